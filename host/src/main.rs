@@ -1,7 +1,7 @@
 //! The brain: it holds the policy and drives the hands in a cell.
 //!
 //! Imports point one way: `cli`, `mcp` → `control` → `tools` → `cell` →
-//! `backend` → `policy`. `places` and `text` serve them all. `editors` is for `cli` alone.
+//! `backend`, `net`, `record` → `policy`. `places` and `text` serve them all. `editors` is for `cli` alone.
 #![forbid(unsafe_code)]
 
 mod backend;
@@ -12,6 +12,7 @@ mod editors;
 mod mcp;
 mod places;
 mod policy;
+mod record;
 mod text;
 mod tools;
 

@@ -15,7 +15,7 @@ use super::launch::{Launched, Wire, launch};
 use super::link::{Link, SILENCE};
 use super::sync::{Errand, Syncer};
 use super::walls::Walls;
-use super::{CallError, Cell, Notes};
+use super::{CallError, Cell, Continuity, Notes};
 use crate::backend::Housing;
 use crate::places::Places;
 use crate::policy::Policy;
@@ -23,7 +23,8 @@ use crate::policy::Policy;
 /// How long the kernel may take to end every process of a cell.
 const DYING: Duration = Duration::from_secs(20);
 
-pub async fn start(places: Places, policy: Policy) -> Result<Cell> {
+pub async fn start(places: Places, policy: Policy, continuity: Arc<Continuity>) -> Result<Cell> {
+    let policy = Arc::new(policy);
     let given_env = policy.env.for_cell(&places)?;
     let Launched {
         wire,
@@ -68,7 +69,17 @@ pub async fn start(places: Places, policy: Policy) -> Result<Cell> {
         Ok((Reply::Booted(mut enforcement), Reply::Done)) => {
             notes.add(std::mem::take(&mut enforcement.notes));
             tracing::debug!(?enforcement, "the cell is up");
-            return Ok(Cell { places, policy, enforcement, env, walls, notes, syncer, hold });
+            return Ok(Cell {
+                places,
+                policy,
+                continuity,
+                enforcement,
+                env,
+                walls,
+                notes,
+                syncer,
+                hold,
+            });
         }
         Ok(_) => hold.link.lied(),
         Err(failure) => failure,

@@ -1,5 +1,6 @@
 //! A running cell.
 
+mod continuity;
 mod enforcement;
 mod error;
 pub mod guard;
@@ -23,6 +24,7 @@ use std::time::Duration;
 
 use hotcell_protocol::message::{Enforcement, FileCall, FileReply, Reply, Request, Usage};
 
+pub use self::continuity::Continuity;
 pub use self::enforcement::{enforcement_json, mechanism_name};
 pub use self::error::CallError;
 pub use self::lease::{Command, Exit, Lease, Progress, Remote, Status};
@@ -33,6 +35,7 @@ use self::sync::{Errand, Syncer};
 use self::walls::Walls;
 use crate::places::Places;
 use crate::policy::{Backend, Policy};
+use crate::record::Recorder;
 
 /// How long `stop` lets leases end in their own way. The hands send KILL well before it.
 const ORDERLY_STOP: Duration = Duration::from_secs(5);
@@ -43,7 +46,8 @@ const UNHARVESTED: &str = "The cell's last changes may still be on the other mac
 /// Dropping it ends the cell, with no grace for its work.
 pub struct Cell {
     places: Places,
-    policy: Policy,
+    policy: Arc<Policy>,
+    continuity: Arc<Continuity>,
     enforcement: Enforcement,
     env: BTreeMap<OsString, OsString>,
     walls: Arc<Walls>,
@@ -54,16 +58,30 @@ pub struct Cell {
 }
 
 impl Cell {
-    pub async fn start(places: Places, policy: Policy) -> anyhow::Result<Arc<Self>> {
-        life::start(places, policy).await.map(Arc::new)
+    pub async fn start(
+        places: Places,
+        policy: Policy,
+        continuity: Arc<Continuity>,
+    ) -> anyhow::Result<Arc<Self>> {
+        life::start(places, policy, continuity).await.map(Arc::new)
     }
 
     pub fn places(&self) -> &Places {
         &self.places
     }
 
-    pub fn policy(&self) -> &Policy {
-        &self.policy
+    /// The policy in force.
+    pub fn policy(&self) -> Arc<Policy> {
+        Arc::clone(&self.policy)
+    }
+
+    pub fn continuity(&self) -> &Continuity {
+        &self.continuity
+    }
+
+    #[allow(dead_code)]
+    pub fn recorder(&self) -> &Recorder {
+        &self.continuity().recorder
     }
 
     pub fn enforcement(&self) -> &Enforcement {

@@ -1,5 +1,6 @@
 //! The command line, with a module for each command.
 
+mod access;
 mod attach;
 mod brain;
 mod call;
@@ -19,6 +20,7 @@ mod options;
 mod output;
 mod policy;
 mod quarantine;
+mod record;
 mod run;
 mod session;
 mod status;
@@ -27,6 +29,7 @@ mod terminal;
 mod tether;
 mod top;
 mod trust;
+mod undo;
 mod up;
 
 use std::process::ExitCode;
@@ -69,6 +72,12 @@ enum Command {
     Down(down::Args),
     #[command(name = crate::control::BRAIN_COMMAND, hide = true)]
     Brain(brain::Args),
+    #[command(flatten)]
+    Access(access::Command),
+    #[command(flatten)]
+    Record(record::Command),
+    #[command(flatten)]
+    Undo(undo::Command),
     /// Write a hotcell.toml, and set an editor up to work through hotcell
     Init(init::Args),
     /// Start a cell, try each wall, and say how to mend what fails
@@ -104,6 +113,9 @@ impl Command {
             Self::Top(args) => top::run(args),
             Self::Down(args) => down::run(args),
             Self::Brain(args) => brain::run(args),
+            Self::Access(command) => command.run(),
+            Self::Record(command) => command.run(),
+            Self::Undo(command) => command.run(),
             Self::Init(args) => init::run(args),
             Self::Completions(args) => completions::run(args),
             Self::Doctor(args) => doctor::run(args),

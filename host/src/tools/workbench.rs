@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::locks::Holders;
 use crate::cell::jobs::Jobs;
-use crate::cell::{Cell, hooks};
+use crate::cell::{Cell, Continuity, hooks};
 use crate::places::Places;
 use crate::policy::Policy;
 
@@ -21,6 +21,7 @@ pub struct Workbench {
     /// Held while a cell starts or stops, so that no work overlaps its hooks.
     slot: Mutex<Slot>,
     phase: watch::Sender<Phase>,
+    continuity: Arc<Continuity>,
     jobs: Jobs,
     holders: Holders,
     /// Why it was closed.
@@ -61,6 +62,7 @@ impl Workbench {
             load: Box::new(load),
             slot: Mutex::default(),
             phase: watch::Sender::new(Phase::Starting(None)),
+            continuity: Arc::default(),
             jobs: Jobs::default(),
             holders: Holders::default(),
             closed: OnceLock::new(),
@@ -127,7 +129,7 @@ impl Workbench {
 
     async fn boot(&self, slot: &mut Slot) -> Result<Arc<Cell>> {
         let (places, policy) = (self.load)()?;
-        let cell = Cell::start(places, policy).await?;
+        let cell = Cell::start(places, policy, Arc::clone(&self.continuity)).await?;
         slot.cell = Some(Arc::clone(&cell));
         self.phase.send_replace(Phase::Starting(Some(Arc::clone(&cell))));
         if cell.policy().start_hooks.is_empty() {

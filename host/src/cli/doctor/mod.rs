@@ -109,7 +109,7 @@ async fn own_cell(
     }
     let (places, policy) = options.load()?;
     let detail = format!("a cell starts on {}", escaped_path(&places.workspace));
-    let cell = Cell::start(places, policy).await?;
+    let cell = Cell::start(places, policy, Default::default()).await?;
     cell.stop().await;
     let notes = cell.take_notes().into_iter().map(|note| Finding::warning("workspace", note, None));
     Ok((

@@ -106,7 +106,7 @@ impl Trial {
             };
         }
         let listener = TcpListener::bind("127.0.0.1:0").context("cannot listen on loopback")?;
-        Ok(Self { cell: Cell::start(places, policy).await?, listener, scratch })
+        Ok(Self { cell: Cell::start(places, policy, Default::default()).await?, listener, scratch })
     }
 
     pub async fn try_walls(&self) -> Vec<Finding> {

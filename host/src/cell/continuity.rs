@@ -1,0 +1,8 @@
+//! What a cell hands on to the one that is launched in its place.
+
+use crate::record::Recorder;
+
+#[derive(Default)]
+pub struct Continuity {
+    pub recorder: Recorder,
+}

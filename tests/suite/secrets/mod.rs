@@ -1,0 +1,1 @@
+//! Secrets that a cell uses but cannot read.
