@@ -1,12 +1,14 @@
 //! The operator's bound on every layer. Its path rules are applied in `paths`.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Error, Result, anyhow, bail, ensure};
 
 use super::layer::{Layer, Listing, Set, Setting, add, entries, value};
 use super::mount::{Mode, Mount};
 use super::pattern::glob_matches;
+use super::secrets::Source;
+use super::shipped;
 use super::wording::quoted;
-use super::{Site, shipped};
+use crate::places::Places;
 use crate::text::escaped_path;
 
 /// Refuses what has no meaning in a ceiling.
@@ -18,7 +20,12 @@ pub fn check(ceiling: &Layer) -> Result<()> {
 }
 
 /// Lowers the numbers and modes of `merged` to the ceiling's, and refuses access beyond its lists.
-pub fn apply(merged: &mut Layer, ceiling: &Layer, site: &Site) -> Result<()> {
+pub fn apply(
+    merged: &mut Layer,
+    ceiling: &Layer,
+    default_memory: Option<u64>,
+    places: &Places,
+) -> Result<()> {
     // Taken apart, so that a new field cannot be forgotten here.
     let Layer {
         extends: _,
@@ -42,9 +49,16 @@ pub fn apply(merged: &mut Layer, ceiling: &Layer, site: &Site) -> Result<()> {
         stop_hooks,
         roles,
         hidden_tools,
+        network,
+        secrets,
+        oversight,
     } = ceiling;
     merged.choices.bound_by(choices)?;
     merged.roles.bound(roles)?;
+    merged.network.bound_by(network, &merged.secrets.hosts())?;
+    merged.secrets.bound_by(secrets)?;
+    confine_exposed(merged, ceiling)?;
+    merged.oversight.bound_by(oversight);
     add(&mut merged.hidden_tools, hidden_tools.clone(), PartialEq::eq);
     clamp(&mut merged.landlock_optional, landlock_optional, None);
     clamp(&mut merged.workspace_writable, workspace_writable, None);
@@ -54,8 +68,8 @@ pub fn apply(merged: &mut Layer, ceiling: &Layer, site: &Site) -> Result<()> {
     clamp(&mut merged.idle, idle, None);
     clamp(&mut merged.pids, pids, None);
     clamp(&mut merged.millicpus, millicpus, None);
-    clamp(&mut merged.memory, memory, site.default_memory);
-    let default_tmp = value(&merged.memory).or(site.default_memory).map(|memory| memory / 2);
+    clamp(&mut merged.memory, memory, default_memory);
+    let default_tmp = value(&merged.memory).or(default_memory).map(|memory| memory / 2);
     clamp(&mut merged.tmp, tmp, default_tmp);
     merged.env_set.extend(env_set.clone());
 
@@ -63,7 +77,7 @@ pub fn apply(merged: &mut Layer, ceiling: &Layer, site: &Site) -> Result<()> {
         format!("the {} mount of {}", mount.mode.name(), escaped_path(&mount.host))
     })?;
     if let Some(Set { value: false, origin }) = workspace_writable {
-        keep_workspace_read_only(merged, origin, site)?;
+        keep_workspace_read_only(merged, origin, places)?;
     }
     confine(
         &merged.env_files,
@@ -97,7 +111,7 @@ pub fn apply(merged: &mut Layer, ceiling: &Layer, site: &Site) -> Result<()> {
 }
 
 /// `default` is what an absent setting means, if that is finite and known.
-fn clamp<T: Copy + Ord>(setting: &mut Setting<T>, bound: &Setting<T>, default: Option<T>) {
+pub fn clamp<T: Copy + Ord>(setting: &mut Setting<T>, bound: &Setting<T>, default: Option<T>) {
     let Some(bound) = bound else { return };
     if value(setting).is_none_or(|value| value > bound.value) {
         let asked = value(setting).or(default).unwrap_or(bound.value);
@@ -113,12 +127,36 @@ pub fn confine<T>(
 ) -> Result<()> {
     let Some(allowed) = allowed else { return Ok(()) };
     for Set { value, origin } in entries(asked) {
-        ensure!(
-            allows(value, allowed),
-            "{origin}: {} is beyond the operator's ceiling\n\
-             Remove it, or ask whoever keeps /etc/hotcell/ceiling.toml.",
-            describe(value)
-        );
+        if !allows(value, allowed) {
+            return Err(beyond(origin, &describe(value)));
+        }
+    }
+    Ok(())
+}
+
+pub fn beyond(origin: &str, what: &str) -> Error {
+    anyhow!(
+        "{origin}: {what} is beyond the operator's ceiling\n\
+         Remove it, or ask whoever keeps /etc/hotcell/ceiling.toml."
+    )
+}
+
+/// An exposed secret is one more way to pass a variable or a file, so their bounds hold for it,
+/// unless the ceiling lists its secrets.
+fn confine_exposed(merged: &Layer, ceiling: &Layer) -> Result<()> {
+    let unlisted = merged.secrets.iter().filter(|(name, _)| ceiling.secrets.get(name).is_none());
+    for (name, terms) in unlisted.filter(|(_, terms)| terms.is_exposed()) {
+        let within = match (terms.source(), &ceiling.env_pass, &ceiling.env_files) {
+            (Some(Source::Env(variable)), Some(allowed), _) => covers(allowed, variable),
+            (Some(Source::File(file)), _, Some(allowed)) => {
+                allowed.iter().any(|above| file.path.starts_with(&above.value.path))
+            }
+            (Some(Source::Command(_)), pass, files) => pass.is_none() && files.is_none(),
+            _ => true,
+        };
+        if !within {
+            return Err(beyond(&terms.origin, &format!("exposing the secret {name}")));
+        }
     }
     Ok(())
 }
@@ -133,8 +171,8 @@ fn allows_mount(mount: &Mount, allowed: &[Set<Mount>]) -> bool {
         && within.all(permits)
 }
 
-fn keep_workspace_read_only(merged: &Layer, bound: &str, site: &Site) -> Result<()> {
-    let workspace = &site.places.workspace;
+fn keep_workspace_read_only(merged: &Layer, bound: &str, places: &Places) -> Result<()> {
+    let workspace = &places.workspace;
     for Set { value: Mount { host, mode, .. }, origin } in entries(&merged.mounts) {
         ensure!(
             *mode != Mode::Rw || !(host.starts_with(workspace) || workspace.starts_with(host)),

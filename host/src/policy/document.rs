@@ -177,6 +177,11 @@ impl<'a> Item<'a> {
         }
     }
 
+    /// A boolean, which may be in quotes.
+    pub fn truth(&self) -> Result<Set<bool>> {
+        self.choice(&[("true", true), ("false", false)])
+    }
+
     /// A host path, made absolute but otherwise as it was written.
     pub fn path(&self) -> Result<PathBuf> {
         let folder = self.document.folder.unwrap_or(Path::new("/"));

@@ -5,11 +5,11 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::document::Item;
 use super::dotenv;
-use super::layer::{Layer, Set, entries};
+use super::layer::{Layer, Set, entries, values};
 use super::paths::PathRules;
 use super::pattern::glob_matches;
 use super::source::{self, Located};
@@ -20,18 +20,18 @@ use crate::text::escaped_path;
 #[derive(Debug, Clone)]
 pub struct Env {
     pass: Vec<String>,
+    /// Never passed, whatever `pass` matches.
+    secret: Vec<String>,
     files: Vec<PathBuf>,
     set: Vec<(String, String)>,
 }
 
 impl Env {
     pub(super) fn new(merged: &Layer, paths: &PathRules, places: &Places) -> Result<Self> {
-        let files = entries(&merged.env_files).iter().map(|Set { value, origin }| {
-            check_file(value, paths, places).map_err(|error| anyhow!("{origin}: {error:#}"))?;
-            Ok(value.path.clone())
-        });
+        check_files(merged, paths, places)?;
         Ok(Self {
-            files: files.collect::<Result<_>>()?,
+            files: values(&merged.env_files).map(|file| file.path.clone()).collect(),
+            secret: merged.secrets.variables(),
             pass: entries(&merged.env_pass).iter().map(|name| name.value.clone()).collect(),
             set: merged.env_set.iter().map(|(k, v)| (k.clone(), v.value.clone())).collect(),
         })
@@ -56,6 +56,7 @@ impl Env {
 
     fn passes(&self, name: &OsString) -> bool {
         self.pass.iter().any(|glob| glob_matches(glob.as_bytes(), name.as_bytes()))
+            && self.secret.iter().all(|secret| name != secret.as_str())
     }
 
     fn stated(&self, places: &Places) -> Result<BTreeMap<OsString, OsString>> {
@@ -70,20 +71,41 @@ impl Env {
     }
 }
 
+/// Checks every file that the brain reads on a cell's behalf.
+fn check_files(merged: &Layer, paths: &PathRules, places: &Places) -> Result<()> {
+    let listed = [
+        ("env file", "env.files", &merged.env_files),
+        ("CA file", "network.ca_files", &merged.network.ca_files),
+    ];
+    for (what, key, files) in listed {
+        for Set { value: file, origin } in entries(files) {
+            let (what, name) = (format!("{origin}: the {what}"), escaped_path(&file.path));
+            check_file(&what, file, paths, places)?;
+            ensure!(
+                source::is_present(&file.path)?,
+                "{what} {name} does not exist\nCreate it, or remove it from {key}."
+            );
+            ensure!(
+                merged.secrets.files().all(|(secret, _)| secret.path != file.path),
+                "{what} {name} is also a secret's from_file\nRemove it from {key}."
+            );
+        }
+    }
+    merged.secrets.files().try_for_each(|(file, origin)| {
+        check_file(&format!("{origin}: the secret's file"), file, paths, places)
+    })
+}
+
 /// A person may name a private file: `.env.sandbox` is one. A cell's symlink may not.
-fn check_file(file: &Located, paths: &PathRules, places: &Places) -> Result<()> {
+fn check_file(what: &str, file: &Located, paths: &PathRules, places: &Places) -> Result<()> {
     let name = escaped_path(&file.path);
     if let Some(rule) = paths.private.ceiling.covering(&file.path, &places.workspace) {
-        bail!("the env file {name} is private ({}), and no policy can lift that", rule.origin);
+        bail!("{what} {name} is private ({}), and no policy can lift that", rule.origin);
     }
     ensure!(
         !file.redirected || paths.private.covering(&file.path, &places.workspace).is_none(),
-        "the env file is a symlink to {name}, which is private\n\
+        "{what} is a symlink to {name}, which is private\n\
          A cell can make such a link. If you mean its target, name that instead."
-    );
-    ensure!(
-        source::is_present(&file.path)?,
-        "the env file {name} does not exist\nCreate it, or remove it from env.files."
     );
     Ok(())
 }

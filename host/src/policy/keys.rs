@@ -12,10 +12,13 @@ use anyhow::{Error, Result, anyhow, bail};
 use super::backend::{BACKENDS, Backend, HANDS, read_command, read_image, read_user};
 use super::document::Item;
 use super::layer::{Layer, Set};
+use super::network::{read_destination, read_pins, read_port};
+use super::oversight::read_include;
 use super::pattern::{Pattern, Rule};
+use super::source::Located;
 use super::units::{format_size, parse_duration, parse_size};
 use super::wording::quoted;
-use super::{env, mount, roles};
+use super::{env, mount, roles, secrets};
 
 pub const VERSION: u32 = 1;
 
@@ -40,6 +43,9 @@ pub enum Shape {
     Mounts,
     Roles,
     Tools,
+    Truth,
+    Ports,
+    Secrets,
 }
 
 pub const KEYS: &[Key] = &[
@@ -163,9 +169,7 @@ pub const KEYS: &[Key] = &[
         name: "env.files",
         about: "Files of NAME=value lines, whose values the cell gets.",
         shape: Shape::Strings,
-        read: |layer, item| {
-            item.list(|item| Ok(item.sets(item.located()?))).map(|all| layer.env_files = Some(all))
-        },
+        read: |layer, item| item.list(file).map(|all| layer.env_files = Some(all)),
     },
     Key {
         name: "env.set",
@@ -242,10 +246,76 @@ pub const KEYS: &[Key] = &[
             hidden.map(|all| layer.hidden_tools = Some(all))
         },
     },
+    Key {
+        name: "network.allow",
+        about: "Hosts that the cell may reach, such as example.org or *.example.net:8443. No port: 80 and 443.",
+        shape: Shape::Strings,
+        read: |layer, item| item.list(read_destination).map(|all| layer.network.allow = Some(all)),
+    },
+    Key {
+        name: "network.deny",
+        about: "Hosts that nothing can allow. No port: every port.",
+        shape: Shape::Strings,
+        read: |layer, item| item.list(read_destination).map(|all| layer.network.deny = Some(all)),
+    },
+    Key {
+        name: "network.publish",
+        about: "The cell's ports that appear on the host's loopback.",
+        shape: Shape::Ports,
+        read: |layer, item| item.list(read_port).map(|all| layer.network.publish = Some(all)),
+    },
+    Key {
+        name: "network.pin",
+        about: "Names with a fixed address, which is dialled without a lookup.",
+        shape: Shape::StringTable,
+        read: |layer, item| read_pins(item).map(|all| layer.network.pin = all),
+    },
+    Key {
+        name: "network.ca_files",
+        about: "PEM files of further authorities that a server's certificate may come from.",
+        shape: Shape::Strings,
+        read: |layer, item| item.list(file).map(|all| layer.network.ca_files = Some(all)),
+    },
+    Key {
+        name: "secrets",
+        about: "Secrets, by the name of their variable in the cell.",
+        shape: Shape::Secrets,
+        read: |layer, item| secrets::read(item).map(|all| layer.secrets = all),
+    },
+    Key {
+        name: "grants.notify",
+        about: "Whether an agent's request raises a desktop notification.",
+        shape: Shape::Truth,
+        read: |layer, item| item.truth().map(|set| layer.oversight.notify = Some(set)),
+    },
+    Key {
+        name: "grants.elicit",
+        about: "Whether a request may be answered in the editor, through MCP elicitation.",
+        shape: Shape::Truth,
+        read: |layer, item| item.truth().map(|set| layer.oversight.elicit = Some(set)),
+    },
+    Key {
+        name: "checkpoint.auto",
+        about: "Whether each call that changes files can be undone, in mcp and lasting cells.",
+        shape: Shape::Truth,
+        read: |layer, item| item.truth().map(|set| layer.oversight.auto = Some(set)),
+    },
+    Key {
+        name: "checkpoint.include",
+        about: "Gitignore patterns of ignored files that checkpoints hold too.",
+        shape: Shape::Strings,
+        read: |layer, item| item.list(read_include).map(|all| layer.oversight.include = Some(all)),
+    },
+    Key {
+        name: "checkpoint.max_file",
+        about: "Checkpoints leave out files that are larger than this.",
+        shape: Shape::Size,
+        read: |layer, item| size(item, 1 << 10).map(|set| layer.oversight.max_file = Some(set)),
+    },
 ];
 
 /// What `tools.hide` may name.
-pub const TOOLS: [&str; 13] = [
+pub const TOOLS: [&str; 15] = [
     "exec",
     "job",
     "read_file",
@@ -259,10 +329,12 @@ pub const TOOLS: [&str; 13] = [
     "workflow",
     "memory",
     "context",
+    "checkpoint",
+    "sandbox_request",
 ];
 
 /// Keys whose feature is not built. Ignoring one would promise what nothing enforces.
-const PLANNED: &[&str] = &["agents", "checkpoint", "grants", "network", "secrets"];
+const PLANNED: &[&str] = &["agents"];
 
 /// Reads the top table of a policy file.
 pub fn read(top: &Item) -> Result<Layer> {
@@ -322,6 +394,23 @@ pub fn unknown(item: &Item) -> Error {
         item.origin(),
         quoted(&item.key)
     )
+}
+
+/// As [`unknown`], in a `table` whose name is the user's choice.
+pub fn unknown_among(item: &Item, table: &str, known: &[&str]) -> Error {
+    let key: String = item.key[table.len() + 1..].to_lowercase().chars().take(100).collect();
+    let likeness = |name: &&&str| strsim::jaro(&key, name);
+    let nearest = known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    anyhow!(
+        "{}: unknown key {}\nThe nearest known key is \"{table}.{}\".",
+        item.origin(),
+        quoted(&item.key),
+        nearest.unwrap_or(&"")
+    )
+}
+
+fn file(item: &Item) -> Result<Set<Located>> {
+    Ok(item.sets(item.located()?))
 }
 
 fn word(item: &Item) -> Result<Set<String>> {

@@ -6,8 +6,11 @@ use std::time::Duration;
 
 use super::backend::Choices;
 use super::mount::Mount;
+use super::network::Routes;
+use super::oversight::Oversight;
 use super::pattern::Pattern;
 use super::roles::Roles;
+use super::secrets::Secrets;
 use super::source::Located;
 
 /// A value and where it was set: a shipped policy's name, or a file and line.
@@ -47,6 +50,9 @@ pub struct Layer {
     pub stop_hooks: Listing<String>,
     pub roles: Roles,
     pub hidden_tools: Listing<&'static str>,
+    pub network: Routes,
+    pub secrets: Secrets,
+    pub oversight: Oversight,
 }
 
 impl Layer {
@@ -75,6 +81,9 @@ impl Layer {
             stop_hooks,
             roles,
             hidden_tools,
+            network,
+            secrets,
+            oversight,
         } = over;
         self.choices.lay(choices);
         replace(&mut self.landlock_optional, landlock_optional);
@@ -97,6 +106,9 @@ impl Layer {
         add(&mut self.stop_hooks, stop_hooks, |_, _| false);
         self.roles.lay(roles);
         add(&mut self.hidden_tools, hidden_tools, PartialEq::eq);
+        self.network.lay(network);
+        self.secrets.lay(secrets);
+        self.oversight.lay(oversight);
     }
 
     /// The memory limit in effect, where `default` stands in for none.
@@ -116,6 +128,10 @@ pub fn value<T: Copy>(setting: &Setting<T>) -> Option<T> {
 
 pub fn entries<T>(listing: &Listing<T>) -> &[Set<T>] {
     listing.as_deref().unwrap_or_default()
+}
+
+pub fn values<T>(listing: &Listing<T>) -> impl Iterator<Item = &T> + Clone {
+    entries(listing).iter().map(|set| &set.value)
 }
 
 pub fn replace<T>(under: &mut Setting<T>, over: Setting<T>) {

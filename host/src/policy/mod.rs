@@ -4,9 +4,11 @@
 //! layers. What the workspace's own layer adds is a `widening`, and needs `trust`. The `ceiling`
 //! then bounds the whole.
 
+mod access;
 mod backend;
 mod ceiling;
 mod command_line;
+mod destination;
 mod document;
 mod dotenv;
 mod env;
@@ -14,11 +16,15 @@ mod explain;
 mod keys;
 mod layer;
 mod mount;
+mod network;
+mod oversight;
 mod paths;
 mod pattern;
 mod report;
 mod roles;
+mod saved;
 mod schema;
+mod secrets;
 mod shipped;
 mod source;
 mod stack;
@@ -30,19 +36,27 @@ mod widening;
 mod wording;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use hotcell_protocol::message::Limits;
 
+pub use self::access::Access;
 pub use self::backend::{Backend, Container, Hands};
+pub use self::destination::{Destination, HostPattern, WEB_PORTS, parse_port};
 pub use self::env::Env;
 use self::layer::{Layer, Set, entries, value};
 pub use self::mount::{Mode, Mount};
+pub use self::network::{Network, Verdict};
+use self::oversight::Oversight;
+pub use self::oversight::{CheckpointSettings, GrantSettings};
 pub use self::paths::{HostRule, PathRules};
 pub use self::pattern::Rule;
 pub use self::roles::Role;
+pub use self::saved::{forget_grant, save_grant};
 pub use self::schema::schema;
+pub use self::secrets::{Secret, SecretReach, SecretSource};
 pub use self::stack::grants_file;
 use self::stack::{Reader, Stack};
 pub use self::trust::remember;
@@ -85,12 +99,27 @@ pub struct Policy {
     pub stop_hooks: Vec<Hook>,
     /// The tools that are neither listed nor served.
     pub hidden_tools: Vec<&'static str>,
+    pub network: Network,
+    /// Sorted by name.
+    pub secrets: Vec<Secret>,
+    pub grants: GrantSettings,
+    pub checkpoint: CheckpointSettings,
     /// Every policy file that was read. `paths` protects them.
     pub files: Vec<PathBuf>,
     /// The same, by way of their symlinks, which a cell must not change either.
     pub files_as_named: Vec<PathBuf>,
     /// All of the above, with where each value came from.
     settings: Layer,
+    bounds: Arc<Bounds>,
+}
+
+/// What a policy's settings are judged by, also when a grant changes them.
+#[derive(Debug)]
+struct Bounds {
+    ceiling: Layer,
+    default_memory: Option<u64>,
+    /// As it is shipped.
+    usual: Oversight,
 }
 
 /// A shell command, and the file and line that ask for it.
@@ -178,22 +207,34 @@ impl<'a> Site<'a> {
     }
 
     fn finish(&self, stack: Stack) -> Result<Policy> {
-        let Stack { mut merged, ceiling, files: read, files_as_named, .. } = stack;
-        ceiling::apply(&mut merged, &ceiling, self)?;
+        let Stack { merged, ceiling, usual, files: read, files_as_named, .. } = stack;
         let mut files = Vec::new();
         for file in read {
             if !files.contains(&file) {
                 files.push(file);
             }
         }
-        let paths = PathRules::new(&merged, &ceiling, &files, self.places);
-        self.check_workspace_is_open(&paths)?;
+        let bounds = Arc::new(Bounds { ceiling, default_memory: self.default_memory, usual });
+        Policy::new(merged, bounds, files, files_as_named, self.places)
+    }
+}
 
-        mount::check_links(&merged, self.places)?;
+impl Policy {
+    fn new(
+        mut merged: Layer,
+        bounds: Arc<Bounds>,
+        files: Vec<PathBuf>,
+        files_as_named: Vec<PathBuf>,
+        places: &Places,
+    ) -> Result<Self> {
+        ceiling::apply(&mut merged, &bounds.ceiling, bounds.default_memory, places)?;
+        let paths = PathRules::new(&merged, &bounds.ceiling, &files, places);
+        check_workspace_is_open(&paths, &places.workspace)?;
+
+        mount::check_links(&merged, places)?;
         let mut mounts = Vec::new();
         for Set { value: mount, origin } in entries(&merged.mounts) {
-            mount::check(mount, &paths, self.places)
-                .map_err(|error| anyhow!("{origin}: {error:#}"))?;
+            mount::check(mount, &paths, places).map_err(|error| anyhow!("{origin}: {error:#}"))?;
             mounts.push(mount.clone());
         }
         mounts.sort_by(|a, b| a.guest.cmp(&b.guest));
@@ -202,7 +243,7 @@ impl<'a> Site<'a> {
                 |set: &Set<String>| Hook { line: set.value.clone(), origin: set.origin.clone() };
             entries(listing).iter().map(hook).collect()
         };
-        Ok(Policy {
+        Ok(Self {
             backend: value(&merged.choices.backend).context("no policy sets the backend")?,
             container: merged.choices.container(),
             remote_command: merged
@@ -224,8 +265,13 @@ impl<'a> Site<'a> {
             idle: value(&merged.idle).context("no policy sets limits.idle")?,
             start_hooks: hooks(&merged.start_hooks),
             stop_hooks: hooks(&merged.stop_hooks),
-            env: Env::new(&merged, &paths, self.places)?,
+            env: Env::new(&merged, &paths, places)?,
             hidden_tools: entries(&merged.hidden_tools).iter().map(|set| set.value).collect(),
+            network: merged.network.in_force(),
+            secrets: merged.secrets.in_force()?,
+            grants: merged.oversight.grants(),
+            checkpoint: merged.oversight.checkpoint()?,
+            bounds,
             mounts,
             paths,
             files,
@@ -234,17 +280,26 @@ impl<'a> Site<'a> {
         })
     }
 
-    fn check_workspace_is_open(&self, paths: &PathRules) -> Result<()> {
-        let workspace = &self.places.workspace;
-        let Some(rule) = paths.private.covering(workspace, workspace) else { return Ok(()) };
-        bail!(
-            "the workspace {} is private by the rule {} ({})\n\
-             Choose another folder. A rule that is meant for the workspace alone starts with ./",
-            escaped_path(workspace),
-            quoted(&rule.pattern),
-            rule.origin
-        )
+    /// The policy that other settings make under the same ceiling.
+    fn with_settings(&self, settings: Layer, places: &Places) -> Result<Self> {
+        let (files, as_named) = (self.files.clone(), self.files_as_named.clone());
+        Self::new(settings, self.bounds.clone(), files, as_named, places)
     }
+
+    fn path_rules(&self, settings: &Layer, places: &Places) -> PathRules {
+        PathRules::new(settings, &self.bounds.ceiling, &self.files, places)
+    }
+}
+
+fn check_workspace_is_open(paths: &PathRules, workspace: &Path) -> Result<()> {
+    let Some(rule) = paths.private.covering(workspace, workspace) else { return Ok(()) };
+    bail!(
+        "the workspace {} is private by the rule {} ({})\n\
+             Choose another folder. A rule that is meant for the workspace alone starts with ./",
+        escaped_path(workspace),
+        quoted(&rule.pattern),
+        rule.origin
+    )
 }
 
 pub fn machine_memory() -> Option<u64> {

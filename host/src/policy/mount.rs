@@ -102,16 +102,18 @@ pub fn check(mount: &Mount, paths: &PathRules, places: &Places) -> Result<()> {
         .with_context(|| format!("cannot mount {}", escaped_path(&mount.host)))
 }
 
-/// Refuses a mount or an env file that is reached through a symlink in a writable mount or in
+/// Refuses a mount or a file that is reached through a symlink in a writable mount or in
 /// another workspace. The cell that wrote the link would choose what this one gets.
 pub fn check_links(merged: &Layer, places: &Places) -> Result<()> {
-    let (mounts, files) = (entries(&merged.mounts), entries(&merged.env_files));
+    let mounts = entries(&merged.mounts);
+    let files = entries(&merged.env_files).iter().chain(entries(&merged.network.ca_files));
     let is_cells = |link: &&PathBuf| {
         mounts.iter().any(|set| set.value.mode == Mode::Rw && link.starts_with(&set.value.host))
             || places.workspaces_above(link).next().is_some()
     };
     let of_mounts = mounts.iter().map(|set| (&set.value.links, &set.origin));
-    let of_files = files.iter().map(|set| (&set.value.outer_links, &set.origin));
+    let files = files.map(|set| (&set.value, &set.origin)).chain(merged.secrets.files());
+    let of_files = files.map(|(file, origin)| (&file.outer_links, origin));
     for (links, origin) in of_mounts.chain(of_files) {
         if let Some(link) = links.iter().find(is_cells) {
             bail!(

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::layer::Layer;
+use super::layer::{Layer, values};
 use super::pattern::{Pattern, Rule, literal_start};
 use crate::places::{Places, resolved};
 
@@ -27,9 +27,17 @@ impl PathRules {
         let exact = |path: &Path, origin| Pattern::exact(path, origin, &places.workspace);
         let own = places.own_folders().map(|folder| exact(folder, "hotcell's own folders"));
         let in_use = files.iter().map(|file| exact(file, "a policy file in use"));
+        let secret =
+            merged.secrets.files().map(|(file, _)| exact(&file.path, "a secret's from_file"));
+        let trusted =
+            values(&merged.network.ca_files).map(|file| exact(&file.path, "network.ca_files"));
         Self {
-            private: Rules::new(&merged.private, &ceiling.private, own.into()),
-            protected: Rules::new(&merged.protected, &ceiling.protected, in_use.collect()),
+            private: Rules::new(&merged.private, &ceiling.private, secret.chain(own).collect()),
+            protected: Rules::new(
+                &merged.protected,
+                &ceiling.protected,
+                in_use.chain(trusted).collect(),
+            ),
         }
     }
 

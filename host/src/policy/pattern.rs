@@ -83,6 +83,18 @@ impl Pattern {
         }
     }
 
+    /// A rule for one file, by its path from the workspace.
+    pub fn for_file(beneath: &Path, lifts: bool, origin: &str) -> Self {
+        let pattern = format!("{}{}", if lifts { "!" } else { "" }, file_pattern(beneath));
+        let glob = literal_glob(beneath).into_os_string().into_vec();
+        Self {
+            rule: Rule { pattern, origin: origin.to_owned(), shipped: false },
+            lifts,
+            in_workspace: Some(WorkspaceGlob::new(glob, true, false)),
+            on_host: None,
+        }
+    }
+
     pub fn matches_host(&self, path: &Path) -> bool {
         let path = path.as_os_str().as_bytes();
         self.on_host.as_ref().is_some_and(|glob| glob_matches(glob.as_os_str().as_bytes(), path))
@@ -126,6 +138,17 @@ pub fn glob_matches(glob: &[u8], text: &[u8]) -> bool {
     wildmatch(glob.into(), text.into(), wildmatch::Mode::NO_MATCH_SLASH_LITERAL)
 }
 
+/// How a policy file names one file, by its path from the workspace, and no other.
+pub fn file_pattern(beneath: &Path) -> String {
+    let mut pattern = String::from("./");
+    for character in literal_glob(beneath).to_string_lossy().chars() {
+        pattern.extend(character.is_control().then_some('\\'));
+        pattern.push(character);
+    }
+    // Space around a pattern is dropped when it is read.
+    if pattern.ends_with(char::is_whitespace) { pattern + "/." } else { pattern }
+}
+
 /// A glob that matches `path` alone.
 fn literal_glob(path: &Path) -> PathBuf {
     let mut glob = Vec::new();
@@ -157,7 +180,6 @@ pub fn literal_start(glob: &Path) -> PathBuf {
 /// Refuses what would silently match nothing, and so leave open what its author meant to close.
 fn check(text: &str, names: &[&str]) -> Result<()> {
     ensure!(!names.is_empty() && text != "~", "names no file\nWrite \"*\" to match everything.");
-    ensure!(!text.contains(char::is_control), "has a control character");
     ensure!(text.trim_start() == text, "has a space after its !");
     ensure!(!names.contains(&".."), "has ..\nStart a path outside the workspace with ~/ or /.");
     let other_home = text.starts_with('~') && !text.starts_with("~/") && text.contains('/');
@@ -171,17 +193,20 @@ fn check(text: &str, names: &[&str]) -> Result<()> {
 }
 
 fn check_name(name: &str) -> Result<()> {
-    let mut bytes = name.bytes();
+    let mut characters = name.chars();
     let mut in_class = false;
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b'\\' => ensure!(
-                bytes.next().is_some_and(|next| b" !#$*?[\\]{}~".contains(&next)),
+    while let Some(character) = characters.next() {
+        match character {
+            _ if character.is_control() => bail!("has a control character"),
+            '\\' => ensure!(
+                characters
+                    .next()
+                    .is_some_and(|next| next.is_control() || " !#$*?[\\]{}~".contains(next)),
                 "has a backslash that escapes nothing\nSeparate folders with /."
             ),
-            b'[' => in_class = true,
-            b']' => in_class = false,
-            b'{' if !in_class => {
+            '[' => in_class = true,
+            ']' => in_class = false,
+            '{' if !in_class => {
                 bail!("has braces, which are not expanded\nWrite a pattern for each choice.")
             }
             _ => {}

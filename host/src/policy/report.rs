@@ -8,6 +8,8 @@ use sha2::{Digest, Sha256};
 use super::Policy;
 use super::keys::VERSION;
 use super::layer::{Layer, Listing, Setting, entries};
+use super::network::Routes;
+use super::oversight::Oversight;
 use super::paths::Rules;
 use super::pattern::Pattern;
 use super::units::{format_duration, format_size};
@@ -34,7 +36,11 @@ impl Policy {
     /// What the policy means, whichever files said it and however they spelled it.
     pub fn to_json(&self) -> Value {
         let mut top = json!({ "version": VERSION });
+        let usual = oversight_keys(&self.bounds.usual);
         for (key, shown) in self.shown() {
+            if is_unused(&key, &shown, &usual) {
+                continue;
+            }
             let values = |all: Vec<(Value, _)>| all.into_iter().map(|(value, _)| value).collect();
             *key.split('.').fold(&mut top, |parent, name| &mut parent[name]) = match shown {
                 Shown::One(set) => set.map_or(Value::Null, |(value, _)| value),
@@ -109,6 +115,9 @@ impl Policy {
             stop_hooks,
             roles,
             hidden_tools,
+            network,
+            secrets,
+            oversight,
         } = &self.settings;
         let either = |yes, no| move |&which: &bool| json!(if which { yes } else { no });
         let size = |&bytes: &u64| json!(format_size(bytes));
@@ -147,7 +156,8 @@ impl Policy {
             remote_command,
             ("tools.hide", Shown::Bag(each(hidden_tools, |name| json!(name)))),
         ];
-        let mut all: Vec<_> = fixed.into_iter().map(|(key, it)| (key.to_owned(), it)).collect();
+        let fixed = fixed.into_iter().chain(network_keys(network)).chain(oversight_keys(oversight));
+        let mut all: Vec<_> = fixed.map(|(key, it)| (key.to_owned(), it)).collect();
         for (name, role) in roles.iter() {
             let commands = match role.commands {
                 Some(_) => Shown::Bag(each(&role.commands, |prefix| json!(prefix.to_string()))),
@@ -156,8 +166,61 @@ impl Policy {
             all.push((format!("roles.{name}.read_only"), one(&role.read_only, |is| json!(is))));
             all.push((format!("roles.{name}.commands"), commands));
         }
+        for (name, secret) in secrets.iter() {
+            if let Some(source) = &secret.source {
+                let (key, value) = source.value.shown();
+                all.push((
+                    format!("secrets.{name}.{key}"),
+                    Shown::One(Some((value, &source.origin))),
+                ));
+            }
+            all.push(match secret.is_exposed() {
+                true => (format!("secrets.{name}.expose"), one(&secret.expose, |is| json!(is))),
+                false => (format!("secrets.{name}.hosts"), Shown::Bag(each(&secret.hosts, text))),
+            });
+        }
         all
     }
+}
+
+fn network_keys(network: &Routes) -> [(&'static str, Shown<'_>); 5] {
+    let Routes { allow, deny, publish, pin, ca_files } = network;
+    let pins = pin.iter().map(|(name, at)| (&**name, text(&at.value), &*at.origin));
+    [
+        ("network.allow", Shown::Bag(each(allow, text))),
+        ("network.deny", Shown::Bag(each(deny, text))),
+        ("network.publish", Shown::Bag(each(publish, |port| json!(port)))),
+        ("network.pin", Shown::Table(pins.collect())),
+        ("network.ca_files", Shown::Bag(each(ca_files, |file| json!(spelled(&file.path))))),
+    ]
+}
+
+fn oversight_keys(oversight: &Oversight) -> [(&'static str, Shown<'_>); 5] {
+    let Oversight { notify, elicit, auto, include, max_file } = oversight;
+    [
+        ("grants.notify", one(notify, |is| json!(is))),
+        ("grants.elicit", one(elicit, |is| json!(is))),
+        ("checkpoint.auto", one(auto, |is| json!(is))),
+        ("checkpoint.include", Shown::Sequence(each(include, text))),
+        ("checkpoint.max_file", one(max_file, |&bytes| json!(format_size(bytes)))),
+    ]
+}
+
+/// Keys that came after the first release are in the JSON only where they differ from the default,
+/// so that a policy without them keeps its digest.
+fn is_unused(key: &str, shown: &Shown, usual: &[(&str, Shown)]) -> bool {
+    let default = usual.iter().find(|(name, _)| *name == key).map(|(_, shown)| shown);
+    let came_later = default.is_some() || key.starts_with("network.");
+    match (shown, default) {
+        (Shown::One(Some((value, _))), Some(Shown::One(Some((usual, _))))) => value == usual,
+        (Shown::Bag(all) | Shown::Sequence(all), _) => came_later && all.is_empty(),
+        (Shown::Table(all), _) => came_later && all.is_empty(),
+        _ => false,
+    }
+}
+
+fn text(value: &impl ToString) -> Value {
+    json!(value.to_string())
 }
 
 fn one<T>(setting: &Setting<T>, show: impl Fn(&T) -> Value) -> Shown<'_> {

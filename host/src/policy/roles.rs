@@ -8,6 +8,7 @@ use hotcell_protocol::message::Program;
 use super::Policy;
 use super::command_line::{self, Prefix, Word};
 use super::document::Item;
+use super::keys;
 use super::layer::{Listing, Set, Setting, add, entries, replace, value};
 use super::widening::Widening;
 use super::wording::{literal, quoted};
@@ -184,20 +185,9 @@ fn read_terms(role: &Item) -> Result<Terms> {
     let mut terms = Terms::default();
     for (key, item) in role.table()? {
         match key {
-            "read_only" => {
-                terms.read_only = Some(item.choice(&[("true", true), ("false", false)])?)
-            }
+            "read_only" => terms.read_only = Some(item.truth()?),
             "commands" => terms.commands = Some(item.list(prefix)?),
-            _ => {
-                let nearer = strsim::jaro(key, "commands") > strsim::jaro(key, "read_only");
-                let nearest = if nearer { "commands" } else { "read_only" };
-                bail!(
-                    "{}: unknown key {}\nThe nearest known key is \"{}.{nearest}\".",
-                    item.origin(),
-                    quoted(&item.key),
-                    role.key
-                );
-            }
+            _ => return Err(keys::unknown_among(&item, &role.key, &["commands", "read_only"])),
         }
     }
     Ok(terms)

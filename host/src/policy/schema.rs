@@ -23,6 +23,16 @@ pub fn schema() -> Value {
     top
 }
 
+/// Tables that the user names, each with these keys.
+fn named_tables(keys: &[(&str, Shape, &str)]) -> Value {
+    let mut table = json!({ "type": "object", "additionalProperties": false });
+    for (name, shape, about) in keys {
+        table["properties"][name] = of(shape);
+        table["properties"][name]["description"] = json!(about);
+    }
+    json!({ "type": "object", "additionalProperties": table })
+}
+
 fn of(shape: &Shape) -> Value {
     match shape {
         Shape::Version => json!({ "type": "integer", "const": VERSION }),
@@ -37,24 +47,22 @@ fn of(shape: &Shape) -> Value {
         Shape::Count => json!({ "type": "integer", "minimum": 1 }),
         Shape::Number => json!({ "type": "number", "exclusiveMinimum": 0 }),
         Shape::Tools => json!({ "type": "array", "items": { "type": "string", "enum": TOOLS } }),
-        Shape::Roles => json!({
-            "type": "object",
-            "additionalProperties": {
-                "type": "object",
-                "additionalProperties": false,
-                "properties": {
-                    "read_only": {
-                        "type": "boolean",
-                        "description": "Whether the kernel keeps the role from writing any file.",
-                    },
-                    "commands": {
-                        "type": "array",
-                        "items": { "type": "string" },
-                        "description": "The words that a command must start with. Default: any.",
-                    },
-                },
-            },
+        Shape::Truth => json!({ "type": "boolean" }),
+        Shape::Ports => json!({
+            "type": "array",
+            "items": { "type": "integer", "minimum": 1, "maximum": u16::MAX },
         }),
+        Shape::Secrets => named_tables(&[
+            ("from_env", Shape::Text, "The host's variable that holds the value."),
+            ("from_file", Shape::Text, "The file that holds the value. It becomes private."),
+            ("from_command", Shape::Strings, "A program of the host that prints the value."),
+            ("hosts", Shape::Strings, "Where the value goes. The cell sees a placeholder."),
+            ("expose", Shape::Truth, "In place of hosts: the cell gets the value itself."),
+        ]),
+        Shape::Roles => named_tables(&[
+            ("read_only", Shape::Truth, "Whether the kernel keeps the role from writing any file."),
+            ("commands", Shape::Strings, "The words that a command must start with. Default: any."),
+        ]),
         Shape::Mounts => json!({
             "type": "array",
             "items": {

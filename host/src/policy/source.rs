@@ -13,7 +13,7 @@ use super::wording::quoted;
 use crate::places::Places;
 use crate::text::escaped_path;
 
-const LARGEST_FILE: u64 = 256 * 1024;
+pub const LARGEST_FILE: u64 = 256 * 1024;
 const MOST_LINKS: usize = 40;
 
 /// A path on the host. It need not exist.

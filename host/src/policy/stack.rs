@@ -7,8 +7,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use super::backend::{Backend, image_name};
 use super::document::Document;
 use super::layer::{Layer, Set};
+use super::oversight::Oversight;
 use super::paths::PathRules;
-use super::roles::Roles;
 use super::shipped::{self, Shipped};
 use super::trust::Trust;
 use super::widening::{self, Widening};
@@ -34,8 +34,10 @@ pub struct Stack<'a> {
     site: &'a Site<'a>,
     reader: Reader,
     trust: Trust,
-    /// As every layer but the workspace's has them.
-    own_roles: Roles,
+    /// The roles and secrets of every layer but the workspace's.
+    own: Layer,
+    /// As it is shipped.
+    pub usual: Oversight,
     pub merged: Layer,
     pub ceiling: Layer,
     pub files: Vec<PathBuf>,
@@ -59,7 +61,8 @@ impl<'a> Stack<'a> {
             site,
             reader,
             trust: Trust::default(),
-            own_roles: merged.roles.clone(),
+            own: named_tables(&merged),
+            usual: merged.oversight.clone(),
             merged,
             ceiling: Layer::default(),
             files: Vec::new(),
@@ -74,10 +77,13 @@ impl<'a> Stack<'a> {
         }
         stack.lay_if_present(&site.operator.join("policy.toml"))?;
         stack.lay_if_present(&places.config.join("policy.toml"))?;
-        let workspace_roles = stack.lay_workspace()?;
+        let theirs = stack.lay_workspace()?;
         stack.lay_if_present(&grants_file(places))?;
         stack.lay_request(request)?;
-        stack.widenings.extend(stack.own_roles.loosened_by(&workspace_roles));
+        stack.widenings.extend(stack.own.roles.loosened_by(&theirs.roles));
+        stack
+            .widenings
+            .extend(stack.own.secrets.loosened_by(&theirs.secrets, &stack.merged.secrets));
         Ok(stack)
     }
 
@@ -94,13 +100,13 @@ impl<'a> Stack<'a> {
     }
 
     fn lay_own(&mut self, layer: Layer) {
-        self.own_roles.lay(layer.roles.clone());
+        self.own.lay(named_tables(&layer));
         self.merged.lay(layer);
     }
 
-    /// Returns what it says of roles.
-    fn lay_workspace(&mut self) -> Result<Roles> {
-        let mut roles = Roles::default();
+    /// Returns its [`named_tables`].
+    fn lay_workspace(&mut self) -> Result<Layer> {
+        let mut tables = Layer::default();
         let named = self.site.places.workspace.join("hotcell.toml");
         if source::is_present(&named)? {
             self.trust = Trust::of(self.site.places)?;
@@ -110,10 +116,10 @@ impl<'a> Stack<'a> {
                 &layer,
                 self.site.default_memory,
             ));
-            roles = layer.roles.clone();
+            tables = named_tables(&layer);
             self.merged.lay(layer);
         }
-        Ok(roles)
+        Ok(tables)
     }
 
     fn lay_request(&mut self, request: &Request) -> Result<()> {
@@ -240,6 +246,11 @@ impl<'a> Stack<'a> {
         let text = source::read_text(file, &places.workspace)?;
         Document::new(&escaped_path(file), Some(folder_of(named)), &text, places).read(keys::read)
     }
+}
+
+/// What a later layer can complete, so that only all the layers together show what widens.
+fn named_tables(layer: &Layer) -> Layer {
+    Layer { roles: layer.roles.clone(), secrets: layer.secrets.clone(), ..Layer::default() }
 }
 
 /// The user's own layer for this workspace alone.

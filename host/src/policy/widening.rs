@@ -47,6 +47,10 @@ pub fn between(under: &Layer, over: &Layer, default_memory: Option<u64>) -> Vec<
         hidden_tools: _,
         // Judged against the later layers too, by `Roles::loosened_by`.
         roles: _,
+        // The same, by `Secrets::loosened_by`.
+        secrets: _,
+        network,
+        oversight,
         choices,
         landlock_optional,
         workspace_writable,
@@ -115,6 +119,8 @@ pub fn between(under: &Layer, over: &Layer, default_memory: Option<u64>) -> Vec<
     {
         widens("limits.enforce", literal("any"), origin);
     }
+    found.extend(network.widenings(&under.network));
+    found.extend(oversight.widenings(&under.oversight));
     found
 }
 

@@ -74,7 +74,7 @@ fn a_mistake_is_named_with_its_line() {
         ("[paths]\nmemory = '1G'", "nearest known key is \"limits.memory\""),
         ("[env]\nextends = []", "\"extends\", at the top of the file"),
         ("[[mount]]\nhots = '/'", "nearest known key is \"mount.host\""),
-        ("\n[netwrok]", "\"network\", whose feature is not built yet"),
+        ("\n[netwrok]", "nearest known key is \"network\""),
         ("\n'limits.pids' = 1", "without quotes"),
         ("\n[[mount]]\nmode = 'ro'", "\"host\" is missing"),
         ("[limits]\nmemory = 2 GB", "Put a size in quotes"),
@@ -111,7 +111,7 @@ fn a_mistake_is_named_with_its_line() {
 #[test]
 fn features_that_are_not_built_are_refused() {
     let machine = Machine::new();
-    let tables = "network secrets.A grants checkpoint agents.a";
+    let tables = "agents.a";
     let tables = tables.split(' ').map(|name| format!("[{name}]"));
     for text in tables {
         machine.write(USER, &format!("version = 1\n{text}"));

@@ -1,0 +1,296 @@
+//! `[secrets.NAME]`: where a secret comes from and where it may go. No value is read here.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use serde_json::{Value, json};
+
+use super::backend::read_command;
+use super::ceiling::beyond;
+use super::destination::Destination;
+use super::document::Item;
+use super::layer::{Listing, Set, Setting, add, entries, replace, value, values};
+use super::network::read_destination;
+use super::source::Located;
+use super::widening::Widening;
+use super::wording::spelled;
+use super::{dotenv, keys};
+
+const MOST_SECRETS: usize = 100;
+const KEYS: [&str; 5] = ["from_env", "from_file", "from_command", "hosts", "expose"];
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Secret {
+    /// The cell's variable.
+    pub name: String,
+    /// Where its source was set.
+    pub origin: String,
+    pub source: SecretSource,
+    pub reach: SecretReach,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum SecretSource {
+    Env(String),
+    /// Has no symlink in it, and need not exist.
+    File(PathBuf),
+    Command(Vec<String>),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum SecretReach {
+    /// Never empty.
+    Hosts(Vec<Destination>),
+    Exposed,
+}
+
+/// What one layer or several say of each secret. `None` is a table that was left out.
+#[derive(Debug, Clone, Default)]
+pub struct Secrets(pub Option<BTreeMap<String, Terms>>);
+
+#[derive(Debug, Clone, Default)]
+pub struct Terms {
+    /// Where the table is.
+    pub origin: String,
+    pub source: Setting<Source>,
+    pub hosts: Listing<Destination>,
+    pub expose: Setting<bool>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Source {
+    Env(String),
+    File(Located),
+    Command(Vec<String>),
+}
+
+impl Secret {
+    /// Empty if it is exposed.
+    pub fn hosts(&self) -> &[Destination] {
+        match &self.reach {
+            SecretReach::Hosts(hosts) => hosts,
+            SecretReach::Exposed => &[],
+        }
+    }
+}
+
+impl Source {
+    /// Its key and value in a policy file.
+    pub fn shown(&self) -> (&'static str, Value) {
+        match self {
+            Self::Env(name) => ("from_env", json!(name)),
+            Self::File(file) => ("from_file", json!(spelled(&file.path))),
+            Self::Command(words) => ("from_command", json!(words)),
+        }
+    }
+}
+
+impl Secrets {
+    pub fn iter(&self) -> impl Iterator<Item = (&String, &Terms)> {
+        self.0.iter().flatten()
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Terms> {
+        self.0.as_ref()?.get(name)
+    }
+
+    pub fn hosts(&self) -> Vec<Set<Destination>> {
+        self.iter().flat_map(|(_, terms)| entries(&terms.hosts)).cloned().collect()
+    }
+
+    /// Each `from_file`, with its origin.
+    pub fn files(&self) -> impl Iterator<Item = (&Located, &String)> {
+        self.iter().filter_map(|(_, terms)| match &terms.source {
+            Some(Set { value: Source::File(file), origin }) => Some((file, origin)),
+            _ => None,
+        })
+    }
+
+    /// The host's variables that hold a secret, or have the name of one.
+    pub fn variables(&self) -> Vec<String> {
+        let sources = self.iter().filter_map(|(_, terms)| match terms.source() {
+            Some(Source::Env(name)) => Some(name),
+            _ => None,
+        });
+        sources.chain(self.iter().map(|(name, _)| name)).cloned().collect()
+    }
+
+    /// Hosts add up, but a layer that turns from hosts to `expose`, or back, drops the other.
+    pub fn lay(&mut self, over: Self) {
+        for (name, Terms { origin, source, hosts, expose }) in over.0.into_iter().flatten() {
+            let under = self.0.get_or_insert_default().entry(name).or_default();
+            under.origin = origin;
+            replace(&mut under.source, source);
+            if value(&expose) == Some(true) {
+                under.hosts = None;
+            } else if !entries(&hosts).is_empty() {
+                under.expose = None;
+            }
+            add(&mut under.hosts, hosts, PartialEq::eq);
+            replace(&mut under.expose, expose);
+        }
+    }
+
+    /// What `workspace` does with secrets that these, the user's own, did not. Each widening names
+    /// the source that is in force in `merged`: trust in a host for one secret is not trust for
+    /// another secret of the same name.
+    pub fn loosened_by(&self, workspace: &Self, merged: &Self) -> Vec<Widening> {
+        let (mut found, none) = (Vec::new(), Terms::default());
+        for (name, theirs) in workspace.iter() {
+            let ours = self.get(name).unwrap_or(&none);
+            let in_force = merged.get(name).and_then(Terms::source);
+            let mut widens = |source: Option<&Source>, reach: Option<String>, origin: &String| {
+                let source = source.map(Source::shown).map(|(key, it)| format!("{key} = {it}"));
+                let terms: Vec<_> = source.into_iter().chain(reach).collect();
+                let value = format!("{{ {name} = {{ {} }} }}", terms.join(", "));
+                found.push(Widening { key: "secrets", value, origin: origin.clone() });
+            };
+            let is_ours = in_force == ours.source();
+            if let Some(Set { value: source, origin }) = &theirs.source
+                && Some(source) != ours.source()
+            {
+                widens(Some(source), None, origin);
+            }
+            for Set { value: host, origin } in entries(&theirs.hosts) {
+                if !(is_ours && host.is_within(values(&ours.hosts))) {
+                    widens(in_force, Some(format!("hosts = [\"{host}\"]")), origin);
+                }
+            }
+            if let Some(Set { value: true, origin }) = &theirs.expose
+                && !(is_ours && ours.is_exposed())
+            {
+                widens(in_force, Some("expose = true".to_owned()), origin);
+            }
+        }
+        found
+    }
+
+    /// A ceiling that has the table allows only the secrets in it, each within its terms.
+    pub fn bound_by(&self, ceiling: &Self) -> Result<()> {
+        if ceiling.0.is_none() {
+            return Ok(());
+        }
+        for (name, terms) in self.iter() {
+            let Some(bound) = ceiling.get(name) else {
+                return Err(beyond(&terms.origin, &format!("the secret {name}")));
+            };
+            if let Some(Set { value: source, origin }) = &terms.source
+                && bound.source().is_some_and(|only| only != source)
+            {
+                return Err(beyond(origin, &format!("this source of the secret {name}")));
+            }
+            if let Some(Set { value: true, origin }) = &terms.expose
+                && !value(&bound.expose).unwrap_or(bound.hosts.is_none())
+            {
+                return Err(beyond(origin, &format!("exposing the secret {name}")));
+            }
+            for Set { value: host, origin } in entries(&terms.hosts) {
+                if bound.hosts.is_some() && !host.is_within(values(&bound.hosts)) {
+                    return Err(beyond(origin, &format!("sending the secret {name} to {host}")));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Refuses a secret that the layers together leave incomplete.
+    pub fn in_force(&self) -> Result<Vec<Secret>> {
+        self.iter().map(|(name, terms)| terms.complete(name)).collect()
+    }
+}
+
+impl Terms {
+    pub fn source(&self) -> Option<&Source> {
+        self.source.as_ref().map(|set| &set.value)
+    }
+
+    pub fn is_exposed(&self) -> bool {
+        value(&self.expose) == Some(true)
+    }
+
+    fn complete(&self, name: &str) -> Result<Secret> {
+        let Some(Set { value: source, origin }) = self.source.clone() else {
+            bail!(
+                "{}: the secret {name} has no source\nGive it from_env, from_file or from_command.",
+                self.origin
+            );
+        };
+        let reach = match entries(&self.hosts) {
+            _ if self.is_exposed() => SecretReach::Exposed,
+            [] => bail!(
+                "{}: the secret {name} needs either hosts or expose = true\n\
+                 With hosts, the cell sees only a placeholder. With expose, it gets the value.",
+                self.origin
+            ),
+            _ => SecretReach::Hosts(values(&self.hosts).cloned().collect()),
+        };
+        let source = match source {
+            Source::Env(name) => SecretSource::Env(name),
+            Source::File(file) => SecretSource::File(file.path),
+            Source::Command(words) => SecretSource::Command(words),
+        };
+        Ok(Secret { name: name.to_owned(), origin, source, reach })
+    }
+}
+
+pub fn read(table: &Item) -> Result<Secrets> {
+    let secrets = table.table()?;
+    if secrets.len() > MOST_SECRETS {
+        return Err(table.error(format!("there are over {MOST_SECRETS} secrets")));
+    }
+    let read = |(name, secret): (&str, Item)| match dotenv::is_name(name) {
+        true => Ok((name.to_owned(), read_terms(&secret)?)),
+        false => Err(secret.error("a secret's name is that of a variable, such as API_TOKEN")),
+    };
+    secrets.into_iter().map(read).collect::<Result<_>>().map(|all| Secrets(Some(all)))
+}
+
+/// No error quotes a source: someone may have pasted the value there.
+fn read_terms(secret: &Item) -> Result<Terms> {
+    let mut terms = Terms { origin: secret.origin(), ..Terms::default() };
+    let table = secret.table().map_err(|_| {
+        secret.error("a policy holds no secret's value\nWrite a table that has its source, such as from_env.")
+    })?;
+    for (key, item) in table {
+        let source = match key {
+            "from_env" if dotenv::is_name(item.word()?) => Source::Env(item.word()?.to_owned()),
+            "from_env" => return Err(item.error("write a variable's name, with no $ or value")),
+            "from_file" => Source::File(item.located()?),
+            "from_command" => Source::Command(read_program(&item)?.value),
+            "hosts" => {
+                terms.hosts = Some(item.list(read_destination)?);
+                continue;
+            }
+            "expose" => {
+                terms.expose = Some(item.truth()?);
+                continue;
+            }
+            _ => return Err(keys::unknown_among(&item, &secret.key, &KEYS)),
+        };
+        if terms.source.replace(item.sets(source)).is_some() {
+            return Err(item.error("a secret has one source, and this is its second"));
+        }
+    }
+    if terms.is_exposed() && !entries(&terms.hosts).is_empty() {
+        return Err(secret.error(
+            "hosts and expose = true exclude each other\n\
+             The cell can send an exposed value to every host that it reaches.",
+        ));
+    }
+    Ok(terms)
+}
+
+/// A program and its arguments, which no shell splits.
+pub fn read_program(item: &Item) -> Result<Set<Vec<String>>> {
+    const FORM: &str = "Write a list of the program and its arguments, as in [\"pass\", \"api\"].";
+    if item.word().is_ok_and(|line| line.contains(char::is_whitespace)) {
+        return Err(item.error(format!("no shell splits this line\n{FORM}")));
+    }
+    let words =
+        read_command(item).map_err(|_| item.error(format!("it names no program\n{FORM}")))?;
+    if words.value.iter().any(|word| word.contains('\0')) {
+        return Err(item.error("a command cannot hold a NUL character"));
+    }
+    Ok(words)
+}
