@@ -19,7 +19,7 @@ use rustix::process::{self, DumpableBehavior, Pid, PidfdFlags, Signal, WaitOptio
 use crate::fault::OrFault;
 use crate::limits::Site;
 use crate::serve::Ground;
-use crate::sync::Courier;
+use crate::sync::{Courier, Standing};
 use crate::{exit_status, serve, sys};
 
 const LAST_STEPS: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
@@ -29,8 +29,11 @@ pub fn run(far_state: Option<&Path>) -> Result<()> {
     // Away from the person's terminal and its signals. This fails only if we lead a group already.
     let _ = process::setsid();
     let site = Site::claim();
-    let (courier, post) =
-        far_state.map(Courier::start).transpose().inspect_err(|_| site.release())?.unzip();
+    let (courier, post) = far_state
+        .map(|folder| Courier::start(folder, Standing::Free))
+        .transpose()
+        .inspect_err(|_| site.release())?
+        .unzip();
     let entered = enter_namespaces(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWPID);
     let first_process = entered.and_then(|()| {
         sys::spawn(|| {

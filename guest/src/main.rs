@@ -43,6 +43,12 @@ fn main() -> ExitCode {
             keeper::run(Some(folder.as_ref()))
         }
         Some(mode) if mode == "container" => container::run(),
+        Some(mode)
+            if mode == "ferry"
+                && let Some(folder) = std::env::args_os().nth(2) =>
+        {
+            container::ferry(folder.as_ref())
+        }
         _ => Err(anyhow::anyhow!("this program is started by hotcell, not by hand")),
     };
     ExitCode::from(exit_status(outcome))

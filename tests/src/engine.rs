@@ -63,6 +63,32 @@ impl Lab {
         })
     }
 
+    /// As [`Self::on_engine`], but the engine finds none of the lab's files, like one on another machine.
+    pub fn on_far_engine(engine: &str) -> Option<Self> {
+        let mut lab = Self::on_engine(engine)?;
+        let root = lab.root.display().to_string();
+        lab.wrap(
+            engine,
+            &format!(r#"set -- "${{@//source={}/source=\/absent}}""#, root.replace('/', "\\/")),
+        );
+        lab.clearing = Some(format!(
+            "for copy in ~/.local/state/hotcell/workspaces/v1/*/remote/*/*/copy; do
+                {engine} volume rm hotcell-$(<$copy)
+            done"
+        ));
+        Some(lab)
+    }
+
+    /// Puts a script in front of the real `engine`, which it finds in `$REAL`.
+    pub fn wrap(&mut self, engine: &str, script: &str) {
+        let real = self.host(&format!("command -v {engine}")).ok();
+        self.write_program(
+            format!("~/wrappers/{engine}"),
+            format!("#!/bin/bash\nREAL={real}\n{script}\nexec $REAL \"$@\"\n"),
+        );
+        self.put_on_path(&["~/wrappers"]);
+    }
+
     /// The names of this lab's containers that `engine` still has.
     pub fn containers(&self, engine: &str, names: &[String]) -> Vec<String> {
         let all = self

@@ -32,6 +32,8 @@ pub struct Lab {
     env: Vec<(OsString, OsString)>,
     /// Dotted keys that choose the backend.
     policy_start: String,
+    /// A bash line that removes what it made outside its folder.
+    pub(crate) clearing: Option<String>,
 }
 
 impl Default for Lab {
@@ -55,6 +57,7 @@ impl Lab {
             sshd: None,
             env: Vec::new(),
             policy_start: String::new(),
+            clearing: None,
         };
         lab.set_env("HOME", home);
         lab.set_env("PATH", "/usr/local/bin:/usr/bin:/bin");
@@ -164,6 +167,9 @@ impl Lab {
 
 impl Drop for Lab {
     fn drop(&mut self) {
+        if let Some(line) = &self.clearing {
+            let _ = self.command("/bin/bash").current_dir("/").args(["-c", line]).output();
+        }
         if fs::remove_dir_all(&self.root).is_err() {
             // An overlay's work folder has mode 000.
             let _ = Command::new("chmod").args(["-R", "u+rwX"]).arg(&self.root).output();

@@ -14,16 +14,6 @@ fn both() -> impl Iterator<Item = (&'static str, Lab)> {
     ["docker", "podman"].into_iter().filter_map(|engine| Some((engine, Lab::on_engine(engine)?)))
 }
 
-/// Puts a script in front of the real `docker`, which it finds in `$REAL`.
-fn wrap_docker(lab: &mut Lab, script: &str) {
-    let real = lab.host("command -v docker").ok();
-    lab.write_program(
-        "~/wrappers/docker",
-        format!("#!/bin/bash\nREAL={real}\n{script}\nexec $REAL \"$@\"\n"),
-    );
-    lab.put_on_path(&["~/wrappers"]);
-}
-
 #[test]
 fn a_missing_engine_or_image_runs_nothing() {
     let Some(mut lab) = docker() else { return };
@@ -135,8 +125,8 @@ fn the_hands_refuse_a_container_that_differs_from_the_policy() {
         let Some(mut lab) = docker() else { return };
         lab.write(".env", "KEY=1");
         lab.host("cp -a . ~/other").ok();
-        wrap_docker(
-            &mut lab,
+        lab.wrap(
+            "docker",
             &format!("for word; do {change}; words+=(\"$word\"); done; set -- \"${{words[@]}}\""),
         );
         lab.cell("touch ran").refused(complaint);
@@ -188,7 +178,7 @@ fn a_container_is_gone_at_the_end_and_after_its_brain_is_killed() {
 #[test]
 fn an_engine_that_stops_answering_gives_an_unconfirmed_end() {
     let Some(mut lab) = docker() else { return };
-    wrap_docker(&mut lab, "[[ -e $HOME/stalled ]] && exec sleep 170");
+    lab.wrap("docker", "[[ -e $HOME/stalled ]] && exec sleep 170");
     lab.hotcell(&["up"]).ok();
     lab.write("~/stalled", "");
     let down = lab.hotcell(&["down", "--json"]);
@@ -287,6 +277,9 @@ fn hands_that_are_missing_old_or_foreign_get_the_command_that_mends_it() {
     };
     bake_without("workflow");
     assert_eq!(lab.cell("echo served").ok(), "served");
+    // These know only the client's streams.
+    bake_without("to-hands");
+    assert_eq!(lab.cell("echo served").ok(), "served");
     bake_without("leases");
     lab.cell("true").refused("lack the capability `leases`").says("hotcell image build");
     image.policy("hands = 'host'");
@@ -327,7 +320,7 @@ fn the_engines_client_finds_no_helper_in_the_workspace() {
     let Some(mut lab) = docker() else { return };
     lab.write_program(".venv/bin/helper", "#!/bin/sh\ntouch ~/planted\n");
     lab.write_program("~/wrappers/helper", "#!/bin/sh\ntouch ~/honest\n");
-    wrap_docker(&mut lab, "helper");
+    lab.wrap("docker", "helper");
     lab.put_on_path(&[".venv/bin", "~/wrappers"]);
     lab.cell("true").ok();
     assert!(lab.exists("~/honest") && !lab.exists("~/planted"));
@@ -345,4 +338,16 @@ fn no_job_outlasts_the_restoring_of_a_protected_file() {
     eventually("the container is gone", || lab.containers("docker", &containers).is_empty());
     assert_eq!(mcp.job("read", &job, json!({}))["state"], "lost");
     assert_eq!(lab.read(".envrc"), "mine\n");
+}
+
+#[test]
+fn frames_pass_the_engine_by_on_pipes_that_work_cannot_name() {
+    for (engine, mut lab) in both() {
+        // The client keeps our pipes open, and carries nothing.
+        lab.wrap(engine, "[[ $1 == run ]] && exec $REAL \"$@\" 3<&0 4>&1 </dev/null >/dev/null");
+        assert_eq!(
+            lab.cell("test -d /run/hotcell && find /run/hotcell -type p; echo served").ok(),
+            "served"
+        );
+    }
 }

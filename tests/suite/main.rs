@@ -7,6 +7,7 @@ mod context;
 mod control;
 mod edits;
 mod exec;
+mod far_engine;
 mod file_races;
 mod files;
 mod flood;

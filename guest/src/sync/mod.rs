@@ -26,11 +26,18 @@ use crate::{keeper, parcel, sys};
 /// The keeper's hold on it. Dropping it ends the process.
 pub struct Courier(Pid);
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Standing {
+    Free,
+    /// In a container, where it can make no namespace.
+    Contained,
+}
+
 impl Courier {
     /// `folder` holds all that remote cells keep on this machine. The socket is for PID 1.
-    pub fn start(folder: &Path) -> Result<(Self, UnixStream)> {
+    pub fn start(folder: &Path, standing: Standing) -> Result<(Self, UnixStream)> {
         let (ours, theirs) = UnixStream::pair()?;
-        let child = || u8::from(serve(&theirs, folder).is_err());
+        let child = || u8::from(serve(&theirs, folder, standing).is_err());
         Ok((Self(sys::spawn(child).context("cannot start the courier")?), ours))
     }
 }
@@ -63,10 +70,12 @@ impl Post {
     }
 }
 
-fn serve(socket: &UnixStream, folder: &Path) -> Result<()> {
+fn serve(socket: &UnixStream, folder: &Path, standing: Standing) -> Result<()> {
     sys::close_all_except(socket.as_fd())?;
-    // There no mode of the user's own files keeps us out. Where this fails, so does the cell.
-    keeper::enter_namespaces(CloneFlags::CLONE_NEWUSER)?;
+    if standing == Standing::Free {
+        // There no mode of the user's own files keeps us out. Where this fails, so does the cell.
+        keeper::enter_namespaces(CloneFlags::CLONE_NEWUSER)?;
+    }
     let mut areas = None;
     loop {
         let answer = perform(parcel::receive_blocking(socket)?, folder, &mut areas);
@@ -76,11 +85,14 @@ fn serve(socket: &UnixStream, folder: &Path) -> Result<()> {
 
 fn perform(op: SyncOp, folder: &Path, areas: &mut Option<Areas>) -> Result<SyncReply> {
     match (op, areas) {
-        (SyncOp::Survey(survey), areas @ None) => {
-            let areas = areas.insert(Areas::take(folder, &survey)?);
+        (SyncOp::Survey(survey), areas) => {
+            let areas = match areas {
+                Some(areas) => areas,
+                None => areas.insert(Areas::take(folder, &survey)?),
+            };
             survey::machine(&survey, folder, areas.folder()).map(SyncReply::Machine)
         }
-        (SyncOp::Survey(_), _) | (_, None) => bail!("the survey comes first, and once"),
+        (_, None) => bail!("the survey comes first"),
         (SyncOp::Open { area, only, resume }, Some(areas)) => areas.open(area, only, resume),
         (SyncOp::Changes { area }, Some(areas)) => areas.changes(&area),
         (SyncOp::Read { area, pieces }, Some(areas)) => {

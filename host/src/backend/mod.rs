@@ -94,6 +94,8 @@ pub enum Fittings {
     Native(native::view::View),
     Container(container::Fixtures),
     Remote,
+    /// The cell is yet to be launched, on a copy that is being made.
+    Unbuilt,
 }
 
 /// What it takes for a cell to have the shields that the guard asks for.
@@ -116,6 +118,7 @@ impl Fittings {
                 Ok(if shields.is_empty() { Renewal::Current } else { Renewal::Send(shields) })
             }
             Self::Container(fixtures) => fixtures.renew(&shields),
+            Self::Unbuilt => Ok(Renewal::Current),
             Self::Remote if shields.is_empty() => Ok(Renewal::Current),
             Self::Remote => Ok(Renewal::Send(shields)),
         }

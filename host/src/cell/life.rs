@@ -45,7 +45,7 @@ pub async fn start(places: Places, policy: Policy, continuity: Arc<Continuity>) 
     let (link, remedies) = (wire.link.clone(), housing.remedies());
     let walls = Walls::new(guard, fittings, link.clone(), notes.clone());
     let (ended, over) = watch::channel(false);
-    let start = |copies| Syncer::start(copies, link.clone(), walls.clone(), notes.clone());
+    let start = |copies| Syncer::start(copies, walls.clone(), notes.clone());
     let (syncer, syncing) = copies.map(start).unzip();
     let life = Life { wire, walls: walls.clone(), notes: notes.clone(), housing, syncing };
     tokio::spawn(async move {

@@ -75,8 +75,9 @@ impl Walls {
     pub fn raise_again(&self, paths: &[PathBuf]) {
         let raise: Vec<_> =
             self.consult(|guard| paths.iter().flat_map(|path| guard.shields_on(path)).collect());
-        if !raise.is_empty() {
-            self.send(Shields { raise, ..Shields::default() });
+        let renewal = self.state().fittings.renew(Shields { raise, ..Shields::default() });
+        if let Ok(Renewal::Send(shields)) = renewal {
+            self.send(shields);
         }
     }
 

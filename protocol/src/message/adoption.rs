@@ -6,6 +6,14 @@ use crate::WirePath;
 /// In a container, the folder for the hands' own things. Work is kept out of it.
 pub const HANDS_FOLDER: &str = "/.hotcell";
 
+/// Named pipes in `PUBLISHED`, to the hands and from them. Hands that find them in a container
+/// take them for their standard input and output.
+pub const SHORTCUT: [&str; 2] = ["to-hands", "from-hands"];
+
+/// The exit status of hands that find a [`SHORTCUT`] with no brain at its end. The engine then
+/// shows them our files from another kernel.
+pub const UNSHARED: u8 = 121;
+
 /// A container, as its engine was told to make it. The hands serve only if that is what they find.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub struct Adoption {

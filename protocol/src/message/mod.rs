@@ -12,7 +12,7 @@ mod workflow;
 
 use bincode::{Decode, Encode};
 
-pub use adoption::{Adoption, Expected, HANDS_FOLDER, Reach};
+pub use adoption::{Adoption, Expected, HANDS_FOLDER, Reach, SHORTCUT, UNSHARED};
 pub use boot::{Enforcement, Mount, Plan, Source};
 pub use fault::{Fault, FaultKind};
 pub use file::{

@@ -8,7 +8,7 @@ use crate::WirePath;
 /// it are relative, in their plainest form.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub enum SyncOp {
-    /// The first. Answered with `Machine`.
+    /// The first. Answered with `Machine`. A ferry takes it again, for other probes.
     Survey(Survey),
     /// Empties the area, unless `resume` is the token of what it holds. Answered with `Opened`.
     Open {

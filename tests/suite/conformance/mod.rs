@@ -38,4 +38,5 @@ macro_rules! conforms {
 conforms!(native, Some(hotcell_tests::Lab::with_repository()));
 conforms!(docker, hotcell_tests::Lab::on_engine("docker"));
 conforms!(podman, hotcell_tests::Lab::on_engine("podman"));
+conforms!(far_engine, hotcell_tests::Lab::on_far_engine("docker"));
 conforms!(remote, hotcell_tests::Lab::over_ssh());

@@ -34,6 +34,14 @@ impl Binds {
         self.0.iter().map(|(guest, (host, _))| (guest.as_path(), host.as_path()))
     }
 
+    /// The same mounts, from where `source` says that the engine has each file.
+    pub fn moved(&self, source: impl Fn(&Path) -> Result<PathBuf>) -> Result<Self> {
+        let moved = |(guest, (host, reach)): (&PathBuf, &(PathBuf, Reach))| {
+            Ok((guest.clone(), (source(host)?, *reach)))
+        };
+        self.0.iter().map(moved).collect::<Result<_>>().map(Self)
+    }
+
     pub fn arguments(&self) -> Result<Vec<String>> {
         let argument = |(guest, (host, reach)): (&PathBuf, &(PathBuf, Reach))| {
             let access = if *reach == Reach::Writable { "" } else { ",readonly" };
@@ -46,19 +54,22 @@ impl Binds {
         self.0.iter().map(argument).collect()
     }
 
+    /// The device and inode of each source, in the order of [`Self::targets`].
+    pub fn identities(&self) -> Vec<Option<(u64, u64)>> {
+        let about = self.targets().map(|(_, host)| fs::symlink_metadata(host).ok());
+        about.map(|about| about.map(|about| (about.dev(), about.ino()))).collect()
+    }
+
     /// The engine follows symlinks as root, some time after we looked. So each
     /// mount is known by its inode, and the hands compare.
-    pub fn expected(&self) -> Result<Vec<Expected>> {
-        let expected = |(guest, (host, reach)): (&PathBuf, &(PathBuf, Reach))| {
-            let about = fs::symlink_metadata(host)
-                .with_context(|| format!("cannot mount {}", escaped_path(host)))?;
-            Ok(Expected {
-                path: WirePath::new(guest),
-                reach: *reach,
-                identity: Some((about.dev(), about.ino())),
-            })
+    pub fn expected(&self, identities: &[Option<(u64, u64)>]) -> Result<Vec<Expected>> {
+        let expected = |(index, (guest, (host, reach))): (usize, (&PathBuf, &(PathBuf, Reach)))| {
+            let identity = identities.get(index).copied().flatten().with_context(|| {
+                format!("cannot mount {}: it is gone, or behind a symlink", escaped_path(host))
+            })?;
+            Ok(Expected { path: WirePath::new(guest), reach: *reach, identity: Some(identity) })
         };
-        self.0.iter().map(expected).collect()
+        self.0.iter().enumerate().map(expected).collect()
     }
 }
 

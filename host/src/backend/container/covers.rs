@@ -31,13 +31,15 @@ pub struct Covers {
     launched: BTreeMap<PathBuf, Covered>,
     /// What the guard has asked for since, where that differs.
     wanted: BTreeMap<PathBuf, Covered>,
+    /// The mount points that were made in a closed folder of the scratch folder.
+    pub points: Vec<PathBuf>,
 }
 
 impl Covers {
     /// Adds the mounts for `shields` to `binds`.
     pub fn raise(shields: &Shields, binds: &mut Binds, scratch: &Scratch) -> Result<Self> {
-        let mut covers =
-            Self { trees: binds.clone(), launched: BTreeMap::new(), wanted: BTreeMap::new() };
+        let (launched, wanted, points) = Default::default();
+        let mut covers = Self { trees: binds.clone(), launched, wanted, points };
         covers.take(shields);
         covers.launched = std::mem::take(&mut covers.wanted);
         // The engine's mounts are not `nodev`, so /dev/null would read as an empty file.
@@ -78,7 +80,7 @@ impl Covers {
             }
             pinned.extend(path.ancestors().skip(1));
         }
-        covers.pin(&pinned, binds, scratch)?;
+        covers.points = covers.pin(&pinned, binds, scratch)?;
         Ok(covers)
     }
 
@@ -127,7 +129,12 @@ impl Covers {
 
     /// The kernel refuses to rename a mount point of any view of a folder. So each writable
     /// tree is bound a second time, beneath a folder that nobody may enter, and mounted on there.
-    fn pin(&self, paths: &BTreeSet<&Path>, binds: &mut Binds, scratch: &Scratch) -> Result<()> {
+    fn pin(
+        &self,
+        paths: &BTreeSet<&Path>,
+        binds: &mut Binds,
+        scratch: &Scratch,
+    ) -> Result<Vec<PathBuf>> {
         let closed = Path::new(HANDS_FOLDER).join("pins");
         let mut twins = BTreeMap::new();
         for &path in paths {
@@ -144,13 +151,19 @@ impl Covers {
             binds.add(&tree, &twin, Reach::Unreachable);
             binds.add(&host, twin.join(path.strip_prefix(top)?), Reach::Unreachable);
         }
-        if !twins.is_empty() {
-            twins
-                .values()
-                .try_for_each(|number| scratch.folder(format!("pins/{number}"), 0o700).map(drop))?;
+        let points: Vec<PathBuf> =
+            twins.values().map(|number| format!("pins/{number}").into()).collect();
+        if !points.is_empty() {
+            points.iter().try_for_each(|point| scratch.folder(point, 0o700).map(drop))?;
             binds.add(&scratch.folder("pins", 0)?, closed, Reach::Hidden);
         }
-        Ok(())
+        Ok(points)
+    }
+
+    /// The host's files that are mounted read-only.
+    pub fn protected_files(&self) -> impl Iterator<Item = PathBuf> {
+        let protected = self.launched.iter().filter(|(_, covered)| covered.read_only);
+        protected.filter_map(|(path, _)| self.trees.host_of(path)).filter(|host| host.is_file())
     }
 }
 

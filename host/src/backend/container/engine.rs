@@ -52,23 +52,38 @@ impl Engine {
 
     /// As [`Self::ask`], with the engine's own refusal kept apart from its silence.
     pub async fn try_ask(&self, arguments: &[impl AsRef<OsStr>]) -> Result<Result<String, String>> {
+        self.finish(self.command().args(arguments), PATIENCE).await
+    }
+
+    /// Runs a command that reads `input`, perhaps over a slow link.
+    pub async fn feed(&self, arguments: &[&str], input: std::fs::File) -> Result<()> {
+        let fed = self.finish(self.command().args(arguments).stdin(input), PATIENCE * 10).await?;
+        fed.map(drop).map_err(|refusal| anyhow!("{} failed: {refusal}", self.name()))
+    }
+
+    async fn finish(
+        &self,
+        command: &mut Command,
+        patience: Duration,
+    ) -> Result<Result<String, String>> {
         let name = self.name();
-        let mut command = self.command();
-        let running = command.args(arguments).kill_on_drop(true).output();
-        let Output { status, stdout, stderr } = match tokio::time::timeout(PATIENCE, running).await
+        let running = command.kill_on_drop(true).output();
+        let Output { status, stdout, stderr } = match tokio::time::timeout(patience, running).await
         {
             Ok(Ok(output)) => output,
             Ok(Err(cause)) if cause.kind() == ErrorKind::PermissionDenied => {
                 bail!("`{name}` is not executable")
             }
             Ok(Err(cause)) => bail!("cannot run `{name}`: {cause}"),
-            Err(_) => bail!(
-                "{name} did not answer for {} s\nCheck the engine with `{name} info`.",
-                PATIENCE.as_secs()
-            ),
+            Err(_) => bail!(self.silence(patience)),
         };
         let text = |bytes| String::from_utf8_lossy(bytes).trim().to_owned();
         Ok(if status.success() { Ok(text(&stdout)) } else { Err(text(&stderr).replace('\n', " ")) })
+    }
+
+    pub fn silence(&self, waited: Duration) -> String {
+        let (name, seconds) = (self.name(), waited.as_secs());
+        format!("{name} did not answer for {seconds} s\nCheck the engine with `{name} info`.")
     }
 
     /// Removes a container, running or not. True once the engine itself says that it is gone.

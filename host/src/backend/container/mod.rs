@@ -1,71 +1,68 @@
-//! A cell in a Docker or Podman container. The engine builds the walls, and
-//! the hands check them. Our child is the engine's client, whose standard
-//! streams are the hands'. When they close, the hands leave and the engine
+//! A cell in a Docker or Podman container. The engine builds the walls, and the hands check them.
+//! Our child is the engine's client. When the frame stream closes, the hands leave and the engine
 //! removes the container.
 
 mod account;
 mod bake;
 mod binds;
+mod client;
 mod covers;
 mod engine;
+mod ferry;
+mod fixtures;
 mod home;
 mod image;
 mod options;
 mod scratch;
+mod shortcut;
 mod view;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use hotcell_protocol::WirePath;
 use hotcell_protocol::message::{
-    Adoption, Expected, FaultKind, HANDS_FOLDER, Limits, Reach, Request, Shields,
+    Adoption, Expected, HANDS_FOLDER, Limits, Reach, Request, Shields,
 };
-use tokio::net::unix::pipe;
-use tokio::process::Child;
 use tokio::task::JoinHandle;
 
 pub use self::bake::{Freshness, Recipe};
+use self::binds::Binds;
+pub use self::client::Container;
 use self::covers::Covers;
 use self::engine::Engine;
+pub use self::ferry::Ferry;
+pub use self::fixtures::Fixtures;
 use self::image::{BAKED_HANDS, Image};
 use self::scratch::Scratch;
+use self::shortcut::Shortcut;
 use self::view::{PUBLISHED_IN_SCRATCH, View};
-use super::{Exposed, Remedies, Renewal, Streams, hands};
+use super::{Exposed, Streams, hands};
 use crate::places::Places;
 use crate::policy::{Hands, Policy, machine_memory};
 use crate::text::shell_word;
 
 const LABEL: &str = "--label=hotcell.cell";
-const CLIENT_LOG: &str = "client.log";
+const HANDS_IN_SCRATCH: &str = "hands";
 
 /// A container that is ready to be launched, once the guard has seen its view.
 pub struct Prepared {
     engine: Engine,
     image: Image,
     view: View,
-    scratch: Scratch,
+    scratch: Arc<Scratch>,
     hands: PathBuf,
-    clearing: JoinHandle<()>,
+    clearing: Option<JoinHandle<()>>,
 }
 
-/// The mounts of a running container.
-pub struct Fixtures {
-    covers: Covers,
-    scratch: Arc<Scratch>,
-}
-
-/// A running container.
-pub struct Container {
-    engine: Engine,
-    client: Child,
-    scratch: Arc<Scratch>,
-    baked: bool,
-    clearing: JoinHandle<()>,
+/// A container whose hands have yet to check it.
+pub struct Launch {
+    pub container: Container,
+    pub streams: Streams,
+    pub adoption: Request,
 }
 
 impl Prepared {
@@ -98,14 +95,21 @@ impl Prepared {
                 );
                 let guest = Path::new(HANDS_FOLDER).join("hotcell-hands");
                 view.binds.add(
-                    &scratch.file("hands", hands::BINARY, 0o555)?,
+                    &scratch.file(HANDS_IN_SCRATCH, hands::BINARY, 0o555)?,
                     &guest,
                     Reach::ReadOnly,
                 );
                 guest
             }
         };
-        Ok(Self { engine, image, view, scratch, hands, clearing })
+        Ok(Self {
+            engine,
+            image,
+            view,
+            scratch: Arc::new(scratch),
+            hands,
+            clearing: Some(clearing),
+        })
     }
 
     pub fn exposed(&self) -> &[Exposed] {
@@ -116,27 +120,73 @@ impl Prepared {
         std::mem::take(&mut self.view.env)
     }
 
-    /// Also returns the request that has the hands check the container and serve.
-    pub fn launch(
-        self,
-        policy: &Policy,
-        shields: &Shields,
-        silence_ms: u64,
-    ) -> Result<(Container, Fixtures, Streams, Request)> {
-        let Self {
-            engine,
-            image,
-            view: View { mut binds, account, state, .. },
-            scratch,
-            hands,
-            clearing,
-        } = self;
-        let scratch = Arc::new(scratch);
-        let fixtures = Fixtures {
-            covers: Covers::raise(shields, &mut binds, &scratch)?,
-            scratch: scratch.clone(),
+    /// Adds the mounts for `shields`.
+    pub fn cover(&mut self, shields: &Shields) -> Result<Fixtures> {
+        let covers = Covers::raise(shields, &mut self.view.binds, &self.scratch)?;
+        Fixtures::new(covers, self.scratch.clone(), shields)
+    }
+
+    /// What is to be mounted, by its path on this machine.
+    pub fn sources(&self) -> impl Iterator<Item = &Path> {
+        self.view.binds.targets().map(|(_, host)| host)
+    }
+
+    /// `None` if the engine turns out not to see this machine's files.
+    pub async fn launch(mut self, policy: &Policy, silence_ms: u64) -> Result<Option<Launch>> {
+        let shortcut = Shortcut::offer(&self.scratch.path.join(PUBLISHED_IN_SCRATCH))
+            .context("cannot make the pipes to the container")?;
+        let binds = self.view.binds.clone();
+        let Launch { mut container, streams, adoption } =
+            self.run(&binds, &binds.identities(), policy, silence_ms)?;
+        let Ok(streams) = tokio::time::timeout(engine::PATIENCE, shortcut.or(streams)).await else {
+            container.end(false).await;
+            bail!(self.engine.silence(engine::PATIENCE));
         };
-        fixtures.publish(shields)?;
+        let said_nothing = rustix::io::ioctl_fionread(&streams.from_hands) == Ok(0);
+        if said_nothing && (container.was_elsewhere().await || !self.is_seen().await?) {
+            container.end(true).await;
+            return Ok(None);
+        }
+        Ok(Some(Launch { container, streams, adoption }))
+    }
+
+    /// On the copies that `ferry` keeps. `identities` are theirs, in the order of [`Self::sources`].
+    pub fn launch_beside(
+        mut self,
+        (ferry, its_container): (&Ferry, &mut Option<Container>),
+        identities: &[Option<(u64, u64)>],
+        policy: &Policy,
+        silence_ms: u64,
+    ) -> Result<Launch> {
+        let binds = self.view.binds.moved(|host| ferry.source(host))?;
+        let mut launch = self.run(&binds, identities, policy, silence_ms)?;
+        launch.container.ferry = its_container.take().map(Box::new);
+        Ok(launch)
+    }
+
+    /// An engine refuses to make a container whose mounts it cannot find.
+    async fn is_seen(&self) -> Result<bool> {
+        let mut binds = Binds::default();
+        let trees = self.exposed().iter().map(|tree| &tree.host).chain([&self.scratch.path]);
+        for (number, tree) in trees.enumerate() {
+            binds.add(tree, format!("{HANDS_FOLDER}/{number}"), Reach::ReadOnly);
+        }
+        let name = &self.scratch.name;
+        let platform = format!("--platform={}", self.image.platform());
+        let create = ["create", "--pull=never", "--name", name, LABEL, &platform].map(String::from);
+        let create = [&create[..], &binds.arguments()?, &[self.image.id.clone(), "none".into()]];
+        // The one that failed may still have the name.
+        Ok(!self.engine.remove(name).await || self.engine.try_ask(&create.concat()).await?.is_ok())
+    }
+
+    fn run(
+        &mut self,
+        binds: &Binds,
+        identities: &[Option<(u64, u64)>],
+        policy: &Policy,
+        silence_ms: u64,
+    ) -> Result<Launch> {
+        let Self { engine, image, view, scratch, hands, clearing } = self;
         let memory = policy
             .limits
             .memory
@@ -147,7 +197,7 @@ impl Prepared {
             tmp: policy.limits.tmp.or(Some(memory / 2)),
             ..policy.limits
         };
-        let mut mounts = binds.expected()?;
+        let mut mounts = view.binds.expected(identities)?;
         let own = ["/tmp", "/var/tmp", "/dev/shm"].map(|path| (Path::new(path), Reach::Writable));
         let unbound = own.into_iter().chain(image.volumes().map(|path| (path, Reach::Tolerated)));
         let unbound = unbound.filter(|(path, _)| binds.targets().all(|(guest, _)| guest != *path));
@@ -157,111 +207,30 @@ impl Prepared {
             identity: None,
         }));
 
-        let mut client = engine
-            .command()
-            .args([
-                "run",
-                "--name",
-                &scratch.name,
-                LABEL,
-                &format!("--platform={}", image.platform()),
-            ])
-            .args(options::walls(engine.backend, &account, &limits))
+        let mut client = engine.command();
+        client
+            .args(["run", "--sig-proxy=false", "--name", &scratch.name, LABEL])
+            .arg(format!("--platform={}", image.platform()))
+            .args(options::walls(engine.backend, &view.account))
+            .args(options::limits(&limits))
             .args(binds.arguments()?)
             .arg("--entrypoint")
-            .arg(&hands)
-            .args([&image.id, "container"])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(std::fs::File::create(scratch.path.join(CLIENT_LOG))?)
-            .spawn()
-            .with_context(|| {
+            .arg(&*hands)
+            .args([&image.id, "container"]);
+        let baked = hands == Path::new(BAKED_HANDS);
+        let (mut container, streams) =
+            Container::spawn(engine, &mut client, scratch.clone(), baked).with_context(|| {
                 format!("cannot run `{}` with {} mounts", engine.name(), mounts.len())
             })?;
-        let (output, input) =
-            client.stdout.take().zip(client.stdin.take()).context("the client has no pipes")?;
-        let streams = Streams {
-            from_hands: pipe::Receiver::from_owned_fd(output.into_owned_fd()?)?,
-            to_hands: pipe::Sender::from_owned_fd(input.into_owned_fd()?)?,
-        };
-        let state = Some(WirePath::new(state));
-        let adoption = Adoption {
+        container.clearing = clearing.take();
+        let adoption = Request::Adopt(Adoption {
             mounts,
             limits,
             landlock_optional: policy.landlock_optional,
             silence_ms,
-            state,
-        };
-        let baked = hands == Path::new(BAKED_HANDS);
-        Ok((
-            Container { engine, client, scratch, baked, clearing },
-            fixtures,
-            streams,
-            Request::Adopt(adoption),
-        ))
-    }
-}
-
-impl Fixtures {
-    pub fn renew(&mut self, shields: &Shields) -> Result<Renewal> {
-        self.publish(shields)?;
-        Ok(self.covers.renew(shields))
-    }
-
-    fn publish(&self, shields: &Shields) -> Result<()> {
-        let publish = |(name, content): &(String, Vec<u8>)| {
-            self.scratch.file(Path::new(PUBLISHED_IN_SCRATCH).join(name), content, 0o644).map(drop)
-        };
-        shields.publish.iter().try_for_each(publish)
-    }
-}
-
-impl Container {
-    /// The start of what the engine's client and the hands wrote to standard error.
-    pub fn last_words(&self) -> Option<String> {
-        use std::io::Read;
-        let mut words = Vec::new();
-        std::fs::File::open(self.scratch.path.join(CLIENT_LOG))
-            .ok()?
-            .take(1024)
-            .read_to_end(&mut words)
-            .ok()?;
-        Some(String::from_utf8_lossy(&words).trim().replace('\n', " "))
-            .filter(|words| !words.is_empty())
-    }
-
-    pub fn remedies(&self) -> Remedies {
-        let (engine, baked) = (self.engine.name(), self.baked);
-        Box::new(move |kind| {
-            Some(match kind {
-            Some(FaultKind::Mount) => format!(
-                "The engine must share this machine's files, and add no mount of its own. Check `{engine} context show` and its settings."
-            ),
-            Some(FaultKind::Landlock) => "The engine's kernel or seccomp profile lacks it. To do without this wall, \
-                put `landlock = \"optional\"` in your policy."
-                .into(),
-            Some(FaultKind::Limits) => format!("`{engine} info` says which limits the engine can enforce."),
-            _ if baked => "If the image's own hands are the cause, renew them with `hotcell image build`, or set \
-                container.hands = \"host\"."
-                .into(),
-            _ => return None,
-        })
-        })
-    }
-
-    /// For when the hands' input is closed. True if the engine confirmed that the container is gone.
-    pub async fn end(&mut self, stream_ended: bool) -> bool {
-        // The client leaves once the engine has removed the container. Until then one may still be coming up.
-        let patience = if stream_ended { engine::PATIENCE } else { std::time::Duration::ZERO };
-        if tokio::time::timeout(patience, self.client.wait()).await.is_err() {
-            let _ = self.client.kill().await;
-        }
-        let gone = self.engine.remove(&self.scratch.name).await;
-        if gone {
-            self.scratch.remove();
-            let _ = (&mut self.clearing).await;
-        }
-        gone
+            state: Some(WirePath::new(&view.state)),
+        });
+        Ok(Launch { container, streams, adoption })
     }
 }
 

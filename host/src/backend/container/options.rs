@@ -14,7 +14,6 @@ const WALLS: &[&str] = &[
     "--rm",
     "--pull=never",
     "--log-driver=none",
-    "--sig-proxy=false",
     "--init=false",
     "--no-healthcheck",
     "--network=none",
@@ -28,8 +27,7 @@ const WALLS: &[&str] = &[
 const PODMAN: &[&str] =
     &["--read-only-tmpfs=false", "--http-proxy=false", "--systemd=false", "--image-volume=ignore"];
 
-/// `limits` has its defaults filled in.
-pub fn walls(backend: Backend, account: &Account, limits: &Limits) -> Vec<String> {
+pub fn walls(backend: Backend, account: &Account) -> Vec<String> {
     let mut options: Vec<String> = WALLS.iter().map(|&option| option.to_owned()).collect();
     options.push(format!("--user={}:{}", account.uid, account.gid));
     if backend == Backend::Podman {
@@ -37,6 +35,12 @@ pub fn walls(backend: Backend, account: &Account, limits: &Limits) -> Vec<String
         options
             .extend((!rustix::process::geteuid().is_root()).then(|| "--userns=keep-id".to_owned()));
     }
+    options
+}
+
+/// `limits` has its defaults filled in.
+pub fn limits(limits: &Limits) -> Vec<String> {
+    let mut options = Vec::new();
     // Equal, so that there is no swap on top.
     options.extend(
         limits

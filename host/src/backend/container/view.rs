@@ -30,6 +30,8 @@ pub struct View {
     pub account: Account,
     /// Where the workflow state is, in the container.
     pub state: PathBuf,
+    /// Where we keep the cell's home, and the workflow state.
+    pub kept: (PathBuf, PathBuf),
 }
 
 impl View {
@@ -60,11 +62,12 @@ impl View {
             Ok(path)
         };
         let kept_home = lasting(places.workspace_state().join("container-home"))?;
+        let kept_state = lasting(places.workflow_state())?;
         let state = Path::new(HANDS_FOLDER).join("state");
 
         let mut binds = Binds::default();
         binds.add(&kept_home, home, Reach::Writable);
-        binds.add(&lasting(places.workflow_state())?, &state, Reach::Writable);
+        binds.add(&kept_state, &state, Reach::Writable);
         binds.add(&scratch.folder(PUBLISHED_IN_SCRATCH, 0o755)?, PUBLISHED, Reach::ReadOnly);
         binds.add(
             &scratch.file("passwd", account.passwd.as_bytes(), 0o644)?,
@@ -114,7 +117,7 @@ impl View {
         env.extend(image.0.env().map(|(name, value)| (name.into(), value.into())));
         env.insert("HOME".into(), home.into());
         env.extend(["USER", "LOGNAME"].map(|name| (name.into(), account.name.clone().into())));
-        Ok(Self { binds, exposed, env, account, state })
+        Ok(Self { binds, exposed, env, account, state, kept: (kept_home, kept_state) })
     }
 }
 

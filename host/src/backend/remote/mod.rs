@@ -2,6 +2,7 @@
 //! streams lead to a shell there, and then to the hands that it becomes.
 
 mod bootstrap;
+mod mirrored;
 mod slot;
 mod view;
 
@@ -18,8 +19,9 @@ use tokio::process::{Child, ChildStderr, Command};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
+pub use self::mirrored::Mirrored;
 pub use self::slot::Slot;
-pub use self::view::{Mirrored, Sketch};
+pub use self::view::Sketch;
 use super::{Remedies, Streams};
 use crate::places::Places;
 use crate::policy::Policy;

@@ -18,9 +18,10 @@ pub struct Slot {
 }
 
 impl Slot {
-    pub fn take(places: &Places, policy: &Policy) -> Result<Self> {
+    /// `way` tells one machine from another.
+    pub fn take(places: &Places, way: &[String], policy: &Policy) -> Result<Self> {
         // A cell that may not write must not come upon work that is still to be brought back.
-        let kind = serde_json::to_vec(&(&policy.remote_command, policy.workspace_writable))?;
+        let kind = serde_json::to_vec(&(way, policy.workspace_writable))?;
         let all = places.workspace_state().join("remote").join(short_hash(&kind));
         let mut number = 0;
         let (folder, lock) = loop {

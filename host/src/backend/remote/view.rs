@@ -8,21 +8,17 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Result, bail, ensure};
-use hotcell_mirror::Scope;
 use hotcell_protocol::WirePath;
 use hotcell_protocol::message::{Cover, Machine, Mount, Shield, Source, Survey};
 
-use super::slot::{Slot, short_hash};
+use super::mirrored::{HOME, Mirrored, WORKFLOW, area_of};
+use super::slot::Slot;
 use crate::backend::Exposed;
 use crate::backend::native::view::{SPARE_HOME, may_cover, system_folders};
 use crate::places::Places;
 use crate::policy::Policy;
 use crate::text::{escaped, escaped_path};
 
-const HOME: &str = "home";
-const WORKFLOW: &str = "workflow";
-/// The rest of the workflow state is locks, which mean nothing on another machine.
-const RECORDS: [&str; 3] = ["documents", "memories", "todos"];
 const USUAL_PATH: [&str; 3] = ["/usr/local/bin", "/usr/bin", "/bin"];
 
 /// What is decided before the other machine is asked.
@@ -33,13 +29,6 @@ pub struct Sketch {
     private: Vec<PathBuf>,
     home: PathBuf,
     state: Vec<Mirrored>,
-}
-
-/// A folder of this machine that has a copy on the other.
-pub struct Mirrored {
-    pub area: String,
-    pub root: PathBuf,
-    pub scope: Scope,
 }
 
 pub struct View {
@@ -77,23 +66,15 @@ impl Sketch {
                 escaped_path(kept)
             );
         }
-        let state = [
-            (WORKFLOW, places.workflow_state(), RECORDS.map(PathBuf::from).into()),
-            (HOME, places.workspace_state().join("home"), policy.persist.clone()),
-        ];
-        let state = state.into_iter().filter(|(.., only)| !only.is_empty());
-        let state = state.map(|(area, root, only)| Mirrored {
-            area: area.into(),
-            root,
-            scope: Scope::State(only),
-        });
+        let kept_home = places.workspace_state().join("home");
+        let state = Mirrored::state(places.workflow_state(), kept_home, policy.persist.clone());
         let writable = policy.workspace_writable;
         let exposed =
             |tree: &&PathBuf| Exposed { host: (*tree).clone(), guest: (*tree).clone(), writable };
         Ok(Self {
             exposed: trees.iter().map(exposed).collect(),
             private: private_in(&system, places, policy)?,
-            state: state.collect(),
+            state: state.into(),
             system,
             home,
         })
@@ -131,18 +112,8 @@ impl Sketch {
             }
             let mut path = WirePath::new(host);
             if !is_shared(host, &machine, index) {
-                anyhow::ensure!(
-                    !ignores_case(host),
-                    "{} is on a disk that ignores case, where `.ENV` from a copy would land on `.env`\n\
-                     Move the workspace, or use another backend.",
-                    escaped_path(host)
-                );
+                mirrored.push(Mirrored::tree(host)?);
                 path = area(&area_of(host));
-                mirrored.push(Mirrored {
-                    area: area_of(host),
-                    root: host.clone(),
-                    scope: Scope::Whole,
-                });
             }
             mounts.push(Mount {
                 target: WirePath::new(host),
@@ -150,7 +121,7 @@ impl Sketch {
             });
         }
         mounts.sort_by(|a, b| a.target.as_path().cmp(b.target.as_path()));
-        mirrored.append(&mut self.state);
+        mirrored.extend(self.state.drain(..).filter(Mirrored::holds_anything));
 
         let mut folders: Vec<_> = machine.search_path.iter().map(WirePath::as_path).collect();
         let missing: Vec<_> = USUAL_PATH
@@ -177,10 +148,6 @@ impl Sketch {
             mirrored,
         })
     }
-}
-
-fn area_of(tree: &Path) -> String {
-    format!("tree-{}", short_hash(tree.as_os_str().as_bytes()))
 }
 
 /// The same folder, for the same user, under the same kernel. A network file system does not
@@ -220,13 +187,4 @@ fn private_in(system: &[PathBuf], places: &Places, policy: &Policy) -> Result<Ve
         );
     }
     Ok(paths)
-}
-
-/// Whether something in `folder` also answers to a name that is not listed.
-fn ignores_case(folder: &Path) -> bool {
-    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-    let names: std::collections::HashSet<_> = entries.map(|entry| entry.file_name()).collect();
-    let mut others =
-        names.iter().flat_map(|name| [name.to_ascii_uppercase(), name.to_ascii_lowercase()]);
-    others.any(|other| !names.contains(&other) && folder.join(other).symlink_metadata().is_ok())
 }

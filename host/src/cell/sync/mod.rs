@@ -57,6 +57,15 @@ impl Receipt {
 /// Dropping the sender says that it is over.
 type Order = (Errand, oneshot::Sender<()>);
 
+/// What a cell on another machine has copies of.
+#[derive(Clone)]
+pub struct Copies {
+    pub slot: Arc<Slot>,
+    pub folders: Vec<Mirrored>,
+    /// To the hands that keep them.
+    pub link: Arc<Link>,
+}
+
 pub struct Syncer {
     orders: mpsc::UnboundedSender<Order>,
     link: Arc<Link>,
@@ -73,10 +82,9 @@ struct Crew {
 }
 
 impl Syncer {
-    /// The task begins with the first copy, and ends once the link is lost.
+    /// The task begins with the first copy, and ends once the link is lost or this is dropped.
     pub fn start(
-        (slot, folders): (Slot, Vec<Mirrored>),
-        link: Arc<Link>,
+        Copies { slot, folders, link }: Copies,
         walls: Arc<Walls>,
         notes: Arc<Notes>,
     ) -> (Self, JoinHandle<()>) {
@@ -136,7 +144,10 @@ impl Crew {
                 biased;
                 () = self.link.until_lost() => return Ok(()),
                 () = sleep_until(due) => {}
-                Some(order) = orders.recv() => waiting.push(order),
+                order = orders.recv() => match order {
+                    Some(order) => waiting.push(order),
+                    None => return Ok(()),
+                },
             }
             waiting.extend(std::iter::from_fn(|| orders.try_recv().ok()));
             let asked = waiting.iter().map(|(errand, _)| *errand).max();

@@ -1,5 +1,7 @@
 //! Each backend's way to hands that have their first orders.
 
+mod ferried;
+
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::sync::Arc;
@@ -17,10 +19,11 @@ use tokio::time::timeout;
 use super::CallError;
 use super::guard::{self, Guard};
 use super::link::{Call, Link, SILENCE};
-use crate::backend::container::Prepared;
+use super::sync::Copies;
+use crate::backend::container::{Launch, Prepared};
 use crate::backend::native::Keeper;
 use crate::backend::native::view::View;
-use crate::backend::remote::{Connection, Mirrored, Sketch, Slot};
+use crate::backend::remote::{Connection, Sketch, Slot};
 use crate::backend::{Fittings, Housing, Streams};
 use crate::places::{Places, make_private_folder, resolved};
 use crate::policy::{Backend, Policy};
@@ -41,7 +44,7 @@ pub struct Launched {
     pub env: BTreeMap<OsString, OsString>,
     pub notes: Vec<String>,
     /// What a remote cell has copies of.
-    pub copies: Option<(Slot, Vec<Mirrored>)>,
+    pub copies: Option<Copies>,
 }
 
 /// The frame stream, with nobody reading it now.
@@ -130,8 +133,15 @@ async fn container(places: &Places, policy: &Policy) -> Result<Launched> {
     let mut prepared = Prepared::new(places, policy, &git_folders).await?;
     let (guard, changes) = Guard::start(places, policy, prepared.exposed())?;
     let env = prepared.take_env();
-    let (container, fixtures, streams, adoption) =
-        prepared.launch(policy, &changes.shields, SILENCE_MS)?;
+    let fixtures = prepared.cover(&changes.shields)?;
+    let notes = [git_notes, changes.notes].concat();
+    let Some(Launch { container, streams, adoption }) = prepared.launch(policy, SILENCE_MS).await?
+    else {
+        drop(guard);
+        let mut launched = ferried::launch(places, policy, &git_folders).await?;
+        launched.notes.extend(notes);
+        return Ok(launched);
+    };
     let wire = Wire::over(streams);
     Ok(Launched {
         booting: wire.link.open(&adoption, None)?,
@@ -141,7 +151,7 @@ async fn container(places: &Places, policy: &Policy) -> Result<Launched> {
         housing: Housing::Container(Box::new(container)),
         fittings: Fittings::Container(fixtures),
         env,
-        notes: [git_notes, changes.notes].concat(),
+        notes,
         copies: None,
     })
 }
@@ -149,7 +159,7 @@ async fn container(places: &Places, policy: &Policy) -> Result<Launched> {
 async fn remote(places: &Places, policy: &Policy) -> Result<Launched> {
     let (git_folders, git_notes) = guard::git_folders(places);
     let mut sketch = Sketch::new(places, policy, &git_folders)?;
-    let slot = Slot::take(places, policy)?;
+    let slot = Slot::take(places, &policy.remote_command, policy)?;
     let (mut connection, streams) = Connection::open(places, policy).await?;
     let mut wire = Wire::over(streams);
     let machine = match wire.survey(sketch.survey(&slot)).await {
@@ -173,6 +183,7 @@ async fn remote(places: &Places, policy: &Policy) -> Result<Launched> {
         silence_ms: SILENCE_MS,
         state: Some(view.state),
     };
+    let copies = Copies { slot: slot.into(), folders: view.mirrored, link: wire.link.clone() };
     Ok(Launched {
         booting: wire.link.open(&Request::Boot(plan), None)?,
         shielding: None,
@@ -182,6 +193,6 @@ async fn remote(places: &Places, policy: &Policy) -> Result<Launched> {
         fittings: Fittings::Remote,
         env: view.env,
         notes: [git_notes, changes.notes].concat(),
-        copies: Some((slot, view.mirrored)),
+        copies: Some(copies),
     })
 }

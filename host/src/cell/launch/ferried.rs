@@ -1,0 +1,125 @@
+//! A container on an engine that does not see this machine's files.
+//!
+//! An engine mounts only what exists, so the first copy is made before the cell is launched.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use hotcell_protocol::message::{Machine, Reply, Request, Survey, SyncOp, SyncReply};
+use tokio::sync::oneshot;
+
+use super::{Launched, SILENCE_MS, Wire};
+use crate::backend::container::{Container, Ferry, Launch, Prepared};
+use crate::backend::remote::Mirrored;
+use crate::backend::{Fittings, Housing};
+use crate::cell::guard::Guard;
+use crate::cell::link::Link;
+use crate::cell::sync::{Copies, Errand, Syncer};
+use crate::cell::walls::Walls;
+use crate::cell::{CallError, Notes};
+use crate::places::Places;
+use crate::policy::Policy;
+use crate::text::escaped;
+
+pub async fn launch(places: &Places, policy: &Policy, git_folders: &[PathBuf]) -> Result<Launched> {
+    let prepared = Prepared::new(places, policy, git_folders).await?;
+    let mirrored = prepared.mirrored(places, policy)?;
+    let (ferry, container, streams) = prepared.start_ferry(places, &mirrored).await?;
+    let wire = Wire::over(streams);
+    let folders = mirrored.1.into_iter().filter(Mirrored::holds_anything).collect();
+    let copies = Copies { slot: mirrored.0.into(), folders, link: wire.link.clone() };
+    let (couple, coupled) = oneshot::channel();
+    let attending = tokio::spawn(attend(wire, coupled));
+    let mut container = Some(container);
+    match board(places, policy, prepared, (&ferry, &mut container), copies).await {
+        Ok(launched) => {
+            let _ = couple.send(launched.wire.link.clone());
+            Ok(launched)
+        }
+        Err(cause) => {
+            drop(couple);
+            let _ = attending.await;
+            let mut words = None;
+            if let Some(container) = &mut container {
+                words = container.last_words().map(|words| format!(" ({})", escaped(&words)));
+                container.end(true).await;
+            }
+            Err(anyhow!(
+                "cannot copy the workspace to the engine{}: {cause:#}",
+                words.unwrap_or_default()
+            ))
+        }
+    }
+}
+
+async fn board(
+    places: &Places,
+    policy: &Policy,
+    mut prepared: Prepared,
+    ferry: (&Ferry, &mut Option<Container>),
+    copies: Copies,
+) -> Result<Launched> {
+    survey(&copies.link, ferry.0.survey([])?).await?;
+    let notes = Arc::new(Notes::default());
+    let (guard, changes) = Guard::start(places, policy, prepared.exposed())?;
+    notes.add(changes.notes);
+    let walls = Walls::new(guard, Fittings::Unbuilt, copies.link.clone(), notes.clone());
+    let (syncer, syncing) = Syncer::start(copies.clone(), walls, notes.clone());
+    let delivered = syncer.order(Errand::Deliver).done().await;
+    drop(syncer);
+    syncing.await?;
+    delivered?;
+
+    let (guard, changes) = Guard::start(places, policy, prepared.exposed())?;
+    let env = prepared.take_env();
+    let mut fixtures = prepared.cover(&changes.shields)?;
+    fixtures.carry(ferry.0).await?;
+    let identities = survey(&copies.link, ferry.0.survey(prepared.sources())?).await?.probed;
+    let Launch { container, streams, adoption } =
+        prepared.launch_beside(ferry, &identities, policy, SILENCE_MS)?;
+    let wire = Wire::over(streams);
+    Ok(Launched {
+        booting: wire.link.open(&adoption, None)?,
+        shielding: None,
+        wire,
+        guard,
+        housing: Housing::Container(Box::new(container)),
+        fittings: Fittings::Container(fixtures),
+        env,
+        notes: [notes.take(), changes.notes].concat(),
+        copies: Some(copies),
+    })
+}
+
+async fn survey(link: &Arc<Link>, survey: Survey) -> Result<Machine, CallError> {
+    match link.open(&Request::Sync(SyncOp::Survey(survey)), None)?.answer().await? {
+        Reply::Sync(SyncReply::Machine(machine)) => Ok(machine),
+        _ => Err(link.lied()),
+    }
+}
+
+/// Serves the ferry's link. Once there is a `cell`, neither outlives the other.
+async fn attend(wire: Wire, cell: oneshot::Receiver<Arc<Link>>) {
+    let Wire { link, mut frames, writing, .. } = wire;
+    let mut coupled = None;
+    let cell_ended = async {
+        let cell = coupled.insert(cell.await.ok()?);
+        cell.until_lost().await;
+        cell.why_lost()
+    };
+    let listening = async {
+        frames.hello().await?;
+        link.listen(&mut frames).await
+    };
+    let why = tokio::select! {
+        biased;
+        why = cell_ended => why,
+        () = link.until_lost() => link.why_lost(),
+        _ = listening => Some("the link to the engine was cut, or its copy's keeper died".into()),
+        () = link.beat() => Some("the engine stopped answering".into()),
+    };
+    let why = why.unwrap_or_else(|| "the cell failed to start".into());
+    coupled.iter().chain([&link]).for_each(|link| link.lose(why.clone()));
+    writing.abort();
+}

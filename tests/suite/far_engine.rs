@@ -1,0 +1,97 @@
+//! An engine that does not see this machine's files. `conformance` has the walls.
+
+use hotcell_tests::{Lab, Mcp, eventually};
+use rustix::process::Signal;
+use serde_json::json;
+
+fn docker() -> Option<Lab> {
+    Lab::on_far_engine("docker")
+}
+
+/// Runs a bash line in a container that has all of the lab's copy at /copy.
+fn on_the_copy(lab: &Lab, line: &str) -> hotcell_tests::Outcome {
+    lab.host(&format!(
+        "docker run --rm --network=none --volume \
+         hotcell-$(cat ~/.local/state/hotcell/workspaces/v1/*/remote/*/0/copy):/copy {} bash -c '{line}'",
+        hotcell_tests::IMAGE
+    ))
+}
+
+#[test]
+fn changes_go_both_ways_and_private_files_stay_here() {
+    for lab in ["docker", "podman"].into_iter().filter_map(Lab::on_far_engine) {
+        lab.write(".env", "KEY=hunter2");
+        lab.write("old", "");
+        let mut mcp = Mcp::start(&lab);
+        mcp.exec("rm old && echo made >new && chmod +x new && ln -s new link").stdout();
+        assert_eq!(lab.host("ls old; test -x new && cat link").stdout.trim(), "made");
+        lab.write("README", "edited");
+        assert_eq!(
+            mcp.exec("cat README; cat .env 2>/dev/null || echo ' masked'").stdout(),
+            "edited masked"
+        );
+        mcp.finish();
+    }
+}
+
+#[test]
+fn the_engine_gets_no_private_byte() {
+    let Some(lab) = docker() else { return };
+    lab.write(".env", "KEY=hunter2");
+    lab.write("open", "KEY=plain");
+    lab.cell("true").ok();
+    assert_eq!(on_the_copy(&lab, "grep -rh KEY= /copy").ok(), "KEY=plain");
+}
+
+#[test]
+fn a_protected_file_that_the_host_edits_in_place_stays_protected() {
+    let Some(lab) = docker() else { return };
+    lab.write(".envrc", "one\n");
+    let mut mcp = Mcp::start(&lab);
+    assert_eq!(mcp.exec("cat .envrc").stdout(), "one");
+    lab.host("echo two >>.envrc").ok();
+    let tried = mcp.exec("{ echo three >>.envrc; } 2>/dev/null; cat .envrc");
+    assert_eq!(tried.notes("starts afresh").stdout(), "one\ntwo");
+}
+
+#[test]
+fn a_repository_that_work_makes_comes_back() {
+    let Some(lab) = docker() else { return };
+    let mut mcp = Mcp::start(&lab);
+    mcp.exec("mkdir n && cd n && git init -q && git commit -q --allow-empty -m x").stdout();
+    assert_eq!(lab.host("git -C n log --format=%s").ok(), "x");
+    assert_eq!(mcp.exec("git -C n log --format=%s").stdout(), "x");
+}
+
+#[test]
+fn a_symlink_left_in_the_copy_steers_no_mount() {
+    let Some(lab) = docker() else { return };
+    lab.write(".vscode/settings.json", "{}");
+    lab.cell("true").ok();
+    on_the_copy(&lab, "cd /copy/copies/*/tree-*/ && rm -r .vscode && ln -s /etc .vscode").ok();
+    assert_eq!(lab.cell("ls .vscode").ok(), "settings.json");
+}
+
+#[test]
+fn both_containers_go_and_what_a_killed_brain_left_comes_back() {
+    let Some(lab) = docker() else { return };
+    let mut mcp = Mcp::start(&lab);
+    let job = mcp.background("trap '' TERM; echo late >late; echo written; sleep 600");
+    mcp.job("wait", &job, json!({"pattern": "written"})).ok();
+    let names = lab.launched("docker");
+    assert_eq!(lab.containers("docker", &names).len(), 2);
+    mcp.process.signal(Signal::KILL);
+    eventually("the containers are gone", || lab.containers("docker", &names).is_empty());
+    mcp.finish();
+    lab.cell("true").ok();
+    assert_eq!(lab.read("late"), "late\n");
+    assert_eq!(lab.launched("docker"), [""; 0]);
+}
+
+#[test]
+fn a_mount_is_refused() {
+    let Some(lab) = docker() else { return };
+    lab.write("~/data/file", "");
+    lab.policy("[[mount]]\nhost = '~/data'");
+    lab.cell("true").refused("does not see this machine's files");
+}
