@@ -24,6 +24,7 @@ mod limits;
 mod parcel;
 mod ports;
 mod processes;
+mod relay;
 mod serve;
 mod sync;
 #[allow(unsafe_code)]

@@ -21,6 +21,7 @@ use tokio::time::timeout;
 use crate::fault::OrFault;
 use crate::hands::Hands;
 use crate::limits::{self, Site};
+use crate::relay::Relay;
 use crate::sync::Post;
 use crate::{lease, ports, worker, workflow};
 
@@ -31,6 +32,7 @@ const CAPABILITIES: &[&str] = &[
     capability::WORKFLOW,
     capability::CONTAINER,
     capability::SYNC,
+    capability::RELAY,
 ];
 
 /// How long to wait for a frame while the brain plans, and then searches the workspace.
@@ -63,6 +65,8 @@ async fn serve(site: Result<Ground<'_>, Fault>, courier: Option<UnixStream>) -> 
         site,
         hands: None,
         post: courier.map(Post::new).transpose()?.map(Rc::new),
+        brain_relays: false,
+        relay: None,
         breach: None,
         requests: Assembler::default(),
         newest_call: None,
@@ -77,7 +81,7 @@ async fn serve(site: Result<Ground<'_>, Fault>, courier: Option<UnixStream>) -> 
         {
             // The brain gave up before it had a plan.
             Err(Error::Truncated) => return Ok(()),
-            hello => hello?,
+            hello => server.brain_relays = hello?.offers(capability::RELAY),
         };
         loop {
             let frame = timeout(server.silence, frames.frame()).await;
@@ -104,6 +108,9 @@ struct Server<'a> {
     site: Result<Ground<'a>, Fault>,
     hands: Option<Rc<Hands>>,
     post: Option<Rc<Post>>,
+    /// An older brain would take a lookup for a broken frame.
+    brain_relays: bool,
+    relay: Option<Rc<Relay>>,
     /// A shield that could not be raised. Nothing more is served.
     breach: Option<Fault>,
     requests: Assembler,
@@ -119,6 +126,11 @@ impl Server<'_> {
     /// A frame for a call that has ended is no fault: it may have crossed the reply.
     fn take(&mut self, frame: Frame) -> Result<(), Error> {
         self.silence = self.planned_silence.unwrap_or(self.silence);
+        let frame = match &self.relay {
+            Some(relay) => relay.take(frame)?,
+            None => Some(frame),
+        };
+        let Some(frame) = frame else { return Ok(()) };
         let lease = |call| self.hands.as_ref().and_then(|hands| hands.leases.get(call));
         match frame {
             Frame::Ping => self.sender.send(&Frame::Pong),
@@ -187,6 +199,9 @@ impl Server<'_> {
             }
             (Ok(Request::Usage), Some(hands)) => Ok(Reply::Usage(limits::usage(&hands))),
             (Ok(Request::Exec(exec)), Some(hands)) => {
+                if let Some(relay) = self.relay.as_ref().filter(|_| hands.leases.is_empty()) {
+                    relay.free_ports();
+                }
                 let running = lease::run(hands, call, exec);
                 let sender = self.sender.clone();
                 spawn_local(async move { reply(&sender, call, &running.await.map(Reply::Ended)) });
@@ -205,8 +220,10 @@ impl Server<'_> {
                 return;
             }
             (Ok(Request::AwaitPort(port)), Some(hands)) => {
+                let relay = self.relay.clone();
                 return self.spawn(call, async move {
-                    ports::await_listener(&hands.processes, port).await;
+                    let is_ours = |at| relay.as_ref().is_some_and(|relay| relay.listens_at(at));
+                    ports::await_listener(&hands.processes, port, is_ours).await;
                     Ok(Reply::Done)
                 });
             }
@@ -236,6 +253,7 @@ impl Server<'_> {
         self.planned_silence = Some(Duration::from_millis(silence_ms));
         lease::prepare_spare(&hands);
         self.hands = Some(hands);
+        self.relay = self.brain_relays.then(|| Relay::start(self.sender.clone()));
         Ok(Reply::Booted(walls))
     }
 

@@ -10,6 +10,7 @@ mod cli;
 mod control;
 mod editors;
 mod mcp;
+mod net;
 mod places;
 mod policy;
 mod record;

@@ -1,6 +1,6 @@
 use bincode::{Decode, Encode};
 
-use crate::message::{Control, Event};
+use crate::message::{Control, Event, Relay};
 
 /// The most payload that a sender puts in one frame.
 pub const MAX_CHUNK: usize = 256 << 10;
@@ -17,6 +17,8 @@ pub enum Channel {
     Stderr,
     /// What the command wrote to its terminal.
     Terminal,
+    /// Of a relayed connection, in either direction.
+    Socket,
 }
 
 /// Everything that follows the handshake.
@@ -68,4 +70,5 @@ pub enum Frame {
     /// The brain's heartbeat.
     Ping,
     Pong,
+    Relay(Relay),
 }

@@ -21,6 +21,8 @@ pub mod capability {
     pub const CONTAINER: &str = "container";
     /// `Sync`, if the hands were started for a brain on another machine.
     pub const SYNC: &str = "sync";
+    /// `Frame::Relay` and `Channel::Socket`. The brain lists it too, since the hands send them unasked.
+    pub const RELAY: &str = "relay";
 }
 
 /// The first frame in each direction.

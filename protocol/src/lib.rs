@@ -20,6 +20,8 @@ mod hello;
 pub mod message;
 mod parts;
 mod sender;
+mod socket_table;
+mod tunnel;
 mod wire_path;
 
 pub use codec::{Bulk, MAX_FRAME, Receiver, decode, encode};
@@ -29,4 +31,6 @@ pub use frame::{CallId, Channel, Frame, MAX_CHUNK};
 pub use hello::{Hello, VERSION, capability};
 pub use parts::{Assembler, MAX_MESSAGE};
 pub use sender::Sender;
+pub use socket_table::tcp_listeners;
+pub use tunnel::{Tunnel, Tunnels};
 pub use wire_path::WirePath;

@@ -76,6 +76,10 @@ enum Order {
 }
 
 impl Leases {
+    pub fn is_empty(&self) -> bool {
+        self.live.borrow().is_empty()
+    }
+
     pub fn get(&self, call: CallId) -> Option<Rc<Lease>> {
         self.live.borrow().get(&call).cloned()
     }

@@ -9,7 +9,7 @@ use std::{env, fs};
 
 use anyhow::{Context, Result};
 use hotcell_protocol::WirePath;
-use hotcell_protocol::message::{Machine, Mount, Source, Survey};
+use hotcell_protocol::message::{Machine, Mount, RESOLV_CONF, Source, Survey};
 use rustix::process::{getegid, geteuid};
 
 /// `own` is the folder of all remote cells, and `copy` this one's.
@@ -22,6 +22,7 @@ pub fn machine(survey: &Survey, own: &Path, copy: &Path) -> Result<Machine> {
     let name = rustix::system::uname().nodename().to_string_lossy().into_owned();
     let hosts = "127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n";
     view.replace("/etc/hosts", format!("{hosts}127.0.1.1 {name}\n"));
+    view.replace("/etc/resolv.conf", RESOLV_CONF.into());
 
     let mut secrets: Vec<_> = survey.private.iter().map(|path| path.as_path().to_owned()).collect();
     secrets.extend(env::var_os("HOME").map(PathBuf::from));

@@ -106,6 +106,7 @@ pub struct Remote {
 impl Lease {
     pub(super) async fn start(cell: Arc<Cell>, command: Command) -> Result<Self, CallError> {
         let line = command.line();
+        cell.relay.begin(&line);
         let mut env = cell.env.clone();
         env.insert("PWD".into(), command.cwd.clone().into());
         env.extend(command.env);
@@ -140,7 +141,10 @@ impl Lease {
                 unharvested: !command.read_only,
                 held: None,
             }),
-            Incoming::Answer(Err(fault)) => Err(CallError::Fault(fault)),
+            Incoming::Answer(Err(fault)) => {
+                cell.notes.add(cell.relay.explain(&line, fault.message.as_bytes(), true));
+                Err(CallError::Fault(fault))
+            }
             _ => Err(cell.hold.link.lied()),
         }
     }
@@ -217,6 +221,7 @@ impl Lease {
             &output,
             status != Status::Code(0),
         ));
+        notes.extend(self.cell.relay.explain(&self.line, &output, status != Status::Code(0)));
         Progress::Exited(Exit { status, left_running, notes })
     }
 }

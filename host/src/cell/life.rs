@@ -13,6 +13,7 @@ use tokio::time::timeout;
 
 use super::launch::{Launched, Wire, launch};
 use super::link::{Link, SILENCE};
+use super::relay::Relay;
 use super::sync::{Errand, Syncer};
 use super::walls::Walls;
 use super::{CallError, Cell, Continuity, Notes};
@@ -44,6 +45,7 @@ pub async fn start(places: Places, policy: Policy, continuity: Arc<Continuity>) 
     let watcher = guard.watcher().map(|fd| fd.try_clone_to_owned()).transpose()?;
     let (link, remedies) = (wire.link.clone(), housing.remedies());
     let walls = Walls::new(guard, fittings, link.clone(), notes.clone());
+    let relay = Relay::new(&link, policy.clone(), continuity.recorder.clone());
     let (ended, over) = watch::channel(false);
     let start = |copies| Syncer::start(copies, walls.clone(), notes.clone());
     let (syncer, syncing) = copies.map(start).unzip();
@@ -68,6 +70,10 @@ pub async fn start(places: Places, policy: Policy, continuity: Arc<Continuity>) 
     let failure = match answers.await {
         Ok((Reply::Booted(mut enforcement), Reply::Done)) => {
             notes.add(std::mem::take(&mut enforcement.notes));
+            if let Err(error) = relay.apply(&policy).await {
+                hold.end("the cell failed to start").await;
+                return Err(error.context("cannot start the cell"));
+            }
             tracing::debug!(?enforcement, "the cell is up");
             return Ok(Cell {
                 places,
@@ -77,6 +83,7 @@ pub async fn start(places: Places, policy: Policy, continuity: Arc<Continuity>) 
                 env,
                 walls,
                 notes,
+                relay,
                 syncer,
                 hold,
             });
@@ -131,6 +138,7 @@ impl Life {
                 Some(hello) => hello,
                 None => frames.hello().await?,
             };
+            link.greeted(&hello);
             match needs.iter().find(|needed| !hello.offers(needed)) {
                 Some(missing) => Ok(Some(format!("the hands lack the capability `{missing}`"))),
                 None => link.listen(frames).await.map(|()| None),

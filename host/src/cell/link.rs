@@ -4,18 +4,19 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use std::time::Duration;
 
 use hotcell_protocol::message::{Answer, Event, Reply, Request};
 use hotcell_protocol::{
-    Allowance, Assembler, Bulk, CallId, Channel, Credit, Error, Frame, Receiver, Sender, WINDOW,
-    decode,
+    Allowance, Assembler, Bulk, CallId, Channel, Credit, Error, Frame, Hello, Receiver, Sender,
+    WINDOW, decode,
 };
 use tokio::net::unix::pipe;
 use tokio::sync::{mpsc, watch};
 
 use super::CallError;
+use super::relay::Relay;
 use super::sample::TAIL;
 use crate::backend::native::piping::Lane;
 
@@ -32,6 +33,8 @@ pub struct Link {
     lost: watch::Sender<Option<String>>,
     /// Heartbeats since the last frame. A count, so that our own suspension does not count against the hands.
     unanswered: AtomicU32,
+    hello: OnceLock<Hello>,
+    relay: OnceLock<Weak<Relay>>,
 }
 
 #[derive(Default)]
@@ -97,11 +100,27 @@ impl Link {
             calls: Mutex::default(),
             lost: watch::Sender::new(None),
             unanswered: AtomicU32::new(0),
+            hello: OnceLock::new(),
+            relay: OnceLock::new(),
         })
     }
 
     pub fn sender(&self) -> &Sender {
         &self.sender
+    }
+
+    /// Keeps the hands' handshake.
+    pub fn greeted(&self, hello: &Hello) {
+        self.hello.get_or_init(|| hello.clone());
+    }
+
+    /// Whether the hands listed this capability.
+    pub fn offers(&self, capability: &str) -> bool {
+        self.hello.get().is_some_and(|hello| hello.offers(capability))
+    }
+
+    pub fn serve_relay(&self, relay: &Arc<Relay>) {
+        self.relay.get_or_init(|| Arc::downgrade(relay));
     }
 
     pub fn open(
@@ -204,6 +223,11 @@ impl Link {
 
     fn deliver(&self, frame: Frame, replies: &mut Assembler) -> Result<(), Error> {
         const NO_CALL: Error = Error::Violation("a reply to a call that is not open");
+        let frame = match self.relay.get().and_then(Weak::upgrade) {
+            Some(relay) => relay.take(frame)?,
+            None => Some(frame),
+        };
+        let Some(frame) = frame else { return Ok(()) };
         let mut calls = self.calls();
         let (call, incoming) = match frame {
             Frame::Pong => return Ok(()),

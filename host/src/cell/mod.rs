@@ -11,6 +11,7 @@ mod lease;
 mod life;
 mod link;
 mod notes;
+pub mod relay;
 mod sample;
 mod state;
 mod sync;
@@ -30,6 +31,7 @@ pub use self::error::CallError;
 pub use self::lease::{Command, Exit, Lease, Progress, Remote, Status};
 use self::life::Hold;
 use self::notes::Notes;
+use self::relay::Relay;
 pub use self::state::HeldLock;
 use self::sync::{Errand, Syncer};
 use self::walls::Walls;
@@ -52,6 +54,7 @@ pub struct Cell {
     env: BTreeMap<OsString, OsString>,
     walls: Arc<Walls>,
     notes: Arc<Notes>,
+    relay: Arc<Relay>,
     /// Only a remote cell has one.
     syncer: Option<Syncer>,
     hold: Hold,
@@ -82,6 +85,10 @@ impl Cell {
     #[allow(dead_code)]
     pub fn recorder(&self) -> &Recorder {
         &self.continuity().recorder
+    }
+
+    pub fn relay(&self) -> &Arc<Relay> {
+        &self.relay
     }
 
     pub fn enforcement(&self) -> &Enforcement {
@@ -145,7 +152,7 @@ impl Cell {
 
     /// What happened that no result has told yet.
     pub fn take_notes(&self) -> Vec<String> {
-        self.notes.take()
+        [self.notes.take(), self.relay.take_notes()].concat()
     }
 
     /// The rule that keeps a file tool from this path, and the way to ask.
@@ -157,6 +164,7 @@ impl Cell {
     /// True if the kernel confirmed that no process is left.
     pub async fn stop(&self) -> bool {
         let _ = tokio::time::timeout(ORDERLY_STOP, self.hold.link.cancel_all()).await;
+        self.relay.drain().await;
         if self.sync(Errand::Everything).await.is_err() {
             self.notes.add([UNHARVESTED.to_owned()]);
         }

@@ -198,7 +198,7 @@ impl Follower {
         match channel {
             Channel::Terminal => self.screen,
             Channel::Stderr => Outlet::Stderr,
-            Channel::Stdout | Channel::Stdin => Outlet::Stdout,
+            Channel::Stdout | Channel::Stdin | Channel::Socket => Outlet::Stdout,
         }
     }
 

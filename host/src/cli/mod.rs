@@ -14,6 +14,7 @@ mod foreground;
 mod guest;
 mod image;
 mod init;
+mod learn;
 mod ls;
 mod mcp;
 mod options;

@@ -12,16 +12,24 @@ use hotcell_protocol::message::FaultKind;
 
 use super::foreground::{self, Signals};
 use super::options::CellOptions;
-use super::{block_on, output, streams, terminal};
+use super::{block_on, learn, output, streams, terminal};
 use crate::cell::CallError;
 use crate::control::{Exec, Kind, Server};
-use crate::policy::parse_duration;
+use crate::policy::{Destination, parse_duration};
 use crate::tools::{Folder, Workbench};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     cell: CellOptions,
+
+    /// Let this one trusted command reach any public name, then offer those that it used for the policy
+    #[arg(long)]
+    learn: bool,
+
+    /// Save what --learn found without asking
+    #[arg(long, requires = "learn")]
+    yes: bool,
 
     #[command(flatten)]
     command: CommandOptions,
@@ -80,19 +88,28 @@ impl CommandOptions {
 pub fn run(args: Args) -> Result<u8> {
     let (places, policy) = args.cell.load()?;
     let exec = args.command.here();
-    block_on(async {
+    let mut learnt = args.learn.then(Vec::new);
+    let status = block_on(async {
         // Hooks are work, so a signal must not end us before the workspace is swept.
         let signals = (!policy.start_hooks.is_empty()).then(Signals::catch).transpose()?;
         let theirs = places.clone();
         let server = Server::new(Workbench::new(move || Ok((theirs.clone(), policy.clone()))));
-        server.open_later(places, Kind::Run);
-        let outcome = execute(server.workbench(), exec, signals).await;
+        server.open_later(places.clone(), Kind::Run);
+        let outcome = execute(server.workbench(), exec, signals, learnt.as_mut()).await;
         output::notes(&server.close().await.notes);
         outcome
-    })
+    })?;
+    learnt.map_or(Ok(()), |used| learn::offer(&places, used, args.yes))?;
+    Ok(status)
 }
 
-async fn execute(workbench: &Arc<Workbench>, exec: Exec, signals: Option<Signals>) -> Result<u8> {
+/// With `learnt`, the command may reach any name, and those that it used are put there.
+async fn execute(
+    workbench: &Arc<Workbench>,
+    exec: Exec,
+    signals: Option<Signals>,
+    learnt: Option<&mut Vec<Destination>>,
+) -> Result<u8> {
     // From then on a signal is the command's, even one that comes before it starts.
     let (cell, signals) = match signals {
         None => (workbench.cell().await?, Signals::catch()?),
@@ -104,13 +121,20 @@ async fn execute(workbench: &Arc<Workbench>, exec: Exec, signals: Option<Signals
     output::notes(&workbench.take_notes());
     let command = exec.command(&cell)?;
     let (terminal, stdin) = (command.terminal, command.stdin);
-    match workbench.jobs().stream(&cell, command).await {
+    if learnt.is_some() {
+        cell.relay().start_learning(cell.places(), &command.line())?;
+    }
+    let status = match workbench.jobs().stream(&cell, command).await {
         Ok(streamed) => {
             let remote = streamed.job().remote().context("the command was lost as it started")?;
             foreground::follow(streamed, remote, terminal, stdin, signals).await
         }
         Err(error) => not_started(error),
+    };
+    if let Some(learnt) = learnt {
+        *learnt = cell.relay().stop_learning();
     }
+    status
 }
 
 /// Returns the status that a shell would give.

@@ -101,7 +101,7 @@ impl Writer {
     pub async fn data(&mut self, channel: Channel, bytes: &[u8]) -> io::Result<()> {
         let tag = match channel {
             Channel::Stdin => 1,
-            Channel::Stdout => 2,
+            Channel::Stdout | Channel::Socket => 2,
             Channel::Stderr => 3,
             Channel::Terminal => 4,
         };

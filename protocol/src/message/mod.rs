@@ -6,6 +6,7 @@ mod fault;
 mod file;
 mod lease;
 mod limits;
+mod relay;
 mod shield;
 mod sync;
 mod workflow;
@@ -23,6 +24,9 @@ pub use lease::{
     Control, Ending, Event, Exec, MAX_LEASES, Program, Survivor, Terminal, WindowSize,
 };
 pub use limits::{LeaseUsage, Limit, Limits, Mechanism, Mechanisms, Usage};
+pub use relay::{
+    ConnectionId, Deafness, FIRST_STAND_IN, MAX_CONNECTIONS, RESOLV_CONF, RESOLVER, Relay, StandIn,
+};
 pub use shield::{Cover, PUBLISHED, Shield, Shields};
 pub use sync::{Machine, Miss, Node, NodeKind, Piece, Step, Survey, SyncOp, SyncReply};
 pub use workflow::{

@@ -1,5 +1,6 @@
 //! A value of every variant of every message. Neighbouring fields differ, so that swapping two shows.
 
+pub mod relay;
 mod sync;
 mod workflow;
 

@@ -2,6 +2,7 @@
 //! uses only bash, git and what busybox has.
 
 mod leases;
+mod network;
 mod tools;
 mod walls;
 
@@ -21,6 +22,8 @@ macro_rules! conforms {
                 leases::a_stubborn_job_is_confirmed_gone,
                 leases::a_terminal_can_be_driven,
                 leases::the_memory_limit_is_named_and_others_live,
+                network::only_what_is_allowed_is_reached,
+                network::a_published_port_reaches_the_cell,
                 tools::file_tools_and_commands_share_one_view,
                 tools::git_commits_reach_the_host,
                 tools::state_and_home_outlast_the_cell

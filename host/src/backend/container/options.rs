@@ -17,6 +17,8 @@ const WALLS: &[&str] = &[
     "--init=false",
     "--no-healthcheck",
     "--network=none",
+    // For the resolver and the relay. The setting is the container's own.
+    "--sysctl=net.ipv4.ip_unprivileged_port_start=0",
     "--ipc=private",
     "--read-only",
     "--cap-drop=ALL",

@@ -7,7 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use hotcell_protocol::message::{HANDS_FOLDER, PUBLISHED, Reach};
+use hotcell_protocol::message::{HANDS_FOLDER, PUBLISHED, RESOLV_CONF, Reach};
 use rustix::process::{getegid, geteuid};
 
 use super::account::Account;
@@ -77,6 +77,11 @@ impl View {
         binds.add(
             &scratch.file("group", account.group.as_bytes(), 0o644)?,
             "/etc/group",
+            Reach::ReadOnly,
+        );
+        binds.add(
+            &scratch.file("resolv.conf", RESOLV_CONF.as_bytes(), 0o644)?,
+            "/etc/resolv.conf",
             Reach::ReadOnly,
         );
         let exposed = trees(places, policy, git_folders)?;

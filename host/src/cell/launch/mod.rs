@@ -11,7 +11,7 @@ use anyhow::{Result, anyhow};
 use hotcell_protocol::message::{
     Machine, Plan, Reply, Request, Shields, Survey, SyncOp, SyncReply,
 };
-use hotcell_protocol::{Hello, Receiver, Sender, WirePath};
+use hotcell_protocol::{Hello, Receiver, Sender, WirePath, capability};
 use tokio::net::unix::pipe;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
@@ -59,7 +59,7 @@ pub struct Wire {
 
 impl Wire {
     fn over(streams: Streams) -> Self {
-        let (sender, writing) = Sender::new(streams.to_hands, &Hello::new(&[]));
+        let (sender, writing) = Sender::new(streams.to_hands, &Hello::new(&[capability::RELAY]));
         Self {
             link: Link::new(sender),
             frames: Receiver::new(streams.from_hands),

@@ -64,6 +64,7 @@ impl View {
         planner.add_search_path(&catalogue);
         planner.add_account(&home);
         planner.add_hosts();
+        planner.add_name_server();
         planner.add_ssh_includes();
         let Planner { layout, env, notes, .. } = planner;
         let layout = layout.settle()?;

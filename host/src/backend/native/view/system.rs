@@ -5,9 +5,11 @@ use std::{env, fs};
 
 use anyhow::Result;
 use globset::Glob;
+use hotcell_protocol::message::RESOLV_CONF;
 use nix::unistd::{Gid, Group, Uid, User};
 
 use super::catalogue::System;
+use super::layout::Entry;
 use super::planner::Planner;
 use super::resolve::read_settings;
 use crate::policy::Mode;
@@ -35,6 +37,24 @@ impl Planner<'_> {
         let name = system.nodename().to_string_lossy();
         let lines = "127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n";
         self.replace(&hosts, format!("{lines}127.0.1.1 {name}\n"));
+    }
+
+    /// Points programs at the cell's own resolver.
+    pub fn add_name_server(&mut self) {
+        match self.resolver.resolve(Path::new("/etc/resolv.conf")) {
+            // systemd-resolved and NetworkManager keep it in /run, which a cell does not see.
+            Some(found) if !found.is_folder && self.layout.cover(&found.real).is_none() => {
+                self.layout.put(&found.real, Entry::File(RESOLV_CONF.into()));
+                self.add_links(&found);
+            }
+            Some(found) => self.replace(&found, RESOLV_CONF),
+            None => {}
+        }
+        if let Some(found) = self.resolver.resolve(Path::new("/etc/nsswitch.conf"))
+            && let Some(mended) = read_settings(&found.real).and_then(|text| with_dns(&text))
+        {
+            self.replace(&found, mended);
+        }
     }
 
     /// A cell cannot reach a directory service, so the user has to be in the files.
@@ -99,6 +119,17 @@ impl Planner<'_> {
     }
 }
 
+/// `nsswitch.conf` with a line for hosts that reaches DNS, if its own may not. The daemons that
+/// other sources ask are not in a cell.
+fn with_dns(switch: &str) -> Option<String> {
+    let line = switch.lines().find(|line| line.trim_start().starts_with("hosts:"))?;
+    let sources = line.split('#').next()?.split_whitespace().skip(1);
+    (!sources.eq(["files", "dns"])).then(|| {
+        let mend = |other| if other == line { "hosts: files dns" } else { other };
+        switch.lines().flat_map(|other| [mend(other), "\n"]).collect()
+    })
+}
+
 fn plain_name(name: Option<String>) -> String {
     let plain = |name: &String| !name.is_empty() && !name.contains([':', '\n']);
     name.filter(plain).unwrap_or_else(|| "user".to_owned())
@@ -132,6 +163,13 @@ fn matching(pattern: &Path) -> Vec<PathBuf> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn hosts_are_looked_up_in_dns_whatever_the_machine_uses() {
+        let switch = "passwd: files\nhosts: files resolve [!UNAVAIL=return]\n";
+        assert_eq!(with_dns(switch).unwrap(), "passwd: files\nhosts: files dns\n");
+        assert_eq!(with_dns("hosts:  files dns # usual\n"), None);
+    }
 
     #[test]
     fn includes_are_found_in_each_spelling() {

@@ -1,0 +1,162 @@
+//! From an allowed destination to a connected socket. A name is resolved once, and only the
+//! addresses that passed the check are dialled.
+
+use std::collections::HashMap;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+use std::{env, io};
+
+use anyhow::{Context, Result, anyhow, bail};
+use tokio::net::{TcpStream, lookup_host};
+use tokio::sync::OnceCell;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use super::address::special_kind;
+use super::proxy::Proxy;
+use super::{authority, denied_by};
+use crate::policy::{Policy, Verdict};
+
+/// For resolving, connecting and a proxy's answer together.
+const DIAL_TIME: Duration = Duration::from_secs(10);
+/// How long one address is tried alone before the next joins it.
+const HEAD_START: Duration = Duration::from_millis(250);
+const MOST_ADDRESSES: usize = 8;
+/// So that a burst of connections to one name costs one lookup, and one thread.
+const REMEMBERED: Duration = Duration::from_secs(10);
+
+const LOCALHOST: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
+
+type Lookup = Arc<OnceCell<Result<Vec<IpAddr>, String>>>;
+
+#[derive(Default)]
+pub struct Dialer {
+    lookups: Mutex<HashMap<String, (Instant, Lookup)>>,
+}
+
+/// The way that a connection took.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Route {
+    /// Unknown if a proxy resolved the name.
+    pub address: Option<IpAddr>,
+    pub proxied: bool,
+}
+
+impl Route {
+    /// Whether `policy` would still send a connection to an allowed `host` this way.
+    pub fn holds(&self, policy: &Policy, host: &str, port: u16) -> bool {
+        match self.address {
+            Some(address) => check(policy, host, address, port).is_ok(),
+            None => !policy.network.pin.contains_key(host),
+        }
+    }
+}
+
+impl Dialer {
+    /// The caller has seen that `policy` allows the destination.
+    pub async fn dial(&self, policy: &Policy, host: &str, port: u16) -> Result<(TcpStream, Route)> {
+        let late = |_| anyhow!("no answer came in {} s", DIAL_TIME.as_secs());
+        let (socket, route) =
+            timeout(DIAL_TIME, self.find_way(policy, host, port)).await.map_err(late)??;
+        let _ = socket.set_nodelay(true);
+        // A server that vanishes would otherwise hold its connection's place for good.
+        let _ = rustix::net::sockopt::set_socket_keepalive(&socket, true);
+        Ok((socket, route))
+    }
+
+    async fn find_way(&self, policy: &Policy, host: &str, port: u16) -> Result<(TcpStream, Route)> {
+        let stated = stated_addresses(policy, host);
+        let is_local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+        if !is_local && let Some(proxy) = Proxy::choose(|name| env::var(name).ok(), host, port)? {
+            let address = stated.first().copied();
+            address.map(|address| check(policy, host, address, port)).transpose()?;
+            let target = address.map_or_else(|| host.to_owned(), |address| address.to_string());
+            let reaching = async { connect(&self.resolve(&proxy.host).await?, proxy.port).await };
+            let socket = reaching.await.with_context(|| {
+                format!("{proxy} cannot be reached, and nothing goes around it")
+            })?;
+            let socket = proxy.tunnel(socket, &authority(&target, port)).await?;
+            return Ok((socket, Route { address, proxied: true }));
+        }
+        let found = if stated.is_empty() { self.resolve(host).await? } else { stated };
+        let socket = connect(&sift(policy, host, found, port)?, port).await?;
+        let address = socket.peer_addr().context("the server hung up at once")?.ip();
+        Ok((socket, Route { address: Some(address), proxied: false }))
+    }
+
+    async fn resolve(&self, name: &str) -> Result<Vec<IpAddr>> {
+        let lookup = {
+            let mut lookups = self.lookups.lock().unwrap_or_else(PoisonError::into_inner);
+            lookups.retain(|_, (begun, _)| begun.elapsed() < REMEMBERED);
+            let fresh = || (Instant::now(), Lookup::default());
+            lookups.entry(name.to_owned()).or_insert_with(fresh).1.clone()
+        };
+        let found = lookup.get_or_init(async || match lookup_host((name, 0)).await {
+            Ok(found) => Ok(found.map(|at| at.ip()).collect()),
+            Err(cause) => Err(cause.to_string()),
+        });
+        found.await.clone().map_err(|cause| anyhow!("the host cannot resolve {name}: {cause}"))
+    }
+}
+
+/// Those that a person wrote down, and no name server chose.
+fn stated_addresses(policy: &Policy, host: &str) -> Vec<IpAddr> {
+    match policy.network.pin.get(host).copied().or(host.parse().ok()) {
+        Some(address) => vec![address],
+        None if host == "localhost" => LOCALHOST.into(),
+        None => Vec::new(),
+    }
+}
+
+/// The addresses that may be dialled, or why the first may not.
+fn sift(policy: &Policy, host: &str, found: Vec<IpAddr>, port: u16) -> Result<Vec<IpAddr>> {
+    let checked = |&address: &IpAddr| check(policy, host, address, port);
+    let passed: Vec<_> = found.iter().copied().filter(|address| checked(address).is_ok()).collect();
+    if passed.is_empty() {
+        found.iter().try_for_each(checked)?;
+    }
+    Ok(passed)
+}
+
+fn check(policy: &Policy, host: &str, address: IpAddr, port: u16) -> Result<()> {
+    let plain = address.to_canonical();
+    let verdict = policy.verdict(&plain.to_string(), port);
+    let stated = stated_addresses(policy, host);
+    match (verdict, special_kind(address)) {
+        (Verdict::Denied(rule), _) => bail!("its address {plain} is {}", denied_by(&rule)),
+        _ if stated.contains(&address) => Ok(()),
+        _ if !stated.is_empty() => bail!("it is pinned to another address than {plain}"),
+        (Verdict::Allowed, _) | (_, None) => Ok(()),
+        (Verdict::Unlisted, Some(kind)) => bail!(
+            "it resolves to the {kind} address {plain}, which a person must first put in \
+             `network.pin` or `network.allow`"
+        ),
+    }
+}
+
+/// The first of `addresses` to answer. One that fails makes way for the next at once.
+async fn connect(addresses: &[IpAddr], port: u16) -> Result<TcpStream> {
+    // The families take turns, since one of them is often broken as a whole.
+    let (first, second): (Vec<_>, Vec<_>) =
+        addresses.iter().partition(|address| address.is_ipv4() == addresses[0].is_ipv4());
+    let turns = (0..addresses.len()).flat_map(|at| [first.get(at), second.get(at)]).flatten();
+    let waiting: Vec<IpAddr> = turns.copied().take(MOST_ADDRESSES).collect();
+    let mut waiting = waiting.into_iter();
+    let (mut trying, mut failure) = (JoinSet::new(), None::<io::Error>);
+    loop {
+        if let Some(address) = waiting.next() {
+            trying.spawn(TcpStream::connect(SocketAddr::new(address, port)));
+        }
+        let outcome = tokio::select! {
+            biased;
+            outcome = trying.join_next() => outcome,
+            () = sleep(HEAD_START), if waiting.len() > 0 => continue,
+        };
+        match outcome.transpose()? {
+            Some(Ok(socket)) => return Ok(socket),
+            Some(Err(cause)) => drop(failure.get_or_insert(cause)),
+            None => return Err(failure.map_or_else(|| anyhow!("it has no address"), Into::into)),
+        }
+    }
+}

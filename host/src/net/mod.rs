@@ -1,0 +1,21 @@
+//! The host's side of a cell's network: where a connection may go, and how it gets there.
+
+mod address;
+mod dial;
+mod host_ports;
+mod mentions;
+mod proxy;
+
+pub use self::dial::{Dialer, Route};
+pub use self::host_ports::{host_listens, open_port};
+pub use self::mentions::mentions;
+use crate::policy::Rule;
+
+pub fn denied_by(rule: &Rule) -> String {
+    format!("denied by \"{}\" in `network.deny` ({})", rule.pattern, rule.origin)
+}
+
+/// As a policy would have it, with an IPv6 address in brackets.
+pub fn authority(host: &str, port: u16) -> String {
+    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
+}

@@ -1,0 +1,25 @@
+use hotcell_protocol::message::{Deafness, Relay, StandIn};
+use hotcell_protocol::{Channel, Frame};
+
+pub fn frames() -> Vec<(&'static str, Frame)> {
+    let (v4, v6) = ("127.0.0.2:3".parse().unwrap(), "[::1]:4".parse().unwrap());
+    let stand_in = StandIn {
+        address: [127, 128, 0, 2].into(),
+        ports: vec![3],
+        replaces: Some([127, 128, 0, 4].into()),
+    };
+    let messages = [
+        ("relay.lookup", Relay::Lookup { id: 1, name: "n".into() }),
+        ("relay.resolved", Relay::Resolved { id: 1, stand_in: Some(stand_in) }),
+        ("relay.listen", Relay::Listen(vec![v4, v6])),
+        ("relay.listening", Relay::Listening),
+        ("relay.deaf.taken", Relay::Deaf { at: v4, why: Deafness::Taken }),
+        ("relay.deaf.no_address", Relay::Deaf { at: v4, why: Deafness::NoAddress }),
+        ("relay.deaf.errno", Relay::Deaf { at: v4, why: Deafness::Errno(5) }),
+        ("relay.open", Relay::Open { id: 1, to: v4 }),
+        ("relay.reset", Relay::Reset { id: 1 }),
+    ];
+    let mut all = Vec::from(messages.map(|(name, message)| (name, Frame::Relay(message))));
+    all.push(("relay.data", Frame::Data { call: 1, channel: Channel::Socket, bytes: vec![2] }));
+    all
+}
