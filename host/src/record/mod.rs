@@ -1,5 +1,6 @@
 //! What the brain keeps of cells, out of their reach.
 
+pub mod checkpoints;
 mod finding;
 pub mod runs;
 

@@ -1,0 +1,258 @@
+//! Finding the objects that checkpoints need: to drop the others, or to export these.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+
+use super::pack::{self, Stretch};
+use super::tree::Manifest;
+use super::writer::STAGED_PACK;
+use super::{Digest, Entry, FORMAT, FORMAT_TEXT, Id, LOG, Objects, PACKS, PackWriter, READERS};
+use super::{Store, Writer, names_in, now_ms, sync};
+use crate::places::{make_private_folder, write_private_file};
+
+pub const KEPT_AGE: Duration = Duration::from_secs(30 * 86_400);
+/// Beyond what the newest checkpoint needs.
+pub const KEPT_SIZE: u64 = 2 << 30;
+/// The newest checkpoint and the one before it stay, whatever their age and size.
+const ALWAYS_KEPT: usize = 2;
+
+/// A collection runs by itself this often, and when the store has grown by `GROWTH`.
+const INTERVAL: Duration = Duration::from_secs(86_400);
+const GROWTH: u64 = 512 << 20;
+/// With more packs than this, the small ones are joined.
+const MOST_PACKS: usize = 1024;
+const SMALL_PACK: u64 = 4 << 20;
+/// Holds the packs' size after the last collection, and has its time.
+const COLLECTED: &str = "collected";
+
+#[derive(Debug, Clone, Copy, Default, Serialize)]
+pub struct Collected {
+    pub removed: u64,
+    pub kept: u64,
+    pub freed_bytes: u64,
+    pub kept_bytes: u64,
+}
+
+#[derive(Default)]
+struct Needed {
+    objects: HashSet<Digest>,
+    /// A file may have the bytes of a manifest, so these are kept apart.
+    manifests: HashSet<Digest>,
+    /// Each object with its size, in the order in which they were found.
+    order: Vec<(Digest, u64)>,
+    /// Why some that are needed may not be listed.
+    doubt: Option<anyhow::Error>,
+}
+
+impl Needed {
+    /// Returns the size of what `tree` adds.
+    fn add(&mut self, objects: &Objects, tree: Digest) -> u64 {
+        let (known, mut manifests) = (self.order.len(), vec![tree]);
+        while let Some(manifest) = manifests.pop() {
+            if !self.manifests.insert(manifest) {
+                continue;
+            }
+            self.note(objects, manifest);
+            match Manifest::read(objects, manifest) {
+                Ok(Manifest::Parts(parts)) => manifests.extend(parts),
+                Ok(Manifest::Entries(entries)) => {
+                    for (_, entry) in entries {
+                        match entry {
+                            Entry::File { content, .. } => self.note(objects, content),
+                            Entry::Folder { sealed, .. } => manifests.push(sealed.manifest),
+                            Entry::Symlink { .. } | Entry::LeftOut(_) => {}
+                        }
+                    }
+                }
+                Err(error) => self.doubt = Some(error),
+            }
+        }
+        self.order[known..].iter().map(|(_, size)| size).sum()
+    }
+
+    fn note(&mut self, objects: &Objects, digest: Digest) {
+        if self.objects.insert(digest) {
+            self.order.push((digest, objects.size(&digest).unwrap_or(0)));
+        }
+    }
+}
+
+impl Store {
+    /// Removes the oldest checkpoints, as far as they are over `age` or take more than `size`.
+    pub fn gc(&self, age: Duration, size: u64) -> Result<Collected> {
+        if !self.folder.exists() {
+            return Ok(Collected::default());
+        }
+        let _readers = self.take_lock(READERS, File::try_lock)?;
+        let mut writer = Writer::new(self.clone());
+        let lock = writer.lock()?;
+        writer.collect(&lock, age, size, true)
+    }
+
+    /// Writes these changes, with the checkpoint before each, as a store of their own.
+    pub fn export(&self, ids: &[Id], folder: &Path) -> Result<()> {
+        let mut log = self.log()?;
+        log.retain(|logged| ids.contains(&logged.id) || ids.contains(&(logged.id + 1)));
+        let (reader, mut needed) = (self.read()?, Needed::default());
+        write_private_file(&folder.join(FORMAT), FORMAT_TEXT)?;
+        for logged in &log {
+            needed.add(&reader.objects, self.load(logged)?.tree);
+            let copy = folder.join(LOG).join(logged.file_name());
+            write_private_file(&copy, &fs::read(self.path_of(logged))?)?;
+        }
+        needed.doubt.map_or(Ok(()), Err)?;
+        let mut pack = PackWriter::new(folder.join(STAGED_PACK));
+        for (digest, size) in needed.order {
+            let (file, span) = reader.objects.find(digest)?;
+            let (found, _) = pack.add_stream(Stretch(&file, span), size, |_| true)?;
+            ensure!(found == digest, "the stored object {digest:.12} is damaged");
+        }
+        if !pack.is_empty() {
+            make_private_folder(&folder.join(PACKS))?;
+            pack.finish(&folder.join(PACKS), false)?;
+        }
+        Ok(())
+    }
+
+    fn packs_size(&self) -> Result<u64> {
+        let folder = self.folder.join(PACKS);
+        let size = |name: &String| fs::metadata(folder.join(name)).map_or(0, |about| about.len());
+        Ok(names_in(&folder)?.iter().map(size).sum())
+    }
+}
+
+impl Writer {
+    /// Collects, or joins small packs, if that is due and nobody is reading.
+    pub fn tidy(&mut self) -> Result<()> {
+        let store = self.store().clone();
+        let (marker, size) = (store.folder.join(COLLECTED), store.packs_size()?);
+        let Ok(then) = fs::metadata(&marker).and_then(|about| about.modified()) else {
+            return write_private_file(&marker, size.to_string().as_bytes());
+        };
+        let size_then: u64 = fs::read_to_string(&marker)?.parse().unwrap_or(0);
+        let is_due = !then.elapsed().is_ok_and(|since| since < INTERVAL)
+            || size.saturating_sub(size_then) > GROWTH;
+        if !is_due && self.objects().packs().len() <= MOST_PACKS {
+            return Ok(());
+        }
+        let readers = store.open_lock(READERS)?;
+        if readers.try_lock().is_err() {
+            return Ok(());
+        }
+        let lock = self.lock()?;
+        if is_due {
+            self.collect(&lock, KEPT_AGE, KEPT_SIZE, false).map(drop)
+        } else {
+            self.repack(&lock, &|_| true, false)
+        }
+    }
+
+    fn collect(&mut self, lock: &File, age: Duration, size: u64, fully: bool) -> Result<Collected> {
+        let store = self.store().clone();
+        let (log, size_before) = (store.log()?, store.packs_size()?);
+        let oldest = now_ms().saturating_sub(age.as_millis().try_into().unwrap_or(u64::MAX));
+        let (mut needed, mut history, mut kept) = (Needed::default(), 0, 0);
+        let (mut in_doubt, mut ends_change) = (false, false);
+        for logged in log.iter().rev() {
+            let checkpoint = store.load(logged);
+            let time = checkpoint
+                .as_ref()
+                .map_or_else(|_| written_ms(&store.path_of(logged)), |it| it.time_ms);
+            let (known, must_stay) = (needed.order.len(), kept < ALWAYS_KEPT);
+            // A change that is young enough needs the checkpoint before it, however old that is.
+            if !must_stay && time < oldest && !ends_change {
+                break;
+            }
+            let added = checkpoint.as_ref().map_or(0, |it| needed.add(self.objects(), it.tree));
+            history += if kept == 0 { 0 } else { added };
+            if !must_stay && history > size {
+                needed.order.drain(known..).for_each(|(it, _)| _ = needed.objects.remove(&it));
+                break;
+            }
+            in_doubt |= checkpoint.is_err() || needed.doubt.is_some();
+            ends_change = time >= oldest && checkpoint.is_ok_and(|it| it.changed > 0);
+            kept += 1;
+        }
+        self.announce(lock)?;
+        let removed = &log[..log.len() - kept];
+        for logged in removed {
+            fs::remove_file(store.path_of(logged)).with_context(|| self.unwritable())?;
+        }
+        // No checkpoint may outlast its objects.
+        sync(&store.folder.join(LOG))?;
+        // What a damaged manifest names is not known, and a repair may need it.
+        self.repack(lock, &|digest| in_doubt || needed.objects.contains(digest), fully)?;
+        self.drop_set_aside(oldest)?;
+        let kept_bytes = store.packs_size()?;
+        write_private_file(&store.folder.join(COLLECTED), kept_bytes.to_string().as_bytes())?;
+        let freed_bytes = size_before.saturating_sub(kept_bytes);
+        Ok(Collected { removed: removed.len() as u64, kept: kept as u64, freed_bytes, kept_bytes })
+    }
+
+    /// Joins small packs and those with waste. Unless `fully`, a little waste is not worth a copy.
+    fn repack(&mut self, lock: &File, needed: &dyn Fn(&Digest) -> bool, fully: bool) -> Result<()> {
+        self.announce(lock)?;
+        let mut chosen = Vec::new();
+        for &name in self.objects().packs() {
+            let path = self.objects().path(name);
+            let Some(mut index) = pack::read_index(&File::open(&path)?, name)? else { continue };
+            let size = |index: &pack::Index| index.iter().map(|(_, span)| span.size).sum::<u64>();
+            let all = size(&index);
+            index.retain(|(digest, _)| needed(digest));
+            let waste = all - size(&index);
+            if index.is_empty() {
+                // At once, which makes room on a full disk.
+                fs::remove_file(&path)?;
+            } else if all < SMALL_PACK || waste > if fully { 0 } else { all / 4 } {
+                chosen.push((name, path, index));
+            }
+        }
+        let joined = self.join(lock, chosen);
+        self.catch_up()?;
+        joined
+    }
+
+    fn join(
+        &mut self,
+        lock: &File,
+        chosen: Vec<(Digest, std::path::PathBuf, pack::Index)>,
+    ) -> Result<()> {
+        let (mut pack, mut copied) = (self.pack(), Vec::new());
+        for (name, path, index) in chosen {
+            let (file, mut is_sound) = (File::open(&path)?, true);
+            for (digest, span) in index {
+                let added = pack.add_stream(Stretch(&file, span), span.size, |it| *it == digest);
+                is_sound &= added.with_context(|| self.unwritable())?.0 == digest;
+            }
+            // A damaged pack stays for `verify` to find.
+            copied.extend(is_sound.then_some((name, path)));
+        }
+        let new = self.add(lock, pack, true)?;
+        for (_, path) in copied.iter().filter(|(name, _)| Some(*name) != new) {
+            fs::remove_file(path)?;
+        }
+        Ok(())
+    }
+
+    fn drop_set_aside(&self, oldest: u64) -> Result<()> {
+        let folder = self.store().folder.join(PACKS);
+        for name in names_in(&folder)?.iter().filter(|name| name.ends_with(super::verify::ASIDE)) {
+            if written_ms(&folder.join(name)) < oldest {
+                fs::remove_file(folder.join(name))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// When the file was written, in milliseconds since 1970.
+fn written_ms(path: &Path) -> u64 {
+    let written = fs::metadata(path).and_then(|about| about.modified()).ok();
+    let since = written.and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
+    since.unwrap_or_default().as_millis() as u64
+}

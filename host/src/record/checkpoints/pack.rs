@@ -1,0 +1,221 @@
+//! A file of objects: a heading, the objects end to end, their index, and where that starts.
+//! The file is named by the SHA-256 of the last two.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use super::{Digest, create_private};
+
+pub const HEADING: &[u8; 16] = b"hotcell pack v1\n";
+const START: u64 = HEADING.len() as u64;
+const ROW: usize = 48;
+const TRAILER: u64 = 16;
+const BUFFERED: usize = 512 << 10;
+
+/// A stretch of a pack.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Span {
+    pub offset: u64,
+    pub size: u64,
+}
+
+pub type Index = Vec<(Digest, Span)>;
+
+pub fn file_name(name: Digest) -> String {
+    format!("{name}.pack")
+}
+
+pub fn name_of(file_name: &str) -> Option<Digest> {
+    Digest::parse(file_name.strip_suffix(".pack")?)
+}
+
+/// A pack on its way. Unless it is finished, it leaves nothing behind.
+pub struct PackWriter {
+    staging: PathBuf,
+    file: Option<File>,
+    /// What follows the first `written` bytes.
+    buffer: Vec<u8>,
+    written: u64,
+    index: Index,
+    held: HashSet<Digest>,
+}
+
+impl PackWriter {
+    pub(super) fn new(staging: PathBuf) -> Self {
+        let (file, written, index, held) = Default::default();
+        Self { staging, file, buffer: HEADING.to_vec(), written, index, held }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.index.is_empty()
+    }
+
+    pub fn has(&self, digest: &Digest) -> bool {
+        self.held.contains(digest)
+    }
+
+    /// `digest` is that of `content`.
+    pub fn add(&mut self, digest: Digest, content: &[u8]) -> io::Result<()> {
+        if self.held.insert(digest) {
+            self.index.push((digest, Span { offset: self.end(), size: content.len() as u64 }));
+            self.append(content)?;
+        }
+        Ok(())
+    }
+
+    /// For what is too large to hold in memory. It stays only if `wanted` says so once it is read.
+    pub fn add_stream(
+        &mut self,
+        source: impl Read,
+        expected_size: u64,
+        wanted: impl FnOnce(&Digest) -> bool,
+    ) -> io::Result<(Digest, u64)> {
+        let offset = self.end();
+        let read = Digest::of_stream(source, expected_size, |piece| self.append(piece));
+        match read {
+            Ok((digest, size)) if wanted(&digest) && self.held.insert(digest) => {
+                self.index.push((digest, Span { offset, size }));
+            }
+            _ => self.cut_to(offset)?,
+        }
+        read
+    }
+
+    /// Puts it in `folder`, and returns its name.
+    pub(super) fn finish(mut self, folder: &Path, durable: bool) -> io::Result<(Digest, Index)> {
+        let mut tail = Vec::with_capacity(self.index.len() * ROW + TRAILER as usize);
+        for (digest, span) in &self.index {
+            tail.extend_from_slice(&digest.0);
+            tail.extend_from_slice(&span.offset.to_le_bytes());
+            tail.extend_from_slice(&span.size.to_le_bytes());
+        }
+        tail.extend_from_slice(&self.end().to_le_bytes());
+        tail.extend_from_slice(&(self.index.len() as u64).to_le_bytes());
+        self.buffer.extend_from_slice(&tail);
+        self.flush()?;
+        if let Some(file) = self.file.as_ref().filter(|_| durable) {
+            file.sync_all()?;
+        }
+        let name = Digest::of(&tail);
+        fs::rename(&self.staging, folder.join(file_name(name)))?;
+        self.file = None;
+        Ok((name, std::mem::take(&mut self.index)))
+    }
+
+    fn end(&self) -> u64 {
+        self.written + self.buffer.len() as u64
+    }
+
+    fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.buffer.extend_from_slice(bytes);
+        if self.buffer.len() >= BUFFERED { self.flush() } else { Ok(()) }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        let file = match &self.file {
+            Some(file) => file,
+            None => self.file.insert(create_private(&self.staging)?),
+        };
+        file.write_all_at(&self.buffer, self.written)?;
+        self.written = self.end();
+        self.buffer.clear();
+        Ok(())
+    }
+
+    fn cut_to(&mut self, end: u64) -> io::Result<()> {
+        self.written = self.written.min(end);
+        self.buffer.truncate((end - self.written) as usize);
+        self.file.as_ref().map_or(Ok(()), |file| file.set_len(self.written))
+    }
+}
+
+impl Drop for PackWriter {
+    fn drop(&mut self) {
+        if self.file.is_some() {
+            let _ = fs::remove_file(&self.staging);
+        }
+    }
+}
+
+/// None if the index is damaged.
+pub fn read_index(file: &File, name: Digest) -> io::Result<Option<Index>> {
+    let size = file.metadata()?.len();
+    let [Some(start), agreed] = index_starts(file, size)? else { return Ok(None) };
+    if agreed != Some(start) {
+        return Ok(None);
+    }
+    let tail = read(file, Span { offset: start, size: size - start })?;
+    let index = rows(&tail);
+    let follows =
+        |end: u64, (_, span): &(_, Span)| end.checked_add(span.size).filter(|_| span.offset == end);
+    let is_whole =
+        Digest::of(&tail) == name && index.iter().try_fold(START, follows) == Some(start);
+    Ok(is_whole.then_some(index))
+}
+
+/// Where objects may lie in a pack whose index is damaged. The index says everything twice, so
+/// one wrong number loses nothing.
+pub fn likely_spans(file: &File) -> io::Result<Vec<Span>> {
+    let size = file.metadata()?.len();
+    let mut spans = Vec::new();
+    for start in index_starts(file, size)?.into_iter().flatten() {
+        let index = rows(&read(file, Span { offset: start, size: size - start })?);
+        let ends = index.iter().skip(1).map(|(_, span)| span.offset).chain([start]);
+        let mut summed = START;
+        for ((_, span), end) in index.iter().zip(ends) {
+            spans.push(Span { offset: summed, size: span.size });
+            spans.push(Span { offset: span.offset, size: end.saturating_sub(span.offset) });
+            summed = summed.saturating_add(span.size);
+        }
+    }
+    spans.retain(|span| span.offset.saturating_add(span.size) <= size);
+    spans.sort_unstable();
+    spans.dedup();
+    Ok(spans)
+}
+
+/// By the trailer's offset, and by its count.
+fn index_starts(file: &File, size: u64) -> io::Result<[Option<u64>; 2]> {
+    let Some(end) = size.checked_sub(TRAILER) else { return Ok([None; 2]) };
+    let trailer = read(file, Span { offset: end, size: TRAILER })?;
+    let rows_size = number(&trailer[8..]).checked_mul(ROW as u64);
+    let starts = [Some(number(&trailer)), rows_size.and_then(|size| end.checked_sub(size))];
+    let fits =
+        |start: &u64| (START..=end).contains(start) && (end - start).is_multiple_of(ROW as u64);
+    Ok(starts.map(|start| start.filter(fits)))
+}
+
+fn rows(tail: &[u8]) -> Index {
+    let row = |row: &[u8]| {
+        let span = Span { offset: number(&row[32..]), size: number(&row[40..]) };
+        (Digest(row.first_chunk().copied().unwrap_or_default()), span)
+    };
+    tail.chunks_exact(ROW).map(row).collect()
+}
+
+fn number(bytes: &[u8]) -> u64 {
+    u64::from_le_bytes(bytes.first_chunk().copied().unwrap_or_default())
+}
+
+pub fn read(file: &File, span: Span) -> io::Result<Vec<u8>> {
+    let mut bytes = vec![0; span.size as usize];
+    file.read_exact_at(&mut bytes, span.offset)?;
+    Ok(bytes)
+}
+
+/// Reads a stretch of a file.
+pub struct Stretch<'a>(pub &'a File, pub Span);
+
+impl Read for Stretch<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let Self(file, span) = self;
+        let most = span.size.min(buffer.len() as u64) as usize;
+        let length = if most == 0 { 0 } else { file.read_at(&mut buffer[..most], span.offset)? };
+        span.offset += length as u64;
+        span.size -= length as u64;
+        Ok(length)
+    }
+}
