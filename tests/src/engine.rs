@@ -31,6 +31,10 @@ impl Lab {
         let settings = "[engine]\nruntime = 'runc'\n[containers]\ndefault_ulimits = ['nofile=4096:4096', 'nproc=8192:8192']\n";
         let settings = self.write(self.root.join("containers.conf"), settings);
         self.set_env("CONTAINERS_CONF", settings);
+        // Rootless Podman has one set of locks for a user, so two stores would deadlock.
+        if let Some(home) = std::env::home_dir().filter(|_| engine == "podman") {
+            self.set_env("XDG_DATA_HOME", home.join(".local/share"));
+        }
         self.set_env("PATH", "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin");
         if !self.needs(&[engine, "busybox"]) {
             return false;
