@@ -31,7 +31,7 @@ pub async fn start(places: Places, policy: Policy, continuity: Arc<Continuity>) 
         wire,
         booting,
         shielding,
-        guard,
+        mut guard,
         housing,
         fittings,
         mut env,
@@ -40,6 +40,7 @@ pub async fn start(places: Places, policy: Policy, continuity: Arc<Continuity>) 
     } = launch(&places, &policy).await?;
     let notes = Arc::new(Notes::default());
     notes.add(first_notes);
+    guard.report_to(continuity.recorder.clone());
     env.extend(guard.env());
     env.extend(given_env);
     let watcher = guard.watcher().map(|fd| fd.try_clone_to_owned()).transpose()?;

@@ -82,7 +82,6 @@ impl Cell {
         &self.continuity
     }
 
-    #[allow(dead_code)]
     pub fn recorder(&self) -> &Recorder {
         &self.continuity().recorder
     }

@@ -51,6 +51,9 @@ pub fn run(args: Args) -> Result<u8> {
         }
         outcome.add_notes(notes);
         output::json(&outcome.fields)?;
+        if let Seat::Own(server, _) = &seat {
+            super::record::summarize(server.workbench().recorder());
+        }
         match outcome.error() {
             Some(cause) => bail!("{cause}"),
             None => Ok(0),

@@ -97,6 +97,7 @@ pub fn run(args: Args) -> Result<u8> {
         server.open_later(places.clone(), Kind::Run);
         let outcome = execute(server.workbench(), exec, signals, learnt.as_mut()).await;
         output::notes(&server.close().await.notes);
+        super::record::summarize(server.workbench().recorder());
         outcome
     })?;
     learnt.map_or(Ok(()), |used| learn::offer(&places, used, args.yes))?;

@@ -117,9 +117,9 @@ impl Exec {
         let role = self.role.as_deref().map(|name| cell.policy().role(name)).transpose()?;
         let program = Program::Argv(self.argv);
         if let Some(role) = role.as_ref().filter(|role| role.filters()) {
-            role.check_program(&program)?;
+            role.check_program(&program).map_err(|why| cell.recorder().refused(why))?;
             if !self.env.is_empty() {
-                role.check_steering("variables")?;
+                role.check_steering("variables").map_err(|why| cell.recorder().refused(why))?;
             }
             (self.offered, self.stdin, self.terminal) = (Vec::new(), false, None);
         }

@@ -20,7 +20,6 @@ pub struct Finding {
     pub repaired: bool,
 }
 
-#[allow(dead_code)]
 impl Finding {
     pub fn error(subject: impl Into<String>, problem: impl Into<String>) -> Self {
         let (subject, problem) = (subject.into(), problem.into());

@@ -4,6 +4,5 @@ pub mod checkpoints;
 mod finding;
 pub mod runs;
 
-#[allow(unused_imports)]
 pub use self::finding::{Finding, Severity};
 pub use self::runs::Recorder;

@@ -98,12 +98,12 @@ impl Exec {
         command.deadline = deadline(self.timeout_ms.unwrap_or(default));
         command.deadline_outlives_command = self.timeout_ms.is_some();
         if let Some(role) = &call.role {
-            role.check_program(&command.program)?;
+            role.check_program(&command.program).map_err(|why| call.refused(why))?;
             if self.env.iter().flatten().next().is_some() {
-                role.check_steering("variables")?;
+                role.check_steering("variables").map_err(|why| call.refused(why))?;
             }
             if self.stdin.as_ref().is_some_and(|input| !input.is_empty()) {
-                role.check_steering("input")?;
+                role.check_steering("input").map_err(|why| call.refused(why))?;
             }
             command.read_only = role.read_only;
             command.stdin &= !role.filters() || self.stdin.is_some() || self.tty;

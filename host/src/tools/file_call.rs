@@ -56,7 +56,12 @@ pub fn refusal(call: &Call, access: Access, reply: FileReply) -> Outcome {
     let why = &fault.message[..fault.message.floor_char_boundary(LONGEST_CAUSE)];
     let cause = anyhow!("cannot {} {}: {why}", access.verb(), escaped_path(path));
     let mut outcome = Outcome::failure(&cause);
-    outcome.add_notes(lesson(call, access, path, &fault));
+    let lesson = lesson(call, access, path, &fault);
+    if let Some(why) = &lesson {
+        let fields = serde_json::json!({"path": path.to_string_lossy(), "why": why});
+        call.cell.recorder().event("refusal", fields);
+    }
+    outcome.add_notes(lesson);
     outcome
 }
 

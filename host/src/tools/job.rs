@@ -107,7 +107,7 @@ impl Tool for JobTool {
                 let (job, goal) = (self.job(call)?, self.goal()?);
                 ensure!(self.input.is_some() || self.eof, "`write` needs `input` or `eof`");
                 if let (Some(role), Some(_)) = (&call.role, &self.input) {
-                    role.check_steering("input")?;
+                    role.check_steering("input").map_err(|why| call.refused(why))?;
                 }
                 job.write(self.input.clone().unwrap_or_default().into_bytes(), self.eof)?;
                 self.follow(call, &job, goal, ANSWER_MS).await

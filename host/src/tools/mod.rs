@@ -12,6 +12,7 @@ mod job;
 mod job_report;
 mod list_dir;
 mod locks;
+mod logged;
 mod memory;
 mod outcome;
 mod read_file;

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use hotcell_protocol::WirePath;
 use hotcell_protocol::message::{FileCall, FileOp, FileReply};
 use serde::{Deserialize, Serialize};
@@ -13,6 +13,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::locks::Locks;
+use super::logged::Logged;
 use super::{Outcome, Workbench, arguments, state_call};
 use crate::cell::Cell;
 use crate::cell::jobs::Jobs;
@@ -109,12 +110,15 @@ impl Session {
         cancel: &CancellationToken,
         progress: Option<mpsc::Sender<String>>,
     ) -> Outcome {
+        let role = self.settings.role.as_deref();
+        let logged = Logged::begin(self.workbench.recorder(), tool, &arguments, role);
         let Some(result) = cancel.run_until_cancelled(self.run(tool, arguments, progress)).await
         else {
             // Nobody reads this one, so the notes wait for the next.
             return Outcome::failure(&anyhow!("the call was cancelled"));
         };
         let mut outcome = result.unwrap_or_else(|error| Outcome::failure(&error));
+        logged.end(&outcome);
         outcome.add_notes(self.workbench.take_notes());
         outcome
     }
@@ -127,11 +131,10 @@ impl Session {
     ) -> Result<Outcome> {
         let tool = super::find(tool)?;
         let cell = self.workbench.cell().await.context("the cell cannot start")?;
-        ensure!(
-            !cell.policy().hidden_tools.contains(&tool.name),
-            "the policy's tools.hide turns the tool `{}` off",
-            tool.name
-        );
+        if cell.policy().hidden_tools.contains(&tool.name) {
+            let why = anyhow!("the policy's tools.hide turns the tool `{}` off", tool.name);
+            return Err(cell.recorder().refused(why));
+        }
         let Settings { folder, max_output, role, .. } = &self.settings;
         let role = role.as_deref().map(|name| cell.policy().role(name)).transpose()?;
         let (arguments, scope) = arguments::split(arguments)
@@ -156,10 +159,15 @@ impl Call {
         self.role.as_ref().filter(|role| role.read_only)
     }
 
+    /// Records that a rule stopped this call.
+    pub fn refused(&self, why: anyhow::Error) -> anyhow::Error {
+        self.cell.recorder().refused(why)
+    }
+
     /// For what the kernel cannot refuse a read-only role, since the hands write it.
     pub fn check_may_write(&self, what: &str) -> Result<()> {
         let Some(Role { name, .. }) = self.read_only_role() else { return Ok(()) };
-        bail!("the role {name} is read-only, so it cannot change {what}")
+        Err(self.refused(anyhow!("the role {name} is read-only, so it cannot change {what}")))
     }
 
     /// The note for a write that failed, if the role is the reason.

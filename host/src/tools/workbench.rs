@@ -12,6 +12,7 @@ use crate::cell::jobs::Jobs;
 use crate::cell::{Cell, Continuity, hooks};
 use crate::places::Places;
 use crate::policy::Policy;
+use crate::record::Recorder;
 
 type Load = dyn Fn() -> Result<(Places, Policy)> + Send + Sync;
 
@@ -74,6 +75,10 @@ impl Workbench {
         &self.jobs
     }
 
+    pub fn recorder(&self) -> &Recorder {
+        &self.continuity.recorder
+    }
+
     pub fn holders(&self) -> &Holders {
         &self.holders
     }
@@ -114,12 +119,16 @@ impl Workbench {
         self.phase.send_replace(Phase::Starting(None));
         if let Some(why) = slot.cell.as_ref().and_then(|cell| cell.lost()) {
             slot.stop().await;
+            self.recorder().event("lost", serde_json::json!({"why": why}));
             slot.notes.push(format!(
                 "The cell was lost ({why}), so it starts afresh: its jobs have ended and /tmp \
                  is empty, while the workspace and the home folder are kept."
             ));
         }
         let started = self.boot(&mut slot).await;
+        if let Err(error) = &started {
+            self.recorder().failed(error);
+        }
         self.phase.send_replace(match &started {
             Ok(cell) => Phase::Running(Arc::clone(cell)),
             Err(error) => Phase::Failed(format!("{error:#}")),
@@ -130,6 +139,7 @@ impl Workbench {
     async fn boot(&self, slot: &mut Slot) -> Result<Arc<Cell>> {
         let (places, policy) = (self.load)()?;
         let cell = Cell::start(places, policy, Arc::clone(&self.continuity)).await?;
+        self.recorder().launched(cell.places(), cell.policy());
         slot.cell = Some(Arc::clone(&cell));
         self.phase.send_replace(Phase::Starting(Some(Arc::clone(&cell))));
         if cell.policy().start_hooks.is_empty() {
@@ -150,6 +160,7 @@ impl Workbench {
         let Ok(mut slot) = self.slot.try_lock() else { return Vec::new() };
         let mut notes = std::mem::take(&mut slot.notes);
         notes.extend(slot.cell.iter().flat_map(|cell| cell.take_notes()));
+        notes.extend(self.recorder().take_notes());
         notes
     }
 

@@ -23,6 +23,7 @@ mod standing;
 mod survey;
 mod visit;
 mod watch;
+mod witness;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -114,6 +115,7 @@ impl Guard {
                 outposts: Default::default(),
                 quarantine: Quarantine::of(places),
                 agenda: Default::default(),
+                witness: Default::default(),
             },
             notes,
             told_of_watches: false,
@@ -153,6 +155,10 @@ impl Guard {
         Ok((guard, changes))
     }
 
+    pub fn report_to(&mut self, recorder: crate::record::Recorder) {
+        self.ground.witness.0 = Some(recorder);
+    }
+
     /// The variables that the cell's git needs.
     pub fn env(&self) -> BTreeMap<OsString, OsString> {
         CellGit::env()
@@ -176,6 +182,10 @@ impl Guard {
         let batches = if moment == Moment::Settling { BATCHES_TO_SETTLE } else { 1 };
         for number in 0..batches {
             let batch = round.ground.watch.drain();
+            if moment != Moment::Idle {
+                let Ground { witness, search, watch, .. } = &*round.ground;
+                witness.changed(&batch, &search.sight, number == 0 && watch.is_incomplete());
+            }
             if batch.overflowed || (number == 0 && round.needs_scan()) {
                 keepers.rescan(&self.roots, &mut round);
             } else if number > 0 && batch.changed.is_empty() {

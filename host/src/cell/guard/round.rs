@@ -14,6 +14,7 @@ use super::quarantine::Quarantine;
 use super::scan::{Listing, Scan};
 use super::search::Search;
 use super::watch::{Sign, Watch};
+use super::witness::Witness;
 use super::{Changes, Moment};
 
 /// How long running work gets to finish writing something before it is judged as it is.
@@ -29,6 +30,7 @@ pub struct Ground {
     pub outposts: Outposts,
     pub quarantine: Quarantine,
     pub agenda: Agenda,
+    pub witness: Witness,
 }
 
 #[derive(Default)]
@@ -169,6 +171,7 @@ impl<'a> Round<'a> {
     pub fn report(&mut self, entry: Result<Option<String>>, what: &str) {
         match entry {
             Ok(Some(id)) => {
+                self.ground.witness.quarantined(&id, what);
                 self.ground.agenda.taken += 1;
                 if self.ground.agenda.taken <= MOST_NOTES {
                     self.note(format!(

@@ -24,6 +24,11 @@ static NAMES: LazyLock<Names> = LazyLock::new(|| {
     toml::from_str(shipped).expect("the shipped search.toml is valid")
 });
 
+/// Whether dependency or build folders have this name.
+pub fn is_bulk(name: &OsStr) -> bool {
+    name.to_str().is_some_and(|name| NAMES.skipped.contains(name))
+}
+
 /// The policy's rules, over what a cell sees.
 pub struct Search {
     pub sight: Sight,

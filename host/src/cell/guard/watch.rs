@@ -14,6 +14,7 @@ use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
 
 use super::disk;
+use crate::record::runs::Change;
 
 /// No event for each write or open, so that builds stay fast.
 const EVENTS: WatchFlags = WatchFlags::CREATE
@@ -41,6 +42,8 @@ pub enum Sign {
 pub struct Batch {
     /// Each name with its latest sign.
     pub changed: BTreeMap<PathBuf, Sign>,
+    /// Each name with what its first event says became of it, if it is still there.
+    pub first: BTreeMap<PathBuf, Change>,
     /// Events were dropped, so only a scan can tell what changed.
     pub overflowed: bool,
 }
@@ -144,6 +147,11 @@ impl Watch {
             {
                 let whole = kind.intersects(ReadFlags::CLOSE_WRITE | ReadFlags::MOVED_TO);
                 let path = folder.join(OsStr::from_bytes(name.to_bytes()));
+                batch.first.entry(path.clone()).or_insert(match kind {
+                    _ if kind.contains(ReadFlags::CREATE) => Change::Made,
+                    _ if kind.contains(ReadFlags::MOVED_TO) => Change::Written,
+                    _ => Change::Changed,
+                });
                 batch.changed.insert(path, if whole { Sign::Closed } else { Sign::Opened });
             }
         }

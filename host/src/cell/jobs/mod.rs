@@ -6,6 +6,7 @@
 
 mod excerpt;
 mod job;
+mod logged;
 mod pattern;
 mod plain;
 mod spool;
@@ -65,11 +66,19 @@ impl Jobs {
         terms: job::Terms,
         command: Command,
     ) -> Result<Arc<Job>, CallError> {
-        let lease = cell.spawn(command).await?;
+        let intent = logged::Intent::of(cell, &command);
+        let lease = match cell.spawn(command).await {
+            Ok(lease) => lease,
+            Err(error) => {
+                intent.failed(&error);
+                return Err(error);
+            }
+        };
         locked(&self.spools).overflow_into(&cell.places().state);
         let mut table = locked(&self.table);
         table.last += 1;
-        let job = Job::start(table.last, terms, lease, Arc::clone(&self.spools));
+        let logged = intent.started(table.last);
+        let job = Job::start(table.last, terms, lease, logged, Arc::clone(&self.spools));
         table.jobs.insert(job.id(), Arc::clone(&job));
         // The sweep looks at every job, so it is not worth its cost at each start.
         if table.last.is_multiple_of(16) {

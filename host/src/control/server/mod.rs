@@ -78,6 +78,7 @@ impl Server {
         kind: Kind,
         name: Option<&Name>,
     ) -> Result<Option<Name>> {
+        self.workbench.recorder().open(places, kind.name());
         let registry = Registry::of(places);
         let claiming = registry.claim(name, kind, &places.workspace, self.started);
         let claimed = self.stopping.run_until_cancelled(claiming).await.transpose()?.flatten();
@@ -86,6 +87,7 @@ impl Server {
 
     /// As [`Self::open`], if the cell turns out to live for a while.
     pub fn open_later(self: &Arc<Self>, places: Places, kind: Kind) {
+        self.workbench.recorder().open(&places, kind.name());
         let this = Arc::clone(self);
         tokio::spawn(async move {
             sleep(UNLISTED).await;
@@ -134,7 +136,9 @@ impl Server {
     async fn stop(&self, why: &'static str) -> Closed {
         self.stopping.cancel();
         let closing = || async {
-            let closed = self.workbench.close(why).await;
+            let mut closed = self.workbench.close(why).await;
+            let end = serde_json::json!({"gone": closed.gone});
+            closed.notes.extend(self.workbench.recorder().close(end).await);
             // Only now, so that a new cell of this name does not overlap the old one.
             self.claim.lock().unwrap_or_else(PoisonError::into_inner).take();
             closed

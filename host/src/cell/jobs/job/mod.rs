@@ -14,6 +14,7 @@ use tokio::sync::{Notify, mpsc};
 
 pub use self::output::Piece;
 pub use self::streamed::{Streamed, Tap};
+use super::logged::Logged;
 use super::spool::{SpoolId, Spools};
 use super::{JobId, locked};
 use crate::cell::{Command, Exit, Lease, Progress, Remote, Status};
@@ -194,6 +195,7 @@ impl Job {
         id: JobId,
         terms: Terms,
         lease: Lease,
+        logged: Logged,
         spools: Arc<Mutex<Spools>>,
     ) -> Arc<Self> {
         let started = Instant::now();
@@ -218,7 +220,7 @@ impl Job {
             changed: Notify::new(),
         });
         let feeder = queue.map(|queue| tokio::spawn(Arc::clone(&job).feed(lease.remote(), queue)));
-        let drained = Arc::clone(&job).drain(lease);
+        let drained = Arc::clone(&job).drain(lease, logged);
         tokio::spawn(async move {
             drained.await;
             feeder.inspect(|feeder| feeder.abort());
@@ -226,9 +228,10 @@ impl Job {
         job
     }
 
-    async fn drain(self: Arc<Self>, mut lease: Lease) {
+    async fn drain(self: Arc<Self>, mut lease: Lease, mut logged: Logged) {
         let ending = loop {
             let progress = lease.next().await;
+            logged.see(&progress);
             let progress = match &self.tap {
                 Some(tap) => tap.pass(progress).await,
                 None => Some(progress),

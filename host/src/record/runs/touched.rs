@@ -1,0 +1,131 @@
+//! Turns the names that the guard saw change into `files` events.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::fs::{self, Metadata};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::event::set_path;
+
+/// How many names wait at once, and how many files one look at them reports.
+pub const MOST_FILES: usize = 10_000;
+const FILES_AN_EVENT: usize = 200;
+/// A file's times come from a clock that lags by up to a tick, in milliseconds.
+const TICK: u64 = 10;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Change {
+    Made,
+    Changed,
+    /// It arrived by a rename, so it is not known whether it replaced a file.
+    Written,
+    Removed,
+}
+
+impl Change {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Made => "made",
+            Self::Changed => "changed",
+            Self::Written => "written",
+            Self::Removed => "removed",
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Touched {
+    /// Each with what its first event says.
+    names: BTreeMap<PathBuf, Change>,
+    /// Changes were missed, so the whole workspace needs a look.
+    missed: bool,
+    /// Whether a folder of this name counts as one entry.
+    is_bulk: Option<fn(&OsStr) -> bool>,
+}
+
+impl Touched {
+    pub fn is_empty(&self) -> bool {
+        self.names.is_empty() && !self.missed
+    }
+
+    pub fn add(
+        &mut self,
+        names: impl Iterator<Item = (PathBuf, Change)>,
+        missed: bool,
+        is_bulk: fn(&OsStr) -> bool,
+    ) {
+        self.missed |= missed;
+        self.is_bulk = Some(is_bulk);
+        for (path, change) in names {
+            if self.names.len() == MOST_FILES {
+                self.missed = true;
+                break;
+            }
+            self.names.entry(path).or_insert(change);
+        }
+    }
+
+    /// The fields of the events. `since` is a time before all of these changes.
+    pub fn into_events(self, workspace: &Path, since: u64) -> Vec<Value> {
+        let is_bulk = self.is_bulk.unwrap_or(|_| false);
+        let is_fresh = |about: &Metadata| {
+            about.ctime() * 1000 + about.ctime_nsec() / 1_000_000
+                >= since.saturating_sub(TICK) as i64
+        };
+        let mut found = BTreeMap::new();
+        // Their first files came before they had a watch.
+        let mut folders = Vec::new();
+        for (path, change) in self.names {
+            match fs::symlink_metadata(workspace.join(&path)) {
+                Ok(about) if about.is_dir() && !path.file_name().is_some_and(is_bulk) => {
+                    let inherited = if change == Change::Made { change } else { Change::Written };
+                    folders.push((path, inherited, false));
+                }
+                // It may have been opened for writing, and no more.
+                Ok(about) if change == Change::Changed && !is_fresh(&about) => {}
+                Ok(about) => drop(found.insert(path, (change, Some(about)))),
+                Err(_) => drop(found.insert(path, (change, None))),
+            }
+        }
+        folders.extend(self.missed.then(|| (PathBuf::new(), Change::Written, true)));
+        folders.reverse();
+        let mut partial = self.missed;
+        while let Some((folder, change, only_fresh)) = folders.pop() {
+            for entry in fs::read_dir(workspace.join(&folder)).into_iter().flatten().flatten() {
+                let (name, Ok(about)) = (entry.file_name(), entry.metadata()) else { continue };
+                if found.len() >= MOST_FILES {
+                    (partial, folders) = (true, Vec::new());
+                    break;
+                } else if name == ".git" {
+                    continue;
+                } else if about.is_dir() && !is_bulk(&name) {
+                    folders.push((folder.join(name), change, only_fresh));
+                } else if !only_fresh || is_fresh(&about) {
+                    found.entry(folder.join(name)).or_insert((change, Some(about)));
+                }
+            }
+        }
+        let files: Vec<_> = found.into_iter().filter_map(entry).collect();
+        let mut events: Vec<_> =
+            files.chunks(FILES_AN_EVENT).map(|files| json!({"files": files})).collect();
+        events.extend(partial.then(|| json!({"files": [], "partial": true})));
+        events
+    }
+}
+
+fn entry((path, (change, about)): (PathBuf, (Change, Option<Metadata>))) -> Option<Value> {
+    let mut entry = match about {
+        Some(about) if about.is_dir() => json!({"change": change, "folder": true}),
+        Some(about) => json!({"change": change, "size": about.len()}),
+        None if change == Change::Changed => json!({"change": Change::Removed}),
+        // It came and went.
+        None => return None,
+    };
+    set_path(&mut entry, "path", &path);
+    Some(entry)
+}

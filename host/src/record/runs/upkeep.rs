@@ -1,0 +1,87 @@
+//! Has the spools folded and old runs removed, now and then.
+//!
+//! A process of its own does that, so that no brain ever waits for SQLite or keeps it in memory.
+//! A brain's writer thread starts it, and another thread reaps it if the brain lives that long.
+
+use std::fs::{self, File};
+use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant, SystemTime};
+
+use super::Layout;
+
+/// How often `gc` runs by itself.
+const PERIOD: Duration = Duration::from_secs(24 * 3600);
+/// It also runs when this many spools wait, which one run in 16 counts.
+const MOST_SPOOLS: usize = 256;
+/// And when a live run has grown by this many bytes.
+const MOST_UNFOLDED: u64 = 4 << 20;
+/// But never twice within this time.
+const PAUSE: Duration = Duration::from_secs(60);
+
+pub struct Upkeep {
+    counts_spools: bool,
+    looked: Option<Instant>,
+    folded: u64,
+}
+
+impl Upkeep {
+    pub fn new(run: &str) -> Self {
+        Self { counts_spools: run.ends_with('0'), looked: None, folded: 0 }
+    }
+
+    /// Starts the upkeep if it is due. Returns what the last one had to say, if nobody has heard it.
+    pub fn tend(&mut self, layout: &Layout, spooled: u64) -> Option<String> {
+        if self.looked.is_some_and(|looked| looked.elapsed() < PAUSE) {
+            return None;
+        }
+        self.looked = Some(Instant::now());
+        let Ok(about) = fs::metadata(layout.stamp()) else {
+            stamp_now(layout, "");
+            return None;
+        };
+        let stamped = about.modified().ok()?;
+        let note = (about.len() > 0).then(|| fs::read_to_string(layout.stamp()).ok()).flatten();
+        if note.is_some() {
+            stamp(layout, "", stamped);
+        }
+        let age = stamped.elapsed().unwrap_or_else(|ahead| ahead.duration());
+        let is_crowded = || {
+            fs::read_dir(layout.spools()).is_ok_and(|mut spools| spools.nth(MOST_SPOOLS).is_some())
+        };
+        let has_grown = spooled - self.folded >= MOST_UNFOLDED;
+        if age >= PERIOD || (age >= PAUSE && (has_grown || (self.counts_spools && is_crowded()))) {
+            self.folded = spooled;
+            stamp_now(layout, "");
+            start();
+        }
+        note
+    }
+}
+
+/// Notes that `gc` has run, with a sentence for the next run to pass on.
+pub fn stamp_now(layout: &Layout, note: &str) {
+    stamp(layout, note, SystemTime::now());
+}
+
+fn stamp(layout: &Layout, note: &str, time: SystemTime) {
+    let mut options = File::options();
+    let opened = options.write(true).create(true).truncate(true).mode(0o600).open(layout.stamp());
+    // Without it, the upkeep is only early or late.
+    let _ = opened.and_then(|mut file| {
+        std::io::Write::write_all(&mut file, note.as_bytes())?;
+        file.set_modified(time)
+    });
+}
+
+fn start() {
+    // Not by its name, which may be in a workspace or have been upgraded.
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0("hotcell").args(["gc", "--unattended"]).current_dir("/").process_group(0);
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    match command.spawn() {
+        Ok(mut child) => drop(std::thread::Builder::new().spawn(move || child.wait())),
+        Err(error) => tracing::warn!(%error, "cannot start the record's upkeep"),
+    }
+}
