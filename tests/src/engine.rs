@@ -77,7 +77,9 @@ impl Lab {
         );
         lab.clearing = Some(format!(
             "for copy in ~/.local/state/hotcell/workspaces/v1/*/remote/*/*/copy; do
-                {engine} volume rm hotcell-$(<$copy)
+                [[ -e $copy ]] || continue
+                # A container may still be on its way out.
+                for _ in {{1..100}}; do {engine} volume rm --force hotcell-$(<$copy) && break; sleep .2; done
             done"
         ));
         Some(lab)

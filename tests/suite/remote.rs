@@ -468,3 +468,17 @@ fn a_new_match_of_a_host_rule_travels_in_neither_direction() {
     assert_eq!(fs::read(copy(&lab).join("key.pem")).unwrap_or_default(), b"");
     assert!(lab.exists("made") && !lab.exists("made.pem"));
 }
+
+#[test]
+fn a_file_that_the_disk_has_no_room_for_stays_and_costs_no_other() {
+    let lab = unshared();
+    let disk = rustix::fs::statvfs(&lab.workspace).unwrap();
+    // It is all a hole, so it takes no room where it is.
+    let too_much = disk.f_blocks * disk.f_frsize + 1;
+    let mut mcp = Mcp::start(&lab);
+    mcp.exec(&format!("mv README moved && truncate -s {too_much} moved && echo 1 >small"))
+        .notes("no room");
+    assert!(lab.exists("README") && lab.exists("small") && !lab.exists("moved"));
+    mcp.exec("truncate -s 8 moved").stdout();
+    assert!(!lab.exists("README") && lab.read("moved") == "read me\n");
+}
