@@ -35,7 +35,6 @@ fn the_handshake_keeps_its_bytes() {
 #[test]
 fn frames_keep_their_bytes() {
     check(samples::frames());
-    check(samples::relay::frames());
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::process::Stdio;
 
 use hotcell_protocol::message::{
-    Answer, Ending, Enforcement, Event, Limits, Mechanism, Mechanisms, Plan, Reply, Request,
+    Answer, Ending, Enforcement, Event, Limits, Mechanism, Mechanisms, Plan, Relay, Reply, Request,
 };
 use hotcell_protocol::{Channel, Frame, Hello, MAX_CHUNK, capability, encode};
 use hotcell_tests::{Lab, Outcome, Process, eventually};
@@ -100,6 +100,24 @@ fn hands_that_do_not_greet_properly_are_refused() {
 }
 
 #[test]
+fn the_brain_dials_only_what_it_offered_whatever_the_hands_report() {
+    let (lab, server) = (lab_for_fakes(), hotcell_tests::TcpMock::echo());
+    let to = ([127, 0, 0, 1], server.port).into();
+    let run = [
+        frame(&Frame::Event { call: 3, event: Event::Started }),
+        frame(&Frame::Relay(Relay::Open { id: 1, to })),
+        frame(&Frame::Data { call: 1, channel: Channel::Socket, bytes: vec![1] }),
+        frame(&Frame::Event { call: 3, event: Event::Exited { code: 4, left_running: false } }),
+        reply(3, &Ok(Reply::Ended(Ending { gone: true, residual: Vec::new() }))),
+    ];
+    assert_eq!(against(&lab, &booted(&[]), &run.concat()).status, 4);
+    // Connections are accepted in order, so ours is counted after any of the brain's.
+    let mut own = std::net::TcpStream::connect(to).unwrap();
+    own.write_all(b"x").and_then(|()| own.read_exact(&mut [0])).unwrap();
+    assert_eq!(server.connections(), 1);
+}
+
+#[test]
 fn hands_that_break_the_protocol_end_the_cell() {
     let lab = lab_for_fakes();
     let event = |event| frame(&Frame::Event { call: 3, event });
@@ -124,6 +142,8 @@ fn hands_that_break_the_protocol_end_the_cell() {
         (data(3, Channel::Stdin, 1), "only the brain may send"),
         (frame(&Frame::Cancel { call: 3 }), "only the brain may send"),
         (frame(&Frame::Credit { call: 3, channel: Channel::Stdin, bytes: 1 }), "never sent"),
+        (frame(&Frame::Relay(Relay::Listen(Vec::new()))), "only the brain may send"),
+        (frame(&Frame::Relay(Relay::Listening)), "an answer to no order"),
         (event(Event::Expired).repeat(99), "too many events"),
         (reply(1, &Ok(Reply::Done)), "not open"),
         (reply(3, &Ok(Reply::Done)), "does not fit"),

@@ -9,8 +9,9 @@ use anyhow::{Context, Result, anyhow};
 use similar::TextDiff;
 
 use super::options::CellOptions;
-use super::output;
+use super::{learn, output};
 use crate::editors::{self, Change, Editor, Plan, launch};
+use crate::net;
 use crate::places::Places;
 use crate::policy::{self, Request};
 use crate::text::escaped;
@@ -67,6 +68,7 @@ pub fn run(args: Args) -> Result<u8> {
     plan.notes.iter().for_each(|note| output::note(note));
     if !args.remove && !args.dry_run {
         warn(&places, &args.editor)?;
+        propose_registries(&places)?;
         plan.next.iter().try_for_each(|step| output::line(step))?;
         output::line(if args.editor.is_empty() {
             "To set an editor up: hotcell init --editor EDITOR"
@@ -110,6 +112,23 @@ fn warn(places: &Places, editors: &[Editor]) -> Result<()> {
         );
     }
     Ok(())
+}
+
+/// It only prints: a cell that reaches a registry can also publish to it.
+fn propose_registries(places: &Places) -> Result<()> {
+    let mut registries = net::registries(&places.home);
+    if let Ok(policy) = policy::load(places, &Request::default()) {
+        registries.retain(|registry| !registry.is_within(policy.destinations()));
+    }
+    if registries.is_empty() {
+        return output::line("To find the hosts that a command needs: hotcell run --learn -- CMD");
+    }
+    output::line(&format!(
+        "Your cargo, npm and pip settings name these registries. To let cells reach them, put this \
+         at the top of your policy:\n  {}\nIf one serves its files from another host, \
+         `hotcell run --learn -- CMD` finds that.",
+        learn::allow_line(&Vec::from_iter(registries))
+    ))
 }
 
 fn summary(change: &Change) -> String {

@@ -123,7 +123,7 @@ async fn execute(
     let command = exec.command(&cell)?;
     let (terminal, stdin) = (command.terminal, command.stdin);
     if learnt.is_some() {
-        cell.relay().start_learning(cell.places(), &command.line())?;
+        cell.relay().start_learning(cell.places(), &command.line()).await?;
     }
     let status = match workbench.jobs().stream(&cell, command).await {
         Ok(streamed) => {

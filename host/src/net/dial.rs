@@ -9,7 +9,7 @@ use std::{env, io};
 
 use anyhow::{Context, Result, anyhow, bail};
 use tokio::net::{TcpStream, lookup_host};
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, Semaphore};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
@@ -23,6 +23,8 @@ const DIAL_TIME: Duration = Duration::from_secs(10);
 /// How long one address is tried alone before the next joins it.
 const HEAD_START: Duration = Duration::from_millis(250);
 const MOST_ADDRESSES: usize = 8;
+/// Tries beside another, of all connections together. A silent server must not use our descriptors up.
+static RACING: Semaphore = Semaphore::const_new(64);
 /// So that a burst of connections to one name costs one lookup, and one thread.
 const REMEMBERED: Duration = Duration::from_secs(10);
 
@@ -142,7 +144,7 @@ async fn connect(addresses: &[IpAddr], port: u16) -> Result<TcpStream> {
         addresses.iter().partition(|address| address.is_ipv4() == addresses[0].is_ipv4());
     let turns = (0..addresses.len()).flat_map(|at| [first.get(at), second.get(at)]).flatten();
     let waiting: Vec<IpAddr> = turns.copied().take(MOST_ADDRESSES).collect();
-    let mut waiting = waiting.into_iter();
+    let (mut waiting, mut places) = (waiting.into_iter(), Vec::new());
     let (mut trying, mut failure) = (JoinSet::new(), None::<io::Error>);
     loop {
         if let Some(address) = waiting.next() {
@@ -151,12 +153,65 @@ async fn connect(addresses: &[IpAddr], port: u16) -> Result<TcpStream> {
         let outcome = tokio::select! {
             biased;
             outcome = trying.join_next() => outcome,
-            () = sleep(HEAD_START), if waiting.len() > 0 => continue,
+            place = async { sleep(HEAD_START).await; RACING.acquire().await }, if waiting.len() > 0 => {
+                places.push(place);
+                continue;
+            }
         };
         match outcome.transpose()? {
             Some(Ok(socket)) => return Ok(socket),
             Some(Err(cause)) => drop(failure.get_or_insert(cause)),
             None => return Err(failure.map_or_else(|| anyhow!("it has no address"), Into::into)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::places::Places;
+    use crate::policy::{self, Request};
+
+    /// What of `found` may be dialled for `api.test:443`. Nothing is.
+    fn sifted(network: &str, found: &str) -> Result<String> {
+        let scratch = tempfile::tempdir().unwrap();
+        let home = scratch.path().canonicalize().unwrap();
+        let places = Places {
+            config: home.join("config"),
+            state: home.join("state"),
+            runtime: home.join("run"),
+            own_as_named: Default::default(),
+            workspace: home.join("project"),
+            home_as_named: home.clone(),
+            home,
+        };
+        [&places.config, &places.workspace].into_iter().try_for_each(std::fs::create_dir).unwrap();
+        std::fs::write(places.config.join("policy.toml"), format!("[network]\n{network}")).unwrap();
+        let policy = policy::load(&places, &Request::default()).unwrap();
+        let found = found.split(' ').map(|address| address.parse().unwrap()).collect();
+        let passed = sift(&policy, "api.test", found, 443)?;
+        Ok(passed.iter().map(IpAddr::to_string).collect::<Vec<_>>().join(" "))
+    }
+
+    #[test]
+    fn a_name_leads_to_a_private_address_only_if_the_policy_lists_or_pins_it() {
+        let named = "allow = ['api.test']";
+        assert_eq!(sifted(named, "10.0.0.1 192.0.2.1 ::1").unwrap(), "192.0.2.1");
+        for (network, address, why) in [
+            (named, "127.0.0.1", "loopback address 127.0.0.1"),
+            (named, "::ffff:10.0.0.1", "private address 10.0.0.1"),
+            (named, "fe80::1", "link-local"),
+            ("allow = ['api.test', '10.0.0.1:22']", "10.0.0.1", "private"),
+            ("allow = ['api.test', 'localhost:443']", "0.0.0.0", "loopback"),
+            ("pin = { 'other.test' = '10.0.0.1' }", "10.0.0.1", "private"),
+            ("pin = { 'api.test' = '10.0.0.2' }", "192.0.2.1", "pinned to another"),
+            ("deny = ['192.0.2.1']", "::ffff:192.0.2.1", "denied by"),
+        ] {
+            let error = sifted(network, address).unwrap_err().to_string();
+            assert!(error.contains(why), "{network}: {error}");
+        }
+        for network in ["allow = ['10.0.0.1']", "pin = { 'api.test' = '10.0.0.1' }"] {
+            assert_eq!(sifted(network, "10.0.0.2 10.0.0.1").unwrap(), "10.0.0.1");
         }
     }
 }

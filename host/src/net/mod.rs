@@ -5,10 +5,12 @@ mod dial;
 mod host_ports;
 mod mentions;
 mod proxy;
+mod registries;
 
 pub use self::dial::{Dialer, Route};
 pub use self::host_ports::{host_listens, open_port};
 pub use self::mentions::mentions;
+pub use self::registries::registries;
 use crate::policy::Rule;
 
 pub fn denied_by(rule: &Rule) -> String {

@@ -1,6 +1,6 @@
 //! A value of every variant of every message. Neighbouring fields differ, so that swapping two shows.
 
-pub mod relay;
+mod relay;
 mod sync;
 mod workflow;
 
@@ -18,7 +18,7 @@ fn path(text: &str) -> WirePath {
 pub fn frames() -> Vec<(&'static str, Frame)> {
     let control = |control| Frame::Control { call: 1, control };
     let event = |event| Frame::Event { call: 1, event };
-    vec![
+    let mut all = vec![
         ("data", Frame::Data { call: 1, channel: Channel::Stdout, bytes: vec![0, 0xff] }),
         ("credit", Frame::Credit { call: 1, channel: Channel::Stderr, bytes: 3 }),
         ("end", Frame::End { call: 1, channel: Channel::Stdin }),
@@ -38,7 +38,9 @@ pub fn frames() -> Vec<(&'static str, Frame)> {
         ("cancel", Frame::Cancel { call: 1 }),
         ("ping", Frame::Ping),
         ("pong", Frame::Pong),
-    ]
+    ];
+    all.extend(relay::frames());
+    all
 }
 
 pub fn requests() -> Vec<(&'static str, Request)> {

@@ -4,6 +4,7 @@ mod call;
 mod container;
 mod files;
 mod memory;
+mod network;
 mod output;
 mod remote;
 mod start;
@@ -19,6 +20,8 @@ pub const ROWS: &[Row] = &[
     files::SEARCH,
     output::SMALL_WRITES,
     output::LARGE_WRITES,
+    network::DOWNLOAD,
+    network::CONNECTION,
     memory::IDLE,
     container::WARM,
     container::START,

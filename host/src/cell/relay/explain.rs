@@ -42,7 +42,12 @@ impl Relay {
         let text = format!("{}\n{line}", String::from_utf8_lossy(output));
         self.settle(&text);
         if says(&NOT_CONNECTED) || failed && output.trim_ascii().is_empty() {
-            mentions(&text).into_iter().for_each(|(host, port)| self.explain_mention(&host, port));
+            // A command that succeeded may only have shown a log, with many other addresses in it.
+            let counts = |row: &&str| failed || NOT_CONNECTED.iter().any(|it| row.contains(it));
+            let rows: Vec<_> = text.lines().filter(counts).chain([line]).collect();
+            mentions(&rows.join("\n"))
+                .into_iter()
+                .for_each(|(host, port)| self.explain_mention(&host, port));
         }
         if says(&PORT_TAKEN) {
             self.explain_taken_port();
@@ -77,6 +82,7 @@ impl Relay {
                         .into(),
                 );
             } else if host_listens(port) {
+                self.state().learn("localhost", port);
                 self.refuse("localhost", Some(port));
             }
         } else if state.allows(host, port) {
@@ -129,7 +135,10 @@ impl Relay {
         };
         let cause = match why {
             // It may be listed only so that a name can lead there. It is told when it is tried.
-            Deafness::NoAddress if is_door => return drop(state.refusals.unusable.insert(at.ip())),
+            Deafness::NoAddress if is_door => {
+                state.refusals.unusable.insert(at.ip());
+                return;
+            }
             Deafness::NoAddress => io::ErrorKind::AddrNotAvailable.to_string(),
             Deafness::Taken => format!(
                 "a server in the cell has port {}, and gets those connections. Have it bind \

@@ -1,12 +1,15 @@
 //! A run in which a person lets one trusted command reach any name, to see which it needs.
 //! `network.deny`, the ceiling and the rule on private addresses still hold.
 
+use std::net::IpAddr;
+use std::sync::Arc;
+
 use anyhow::Result;
 
 use super::{Relay, State, destination};
-use crate::net::mentions;
+use crate::net::{host_listens, mentions};
 use crate::places::Places;
-use crate::policy::{Access, Destination, Policy, Verdict};
+use crate::policy::{Access, Destination, HostPattern, Policy, Verdict};
 
 /// A lookup names no port, so the hands listen on those of ssh, the web and git.
 const USUAL_PORTS: [u16; 4] = [22, 80, 443, 9418];
@@ -15,14 +18,16 @@ const MOST_LEARNT: usize = 256;
 pub struct Learning {
     places: Places,
     /// In the command's line.
-    mentioned: Vec<(String, u16)>,
+    pub mentioned: Vec<Destination>,
     used: Vec<Destination>,
 }
 
 impl Learning {
     pub fn ports_of(&self, name: &str) -> Vec<u16> {
-        let mentioned = self.mentioned.iter().filter(|(host, _)| host == name);
-        mentioned.map(|&(_, port)| port).chain(USUAL_PORTS).collect()
+        let mentioned = self.mentioned.iter().filter(|rule| rule.covers_name(name));
+        let is_name = name != "localhost" && name.parse::<IpAddr>().is_err();
+        let usual = USUAL_PORTS.into_iter().filter(|_| is_name);
+        mentioned.filter_map(|rule| rule.port).chain(usual).collect()
     }
 
     pub fn admits(&self, policy: &Policy, host: &str, port: u16) -> bool {
@@ -52,11 +57,20 @@ impl State {
 
 impl Relay {
     /// For a cell that runs `line` and then ends.
-    pub fn start_learning(&self, places: &Places, line: &str) -> Result<()> {
+    pub async fn start_learning(self: &Arc<Self>, places: &Places, line: &str) -> Result<()> {
         self.demand_capable_hands()?;
+        let rule = |(host, port): (String, u16)| {
+            let rule = Destination { port: Some(port), ..host.parse().ok()? };
+            // Where the host has no server, the line means one that the command starts itself.
+            let is_local = rule.is_localhost()
+                || matches!(rule.host, HostPattern::Address(address) if address.is_loopback());
+            (!is_local || host_listens(port)).then_some(rule)
+        };
+        let mentioned = mentions(line).into_iter().filter_map(rule).collect();
         self.state().learning =
-            Some(Learning { places: places.clone(), mentioned: mentions(line), used: Vec::new() });
-        Ok(())
+            Some(Learning { places: places.clone(), mentioned, used: Vec::new() });
+        let policy = self.state().policy.clone();
+        self.apply(&policy).await.map(drop)
     }
 
     /// Ends the learning, and returns what was used that the policy does not allow.

@@ -115,7 +115,7 @@ impl Relay {
             let mut state = self.state();
             let had_listeners = !state.doors.is_empty() || !state.names.is_empty();
             state.policy = policy.clone();
-            state.doors = doors(policy);
+            state.doors = state.wanted_doors();
             state.windows.retain(|port, _| policy.network.publish.contains(port));
             state.windows.extend(opened);
             let must_tell = had_listeners || !state.doors.is_empty();
@@ -245,27 +245,30 @@ impl State {
         ports.retain(|&port| self.allows(name, port));
         ports
     }
-}
 
-/// No lookup announces a connection to these, so the hands listen from the start.
-fn doors(policy: &Policy) -> BTreeMap<SocketAddr, String> {
-    let mut doors = BTreeMap::new();
-    for rule in policy.destinations() {
-        let (host, addresses) = match &rule.host {
-            _ if rule.is_localhost() => (
-                "localhost".to_owned(),
-                vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()],
-            ),
-            HostPattern::Address(address) => (address.to_string(), vec![*address]),
-            _ => continue,
-        };
-        for &port in rule.ports() {
-            if matches!(policy.verdict(&host, port), Verdict::Allowed) {
-                doors.extend(addresses.iter().map(|&ip| (SocketAddr::new(ip, port), host.clone())));
+    /// No lookup announces a connection to these, so the hands listen from the start.
+    fn wanted_doors(&self) -> BTreeMap<SocketAddr, String> {
+        let mut doors = BTreeMap::new();
+        let mentioned = self.learning.iter().flat_map(|learning| &learning.mentioned);
+        for rule in self.policy.destinations().chain(mentioned) {
+            let (host, addresses) = match &rule.host {
+                _ if rule.is_localhost() => (
+                    "localhost".to_owned(),
+                    vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()],
+                ),
+                HostPattern::Address(address) => (address.to_string(), vec![*address]),
+                _ => continue,
+            };
+            for &port in rule.ports() {
+                if self.allows(&host, port) {
+                    doors.extend(
+                        addresses.iter().map(|&ip| (SocketAddr::new(ip, port), host.clone())),
+                    );
+                }
             }
         }
+        doors
     }
-    doors
 }
 
 /// The rule that would allow `port` of `host`, or the web's ports if it is not known.
