@@ -99,6 +99,11 @@ impl Cell {
         self.env.contains_key(variable)
     }
 
+    /// Whether its changes reach the workspace by a harvest.
+    pub fn works_on_a_copy(&self) -> bool {
+        self.syncer.is_some()
+    }
+
     /// Why the cell is over, if it is.
     pub fn lost(&self) -> Option<String> {
         self.hold.link.why_lost()

@@ -139,7 +139,7 @@ impl Workbench {
     async fn boot(&self, slot: &mut Slot) -> Result<Arc<Cell>> {
         let (places, policy) = (self.load)()?;
         let cell = Cell::start(places, policy, Arc::clone(&self.continuity)).await?;
-        self.recorder().launched(cell.places(), cell.policy());
+        self.recorder().launched(cell.places(), cell.policy(), cell.works_on_a_copy());
         slot.cell = Some(Arc::clone(&cell));
         self.phase.send_replace(Phase::Starting(Some(Arc::clone(&cell))));
         if cell.policy().start_hooks.is_empty() {

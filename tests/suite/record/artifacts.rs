@@ -71,7 +71,7 @@ fn more_files_than_can_be_followed_are_said_to_be_partial() {
 
 #[test]
 fn a_remote_cells_files_are_harvested() {
-    let lab = Lab::with_far_machine();
+    let Some(lab) = Lab::over_ssh() else { return };
     lab.cell("echo far >result").ok();
     let file = &lab.hotcell(&["artifacts", "--json"]).json()["files"][0];
     assert_eq!(

@@ -30,15 +30,16 @@ fn a_killed_brains_run_shows_as_killed_and_keeps_its_events() {
 #[test]
 fn two_hundred_kills_leave_a_record_that_verifies_and_has_lost_nothing() {
     let lab = Lab::new();
-    lab.policy("[checkpoint]\nauto = false\n");
+    // No cell can start under it, so each call is answered and recorded at once.
+    lab.policy("unknown = 1\n");
     let mut seed = 0x9e37_79b9_7f4a_7c15_u64;
     let mut below = |bound: u64| {
         seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
         (seed >> 33) % bound
     };
     let spool = folder(&lab).join("spool");
+    lab.hotcell(&["call", "todo"]).refused("unknown");
     let began = std::time::Instant::now();
-    lab.cell("true").ok();
     lab.hotcell(&["runs"]).ok();
     // The delays choose where a kill lands. No result depends on them.
     let span = began.elapsed().as_micros().min(100_000) as u64;
@@ -46,7 +47,7 @@ fn two_hundred_kills_leave_a_record_that_verifies_and_has_lost_nothing() {
     for _ in 0..100 {
         let mut server = Mcp::start(&lab);
         let calls: Vec<_> =
-            (0..20).map(|_| server.begin("absent", json!({"path": "x".repeat(5000)}))).collect();
+            (0..20).map(|_| server.begin("read_file", json!({"path": "x".repeat(5000)}))).collect();
         server.answer(calls[below(20) as usize]);
         std::thread::sleep(std::time::Duration::from_micros(below(3000)));
         drop(server);
@@ -55,7 +56,7 @@ fn two_hundred_kills_leave_a_record_that_verifies_and_has_lost_nothing() {
             written.push((entry.file_name().into_string().unwrap(), lines.saturating_sub(1)));
         }
         let reader = lab.start(&["runs"]);
-        std::thread::sleep(std::time::Duration::from_micros(below(span / 2)));
+        std::thread::sleep(std::time::Duration::from_micros(below(span)));
         drop(reader);
     }
     assert_sound(&lab);

@@ -17,7 +17,7 @@ fn gc_keeps_an_age_and_a_size_and_every_live_run() {
     let (all, newest) = (gc(&[]), latest(&lab));
     assert_eq!([&all["runs"]["removed"], &all["runs"]["kept"]], [0, 4]);
 
-    let less = (all["runs"]["bytes"].as_u64().unwrap() - 1).to_string();
+    let less = (all["runs"]["kept_bytes"].as_u64().unwrap() - 1).to_string();
     assert_eq!(gc(&["--max-size", &less])["runs"]["removed"], 1);
     assert_eq!(latest(&lab), newest);
     assert_eq!(gc(&["--max-age", "1ms"])["runs"]["removed"], 2);

@@ -1,6 +1,7 @@
 //! Runs and their events.
 
 mod artifacts;
+mod bundles;
 mod events;
 mod faults;
 mod keeping;

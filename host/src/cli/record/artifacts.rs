@@ -12,6 +12,7 @@ use super::super::figures::{maybe, table};
 use super::{Which, counted, output, size};
 use crate::places::Places;
 use crate::record::Recorder;
+use crate::record::checkpoints::Store;
 use crate::record::runs::artifacts::{Artifact, Artifacts};
 use crate::record::runs::{Archive, Change, set_path};
 use crate::text::{escaped, escaped_path};
@@ -41,8 +42,11 @@ pub fn run(args: Args) -> Result<u8> {
     let (places, mut archive, run) = args.which.find()?;
     let chain = archive.chain(&run.id)?;
     drop(archive);
-    let artifacts = Artifacts::of(&chain);
-    let origin = if run.backend.as_deref() == Some("remote") { "harvested" } else { "live" };
+    let mut artifacts = Artifacts::of(&chain);
+    if let Err(error) = Store::open(&places).and_then(|store| artifacts.refine(&store, &run.id)) {
+        output::note(&format!("the run's checkpoints were not used: {error:#}."));
+    }
+    let origin = if artifacts.harvested { "harvested" } else { "live" };
     let is_there = |path: &Path| places.workspace.join(path).symlink_metadata().is_ok();
     let files = artifacts.files.iter();
     if args.json {
@@ -94,7 +98,7 @@ pub fn summarize(recorder: &Recorder) {
     else {
         return;
     };
-    let Artifacts { files, partial } = Artifacts::of(&chain);
+    let Artifacts { files, partial, .. } = Artifacts::of(&chain);
     if files.is_empty() {
         return;
     }

@@ -3,23 +3,24 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use serde_json::json;
+use serde::Serialize;
 
 use super::{counted, output, size};
 use crate::places::Places;
 use crate::policy::{parse_duration, parse_size};
-use crate::record::runs::{self, Archive, Run};
+use crate::record::checkpoints::{Collected, KEPT_AGE, KEPT_SIZE, Store};
+use crate::record::runs::{self, Archive, Expired, Run};
 
-const AGE: &str = "30d";
+/// How many bytes of events are kept, of all workspaces together.
 const RUNS_SIZE: u64 = 256 << 20;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Remove what is older than this
-    #[arg(long, value_name = "TIME", default_value = AGE, value_parser = parse_duration)]
-    max_age: Duration,
+    /// Remove what is older than this [default: 30d]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    max_age: Option<Duration>,
 
-    /// Then remove the oldest, until the runs fit this size, and so do each workspace's checkpoints [default: 256MiB for the runs]
+    /// Then remove the oldest, until the runs fit this size, and so do each workspace's checkpoints [default: 256MiB and 2GiB]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     max_size: Option<u64>,
 
@@ -30,6 +31,13 @@ pub struct Args {
     /// For the `gc` that runs by itself: the next run passes on what went wrong.
     #[arg(long, hide = true)]
     unattended: bool,
+}
+
+#[derive(Serialize)]
+struct Report {
+    runs: Collected,
+    checkpoints: Collected,
+    complete: bool,
 }
 
 pub fn run(args: Args) -> Result<u8> {
@@ -46,26 +54,56 @@ pub fn run(args: Args) -> Result<u8> {
     let collected = collect(&places, &args, &mut notes);
     output::notes(&notes);
     runs::collected(&places, "");
-    collected.map(|()| 0)
+    let report = collected?;
+    if args.json {
+        output::json(&report)?;
+    } else {
+        output::line(&line(&report.runs, "run"))?;
+        output::line(&line(&report.checkpoints, "checkpoint"))?;
+    }
+    Ok(if report.complete { 0 } else { super::super::FAILED })
 }
 
-fn collect(places: &Places, args: &Args, notes: &mut Vec<String>) -> Result<()> {
+fn collect(places: &Places, args: &Args, notes: &mut Vec<String>) -> Result<Report> {
+    let age = args.max_age.unwrap_or(KEPT_AGE);
     let mut archive = Archive::open(places)?;
-    let expired = archive.expire(args.max_age, args.max_size.unwrap_or(RUNS_SIZE));
+    let expired = archive.expire(age, args.max_size.unwrap_or(RUNS_SIZE));
     notes.append(&mut archive.notes);
-    let expired = expired?;
+    drop(archive);
+    let Expired { removed, kept } = expired?;
     let bytes = |runs: &[Run]| runs.iter().map(|run| run.bytes).fold(0, u64::saturating_add);
-    let (removed, kept) = (&expired.removed, &expired.kept);
-    if args.json {
-        return output::json(&json!({
-            "runs": {"removed": removed.len(), "freed": bytes(removed), "kept": kept.len(), "bytes": bytes(kept)},
-        }));
+    let runs = Collected {
+        removed: removed.len() as u64,
+        kept: kept.len() as u64,
+        freed_bytes: bytes(&removed),
+        kept_bytes: bytes(&kept),
+    };
+    // Whoever takes such a run up may return to its checkpoints.
+    let unfinished = kept.iter().filter(|run| run.resumable);
+    let spared: Vec<_> =
+        unfinished.map(|run| places.at(&run.workspace()).workspace_state()).collect();
+    let (mut checkpoints, mut complete) = (Collected::default(), true);
+    for folder in Store::folders(places) {
+        let is_spared = spared.iter().any(|state| folder.starts_with(state));
+        let size = if is_spared { u64::MAX } else { args.max_size.unwrap_or(KEPT_SIZE) };
+        match Store::at(folder).and_then(|store| store.gc(age, size)) {
+            Ok(collected) => {
+                checkpoints.removed += collected.removed;
+                checkpoints.kept += collected.kept;
+                checkpoints.freed_bytes += collected.freed_bytes;
+                checkpoints.kept_bytes += collected.kept_bytes;
+            }
+            Err(error) => {
+                notes.push(format!("Old checkpoints could not be removed: {error:#}."));
+                complete = false;
+            }
+        }
     }
-    output::line(&format!(
-        "Removed {} ({}), and kept {} ({}).",
-        counted(removed.len(), "run"),
-        size(bytes(removed)),
-        kept.len(),
-        size(bytes(kept))
-    ))
+    Ok(Report { runs, checkpoints, complete })
+}
+
+fn line(collected: &Collected, noun: &str) -> String {
+    let Collected { removed, kept, freed_bytes, kept_bytes } = *collected;
+    let (removed, freed, left) = (counted(removed, noun), size(freed_bytes), size(kept_bytes));
+    format!("Removed {removed} ({freed}), and kept {kept} ({left}).")
 }

@@ -1,6 +1,7 @@
 //! The commands that read and keep the record.
 
 mod artifacts;
+mod export;
 mod gc;
 mod logs;
 mod runs;

@@ -18,6 +18,9 @@ const LONGEST_COMMAND: usize = 60;
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]
 pub struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+
     /// The folder whose runs are meant [default: the enclosing git work tree, else the current folder]
     #[arg(long, value_name = "DIR", conflicts_with = "all")]
     workspace: Option<PathBuf>,
@@ -35,7 +38,16 @@ pub struct Args {
     json: bool,
 }
 
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Write a run and its checkpoints as a bundle, which `verify` checks on any machine
+    Export(super::export::Args),
+}
+
 pub fn run(args: Args) -> Result<u8> {
+    if let Some(Action::Export(args)) = args.action {
+        return super::export::run(args);
+    }
     let places = Places::find(args.workspace.as_deref())?;
     let mut archive = Archive::open(&places)?;
     let mut runs = archive.runs()?;

@@ -48,12 +48,12 @@ impl Archive {
         if let Err(error) = &folded
             && is_corruption(error)
         {
-            folded = archive.replace_database(&format!("{error:#}")).and_then(|()| archive.fold());
+            folded = archive.replace_database(&error.to_string()).and_then(|()| archive.fold());
         }
         match folded {
             Err(error) if error.is::<Newer>() => return Err(error),
             Err(error) => archive.notes.push(format!(
-                "{} cannot be {}: {error:#}. New runs wait in {}, and are shown.",
+                "{} cannot be {}: {error}. New runs wait in {}, and are shown.",
                 escaped_path(&archive.layout.database()),
                 if archive.db.is_some() { "written" } else { "opened" },
                 escaped_path(&archive.layout.spools())
@@ -156,7 +156,7 @@ impl Archive {
         let answer = |this: &Self| this.db.as_ref().map_or_else(|| Ok(T::default()), &question);
         match answer(self) {
             Err(error) if is_corruption(&error) => {
-                self.replace_database(&format!("{error:#}"))?;
+                self.replace_database(&error.to_string())?;
                 answer(self)
             }
             other => other,

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::path::{Component, Path, PathBuf};
 
+use anyhow::Result;
 use serde::Deserialize;
 
 use super::event::get_path;
 use super::{Chain, Change};
+use crate::record::checkpoints::{Entry, Store, Trees};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 pub struct Artifact {
@@ -25,35 +27,91 @@ pub struct Artifacts {
     pub files: BTreeMap<PathBuf, Artifact>,
     /// Some changes may be missing.
     pub partial: bool,
+    /// They were made in a copy of the workspace, and brought back.
+    pub harvested: bool,
 }
 
 impl Artifacts {
     pub fn of(chain: &Chain) -> Self {
         let mut artifacts = Self::default();
         for event in chain.events() {
+            artifacts.harvested |= event.kind == "launch" && event.fields["copy"] == true;
             artifacts.partial |= event.kind == "files" && event.fields["partial"] == true;
             let files = event.fields["files"].as_array().filter(|_| event.kind == "files");
             for file in files.into_iter().flatten() {
                 if let (Some(path), Ok(artifact)) =
                     (get_path(file, "path"), Artifact::deserialize(file))
                 {
-                    artifacts.add(path, artifact);
+                    // It came and went before anybody looked.
+                    let is_fleeting = file["fleeting"] == true && !artifacts.has(&path);
+                    if !is_fleeting {
+                        artifacts.add(path, artifact);
+                    }
                 }
             }
         }
-        // A folder is told by its files.
-        let files = &artifacts.files;
-        let told = files.iter().filter(|(path, it)| {
-            it.change == Change::Removed && artifacts.beneath(path).next().is_some()
-        });
-        for path in told.map(|(path, _)| path.clone()).collect::<Vec<_>>() {
-            artifacts.files.remove(&path);
-        }
+        artifacts.tell_folders_by_their_files();
         artifacts
     }
 
+    /// Adds what the run's checkpoints know better: whether a file was there before, and the changes
+    /// that raise no event, such as those of a mode.
+    pub fn refine(&mut self, store: &Store, run: &str) -> Result<()> {
+        let (checkpoints, mut exact) = (store.checkpoints()?, Self::default());
+        let reader = store.read()?;
+        let trees = Trees::of(&reader.objects);
+        // The start of its first change is gone, and perhaps earlier changes.
+        if checkpoints.first().is_some_and(|it| it.parent.is_some() && it.is_work_of(run)) {
+            return Ok(());
+        }
+        for [from, to] in checkpoints.array_windows().filter(|[_, to]| to.is_work_of(run)) {
+            let differences = trees.differences(from.tree, to.tree)?.into_iter();
+            for difference in differences.filter(|it| it.left_out().is_none()) {
+                let size = |end: &Option<Entry>| match end.as_ref()? {
+                    Entry::File { size, .. } => Some(*size),
+                    Entry::Symlink { target } => Some(target.len() as u64),
+                    _ => None,
+                };
+                let (change, size) = match (size(&difference.before), size(&difference.after)) {
+                    (None, None) => continue,
+                    (None, size) => (Change::Made, size),
+                    (_, None) => (Change::Removed, None),
+                    (_, size) => (Change::Changed, size),
+                };
+                exact.add(difference.path, Artifact { change, size, folder: false });
+            }
+        }
+        for (path, artifact) in exact.files {
+            let is_in_bulk = |above: &Path| self.files.get(above).is_some_and(|it| it.folder);
+            if path.ancestors().any(is_in_bulk) {
+                continue;
+            }
+            let seen = self.files.entry(path).or_insert(artifact);
+            if seen.change == Change::Written && artifact.change != Change::Removed {
+                seen.change = artifact.change;
+            }
+        }
+        self.tell_folders_by_their_files();
+        Ok(())
+    }
+
+    fn tell_folders_by_their_files(&mut self) {
+        let is_told = |(path, it): &(&PathBuf, &Artifact)| {
+            it.change == Change::Removed && self.beneath(path).next().is_some()
+        };
+        let told: Vec<_> =
+            self.files.iter().filter(is_told).map(|(path, _)| path.clone()).collect();
+        for path in told {
+            self.files.remove(&path);
+        }
+    }
+
+    fn has(&self, path: &Path) -> bool {
+        self.files.contains_key(path) || self.beneath(path).next().is_some()
+    }
+
     /// Takes in a change that came after those so far.
-    pub fn add(&mut self, path: PathBuf, mut next: Artifact) {
+    fn add(&mut self, path: PathBuf, mut next: Artifact) {
         if !path.components().all(|part| matches!(part, Component::Normal(_))) {
             return;
         }

@@ -12,12 +12,34 @@ use super::run::{Chain, Run, State};
 use super::{Archive, Layout, spool};
 use crate::places::Places;
 use crate::record::Finding;
+use crate::record::checkpoints::Store;
 
 #[derive(Default)]
 pub struct Checked {
     pub findings: Vec<Finding>,
     pub runs: u64,
     pub events: u64,
+    pub checkpoints: usize,
+}
+
+impl Checked {
+    /// A store that cannot be checked is a finding, so that the others still are.
+    pub fn add_store(
+        &mut self,
+        folder: &Path,
+        store: Result<Store>,
+        verify: impl FnOnce(&Store) -> Result<Vec<Finding>>,
+    ) {
+        match store.and_then(|store| Ok((verify(&store)?, store.checkpoints()?.len()))) {
+            Ok((findings, count)) => {
+                self.findings.extend(findings);
+                self.checkpoints += count;
+            }
+            Err(error) => {
+                self.findings.push(Finding::error(folder.to_string_lossy(), format!("{error:#}")));
+            }
+        }
+    }
 }
 
 /// What is wrong with a run. Only the first fault of its chain is told, as the rest follows from it.
@@ -77,7 +99,7 @@ fn check_database(archive: &mut Archive, repair: bool, findings: &mut Vec<Findin
     let damage = match damage {
         Ok(damage) => damage,
         Err(error) if error.is::<Newer>() => return Err(error),
-        Err(error) if is_corruption(&error) => Some(format!("{error:#}")),
+        Err(error) if is_corruption(&error) => Some(error.to_string()),
         Err(error) => {
             findings.push(Finding::error(subject, format!("it cannot be read: {error:#}")));
             return Ok(());

@@ -7,6 +7,7 @@
 mod archive;
 pub mod artifacts;
 mod bound;
+pub mod bundle;
 pub mod check;
 mod database;
 mod event;
@@ -25,6 +26,7 @@ use std::path::PathBuf;
 
 pub use self::archive::Archive;
 pub use self::event::{Event, Link, now, set_path};
+pub use self::expiry::Expired;
 pub use self::recorder::Recorder;
 pub use self::run::{Chain, Run, State, command_line};
 pub use self::touched::Change;

@@ -130,11 +130,11 @@ impl Recorder {
     }
 
     /// A cell is up under this policy, for the first time or again.
-    pub fn launched(&self, places: &Places, policy: Arc<Policy>) {
+    pub fn launched(&self, places: &Places, policy: Arc<Policy>, works_on_a_copy: bool) {
         if self.0.site.get().is_none() {
             self.open(places, "cell");
         }
-        let fields = json!({"backend": policy.backend.name()});
+        let fields = json!({"backend": policy.backend.name(), "copy": works_on_a_copy});
         let mut queue = self.0.queue();
         queue.add(Queued::new("launch", fields, Care::Digest(policy)));
         if queue.has_writer || self.0.site.get().is_some_and(|site| !site.is_brief) {

@@ -1,6 +1,6 @@
 //! Turns the names that the guard saw change into `files` events.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsStr;
 use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
@@ -14,6 +14,8 @@ use super::event::set_path;
 /// How many names wait at once, and how many files one look at them reports.
 pub const MOST_FILES: usize = 10_000;
 const FILES_AN_EVENT: usize = 200;
+/// How many of the names that a run made are remembered.
+const MOST_BORN: usize = 1024;
 /// A file's times come from a clock that lags by up to a tick, in milliseconds.
 const TICK: u64 = 10;
 
@@ -71,7 +73,13 @@ impl Touched {
     }
 
     /// The fields of the events. `since` is a time before all of these changes.
-    pub fn into_events(self, workspace: &Path, since: u64) -> Vec<Value> {
+    /// `born` has the names that the run made, and that were folders or were gone at a look.
+    pub fn into_events(
+        self,
+        workspace: &Path,
+        since: u64,
+        born: &mut HashSet<PathBuf>,
+    ) -> Vec<Value> {
         let is_bulk = self.is_bulk.unwrap_or(|_| false);
         let is_fresh = |about: &Metadata| {
             about.ctime() * 1000 + about.ctime_nsec() / 1_000_000
@@ -80,8 +88,17 @@ impl Touched {
         let mut found = BTreeMap::new();
         // Their first files came before they had a watch.
         let mut folders = Vec::new();
-        for (path, change) in self.names {
-            match fs::symlink_metadata(workspace.join(&path)) {
+        if born.len() > MOST_BORN {
+            born.clear();
+        }
+        for (path, mut change) in self.names {
+            let about = fs::symlink_metadata(workspace.join(&path));
+            if change == Change::Made && !about.as_ref().is_ok_and(|about| !about.is_dir()) {
+                born.insert(path.clone());
+            } else if about.is_ok() && path.ancestors().any(|above| born.contains(above)) {
+                change = Change::Made;
+            }
+            match about {
                 Ok(about) if about.is_dir() && !path.file_name().is_some_and(is_bulk) => {
                     let inherited = if change == Change::Made { change } else { Change::Written };
                     folders.push((path, inherited, false));
@@ -110,7 +127,10 @@ impl Touched {
                 }
             }
         }
-        let files: Vec<_> = found.into_iter().filter_map(entry).collect();
+        let files: Vec<_> = found
+            .into_iter()
+            .filter_map(|(path, (change, about))| entry(&path, change, about, born))
+            .collect();
         let mut events: Vec<_> =
             files.chunks(FILES_AN_EVENT).map(|files| json!({"files": files})).collect();
         events.extend(partial.then(|| json!({"files": [], "partial": true})));
@@ -118,14 +138,22 @@ impl Touched {
     }
 }
 
-fn entry((path, (change, about)): (PathBuf, (Change, Option<Metadata>))) -> Option<Value> {
+fn entry(
+    path: &Path,
+    change: Change,
+    about: Option<Metadata>,
+    born: &HashSet<PathBuf>,
+) -> Option<Value> {
     let mut entry = match about {
         Some(about) if about.is_dir() => json!({"change": change, "folder": true}),
         Some(about) => json!({"change": change, "size": about.len()}),
-        None if change == Change::Changed => json!({"change": Change::Removed}),
         // It came and went.
-        None => return None,
+        None if change != Change::Changed => return None,
+        None if path.ancestors().any(|above| born.contains(above)) => {
+            json!({"change": Change::Removed, "fleeting": true})
+        }
+        None => json!({"change": Change::Removed}),
     };
-    set_path(&mut entry, "path", &path);
+    set_path(&mut entry, "path", path);
     Some(entry)
 }

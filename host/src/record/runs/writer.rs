@@ -1,7 +1,8 @@
 //! The thread that redacts a brain's events, chains them and appends them to its spool.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::io;
+use std::path::PathBuf;
 use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -34,6 +35,7 @@ struct Writer<'a> {
     /// When the touched files were last taken.
     files_since: u64,
     files_due: Option<Instant>,
+    born: HashSet<PathBuf>,
     has_complained: bool,
     upkeep: Upkeep,
 }
@@ -50,6 +52,7 @@ pub fn run(shared: &Shared) {
         dropped: 0,
         files_since: shared.queue().waiting.front().map_or_else(now, |start| start.time),
         files_due: None,
+        born: HashSet::new(),
         has_complained: false,
         upkeep: Upkeep::new(shared.id()),
     };
@@ -86,7 +89,7 @@ impl Writer<'_> {
             // A change can be reported a while after it was made.
             let since = self.files_since;
             self.files_since = since.max(now().saturating_sub(INTERVAL.as_millis() as u64));
-            for mut fields in touched.into_events(&self.site.workspace, since) {
+            for mut fields in touched.into_events(&self.site.workspace, since, &mut self.born) {
                 secrets.redact(&mut fields);
                 self.held.push_back(Queued {
                     weight: 0,
