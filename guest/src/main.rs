@@ -43,6 +43,7 @@ fn main() -> ExitCode {
         {
             keeper::run(Some(folder.as_ref()))
         }
+        Some(mode) if mode == "lend" => boot::lend(std::env::args_os().skip(2)),
         Some(mode) if mode == "container" => container::run(),
         Some(mode)
             if mode == "ferry"

@@ -27,6 +27,7 @@ use crate::{lease, ports, worker, workflow};
 
 const CAPABILITIES: &[&str] = &[
     capability::NATIVE,
+    capability::GRAFT,
     capability::LEASES,
     capability::FILES,
     capability::WORKFLOW,
@@ -197,6 +198,9 @@ impl Server<'_> {
                     self.breach = Some(fault.clone());
                 })
             }
+            (Ok(Request::Graft(graft)), Some(hands)) => crate::boot::graft(&hands, &graft)
+                .inspect_err(|fault| self.breach = Some(fault.clone()))
+                .and_then(|grafted| grafted.map(|()| Reply::Done)),
             (Ok(Request::Usage), Some(hands)) => Ok(Reply::Usage(limits::usage(&hands))),
             (Ok(Request::Exec(exec)), Some(hands)) => {
                 if let Some(relay) = self.relay.as_ref().filter(|_| hands.leases.is_empty()) {

@@ -7,7 +7,7 @@
 //! or finishes. No answer leaves before the worker is done or dead, because the
 //! brain takes what changes after the answer for a person's doing.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
@@ -34,11 +34,13 @@ const LONGEST_CALL: Duration = Duration::from_secs(60);
 pub struct Workers {
     idle: RefCell<Vec<Worker>>,
     turns: Semaphore,
+    /// A worker that took its call in an earlier one is not kept.
+    era: Cell<u64>,
 }
 
 impl Default for Workers {
     fn default() -> Self {
-        Self { idle: RefCell::default(), turns: Semaphore::new(MOST_BUSY) }
+        Self { idle: RefCell::default(), turns: Semaphore::new(MOST_BUSY), era: Cell::new(0) }
     }
 }
 
@@ -73,11 +75,12 @@ pub async fn perform(
         .take(call.read_only)
         .map_or_else(|| start(hands, call.read_only), Ok)
         .map_err(failed)?;
+    let era = workers.era.get();
     let asked = timeout(LONGEST_CALL, worker.ask(call, cancelled)).await;
     match asked.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into())) {
         Ok(Some(answer)) => {
             let mut idle = workers.idle.borrow_mut();
-            idle.push(worker);
+            idle.extend((era == workers.era.get()).then_some(worker));
             if idle.len() > MOST_IDLE {
                 idle.remove(0);
             }
@@ -122,6 +125,12 @@ impl Worker {
 }
 
 impl Workers {
+    /// Later calls get new workers, which are confined by the rules as they are then.
+    pub fn retire(&self) {
+        self.era.set(self.era.get() + 1);
+        self.idle.borrow_mut().clear();
+    }
+
     fn take(&self, read_only: bool) -> Option<Worker> {
         let mut idle = self.idle.borrow_mut();
         idle.retain(|worker| worker.process.status().is_none());

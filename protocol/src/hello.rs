@@ -11,6 +11,8 @@ pub const VERSION: u32 = 1;
 pub mod capability {
     /// Builds a cell from namespaces: `Boot` and `Shield`.
     pub const NATIVE: &str = "native";
+    /// `Graft`, in a native cell.
+    pub const GRAFT: &str = "graft";
     /// Runs commands under leases: `Exec`, `Usage` and `AwaitPort`.
     pub const LEASES: &str = "leases";
     /// `File`.

@@ -6,6 +6,7 @@
 //! change root back.
 
 mod builtin;
+mod graft;
 mod pins;
 mod root;
 mod shielding;
@@ -19,6 +20,7 @@ use anyhow::{Context, Result};
 use hotcell_protocol::message::{Mount, Plan, Source};
 use rustix::process::{chdir, chroot, fchdir};
 
+pub use self::graft::{graft, lend};
 use self::root::{Region, Root};
 pub use self::shielding::Shielding;
 use self::stage::Stage;

@@ -1,6 +1,8 @@
 //! The cell's root, and walking it one name at a time. No walk follows a
 //! symlink: earlier cells and running work decide what lies here.
 
+mod dock;
+
 use std::ffi::OsStr;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -12,6 +14,7 @@ use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, RenameFlags, fstat};
 use rustix::io::Errno;
 use rustix::mount::{MountAttrFlags, MountPropagationFlags};
 
+use self::dock::{DOCKED, Dock};
 use super::pins::Pins;
 use super::stage::Stage;
 use super::tree::{self, Access};
@@ -42,6 +45,9 @@ impl Region {
 pub struct Root {
     pub stage: Stage,
     top: OwnedFd,
+    /// The folder of the stage that lies under `top`.
+    skeleton: OwnedFd,
+    dock: Option<Dock>,
     /// In the order of attaching, so the last that matches a path is the one on top.
     regions: Vec<(PathBuf, Region)>,
     writable: Vec<OwnedFd>,
@@ -53,7 +59,8 @@ impl Root {
         let folder = stage.folder()?;
         let top = tree::copy(&folder, "", Access::ReadWrite)?;
         tree::attach(&top, &folder)?;
-        Ok(Self { stage, top, regions: Vec::new(), writable: Vec::new(), pins: Pins::default() })
+        let (regions, writable, pins) = Default::default();
+        Ok(Self { stage, top, skeleton: folder, dock: None, regions, writable, pins })
     }
 
     pub fn fd(&self) -> BorrowedFd<'_> {
@@ -116,9 +123,15 @@ impl Root {
     /// Opens `path` without following it, and pins the folders above it.
     /// `None` if work cannot reach it either.
     pub fn reach(&mut self, path: &Path) -> Result<Option<OwnedFd>> {
-        let mut at = self.top.try_clone()?;
-        let mut walked = PathBuf::from("/");
-        for name in names(path)? {
+        let mut way = names(path)?;
+        let (mut at, mut walked) = match &self.dock {
+            Some(dock) if path.starts_with(&dock.target) => {
+                way.drain(..names(&dock.target)?.len());
+                (open_entry(&dock.berth, OsStr::new(DOCKED))?, dock.target.clone())
+            }
+            _ => (self.top.try_clone()?, PathBuf::from("/")),
+        };
+        for name in way {
             let next = match open_entry(&at, name) {
                 Ok(next) => next,
                 Err(Errno::NOENT | Errno::NOTDIR) => return Ok(None),

@@ -34,6 +34,10 @@ impl Shielding {
         &self.root
     }
 
+    pub(super) fn root_mut(&mut self) -> &mut Root {
+        &mut self.root
+    }
+
     pub fn apply(&mut self, shields: &Shields) -> Result<()> {
         for path in &shields.lift {
             self.lift(path.as_path()).with_context(|| format!("cannot uncover {path}"))?;

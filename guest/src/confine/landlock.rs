@@ -57,6 +57,11 @@ impl Rules {
         enforce(rules.try_clone()?)
     }
 
+    /// For processes that enter from now on. A clone is the same ruleset to the kernel.
+    pub fn allow_writing(&self, mount: &OwnedFd) -> Result<()> {
+        with_writable(self.read_write.try_clone()?, mount, ABI::from(self.abi as i32)).map(drop)
+    }
+
     /// Leaves nothing but the current folder.
     pub fn enter_current_folder(&self) -> Result<()> {
         let all = AccessFs::from_all(ABI::from(self.abi as i32));
@@ -104,9 +109,13 @@ fn ruleset(abi: ABI, readable: Readable, writable: &[OwnedFd]) -> Result<Ruleset
         }
     }
     for mount in writable {
-        let is_folder = FileType::from_raw_mode(fstat(mount)?.st_mode).is_dir();
-        let rights = if is_folder { AccessFs::from_all(abi) } else { AccessFs::from_file(abi) };
-        rules = rules.add_rule(PathBeneath::new(mount, rights))?;
+        rules = with_writable(rules, mount, abi)?;
     }
     Ok(rules)
+}
+
+fn with_writable(rules: RulesetCreated, mount: &OwnedFd, abi: ABI) -> Result<RulesetCreated> {
+    let is_folder = FileType::from_raw_mode(fstat(mount)?.st_mode).is_dir();
+    let rights = if is_folder { AccessFs::from_all(abi) } else { AccessFs::from_file(abi) };
+    Ok(rules.add_rule(PathBeneath::new(mount, rights))?)
 }

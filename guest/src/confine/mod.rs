@@ -48,6 +48,11 @@ impl Confinement {
         self.landlock.as_ref().map(Rules::abi)
     }
 
+    /// For processes that are confined from now on.
+    pub fn allow_writing(&self, mount: &OwnedFd) -> Result<()> {
+        self.landlock.iter().try_for_each(|rules| rules.allow_writing(mount))
+    }
+
     /// Confines the calling process, which must still hold PID 1's descriptors.
     pub fn enter(&self, read_only: bool) -> Result<()> {
         if self.read_only_filter.is_none() {

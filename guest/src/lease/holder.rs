@@ -167,7 +167,7 @@ impl Holder {
     }
 
     /// With its orders closed the child leaves, and the holder after it.
-    fn discard(self, hands: &Hands) {
+    pub fn discard(self, hands: &Hands) {
         hands.limiter.give_back(self.slot);
     }
 }

@@ -57,6 +57,7 @@ pub struct Lease {
     pub running: OnceCell<Running>,
     credits: [(Channel, Credit); 3],
     orders: mpsc::UnboundedSender<Order>,
+    read_only: bool,
     hits: Cell<u8>,
     doomed: Cell<bool>,
     sender: Sender,
@@ -82,6 +83,14 @@ impl Leases {
 
     pub fn get(&self, call: CallId) -> Option<Rc<Lease>> {
         self.live.borrow().get(&call).cloned()
+    }
+
+    pub fn any_read_only(&self) -> bool {
+        self.live.borrow().values().any(|lease| lease.read_only)
+    }
+
+    pub fn drop_spare(&self, hands: &Hands) {
+        self.spare.take().into_iter().for_each(|spare| spare.discard(hands));
     }
 
     pub fn running(&self) -> Vec<(Rc<Lease>, Running)> {
@@ -156,6 +165,7 @@ pub fn run(
         credits: [Channel::Stdout, Channel::Stderr, Channel::Terminal]
             .map(|name| (name, Credit::default())),
         orders,
+        read_only: exec.read_only,
         hits: Cell::new(0),
         doomed: Cell::new(false),
         sender: hands.sender.clone(),

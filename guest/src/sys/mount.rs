@@ -20,7 +20,22 @@ pub fn change_mount(mount: impl AsFd, change: MountChange) -> io::Result<()> {
         propagation: change.propagation.bits().into(),
         userns_fd: 0,
     };
-    let flags = libc::AT_EMPTY_PATH | if change.recursive { libc::AT_RECURSIVE } else { 0 };
+    set_attributes(mount, attributes, change.recursive)
+}
+
+/// For this mount alone, and none of its copies.
+pub fn make_writable(mount: impl AsFd) -> io::Result<()> {
+    let attr_clr = MountAttrFlags::MOUNT_ATTR_RDONLY.bits().into();
+    let attributes = libc::mount_attr { attr_set: 0, attr_clr, propagation: 0, userns_fd: 0 };
+    set_attributes(mount, attributes, false)
+}
+
+fn set_attributes(
+    mount: impl AsFd,
+    attributes: libc::mount_attr,
+    recursive: bool,
+) -> io::Result<()> {
+    let flags = libc::AT_EMPTY_PATH | if recursive { libc::AT_RECURSIVE } else { 0 };
     // SAFETY: the kernel only reads the empty string and `attributes`, whose size it is given.
     let result = unsafe {
         libc::syscall(

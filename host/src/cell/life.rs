@@ -24,9 +24,13 @@ use crate::policy::Policy;
 /// How long the kernel may take to end every process of a cell.
 const DYING: Duration = Duration::from_secs(20);
 
-pub async fn start(places: Places, policy: Policy, continuity: Arc<Continuity>) -> Result<Cell> {
-    let policy = Arc::new(policy);
+pub async fn start(
+    places: Places,
+    policy: Arc<Policy>,
+    continuity: Arc<Continuity>,
+) -> Result<Cell> {
     let given_env = policy.env.for_cell(&places)?;
+    let fingerprint = super::grants::fingerprint(&given_env);
     let Launched {
         wire,
         booting,
@@ -45,6 +49,10 @@ pub async fn start(places: Places, policy: Policy, continuity: Arc<Continuity>) 
     env.extend(given_env);
     let watcher = guard.watcher().map(|fd| fd.try_clone_to_owned()).transpose()?;
     let (link, remedies) = (wire.link.clone(), housing.remedies());
+    let lender = match &housing {
+        Housing::Native(keeper) => Some(keeper.lender.clone()),
+        _ => None,
+    };
     let walls = Walls::new(guard, fittings, link.clone(), notes.clone());
     let relay = Relay::new(&link, policy.clone(), continuity.recorder.clone());
     let (ended, over) = watch::channel(false);
@@ -78,7 +86,9 @@ pub async fn start(places: Places, policy: Policy, continuity: Arc<Continuity>) 
             tracing::debug!(?enforcement, "the cell is up");
             return Ok(Cell {
                 places,
-                policy,
+                policy: policy.into(),
+                given_env: fingerprint,
+                lender,
                 continuity,
                 enforcement,
                 env,

@@ -3,6 +3,7 @@
 mod continuity;
 mod enforcement;
 mod error;
+pub mod grants;
 pub mod guard;
 pub mod hooks;
 pub mod jobs;
@@ -20,7 +21,7 @@ mod walls;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
 use hotcell_protocol::message::{Enforcement, FileCall, FileReply, Reply, Request, Usage};
@@ -35,6 +36,7 @@ use self::relay::Relay;
 pub use self::state::HeldLock;
 use self::sync::{Errand, Syncer};
 use self::walls::Walls;
+use crate::backend::native::Lender;
 use crate::places::Places;
 use crate::policy::{Backend, Policy};
 use crate::record::Recorder;
@@ -48,7 +50,11 @@ const UNHARVESTED: &str = "The cell's last changes may still be on the other mac
 /// Dropping it ends the cell, with no grace for its work.
 pub struct Cell {
     places: Places,
-    policy: Arc<Policy>,
+    policy: RwLock<Arc<Policy>>,
+    /// A fingerprint of the variables that the policy gave.
+    given_env: u64,
+    /// Only a native cell has one.
+    lender: Option<Lender>,
     continuity: Arc<Continuity>,
     enforcement: Enforcement,
     env: BTreeMap<OsString, OsString>,
@@ -63,10 +69,10 @@ pub struct Cell {
 impl Cell {
     pub async fn start(
         places: Places,
-        policy: Policy,
+        policy: impl Into<Arc<Policy>>,
         continuity: Arc<Continuity>,
     ) -> anyhow::Result<Arc<Self>> {
-        life::start(places, policy, continuity).await.map(Arc::new)
+        life::start(places, policy.into(), continuity).await.map(Arc::new)
     }
 
     pub fn places(&self) -> &Places {
@@ -75,7 +81,7 @@ impl Cell {
 
     /// The policy in force.
     pub fn policy(&self) -> Arc<Policy> {
-        Arc::clone(&self.policy)
+        Arc::clone(&self.policy.read().unwrap_or_else(PoisonError::into_inner))
     }
 
     pub fn continuity(&self) -> &Continuity {
@@ -111,7 +117,7 @@ impl Cell {
 
     /// Ends a cell that cannot have the shields that the next call needs, so that a new one can.
     pub fn before_call(&self) {
-        if self.policy.backend != Backend::Native {
+        if self.policy().backend != Backend::Native {
             self.walls.before_call();
         }
     }

@@ -1,5 +1,7 @@
 //! Keeps the cell's shields current, and tells the guard whether work was running.
 
+mod opening;
+
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

@@ -50,10 +50,10 @@ async fn keep(server: &Arc<Server>, args: &Args) -> Result<()> {
     let Some(name) = server.open(&places, Kind::Lasting, args.cell.as_ref()).await? else {
         return Ok(Report::Taken.send()?);
     };
-    let idle = server.workbench().cell().await?.policy().idle;
+    server.workbench().cell().await?;
     Report::Up(name).send()?;
     tokio::select! {
-        () = server.idle_for(idle) => {}
+        () = server.idle() => {}
         () = server.asked_to_stop() => {}
     }
     Ok(())

@@ -21,6 +21,18 @@ pub struct Target {
 }
 
 impl Target {
+    pub fn is_given(&self) -> bool {
+        self.cell.is_some() || self.workspace.is_some()
+    }
+
+    /// The workspace's places, if no cell is named and it has none.
+    pub async fn places_without_cell(&self) -> Result<Option<Places>> {
+        let places = Places::find(self.workspace.as_deref())?;
+        let live = Registry::of(&places).live().await?;
+        let has_none = live.iter().all(|entry| entry.workspace() != places.workspace);
+        Ok((self.cell.is_none() && has_none).then_some(places))
+    }
+
     pub async fn client(&self) -> Result<Client> {
         let places = Places::find(self.workspace.as_deref())?;
         let entry = Registry::of(&places).find(self.cell.as_ref(), &places.workspace).await?;
@@ -71,6 +83,12 @@ impl CellOptions {
     pub fn wanted(self, name: Option<Name>) -> Wanted {
         let Self { workspace, policy, backend, image } = self;
         Wanted { name, workspace, policy, backend, image }
+    }
+
+    /// Gives `first`, and from then on reads the files again, as a reload needs.
+    pub fn loader(self, first: (Places, Policy)) -> impl Fn() -> Result<(Places, Policy)> {
+        let first = std::sync::Mutex::new(Some(first));
+        move || first.lock().ok().and_then(|mut it| it.take()).map_or_else(|| self.load(), Ok)
     }
 
     /// The places and the policy of the cell that these options describe.

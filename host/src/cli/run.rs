@@ -92,8 +92,7 @@ pub fn run(args: Args) -> Result<u8> {
     let status = block_on(async {
         // Hooks are work, so a signal must not end us before the workspace is swept.
         let signals = (!policy.start_hooks.is_empty()).then(Signals::catch).transpose()?;
-        let theirs = places.clone();
-        let server = Server::new(Workbench::new(move || Ok((theirs.clone(), policy.clone()))));
+        let server = Server::new(Workbench::new(args.cell.loader((places.clone(), policy))));
         server.open_later(places.clone(), Kind::Run);
         let outcome = execute(server.workbench(), exec, signals, learnt.as_mut()).await;
         output::notes(&server.close().await.notes);

@@ -56,7 +56,7 @@ impl SessionOptions {
         let places = self.options.places().ok().map(Box::new);
         let workbench = Workbench::new(move || self.options.load());
         let seat = Seat::Own(Server::new(Arc::clone(&workbench)), places);
-        (seat, Caller::Own(Session::new(workbench, settings)))
+        (seat, Caller::Own(Session::new(Arc::clone(&workbench), settings), workbench))
     }
 }
 

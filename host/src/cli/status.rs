@@ -53,6 +53,17 @@ fn facts(cell: &Status) -> Vec<(&'static str, String)> {
         ("workspace", escaped(&cell.workspace)),
     ];
     facts.extend(cell.error.iter().map(|error| ("error", escaped_lines(error))));
+    for grant in &cell.grants {
+        let saved = if grant.saved { " (saved)" } else { "" };
+        let url = grant.url.iter().map(|url| format!(", at {}", escaped(url))).collect::<String>();
+        facts.push(("grant", format!("{}{saved}: {}{url}", grant.id, grant.subject)));
+    }
+    facts.extend(
+        cell.requests.iter().map(|it| ("request", format!("{}: {}", it.id, it.question()))),
+    );
+    if cell.revocation_unconfirmed {
+        facts.push(("revoked", "not confirmed gone, so this cell gets no new grant".into()));
+    }
     let (Some(policy), Some(walls), Some(limits)) = (&cell.policy, &cell.enforcement, &cell.limits)
     else {
         return facts;

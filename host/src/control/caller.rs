@@ -11,8 +11,8 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::wire::Writer;
-use super::{Client, Wanted};
-use crate::tools::{Outcome, Session, Settings};
+use super::{Client, Ledger, Order, Wanted};
+use crate::tools::{Outcome, Session, Settings, Workbench};
 
 pub(super) const DOWNED: &str =
     "a person stopped it with `hotcell down`\nAsk them to restart this server.";
@@ -21,7 +21,7 @@ pub(super) const DOWNED: &str =
 const LISTING: Duration = Duration::from_secs(5);
 
 pub enum Caller {
-    Own(Session),
+    Own(Session, Arc<Workbench>),
     Joined(Arc<Guest>),
 }
 
@@ -29,13 +29,28 @@ impl Caller {
     /// A list is better too long than late, and the cell refuses a hidden tool anyway.
     pub async fn hidden_tools(&self) -> Vec<String> {
         match self {
-            Self::Own(session) => session.hidden_tools(),
+            Self::Own(session, _) => session.hidden_tools(),
             Self::Joined(guest) => {
                 let asking = async {
                     guest.client().await.ok()?;
                     guest.stay.lock().await.attendance.as_ref().map(|(hidden, _)| hidden.clone())
                 };
                 timeout(LISTING, asking).await.ok().flatten().unwrap_or_default()
+            }
+        }
+    }
+
+    /// For what the person says through the editor. It is carried out even if the future is dropped.
+    pub async fn order(&self, order: Order) -> Result<Ledger> {
+        match self {
+            Self::Own(_, workbench) => {
+                let workbench = Arc::clone(workbench);
+                tokio::spawn(async move { order.carry_out(&workbench).await }).await?
+            }
+            Self::Joined(guest) => {
+                // A request ends with its cell, so no other is started for it.
+                let client = guest.stay.lock().await.current.as_ref().map(|(it, _)| it.clone());
+                client.context("the cell has ended")?.order(order).await
             }
         }
     }
@@ -49,7 +64,7 @@ impl Caller {
         progress: Option<mpsc::Sender<String>>,
     ) -> Outcome {
         match self {
-            Self::Own(session) => session.call(tool, arguments, cancel, progress).await,
+            Self::Own(session, _) => session.call(tool, arguments, cancel, progress).await,
             Self::Joined(guest) => {
                 let called =
                     cancel.run_until_cancelled(guest.call(tool, arguments, progress)).await;

@@ -14,7 +14,7 @@ use tokio::time::{sleep, timeout};
 use super::message::{Admission, Event, Exec, Opening, Reply, Request, Steer, Told, VERSION};
 use super::registry::Entry;
 use super::wire::{self, Frame, Reader, Writer};
-use super::{Name, Status, socket};
+use super::{Ledger, Name, Order, Status, socket};
 use crate::backend::native::peer;
 use crate::cell::jobs::JobId;
 use crate::cell::{CallError, Progress};
@@ -100,6 +100,18 @@ impl Client {
             (Reply::Down(closed), ..) => Ok(closed),
             _ => Err(self.unfitting()),
         }
+    }
+
+    pub async fn order(&self, order: Order) -> Result<Ledger> {
+        match self.ask(Request::Access(order)).await? {
+            (Reply::Ledger(ledger), ..) => Ok(*ledger),
+            _ => Err(self.unfitting()),
+        }
+    }
+
+    /// Whether `error` says that the cell had ended, so that nothing was done.
+    pub fn was_absent(error: &Error) -> bool {
+        error.is::<Absent>()
     }
 
     /// Dropping the future cancels the call.
@@ -189,6 +201,10 @@ impl Client {
             }
             match reader.message().await.map_err(failed)? {
                 Admission::Accepted => Ok((reader, writer)),
+                Admission::Refused(why) if why.contains("does not know this request") => bail!(
+                    "the cell {name} was started by an older hotcell, which lacks this command\n\
+                     End it with `hotcell down --cell {name}`, and start it again."
+                ),
                 Admission::Refused(why) => bail!("the cell {name} refused: {why}"),
                 Admission::Stopping => bail!(Absent(name.clone())),
             }

@@ -14,7 +14,7 @@ use hotcell_protocol::message::{Control, Ending, Fault, Program, Terminal};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Status;
+use super::{Ledger, Order, Status};
 use crate::cell::jobs::JobId;
 use crate::cell::{self, CallError, Cell, Command, Exit, Progress};
 use crate::tools::{Closed, Folder, Outcome, Settings};
@@ -59,12 +59,14 @@ pub enum Request {
     Attach { job: JobId },
     /// `Down`.
     Down,
+    /// `Ledger`. It is carried out even if the client leaves.
+    Access(Order),
 }
 
 impl Request {
     /// Looking at a cell is no use of it.
     pub fn is_use(&self) -> bool {
-        !matches!(self, Self::Status | Self::Down)
+        !matches!(self, Self::Status | Self::Down | Self::Access(Order::List))
     }
 }
 
@@ -95,6 +97,7 @@ pub enum Reply {
         terminal: bool,
     },
     Down(Closed),
+    Ledger(Box<Ledger>),
 }
 
 /// A command that a person starts.

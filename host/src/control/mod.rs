@@ -7,6 +7,7 @@
 //! To add a request: give it a variant of `Request` and one of `Reply`, answer
 //! it in `server/requests.rs`, and ask it in `client.rs`.
 
+mod access;
 mod caller;
 mod client;
 mod join;
@@ -19,6 +20,7 @@ mod socket;
 mod status;
 mod wire;
 
+pub use access::{Ledger, Order, Way};
 pub use caller::{Caller, Guest};
 pub use client::{Attachment, Client, Controls, Events, Keys};
 pub use join::Wanted;

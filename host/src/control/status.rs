@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::registry::Entry;
 use super::{Kind, Name};
+use crate::cell::grants::{GrantStatus, RequestStatus, State};
 use crate::cell::jobs::{JobId, Summary};
 use crate::cell::{self, Cell, enforcement_json};
 use crate::tools::{Phase, ScopeTodos, Workbench};
@@ -37,6 +38,14 @@ pub struct Status {
     /// Of the whole workspace, the newest first.
     #[serde(default)]
     pub todos: Vec<ScopeTodos>,
+    #[serde(default)]
+    pub grants: Vec<GrantStatus>,
+    /// The pending ones, the oldest first.
+    #[serde(default)]
+    pub requests: Vec<RequestStatus>,
+    /// A process may have outlived an access that was taken back.
+    #[serde(default)]
+    pub revocation_unconfirmed: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -93,6 +102,9 @@ impl Status {
             tmp_bytes: None,
             jobs: Vec::new(),
             todos: Vec::new(),
+            grants: Vec::new(),
+            requests: Vec::new(),
+            revocation_unconfirmed: false,
         }
     }
 
@@ -117,6 +129,10 @@ impl Status {
         }
         status.usage = usage.as_ref().map(|usage| Used::sum(&usage.leases));
         status.tmp_bytes = usage.as_ref().map(|usage| usage.tmp_bytes);
+        let grants = workbench.grants();
+        (status.grants, status.requests) = (grants.list(), grants.requests());
+        status.requests.retain(|request| request.state == State::Pending);
+        status.revocation_unconfirmed = grants.is_unconfirmed();
         let mut ended = 0;
         for job in workbench.jobs().list().iter().rev() {
             ended += usize::from(job.ending.is_some());
@@ -130,7 +146,8 @@ impl Status {
 
     fn describe(&mut self, cell: &Cell) {
         let (policy, limits) = (cell.policy(), &cell.enforcement().limits.in_force);
-        self.policy = Some(PolicyStatus { digest: policy.digest(), revision: 1 });
+        self.policy =
+            Some(PolicyStatus { digest: policy.digest(), revision: cell.grants().revision() });
         self.enforcement = Some(enforcement_json(cell.enforcement()));
         self.limits = Some(LimitsStatus {
             memory: limits.memory,

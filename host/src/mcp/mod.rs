@@ -1,5 +1,6 @@
 //! Serves the tools over MCP, on standard input and output.
 
+mod elicit;
 mod server;
 mod stdio;
 

@@ -1,6 +1,7 @@
 //! Translates between MCP's messages and a session.
 
 use std::pin::pin;
+use std::sync::Arc;
 
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
@@ -9,11 +10,12 @@ use rmcp::model::{
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
+use super::elicit::{self, Dialogs};
 use crate::control::Caller;
-use crate::tools::{self, Definition, Effect, Outcome, TOOLS};
+use crate::tools::{self, Definition, Effect, Outcome, SANDBOX_REQUEST, TOOLS};
 
 const INSTRUCTIONS: &str = "These tools work in a sandbox that holds the project at its usual \
     path, with the user's toolchains. Use them for all commands and files, and prefer the file \
@@ -21,15 +23,68 @@ const INSTRUCTIONS: &str = "These tools work in a sandbox that holds the project
     subfolder to work in, pass it as `scope` in every call: it becomes your working folder, with \
     its own jobs and todo list. /tmp and the home folder are the sandbox's own, and secrets such \
     as .env are closed. When something is refused, its notes name the rule and how a person can \
-    lift it: pass that on, and do not look for a way round.";
+    lift it: pass that on or ask with sandbox_request, and do not look for a way round.";
 
 pub struct Server {
-    caller: Caller,
+    caller: Arc<Caller>,
+    dialogs: Dialogs,
 }
 
 impl Server {
     pub fn new(caller: Caller) -> Self {
-        Self { caller }
+        Self { caller: Arc::new(caller), dialogs: Dialogs::default() }
+    }
+
+    /// A request for access, from a client that can put it to the person.
+    async fn call_asking(
+        &self,
+        call: CallToolRequestParams,
+        context: &RequestContext<RoleServer>,
+    ) -> CallToolResponse {
+        let mut arguments = call.arguments.unwrap_or_default();
+        let wait_ms = arguments.remove("wait_ms").filter(|it| !it.is_null());
+        let wait = |id: &str, wait_ms: Option<Value>| {
+            let arguments = json!({ "action": "wait", "id": id, "wait_ms": wait_ms });
+            self.call(SANDBOX_REQUEST, arguments, context)
+        };
+        let finish = |mut outcome: Outcome, notes: Vec<String>, obeyed: anyhow::Result<()>| {
+            outcome.add_notes(notes.into_iter().chain(obeyed.err().map(|it| format!("{it:#}"))));
+            respond(outcome)
+        };
+        let none = || Some(json!(0));
+        if let Some(open) = call.request_state.and_then(|state| self.dialogs.take_back(&state)) {
+            let obeyed =
+                elicit::obey_responses(&self.caller, open.id.clone(), call.input_responses).await;
+            return finish(wait(&open.id, wait_ms.or_else(none)).await, open.notes, obeyed);
+        }
+        let asked = self.call(SANDBOX_REQUEST, arguments.into(), context).await;
+        let field = |name| asked.fields.get(name).cloned().unwrap_or_default();
+        let Some(id) =
+            field("id").as_str().map(str::to_owned).filter(|_| field("state") == "pending")
+        else {
+            return respond(asked);
+        };
+        let notes = serde_json::from_value(field("notes")).unwrap_or_default();
+        let Some(request) = self.dialogs.due(&self.caller, &id).await else {
+            return finish(wait(&id, wait_ms.or_else(none)).await, notes, Ok(()));
+        };
+        if context.protocol_version().is_some_and(|version| !version.has_initialize()) {
+            return self
+                .dialogs
+                .put_as_result(&request, notes)
+                .map_or_else(|_| respond(asked), Into::into);
+        }
+        let dialog =
+            elicit::put_as_request(Arc::clone(&self.caller), context.peer.clone(), request);
+        tokio::select! {
+            biased;
+            outcome = wait(&id, wait_ms.clone()) => finish(outcome, notes, Ok(())),
+            // A dialog that was closed leaves nothing to wait for, unless the agent said so.
+            obeyed = dialog => {
+                let obeyed = obeyed.unwrap_or(Ok(()));
+                finish(wait(&id, wait_ms.or_else(none)).await, notes, obeyed)
+            }
+        }
     }
 
     async fn call(
@@ -81,17 +136,25 @@ impl ServerHandler for Server {
         // MCP counts an unknown tool among the errors of the protocol.
         let tool = tools::find(&request.name)
             .map_err(|error| ErrorData::invalid_params(error.to_string(), None))?;
+        let action = request.arguments.as_ref().and_then(|arguments| arguments.get("action"));
+        let asks = tool.name == SANDBOX_REQUEST && action.is_some_and(|it| it == "request");
+        if asks && elicit::is_offered(&context) {
+            return Ok(self.call_asking(request, &context).await);
+        }
         let arguments = request.arguments.unwrap_or_default().into();
-        let outcome = self.call(tool.name, arguments, &context).await;
-        let failed = outcome.error().is_some();
-        let mut result = CallToolResult::success(vec![ContentBlock::text(outcome.text)]);
-        result
-            .content
-            .extend(outcome.image.map(|image| ContentBlock::image(image.base64, image.mime_type)));
-        result.structured_content = Some(outcome.fields.into());
-        result.is_error = Some(failed);
-        Ok(result.into())
+        Ok(respond(self.call(tool.name, arguments, &context).await))
     }
+}
+
+fn respond(outcome: Outcome) -> CallToolResponse {
+    let failed = outcome.error().is_some();
+    let mut result = CallToolResult::success(vec![ContentBlock::text(outcome.text)]);
+    result
+        .content
+        .extend(outcome.image.map(|image| ContentBlock::image(image.base64, image.mime_type)));
+    result.structured_content = Some(outcome.fields.into());
+    result.is_error = Some(failed);
+    result.into()
 }
 
 fn describe(tool: &Definition) -> Tool {

@@ -95,8 +95,9 @@ fn lesson(call: &Call, access: Access, path: &Path, fault: &Fault) -> Option<Str
             || mounts.iter().any(|mount| path.starts_with(&mount.guest));
         (!shared).then(|| {
             "This path is outside the workspace, where the cell has only the system's folders \
-             and toolchains, read-only, and a /tmp and a home folder of its own. A person can \
-             share a host folder with a [[mount]] in the policy."
+             and toolchains, read-only, and a /tmp and a home folder of its own. Ask for a \
+             host path with `sandbox_request`, or a person can share it with `hotcell grant` or \
+             a [[mount]] in the policy."
                 .to_owned()
         })
     })

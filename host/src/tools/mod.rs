@@ -16,6 +16,7 @@ mod logged;
 mod memory;
 mod outcome;
 mod read_file;
+mod sandbox_request;
 mod schema;
 mod search;
 mod session;
@@ -29,9 +30,10 @@ mod write_file;
 pub use definition::{Definition, Effect};
 pub use locks::token;
 pub use outcome::Outcome;
+pub use sandbox_request::SANDBOX_REQUEST;
 pub use session::{DEFAULT_MAX_OUTPUT, Folder, Session, Settings};
 pub use todo::ScopeTodos;
-pub use workbench::{Closed, Phase, Workbench};
+pub use workbench::{Change, Closed, Phase, Workbench};
 
 pub static TOOLS: &[Definition] = &[
     Definition::of::<exec::Exec>(),
@@ -47,6 +49,7 @@ pub static TOOLS: &[Definition] = &[
     Definition::of::<workflow::Workflow>(),
     Definition::of::<memory::MemoryTool>(),
     Definition::of::<context::Context>(),
+    Definition::of::<sandbox_request::SandboxRequest>(),
 ];
 
 pub fn find(name: &str) -> anyhow::Result<&'static Definition> {

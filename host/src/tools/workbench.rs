@@ -1,5 +1,7 @@
 //! A cell and its jobs, shared by every session that works in it.
 
+mod changes;
+
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, anyhow, bail};
@@ -7,12 +9,17 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, watch};
 use tokio_util::sync::CancellationToken;
 
+pub use self::changes::Change;
 use super::locks::Holders;
+use crate::cell::grants::{Grants, Terms};
 use crate::cell::jobs::Jobs;
 use crate::cell::{Cell, Continuity, hooks};
 use crate::places::Places;
 use crate::policy::Policy;
 use crate::record::Recorder;
+
+/// For a cell whose notes nobody takes.
+const MOST_NOTES: usize = 32;
 
 type Load = dyn Fn() -> Result<(Places, Policy)> + Send + Sync;
 
@@ -79,6 +86,10 @@ impl Workbench {
         &self.continuity.recorder
     }
 
+    pub fn grants(&self) -> &Grants {
+        &self.continuity.grants
+    }
+
     pub fn holders(&self) -> &Holders {
         &self.holders
     }
@@ -105,15 +116,19 @@ impl Workbench {
         }
         // In a task, so that a call that is cancelled does not leave half a cell.
         let this = Arc::clone(self);
-        tokio::spawn(async move { this.start().await }).await?
+        tokio::spawn(async move {
+            let mut slot = this.slot.lock().await;
+            slot.working();
+            this.running(&mut slot).await
+        })
+        .await?
     }
 
-    async fn start(&self) -> Result<Arc<Cell>> {
-        let mut slot = self.slot.lock().await;
+    async fn running(&self, slot: &mut Slot) -> Result<Arc<Cell>> {
         if let Some(why) = self.closed.get() {
             bail!("{why}");
         }
-        if let Some(cell) = slot.working() {
+        if let Some(cell) = slot.cell.clone().filter(|cell| cell.lost().is_none()) {
             return Ok(cell);
         }
         self.phase.send_replace(Phase::Starting(None));
@@ -125,7 +140,13 @@ impl Workbench {
                  is empty, while the workspace and the home folder are kept."
             ));
         }
-        let started = self.boot(&mut slot).await;
+        self.launch(slot, None).await
+    }
+
+    /// Fills an empty slot. Without `terms`, the policy files are read.
+    async fn launch(&self, slot: &mut Slot, terms: Option<Terms>) -> Result<Arc<Cell>> {
+        self.phase.send_replace(Phase::Starting(None));
+        let started = self.boot(slot, terms).await;
         if let Err(error) = &started {
             self.recorder().failed(error);
         }
@@ -136,11 +157,27 @@ impl Workbench {
         started
     }
 
-    async fn boot(&self, slot: &mut Slot) -> Result<Arc<Cell>> {
+    /// The policy files as they are now, with the grants of `earlier`.
+    fn reread(&self, earlier: Option<&Terms>, notes: &mut Vec<String>) -> Result<Terms> {
         let (places, policy) = (self.load)()?;
-        let cell = Cell::start(places, policy, Arc::clone(&self.continuity)).await?;
+        Terms::new(places, policy, earlier, notes)
+    }
+
+    async fn boot(&self, slot: &mut Slot, terms: Option<Terms>) -> Result<Arc<Cell>> {
+        let earlier = self.grants().terms();
+        let mut terms = terms.map_or_else(|| self.reread(earlier.as_ref(), &mut slot.notes), Ok)?;
+        terms.drop_unfit(true, &mut slot.notes);
+        let policy = terms.policy()?;
+        let places = Places::clone(&terms.places);
+        let cell = Cell::start(places, Arc::clone(&policy), Arc::clone(&self.continuity)).await?;
         self.recorder().launched(cell.places(), cell.policy(), cell.works_on_a_copy());
         slot.cell = Some(Arc::clone(&cell));
+        // It was mounted by name, and no work has run in it yet.
+        if !terms.stand() {
+            slot.stop().await;
+            bail!("a granted path was swapped while the cell started");
+        }
+        self.grants().attend(&cell, terms);
         self.phase.send_replace(Phase::Starting(Some(Arc::clone(&cell))));
         if cell.policy().start_hooks.is_empty() {
             return Ok(cell);
@@ -179,6 +216,10 @@ impl Workbench {
 }
 
 impl Slot {
+    fn trim_notes(&mut self) {
+        self.notes.drain(..self.notes.len().saturating_sub(MOST_NOTES));
+    }
+
     fn working(&self) -> Option<Arc<Cell>> {
         self.cell.clone().inspect(|cell| cell.before_call()).filter(|cell| cell.lost().is_none())
     }

@@ -4,6 +4,7 @@ mod adoption;
 mod boot;
 mod fault;
 mod file;
+mod graft;
 mod lease;
 mod limits;
 mod relay;
@@ -20,6 +21,7 @@ pub use file::{
     Change, ChangeKind, Cut, Entry, EntryKind, FileCall, FileOp, FileReply, FoundLine, Hit,
     ImageFormat, MAX_IMAGE, Page, Query, Written,
 };
+pub use graft::Graft;
 pub use lease::{
     Control, Ending, Event, Exec, MAX_LEASES, Program, Survivor, Terminal, WindowSize,
 };
@@ -50,6 +52,8 @@ pub enum Request {
     /// In place of `Boot`, in a container. Answered with `Booted`.
     Adopt(Adoption),
     Sync(SyncOp),
+    /// Takes effect before any later request does. Answered with `Done`.
+    Graft(Graft),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]

@@ -70,6 +70,13 @@ pub fn requests() -> Vec<(&'static str, Request)> {
         raise: covers.map(|cover| Shield { path: path("/b"), cover }).into(),
         publish: vec![("c".into(), vec![1])],
     };
+    let graft = Graft {
+        target: path("/t"),
+        writable: true,
+        device: 2,
+        inode: 3,
+        shields: Shields::default(),
+    };
     let exec = |program, stdout: bool| {
         Request::Exec(Exec {
             program,
@@ -86,6 +93,7 @@ pub fn requests() -> Vec<(&'static str, Request)> {
     let mut all = vec![
         ("boot", Request::Boot(plan)),
         ("shield", Request::Shield(shields)),
+        ("graft", Request::Graft(graft)),
         ("exec.argv", exec(Program::Argv(vec![b"ls".to_vec(), vec![0xff]]), true)),
         ("exec.shell", exec(Program::Shell(b"ls".to_vec()), false)),
         (

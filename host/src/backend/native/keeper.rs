@@ -7,13 +7,14 @@ use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::Stdio;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use rustix::net::{RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, recv, sendmsg};
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 
-use super::hands_file;
+use super::{Lender, hands_file};
 use crate::backend::Streams;
 use crate::places::Places;
 
@@ -24,6 +25,7 @@ pub struct Keeper {
     process: Child,
     /// The other end of its standard error.
     side: UnixStream,
+    pub lender: Lender,
 }
 
 impl Keeper {
@@ -32,6 +34,7 @@ impl Keeper {
         // A socket, because the hands can splice a flood of output only into one.
         let (output, their_output) = UnixStream::pair()?;
         output.set_nonblocking(true)?;
+        let lender = Lender(Arc::new(output.try_clone()?));
         let output = pipe::Receiver::from_owned_fd_unchecked(output.into())?;
         let from_memory = |_| {
             let file = hands_file::in_memory()?;
@@ -43,7 +46,7 @@ impl Keeper {
             .context("cannot start the hands")?;
         let input = process.stdin.take().context("the hands have no input")?;
         let to_hands = pipe::Sender::from_owned_fd(input.into_owned_fd()?)?;
-        Ok((Self { process, side }, Streams { from_hands: output, to_hands }))
+        Ok((Self { process, side, lender }, Streams { from_hands: output, to_hands }))
     }
 
     /// Keeps a copy of `fd` open until the cell is dead, even if we are killed.

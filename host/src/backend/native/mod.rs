@@ -2,10 +2,12 @@
 
 mod hands_file;
 mod keeper;
+mod lender;
 pub mod peer;
 pub mod piping;
 mod remedy;
 pub mod view;
 
 pub use keeper::Keeper;
+pub use lender::Lender;
 pub use remedy::remedy;

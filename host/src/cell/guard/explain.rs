@@ -145,12 +145,19 @@ impl Explainer<'_> {
         let lift = |entry: &str| {
             format!("lift the rule with \"!{entry}\" under `private` in the policy's [paths]")
         };
+        let ask = format!(
+            "Ask for the file with `sandbox_request`, or a person can run `hotcell grant {}`.",
+            shell_word(&hidden.to_string_lossy())
+        );
         let way = match secret {
             Secret::Pattern(rule) if rule.shipped => format!(
-                "A person can give the cell other values with `files` in the policy's [env], or {}. \
+                "{ask} A person can also give the cell other values with `files` in the policy's [env], or {}. \
                  Such a file is readable while it is a copy of one that git tracks, or if a file tool wrote it.",
                 lift(&name)
             ),
+            Secret::Pattern(_) if hidden.is_file() => {
+                format!("{ask} Only a person can change that rule.")
+            }
             Secret::Pattern(_) => "Only a person can change that rule.".to_owned(),
             Secret::Host(rule) => format!("A person can {}.", lift(&escaped(&rule.pattern))),
             Secret::Roots => "No cell gets those.".to_owned(),

@@ -150,6 +150,12 @@ impl Masks {
         self.hide(path, look, Secret::Socket, Cover::Hide, round);
     }
 
+    /// For a file that a person has granted. Its other names stay hidden.
+    pub fn release(&mut self, path: &Path) {
+        self.named.remove(path);
+        self.forget(path);
+    }
+
     pub fn forget(&mut self, path: &Path) {
         self.changed |= !disk::remove_beneath(&mut self.hidden, path).is_empty();
         disk::remove_beneath(&mut self.readable, path);

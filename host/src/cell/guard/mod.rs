@@ -12,6 +12,7 @@ mod git;
 mod known;
 mod machine;
 mod masks;
+mod opening;
 mod outposts;
 mod protected;
 pub mod quarantine;
@@ -39,7 +40,8 @@ pub use self::git::git_folders;
 use self::git::{CellGit, Repositories, UserGit};
 use self::known::Known;
 use self::masks::{Masks, Secret};
-use self::protected::Reason;
+pub use self::opening::Opening;
+use self::protected::{Protected, Reason};
 use self::quarantine::Quarantine;
 use self::round::{Ground, Round};
 use self::search::Search;
@@ -86,12 +88,7 @@ pub enum Moment {
 impl Guard {
     pub fn start(places: &Places, policy: &Policy, exposed: &[Exposed]) -> Result<(Self, Changes)> {
         let sight = Sight { workspace: places.workspace.clone(), trees: exposed.to_vec() };
-        // A mask needs something to cover, and later cells would obey a folder that work made.
-        for folder in places.own_as_named.iter().map(|named| disk::trace(named).end) {
-            if sight.writes(&folder) {
-                make_private_folder(&folder)?;
-            }
-        }
+        make_own_folders(places, &sight)?;
         let as_root = rustix::process::geteuid().is_root();
         let beside_the_scan = thread::Builder::new().spawn(move || {
             let roots = as_root.then(|| machine::not_for_everyone(Path::new("/etc")));
@@ -123,15 +120,7 @@ impl Guard {
 
         let keepers = &mut guard.keepers;
         let mut round = Round::new(&mut guard.ground, Moment::Idle);
-        for folder in &places.own_as_named {
-            keepers.protected.pin(folder, &Reason::PolicyFile, &mut round);
-        }
-        for file in &policy.files_as_named {
-            keepers.protected.name(file, &Reason::PolicyFile, true, &mut round);
-        }
-        for file in &user_git.files {
-            keepers.protected.name(file, &Reason::GitConfig, true, &mut round);
-        }
+        name_settings(places, policy, &user_git, &mut keepers.protected, &mut round);
         for root in &guard.roots {
             if *root != places.workspace {
                 round.keep_in_view(root);
@@ -253,6 +242,31 @@ impl Guard {
         }
         changes.notes.append(&mut self.notes);
         changes
+    }
+}
+
+/// A mask needs something to cover, and later cells would obey a folder that work made.
+fn make_own_folders(places: &Places, sight: &Sight) -> Result<()> {
+    let folders = places.own_as_named.iter().map(|named| disk::trace(named).end);
+    folders.filter(|folder| sight.writes(folder)).try_for_each(|it| make_private_folder(&it))
+}
+
+/// Protects what hotcell and the host's git obey.
+fn name_settings(
+    places: &Places,
+    policy: &Policy,
+    user_git: &UserGit,
+    protected: &mut Protected,
+    round: &mut Round,
+) {
+    for folder in &places.own_as_named {
+        protected.pin(folder, &Reason::PolicyFile, round);
+    }
+    for file in &policy.files_as_named {
+        protected.name(file, &Reason::PolicyFile, true, round);
+    }
+    for file in &user_git.files {
+        protected.name(file, &Reason::GitConfig, true, round);
     }
 }
 

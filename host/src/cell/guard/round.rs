@@ -13,6 +13,7 @@ use super::outposts::Outposts;
 use super::quarantine::Quarantine;
 use super::scan::{Listing, Scan};
 use super::search::Search;
+use super::sight::Sight;
 use super::watch::{Sign, Watch};
 use super::witness::Witness;
 use super::{Changes, Moment};
@@ -48,6 +49,8 @@ pub struct Agenda {
 pub struct Round<'a> {
     pub ground: &'a mut Ground,
     pub moment: Moment,
+    /// What work has seen so far, in the round that takes a new tree in.
+    pub sight_of_work: Option<Sight>,
     /// In order, so that a folder comes before its content.
     queue: BTreeMap<PathBuf, Sign>,
     waited: BTreeMap<PathBuf, Instant>,
@@ -72,6 +75,7 @@ impl<'a> Round<'a> {
         Self {
             ground,
             moment,
+            sight_of_work: None,
             queue,
             waited,
             asked_once,
@@ -85,7 +89,8 @@ impl<'a> Round<'a> {
 
     /// Whether what is new at `path` can only be the person's.
     pub fn by_person(&self, path: &Path) -> bool {
-        self.moment == Moment::Idle || !self.ground.search.sight.writes(path)
+        let sight = self.sight_of_work.as_ref().unwrap_or(&self.ground.search.sight);
+        self.moment == Moment::Idle || !sight.writes(path)
     }
 
     pub fn visit(&mut self, path: PathBuf, sign: Sign) {

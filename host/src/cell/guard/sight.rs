@@ -52,7 +52,7 @@ impl Sight {
         })
     }
 
-    fn tree_at(&self, guest: &Path) -> Option<&Exposed> {
+    pub fn tree_at(&self, guest: &Path) -> Option<&Exposed> {
         let above = self.trees.iter().filter(|tree| within(guest, &tree.guest));
         above.max_by_key(|tree| tree.guest.as_os_str().len())
     }

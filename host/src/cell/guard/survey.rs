@@ -36,6 +36,11 @@ impl Survey {
         Self { state: state.to_owned(), last: None, open: Vec::new() }
     }
 
+    /// Makes the next run a whole one.
+    pub fn expire(&mut self) {
+        self.last = None;
+    }
+
     pub fn is_due(&self) -> bool {
         self.last.is_none_or(|last| last.elapsed() >= INTERVAL)
     }

@@ -5,12 +5,14 @@ use std::path::{Path, PathBuf};
 
 use tokio::task::JoinSet;
 
+use crate::cell::grants::RequestStatus;
 use crate::control::{Client, Entry, Name, Status};
 
 pub struct Board {
     /// Its cell is chosen until a key says otherwise.
     workspace: PathBuf,
     pub cells: BTreeMap<Name, Sample>,
+    live: Vec<Entry>,
     chosen: Option<Name>,
     asked: BTreeSet<Name>,
     answers: JoinSet<(Name, Option<Status>)>,
@@ -27,6 +29,7 @@ impl Board {
         Self {
             workspace: workspace.to_owned(),
             cells: BTreeMap::new(),
+            live: Vec::new(),
             chosen: None,
             asked: BTreeSet::new(),
             answers: JoinSet::new(),
@@ -35,6 +38,7 @@ impl Board {
 
     pub fn ask(&mut self, live: Vec<Entry>) {
         self.cells.retain(|name, _| live.iter().any(|entry| entry.name == *name));
+        self.live.clone_from(&live);
         for entry in live {
             let name = entry.name.clone();
             let unheard = || Sample::after(None, Status::bare(&entry, "…", None));
@@ -54,6 +58,14 @@ impl Board {
         if let (Some(before), Some(status)) = (self.cells.remove(&name), status) {
             self.cells.insert(name, Sample::after(Some(&before.status), status));
         }
+    }
+
+    /// The pending requests of all cells.
+    pub fn pending(&self) -> Vec<(Entry, RequestStatus)> {
+        let asking = self.live.iter().filter_map(|cell| Some((cell, self.cells.get(&cell.name)?)));
+        let each =
+            asking.flat_map(|(cell, it)| it.status.requests.iter().map(move |it| (cell, it)));
+        each.map(|(cell, request)| (cell.clone(), request.clone())).collect()
     }
 
     /// The index of the cell whose jobs are shown.

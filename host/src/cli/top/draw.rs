@@ -4,19 +4,31 @@ use ratatui::Frame;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 use ratatui::style::{Color, Style, Stylize};
-use ratatui::text::Line;
+use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Borders, Cell, LineGauge, Paragraph, Row, Table, TableState, Wrap};
 
 use super::board::{Board, Sample};
+use super::desk::{Desk, Open};
 use crate::cli::figures::{job_state, maybe, size, span};
 use crate::control::JobStatus;
-use crate::text::{escaped, escaped_lines};
+use crate::text::{escaped, escaped_lines, escaped_path};
 use crate::tools::ScopeTodos;
 
-pub fn board(frame: &mut Frame, board: &Board) {
+pub fn board(frame: &mut Frame, board: &Board, desk: &Desk) {
+    if let Some(open) = &desk.open {
+        return request(frame, open);
+    }
+    let pending = board.pending();
+    let waiting = pending.first().map(|(cell, first)| {
+        let (count, name) = (pending.len(), &cell.name);
+        Line::from(format!("{count} pending, r to answer. {name}: {}", first.subject)).yellow()
+    });
+    let news: Vec<Line> = desk.outcome.iter().map(|it| it.as_str().into()).chain(waiting).collect();
     let rows = (board.cells.len().clamp(1, 1000) as u16 + 1).min(frame.area().height / 3).max(2);
-    let [above, below, keys] =
-        Layout::vertical([Length(rows + 1), Fill(1), Length(1)]).areas(frame.area());
+    let [above, below, foot, keys] =
+        Layout::vertical([Length(rows + 1), Fill(1), Length(news.len() as u16), Length(1)])
+            .areas(frame.area());
+    frame.render_widget(Paragraph::new(news), foot);
     frame.render_widget("↑↓ choose a cell   q quit".dim(), keys);
     match board.cells.values().nth(board.chosen()) {
         Some(chosen) => {
@@ -25,6 +37,32 @@ pub fn board(frame: &mut Frame, board: &Board) {
         }
         None => frame.render_widget("No cells. `hotcell up` starts one.", above),
     }
+}
+
+/// It takes the whole screen, and cannot be answered there unless all of it fits.
+fn request(frame: &mut Frame, Open { cell, request, is_seen }: &Open) {
+    let [text, keys] = Layout::vertical([Fill(1), Length(1)]).areas(frame.area());
+    let workspace = escaped_path(cell.workspace());
+    let all = format!("{} in {} ({workspace})\n\n{}", request.id, cell.name, request.question());
+    let mut rows: Vec<Line> = Vec::new();
+    for line in all.lines() {
+        rows.push(Line::default());
+        for character in line.chars().map(|it| Span::from(it.to_string())) {
+            match rows.last_mut() {
+                Some(row) if row.width() + character.width() <= text.width.into() => {
+                    row.push_span(character)
+                }
+                _ => rows.push(character.into()),
+            }
+        }
+    }
+    is_seen.set(rows.len() <= text.height.into());
+    frame.render_widget(Paragraph::new(rows), text);
+    let choice = match is_seen.get() {
+        true => "y approve   s approve and save   n deny   r next   Esc back",
+        false => "It does not fit. Enlarge the window, or Esc",
+    };
+    frame.render_widget(choice.reversed(), keys);
 }
 
 fn cells(frame: &mut Frame, area: Rect, board: &Board) {

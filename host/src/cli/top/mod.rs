@@ -1,6 +1,7 @@
-//! `hotcell top`: a live view of cells and their jobs.
+//! `hotcell top`: a live view of cells, their jobs and their requests.
 
 mod board;
+mod desk;
 mod draw;
 
 use std::io::{IsTerminal, stdin, stdout};
@@ -12,6 +13,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{MissedTickBehavior, interval};
 
 use self::board::Board;
+use self::desk::Desk;
 use super::session::interruption;
 use super::{block_on, streams};
 use crate::control::Registry;
@@ -47,23 +49,25 @@ async fn watch(terminal: &mut DefaultTerminal, places: &Places) -> Result<()> {
     let (registry, mut board) = (Registry::of(places), Board::new(&places.workspace));
     // Not crossterm's events, which hold back a key that comes together with a resize.
     let (mut keys, mut resized) = (streams::input(true), signal(SignalKind::window_change())?);
+    let mut desk = Desk::default();
     let mut ticks = interval(REFRESH);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         tokio::select! {
             _ = ticks.tick() => board.ask(registry.live().await?),
             () = board.hear() => {}
+            () = desk.hear() => ticks.reset_immediately(),
             _ = resized.recv() => {}
-            keys = keys.recv() => if !keys.is_some_and(|keys| press(&mut board, &keys)) {
+            keys = keys.recv() => if !keys.is_some_and(|keys| press(&mut board, &mut desk, &keys)) {
                 return Ok(());
             },
         }
-        terminal.draw(|frame| draw::board(frame, &board))?;
+        terminal.draw(|frame| draw::board(frame, &board, &desk))?;
     }
 }
 
 /// False if a key says to leave.
-fn press(board: &mut Board, mut keys: &[u8]) -> bool {
+fn press(board: &mut Board, desk: &mut Desk, mut keys: &[u8]) -> bool {
     const CONTROL_C: u8 = 3;
     const ESCAPE: u8 = 0x1b;
     loop {
@@ -72,7 +76,15 @@ fn press(board: &mut Board, mut keys: &[u8]) -> bool {
             [b'q' | CONTROL_C, ..] => return false,
             [b'k', rest @ ..] | [ESCAPE, b'[' | b'O', b'A', rest @ ..] => (-1, rest),
             [b'j', rest @ ..] | [ESCAPE, b'[' | b'O', b'B', rest @ ..] => (1, rest),
-            [_, rest @ ..] => (0, rest),
+            [key, rest @ ..] => {
+                match key {
+                    b'r' => desk.open_next(board.pending()),
+                    b'y' | b's' | b'n' => desk.answer(*key),
+                    &ESCAPE => desk.open = None,
+                    _ => {}
+                }
+                (0, rest)
+            }
         };
         board.step(step);
         keys = rest;

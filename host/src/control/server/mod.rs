@@ -108,13 +108,14 @@ impl Server {
         Ok(name)
     }
 
-    /// Waits until the cell has had no client and no live job for `time`.
-    pub async fn idle_for(&self, time: Duration) {
+    /// Waits until the cell has had no client and no live job for as long as its policy allows.
+    pub async fn idle(&self) {
         let mut uses = self.uses.0.subscribe();
         loop {
             let _ = uses.wait_for(|&count| count == 0).await;
             // Only a client starts a job, and it leaves a change behind.
             self.workbench.jobs().ended().await;
+            let time = self.workbench.grants().terms().map_or(Duration::MAX, |it| it.base.idle);
             if timeout(time, uses.changed()).await.is_err() {
                 return;
             }

@@ -27,6 +27,7 @@ pub async fn answer(
         Request::Status => Reply::Status(Box::new(Status::of(entry, workbench).await)),
         Request::Notes => Reply::Notes(workbench.take_notes()),
         Request::Down => Reply::Down(server.stop(DOWNED).await),
+        Request::Access(order) => Reply::Ledger(Box::new(order.carry_out(workbench).await?)),
         Request::Join => return while_there(reader, hold(server, writer)).await,
         Request::Attend { connection } => {
             let _locks = workbench.holders().of(Some(&connection));
@@ -60,7 +61,10 @@ async fn while_there(reader: &mut Reader, work: impl Future<Output = Result<()>>
 async fn hold(server: &Server, writer: &mut Writer) -> Result<()> {
     let cell = server.workbench.cell().await;
     if !server.stopping.is_cancelled() {
-        writer.message(&Reply::Joined { digest: cell?.policy().digest() }).await?;
+        // Grants are no reason to take it for another cell than the options describe.
+        let cell = cell?;
+        let policy = cell.grants().terms().map_or_else(|| cell.policy(), |terms| terms.base);
+        writer.message(&Reply::Joined { digest: policy.digest() }).await?;
         server.stopping.cancelled().await;
     }
     Ok(writer.message(&Reply::Stopped).await?)

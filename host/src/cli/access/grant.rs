@@ -1,0 +1,61 @@
+//! `hotcell grant`
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use serde_json::json;
+
+use super::report;
+use crate::cell::grants::Want;
+use crate::cli::options::Target;
+use crate::control::Order;
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("access").required(true))]
+pub struct Args {
+    /// A file or folder of the host, or a private file of the workspace
+    #[arg(value_name = "PATH", group = "access")]
+    place: Option<PathBuf>,
+
+    /// The same as PATH
+    #[arg(long, group = "access")]
+    path: Option<PathBuf>,
+
+    /// Whether the cell may write to the path [default: ro]
+    #[arg(long, value_parser = ["ro", "rw"], conflicts_with_all = ["network", "publish"])]
+    mode: Option<String>,
+
+    /// A destination that the cell may connect to, as in network.allow
+    #[arg(long, value_name = "HOST[:PORT]", group = "access")]
+    network: Option<String>,
+
+    /// A port of the cell, to be reached on the host's loopback
+    #[arg(long, value_name = "PORT", group = "access")]
+    publish: Option<u16>,
+
+    /// Keep the grant for later cells of this workspace, in your own policy file for it
+    #[arg(long)]
+    save: bool,
+
+    #[command(flatten)]
+    target: Target,
+
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn run(args: Args) -> Result<u8> {
+    let want = match (args.place.or(args.path), args.network, args.publish) {
+        (Some(path), ..) => Want::Path {
+            path: std::path::absolute(path).context("cannot use that path")?.into(),
+            writable: args.mode.as_deref() == Some("rw"),
+        },
+        (_, Some(place), _) => Want::Network(place),
+        (.., port) => Want::Publish(port.context("nothing is named to grant")?),
+    };
+    let client = args.target.client().await?;
+    let change = client.order(Order::Grant { want, save: args.save }).await?.change;
+    let more = json!({ "id": change.grants.first().map(|grant| &grant.id) });
+    report::change(&client, &change, report::Verb::Granted, args.json.then_some(more))
+}

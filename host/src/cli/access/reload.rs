@@ -1,0 +1,24 @@
+//! `hotcell reload`
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::report;
+use crate::cli::options::Target;
+use crate::control::Order;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    target: Target,
+
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn run(args: Args) -> Result<u8> {
+    let client = args.target.client().await?;
+    let change = client.order(Order::Reload).await?.change;
+    report::change(&client, &change, report::Verb::Reloaded, args.json.then(|| json!({})))
+}

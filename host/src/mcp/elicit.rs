@@ -1,0 +1,153 @@
+//! Puts the agent's request to the person, in a dialog of the editor.
+//!
+//! After an `initialize` handshake we send the client a request of our own. From the 2026-07-28
+//! revision on, the call ends with the question and the client repeats it with the answer. Either
+//! way the answer is a part of the message that a model cannot write: it has only the arguments.
+
+use std::collections::{HashSet, VecDeque};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use anyhow::Result;
+use rmcp::model::{
+    ClientResult, ElicitRequest, ElicitRequestParams, ElicitResult, ElicitationAction,
+    InputRequest, InputRequiredResult, InputResponses, ServerRequest,
+};
+use rmcp::service::{PeerRequestOptions, RequestContext};
+use rmcp::{Peer, RoleServer};
+use serde_json::{Value, json};
+use tokio::task::JoinHandle;
+
+use crate::cell::grants::{RequestStatus, State};
+use crate::control::{Caller, Order, Way};
+use crate::tools::token;
+
+/// Questions that a client has not come back with. Their requests stay pending.
+const MOST_OPEN: usize = 64;
+const KEY: &str = "access";
+/// How often an open dialog is checked for an answer that came another way.
+const GLANCE: std::time::Duration = std::time::Duration::from_millis(500);
+
+#[derive(Default)]
+pub struct Dialogs(Mutex<Kept>);
+
+#[derive(Default)]
+struct Kept {
+    /// A person who closed a dialog is not shown it again.
+    shown: HashSet<String>,
+    open: VecDeque<Open>,
+}
+
+/// A question that went out as a call's result.
+pub struct Open {
+    state: String,
+    pub id: String,
+    /// Of the call that made the request.
+    pub notes: Vec<String>,
+}
+
+pub fn is_offered(context: &RequestContext<RoleServer>) -> bool {
+    let offer = context.client_capabilities().and_then(|offers| offers.elicitation);
+    offer.is_some_and(|offer| offer.supports_form())
+}
+
+impl Dialogs {
+    /// The request `id`, if the person is to be asked about it now.
+    pub async fn due(&self, caller: &Caller, id: &str) -> Option<RequestStatus> {
+        let ledger = caller.order(Order::List).await.ok().filter(|ledger| ledger.elicit)?;
+        let mut pending = ledger.requests.into_iter().filter(|it| it.state == State::Pending);
+        let mut kept = self.kept();
+        let ids: HashSet<_> = pending.clone().map(|request| request.id).collect();
+        kept.shown.retain(|shown| ids.contains(shown));
+        pending.find(|request| request.id == id).filter(|_| kept.shown.insert(id.to_owned()))
+    }
+
+    pub fn put_as_result(
+        &self,
+        request: &RequestStatus,
+        notes: Vec<String>,
+    ) -> Result<InputRequiredResult> {
+        let questions = [(KEY.to_owned(), InputRequest::Elicitation(form(request)?))];
+        let (state, mut kept) = (token()?, self.kept());
+        if kept.open.len() == MOST_OPEN {
+            kept.open.pop_front();
+        }
+        kept.open.push_back(Open { state: state.clone(), id: request.id.clone(), notes });
+        Ok(InputRequiredResult::new(Some(questions.into()), Some(state)))
+    }
+
+    /// Each question is taken back once, and only with the state that went out with it.
+    pub fn take_back(&self, state: &str) -> Option<Open> {
+        let open = &mut self.kept().open;
+        open.remove(open.iter().position(|open| open.state == state)?)
+    }
+
+    fn kept(&self) -> MutexGuard<'_, Kept> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The dialog outlasts the call, since a person may take longer than a client waits for a tool.
+pub fn put_as_request(
+    caller: Arc<Caller>,
+    peer: Peer<RoleServer>,
+    request: RequestStatus,
+) -> JoinHandle<Result<()>> {
+    tokio::spawn(async move {
+        let question = ServerRequest::ElicitRequest(form(&request)?);
+        let mut asked =
+            peer.send_cancellable_request(question, PeerRequestOptions::no_options()).await?;
+        let answered_elsewhere = async {
+            let is_pending = |it: &RequestStatus| it.id == request.id && it.state == State::Pending;
+            while caller.order(Order::List).await.is_ok_and(|it| it.requests.iter().any(is_pending))
+            {
+                tokio::time::sleep(GLANCE).await;
+            }
+        };
+        tokio::select! {
+            answer = &mut asked.rx => match answer {
+                Ok(Ok(ClientResult::ElicitResult(answer))) => obey(&caller, request.id, answer).await,
+                _ => Ok(()),
+            },
+            () = answered_elsewhere => Ok(asked.cancel(Some("it is no longer pending".into())).await?),
+        }
+    })
+}
+
+pub async fn obey_responses(
+    caller: &Caller,
+    id: String,
+    given: Option<InputResponses>,
+) -> Result<()> {
+    let answer = given.and_then(|mut given| serde_json::from_value(given.remove(KEY)?).ok());
+    match answer {
+        Some(answer) => obey(caller, id, answer).await,
+        None => Ok(()),
+    }
+}
+
+async fn obey(caller: &Caller, id: String, answer: ElicitResult) -> Result<()> {
+    let by = Way::Elicitation;
+    let ticked = answer.content.as_ref().and_then(|content| content.get("approve"));
+    let order = match (answer.action, ticked) {
+        (ElicitationAction::Accept, None | Some(Value::Bool(true))) => {
+            Order::Approve { id, save: false, by }
+        }
+        (ElicitationAction::Decline, _) | (ElicitationAction::Accept, Some(Value::Bool(false))) => {
+            Order::Deny { id, by }
+        }
+        _ => return Ok(()),
+    };
+    caller.order(order).await.map(drop)
+}
+
+/// It has a field, because some clients accept a form without one unseen.
+fn form(request: &RequestStatus) -> Result<ElicitRequest> {
+    let approve =
+        json!({ "type": "boolean", "title": "Allow it while this cell runs", "default": true });
+    let schema = json!({ "type": "object", "properties": { "approve": approve } });
+    Ok(ElicitRequest::new(ElicitRequestParams::FormElicitationParams {
+        meta: None,
+        message: format!("hotcell, request {}\n{}", request.id, request.question()),
+        requested_schema: serde_json::from_value(schema)?,
+    }))
+}
