@@ -238,3 +238,18 @@ fn a_full_disk_fails_no_command_is_told_once_and_loses_no_event_once_it_has_room
     let told = outcome.stderr.matches("No space left on device").count();
     assert!((1..=2).contains(&told), "{outcome:?}");
 }
+
+#[test]
+fn a_disk_that_never_answers_holds_up_no_call() {
+    let lab = Lab::new();
+    lab.cell("true").ok();
+    // The thread that writes the record opens this when `gc` is due, and so waits for ever.
+    let stamp = folder(&lab).join("last-gc");
+    lab.host(&format!("f={}; rm $f; mkfifo $f; touch -d '2 days ago' $f", stamp.display())).ok();
+    let mut server = Mcp::start(&lab);
+    for _ in 0..50 {
+        assert_eq!(server.exec(&format!("echo ok #{}", "x".repeat(100_000))).stdout(), "ok\n");
+    }
+    server.finish().says("The disk does not answer").ok();
+    assert_eq!(runs(&lab)[0]["state"], "killed");
+}
