@@ -10,6 +10,7 @@ mod outcome;
 mod rig;
 mod screen;
 mod sshd;
+mod tls_mock;
 mod wait;
 
 pub use engine::IMAGE;
@@ -22,6 +23,7 @@ pub use outcome::Outcome;
 pub use rig::{Rig, children, repeats};
 pub use screen::Screen;
 pub use sshd::Sshd;
+pub use tls_mock::{Heard, TlsMock, TlsPeer};
 pub use wait::{PATIENCE, Process, eventually};
 
 /// Says aloud that a test cannot run here. In CI that is a failure.

@@ -178,6 +178,10 @@ impl Lease {
         }
     }
 
+    pub fn cell(&self) -> &Cell {
+        &self.cell
+    }
+
     pub fn remote(&self) -> Remote {
         Remote {
             call: self.call.id,

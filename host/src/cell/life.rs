@@ -16,7 +16,7 @@ use super::link::{Link, SILENCE};
 use super::relay::Relay;
 use super::sync::{Errand, Syncer};
 use super::walls::Walls;
-use super::{CallError, Cell, Continuity, Notes};
+use super::{CallError, Cell, Continuity, Notes, Secrets};
 use crate::backend::Housing;
 use crate::places::Places;
 use crate::policy::Policy;
@@ -31,6 +31,7 @@ pub async fn start(
 ) -> Result<Cell> {
     let given_env = policy.env.for_cell(&places)?;
     let fingerprint = super::grants::fingerprint(&given_env);
+    let (secrets, bundle) = Secrets::gather(&places, &policy, &continuity.recorder).await?;
     let Launched {
         wire,
         booting,
@@ -46,7 +47,7 @@ pub async fn start(
     notes.add(first_notes);
     guard.report_to(continuity.recorder.clone());
     env.extend(guard.env());
-    env.extend(given_env);
+    secrets.furnish(&mut env, given_env);
     let watcher = guard.watcher().map(|fd| fd.try_clone_to_owned()).transpose()?;
     let (link, remedies) = (wire.link.clone(), housing.remedies());
     let lender = match &housing {
@@ -54,7 +55,7 @@ pub async fn start(
         _ => None,
     };
     let walls = Walls::new(guard, fittings, link.clone(), notes.clone());
-    let relay = Relay::new(&link, policy.clone(), continuity.recorder.clone());
+    let relay = Relay::new(&link, policy.clone(), secrets.broker(), continuity.recorder.clone());
     let (ended, over) = watch::channel(false);
     let start = |copies| Syncer::start(copies, walls.clone(), notes.clone());
     let (syncer, syncing) = copies.map(start).unzip();
@@ -79,7 +80,7 @@ pub async fn start(
     let failure = match answers.await {
         Ok((Reply::Booted(mut enforcement), Reply::Done)) => {
             notes.add(std::mem::take(&mut enforcement.notes));
-            if let Err(error) = relay.apply(&policy).await {
+            if let Err(error) = relay.apply(&policy).await.and_then(|_| walls.publish(bundle)) {
                 hold.end("the cell failed to start").await;
                 return Err(error.context("cannot start the cell"));
             }
@@ -92,6 +93,7 @@ pub async fn start(
                 continuity,
                 enforcement,
                 env,
+                secrets,
                 walls,
                 notes,
                 relay,

@@ -14,6 +14,7 @@ mod link;
 mod notes;
 pub mod relay;
 mod sample;
+mod secrets;
 mod state;
 mod sync;
 mod walls;
@@ -24,7 +25,7 @@ use std::path::Path;
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
-use hotcell_protocol::message::{Enforcement, FileCall, FileReply, Reply, Request, Usage};
+use hotcell_protocol::message::{Enforcement, FileCall, FileOp, FileReply, Reply, Request, Usage};
 
 pub use self::continuity::Continuity;
 pub use self::enforcement::{enforcement_json, mechanism_name};
@@ -33,6 +34,7 @@ pub use self::lease::{Command, Exit, Lease, Progress, Remote, Status};
 use self::life::Hold;
 use self::notes::Notes;
 use self::relay::Relay;
+pub use self::secrets::Secrets;
 pub use self::state::HeldLock;
 use self::sync::{Errand, Syncer};
 use self::walls::Walls;
@@ -58,6 +60,7 @@ pub struct Cell {
     continuity: Arc<Continuity>,
     enforcement: Enforcement,
     env: BTreeMap<OsString, OsString>,
+    secrets: Secrets,
     walls: Arc<Walls>,
     notes: Arc<Notes>,
     relay: Arc<Relay>,
@@ -94,6 +97,10 @@ impl Cell {
 
     pub fn relay(&self) -> &Arc<Relay> {
         &self.relay
+    }
+
+    pub fn secrets(&self) -> &Secrets {
+        &self.secrets
     }
 
     pub fn enforcement(&self) -> &Enforcement {
@@ -137,10 +144,15 @@ impl Cell {
             Some(Box::new(self.walls.begin_work()) as Box<dyn Send>)
         };
         let could_write = work.is_some();
-        let Reply::File(reply) = self.hold.link.open(&Request::File(call), work)?.answer().await?
+        let starts_within = matches!(call.op, FileOp::Read { skip: 1.., .. });
+        let Reply::File(mut reply) =
+            self.hold.link.open(&Request::File(call), work)?.answer().await?
         else {
             return Err(self.hold.link.lied());
         };
+        if let FileReply::Read(page) = &mut reply {
+            self.secrets.redact_page(page, starts_within);
+        }
         if could_write {
             reply.written().iter().for_each(|file| self.walls.wrote(file));
             self.walls.settle();
@@ -162,7 +174,9 @@ impl Cell {
 
     /// What happened that no result has told yet.
     pub fn take_notes(&self) -> Vec<String> {
-        [self.notes.take(), self.relay.take_notes()].concat()
+        let mut notes = [self.notes.take(), self.relay.take_notes()].concat();
+        notes.iter_mut().for_each(|note| self.secrets.redact_text(note));
+        notes
     }
 
     /// The rule that keeps a file tool from this path, and the way to ask.

@@ -83,6 +83,17 @@ impl Walls {
         }
     }
 
+    /// Puts files where the cell can read them, ahead of any request that is sent afterwards.
+    pub fn publish(&self, publish: Vec<(String, Vec<u8>)>) -> anyhow::Result<()> {
+        if !publish.is_empty() {
+            let renewal = self.state().fittings.renew(Shields { publish, ..Shields::default() })?;
+            if let Renewal::Send(shields) = renewal {
+                self.send(shields);
+            }
+        }
+        Ok(())
+    }
+
     pub fn wrote(&self, file: &Written) {
         self.state().guard.wrote(file);
     }

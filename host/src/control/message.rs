@@ -129,6 +129,7 @@ impl Exec {
         let mut env = Vec::new();
         if !self.offered.is_empty() {
             env = cell.policy().env.passed_from(self.offered, cell.places())?;
+            env.retain(|(name, value)| cell.secrets().may_pass(name, value));
         }
         env.extend(self.env);
         Ok(Command {

@@ -1,6 +1,7 @@
 //! The host's side of a cell's network: where a connection may go, and how it gets there.
 
 mod address;
+pub mod broker;
 mod dial;
 mod host_ports;
 mod mentions;

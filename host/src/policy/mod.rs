@@ -59,6 +59,7 @@ pub use self::saved::{forget_grant, save_grant};
 pub use self::saved_list::saved_grants;
 pub use self::schema::schema;
 pub use self::secrets::{Secret, SecretReach, SecretSource};
+pub use self::source::{read_text, read_text_within};
 pub use self::stack::grants_file;
 use self::stack::{Reader, Stack};
 pub use self::trust::remember;

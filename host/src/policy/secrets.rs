@@ -75,6 +75,17 @@ impl Secret {
     }
 }
 
+impl super::Policy {
+    /// The host's variables that hold secrets. What we start on the way to a cell does not get them.
+    pub fn secret_sources(&self) -> Vec<String> {
+        let variable = |secret: &Secret| match &secret.source {
+            SecretSource::Env(name) => Some(name.clone()),
+            _ => None,
+        };
+        self.secrets.iter().filter_map(variable).collect()
+    }
+}
+
 impl Source {
     /// Its key and value in a policy file.
     pub fn shown(&self) -> (&'static str, Value) {

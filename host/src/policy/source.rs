@@ -99,12 +99,16 @@ pub fn is_present(path: &Path) -> Result<bool> {
 
 /// The text of a file that [`locate`] found, with `\n` for line ends.
 pub fn read_text(path: &Path, workspace: &Path) -> Result<String> {
+    read_text_within(LARGEST_FILE, path, workspace)
+}
+
+pub fn read_text_within(largest: u64, path: &Path, workspace: &Path) -> Result<String> {
     let read = || {
         let file = open(path, workspace)?;
         ensure!(file.metadata()?.is_file(), "it is not a regular file");
         let mut bytes = Vec::new();
-        file.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
-        ensure!(bytes.len() as u64 <= LARGEST_FILE, "it is over {} KiB", LARGEST_FILE / 1024);
+        file.take(largest + 1).read_to_end(&mut bytes)?;
+        ensure!(bytes.len() as u64 <= largest, "it is over {} KiB", largest / 1024);
         decode(&bytes)
     };
     read().with_context(|| format!("cannot read {}", escaped_path(path)))

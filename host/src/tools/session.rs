@@ -142,7 +142,11 @@ impl Session {
         let cwd = folder.scoped(&cell, scope.as_deref()).await?;
         let (workbench, locks) = (Arc::clone(&self.workbench), Arc::clone(&self.locks));
         let call = Call { cell, cwd, role, progress, workbench, locks, max_output: *max_output };
-        (tool.run)(arguments, &call).await
+        let ran = (tool.run)(arguments, &call).await;
+        let mut outcome = ran.unwrap_or_else(|error| Outcome::failure(&error));
+        call.cell.secrets().redact_text(&mut outcome.text);
+        call.cell.secrets().redact_fields(&mut outcome.fields);
+        Ok(outcome)
     }
 }
 

@@ -21,6 +21,8 @@ pub struct Engine {
     program: PathBuf,
     /// For its credential helpers and plugins.
     path: OsString,
+    /// Variables that it does not inherit.
+    pub withheld: Vec<String>,
 }
 
 impl Engine {
@@ -29,7 +31,7 @@ impl Engine {
         let program = places.host_program(name).with_context(|| {
             format!("there is no `{name}` on PATH\nInstall it, or choose another backend.")
         })?;
-        Ok(Self { backend, program, path: places.host_path() })
+        Ok(Self { backend, program, path: places.host_path(), withheld: Vec::new() })
     }
 
     pub fn name(&self) -> &'static str {
@@ -38,6 +40,9 @@ impl Engine {
 
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.program);
+        for name in &self.withheld {
+            command.env_remove(name);
+        }
         // In a group of its own, so that Ctrl-C reaches the cell only through us.
         command.env("PATH", &self.path).current_dir("/").process_group(0).stdin(Stdio::null());
         command

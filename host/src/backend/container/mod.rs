@@ -67,7 +67,8 @@ pub struct Launch {
 
 impl Prepared {
     pub async fn new(places: &Places, policy: &Policy, git_folders: &[PathBuf]) -> Result<Self> {
-        let engine = Engine::find(policy.backend, places)?;
+        let mut engine = Engine::find(policy.backend, places)?;
+        engine.withheld = policy.secret_sources();
         let name = image_name(places, policy)?;
         let or_build = if policy.container.base.is_some() {
             ", or build it with `hotcell image build`"

@@ -45,7 +45,11 @@ impl Connection {
             "the remote backend needs a command\n\
              Set remote.command in the policy, such as [\"ssh\", \"build-box\"].",
         )?;
-        let mut client = Command::new(program(name, places)?)
+        let mut command = Command::new(program(name, places)?);
+        for name in policy.secret_sources() {
+            command.env_remove(name);
+        }
+        let mut client = command
             .args(arguments)
             .current_dir("/")
             .env("PATH", places.host_path())

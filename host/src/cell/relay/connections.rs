@@ -75,7 +75,7 @@ impl Relay {
                 () = tunnel.until_reset() => return,
             };
             match dialled {
-                Ok(server) => this.carry(tunnel, host, port, server).await,
+                Ok((server, route)) => this.carry(tunnel, &host, port, server, route).await,
                 Err(cause) => this.failed(&authority(&host, port), &format!("{cause:#}")),
             }
         });
@@ -116,7 +116,7 @@ impl Relay {
         });
     }
 
-    async fn dial(&self, id: ConnectionId, host: &str, port: u16) -> Result<TcpStream> {
+    async fn dial(&self, id: ConnectionId, host: &str, port: u16) -> Result<(TcpStream, Route)> {
         let policy = self.state().policy.clone();
         let (server, route) = self.dialer.dial(&policy, host, port).await?;
         let mut state = self.state();
@@ -130,12 +130,6 @@ impl Relay {
         state.learn(host, port);
         drop(state);
         self.journal.connection(&authority(host, port), Some(route));
-        Ok(server)
-    }
-
-    /// The one place where a dialled connection gets its bytes. `Tunnel::carry` takes the halves
-    /// of any stream, such as one end of a `tokio::io::duplex`.
-    async fn carry(&self, tunnel: Tunnel, _host: String, _port: u16, server: TcpStream) {
-        tunnel.carry_socket(server).await;
+        Ok((server, route))
     }
 }

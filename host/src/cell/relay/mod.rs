@@ -1,6 +1,7 @@
 //! The brain's end of a cell's network. The hands report each lookup and each connection, and
 //! all decisions are made here. Until one comes, it has no task and no socket.
 
+mod brokered;
 mod connections;
 mod explain;
 mod journal;
@@ -29,6 +30,7 @@ use self::publish::Window;
 use self::refusals::Refusals;
 use super::link::Link;
 use crate::net::Dialer;
+use crate::net::broker::Broker;
 use crate::policy::{Destination, HostPattern, Policy, Verdict, WEB_PORTS};
 use crate::record::Recorder;
 
@@ -45,6 +47,7 @@ pub struct Relay {
     link: Arc<Link>,
     tunnels: Tunnels,
     dialer: Dialer,
+    broker: Option<Arc<Broker>>,
     journal: Journal,
     state: Mutex<State>,
     /// One change of policy at a time.
@@ -78,11 +81,17 @@ pub struct Closed {
 
 impl Relay {
     /// It answers lookups at once. The rest of the policy waits for [`Self::apply`].
-    pub(super) fn new(link: &Arc<Link>, policy: Arc<Policy>, recorder: Recorder) -> Arc<Self> {
+    pub(super) fn new(
+        link: &Arc<Link>,
+        policy: Arc<Policy>,
+        broker: Option<Arc<Broker>>,
+        recorder: Recorder,
+    ) -> Arc<Self> {
         let relay = Arc::new(Self {
             link: link.clone(),
             tunnels: Tunnels::new(link.sender().clone()),
             dialer: Dialer::default(),
+            broker,
             journal: Journal::new(recorder),
             state: Mutex::new(State {
                 policy,

@@ -202,7 +202,6 @@ impl Recorder {
     }
 
     /// Keeps a secret's value out of every event that is not written yet.
-    #[allow(dead_code)]
     pub fn hide(&self, value: &[u8]) {
         Arc::make_mut(&mut self.0.queue().secrets).add(value);
     }

@@ -17,6 +17,7 @@ pub use self::streamed::{Streamed, Tap};
 use super::logged::Logged;
 use super::spool::{SpoolId, Spools};
 use super::{JobId, locked};
+use crate::cell::secrets::Redacted;
 use crate::cell::{Command, Exit, Lease, Progress, Remote, Status};
 
 /// How much input may wait for a job that does not read it.
@@ -228,7 +229,9 @@ impl Job {
         job
     }
 
-    async fn drain(self: Arc<Self>, mut lease: Lease, mut logged: Logged) {
+    async fn drain(self: Arc<Self>, lease: Lease, mut logged: Logged) {
+        // A person's own command gets its bytes as they are, and none of them are kept.
+        let mut lease = Redacted::new(lease, self.tap.is_none());
         let ending = loop {
             let progress = lease.next().await;
             logged.see(&progress);

@@ -1,0 +1,107 @@
+//! The policy's secrets, for one cell: what its commands get, and what they must never see.
+
+mod redact;
+mod source;
+mod trust;
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+pub use self::redact::Redacted;
+use crate::net::broker::{Broker, Brokered, Forms};
+use crate::places::Places;
+use crate::policy::{Policy, SecretReach};
+use crate::record::Recorder;
+
+type Env = BTreeMap<OsString, OsString>;
+
+#[derive(Default)]
+pub struct Secrets {
+    broker: Option<Arc<Broker>>,
+    /// Each secret's placeholder, or its value if it is exposed.
+    variables: Env,
+    brokered: Forms,
+    /// What tools must not show.
+    exposed: Forms,
+    /// Whether the cell has a bundle of certificates from us.
+    bundled: bool,
+}
+
+impl Secrets {
+    /// Also returns the files to publish in the cell.
+    pub(super) async fn gather(
+        places: &Places,
+        policy: &Policy,
+        recorder: &Recorder,
+    ) -> Result<(Self, Vec<(String, Vec<u8>)>)> {
+        let mut secrets = Self::default();
+        let mut lent = Vec::new();
+        for secret in &policy.secrets {
+            let about = || format!("cannot use the secret {} ({})", secret.name, secret.origin);
+            let value = source::fetch(&secret.source, places).await.with_context(about)?;
+            let forms = Forms::of([&value[..]]);
+            forms.iter().for_each(|form| recorder.hide(form));
+            let shown = match &secret.reach {
+                SecretReach::Exposed => {
+                    secrets.exposed = secrets.exposed.and(forms.iter().map(Vec::from));
+                    OsString::from_vec(value)
+                }
+                SecretReach::Hosts(hosts) => {
+                    secrets.brokered = secrets.brokered.and(forms.iter().map(Vec::from));
+                    let one =
+                        Brokered::new(&secret.name, value, hosts.clone()).with_context(about)?;
+                    let placeholder = one.placeholder.clone();
+                    lent.push(one);
+                    placeholder.into()
+                }
+            };
+            secrets.variables.insert(secret.name.clone().into(), shown);
+        }
+        if lent.is_empty() && !trust::is_custom(policy) {
+            return Ok((secrets, Vec::new()));
+        }
+        let mut trusted = trust::roots(places, policy)?;
+        if !lent.is_empty() {
+            let broker = Broker::new(lent, &trusted)?;
+            trusted.push(broker.certificate().clone());
+            secrets.broker = Some(Arc::new(broker));
+        }
+        secrets.bundled = !trusted.is_empty();
+        let bundle = secrets.bundled.then(|| (trust::BUNDLE.to_owned(), trust::bundle(&trusted)));
+        Ok((secrets, bundle.into_iter().collect()))
+    }
+
+    /// Completes the cell's environment. `given` is what the policy's `[env]` yields.
+    pub(super) fn furnish(&self, env: &mut Env, given: Env) {
+        if self.bundled {
+            env.extend(trust::variables());
+        }
+        for (name, value) in given {
+            // What `env.set` says of a bundle stands. What was passed names a file of the host.
+            let is_stated = || std::env::var_os(&name).is_none_or(|hosts| hosts != value);
+            if self.may_pass(&name, &value) || (is_stated() && !self.is_brokered(&value)) {
+                env.insert(name, value);
+            }
+        }
+        env.extend(self.variables.clone());
+    }
+
+    /// Whether `env.pass` may take this variable from a person's shell.
+    pub fn may_pass(&self, name: &OsStr, value: &OsStr) -> bool {
+        let names_bundle = self.bundled && trust::VARIABLES.iter().any(|ours| name == *ours);
+        !names_bundle && !self.is_brokered(value)
+    }
+
+    fn is_brokered(&self, value: &OsStr) -> bool {
+        !self.brokered.is_empty() && self.brokered.scrub(&mut value.as_bytes().to_vec())
+    }
+
+    /// Only a cell that has a secret with `hosts` has one.
+    pub fn broker(&self) -> Option<Arc<Broker>> {
+        self.broker.clone()
+    }
+}
