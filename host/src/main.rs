@@ -1,9 +1,10 @@
 //! The brain: it holds the policy and drives the hands in a cell.
 //!
 //! Imports point one way: `cli`, `mcp` → `control` → `tools` → `cell` →
-//! `backend`, `net`, `record` → `policy`. `places` and `text` serve them all. `editors` is for `cli` alone.
+//! `backend`, `net`, `record` → `policy`. `places` and `text` serve them all. `agents` and `editors` are for `cli` alone.
 #![forbid(unsafe_code)]
 
+mod agents;
 mod backend;
 mod cell;
 mod cli;

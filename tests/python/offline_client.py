@@ -5,7 +5,8 @@ Usage: offline_client.py REPORT CALLS PROGRAM [ARGUMENT...]
 The program gets a network namespace whose only server is the stand-in, on port 8765. That
 speaks enough of Anthropic's and OpenAI's APIs to make the tool calls in CALLS, a JSON list of
 [name, arguments]. REPORT gets the names of the tools that the program offered, and the results
-that it gave back.
+that it gave back, and the keys that it sent. If STAND_IN_CERTIFICATE names a PEM file with a
+certificate and its key, the stand-in also speaks TLS on port 443.
 """
 
 import ctypes
@@ -13,6 +14,7 @@ import fcntl
 import json
 import os
 import socket
+import ssl
 import struct
 import subprocess
 import sys
@@ -29,7 +31,7 @@ IFF_UP = 1
 Json = dict[str, Any]
 
 calls: list[tuple[str, Any]] = []
-report: Json = {"tools": [], "results": []}
+report: Json = {"tools": [], "results": [], "keys": []}
 
 
 def leave_the_network() -> None:
@@ -126,6 +128,8 @@ class Model(BaseHTTPRequestHandler):
         if speak is None:
             self.send_error(404)
             return
+        key = self.headers.get("x-api-key") or self.headers.get("Authorization")
+        report["keys"].append(key)
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()
@@ -138,8 +142,15 @@ class Model(BaseHTTPRequestHandler):
 def main() -> int:
     leave_the_network()
     calls.extend(json.loads(sys.argv[2]))
-    server = ThreadingHTTPServer(("127.0.0.1", 8765), Model)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
+    servers = [ThreadingHTTPServer(("127.0.0.1", 8765), Model)]
+    if certificate := os.environ.get("STAND_IN_CERTIFICATE"):
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(certificate)
+        secure = ThreadingHTTPServer(("127.0.0.1", 443), Model)
+        secure.socket = context.wrap_socket(secure.socket, server_side=True)
+        servers.append(secure)
+    for server in servers:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
     status = subprocess.call(sys.argv[3:])
     Path(sys.argv[1]).write_text(json.dumps(report))
     return status

@@ -8,19 +8,19 @@ use serde_json::{Value, json};
 
 use crate::init::{init, settings};
 
-const MODEL: &str = "http://127.0.0.1:8765";
+pub const MODEL: &str = "http://127.0.0.1:8765";
 /// Tells a cell from the host.
 const PROBE: &str = "cat .env || echo walled-$((6 * 7))";
 
-struct Client {
-    lab: Lab,
+pub struct Client {
+    pub lab: Lab,
     python: PathBuf,
-    program: PathBuf,
+    pub program: PathBuf,
 }
 
 impl Client {
     /// `program` is its path among the virtualenv's packages.
-    fn new(program: &str) -> Option<Self> {
+    pub fn new(program: &str) -> Option<Self> {
         let python = test_virtualenv()?.join("bin/python");
         let mut lab = Lab::with_repository();
         let ask = ["-c", "import sysconfig; print(sysconfig.get_path('purelib'))"];
@@ -39,7 +39,12 @@ impl Client {
     }
 
     /// Returns what it printed, the tools that it offered the model, and the calls' results.
-    fn run(&self, folder: &str, arguments: &[&str], calls: Value) -> (String, Value, Vec<String>) {
+    pub fn run(
+        &self,
+        folder: &str,
+        arguments: &[&str],
+        calls: Value,
+    ) -> (String, Value, Vec<String>) {
         let mut command = self.lab.command(&self.python);
         command.arg(repository().join("tests/python/offline_client.py"));
         command.arg(self.lab.path("~/report.json")).arg(calls.to_string());

@@ -1,5 +1,6 @@
 //! Drives the real binaries on the real kernel, with a module for each subject.
 
+mod agents;
 mod attach;
 mod conformance;
 mod containers;

@@ -82,6 +82,44 @@ fn explain_gives_the_rule_and_the_way_to_lift_it() {
 }
 
 #[test]
+fn explain_gives_the_rule_for_a_destination() {
+    let lab = Lab::new();
+    lab.policy("[network]\nallow = ['*.a.test']\ndeny = ['no.a.test']");
+    let explain = |host| lab.hotcell(&["policy", "explain", "--network", host, "--json"]);
+    assert_eq!(explain("X.a.test").json()["rule"]["pattern"], "*.a.test");
+    assert_eq!(explain("no.a.test:22").json()["access"], "denied");
+    assert_eq!(explain("x.a.test:22").json()["access"], "unlisted");
+    explain("https://x.a.test/").refused("it is a URL");
+}
+
+#[test]
+fn the_network_secrets_and_agents_that_show_prints_read_back() {
+    let lab = Lab::new();
+    lab.policy(
+        "network = { allow = ['[::1]:1'], deny = 'b', publish = 80, pin = { 'a.test' = '::1' } }\n\
+         secrets.A = { from_command = ['a', 'b c'], hosts = 'a.test' }\n\
+         secrets.B = { from_file = 'key', expose = true }\n\
+         checkpoint = { include = '*.db', max_file = '1G' }\ngrants.elicit = false\n\
+         agents.a = { command = 'a', env.B = 1, prepare = \"a\\nb\", secrets.C.from_env = 'C' }",
+    );
+    let before = show(&lab);
+    lab.policy(&lab.hotcell(&["policy", "show"]).ok());
+    let after = show(&lab);
+    for key in ["network", "secrets", "checkpoint", "grants", "agents"] {
+        assert!(before["policy"][key].is_object(), "{key}");
+        assert_eq!(after["policy"][key], before["policy"][key]);
+    }
+}
+
+#[test]
+fn the_default_policy_has_the_digest_of_the_first_release() {
+    assert_eq!(
+        show(&Lab::new())["digest"],
+        "a3af1bdb258aac069fa26a136f3098df604540d41fc6ca9f21ab1315ce0eb1d4"
+    );
+}
+
+#[test]
 fn the_manual_has_every_key_of_the_schema() {
     let schema = Lab::new().hotcell(&["policy", "schema"]).json();
     let manual = std::fs::read_to_string(repository().join("docs/policy.md")).unwrap();

@@ -1,6 +1,7 @@
 //! The command line, with a module for each command.
 
 mod access;
+mod agent;
 mod attach;
 mod brain;
 mod call;
@@ -53,6 +54,8 @@ struct Cli {
 enum Command {
     /// Run one command in a new cell
     Run(run::Args),
+    /// Run a command-line agent, such as Claude Code, in a new cell
+    Agent(agent::Args),
     /// Serve the tools to an agent, over MCP on stdin and stdout
     Mcp(mcp::Args),
     /// Call one tool, and print its result as JSON
@@ -104,6 +107,7 @@ impl Command {
     fn run(self) -> Result<u8> {
         match self {
             Self::Run(args) => run::run(args),
+            Self::Agent(args) => agent::run(args),
             Self::Mcp(args) => mcp::run(args),
             Self::Call(args) => call::run(args),
             Self::Up(args) => up::run(args),

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::options::CellOptions;
 use super::output;
-use crate::policy::{self, Policy, Request, Review};
+use crate::policy::{self, Destination, Policy, Request, Review};
 use crate::text::escaped_path;
 
 #[derive(clap::Args)]
@@ -27,9 +27,13 @@ enum Action {
     },
     /// Print the policy in force, with the origin of each value
     Show(Options),
-    /// Say what a cell may do with a path of the host, and why
+    /// Say what a cell may do with a path of the host or a destination, and why
     Explain {
-        path: PathBuf,
+        #[arg(required_unless_present = "network")]
+        path: Option<PathBuf>,
+        /// A host, or HOST:PORT, in place of a path
+        #[arg(long, value_name = "HOST", conflicts_with = "path")]
+        network: Option<String>,
         #[command(flatten)]
         options: Options,
     },
@@ -51,7 +55,10 @@ pub fn run(args: Args) -> Result<u8> {
     match args.action {
         Action::Check { file, options } => check(file.as_deref(), &options),
         Action::Show(options) => show(&options),
-        Action::Explain { path, options } => explain(&path, &options),
+        Action::Explain { path: Some(path), options, .. } => explain(&path, &options),
+        Action::Explain { network, options, .. } => {
+            explain_destination(&network.unwrap_or_default().parse()?, &options)
+        }
         Action::Schema => output::json(&policy::schema()),
     }?;
     Ok(0)
@@ -108,6 +115,20 @@ fn explain(path: &Path, options: &Options) -> Result<()> {
         }));
     }
     output::line(&format!("{}: {}", escaped_path(&found.path), found.access))?;
+    found.reasons.iter().try_for_each(|reason| output::line(&format!("  {reason}")))
+}
+
+fn explain_destination(asked: &Destination, options: &Options) -> Result<()> {
+    let found = options.cell.load()?.1.explain_destination(asked)?;
+    if options.json {
+        return output::json(&json!({
+            "destination": asked.to_string(),
+            "access": found.access,
+            "rule": found.rule.map(|rule| json!({ "pattern": rule.pattern, "origin": rule.origin })),
+            "reasons": found.reasons,
+        }));
+    }
+    output::line(&format!("{asked}: {}", found.access))?;
     found.reasons.iter().try_for_each(|reason| output::line(&format!("  {reason}")))
 }
 

@@ -104,7 +104,7 @@ pub fn run(args: Args) -> Result<u8> {
 }
 
 /// With `learnt`, the command may reach any name, and those that it used are put there.
-async fn execute(
+pub async fn execute(
     workbench: &Arc<Workbench>,
     exec: Exec,
     signals: Option<Signals>,

@@ -41,6 +41,13 @@ pub fn audit(places: &Places) -> Result<Vec<(Editor, Result<Audit>)>> {
     Ok(audits)
 }
 
+/// Whether the workspace's settings give hotcell to the client of this name.
+pub fn is_set_up(name: &str, places: &Places) -> bool {
+    clients().into_iter().flatten().any(|(editor, client)| {
+        editor.name() == name && Server::read(&client, places).is_ok_and(|server| server.exists())
+    })
+}
+
 fn examine(client: &Client, server: &Server, places: &Places) -> Result<Audit> {
     let mut web = Vec::new();
     for (tool, switches) in &client.web {

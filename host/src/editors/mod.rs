@@ -14,7 +14,7 @@ mod receipts;
 mod server;
 mod syntax;
 
-pub use self::audit::{Audit, audit};
+pub use self::audit::{Audit, audit, is_set_up};
 pub use self::catalogue::Editor;
 pub use self::plan::{Change, Plan};
 

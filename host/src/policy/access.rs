@@ -82,7 +82,7 @@ impl Policy {
         }
     }
 
-    fn check_not_denied(&self, destination: &Destination) -> Result<()> {
+    pub(super) fn check_not_denied(&self, destination: &Destination) -> Result<()> {
         let denial = |&port: &u16| self.settings.network.denial(&destination.host, port);
         let rules: Option<Vec<_>> = destination.ports().iter().map(denial).collect();
         let Some(rule) = rules.and_then(|mut rules| rules.pop()) else { return Ok(()) };

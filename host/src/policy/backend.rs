@@ -46,6 +46,8 @@ pub struct Choices {
     pub user: Setting<(u32, u32)>,
     pub base: Setting<String>,
     pub setup: Listing<String>,
+    /// Their fragments join `setup` once every layer is laid.
+    pub agents: Listing<String>,
     pub remote_command: Setting<Vec<String>>,
     /// These two are the ceiling's.
     pub allowed_backends: Listing<Backend>,
@@ -124,6 +126,7 @@ impl Choices {
         replace(&mut self.base, over.base);
         replace(&mut self.remote_command, over.remote_command);
         add(&mut self.setup, over.setup, |_, _| false);
+        add(&mut self.agents, over.agents, PartialEq::eq);
         add(&mut self.allowed_backends, over.allowed_backends, PartialEq::eq);
         add(&mut self.allowed_images, over.allowed_images, PartialEq::eq);
     }
@@ -152,9 +155,12 @@ impl Choices {
                 set.filter(|(value, _)| before.is_none_or(|(old, _)| old != *value))?;
             Some((key, value.to_string(), origin))
         });
-        let steps = entries(&self.setup)
-            .iter()
-            .map(|step| ("container.setup", json!(step.value).to_string(), &*step.origin));
+        let lists = [("container.setup", &self.setup), ("container.agents", &self.agents)];
+        let steps = lists.into_iter().flat_map(|(key, list)| {
+            entries(list)
+                .iter()
+                .map(move |step| (key, json!(step.value).to_string(), &*step.origin))
+        });
         changed.chain(steps).collect()
     }
 

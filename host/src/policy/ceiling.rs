@@ -16,6 +16,15 @@ pub fn check(ceiling: &Layer) -> Result<()> {
     if let Some(Set { origin, .. }) = ceiling.extends.first() {
         bail!("{origin}: the ceiling cannot extend another policy\nWrite its keys in this file.");
     }
+    let tables = ceiling.agents.0.values().map(|table| &table.origin);
+    if let Some(origin) =
+        tables.chain(entries(&ceiling.choices.agents).iter().map(|it| &it.origin)).next()
+    {
+        bail!(
+            "{origin}: the ceiling has no agents\n\
+             Its other keys bound what they get. Define one in /etc/hotcell/policy.toml."
+        );
+    }
     Ok(())
 }
 
@@ -52,6 +61,8 @@ pub fn apply(
         network,
         secrets,
         oversight,
+        // Refused by `check`.
+        agents: _,
     } = ceiling;
     merged.choices.bound_by(choices)?;
     merged.roles.bound(roles)?;

@@ -2,9 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
+use super::destination::{Destination, HostPattern};
+use super::layer::entries;
 use super::mount::{Mode, Mount};
+use super::network::Verdict;
 use super::paths::steers_git;
 use super::pattern::Rule;
 use super::wording::quoted;
@@ -24,7 +27,45 @@ pub struct Explanation {
     pub reasons: Vec<String>,
 }
 
+pub struct Passage {
+    /// `allowed`, `denied` or `unlisted`.
+    pub access: &'static str,
+    pub rule: Option<Rule>,
+    /// As in [`Explanation`].
+    pub reasons: Vec<String>,
+}
+
 impl Policy {
+    /// What the policy says about a connection to one host. Without a port, that is 443.
+    pub fn explain_destination(&self, asked: &Destination) -> Result<Passage> {
+        ensure!(!matches!(asked.host, HostPattern::Beneath(_)), "name one host, with no *");
+        let (host, port) = (asked.host.to_string(), asked.port.unwrap_or(443));
+        let falls = |key: &str, rule: &Rule| {
+            format!("It falls under {} in {key} ({}).", quoted(&rule.pattern), rule.origin)
+        };
+        if let Verdict::Denied(rule) = self.verdict(&host, port) {
+            let reasons =
+                vec![falls("network.deny", &rule), "No allow or grant lifts that.".into()];
+            return Ok(Passage { access: "denied", rule: Some(rule), reasons });
+        }
+        let secrets = self.settings.secrets.iter();
+        let lists = secrets.map(|(name, terms)| (format!("secrets.{name}.hosts"), &terms.hosts));
+        let (mut rule, mut reasons) = (None, Vec::new());
+        for (key, list) in lists.chain([("network.allow".into(), &self.settings.network.allow)]) {
+            if let Some(set) = entries(list).iter().rfind(|set| set.value.covers(&host, port)) {
+                let (pattern, origin) = (set.value.to_string(), set.origin.clone());
+                reasons.push(falls(&key, rule.insert(Rule { pattern, origin, shipped: false })));
+            }
+        }
+        if rule.is_none() {
+            reasons.push(format!("To allow it, add \"{asked}\" to network.allow."));
+        }
+        if let Some(pin) = self.settings.network.pin.get(&host) {
+            reasons.push(format!("It is pinned to {} ({}).", pin.value, pin.origin));
+        }
+        Ok(Passage { access: if rule.is_some() { "allowed" } else { "unlisted" }, rule, reasons })
+    }
+
     /// `path` is absolute, and need not exist.
     pub fn explain(&self, path: &Path, places: &Places) -> Result<Explanation> {
         Ok(self.explain_resolved(&source::follow(path, &places.workspace)?.path, &places.workspace))

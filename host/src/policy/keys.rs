@@ -1,7 +1,7 @@
 //! Every key of a policy file: how it is read, and what the schema says of it.
 //!
-//! To build a key, move it from [`PLANNED`] to [`KEYS`] and give it a field in [`Layer`]. The
-//! compiler then asks how it merges, when it widens, how the ceiling bounds it and how it is shown.
+//! To build a key, add it to [`KEYS`] and give it a field in [`Layer`]. The compiler
+//! then asks how it merges, when it widens, how the ceiling bounds it and how it is shown.
 
 use std::ops::RangeInclusive;
 use std::path::{Component, Path, PathBuf};
@@ -18,7 +18,7 @@ use super::pattern::{Pattern, Rule};
 use super::source::Located;
 use super::units::{format_size, parse_duration, parse_size};
 use super::wording::quoted;
-use super::{env, mount, roles, secrets};
+use super::{agents, env, mount, roles, secrets};
 
 pub const VERSION: u32 = 1;
 
@@ -46,6 +46,7 @@ pub enum Shape {
     Truth,
     Ports,
     Secrets,
+    Agents,
 }
 
 pub const KEYS: &[Key] = &[
@@ -110,6 +111,12 @@ pub const KEYS: &[Key] = &[
         about: "Dockerfile fragments that `hotcell image build` applies to the base, in order.",
         shape: Shape::Strings,
         read: |layer, item| item.list(word).map(|all| layer.choices.setup = Some(all)),
+    },
+    Key {
+        name: "container.agents",
+        about: "Agents whose image fragments `hotcell image build` applies after container.setup.",
+        shape: Shape::Strings,
+        read: |layer, item| item.list(word).map(|all| layer.choices.agents = Some(all)),
     },
     Key {
         name: "remote.command",
@@ -312,6 +319,12 @@ pub const KEYS: &[Key] = &[
         shape: Shape::Size,
         read: |layer, item| size(item, 1 << 10).map(|set| layer.oversight.max_file = Some(set)),
     },
+    Key {
+        name: "agents",
+        about: "Command-line agents for `hotcell agent NAME`, laid over the shipped ones.",
+        shape: Shape::Agents,
+        read: |layer, item| agents::read(item).map(|all| layer.agents = all),
+    },
 ];
 
 /// What `tools.hide` may name.
@@ -333,9 +346,6 @@ pub const TOOLS: [&str; 15] = [
     "sandbox_request",
 ];
 
-/// Keys whose feature is not built. Ignoring one would promise what nothing enforces.
-const PLANNED: &[&str] = &["agents"];
-
 /// Reads the top table of a policy file.
 pub fn read(top: &Item) -> Result<Layer> {
     // A newer file should be told so, not that its keys are unknown.
@@ -355,10 +365,6 @@ fn read_table(table: &Item, layer: &mut Layer) -> Result<()> {
             (key.read)(layer, &item)?;
         } else if sections().any(|section| section == item.key) {
             read_table(&item, layer)?;
-        } else if PLANNED.contains(&item.key.as_str()) {
-            return Err(item.error(
-                "this feature is not built yet\nRemove the key: nothing would enforce it.",
-            ));
         } else {
             return Err(unknown(&item));
         }
@@ -377,13 +383,12 @@ pub fn unknown(item: &Item) -> Error {
     }
     let key: String = item.key.to_lowercase().chars().take(100).collect();
     let known = KEYS.iter().map(|key| key.name).chain(sections());
-    let known = known.chain(mount::KEYS).chain(PLANNED.iter().copied());
+    let known = known.chain(mount::KEYS);
     // The last name counts most, which finds a right key under the wrong heading.
     let likeness =
         |name: &str| 2.0 * strsim::jaro(last(&key), last(name)) + strsim::jaro_winkler(&key, name);
     let nearest = known.max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or_default();
     let place = match nearest.split_once('.') {
-        _ if PLANNED.contains(&nearest) => ", whose feature is not built yet",
         None if key.contains('.') && sections().all(|section| section != nearest) => {
             ", at the top of the file"
         }
@@ -413,7 +418,7 @@ fn file(item: &Item) -> Result<Set<Located>> {
     Ok(item.sets(item.located()?))
 }
 
-fn word(item: &Item) -> Result<Set<String>> {
+pub fn word(item: &Item) -> Result<Set<String>> {
     Ok(item.sets(item.word()?.to_owned()))
 }
 
@@ -434,7 +439,7 @@ fn pattern(item: &Item) -> Result<Pattern> {
 }
 
 /// The path beneath the cell's home.
-fn persist(item: &Item) -> Result<Set<PathBuf>> {
+pub fn persist(item: &Item) -> Result<Set<PathBuf>> {
     let text = item.word()?;
     let plain = |path: &&Path| path.components().all(|part| matches!(part, Component::Normal(_)));
     match Path::new(text).strip_prefix("~").ok().filter(plain) {
@@ -466,7 +471,7 @@ fn idle(item: &Item) -> Result<Set<Duration>> {
     }
 }
 
-fn hook(item: &Item) -> Result<Set<String>> {
+pub fn hook(item: &Item) -> Result<Set<String>> {
     match item.word()? {
         "" => Err(item.error("the command is empty")),
         line if line.contains('\0') => Err(item.error("a command cannot hold a NUL character")),

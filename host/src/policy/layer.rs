@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::agents::Agents;
 use super::backend::Choices;
 use super::mount::Mount;
 use super::network::Routes;
@@ -53,6 +54,7 @@ pub struct Layer {
     pub network: Routes,
     pub secrets: Secrets,
     pub oversight: Oversight,
+    pub agents: Agents,
 }
 
 impl Layer {
@@ -84,6 +86,7 @@ impl Layer {
             network,
             secrets,
             oversight,
+            agents,
         } = over;
         self.choices.lay(choices);
         replace(&mut self.landlock_optional, landlock_optional);
@@ -109,6 +112,7 @@ impl Layer {
         self.network.lay(network);
         self.secrets.lay(secrets);
         self.oversight.lay(oversight);
+        self.agents.lay(agents);
     }
 
     /// The memory limit in effect, where `default` stands in for none.

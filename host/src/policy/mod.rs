@@ -5,7 +5,10 @@
 //! then bounds the whole.
 
 mod access;
+mod agent_cell;
+mod agents;
 mod backend;
+mod base_url;
 mod ceiling;
 mod command_line;
 mod destination;
@@ -44,6 +47,8 @@ use anyhow::{Context, Result, anyhow, bail};
 use hotcell_protocol::message::Limits;
 
 pub use self::access::Access;
+pub use self::agent_cell::Agent;
+pub use self::agents::PROMPT;
 pub use self::backend::{Backend, Container, Hands};
 pub use self::destination::{Destination, HostPattern, WEB_PORTS, parse_port};
 pub use self::env::Env;
@@ -59,7 +64,7 @@ pub use self::saved::{forget_grant, save_grant};
 pub use self::saved_list::saved_grants;
 pub use self::schema::schema;
 pub use self::secrets::{Secret, SecretReach, SecretSource};
-pub use self::source::{read_text, read_text_within};
+pub use self::source::{follow as follow_links, read_text, read_text_within};
 pub use self::stack::grants_file;
 use self::stack::{Reader, Stack};
 pub use self::trust::remember;
@@ -210,7 +215,8 @@ impl<'a> Site<'a> {
     }
 
     fn finish(&self, stack: Stack) -> Result<Policy> {
-        let Stack { merged, ceiling, usual, files: read, files_as_named, .. } = stack;
+        let Stack { mut merged, ceiling, usual, files: read, files_as_named, .. } = stack;
+        agents::add_to_image(&mut merged, self.places)?;
         let mut files = Vec::new();
         for file in read {
             if !files.contains(&file) {

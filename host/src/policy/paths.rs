@@ -27,8 +27,12 @@ impl PathRules {
         let exact = |path: &Path, origin| Pattern::exact(path, origin, &places.workspace);
         let own = places.own_folders().map(|folder| exact(folder, "hotcell's own folders"));
         let in_use = files.iter().map(|file| exact(file, "a policy file in use"));
-        let secret =
-            merged.secrets.files().map(|(file, _)| exact(&file.path, "a secret's from_file"));
+        let of_agents = merged.agents.0.values().flat_map(|table| table.secrets.files());
+        let secret = merged
+            .secrets
+            .files()
+            .chain(of_agents)
+            .map(|(file, _)| exact(&file.path, "a secret's from_file"));
         let trusted =
             values(&merged.network.ca_files).map(|file| exact(&file.path, "network.ca_files"));
         Self {

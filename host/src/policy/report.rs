@@ -118,6 +118,7 @@ impl Policy {
             network,
             secrets,
             oversight,
+            agents,
         } = &self.settings;
         let either = |yes, no| move |&which: &bool| json!(if which { yes } else { no });
         let size = |&bytes: &u64| json!(format_size(bytes));
@@ -178,6 +179,11 @@ impl Policy {
                 true => (format!("secrets.{name}.expose"), one(&secret.expose, |is| json!(is))),
                 false => (format!("secrets.{name}.hosts"), Shown::Bag(each(&secret.hosts, text))),
             });
+        }
+        for (name, table) in &agents.0 {
+            for (key, value, origin) in table.shown() {
+                all.push((format!("agents.{name}.{key}"), Shown::One(Some((value, origin)))));
+            }
         }
         all
     }

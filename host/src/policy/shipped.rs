@@ -16,6 +16,10 @@ pub struct Shipped {
 pub const DEFAULT: Shipped =
     Shipped { name: "default", text: include_str!("../../../policies/default.toml") };
 
+/// Not a layer: only `hotcell agent` and `container.agents` read it.
+pub const AGENTS: Shipped =
+    Shipped { name: "the shipped agents", text: include_str!("../../../policies/agents.toml") };
+
 pub const ALL: [Shipped; 2] =
     [DEFAULT, Shipped { name: "readonly", text: include_str!("../../../policies/readonly.toml") }];
 

@@ -51,6 +51,7 @@ pub fn between(under: &Layer, over: &Layer, default_memory: Option<u64>) -> Vec<
         secrets: _,
         network,
         oversight,
+        agents,
         choices,
         landlock_optional,
         workspace_writable,
@@ -121,6 +122,7 @@ pub fn between(under: &Layer, over: &Layer, default_memory: Option<u64>) -> Vec<
     }
     found.extend(network.widenings(&under.network));
     found.extend(oversight.widenings(&under.oversight));
+    found.extend(agents.widenings());
     found
 }
 

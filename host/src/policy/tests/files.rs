@@ -109,17 +109,6 @@ fn a_mistake_is_named_with_its_line() {
 }
 
 #[test]
-fn features_that_are_not_built_are_refused() {
-    let machine = Machine::new();
-    let tables = "agents.a";
-    let tables = tables.split(' ').map(|name| format!("[{name}]"));
-    for text in tables {
-        machine.write(USER, &format!("version = 1\n{text}"));
-        assert!(machine.refuses("not built yet").contains("policy.toml:2: "), "{text}");
-    }
-}
-
-#[test]
 fn a_later_mount_at_the_same_place_replaces_the_earlier() {
     let machine = Machine::with(&[
         (OPERATOR, "mount = [{ host = '~/a', guest = '/d/in' }, { host = '~/a', guest = '/d' }]"),

@@ -1,10 +1,14 @@
 //! Whole policies, loaded on a scratch machine with an operator's folder of its own.
 
+mod access;
+mod agents;
 mod ceiling;
 mod files;
 mod merge;
+mod network;
 mod paths;
 mod roles;
+mod secrets;
 mod trust;
 
 use std::fs;

@@ -1,0 +1,127 @@
+//! `hotcell agent`: a command-line agent itself in a cell.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use serde_json::json;
+
+use super::foreground::Signals;
+use super::options::CellOptions;
+use super::{block_on, output, run, streams, terminal};
+use crate::agents::{self, Launch, variable};
+use crate::control::{Exec, Kind, Server};
+use crate::places::Places;
+use crate::policy::{Backend, Policy, parse_duration};
+use crate::text::{escaped, escaped_path};
+use crate::tools::{Folder, Workbench};
+
+/// The status of a command that was not found.
+const NOT_FOUND: u8 = 127;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The agent: claude, codex, gemini, opencode, or one of the policy's
+    #[arg(required_unless_present = "list")]
+    name: Option<String>,
+
+    /// List the agents, and say which are installed and have a key
+    #[arg(long, conflicts_with_all = ["name", "prompt", "timeout", "arguments"])]
+    list: bool,
+
+    /// Print the list as JSON
+    #[arg(long, conflicts_with = "name")]
+    json: bool,
+
+    /// Have the agent carry out this prompt unattended, and exit
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    prompt: Option<String>,
+
+    /// End the agent after this long, such as 30m, with status 124
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    timeout: Option<Duration>,
+
+    #[command(flatten)]
+    cell: CellOptions,
+
+    /// Further arguments for the agent
+    #[arg(value_name = "ARGS", last = true)]
+    arguments: Vec<OsString>,
+}
+
+pub fn run(args: Args) -> Result<u8> {
+    let (places, policy) = args.cell.load()?;
+    let Some(name) = &args.name else { return list(&places, &policy, args.json).map(|()| 0) };
+    let launch = Launch::plan(&places, &policy, name)?;
+    let argv = match &args.prompt {
+        Some(prompt) => launch.headless_argv(&args.arguments, prompt)?,
+        None => launch.argv(&args.arguments),
+    };
+    output::notes(&launch.notes);
+    let exec = Exec {
+        argv: argv.into_iter().map(OsString::into_vec).collect(),
+        folder: Folder::from_here(None),
+        offered: Vec::new(),
+        env: Vec::new(),
+        stdin: streams::has_input(),
+        terminal: terminal::wanted(),
+        deadline: args.timeout,
+        role: None,
+    };
+    let (files, name) = (args.cell.loader((places.clone(), policy.clone())), name.clone());
+    // A reload must keep what the agent needs.
+    let load = move || {
+        let (places, policy) = files()?;
+        Launch::plan(&places, &policy, &name).map(|launch| (places, launch.policy))
+    };
+    let status = block_on(async {
+        let signals = Signals::catch()?;
+        let server = Server::new(Workbench::new(load));
+        server.open_later(places, Kind::Run);
+        let outcome = run::execute(server.workbench(), exec, Some(signals), None).await;
+        output::notes(&server.close().await.notes);
+        super::record::summarize(server.workbench().recorder());
+        outcome
+    })?;
+    if status == NOT_FOUND && policy.backend != Backend::Native {
+        output::error(&anyhow!(agents::missing(&launch.agent, &policy)));
+    }
+    Ok(status)
+}
+
+fn list(places: &Places, policy: &Policy, as_json: bool) -> Result<()> {
+    let all = policy.agents(places)?;
+    let width = all.iter().map(|agent| agent.name.len()).max().unwrap_or_default();
+    let mut rows = Vec::new();
+    for agent in &all {
+        let program = agents::find(agent, places);
+        let keys = agent.keys_at_hand(policy, &variable);
+        let wanted = agent.keys_wanted(policy, &variable);
+        if as_json {
+            rows.push(json!({
+                "name": agent.name,
+                "installed": program.is_some(),
+                "program": program.map(|path| path.to_string_lossy().into_owned()),
+                "install": agent.install,
+                "keys": keys,
+                "keys_wanted": wanted,
+            }));
+            continue;
+        }
+        let state = match (&program, &agent.install) {
+            (Some(path), _) if wanted.is_empty() => format!("ready    {}", escaped_path(path)),
+            (Some(path), _) => {
+                format!("no key   {}; set {}", escaped_path(path), wanted.join(" or "))
+            }
+            (None, Some(line)) => format!("missing  {}", escaped(line)),
+            (None, None) => format!("missing  {} is not on PATH", escaped(&agent.command[0])),
+        };
+        output::line(&format!("{:<width$}  {state}", agent.name))?;
+    }
+    if policy.backend != Backend::Native {
+        let backend = policy.backend.name();
+        output::note(&format!("these are the host's programs; a {backend} cell has its own."));
+    }
+    if as_json { output::json(&json!({ "agents": rows })) } else { Ok(()) }
+}

@@ -1,0 +1,168 @@
+//! The real Claude Code and Codex each edit a file, outside a cell and inside one. They have no
+//! network but loopback, where a scripted stand-in plays the model.
+
+use std::os::unix::fs::symlink;
+
+use hotcell_tests::hotcell_binary;
+use serde_json::{Value, json};
+
+use crate::init::{init, settings};
+use crate::init_clients::{Client, MODEL};
+
+const CLAUDE: &str = "claude_agent_sdk/_bundled/claude";
+const CODEX: &str = "codex_cli_bin/bin/codex";
+
+const KEY: &str = "sk-real-6f1d0c9be2a7";
+/// Counts the places in the cell that have [`KEY`], then those that have a placeholder. It spells
+/// neither, because the agent keeps its commands.
+const SEARCH: &str = "for text in 'sk-real-6f1[d]' 'hotcell-placeholde[r]'; do \
+    grep -lsa \"$text\" /proc/[0-9]*/environ /proc/[0-9]*/cmdline \
+        $(find ~ /tmp -type f -size -9M) | wc -l; done | xargs echo found";
+
+fn with_a_fault(program: &str) -> Option<Client> {
+    let client = Client::new(program)?;
+    client.lab.write("greeting.txt", "helo, world\n");
+    Some(client)
+}
+
+#[track_caller]
+fn assert_mended(client: &Client, results: &[String]) {
+    assert_eq!(client.lab.read("greeting.txt"), "hello, world\n", "{results:?}");
+}
+
+/// How Codex's model calls a tool.
+fn script(tool: &str, arguments: Value) -> Value {
+    json!(["functions.exec", format!("text(await tools.{tool}({arguments}))")])
+}
+
+#[test]
+fn claude_code_edits_a_file_from_outside() {
+    let Some(mut claude) = with_a_fault(CLAUDE) else { return };
+    claude.lab.set_env("ANTHROPIC_BASE_URL", MODEL);
+    claude.lab.set_env("ANTHROPIC_API_KEY", KEY);
+    claude.lab.set_env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
+    let lab = &claude.lab;
+    let trusted = json!({lab.workspace.to_str().unwrap(): {"hasTrustDialogAccepted": true}});
+    lab.write("~/.claude.json", json!({"projects": trusted}).to_string());
+    init(lab, &["--editor", "claude"]).ok();
+
+    let calls = json!([
+        ["mcp__hotcell__read_file", {"path": "greeting.txt"}],
+        ["mcp__hotcell__edit_file", {"path": "greeting.txt", "old": "helo", "new": "hello"}],
+    ]);
+    let (printed, tools, results) = claude.run(".", &["-p", "mend the greeting"], calls);
+    assert_mended(&claude, &results);
+    assert!(results[0].contains("helo, world") && printed == "done", "{results:?} {printed}");
+    for own in ["Bash", "Read", "Edit", "Write"] {
+        assert!(!tools.as_array().unwrap().contains(&json!(own)), "{tools}");
+    }
+}
+
+#[test]
+fn codex_edits_a_file_from_outside() {
+    let Some(codex) = with_a_fault(CODEX) else { return };
+    let lab = &codex.lab;
+    let provider = format!("[model_providers.local]\nname = 'local'\nbase_url = '{MODEL}/v1'");
+    let trusted = format!("[projects.{:?}]\ntrust_level = 'trusted'", lab.workspace);
+    lab.write("~/.codex/config.toml", format!("model_provider = 'local'\n{provider}\n{trusted}"));
+    init(lab, &["--editor", "codex"]).ok();
+
+    let edit = json!({"path": "greeting.txt", "old": "helo", "new": "hello"});
+    let calls = json!([
+        ["functions.exec", "text(ALL_TOOLS.map(tool => tool.name).join(' '))"],
+        script("mcp__hotcell__edit_file", edit),
+    ]);
+    let (printed, _, results) = codex.run(".", &["exec", "mend the greeting"], calls);
+    assert_mended(&codex, &results);
+    assert!(!results[0].contains("exec_command") && printed == "done", "{results:?} {printed}");
+}
+
+/// Links the program into `~/.local/bin` beside a real login, and makes the client run hotcell.
+fn install(client: &mut Client, name: &str, variable: &str, login: &str) {
+    let lab = &mut client.lab;
+    lab.write(login, json!({"token": KEY}).to_string());
+    symlink(&client.program, lab.write("~/.local/bin/other", "").with_file_name(name)).unwrap();
+    lab.put_on_path(&["~/.local/bin"]);
+    lab.set_env(variable, KEY);
+    client.program = hotcell_binary();
+}
+
+/// Has the stand-in answer for `host`, over TLS, so that the shipped table is used as it is.
+fn stand_in_for(client: &mut Client, host: &str) {
+    let made = rcgen::generate_simple_self_signed([host.to_owned()]).unwrap();
+    let lab = &mut client.lab;
+    let both = lab.write("~/server.pem", made.cert.pem() + &made.signing_key.serialize_pem());
+    lab.set_env("STAND_IN_CERTIFICATE", both);
+    lab.write("~/ca.pem", made.cert.pem());
+    lab.policy(&format!("[network]\npin = {{ '{host}' = '127.0.0.1' }}\nca_files = ['~/ca.pem']"));
+}
+
+#[track_caller]
+fn assert_only_the_model_got_the_key(client: &Client, search: &str) {
+    let keys = settings(&client.lab, "~/report.json")["keys"].take();
+    let keys = keys.as_array().unwrap();
+    let is_real = |key: &Value| key.as_str().is_some_and(|key| key.ends_with(KEY));
+    assert!(!keys.is_empty() && keys.iter().all(is_real), "{keys:?}");
+    assert!(search.contains("found 0 ") && !search.contains("found 0 0"), "{search}");
+}
+
+fn claude_code_edits(claude: &Client) {
+    let file = claude.lab.path("greeting.txt");
+    let calls = json!([
+        ["Read", {"file_path": file}],
+        ["Edit", {"file_path": file, "old_string": "helo", "new_string": "hello"}],
+        ["Bash", {"command": SEARCH}],
+    ]);
+    let (printed, _, results) = claude.run(".", &["agent", "claude", "--prompt", "-mend"], calls);
+    assert_mended(claude, &results);
+    assert_eq!(printed, "done");
+    assert_only_the_model_got_the_key(claude, &results[2]);
+}
+
+fn codex_edits(codex: &Client) {
+    let patch = "*** Begin Patch\n*** Update File: greeting.txt\n@@\n-helo, world\n+hello, world\n\
+                 *** End Patch";
+    let search = json!({"cmd": SEARCH, "yield_time_ms": 30_000});
+    let calls = json!([script("apply_patch", json!(patch)), script("exec_command", search)]);
+    let (printed, _, results) = codex.run(".", &["agent", "codex", "--prompt", "-mend"], calls);
+    assert_mended(codex, &results);
+    assert_eq!(printed, "done");
+    assert_only_the_model_got_the_key(codex, &results[1]);
+}
+
+#[test]
+fn claude_code_edits_a_file_inside_and_never_has_its_key() {
+    let Some(mut claude) = with_a_fault(CLAUDE) else { return };
+    install(&mut claude, "claude", "ANTHROPIC_API_KEY", "~/.claude/.credentials.json");
+    stand_in_for(&mut claude, "api.anthropic.com");
+    claude_code_edits(&claude);
+}
+
+#[test]
+fn codex_edits_a_file_inside_and_never_has_its_key() {
+    let Some(mut codex) = with_a_fault(CODEX) else { return };
+    install(&mut codex, "codex", "OPENAI_API_KEY", "~/.codex/auth.json");
+    stand_in_for(&mut codex, "api.openai.com");
+    codex_edits(&codex);
+}
+
+#[test]
+fn claude_code_has_its_tools_inside_after_init_and_takes_a_base_url() {
+    let Some(mut claude) = with_a_fault(CLAUDE) else { return };
+    init(&claude.lab, &["--editor", "claude"]).ok();
+    install(&mut claude, "claude", "ANTHROPIC_API_KEY", "~/.claude.json");
+    claude.lab.set_env("ANTHROPIC_BASE_URL", MODEL);
+    claude_code_edits(&claude);
+}
+
+#[test]
+fn codex_has_its_tools_inside_after_init_and_takes_a_base_url() {
+    let Some(mut codex) = with_a_fault(CODEX) else { return };
+    init(&codex.lab, &["--editor", "codex"]).ok();
+    // Only then does it read the project's settings.
+    let trusted = format!("[projects.{:?}]\ntrust_level = \"trusted\"", codex.lab.workspace);
+    codex.lab.cell(&format!("mkdir ~/.codex && echo '{trusted}' >~/.codex/config.toml")).ok();
+    install(&mut codex, "codex", "OPENAI_API_KEY", "~/.codex/auth.json");
+    codex.lab.set_env("OPENAI_BASE_URL", format!("{MODEL}/v1"));
+    codex_edits(&codex);
+}
