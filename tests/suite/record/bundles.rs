@@ -113,7 +113,7 @@ fn the_stored_samples_open() {
         json!([
             ["run", "ended", "true spooled"],
             ["run", "killed", "sleep 600"],
-            ["call", "ended", "echo two >notes"]
+            ["lasting", "ended", "echo two >notes"]
         ])
     );
     let file =

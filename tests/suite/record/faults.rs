@@ -248,7 +248,7 @@ fn a_disk_that_never_answers_holds_up_no_call() {
     lab.host(&format!("f={}; rm $f; mkfifo $f; touch -d '2 days ago' $f", stamp.display())).ok();
     let mut server = Mcp::start(&lab);
     for _ in 0..50 {
-        assert_eq!(server.exec(&format!("echo ok #{}", "x".repeat(100_000))).stdout(), "ok\n");
+        assert_eq!(server.exec(&format!("echo ok #{}", "x".repeat(100_000))).stdout(), "ok");
     }
     server.finish().says("The disk does not answer").ok();
     assert_eq!(runs(&lab)[0]["state"], "killed");
