@@ -1,10 +1,12 @@
 //! What a cell hands on to the one that is launched in its place.
 
 use super::grants::Grants;
+use super::history::History;
 use crate::record::Recorder;
 
 #[derive(Default)]
 pub struct Continuity {
     pub recorder: Recorder,
     pub grants: Grants,
+    pub history: History,
 }

@@ -10,7 +10,9 @@ use hotcell_protocol::message::{
     Control, Ending, Event, Exec, Limit, Limits, Program, Reply, Request, Terminal,
 };
 use hotcell_protocol::{CallId, Channel, Credit, Frame, WirePath};
+use tokio::task::JoinHandle;
 
+use super::history::Change;
 use super::link::{Call, Incoming, Link};
 use super::sample::Sample;
 use super::sync::{Errand, Receipt};
@@ -93,6 +95,10 @@ pub struct Lease {
     unharvested: bool,
     /// What is told once the harvest is in.
     held: Option<(Receipt, Incoming)>,
+    /// Until all that it can have changed is checkpointed.
+    change: Option<Change>,
+    /// What is told once the checkpoint is taken, with its notes.
+    saving: Option<(JoinHandle<Vec<String>>, Progress)>,
 }
 
 /// Acts on a lease from wherever its output is not being read.
@@ -123,10 +129,12 @@ impl Lease {
             read_only: command.read_only,
         };
         cell.sync(Errand::Deliver).await?;
+        let mut change = None;
         let work: Option<Box<dyn Send>> = if command.read_only {
             cell.walls.before_call();
             None
         } else {
+            change = cell.begin_change("exec", &line).await;
             Some(Box::new(cell.walls.begin_work()))
         };
         let mut call = cell.hold.link.open(&Request::Exec(exec), work)?;
@@ -140,6 +148,8 @@ impl Lease {
                 limit_notes: Some(Vec::new()),
                 unharvested: !command.read_only,
                 held: None,
+                change,
+                saving: None,
             }),
             Incoming::Answer(Err(fault)) => {
                 cell.notes.add(cell.relay.explain(&line, fault.message.as_bytes(), true));
@@ -151,6 +161,40 @@ impl Lease {
 
     /// Taking output returns its credit, so a caller that stops asking stops the command's writes.
     pub async fn next(&mut self) -> Progress {
+        loop {
+            if let Some((saving, _)) = &mut self.saving {
+                let notes = saving.await.unwrap_or_default();
+                if let Some((_, mut progress)) = self.saving.take() {
+                    match &mut progress {
+                        Progress::Exited(exit) => exit.notes.extend(notes),
+                        _ => self.cell.notes.add(notes),
+                    }
+                    return progress;
+                }
+            }
+            let progress = self.advance().await;
+            let Some(change) = &self.change else { return progress };
+            let is_over = match &progress {
+                Progress::Exited(exit) => !exit.left_running,
+                Progress::Ended(Ok(_)) => {
+                    self.cell.walls.settle();
+                    true
+                }
+                _ => return progress,
+            };
+            let saving = change.save(&self.cell, is_over);
+            self.change.take_if(|_| is_over);
+            let Some(saving) = saving else { return progress };
+            self.saving = Some((saving, progress));
+        }
+    }
+
+    /// Checkpoints name it by this number.
+    pub fn name_job(&self, job: u64) {
+        self.change.iter().for_each(|change| change.name_job(job));
+    }
+
+    async fn advance(&mut self) -> Progress {
         match self.incoming().await {
             Ok(Incoming::Data(channel, bytes)) => {
                 self.samples[usize::from(channel != Channel::Stdout)].add(&bytes);

@@ -5,6 +5,7 @@ mod enforcement;
 mod error;
 pub mod grants;
 pub mod guard;
+pub mod history;
 pub mod hooks;
 pub mod jobs;
 mod launch;
@@ -75,7 +76,10 @@ impl Cell {
         policy: impl Into<Arc<Policy>>,
         continuity: Arc<Continuity>,
     ) -> anyhow::Result<Arc<Self>> {
-        life::start(places, policy.into(), continuity).await.map(Arc::new)
+        life::start(places, policy.into(), continuity)
+            .await
+            .inspect(Self::begin_history)
+            .map(Arc::new)
     }
 
     pub fn places(&self) -> &Places {
@@ -137,10 +141,12 @@ impl Cell {
     /// Dropping the future cancels the call.
     pub async fn file(&self, call: FileCall) -> Result<FileReply, CallError> {
         self.sync(Errand::Deliver).await?;
+        let mut change = None;
         let work = if call.read_only || call.op.only_reads() {
             self.walls.before_call();
             None
         } else {
+            change = self.begin_file_change(&call.op).await;
             Some(Box::new(self.walls.begin_work()) as Box<dyn Send>)
         };
         let could_write = work.is_some();
@@ -157,6 +163,7 @@ impl Cell {
             reply.written().iter().for_each(|file| self.walls.wrote(file));
             self.walls.settle();
             self.sync(Errand::Harvest).await?;
+            self.end_file_change(change).await;
         }
         Ok(reply)
     }
@@ -192,7 +199,9 @@ impl Cell {
         if self.sync(Errand::Everything).await.is_err() {
             self.notes.add([UNHARVESTED.to_owned()]);
         }
-        self.hold.end("the cell was stopped").await
+        let confirmed = self.hold.end("the cell was stopped").await;
+        self.end_history().await;
+        confirmed
     }
 
     async fn sync(&self, errand: Errand) -> Result<(), CallError> {

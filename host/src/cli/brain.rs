@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use super::options::CellOptions;
 use super::session::interruption;
 use super::{block_on, output};
+use crate::cell::history::Habit;
 use crate::control::{self, Kind, Name, Report, Server};
 use crate::tools::Workbench;
 
@@ -31,6 +32,7 @@ pub fn run(args: Args) -> Result<u8> {
         let interrupted = interruption()?;
         let options = args.options.clone();
         let server = Server::new(Workbench::new(move || options.load()));
+        server.workbench().set_habit(Habit::Ready);
         let failure = tokio::select! {
             kept = keep(&server, &args) => kept.err(),
             _ = interrupted => None,

@@ -14,6 +14,7 @@ use super::foreground::{self, Signals};
 use super::options::CellOptions;
 use super::{block_on, learn, output, streams, terminal};
 use crate::cell::CallError;
+use crate::cell::history::Habit;
 use crate::control::{Exec, Kind, Server};
 use crate::policy::{Destination, parse_duration};
 use crate::tools::{Folder, Workbench};
@@ -22,6 +23,10 @@ use crate::tools::{Folder, Workbench};
 pub struct Args {
     #[command(flatten)]
     cell: CellOptions,
+
+    /// Take checkpoints around the command, so that `hotcell undo` can take it back
+    #[arg(long)]
+    checkpoint: bool,
 
     /// Let this one trusted command reach any public name, then offer those that it used for the policy
     #[arg(long)]
@@ -93,6 +98,9 @@ pub fn run(args: Args) -> Result<u8> {
         // Hooks are work, so a signal must not end us before the workspace is swept.
         let signals = (!policy.start_hooks.is_empty()).then(Signals::catch).transpose()?;
         let server = Server::new(Workbench::new(args.cell.loader((places.clone(), policy))));
+        if args.checkpoint {
+            server.workbench().set_habit(Habit::Always);
+        }
         server.open_later(places.clone(), Kind::Run);
         let outcome = execute(server.workbench(), exec, signals, learnt.as_mut()).await;
         output::notes(&server.close().await.notes);

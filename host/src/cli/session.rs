@@ -7,6 +7,7 @@ use anyhow::Result;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::options::CellOptions;
+use crate::cell::history::Habit;
 use crate::control::{Caller, Guest, Name, Server};
 use crate::places::Places;
 use crate::tools::{DEFAULT_MAX_OUTPUT, Folder, Session, Settings, Workbench};
@@ -55,6 +56,8 @@ impl SessionOptions {
         }
         let places = self.options.places().ok().map(Box::new);
         let workbench = Workbench::new(move || self.options.load());
+        // Only `mcp` has a connection, and so a while before its first call.
+        workbench.set_habit(settings.connection.as_ref().map_or(Habit::OnDemand, |_| Habit::Ready));
         let seat = Seat::Own(Server::new(Arc::clone(&workbench)), places);
         (seat, Caller::Own(Session::new(Arc::clone(&workbench), settings), workbench))
     }

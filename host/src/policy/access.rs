@@ -17,7 +17,7 @@ use crate::places::Places;
 use crate::text::escaped_path;
 
 /// The origin of what a grant adds.
-const GRANT: &str = "a grant";
+pub(super) const GRANT: &str = "a grant";
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Access {

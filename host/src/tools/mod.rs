@@ -3,6 +3,7 @@
 
 mod apply_patch;
 mod arguments;
+mod checkpoint;
 mod context;
 mod definition;
 mod edit_file;
@@ -49,6 +50,7 @@ pub static TOOLS: &[Definition] = &[
     Definition::of::<workflow::Workflow>(),
     Definition::of::<memory::MemoryTool>(),
     Definition::of::<context::Context>(),
+    Definition::of::<checkpoint::CheckpointTool>(),
     Definition::of::<sandbox_request::SandboxRequest>(),
 ];
 

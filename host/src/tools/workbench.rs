@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 pub use self::changes::Change;
 use super::locks::Holders;
 use crate::cell::grants::{Grants, Terms};
+use crate::cell::history::Habit;
 use crate::cell::jobs::Jobs;
 use crate::cell::{Cell, Continuity, hooks};
 use crate::places::Places;
@@ -88,6 +89,10 @@ impl Workbench {
 
     pub fn grants(&self) -> &Grants {
         &self.continuity.grants
+    }
+
+    pub fn set_habit(&self, habit: Habit) {
+        self.continuity.history.set_habit(habit);
     }
 
     pub fn holders(&self) -> &Holders {

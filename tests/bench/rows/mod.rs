@@ -1,6 +1,7 @@
 //! The rows of the table. A new one is a constant in its subject's module, and an entry in [`ROWS`].
 
 mod call;
+mod checkpoints;
 mod container;
 mod files;
 mod memory;
@@ -22,6 +23,10 @@ pub const ROWS: &[Row] = &[
     output::LARGE_WRITES,
     network::DOWNLOAD,
     network::CONNECTION,
+    checkpoints::FIRST,
+    checkpoints::CHANGE,
+    checkpoints::CHANGE_FLAT,
+    checkpoints::WARM,
     memory::IDLE,
     container::WARM,
     container::START,

@@ -25,6 +25,7 @@ macro_rules! conforms {
                 network::only_what_is_allowed_is_reached,
                 network::a_published_port_reaches_the_cell,
                 tools::file_tools_and_commands_share_one_view,
+                tools::a_call_can_be_undone,
                 tools::git_commits_reach_the_host,
                 tools::state_and_home_outlast_the_cell
             );

@@ -14,6 +14,17 @@ pub fn file_tools_and_commands_share_one_view(lab: Lab) {
     assert_eq!(lab.host("test -O run.sh && ./run.sh").ok(), "three");
 }
 
+pub fn a_call_can_be_undone(lab: Lab) {
+    lab.write("src/new", "untracked\n");
+    let mut mcp = Mcp::start(&lab);
+    mcp.exec("rm -rf ./*").stdout();
+    mcp.call("write_file", json!({"path": "made", "content": ""})).ok();
+    mcp.call("checkpoint", json!({"action": "undo"})).ok();
+    assert_eq!(mcp.exec("ls").stdout(), "");
+    lab.hotcell(&["undo", "--yes"]).ok();
+    assert_eq!(mcp.exec("cat README src/new").stdout(), "read me\nuntracked");
+}
+
 pub fn git_commits_reach_the_host(lab: Lab) {
     lab.cell("echo 1 >a && ln -s a link && git rm -q README && git add -A && git commit -qm one")
         .ok();

@@ -95,6 +95,10 @@ impl Masks {
         &self.hidden
     }
 
+    pub fn readable(&self) -> &BTreeMap<PathBuf, Look> {
+        &self.readable
+    }
+
     /// The hidden path that is `path` or holds it.
     pub fn hiding<'a>(&'a self, path: &'a Path) -> Option<(&'a Path, &'a Secret)> {
         path.ancestors().find_map(|above| Some((above, &self.hidden.get(above)?.secret)))

@@ -13,6 +13,7 @@ mod known;
 mod machine;
 mod masks;
 mod opening;
+pub mod outlook;
 mod outposts;
 mod protected;
 pub mod quarantine;

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use serde::Deserialize;
 
@@ -35,17 +35,26 @@ pub struct Search {
     pub rules: PathRules,
     /// A folder that a rule leads through is searched, whatever its name.
     spelled_out: Vec<PathBuf>,
+    host_rules_reach: OnceLock<bool>,
 }
 
 impl Search {
     pub fn new(sight: Sight, rules: &PathRules) -> Self {
         let spelled_out =
             rules.spelled_out().iter().map(|path| sight.workspace.join(path)).collect();
-        Self { sight, rules: rules.clone(), spelled_out }
+        Self { sight, rules: rules.clone(), spelled_out, host_rules_reach: OnceLock::new() }
     }
 
     pub fn private(&self, path: &Path, is_dir: bool) -> Option<&Rule> {
         self.rules.private(self.sight.relative(path)?, is_dir)
+    }
+
+    /// Whether `path` is in the workspace, and a rule about host paths names it.
+    pub fn private_by_host_rule(&self, path: &Path) -> bool {
+        let workspace = &self.sight.workspace;
+        *self.host_rules_reach.get_or_init(|| self.rules.host_rules_reach(workspace))
+            && path.starts_with(workspace)
+            && self.rules.private_by_host_rule(path)
     }
 
     pub fn protected(&self, path: &Path, is_dir: bool) -> Option<&Rule> {

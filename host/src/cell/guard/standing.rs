@@ -32,7 +32,7 @@ impl Guard {
                 || masks.is_named(at)
                 || search.private(at, is_dir).is_some()
                 // The masks have only what the last survey found of these.
-                || at.starts_with(&search.sight.workspace) && search.rules.private_by_host_rule(at)
+                || search.private_by_host_rule(at)
         };
         if path.ancestors().skip(1).any(|above| is_private(above, true)) {
             return Standing::Unseen;

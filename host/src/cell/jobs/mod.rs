@@ -77,6 +77,7 @@ impl Jobs {
         locked(&self.spools).overflow_into(&cell.places().state);
         let mut table = locked(&self.table);
         table.last += 1;
+        lease.name_job(table.last);
         let logged = intent.started(table.last);
         let job = Job::start(table.last, terms, lease, logged, Arc::clone(&self.spools));
         table.jobs.insert(job.id(), Arc::clone(&job));

@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use serde_json::json;
 
 use super::{counted, output};
+use crate::cell::history::Offline;
 use crate::places::Places;
 use crate::record::checkpoints::Store;
 use crate::record::runs::check::{self, Checked};
@@ -66,7 +67,7 @@ fn check_all(places: &Places, repair: bool) -> Result<Checked> {
         let refill = || refill(places, &folder);
         let refill = repair.then_some(&refill as &dyn Fn() -> Result<()>);
         let known = checked.findings.len();
-        checked.add_store(&folder, Store::at(folder.clone()), |store| store.verify_with(refill));
+        checked.add_store(&folder, Store::at(folder.clone()), |store| store.verify(refill));
         // Each workspace numbers its own checkpoints.
         let owner = folder.parent().and_then(Path::file_name).unwrap_or_default().display();
         for finding in
@@ -84,7 +85,8 @@ fn refill(places: &Places, folder: &Path) -> Result<()> {
     let mut known = runs.iter().map(|run| places.at(&run.workspace())).chain([places.clone()]);
     let places = known.find(|places| folder.starts_with(places.workspace_state()));
     let places = places.context("it is not known; name it with --workspace")?;
-    anyhow::bail!("{} is not read yet", places.workspace.display())
+    let policy = crate::policy::load(&places, &Default::default())?;
+    Offline::open(places, policy)?.present().map(drop)
 }
 
 fn line(Finding { severity, subject, problem, repaired }: &Finding) -> String {

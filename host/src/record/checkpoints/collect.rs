@@ -21,13 +21,12 @@ pub const KEPT_SIZE: u64 = 2 << 30;
 /// The newest checkpoint and the one before it stay, whatever their age and size.
 const ALWAYS_KEPT: usize = 2;
 
-/// A collection runs by itself this often, and when the store has grown by `GROWTH`.
-const INTERVAL: Duration = Duration::from_secs(86_400);
+/// A store that has grown by this much does not wait for the next `gc`.
 const GROWTH: u64 = 512 << 20;
 /// With more packs than this, the small ones are joined.
 const MOST_PACKS: usize = 1024;
 const SMALL_PACK: u64 = 4 << 20;
-/// Holds the packs' size after the last collection, and has its time.
+/// Holds the packs' size after the last collection.
 const COLLECTED: &str = "collected";
 
 #[derive(Debug, Clone, Copy, Default, Serialize)]
@@ -131,12 +130,11 @@ impl Writer {
     pub fn tidy(&mut self) -> Result<()> {
         let store = self.store().clone();
         let (marker, size) = (store.folder.join(COLLECTED), store.packs_size()?);
-        let Ok(then) = fs::metadata(&marker).and_then(|about| about.modified()) else {
+        let Some(size_then) = fs::read_to_string(&marker).ok().and_then(|it| it.parse().ok())
+        else {
             return write_private_file(&marker, size.to_string().as_bytes());
         };
-        let size_then: u64 = fs::read_to_string(&marker)?.parse().unwrap_or(0);
-        let is_due = !then.elapsed().is_ok_and(|since| since < INTERVAL)
-            || size.saturating_sub(size_then) > GROWTH;
+        let is_due = size.saturating_sub(size_then) > GROWTH;
         if !is_due && self.objects().packs().len() <= MOST_PACKS {
             return Ok(());
         }

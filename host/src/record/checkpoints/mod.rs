@@ -6,7 +6,6 @@
 //!
 //! Whoever changes the store holds its lock. Whoever reads objects without that holds a share of
 //! the readers' lock, which `collect` and `verify` need whole, and take first, to remove a pack.
-#![allow(dead_code, unused_imports)]
 
 mod collect;
 mod compare;

@@ -35,12 +35,8 @@ struct Check {
 }
 
 impl Store {
-    pub fn verify(&self, repair: bool) -> Result<Vec<Finding>> {
-        self.verify_with(repair.then_some(&|| Ok(())))
-    }
-
     /// With `refill` it repairs too. That stores whatever the workspace has and the store lacks.
-    pub fn verify_with(&self, refill: Option<&dyn Fn() -> Result<()>>) -> Result<Vec<Finding>> {
+    pub fn verify(&self, refill: Option<&dyn Fn() -> Result<()>>) -> Result<Vec<Finding>> {
         let first = self.check()?;
         let Some(refill) = refill.filter(|_| !first.findings.is_empty() && !self.bundled) else {
             return Ok(first.findings);

@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 
 use super::log::Logged;
 use super::{Checkpoint, Digest, FORMAT, FORMAT_TEXT, LOCK, LOG, Objects, PACKS, PackWriter};
-use super::{Store, VERSION, create_private, sync};
+use super::{Store, VERSION, create_private, names_in, sync};
 use crate::places::{make_private_folder, write_private_file};
 
 /// Only the lock's holder writes to these, so what a killed writer left does not pile up.
@@ -74,8 +74,10 @@ impl Writer {
         }
         make_private_folder(&folder.join(LOG))?;
         make_private_folder(&folder.join(PACKS))?;
-        for staged in [STAGED_PACK, STAGED_MANIFEST] {
-            let _ = fs::remove_file(folder.join(staged));
+        for name in names_in(&folder)? {
+            if [STAGED_PACK, STAGED_MANIFEST].contains(&&*name) || name.starts_with(".tmp") {
+                let _ = fs::remove_file(folder.join(name));
+            }
         }
         self.catch_up()?;
         self.token = Some(fs::read(folder.join(LOCK))?);

@@ -121,7 +121,7 @@ pub fn verify(path: &Path) -> Result<Checked> {
     check::problems(&chain).iter().for_each(|problem| fault(&subject, problem));
     (checked.runs, checked.events) = (1, chain.links.len() as u64);
     let store = Store::bundled(&stage.path().join(CHECKPOINTS));
-    checked.add_store(CHECKPOINTS.as_ref(), store, |store| store.verify(false));
+    checked.add_store(CHECKPOINTS.as_ref(), store, |store| store.verify(None));
     Ok(checked)
 }
 

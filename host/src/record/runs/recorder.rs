@@ -207,7 +207,6 @@ impl Recorder {
     }
 
     /// `text` without secrets or what looks like a credential, for what is kept elsewhere.
-    #[allow(dead_code)]
     pub fn redacted(&self, text: &str) -> String {
         let (secrets, mut text) = (Arc::clone(&self.0.queue().secrets), Value::from(text));
         secrets.redact(&mut text);

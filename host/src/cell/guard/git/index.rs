@@ -88,6 +88,12 @@ impl Index {
         Some(links)
     }
 
+    pub fn each_path(&self, mut each: impl FnMut(&[u8])) {
+        for index in [Some(self), self.shared().as_ref()].into_iter().flatten() {
+            index.entries(|entry| each(entry.path));
+        }
+    }
+
     fn paths(&self, wanted: impl Fn(&Entry<'_>) -> bool) -> Option<Vec<PathBuf>> {
         let (mut paths, mut bytes) = (Vec::new(), 0);
         self.entries(|entry| {

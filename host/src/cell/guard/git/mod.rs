@@ -3,6 +3,7 @@
 mod allowed;
 mod config;
 mod entries;
+mod facts;
 mod index;
 mod layout;
 mod made;
@@ -11,6 +12,7 @@ mod repositories;
 mod user;
 mod work_tree;
 
+pub use facts::Facts;
 pub use layout::{git_folders, is_git_folder};
 pub use publish::CellGit;
 pub use repositories::Repositories;

@@ -1,0 +1,158 @@
+//! `hotcell diff`
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::ColorChoice;
+use serde_json::json;
+
+use super::{Options, from_workspace};
+use crate::cell::history::wording::{self, count};
+use crate::cell::history::{Order, choice};
+use crate::cli::output;
+use crate::record::checkpoints::{Difference, Line, Lines, Objects, Patch};
+use crate::text::escaped;
+
+/// The most signs in a row of `--stat`, and the most columns that its names are padded to.
+const WIDEST: usize = 50;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The change's number or label [default: the one that `undo` would take back]
+    id: Option<String>,
+
+    /// Show all that has changed from that checkpoint until now
+    #[arg(long, requires = "id")]
+    since: bool,
+
+    /// List the paths, with how many lines changed in each
+    #[arg(long)]
+    stat: bool,
+
+    /// Only this file or folder
+    #[arg(long, value_name = "PATH")]
+    path: Vec<PathBuf>,
+
+    /// When to use colour. On a terminal, control characters are always spelled out
+    #[arg(long, value_name = "WHEN", default_value = "auto")]
+    color: ColorChoice,
+
+    #[command(flatten)]
+    options: Options,
+}
+
+struct Screen {
+    is_terminal: bool,
+    has_colour: bool,
+}
+
+pub fn run(args: Args) -> Result<u8> {
+    let places = args.options.places()?;
+    let order = Order { paths: from_workspace(&places, &args.path)?, ..Order::default() };
+    let (store, now) = {
+        let mut offline = args.options.open_existing(&places)?;
+        (offline.store().clone(), offline.present()?)
+    };
+    let (from, to) = choice::to_show(&store, args.id.as_deref(), args.since, &now)?;
+    let mut changed = store.changed(from.id, to.id)?;
+    changed.retain(|difference| order.selects(&difference.path));
+    let objects = &store.read()?.objects;
+    if args.options.json {
+        let describe = |difference| {
+            let (mut fields, patch) =
+                (wording::difference_json(difference), Patch::of(difference, objects)?);
+            fields["added"] = patch.counts.map(|lines| lines.added).into();
+            fields["removed"] = patch.counts.map(|lines| lines.removed).into();
+            if !args.stat {
+                fields["patch"] =
+                    patch.lines.into_iter().map(|(_, line)| line + "\n").collect::<String>().into();
+            }
+            Ok(fields)
+        };
+        let changed = changed.iter().map(describe).collect::<Result<Vec<_>>>()?;
+        let (id, from) = (to.id.to_string(), from.id.to_string());
+        output::json(&json!({"id": id, "from": from, "work": to.work, "changed": changed}))?;
+        return Ok(0);
+    }
+    output::note(&match to.id.saturating_sub(from.id) {
+        0 => format!("Nothing has changed since checkpoint {}.", from.id),
+        1 => format!("This is change {}: {}", to.id, wording::origin(&to)),
+        _ => format!("This is all from checkpoint {} to {}.", from.id, to.id),
+    });
+    let screen = Screen::of(args.color);
+    if args.stat {
+        return screen.stat(&changed, objects).map(|()| 0);
+    }
+    for difference in &changed {
+        let lines = Patch::of(difference, objects)?.lines;
+        let lines: Vec<_> = lines.iter().map(|(line, text)| screen.paint(*line, text)).collect();
+        output::line(&lines.join("\n"))?;
+    }
+    Ok(0)
+}
+
+impl Screen {
+    fn of(choice: ColorChoice) -> Self {
+        let is_terminal = io::stdout().is_terminal();
+        let is_declined = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
+            || std::env::var_os("TERM").is_some_and(|term| term == "dumb");
+        let has_colour = match choice {
+            ColorChoice::Auto => is_terminal && !is_declined,
+            other => other == ColorChoice::Always,
+        };
+        Self { is_terminal, has_colour }
+    }
+
+    /// A patch that goes to a file or a program must apply, so there it is left as it is.
+    fn paint(&self, line: Line, text: &str) -> String {
+        if !self.is_terminal && !self.has_colour {
+            return text.to_owned();
+        }
+        let text = text.split('\t').map(escaped).collect::<Vec<_>>().join("\t");
+        let code = match line {
+            Line::Heading => "1",
+            Line::Hunk => "36",
+            Line::Added => "32",
+            Line::Removed => "31",
+            Line::Kept => return text,
+        };
+        if self.has_colour && !text.is_empty() {
+            format!("\x1b[{code}m{text}\x1b[0m")
+        } else {
+            text
+        }
+    }
+
+    fn stat(&self, changed: &[Difference], objects: &Objects) -> Result<()> {
+        let counts = changed.iter().map(|difference| Ok(Patch::of(difference, objects)?.counts));
+        let counts = counts.collect::<Result<Vec<_>>>()?;
+        let sum = |part: fn(&Lines) -> usize| counts.iter().flatten().map(part).sum();
+        let most = counts.iter().flatten().map(|it| it.added + it.removed).fold(WIDEST, usize::max);
+        let widths = changed.iter().map(|difference| wording::name(difference).chars().count());
+        let width = widths.max().unwrap_or(0).min(WIDEST);
+        for (difference, lines) in changed.iter().zip(&counts) {
+            let signs = |line, sign: &str, number: usize| {
+                self.paint(line, &sign.repeat((number * WIDEST).div_ceil(most)))
+            };
+            let what = match (*lines, difference.left_out()) {
+                (Some(Lines { added, removed }), _) if added + removed > 0 => {
+                    let bar = signs(Line::Added, "+", added) + &signs(Line::Removed, "-", removed);
+                    format!("{} {bar}", added + removed)
+                }
+                (_, Some(why)) => format!("left out ({})", why.name()),
+                (None, _) if !difference.is_of_folders() => {
+                    format!("{}, binary", difference.name())
+                }
+                _ => difference.name().to_owned(),
+            };
+            output::line(&format!(" {:width$} | {what}", wording::name(difference)))?;
+        }
+        output::line(&format!(
+            " {} changed, {} added, {} removed",
+            count(changed.len(), "path"),
+            count(sum(|lines| lines.added), "line"),
+            sum(|lines| lines.removed)
+        ))
+    }
+}

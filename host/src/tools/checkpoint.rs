@@ -1,0 +1,171 @@
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::task::spawn_blocking;
+
+use super::definition::Tool;
+use super::session::Call;
+use super::{Effect, Outcome};
+use crate::cell::Cell;
+use crate::cell::history::wording::{self, count, shortened};
+use crate::cell::history::{Order, Report, choice};
+use crate::record::checkpoints::{Checkpoint, Difference, Patch, Store};
+use crate::text::escaped_path;
+
+/// How many checkpoints `list` gives.
+const MOST_LISTED: usize = 30;
+/// How many paths a result names in each list.
+const MOST_PATHS: usize = 100;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct CheckpointTool {
+    action: Action,
+    /// A checkpoint, or the change that ends at it. Default: the last change
+    id: Option<String>,
+    label: Option<String>,
+    /// Only this file or folder
+    path: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Action {
+    Create,
+    List,
+    Diff,
+    Undo,
+    Restore,
+}
+
+impl Tool for CheckpointTool {
+    const NAME: &str = "checkpoint";
+    const DESCRIPTION: &str = "Each call that changes the workspace's files is checkpointed. undo \
+        takes back one change; restore returns all files to `id`. Ignored files and .git stay.";
+    const EFFECT: Effect = Effect::Edits;
+
+    async fn run(self, call: &Call) -> Result<Outcome> {
+        let paths = self.path.as_deref().map(|path| in_workspace(call, path)).transpose()?;
+        let order = Order { paths: paths.into_iter().collect(), ..Order::default() };
+        let (cell, id) = (Arc::clone(&call.cell), self.id.filter(|id| !id.is_empty()));
+        let order = match self.action {
+            Action::Create => {
+                let id = cell.checkpoint(self.label.filter(|it| !it.is_empty())).await?.id;
+                let mut outcome = Outcome::new(format!("checkpoint {id}"));
+                outcome.set("id", id.to_string());
+                return Ok(outcome);
+            }
+            Action::List => return spawn_blocking(move || list(&cell)).await?,
+            Action::Diff => {
+                let (now, room) = (cell.present_checkpoint().await?, call.room(None));
+                return spawn_blocking(move || diff(&cell, id.as_deref(), &order, &now, room))
+                    .await?;
+            }
+            Action::Undo => Order { undo: id, ..order },
+            Action::Restore => Order { restore: Some(id.context("`id` is missing")?), ..order },
+        };
+        call.check_may_write("files")?;
+        Ok(report(cell.revert(order).await?))
+    }
+}
+
+fn in_workspace(call: &Call, given: &str) -> Result<PathBuf> {
+    wording::beneath(&call.cell.places().workspace, &call.path(given)?)
+}
+
+fn list(cell: &Cell) -> Result<Outcome> {
+    let store = Store::open(cell.places())?;
+    let mut newest: Vec<_> = store.newest_first()?.flatten().take(MOST_LISTED + 1).collect();
+    let is_cut = newest.drain(newest.len().min(MOST_LISTED)..).count() > 0;
+    let mut outcome = Outcome::new(if newest.is_empty() { "no checkpoints" } else { "" });
+    if is_cut {
+        outcome.say("[older ones are left out]");
+    }
+    newest.reverse();
+    for checkpoint in &newest {
+        let (changed, origin) =
+            (count(checkpoint.changed as usize, "path"), wording::origin(checkpoint));
+        outcome.say(&format!("{}: {changed} changed, {origin}", checkpoint.id));
+    }
+    outcome.set("checkpoints", newest.iter().map(wording::checkpoint_json).collect::<Value>());
+    outcome.set("truncated", is_cut);
+    Ok(outcome)
+}
+
+fn diff(
+    cell: &Cell,
+    id: Option<&str>,
+    order: &Order,
+    now: &Checkpoint,
+    room: usize,
+) -> Result<Outcome> {
+    let store = Store::open(cell.places())?;
+    let (from, to) = choice::to_show(&store, id, false, now)?;
+    let mut changed = store.changed(from.id, to.id)?;
+    changed.retain(|it| order.selects(&it.path) && !cell.withholds(it));
+    let (reader, mut patch) = (store.read()?, String::new());
+    for difference in &changed {
+        if patch.len() <= room {
+            for (_, line) in Patch::of(difference, &reader.objects)?.lines {
+                patch.extend([&line, "\n"]);
+            }
+        }
+    }
+    let is_cut = patch.len() > room;
+    patch.truncate(patch.floor_char_boundary(room));
+    let heading =
+        format!("from checkpoint {} to {}: {}", from.id, to.id, count(changed.len(), "path"));
+    let mut outcome = Outcome::new(heading);
+    if is_cut {
+        let line = |it| format!("{} {}", Difference::name(it), wording::name(it));
+        shortened(changed.iter().map(line), MOST_PATHS).iter().for_each(|line| outcome.say(line));
+    }
+    outcome.say(&patch);
+    outcome.set("id", to.id.to_string());
+    outcome.set("from", from.id.to_string());
+    outcome.set(
+        "changed",
+        changed.iter().take(MOST_PATHS).map(wording::difference_json).collect::<Value>(),
+    );
+    outcome.set("patch", patch);
+    outcome.set("truncated", is_cut || changed.len() > MOST_PATHS);
+    outcome.add_notes(is_cut.then(|| "The patch is cut to fit: narrow it with `path`.".to_owned()));
+    Ok(outcome)
+}
+
+fn report(Report { plan, after }: Report) -> Outcome {
+    let Some(after) = after else {
+        let paths = shortened(plan.conflicts.iter().map(|path| escaped_path(path)), MOST_PATHS);
+        let mut outcome = Outcome::failure(&anyhow!(
+            "conflict: change {} was not undone, because these were changed again since: {}\n\
+             Undo the later change first, or narrow the undo with `path`.",
+            plan.target.id,
+            paths.join(", ")
+        ));
+        outcome.set("conflicts", plan.json(MOST_PATHS)["conflicts"].take());
+        return outcome;
+    };
+    let mut outcome = Outcome::new(format!("{}: {}", plan.done(), wording::origin(&plan.target)));
+    let lines = plan.steps.iter().map(|step| format!("{} {}", step.name(), wording::name(step)));
+    for line in [shortened(lines, MOST_PATHS), plan.not_restored_lines(MOST_PATHS)].concat() {
+        outcome.say(&line);
+    }
+    if let Value::Object(fields) = plan.json(MOST_PATHS) {
+        outcome.fields = fields;
+    }
+    match after {
+        Ok(Checkpoint { id, .. }) => {
+            outcome.say(&format!("This is change {id}."));
+            outcome.set("id", id.to_string());
+        }
+        Err(error) => outcome.add_notes([format!("The result has no checkpoint: {error:#}.")]),
+    }
+    outcome.add_notes(plan.git_note());
+    if plan.not_restored.iter().any(|it| it.is_failure()) {
+        outcome.fail("some paths could not be restored");
+    }
+    outcome
+}

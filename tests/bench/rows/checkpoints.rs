@@ -1,0 +1,104 @@
+//! Checkpoints of a repository of 50,000 files.
+
+use std::fs;
+
+use hotcell_tests::{Lab, Mcp};
+use serde_json::json;
+
+use super::{Figure, Row};
+use crate::fixture::{bare, lab, warm_server};
+use crate::timing::{interleave, time, time_command};
+
+const FILES: usize = 50_000;
+
+pub const FIRST: Row = Row {
+    name: "checkpoint-first",
+    measures: "The first `hotcell checkpoint` of 50,000 files, against `git add -A` into a new repository",
+    at_most: 1.0,
+    measure: || {
+        let lab = large(nested);
+        let ours = || {
+            lab.host("rm -rf ~/.local/state/hotcell/workspaces/v1/*/checkpoints; sync").ok();
+            time(|| assert_eq!(lab.hotcell(&["checkpoint", "--json"]).json()["files"], FILES + 2))
+        };
+        let theirs = || {
+            lab.host("rm -rf .git && git init -q && sync").ok();
+            time_command(&mut bare(&lab, &["git", "add", "-A"]))
+        };
+        interleave(3, ours, theirs)
+    },
+};
+
+pub const CHANGE: Row = Row {
+    name: "checkpoint-change",
+    measures: "An `exec` that changes one of those files, against the same with checkpoints off",
+    at_most: 5.0,
+    measure: || one_change(nested),
+};
+
+pub const CHANGE_FLAT: Row = Row {
+    name: "checkpoint-flat",
+    measures: "The same with all 50,000 in one folder",
+    at_most: 5.0,
+    measure: || one_change(|number| format!("src/{number}.rs")),
+};
+
+pub const WARM: Row = Row {
+    name: "checkpoint-exec",
+    measures: "A warm `exec` of `true` on 50,000 checkpointed files, against a spawn of `bash -c true`",
+    at_most: 2.0,
+    measure: || {
+        let lab = large(nested);
+        lab.host("git add -A && sync").ok();
+        let mut server = warm_server(&lab);
+        assert_eq!(newest(&mut server)["files"], FILES + 2);
+        let mut bash = bare(&lab, &["/bin/bash", "-c", "true"]);
+        let ours = || time(|| assert_eq!(server.exec("true").stdout(), ""));
+        interleave(500, ours, || time_command(&mut bash))
+    },
+};
+
+fn nested(number: usize) -> String {
+    format!("src/{}/{}/{number}.rs", number % 50, number / 2500)
+}
+
+/// No two files are alike, so that neither side can store one for many.
+fn large(path: fn(usize) -> String) -> Lab {
+    let lab = lab();
+    lab.write(".gitignore", "*.log\n/target\n");
+    lab.write("target/built", "");
+    let filler = "    let value = compute(first, second) + 1;\n".repeat(40);
+    for number in 0..FILES {
+        lab.write(path(number), format!("{filler}fn item_{number}() {{}}\n"));
+    }
+    lab
+}
+
+fn one_change(path: fn(usize) -> String) -> Figure {
+    const ROUNDS: usize = 200;
+    // Two workspaces, so that neither cell meets the other's changes.
+    let (tracked, plain) = (large(path), large(path));
+    plain.policy("[checkpoint]\nauto = false");
+    tracked.host("git add -A && sync").ok();
+    let mut servers = [warm_server(&tracked), warm_server(&plain)];
+    let [ours, theirs] = servers.each_mut().map(|server| {
+        let mut number = 0;
+        move || {
+            number += 199;
+            let line = format!("echo '// more' >>{}", path(number));
+            time(|| assert_eq!(server.exec(&line).stdout(), ""))
+        }
+    });
+    let Figure::Times { subject, baseline } = interleave(ROUNDS, ours, theirs) else {
+        unreachable!("turns give times");
+    };
+    let last = newest(&mut servers[0]);
+    assert!(last["id"] == (ROUNDS + 2).to_string().as_str() && last["changed"] == 1, "{last}");
+    assert!(fs::read_to_string(plain.path(path(199))).is_ok_and(|text| text.ends_with("more\n")));
+    Figure::Added { subject, baseline }
+}
+
+fn newest(server: &mut Mcp) -> serde_json::Value {
+    let listed = server.call("checkpoint", json!({"action": "list"}));
+    listed["checkpoints"].as_array().and_then(|all| all.last()).expect("a checkpoint").clone()
+}

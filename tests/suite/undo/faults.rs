@@ -1,0 +1,97 @@
+//! A full disk, and files that do not hold still.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::process::Stdio;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use hotcell_tests::{Lab, Mcp, Process, eventually, hotcell_binary};
+use serde_json::json;
+
+use super::{change, checkpoints, paths, store_of, tool, undo};
+
+#[test]
+fn on_a_full_disk_a_call_says_so_and_nothing_recorded_is_lost() {
+    let lab = Lab::new();
+    lab.hotcell(&["checkpoint"]).ok();
+    let mut bwrap = lab.command("bwrap");
+    bwrap.args(["--dev-bind", "/", "/", "--size", "524288", "--tmpfs"]).arg(store_of(&lab));
+    bwrap.arg("--die-with-parent").arg(hotcell_binary()).arg("mcp");
+    let piped = bwrap.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut mcp = Mcp::over(Process::spawn(piped)).shake_hands();
+    mcp.exec("echo 1 >f").stdout();
+
+    let filled = mcp.exec("head -c 2M /dev/urandom >big; echo 2 >f");
+    filled.notes("could not be checkpointed").notes("No space left").stdout();
+    mcp.call("write_file", json!({"path": "g", "content": ""}))
+        .ok()
+        .notes("could not be checkpointed");
+    tool(&mut mcp, "undo", None).refused("nothing was changed");
+    assert_eq!(tool(&mut mcp, "list", None)["checkpoints"].as_array().unwrap().len(), 2);
+    assert_eq!(lab.read("f"), "2\n");
+
+    mcp.exec("rm big").stdout();
+    let result = tool(&mut mcp, "undo", None);
+    assert_eq!((paths(&result.ok()["changed"]), &*lab.read("f")), (vec!["f", "g"], "1\n"));
+    assert_eq!(result["work"].as_array().unwrap().len(), 3);
+}
+
+#[test]
+fn an_undo_that_cannot_write_a_file_leaves_it_whole_and_can_be_repeated() {
+    let lab = Lab::new();
+    lab.write("big", "x".repeat(200_000));
+    change(&lab, "echo short >big; touch small");
+    let limited =
+        lab.host(&format!("trap '' XFSZ; ulimit -f 64; {:?} undo --yes", hotcell_binary()));
+    assert!(limited.status == 1 && limited.stdout.contains("big (File too large"), "{limited:?}");
+    assert_eq!(lab.host("ls -A; cat big").ok(), "big\nshort");
+    undo(&lab);
+    assert_eq!(lab.read("big").len(), 200_000);
+}
+
+#[test]
+fn a_file_that_changes_while_it_is_read_is_whole_or_left_out() {
+    const SIZE: u64 = 5 << 20;
+    let lab = Lab::new();
+    lab.write("still", "x");
+    let file = File::create(lab.path("busy")).unwrap();
+    file.set_len(SIZE).unwrap();
+    let stop = AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        // The first bytes are never behind the last, and never over one ahead.
+        scope.spawn(|| {
+            let begun = std::time::Instant::now();
+            for count in 1_u64.. {
+                [0, SIZE - 8]
+                    .iter()
+                    .for_each(|at| file.write_all_at(&count.to_le_bytes(), *at).unwrap());
+                if stop.load(Ordering::Relaxed) || begun.elapsed() > hotcell_tests::PATIENCE {
+                    break;
+                }
+            }
+        });
+        eventually("a checkpoint leaves it out", || {
+            lab.hotcell(&["checkpoint", "--json"]).json()["left_out"] == 1
+        });
+        stop.store(true, Ordering::Relaxed);
+    });
+    for checkpoint in checkpoints(&lab) {
+        let id = checkpoint["id"].as_str().unwrap();
+        let result = lab.hotcell(&["restore", "--yes", "--json", id]).json();
+        assert_eq!(super::why(&result, "busy") == Some("unstable"), checkpoint["left_out"] == 1);
+        let bytes = std::fs::read(lab.path("busy")).unwrap();
+        let [first, last] =
+            [bytes.first_chunk(), bytes.last_chunk()].map(|it| u64::from_le_bytes(*it.unwrap()));
+        assert!(first == last || first == last + 1, "{first} {last}");
+    }
+    assert_eq!(lab.hotcell(&["checkpoint", "--json"]).json()["files"], 2);
+}
+
+#[test]
+fn more_new_data_than_one_checkpoint_takes_is_refused_unread() {
+    let lab = Lab::new();
+    let mut mcp = Mcp::start(&lab);
+    mcp.exec("mkdir data; truncate -s 64M data/{1..129}").notes("hold over 8GiB").stdout();
+    mcp.exec("echo data >.gitignore").stdout();
+    assert_eq!(checkpoints(&lab).pop().unwrap()["files"], 1);
+}

@@ -1,0 +1,240 @@
+//! The store itself: damage, repair, collection, and what earlier versions wrote.
+
+use std::fs;
+use std::path::Path;
+
+use hotcell_tests::{Lab, Mcp, eventually, repository};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use super::{assert_is, change, checkpoints, copy, files_in, paths, store_of, stored, undo, why};
+
+fn flip(file: &Path, at: usize) {
+    let mut bytes = fs::read(file).unwrap();
+    bytes[at] ^= 1 << (at % 8);
+    fs::write(file, bytes).unwrap();
+}
+
+/// Damages the object that has `text` in it.
+fn spoil(lab: &Lab, text: &str) {
+    let find = |pack: std::path::PathBuf| {
+        let at = fs::read(&pack).unwrap().windows(text.len()).position(|it| it == text.as_bytes());
+        Some((pack, at?))
+    };
+    let (pack, at) = files_in(&store_of(lab).join("packs")).into_iter().find_map(find).unwrap();
+    flip(&pack, at);
+}
+
+#[track_caller]
+fn assert_finds(lab: &Lab, words: &str) {
+    let checked = lab.hotcell(&["verify"]);
+    assert!(checked.status == 1 && checked.stdout.contains(words), "{words}: {checked:#?}");
+}
+
+#[test]
+fn one_flipped_byte_in_any_object_or_manifest_is_found() {
+    let lab = Lab::new();
+    lab.write("d/f", "content");
+    lab.hotcell(&["checkpoint"]).ok();
+    lab.hotcell(&["verify"]).ok();
+    let store = store_of(&lab);
+    let files = [files_in(&store.join("packs")), files_in(&store.join("log"))].concat();
+    assert_eq!(files.len(), 2);
+    for file in files.iter().chain([&store.join("format.json")]) {
+        for at in 0..fs::read(file).unwrap().len() {
+            flip(file, at);
+            let checked = lab.hotcell(&["verify"]);
+            assert!(checked.status == 1, "byte {at} of {file:?}: {checked:#?}");
+            flip(file, at);
+        }
+    }
+    lab.hotcell(&["verify"]).ok();
+}
+
+#[test]
+fn undo_writes_nothing_damaged_and_a_repair_mends_from_any_copy() {
+    let lab = Lab::new();
+    for (name, text) in [("stays", "still here"), ("goes", "elsewhere too"), ("sound", "fine")] {
+        lab.write(name, text);
+    }
+    let before = copy(&lab);
+    change(&lab, "rm goes sound");
+    spoil(&lab, "still here");
+    spoil(&lab, "elsewhere too");
+    assert_finds(&lab, "does not match its hash");
+
+    let undone = lab.hotcell(&["undo", "--yes"]);
+    assert!(undone.status == 1 && undone.stdout.contains("is damaged"), "{undone:?}");
+    assert_eq!(lab.host("ls -A").ok(), "sound\nstays");
+
+    let repaired = lab.hotcell(&["verify", "--repair"]);
+    assert!(repaired.status == 1 && repaired.stdout.contains("./stays (repaired)"), "{repaired:?}");
+    assert_finds(&lab, "needs it for ./goes");
+    let other = lab.write("~/other/copy", "elsewhere too");
+    lab.hotcell(&["checkpoint", "--workspace", other.parent().unwrap().to_str().unwrap()]).ok();
+    lab.hotcell(&["verify", "--repair"]).ok();
+    lab.hotcell(&["verify"]).ok();
+    undo(&lab);
+    assert_is(&lab, &before, "after the repair");
+}
+
+#[test]
+fn a_repair_recovers_all_from_a_pack_with_a_damaged_heading_or_index() {
+    let lab = Lab::new();
+    lab.write("d/one", "only in the store");
+    lab.write("two", "so is this");
+    let before = copy(&lab);
+    lab.hotcell(&["checkpoint"]).ok();
+    lab.host("rm -r d two").ok();
+    let pack = files_in(&store_of(&lab).join("packs")).remove(0);
+    let whole = fs::read(&pack).unwrap();
+    // The count, the index's offset, and the size, offset and hash in a row; then the heading.
+    let places = [8, 16, 16 + 48 + 8, 16 + 48 + 16, 16 + 48 + 20].map(|back| whole.len() - back);
+    for at in places.into_iter().chain([3]) {
+        files_in(pack.parent().unwrap()).iter().for_each(|file| fs::remove_file(file).unwrap());
+        fs::write(&pack, &whole).unwrap();
+        flip(&pack, at);
+        assert_finds(&lab, "is damaged");
+        lab.hotcell(&["verify", "--repair"]).ok();
+    }
+    lab.hotcell(&["restore", "--yes", "1"]).ok();
+    assert_is(&lab, &before, "after the repairs");
+}
+
+#[test]
+fn a_lost_manifest_and_an_open_mode_are_found_and_later_checkpoints_work() {
+    let lab = Lab::new();
+    for number in 0..3 {
+        change(&lab, &format!("echo {number} >f"));
+    }
+    let (store, log) = (store_of(&lab), files_in(&store_of(&lab).join("log")));
+    assert_eq!(lab.host(&format!("find {store:?} -perm /077")).ok(), "");
+    lab.host(&format!("chmod 644 {:?}", log[0])).ok();
+    assert_finds(&lab, "lets others in");
+    lab.hotcell(&["verify", "--repair"]).ok();
+    fs::remove_file(&log[1]).unwrap();
+    assert_finds(&lab, "the chain is broken");
+
+    flip(&log[3], 5);
+    lab.hotcell(&["undo", "--yes"]).refused("cannot read checkpoint 4");
+    change(&lab, "echo later >f");
+    undo(&lab);
+    assert_eq!(lab.read("f"), "2\n");
+}
+
+#[test]
+fn gc_keeps_the_stated_age_and_size_and_a_running_cell_goes_on() {
+    let lab = Lab::new();
+    lab.write("stays", "x".repeat(100_000));
+    let mut mcp = Mcp::start(&lab);
+    let write = |mcp: &mut Mcp, number| {
+        mcp.exec(&format!("yes content-$(({number})) | head -c 10000 >f")).stdout();
+    };
+    (1..=6).for_each(|number| write(&mut mcp, number));
+    let ids = || checkpoints(&lab).iter().map(|it| it["id"].clone()).collect::<Value>();
+    lab.hotcell(&["gc"]).ok();
+    assert_eq!((checkpoints(&lab).len(), files_in(&store_of(&lab).join("packs")).len()), (7, 1));
+    lab.hotcell(&["gc", "--max-size", "32KiB"]).ok();
+    assert_eq!(ids(), json!(["4", "5", "6", "7"]));
+    assert!(stored(&lab, "content-3") && !stored(&lab, "content-2"));
+    eventually("all are over a second old", || {
+        lab.hotcell(&["gc", "--max-age", "1s"]).ok();
+        ids() == json!(["6", "7"])
+    });
+    write(&mut mcp, 2);
+    write(&mut mcp, 7);
+    lab.hotcell(&["verify"]).ok();
+    undo(&lab);
+    assert!(lab.read("f").starts_with("content-2\n"));
+    lab.hotcell(&["undo", "--yes", "6"]).refused("none before it");
+}
+
+#[test]
+fn many_small_packs_are_joined_unasked() {
+    let lab = Lab::new();
+    change(&lab, "echo 1 >f");
+    let packs = store_of(&lab).join("packs");
+    for number in 0..1024_u64 {
+        let object = number.to_le_bytes();
+        let numbers = [16_u64, 8, 24, 1].map(u64::to_le_bytes);
+        let tail = [&Sha256::digest(object)[..], numbers.as_flattened()].concat();
+        let pack = [b"hotcell pack v1\n", &object[..], &tail].concat();
+        fs::write(packs.join(hex(&tail) + ".pack"), pack).unwrap();
+    }
+    undo(&lab);
+    assert_eq!(files_in(&packs).len(), 1);
+    lab.hotcell(&["verify"]).ok();
+}
+
+fn hex(bytes: &[u8]) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// A lab whose checkpoints are the stored sample.
+fn with_sample() -> Lab {
+    let lab = Lab::new();
+    lab.hotcell(&["checkpoint"]).ok();
+    let (store, sample) = (store_of(&lab), repository().join("tests/samples/checkpoints-v1"));
+    lab.host(&format!(
+        "rm -r {store:?} && cp -r {sample:?} {store:?} && chmod -R u+w,go= {store:?}"
+    ))
+    .ok();
+    lab
+}
+
+#[test]
+fn the_stored_sample_of_version_1_opens() {
+    let lab = with_sample();
+    lab.hotcell(&["verify"]).ok();
+    let listed = checkpoints(&lab);
+    let causes: Value = listed.iter().map(|it| it["cause"].clone()).collect();
+    assert_eq!(causes, json!(["manual", "auto", "undo"]));
+    assert_eq!(
+        [&listed[1]["work"][0]["what"], &listed[1]["git"]["branch"]],
+        ["echo two >>text", "refs/heads/main"]
+    );
+    assert!(lab.hotcell(&["diff", "2"]).ok().ends_with(" one\n+two"));
+    assert_eq!(checkpoints(&lab)[3]["work"][0]["what"], "sleep 600");
+
+    let result = lab.hotcell(&["restore", "--yes", "--json", "sample"]).json();
+    assert_eq!(
+        [".git", "out.log", ".env"].map(|it| why(&result, it)),
+        ["git", "ignored", "private"].map(Some)
+    );
+    assert!(paths(&result["changed"]).contains(&"empty"));
+    let facts = lab
+        .host(r"cat text $'caf\xe9 100%'; stat -c %a bin/run; readlink many/513; ls many | wc -l");
+    assert_eq!(facts.ok(), "one\nodd\n755\nx\n513");
+
+    // The same files give the same manifests as they did then.
+    lab.host("git init -q && echo x | tee out.log .env").ok();
+    lab.hotcell(&["checkpoint"]).ok();
+    let log = files_in(&store_of(&lab).join("log"));
+    let trees = [&log[0], &log[log.len() - 1]].map(|file| {
+        let (text, name) = (fs::read_to_string(file).unwrap(), file.to_string_lossy());
+        let manifest: std::collections::BTreeMap<String, Value> =
+            serde_json::from_str(&text).unwrap();
+        assert!(
+            serde_json::to_string(&manifest).unwrap() == text
+                && name.contains(&hex(text.as_bytes()))
+        );
+        manifest["tree"].clone()
+    });
+    assert_eq!(trees[0], trees[1]);
+}
+
+#[test]
+fn a_newer_store_is_refused_untouched() {
+    let lab = with_sample();
+    let store = store_of(&lab);
+    fs::write(store.join("format.json"), r#"{"version":2}"#).unwrap();
+    let before = super::copy_of(&store);
+    for command in [&["checkpoint"][..], &["diff"], &["undo", "--yes"], &["gc"]] {
+        lab.hotcell(command).refused("a newer hotcell");
+    }
+    assert_eq!(lab.hotcell(&["verify", "--repair"]).status, 1);
+    let mut mcp = Mcp::start(&lab);
+    mcp.exec("touch f").notes("could not be checkpointed").notes("a newer hotcell").stdout();
+    mcp.finish();
+    assert!(super::copy_of(&store) == before);
+}

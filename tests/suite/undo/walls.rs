@@ -1,0 +1,175 @@
+//! Checkpoints are no way to a secret, out of the workspace, or past a role or the quarantine.
+
+use hotcell_tests::{Lab, Mcp, eventually};
+use serde_json::json;
+
+use super::{change, checkpoints, paths, stored, tool, undo, why};
+
+#[test]
+fn no_private_bytes_are_stored_under_any_name() {
+    let lab = Lab::with_repository();
+    lab.policy("[paths]\nprivate = ['vault/', '~/project/by-host']");
+    for name in [".env", "app/.env.local", "vault/key", "real", "by-host", "own-policy"] {
+        lab.write(name, "KEY=hunter2");
+    }
+    lab.write("~/outside", "KEY=hunter2");
+    lab.write("~/strict.toml", "[paths]\nprivate = ['own-policy']");
+    lab.host("ln .env alias && ln -s real .env.prod").ok();
+    let mut mcp =
+        Mcp::with_options(&lab, &["--policy", lab.path("~/strict.toml").to_str().unwrap()]);
+    mcp.exec("ln -s .env link; ln -s ~/outside out; ln -s ~ up; echo plain words >public").stdout();
+    lab.host("mv app/.env.local app/renamed && mv vault moved && ln .env later").ok();
+    mcp.exec("touch more").stdout();
+    mcp.finish();
+    // This one has another policy.
+    lab.hotcell(&["checkpoint"]).ok();
+    assert!(stored(&lab, "plain words") && !stored(&lab, "hunter2"));
+    let result = undo(&lab);
+    for name in [".env", "alias", "later", "app/renamed", "moved", "real", "by-host", "own-policy"]
+    {
+        assert_eq!(why(&result, name), Some("private"), "{name}");
+    }
+}
+
+#[test]
+fn a_granted_private_file_is_not_stored() {
+    let lab = Lab::new();
+    lab.write(".env", "KEY=hunter2");
+    lab.hotcell(&["checkpoint"]).ok();
+    let key = super::store_of(&lab).parent().unwrap().file_name().unwrap().to_owned();
+    let grants = lab.path("~/.config/hotcell/grants").join(key).with_extension("toml");
+    lab.write(grants, "[paths]\nprivate = ['!./.env']");
+    // It is another inode, which no checkpoint has seen.
+    lab.host("cp .env new && mv new .env").ok();
+    change(
+        &lab,
+        "grep -q hunter .env && ln .env linked && mv .env renamed && echo plain words >public",
+    );
+    assert!(stored(&lab, "plain words") && !stored(&lab, "hunter2"));
+    undo(&lab);
+    assert!(lab.exists("renamed") && !lab.exists("public"));
+}
+
+#[test]
+fn a_credential_in_a_command_is_not_stored() {
+    let lab = Lab::new();
+    change(&lab, "API_TOKEN=hunter2hunter2 touch made");
+    assert!(stored(&lab, "touch made") && !stored(&lab, "hunter2"));
+}
+
+#[test]
+fn undo_follows_no_symlink_and_writes_through_no_hard_link() {
+    let lab = Lab::new();
+    for name in ["dir/file", "plain", "linked"] {
+        lab.write(name, "inside");
+    }
+    lab.write("~/out/file", "outside");
+    change(&lab, "rm -r dir plain; ln -s ../out dir; ln -s ../out/file plain");
+    undo(&lab);
+    assert_eq!([lab.read("dir/file"), lab.read("plain")], ["inside"; 2]);
+
+    change(&lab, "echo new | tee dir/file dir/added linked");
+    lab.host("rm -r dir; ln -s ../out dir; ln -f ~/out/file linked; touch ~/out/added").ok();
+    lab.hotcell(&["undo", "--yes"]).denied("conflict");
+    lab.hotcell(&["undo", "--yes", "--force"]).ok();
+    assert_eq!([lab.read("dir/file"), lab.read("linked")], ["inside"; 2]);
+    assert_eq!(lab.host("ls ~/out; cat ~/out/file").ok(), "added\nfile\noutside");
+}
+
+#[test]
+fn a_job_that_swaps_a_folder_leads_neither_a_read_nor_a_write_outside() {
+    let lab = Lab::new();
+    (0..40).for_each(|number| _ = lab.write(format!("dir/{number}"), "inside"));
+    lab.write("~/out/0", "hunter2");
+    let mut mcp = Mcp::start(&lab);
+    mcp.exec("true").stdout();
+    let job = mcp.background(
+        "while :; do mv -T dir aside; ln -sT ../out dir; rm -rf aside; rm dir; mkfifo dir; rm dir; \
+         mkdir dir; echo x >dir/0; done 2>/dev/null",
+    );
+    for _ in 0..15 {
+        let restored = lab.hotcell(&["restore", "--yes", "1"]);
+        assert!(restored.status <= 1, "{restored:?}");
+    }
+    mcp.job("kill", &job, json!({})).ok();
+    lab.hotcell(&["restore", "--yes", "1"]).ok();
+    assert_eq!(lab.host("ls ~/out; cat ~/out/0 dir/39").ok(), "0\nhunter2inside");
+    assert!(!stored(&lab, "hunter2"));
+}
+
+#[test]
+fn the_tool_restores_only_what_its_role_could_write() {
+    let lab = Lab::new();
+    for name in ["source", ".envrc", ".vscode/tasks.json"] {
+        lab.write(name, "old");
+    }
+    lab.write("later.key", "hunter2");
+    lab.hotcell(&["checkpoint"]).ok();
+    lab.host("echo new | tee source .envrc .mcp.json; rm -r .vscode later.key").ok();
+    lab.policy("[paths]\nprivate = ['*.key']");
+
+    let mut reviewer = Mcp::with_options(&lab, &["--role", "reviewer"]);
+    tool(&mut reviewer, "restore", Some("1")).refused("read-only");
+    let shown = tool(&mut reviewer, "diff", Some("1"));
+    assert!(shown.ok().text.contains("+new") && !format!("{shown:?}").contains("hunter2"));
+    tool(&mut Mcp::with_options(&lab, &["--policy", "readonly"]), "restore", Some("1"))
+        .refused("read-only");
+    assert_eq!(lab.read("source"), "new\n");
+
+    let restored = tool(&mut Mcp::start(&lab), "restore", Some("1"));
+    assert_eq!(paths(&restored.ok()["changed"]), ["source"]);
+    for name in [".envrc", ".mcp.json", ".vscode/tasks.json"] {
+        assert_eq!(why(&restored.fields, name), Some("protected"), "{name}");
+    }
+    assert_eq!(why(&restored.fields, "later.key"), Some("private"));
+    assert_eq!(lab.host("ls -A; cat .envrc source").ok(), ".envrc\n.mcp.json\nsource\nnew\nold");
+}
+
+#[test]
+fn undo_brings_back_nothing_quarantined_unasked() {
+    let lab = Lab::new();
+    let mut mcp = Mcp::start(&lab);
+    // The guard gives a file that is still open a moment, in which a checkpoint can get it.
+    let planted = loop {
+        let job = mcp.background("exec 3>.envrc; echo planted >&3; touch plain; echo up; read");
+        mcp.job("wait", &job, json!({"pattern": "up"})).ok();
+        let id = lab.hotcell(&["checkpoint"]).ok();
+        mcp.job("kill", &job, json!({})).ok();
+        mcp.exec("rm plain").stdout();
+        if lab.hotcell(&["diff", "--since", &id]).ok().contains("-planted") {
+            break id;
+        }
+        assert!(checkpoints(&lab).len() < 200, "no checkpoint gets the file");
+    };
+    let restore = |more: &[&str]| {
+        lab.hotcell(&[&["restore", "--yes", "--json", &planted], more].concat()).json()
+    };
+    assert_eq!(why(&restore(&[]), ".envrc"), Some("protected"));
+    for entry in lab.hotcell(&["quarantine", "--json"]).json()["entries"].as_array().unwrap() {
+        lab.hotcell(&["quarantine", "drop", "--yes", entry["id"].as_str().unwrap()]).ok();
+    }
+    assert_eq!(why(&restore(&[]), ".envrc"), Some("protected"));
+    assert!(lab.exists("plain") && !lab.exists(".envrc"));
+    restore(&["--protected"]);
+    assert_eq!(lab.read(".envrc"), "planted\n");
+}
+
+#[test]
+fn what_a_person_restores_while_work_runs_is_protected_not_quarantined() {
+    let lab = Lab::new();
+    let names = [".vscode/sub/tasks.json", "app/.envrc"];
+    names.iter().for_each(|name| _ = lab.write(name, "mine"));
+    lab.hotcell(&["checkpoint"]).ok();
+    lab.host("rm -r .vscode app").ok();
+    let mut mcp = Mcp::start(&lab);
+    let job = mcp.background("echo up; read");
+    mcp.job("wait", &job, json!({"pattern": "up"})).ok();
+    lab.hotcell(&["restore", "--yes", "1"]).ok();
+    for name in names {
+        assert!(mcp.exec(&format!("echo x >{name}")).string("stderr").contains("Read-only"));
+        assert_eq!(lab.read(name), "mine");
+    }
+    assert_eq!(lab.hotcell(&["quarantine"]).ok(), "The quarantine is empty.");
+    mcp.exec("touch .mcp.json").stdout();
+    eventually("work's own is quarantined", || !lab.exists(".mcp.json"));
+}
