@@ -62,7 +62,7 @@ fn a_brokered_secret_leaves_no_trace(
     assert_eq!(site.mock.heard()[0].header("authorization"), format!("Bearer {VALUE}"));
     let basic = site.last().header("authorization").replace("Basic ", "");
 
-    // Only root can read the hands, which are not dumpable, and the processes of an engine.
+    // Only root can read the hands, which are not dumpable.
     let processes = tree(first_process(&site, &mcp));
     let memories: Vec<_> = processes.iter().map(|&pid| memory(pid)).collect();
     assert!(!is_root() || memories.iter().all(Option::is_some), "{processes:?}");
