@@ -14,7 +14,7 @@ const PROBE: &str = "cat .env || echo walled-$((6 * 7))";
 
 pub struct Client {
     pub lab: Lab,
-    python: PathBuf,
+    pub python: PathBuf,
     pub program: PathBuf,
 }
 

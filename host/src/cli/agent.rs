@@ -11,6 +11,7 @@ use super::foreground::Signals;
 use super::options::CellOptions;
 use super::{block_on, output, run, streams, terminal};
 use crate::agents::{self, Launch, variable};
+use crate::cell::history::Habit;
 use crate::control::{Exec, Kind, Server};
 use crate::places::Places;
 use crate::policy::{Backend, Policy, parse_duration};
@@ -78,6 +79,7 @@ pub fn run(args: Args) -> Result<u8> {
     let status = block_on(async {
         let signals = Signals::catch()?;
         let server = Server::new(Workbench::new(load));
+        server.workbench().set_habit(Habit::OnDemand);
         server.open_later(places, Kind::Run);
         let outcome = run::execute(server.workbench(), exec, Some(signals), None).await;
         output::notes(&server.close().await.notes);

@@ -3,7 +3,7 @@
 
 use std::os::unix::fs::symlink;
 
-use hotcell_tests::hotcell_binary;
+use hotcell_tests::{Screen, hotcell_binary, repository};
 use serde_json::{Value, json};
 
 use crate::init::{init, settings};
@@ -165,4 +165,20 @@ fn codex_has_its_tools_inside_after_init_and_takes_a_base_url() {
     install(&mut codex, "codex", "OPENAI_API_KEY", "~/.codex/auth.json");
     codex.lab.set_env("OPENAI_BASE_URL", format!("{MODEL}/v1"));
     codex_edits(&codex);
+}
+
+#[test]
+fn claude_code_asks_nothing_at_its_first_start_or_about_a_new_placeholder() {
+    let Some(mut claude) = Client::new(CLAUDE) else { return };
+    install(&mut claude, "claude", "ANTHROPIC_API_KEY", "~/.claude.json");
+    claude.lab.set_env("ANTHROPIC_BASE_URL", MODEL);
+    let offline = repository().join("tests/python/offline_client.py");
+    let line = format!("{:?} {offline:?} ~/report.json [] $HOTCELL agent claude", claude.python);
+    for _ in 0..2 {
+        let mut screen = Screen::open(&claude.lab, &format!("{line} --timeout 3m; echo over"));
+        // A hint beneath its prompt.
+        screen.await_text("shift+tab");
+        screen.press("/exit\r");
+        screen.await_text("over\r\n");
+    }
 }

@@ -59,6 +59,16 @@ fn a_prompt_stays_one_argument() {
 }
 
 #[test]
+fn an_agents_session_can_be_undone() {
+    let lab = Lab::with_repository();
+    lab.policy(SHELL);
+    lab.hotcell(&["agent", "bot", "--", "rm README"]).ok();
+    assert!(!lab.exists("README"));
+    lab.hotcell(&["undo", "--yes"]).ok();
+    assert_eq!(lab.read("README"), "read me\n");
+}
+
+#[test]
 fn an_agent_has_the_terminal() {
     let lab = Lab::new();
     lab.policy(SHELL);
