@@ -93,9 +93,11 @@ pub fn missing(agent: &Agent, policy: &Policy) -> String {
         Backend::Native => {
             format!("the program {program} is not installed, or not on PATH\n{install}")
         }
-        Backend::Remote => format!("the other machine has no program {program}\n{install}"),
+        Backend::Remote => {
+            format!("the other machine seems to lack the program {program}\n{install}")
+        }
         Backend::Docker | Backend::Podman => format!(
-            "the image has no program {program}\n\
+            "the image seems to lack the program {program}\n\
              Add \"{name}\" to container.agents in the policy, and run `hotcell image build`."
         ),
     }

@@ -14,7 +14,7 @@ use super::network::read_destination;
 use super::secrets::{self, Secrets, read_program};
 use super::widening::Widening;
 use super::wording::{quoted, spelled};
-use super::{dotenv, env, keys, shipped};
+use super::{env, keys, shipped};
 use crate::places::Places;
 
 /// What `headless` has in place of the prompt.
@@ -230,7 +230,7 @@ fn read_table(agent: &Item) -> Result<Table> {
             "image" => table.image = Some(keys::word(&item)?),
             "hosts" => table.hosts = Some(item.list(read_destination)?),
             "base_url" => table.base_url = Some(item.sets(item.blame(item.word()?.parse())?)),
-            "base_url_env" if dotenv::is_name(item.word()?) => {
+            "base_url_env" if secrets::is_variable(item.word()?) => {
                 table.base_url_env = Some(keys::word(&item)?);
             }
             "base_url_env" => return Err(item.error("this is not a variable's name")),

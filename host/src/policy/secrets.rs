@@ -10,12 +10,12 @@ use super::backend::read_command;
 use super::ceiling::beyond;
 use super::destination::Destination;
 use super::document::Item;
+use super::keys;
 use super::layer::{Listing, Set, Setting, add, entries, replace, value, values};
 use super::network::read_destination;
 use super::source::Located;
 use super::widening::Widening;
 use super::wording::spelled;
-use super::{dotenv, keys};
 
 const MOST_SECRETS: usize = 100;
 const KEYS: [&str; 5] = ["from_env", "from_file", "from_command", "hosts", "expose"];
@@ -250,11 +250,17 @@ pub fn read(table: &Item) -> Result<Secrets> {
     if secrets.len() > MOST_SECRETS {
         return Err(table.error(format!("there are over {MOST_SECRETS} secrets")));
     }
-    let read = |(name, secret): (&str, Item)| match dotenv::is_name(name) {
+    let read = |(name, secret): (&str, Item)| match is_variable(name) {
         true => Ok((name.to_owned(), read_terms(&secret)?)),
         false => Err(secret.error("a secret's name is that of a variable, such as API_TOKEN")),
     };
     secrets.into_iter().map(read).collect::<Result<_>>().map(|all| Secrets(Some(all)))
+}
+
+/// A name that a shell can expand. A pasted key seldom is one.
+pub fn is_variable(name: &str) -> bool {
+    name.starts_with(|first: char| !first.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
 /// No error quotes a source: someone may have pasted the value there.
@@ -265,7 +271,7 @@ fn read_terms(secret: &Item) -> Result<Terms> {
     })?;
     for (key, item) in table {
         let source = match key {
-            "from_env" if dotenv::is_name(item.word()?) => Source::Env(item.word()?.to_owned()),
+            "from_env" if is_variable(item.word()?) => Source::Env(item.word()?.to_owned()),
             "from_env" => return Err(item.error("write a variable's name, with no $ or value")),
             "from_file" => Source::File(item.located()?),
             "from_command" => Source::Command(read_program(&item)?.value),

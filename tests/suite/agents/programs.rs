@@ -6,7 +6,7 @@ use std::os::unix::fs::symlink;
 use hotcell_tests::Lab;
 
 /// Prints a file of its package, and tries the user's login.
-const PROGRAM: &str = "#!/bin/sh\ncat \"$(dirname \"$(readlink -f \"$0\")\")/$1\"\n\
+const PROGRAM: &str = "#!/bin/sh\n[ -z \"$1\" ] || cat \"$(dirname \"$(readlink -f \"$0\")\")/$1\"\n\
                        cat ~/.bot/login 2>/dev/null || echo walled\n";
 
 fn lab_with(program: &str, link: &str, command: &str) -> Lab {
@@ -34,14 +34,11 @@ fn a_program_under_the_home_folder_runs_and_the_login_stays_out() {
         ("scripts/bot", "", "scripts/bot", "helper"),
     ] {
         let lab = lab_with(program, link, command);
-        let (file, content) = match part {
-            "" => ("/../../../../../../../../../../dev/null", ""),
-            _ => (part, "part\n"),
-        };
+        let content = if part.is_empty() { "" } else { "part\n" };
         if !part.is_empty() {
             lab.write(lab.path(program).with_file_name(part), content);
         }
-        let printed = lab.hotcell(&["agent", "bot", "--", file]).ok();
+        let printed = lab.hotcell(&["agent", "bot", "--", part]).ok();
         assert_eq!(printed, format!("{content}walled"), "{program}");
     }
 }
@@ -62,7 +59,8 @@ fn an_agents_fragment_goes_into_the_image() {
     let Some(lab) = Lab::on_engine("docker") else { return };
     let tag = format!("hotcell-agent-{}", lab.root.file_name().unwrap().to_str().unwrap());
     let tag = tag.to_lowercase();
-    let bot = "[agents.bot]\ncommand = ['/bin/bot']\nimage = 'RUN cp /bin/echo /bin/bot'";
+    let bot = "[agents.bot]\ncommand = ['/bin/bot']\n\
+               image = \"RUN (echo '#!/bin/sh'; echo 'echo $1') >/bin/bot && chmod 755 /bin/bot\"";
     lab.policy(bot);
     let missing = lab.hotcell(&["agent", "bot"]);
     assert_eq!(missing.says("Add \"bot\" to container.agents").status, 127);
