@@ -51,7 +51,7 @@ pub use self::access::Access;
 pub use self::agent_cell::Agent;
 pub use self::agents::PROMPT;
 pub use self::backend::{Backend, Container, Hands};
-pub use self::destination::{Destination, HostPattern, WEB_PORTS, parse_port};
+pub use self::destination::{Destination, HostPattern, WEB_PORTS};
 pub use self::env::Env;
 pub use self::granted::GrantedFiles;
 use self::layer::{Layer, Set, entries, value};
