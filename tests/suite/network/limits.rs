@@ -58,3 +58,21 @@ print(sum(row.split()[3] == '0A' for row in open('/proc/net/tcp')))";
     assert_eq!(flooded.notes("at most 16 notes")["notes"].as_array().unwrap().len(), 17);
     assert_eq!(mcp.exec(&format!("curl -sS {}", web.url("www.wild.test"))).stdout(), "hello");
 }
+
+#[test]
+fn the_record_has_connections_and_refusals_and_thins_a_flood() {
+    let (lab, web) = (Lab::new(), HttpMock::start(""));
+    lab.policy(&web.allowed_as("api.test"));
+    lab.cell(&format!("curl -s no.test; curl -sS '{}[1-40]'", web.url("api.test"))).ok();
+    let record = lab.hotcell(&["logs", "--json"]).json();
+    let counts = |kind: &str, destination: &str| -> Vec<_> {
+        let events = record["events"].as_array().unwrap().iter();
+        events
+            .filter(|it| it["kind"] == kind && it["fields"]["destination"] == destination)
+            .filter_map(|it| it["fields"]["count"].as_u64())
+            .collect()
+    };
+    let allowed = format!("api.test:{}", web.port);
+    assert_eq!(counts("connection", &allowed), [1, 2, 3, 4, 5, 6, 7, 8, 16, 32]);
+    assert_eq!(counts("refusal", "no.test").first(), Some(&1));
+}

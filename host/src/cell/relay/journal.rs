@@ -32,8 +32,8 @@ impl Journal {
         self.event("connection", destination, fields);
     }
 
-    pub fn refusal(&self, destination: &str, reason: &str) {
-        self.event("refusal", destination, json!({"reason": reason}));
+    pub fn refusal(&self, destination: &str, why: &str) {
+        self.event("refusal", destination, json!({"why": why}));
     }
 
     fn event(&self, kind: &'static str, destination: &str, mut fields: Value) {

@@ -24,8 +24,6 @@ use self::connections::Connection;
 use self::journal::Journal;
 use self::learning::Learning;
 use self::names::Names;
-#[allow(unused_imports)]
-pub use self::publish::Published;
 use self::publish::Window;
 use self::refusals::Refusals;
 use super::link::Link;
@@ -75,7 +73,6 @@ struct State {
 /// What a change of policy cut.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Closed {
-    #[allow(dead_code)]
     pub connections: usize,
 }
 

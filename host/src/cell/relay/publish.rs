@@ -31,7 +31,6 @@ pub struct Window {
 }
 
 impl Relay {
-    #[allow(dead_code)]
     pub fn published(&self) -> Vec<Published> {
         let shown = |(&port, window): (_, &Window)| Published { port, url: url(window.at) };
         self.state().windows.iter().map(shown).collect()

@@ -50,7 +50,6 @@ impl Refusals {
 }
 
 impl Relay {
-    #[allow(dead_code)]
     pub fn on_refusal(&self, ask: Box<OnRefusal>) {
         self.state().refusals.on_refusal = Some(ask.into());
     }
