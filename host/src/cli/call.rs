@@ -49,6 +49,11 @@ pub fn run(args: Args) -> Result<u8> {
         if jobs.iter().any(|job| job.state == State::Running || job.left_running) {
             notes.push("The cell ended with this call, and so did what still ran in it.".into());
         }
+        if matches!(seat, Seat::Own(..))
+            && outcome.fields.get("state").is_some_and(|it| it == "pending")
+        {
+            notes.push("The cell ended with this call, and so did the request. Use --cell.".into());
+        }
         outcome.add_notes(notes);
         output::json(&outcome.fields)?;
         if let Seat::Own(server, _) = &seat {

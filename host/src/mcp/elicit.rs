@@ -151,3 +151,22 @@ fn form(request: &RequestStatus) -> Result<ElicitRequest> {
         requested_schema: serde_json::from_value(schema)?,
     }))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_question_comes_back_once_and_the_oldest_gives_way() {
+        let request = json!({
+            "id": "r1", "state": "pending", "publish": 1, "reason": "", "explicit": true,
+            "age_ms": 0, "ended_jobs": [],
+        });
+        let (request, dialogs) = (serde_json::from_value(request).unwrap(), Dialogs::default());
+        let put = |_| dialogs.put_as_result(&request, Vec::new()).unwrap().request_state.unwrap();
+        let states: Vec<_> = (0..=MOST_OPEN).map(put).collect();
+        assert!(dialogs.take_back(&states[0]).is_none());
+        assert!(dialogs.take_back(&states[1]).is_some());
+        assert!(dialogs.take_back(&states[1]).is_none());
+    }
+}

@@ -71,6 +71,35 @@ fn one_file_of_the_host_can_be_granted() {
     grant(&lab, "~/notes/one", "rw");
     assert_eq!(mcp.exec("echo 1 >>~/notes/one; ls ~/notes").stdout(), "one");
     assert_eq!(lab.read("~/notes/one"), "11\n");
+    lab.hotcell(&["revoke", "--all"]).ok();
+    fails(&mut mcp, "cat ~/notes/one", "No such file");
+}
+
+#[test]
+fn another_cell_cannot_remove_a_grants_place_in_the_shared_home() {
+    let lab = Lab::new();
+    lab.write("~/data/rows", "1");
+    let mut mcp = started(&lab);
+    grant(&lab, "~/data", "ro");
+    lab.cell("mkdir ~/own && rmdir ~/own && rmdir ~/data").denied("busy");
+    assert_eq!(mcp.exec("cat ~/data/rows").stdout(), "1");
+}
+
+#[test]
+fn a_mount_that_fails_leaves_the_cell_and_its_jobs_as_they_were() {
+    let lab = Lab::new();
+    lab.write("~/source/rows", "1");
+    lab.write("~/data/plain", "2");
+    lab.policy("mount = [{ host = '~/source', guest = '~/data/inner' }]");
+    let mut mcp = started(&lab);
+    let old = Shell::start(&mut mcp);
+    let id = ask(&mut mcp, json!({"path": "~/data", "mode": "rw"}));
+    lab.hotcell(&["approve", &id]).refused("no place for the cell's mount");
+    assert_eq!(old.run(&mut mcp, "ls ~/data; cat ~/data/inner/rows"), "inner\n1");
+    assert_eq!(status(&lab)["grants"], json!([]));
+    lab.host("mkdir ~/data/inner").ok();
+    lab.hotcell(&["approve", &id]).ok();
+    assert_eq!(old.run(&mut mcp, "cat ~/data/inner/rows ~/data/plain"), "12");
 }
 
 #[test]

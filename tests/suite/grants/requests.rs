@@ -151,6 +151,23 @@ fn a_flood_of_requests_meets_the_limits() {
 }
 
 #[test]
+fn a_cell_takes_64_grants() {
+    let lab = Lasting::up(Lab::new());
+    let grant = |number: u32| lab.hotcell(&["grant", "--network", &format!("h{number}.test")]);
+    (0..64).for_each(|number| drop(grant(number).ok()));
+    grant(64).refused("64 grants");
+    lab.hotcell(&["revoke", "h0.test"]).ok();
+    grant(64).ok();
+}
+
+#[test]
+fn a_request_of_a_single_call_says_that_it_has_ended() {
+    let request = json!({"action": "request", "publish": 80}).to_string();
+    let asked = Lab::new().hotcell(&["call", "sandbox_request", &request]);
+    assert!(asked.ok().contains("so did the request"), "{asked:#?}");
+}
+
+#[test]
 fn a_saved_grant_is_the_users_own_and_lasts_until_it_is_revoked() {
     let lab = Lasting::up(Lab::new());
     lab.write("~/data/rows", "1");

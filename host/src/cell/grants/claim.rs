@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cell::Cell;
 use crate::places::resolved;
-use crate::policy::{Access, Backend, Policy};
+use crate::policy::{Access, Policy};
 use crate::text::escaped_path;
 
 const LONGEST_PATH: usize = 4096;
@@ -100,8 +100,8 @@ impl Claim {
         ensure!(named.is_absolute(), "{name} is not an absolute path");
         let (places, policy) = (cell.places(), cell.policy());
         ensure!(
-            policy.backend != Backend::Remote || path.starts_with(&places.workspace),
-            "a remote cell has no mounts, so {name} cannot be granted\n\
+            !cell.works_on_a_copy() || path.starts_with(&places.workspace),
+            "a cell that works on a copy has no mounts, so {name} cannot be granted\n\
              A person can copy what is needed into the workspace."
         );
         let vague = || {

@@ -11,7 +11,7 @@ use crate::policy::{self, Access, Policy};
 use crate::text::hex;
 
 /// For one cell, saved ones aside.
-const MOST_GRANTS: usize = 256;
+const MOST_GRANTS: usize = 64;
 
 #[derive(Clone)]
 pub struct Grant {

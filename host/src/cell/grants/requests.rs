@@ -139,3 +139,24 @@ fn includes(wide: &Access, narrow: &Access) -> bool {
         _ => wide == narrow,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn old_approvals_are_forgotten_and_denials_are_not() {
+        let mut requests = Requests::default();
+        let mut answer = |port: usize, state| {
+            let claim = Claim::bare(Access::Publish(port as u16));
+            let id = requests.add(claim, String::new(), true).unwrap().id.clone();
+            requests.settle(state, |request| request.id == id);
+            id
+        };
+        let denied = answer(0, State::Denied);
+        let approved: Vec<_> =
+            (1..=MOST_ANSWERED + 1).map(|n| answer(n, State::Approved)).collect();
+        assert!(requests.get(&approved[0]).is_none());
+        assert!(requests.get(&approved[1]).is_some() && requests.get(&denied).is_some());
+    }
+}

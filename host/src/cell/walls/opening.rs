@@ -4,7 +4,7 @@ use anyhow::Result;
 use hotcell_protocol::message::{Request, Shields};
 
 use super::Walls;
-use crate::backend::Exposed;
+use crate::backend::{Exposed, Fittings};
 use crate::cell::guard::{Moment, Opening};
 use crate::cell::link::Call;
 use crate::places::Places;
@@ -21,6 +21,9 @@ impl Walls {
         request: impl FnOnce(Shields) -> Request,
     ) -> Result<(Call, Vec<Exposed>)> {
         let mut state = self.state();
+        if let (Fittings::Native(view), Opening::Tree(tree)) = (&mut state.fittings, opening) {
+            view.announce(&tree.guest)?;
+        }
         self.refresh(&mut state, Moment::Settling);
         let moment = if state.working > 0 { Moment::Settling } else { Moment::Idle };
         let before = state.guard.trees().to_vec();

@@ -103,6 +103,11 @@ impl View {
     pub fn foreign_mount_points(&mut self) -> Vec<PathBuf> {
         self.neighbours.news(&self.layout)
     }
+
+    /// Tells the other cells of a mount point that a grant is about to make.
+    pub fn announce(&mut self, guest: &Path) -> Result<()> {
+        self.neighbours.add(guest, &self.layout).context("cannot list a mount point")
+    }
 }
 
 /// What every cell sees of its machine, if the machine has it.

@@ -3,7 +3,7 @@
 //! To a cell without that mount, a mount point is a plain folder, and removing
 //! it would detach the other cell's mount. So cells list their mount points in
 //! one file, each ended by a NUL. Every cell holds a shared lock on it, and one
-//! that finds itself alone starts the list afresh.
+//! that finds itself alone starts the list afresh, and removes the points that are no longer used.
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
@@ -14,7 +14,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, openat2, statat, unlinkat};
 
 use super::layout::{Entry, Layout};
 
@@ -36,7 +36,15 @@ impl Neighbours {
         let guests = layout.entries().map(|(guest, _)| guest);
         let own: BTreeSet<_> = guests.filter(in_lasting).map(Path::to_owned).collect();
 
-        if list.try_lock().is_ok() && read_from(&list, 0)?.0 != own {
+        if list.try_lock().is_ok()
+            && let (listed, _) = read_from(&list, 0)?
+            && listed != own
+        {
+            for point in listed.difference(&own) {
+                if let Some((Entry::Lasting(kept), rest)) = layout.cover(point) {
+                    remove_if_empty(&kept.join(rest));
+                }
+            }
             list.set_len(0)?;
         }
         list.lock_shared()?;
@@ -47,6 +55,15 @@ impl Neighbours {
         }
         (&list).write_all(&added)?;
         Ok(Self { list, read: 0, awaited: Vec::new(), known: own })
+    }
+
+    /// Lists a mount that this cell gets while it runs.
+    pub fn add(&mut self, point: &Path, layout: &Layout) -> io::Result<()> {
+        let is_in_lasting = matches!(layout.cover(point), Some((Entry::Lasting(_), _)));
+        if is_in_lasting && self.known.insert(point.to_owned()) {
+            (&self.list).write_all(&[point.as_os_str().as_bytes(), &[0]].concat())?;
+        }
+        Ok(())
     }
 
     /// The others' mount points that this cell can reach, each returned once.
@@ -86,4 +103,14 @@ fn read_from(list: &File, offset: u64) -> io::Result<(BTreeSet<PathBuf>, u64)> {
 fn exists_without_symlinks(path: &Path) -> bool {
     let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).is_ok()
+}
+
+/// Left in place, it would pass for what was mounted there: an empty file, or a folder that takes writes.
+fn remove_if_empty(point: &Path) -> Option<()> {
+    let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+    let parent = openat2(CWD, point.parent()?, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS);
+    let (parent, name) = (parent.ok()?, point.file_name()?);
+    let about = statat(&parent, name, AtFlags::SYMLINK_NOFOLLOW).ok()?;
+    let is_hollow = FileType::from_raw_mode(about.st_mode).is_file() && about.st_size == 0;
+    unlinkat(&parent, name, if is_hollow { AtFlags::empty() } else { AtFlags::REMOVEDIR }).ok()
 }
