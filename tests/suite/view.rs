@@ -289,7 +289,7 @@ fn a_second_cell_cannot_remove_the_firsts_mount_points() {
     lab.cell("rmdir ~/sets/data").denied("busy");
     lab.cell("mv ~/sets ~/moved").denied("busy");
     assert_eq!(first.resume().ok(), "still here");
-    lab.cell("rmdir ~/sets/data").ok();
+    lab.cell("[ ! -e ~/sets/data ] && mv ~/sets ~/moved").ok();
 }
 
 #[test]
