@@ -5,8 +5,8 @@ Usage: offline_client.py REPORT CALLS PROGRAM [ARGUMENT...]
 The program gets a network namespace whose only server is the stand-in, on port 8765. That
 speaks enough of Anthropic's and OpenAI's APIs to make the tool calls in CALLS, a JSON list of
 [name, arguments]. REPORT gets the names of the tools that the program offered, and the results
-that it gave back, and the keys that it sent. If STAND_IN_CERTIFICATE names a PEM file with a
-certificate and its key, the stand-in also speaks TLS on port 443.
+that it gave back, and its requests with their keys. If STAND_IN_CERTIFICATE names a PEM file
+with a certificate and its key, the stand-in also speaks TLS on port 443.
 """
 
 import ctypes
@@ -31,7 +31,7 @@ IFF_UP = 1
 Json = dict[str, Any]
 
 calls: list[tuple[str, Any]] = []
-report: Json = {"tools": [], "results": [], "keys": []}
+report: Json = {"tools": [], "results": [], "keys": [], "requests": []}
 
 
 def leave_the_network() -> None:
@@ -130,6 +130,7 @@ class Model(BaseHTTPRequestHandler):
             return
         key = self.headers.get("x-api-key") or self.headers.get("Authorization")
         report["keys"].append(key)
+        report["requests"].append(body.decode())
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()

@@ -152,7 +152,9 @@ fn claude_code_has_its_tools_inside_after_init_and_takes_a_base_url() {
     init(&claude.lab, &["--editor", "claude"]).ok();
     install(&mut claude, "claude", "ANTHROPIC_API_KEY", "~/.claude.json");
     claude.lab.set_env("ANTHROPIC_BASE_URL", MODEL);
+    claude.lab.write("CLAUDE.md", "Mind the zebra.");
     claude_code_edits(&claude);
+    assert!(claude.lab.read("~/report.json").contains("Mind the zebra."));
 }
 
 #[test]
