@@ -1,7 +1,8 @@
 //! The brain: it holds the policy and drives the hands in a cell.
 //!
 //! Imports point one way: `cli`, `mcp` → `control` → `tools` → `cell` →
-//! `backend`, `net`, `record` → `policy`. `places` and `text` serve them all. `agents` and `editors` are for `cli` alone.
+//! `backend`, `net`, `record` → `policy`. `places` and `text` serve them all.
+//! `agents`, `editors` and `tasks` are for `cli` alone.
 #![forbid(unsafe_code)]
 
 mod agents;
@@ -15,6 +16,7 @@ mod net;
 mod places;
 mod policy;
 mod record;
+mod tasks;
 mod text;
 mod tools;
 

@@ -44,6 +44,7 @@ mod search;
 mod secrets;
 mod start;
 mod state;
+mod task_loop;
 mod terminal;
 mod toolchains;
 mod top;

@@ -27,6 +27,7 @@ mod run;
 mod session;
 mod status;
 mod streams;
+mod task_loop;
 mod terminal;
 mod tether;
 mod top;
@@ -56,6 +57,10 @@ enum Command {
     Run(run::Args),
     /// Run a command-line agent, such as Claude Code, in a new cell
     Agent(agent::Args),
+    /// Have an agent work through a graph of tasks, each reviewed and verified
+    Loop(task_loop::LoopArgs),
+    /// Carry on with a loop that was stopped or killed
+    Resume(task_loop::ResumeArgs),
     /// Serve the tools to an agent, over MCP on stdin and stdout
     Mcp(mcp::Args),
     /// Call one tool, and print its result as JSON
@@ -108,6 +113,8 @@ impl Command {
         match self {
             Self::Run(args) => run::run(args),
             Self::Agent(args) => agent::run(args),
+            Self::Loop(args) => task_loop::start(args),
+            Self::Resume(args) => task_loop::resume(args),
             Self::Mcp(args) => mcp::run(args),
             Self::Call(args) => call::run(args),
             Self::Up(args) => up::run(args),

@@ -22,7 +22,16 @@ pub fn is_broken_pipe(error: &anyhow::Error) -> bool {
 
 /// Prints `text` and a newline. The caller escapes what came from a cell or a workspace.
 pub fn line(text: &str) -> Result<()> {
-    match writeln!(io::stdout(), "{text}") {
+    written(writeln!(io::stdout(), "{text}"))
+}
+
+/// As [`line`], for whole lines that are to go in one write.
+pub fn text(lines: &str) -> Result<()> {
+    written(io::stdout().write_all(lines.as_bytes()))
+}
+
+fn written(outcome: io::Result<()>) -> Result<()> {
+    match outcome {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
             Err(anyhow::Error::msg(BrokenPipe))
         }

@@ -19,6 +19,7 @@ mod explain;
 mod granted;
 mod keys;
 mod layer;
+mod loop_cells;
 mod mount;
 mod network;
 mod oversight;
@@ -118,6 +119,8 @@ pub struct Policy {
     pub files: Vec<PathBuf>,
     /// The same, by way of their symlinks, which a cell must not change either.
     pub files_as_named: Vec<PathBuf>,
+    /// For a cell that shares no home with the others.
+    own_state: Option<PathBuf>,
     /// All of the above, with where each value came from.
     settings: Layer,
     bounds: Arc<Bounds>,
@@ -287,6 +290,7 @@ impl Policy {
             paths,
             files,
             files_as_named,
+            own_state: None,
             settings: merged,
         })
     }

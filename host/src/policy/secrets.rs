@@ -56,6 +56,8 @@ pub struct Terms {
     pub source: Setting<Source>,
     pub hosts: Listing<Destination>,
     pub expose: Setting<bool>,
+    /// It is for another cell. No file sets this.
+    pub is_withheld: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -129,7 +131,7 @@ impl Secrets {
 
     /// Hosts add up, but a layer that turns from hosts to `expose`, or back, drops the other.
     pub fn lay(&mut self, over: Self) {
-        for (name, Terms { origin, source, hosts, expose }) in over.0.into_iter().flatten() {
+        for (name, Terms { origin, source, hosts, expose, .. }) in over.0.into_iter().flatten() {
             let under = self.0.get_or_insert_default().entry(name).or_default();
             under.origin = origin;
             replace(&mut under.source, source);
@@ -207,7 +209,8 @@ impl Secrets {
 
     /// Refuses a secret that the layers together leave incomplete.
     pub fn in_force(&self) -> Result<Vec<Secret>> {
-        self.iter().map(|(name, terms)| terms.complete(name)).collect()
+        let given = self.iter().filter(|(_, terms)| !terms.is_withheld);
+        given.map(|(name, terms)| terms.complete(name)).collect()
     }
 }
 

@@ -61,7 +61,7 @@ impl View {
             fs::set_permissions(&path, Permissions::from_mode(mode))?;
             Ok(path)
         };
-        let kept_home = lasting(places.workspace_state().join("container-home"))?;
+        let kept_home = lasting(policy.cell_state(places).join("container-home"))?;
         let kept_state = lasting(places.workflow_state())?;
         let state = Path::new(HANDS_FOLDER).join("state");
 

@@ -22,7 +22,7 @@ impl Slot {
     pub fn take(places: &Places, way: &[String], policy: &Policy) -> Result<Self> {
         // A cell that may not write must not come upon work that is still to be brought back.
         let kind = serde_json::to_vec(&(way, policy.workspace_writable))?;
-        let all = places.workspace_state().join("remote").join(short_hash(&kind));
+        let all = policy.cell_state(places).join("remote").join(short_hash(&kind));
         let mut number = 0;
         let (folder, lock) = loop {
             let folder = all.join(number.to_string());

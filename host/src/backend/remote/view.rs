@@ -66,7 +66,7 @@ impl Sketch {
                 escaped_path(kept)
             );
         }
-        let kept_home = places.workspace_state().join("home");
+        let kept_home = policy.cell_state(places).join("home");
         let state = Mirrored::state(places.workflow_state(), kept_home, policy.persist.clone());
         let writable = policy.workspace_writable;
         let exposed =

@@ -128,6 +128,11 @@ impl Cell {
         self.take_now(Occasion::IF_CHANGED).await
     }
 
+    /// Returns once the checkpoints that were taken would outlast a power cut.
+    pub async fn sync_checkpoints(&self) -> Result<()> {
+        joined(self.shared()?.run(|tracker| tracker.writer.take_unsynced().sync())).await
+    }
+
     /// Undoes a change or restores a checkpoint, as far as work in this cell could.
     pub async fn revert(&self, order: Order) -> Result<Report> {
         ensure!(

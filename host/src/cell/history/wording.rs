@@ -98,6 +98,25 @@ pub fn shortened(lines: impl ExactSizeIterator<Item = String>, most: usize) -> V
     lines.take(most).chain((more > 0).then(|| format!("and {more} more"))).collect()
 }
 
+/// What returns git's HEAD and index to where they were, if HEAD has moved. It changes no file.
+pub fn git_command(wanted: &Checkpoint, now: &Checkpoint) -> Option<String> {
+    let (Head { branch, commit }, now) = (wanted.git.as_ref()?, now.git.as_ref()?);
+    if (branch, commit) == (&now.branch, &now.commit) {
+        return None;
+    }
+    let commit = commit.as_deref().map(shell_word);
+    let turn = match branch {
+        _ if *branch == now.branch => None,
+        Some(branch) => Some(format!("git symbolic-ref HEAD {}", shell_word(branch))),
+        None => Some(format!("git update-ref --no-deref HEAD {}", commit.as_ref()?)),
+    };
+    let reset = match commit {
+        Some(commit) => format!("git reset -q {commit}"),
+        None => "git update-ref -d HEAD && git read-tree --empty".to_owned(),
+    };
+    Some(turn.map_or(String::new(), |turn| turn + " && ") + &reset)
+}
+
 impl NotRestored {
     pub fn json(&self) -> Value {
         let mut fields =
@@ -153,23 +172,8 @@ impl Plan {
         Some(format!("Git's HEAD has moved since, and stays where it is. To return it: {command}"))
     }
 
-    /// What returns git's HEAD and index to where they were, if HEAD has moved. It changes no file.
     pub fn git_command(&self) -> Option<String> {
-        let (Head { branch, commit }, now) = (self.wanted.git.as_ref()?, self.now.git.as_ref()?);
-        if (branch, commit) == (&now.branch, &now.commit) {
-            return None;
-        }
-        let commit = commit.as_deref().map(shell_word);
-        let turn = match branch {
-            _ if *branch == now.branch => None,
-            Some(branch) => Some(format!("git symbolic-ref HEAD {}", shell_word(branch))),
-            None => Some(format!("git update-ref --no-deref HEAD {}", commit.as_ref()?)),
-        };
-        let reset = match commit {
-            Some(commit) => format!("git reset -q {commit}"),
-            None => "git update-ref -d HEAD && git read-tree --empty".to_owned(),
-        };
-        Some(turn.map_or(String::new(), |turn| turn + " && ") + &reset)
+        git_command(&self.wanted, &self.now)
     }
 
     /// What was not restored: each that differs, and then the others on one line.

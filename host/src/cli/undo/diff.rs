@@ -26,6 +26,10 @@ pub struct Args {
     #[arg(long, requires = "id")]
     since: bool,
 
+    /// Show all that changed from this earlier checkpoint to that one
+    #[arg(long, value_name = "ID", requires = "id", conflicts_with = "since")]
+    from: Option<String>,
+
     /// List the paths, with how many lines changed in each
     #[arg(long)]
     stat: bool,
@@ -54,7 +58,11 @@ pub fn run(args: Args) -> Result<u8> {
         let mut offline = args.options.open_existing(&places)?;
         (offline.store().clone(), offline.present()?)
     };
-    let (from, to) = choice::to_show(&store, args.id.as_deref(), args.since, &now)?;
+    let (from, to) = match args.from.as_ref().zip(args.id.as_ref()) {
+        Some((from, to)) => (store.find(from)?, store.find(to)?),
+        None => choice::to_show(&store, args.id.as_deref(), args.since, &now)?,
+    };
+    anyhow::ensure!(from.id <= to.id, "checkpoint {} is later than {}", from.id, to.id);
     let mut changed = store.changed(from.id, to.id)?;
     changed.retain(|difference| order.selects(&difference.path));
     let objects = &store.read()?.objects;

@@ -55,7 +55,9 @@ fn choose(mut runs: Vec<Run>, oldest: u64, size: u64) -> Expired {
     let (mut removed, mut kept): (Vec<_>, Vec<_>) = runs.into_iter().partition(is_old);
     let mut total = kept.iter().fold(0_u64, |sum, run| sum.saturating_add(run.bytes));
     removed.extend(kept.extract_if(.., |run| {
-        let goes = total > size && run.state != State::Running && !run.resumable;
+        // Without the run that finished it, the earlier ones would look unfinished.
+        let is_needed = run.resumable || run.resumes.is_some();
+        let goes = total > size && run.state != State::Running && !is_needed;
         total = total.saturating_sub(if goes { run.bytes } else { 0 });
         goes
     }));

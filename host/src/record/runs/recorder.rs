@@ -112,7 +112,6 @@ impl Recorder {
 
     /// As [`Self::open`], for work that a later run can take up. Until it has a `finished` event,
     /// `gc` removes it by age alone.
-    #[allow(dead_code)]
     pub fn open_resumable(&self, places: &Places, kind: &str, resumes: Option<&str>) {
         self.begin(places, json!({"kind": kind, "resumable": true, "resumes": resumes}));
     }
@@ -167,7 +166,6 @@ impl Recorder {
 
     /// Returns once the event, and all before it, would outlast a power cut. Its fields are kept
     /// whole, but for the values of secrets.
-    #[allow(dead_code)]
     pub async fn durable(&self, kind: &'static str, fields: Value) -> Result<()> {
         let (answer, answered) = oneshot::channel();
         let event = Queued::new(kind, fields, Care::Durable(answer));

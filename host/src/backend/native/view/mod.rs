@@ -69,7 +69,7 @@ impl View {
         let Planner { layout, env, notes, .. } = planner;
         let layout = layout.settle()?;
 
-        let state = places.workspace_state();
+        let state = policy.cell_state(places);
         let slot = Slot::take(&state.join("overlays"))?;
         let list = state.join("mount-points");
         let neighbours = Neighbours::join(&list, &layout)

@@ -58,7 +58,7 @@ impl<'a> Planner<'a> {
     /// Gives the cell its lasting home, and returns the value of `HOME`.
     pub fn add_home(&mut self) -> PathBuf {
         let Places { home, home_as_named, .. } = self.places;
-        let lasting = Entry::Lasting(self.places.workspace_state().join("home"));
+        let lasting = Entry::Lasting(self.policy.cell_state(self.places).join("home"));
         let found = self.resolver.resolve(home_as_named).filter(|found| found.is_folder);
         let can_cover = !self.layout.has_entry_within(home)
             && may_cover(home)

@@ -133,7 +133,8 @@ impl Planner<'_> {
         let needed = self.layout.cover(&real).is_none()
             || (is_linked && self.layout.is_vacant(&real) && !self.layout.has_entry_within(&real));
         if needed && may_cover(&real) {
-            let kept = self.places.workspace_state().join("folders").join(folder_name(&[&real]));
+            let kept =
+                self.policy.cell_state(self.places).join("folders").join(folder_name(&[&real]));
             self.layout.put(&real, Entry::Lasting(kept));
         }
         if let Some(found) = &found {

@@ -1,0 +1,32 @@
+//! The live list of tasks at the bottom of a terminal.
+
+use hotcell_protocol::message::WindowSize;
+
+use super::wording;
+use crate::cli::figures::span;
+use crate::tasks::{Standing, State, Step};
+use crate::text::escaped;
+
+/// It fits the window, with the active task in view.
+pub fn lines(state: &State, used_ms: u64, step_ms: u64, window: WindowSize) -> Vec<String> {
+    let activity = |step| format!("{} {}", wording::step(step, state), span(step_ms));
+    let width = state.tasks.iter().map(|(task, _)| task.id.len()).max().unwrap_or_default();
+    let row = |(task, standing): &(_, Standing)| {
+        let (word, remark) = wording::standing(task, standing);
+        let running = state.running.filter(|_| *standing == Standing::Active);
+        format!("  {:width$}  {word:7}  {}", task.id, running.map_or(remark, activity))
+    };
+    let room = usize::from(window.rows).saturating_sub(3).max(1);
+    let active = state.tasks.iter().position(|(_, standing)| *standing == Standing::Active);
+    let last_first = state.tasks.len().saturating_sub(room);
+    let first = active.map_or(last_first, |at| at.saturating_sub(room / 2).min(last_first));
+
+    let time = format!("{} of {}", span(used_ms), span(state.settings.budgets.run_ms));
+    let heading = match state.running {
+        Some(step @ (Step::Split | Step::Deliver)) => activity(step),
+        _ => wording::tally(state),
+    };
+    let rows = state.tasks.iter().skip(first).take(room).map(row);
+    let all = [format!("loop {}, {time}: {heading}", state.run)].into_iter().chain(rows);
+    all.map(|line| escaped(&line).chars().take(window.cols.into()).collect()).collect()
+}
