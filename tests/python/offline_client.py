@@ -27,6 +27,7 @@ CLONE_NEWUSER = 0x10000000
 CLONE_NEWNET = 0x40000000
 SIOCSIFFLAGS = 0x8914
 IFF_UP = 1
+REPLY = os.environ.get("STAND_IN_REPLY", "done")
 
 Json = dict[str, Any]
 
@@ -70,7 +71,7 @@ def anthropic(request: Json) -> list[Json]:
     ]
     results = [block["content"] for block in blocks if block["type"] == "tool_result"]
     block: Json = {"type": "text", "text": ""}
-    delta: Json = {"type": "text_delta", "text": "done"}
+    delta: Json = {"type": "text_delta", "text": REPLY}
     if call := next_call(request.get("tools", []), results):
         block = {
             "type": "tool_use",
@@ -99,7 +100,7 @@ def anthropic(request: Json) -> list[Json]:
 
 def openai(request: Json) -> list[Json]:
     results = [item["output"] for item in request["input"] if "output" in item]
-    text = [{"type": "output_text", "text": "done"}]
+    text = [{"type": "output_text", "text": REPLY}]
     item: Json = {"type": "message", "role": "assistant", "content": text}
     tools = [
         tool for part in [request, *request["input"]] for tool in part.get("tools", [])

@@ -184,3 +184,35 @@ fn claude_code_asks_nothing_at_its_first_start_or_about_a_new_placeholder() {
         screen.await_text("over\r\n");
     }
 }
+
+/// The stand-in tries the same edit at every step, and then gives the answers to all questions.
+fn loops(client: &mut Client, name: &str, calls: Value) {
+    client.lab.set_env("STAND_IN_REPLY", r#"So: {"plan": "Mend it."} {"verdict": "pass"}"#);
+    let verify = "test $(grep -c hello greeting.txt) = 1";
+    client.lab.write(
+        "~/tasks.toml",
+        format!("task = [{{id = 'a', prompt = 'Mend', verify = ['{verify}']}}]"),
+    );
+    let (printed, _, results) =
+        client.run(".", &["loop", "--agent", name, "--tasks", "../tasks.toml"], calls);
+    assert!(printed.contains("1 of 1 task done"), "{printed}");
+    assert!(results[0].to_lowercase().contains("read-only file system"), "{results:?}");
+    assert_eq!(client.lab.read("greeting.txt"), "helo, world\nhello\n");
+}
+
+#[test]
+fn claude_code_takes_every_step_of_a_task_loop() {
+    let Some(mut claude) = with_a_fault(CLAUDE) else { return };
+    install(&mut claude, "claude", "ANTHROPIC_API_KEY", "~/.claude.json");
+    claude.lab.set_env("ANTHROPIC_BASE_URL", MODEL);
+    loops(&mut claude, "claude", json!([["Bash", {"command": "echo hello >>greeting.txt"}]]));
+}
+
+#[test]
+fn codex_takes_every_step_of_a_task_loop() {
+    let Some(mut codex) = with_a_fault(CODEX) else { return };
+    install(&mut codex, "codex", "OPENAI_API_KEY", "~/.codex/auth.json");
+    codex.lab.set_env("OPENAI_BASE_URL", format!("{MODEL}/v1"));
+    let edit = json!({"cmd": "echo hello >>greeting.txt", "yield_time_ms": 30_000});
+    loops(&mut codex, "codex", json!([script("exec_command", edit)]));
+}

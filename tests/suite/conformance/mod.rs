@@ -6,6 +6,8 @@ mod network;
 mod tools;
 mod walls;
 
+use crate::task_loop;
+
 /// One test for each case. `$lab` gives `None` where the backend cannot be had.
 macro_rules! conforms {
     ($backend:ident, $lab:expr) => {
@@ -26,6 +28,7 @@ macro_rules! conforms {
                 network::a_published_port_reaches_the_cell,
                 tools::file_tools_and_commands_share_one_view,
                 tools::a_call_can_be_undone,
+                task_loop::a_loop_reviews_rolls_back_and_delivers,
                 tools::git_commits_reach_the_host,
                 tools::state_and_home_outlast_the_cell
             );
