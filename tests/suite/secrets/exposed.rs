@@ -96,3 +96,18 @@ fn each_line_of_a_long_key_is_redacted() {
         &mcp.call("read_file", json!({"path": "key", "offset": 2, "limit": 1})),
     );
 }
+
+#[test]
+fn a_value_that_is_taken_for_a_hosts_name_is_in_no_note_or_record() {
+    let mut lab = lab();
+    lab.set_env("HOST_TOKEN", "Sesame4F1c9B27e6");
+    let mut mcp = Mcp::start(&lab);
+    let answer = mcp.exec("curl -sS $TOKEN");
+    answer.notes("destination **************** was refused");
+    let status = mcp.call("sandbox_request", json!({"action": "status"}));
+    mcp.finish().ok();
+    let record = lab.hotcell(&["logs", "--json"]).ok();
+    assert!(record.contains("the policy does not allow it"), "{record}");
+    let all = format!("{answer:?} {status:?} {record}").to_lowercase();
+    assert!(!all.contains("sesame4f1c9b27e6"), "{all}");
+}

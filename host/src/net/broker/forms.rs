@@ -46,6 +46,8 @@ impl Forms {
 fn spellings(value: &[u8]) -> Vec<Vec<u8>> {
     let mut encoded = vec![hex(value), hex(value).to_ascii_uppercase()];
     encoded.extend(within_base64(value));
+    // As notes and the record have it, if a slip of quoting makes a host's name of it.
+    encoded.extend(str::from_utf8(value).map(str::to_ascii_lowercase));
     encoded.retain(|form| form.len() >= SHORTEST_ENCODED);
     encoded.extend(in_urls(value));
     if let Ok(text) = str::from_utf8(value) {
