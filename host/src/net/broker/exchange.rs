@@ -63,6 +63,7 @@ pub async fn carry(
         Ok((sender, connection)) => (Ok(sender), Some(connection)),
         Err(problem) => (Err(problem), None),
     };
+    let has_server = outward.is_some();
     let exchange = Exchange {
         broker,
         target,
@@ -88,7 +89,8 @@ pub async fn carry(
     let (served, server_done) = tokio::select! {
         served = &mut inward => (served, false),
         () = &mut outward => {
-            if exchange.answered.load(Relaxed) && !exchange.upgrading.load(Relaxed) {
+            // Also before the first request: a client's pool must learn that a spare one is dead.
+            if has_server && !exchange.upgrading.load(Relaxed) {
                 inward.as_mut().graceful_shutdown();
             }
             (inward.await, true)

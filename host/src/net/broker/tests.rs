@@ -162,6 +162,23 @@ async fn an_idle_connection_ends_when_the_server_ends_it() {
 }
 
 #[tokio::test]
+async fn a_connection_that_was_never_used_ends_when_the_server_ends_it() {
+    let hosts = vec!["api.test".parse().unwrap()];
+    let real = Authority::new(&hosts).unwrap();
+    let secret = Brokered::new("KEY", VALUE.into(), hosts).unwrap();
+    let broker = Arc::new(Broker::new(vec![secret], &[real.certificate().clone()]).unwrap());
+    let client = upstream::verifier(&[broker.certificate().clone()]).unwrap();
+    let (cell, server) = Bench { broker, placeholder: String::new() }.connect(false);
+    let (cell, server) = tokio::join!(
+        client.connect("api.test".try_into().unwrap(), cell),
+        tokio_rustls::TlsAcceptor::from(real.pose_as("api.test").unwrap()).accept(server),
+    );
+    drop(server.unwrap());
+    let ended = tokio::time::timeout(6 * HANDSHAKE, cell.unwrap().read(&mut [0])).await;
+    assert_eq!(ended.expect("the cell's end stays open").unwrap(), 0);
+}
+
+#[tokio::test]
 async fn a_silent_server_is_given_up() {
     let bench = Bench::new();
     let (cell, _server) = bench.connect(false);
