@@ -1,19 +1,18 @@
 //! From an allowed destination to a connected socket. A name is resolved once, and only the
 //! addresses that passed the check are dialled.
 
-use std::collections::HashMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{env, io};
 
 use anyhow::{Context, Result, anyhow, bail};
-use tokio::net::{TcpStream, lookup_host};
-use tokio::sync::{OnceCell, Semaphore};
+use tokio::net::TcpStream;
+use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::address::special_kind;
+use super::lookups::Lookups;
 use super::proxy::Proxy;
 use super::{authority, denied_by};
 use crate::policy::{Policy, Verdict};
@@ -25,16 +24,12 @@ const HEAD_START: Duration = Duration::from_millis(250);
 const MOST_ADDRESSES: usize = 8;
 /// Tries beside another, of all connections together. A silent server must not use our descriptors up.
 static RACING: Semaphore = Semaphore::const_new(64);
-/// So that a burst of connections to one name costs one lookup, and one thread.
-const REMEMBERED: Duration = Duration::from_secs(10);
 
 const LOCALHOST: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 
-type Lookup = Arc<OnceCell<Result<Vec<IpAddr>, String>>>;
-
 #[derive(Default)]
 pub struct Dialer {
-    lookups: Mutex<HashMap<String, (Instant, Lookup)>>,
+    lookups: Lookups,
 }
 
 /// The way that a connection took.
@@ -74,31 +69,18 @@ impl Dialer {
             let address = stated.first().copied();
             address.map(|address| check(policy, host, address, port)).transpose()?;
             let target = address.map_or_else(|| host.to_owned(), |address| address.to_string());
-            let reaching = async { connect(&self.resolve(&proxy.host).await?, proxy.port).await };
+            let reaching =
+                async { connect(&self.lookups.resolve(&proxy.host).await?, proxy.port).await };
             let socket = reaching.await.with_context(|| {
                 format!("{proxy} cannot be reached, and nothing goes around it")
             })?;
             let socket = proxy.tunnel(socket, &authority(&target, port)).await?;
             return Ok((socket, Route { address, proxied: true }));
         }
-        let found = if stated.is_empty() { self.resolve(host).await? } else { stated };
+        let found = if stated.is_empty() { self.lookups.resolve(host).await? } else { stated };
         let socket = connect(&sift(policy, host, found, port)?, port).await?;
         let address = socket.peer_addr().context("the server hung up at once")?.ip();
         Ok((socket, Route { address: Some(address), proxied: false }))
-    }
-
-    async fn resolve(&self, name: &str) -> Result<Vec<IpAddr>> {
-        let lookup = {
-            let mut lookups = self.lookups.lock().unwrap_or_else(PoisonError::into_inner);
-            lookups.retain(|_, (begun, _)| begun.elapsed() < REMEMBERED);
-            let fresh = || (Instant::now(), Lookup::default());
-            lookups.entry(name.to_owned()).or_insert_with(fresh).1.clone()
-        };
-        let found = lookup.get_or_init(async || match lookup_host((name, 0)).await {
-            Ok(found) => Ok(found.map(|at| at.ip()).collect()),
-            Err(cause) => Err(cause.to_string()),
-        });
-        found.await.clone().map_err(|cause| anyhow!("the host cannot resolve {name}: {cause}"))
     }
 }
 

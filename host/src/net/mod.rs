@@ -4,6 +4,7 @@ mod address;
 pub mod broker;
 mod dial;
 mod host_ports;
+mod lookups;
 mod mentions;
 mod proxy;
 mod registries;
