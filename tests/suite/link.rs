@@ -134,6 +134,7 @@ fn hands_that_break_the_protocol_end_the_cell() {
     let ran = against(&lab, &booted(&[]), &honest.concat());
     assert_eq!((ran.status, &*ran.stdout), (4, "xxx"));
 
+    let to = ([127, 0, 0, 1], hotcell_tests::free_port()).into();
     for (lie, cause) in [
         (u32::MAX.to_le_bytes().to_vec(), "exceeds the limit"),
         (framed(vec![0xff; 9]), "malformed"),
@@ -144,6 +145,7 @@ fn hands_that_break_the_protocol_end_the_cell() {
         (frame(&Frame::Credit { call: 3, channel: Channel::Stdin, bytes: 1 }), "never sent"),
         (frame(&Frame::Relay(Relay::Listen(Vec::new()))), "only the brain may send"),
         (frame(&Frame::Relay(Relay::Listening)), "an answer to no order"),
+        (frame(&Frame::Relay(Relay::Open { id: 1, to })).repeat(2), "number is not new"),
         (event(Event::Expired).repeat(99), "too many events"),
         (reply(1, &Ok(Reply::Done)), "not open"),
         (reply(3, &Ok(Reply::Done)), "does not fit"),

@@ -14,8 +14,9 @@ pub const RESOLV_CONF: &str = "nameserver 127.0.0.1\nsearch .\noptions ndots:0\n
 /// The first of the 2^23 loopback addresses that stand for names.
 pub const FIRST_STAND_IN: Ipv4Addr = Ipv4Addr::new(127, 128, 0, 0);
 
-/// Names a connection. Those that the hands open are odd, and the brain's are even. Its bytes
-/// go in `Data`, `Credit` and `End` frames, with this number for the call and `Channel::Socket`.
+/// Names a connection. Those that the hands open are odd and rise, and the brain's are even. Its
+/// bytes go in `Data`, `Credit` and `End` frames, with this number for the call and
+/// `Channel::Socket`.
 pub type ConnectionId = u64;
 
 /// The cell's network. Neither side sends these unless the other listed the capability.

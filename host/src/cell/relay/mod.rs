@@ -60,6 +60,8 @@ struct State {
     /// By the cell's port.
     windows: BTreeMap<u16, Window>,
     connections: HashMap<ConnectionId, Connection>,
+    /// The newest that the hands opened. A number used twice would hide one from limits and cuts.
+    opened: ConnectionId,
     visitors: u64,
     /// Who waits for each `Listening`.
     listens: VecDeque<oneshot::Sender<()>>,
@@ -96,6 +98,7 @@ impl Relay {
                 doors: BTreeMap::new(),
                 windows: BTreeMap::new(),
                 connections: HashMap::new(),
+                opened: 0,
                 visitors: 0,
                 listens: VecDeque::new(),
                 refusals: Refusals::default(),
@@ -154,7 +157,12 @@ impl Relay {
         self.count_question()?;
         match message {
             Message::Lookup { id, name } => self.look_up(id, &name),
-            Message::Open { id, to } if id % 2 == 1 => self.connect(self.tunnels.add(id)?, id, to),
+            Message::Open { id, to } if id % 2 == 1 => {
+                if std::mem::replace(&mut self.state().opened, id) >= id {
+                    return Err(Error::Violation("a connection's number is not new"));
+                }
+                self.connect(self.tunnels.add(id)?, id, to);
+            }
             Message::Deaf { at, why } => self.explain_deafness(at, why),
             Message::Listening => {
                 let waiting = self.state().listens.pop_front();
