@@ -64,6 +64,22 @@ fn a_refused_destination_is_one_request_however_often_it_is_tried() {
 }
 
 #[test]
+fn a_long_command_makes_requests_beyond_the_notes_that_its_result_has_room_for() {
+    let lab = Lab::new();
+    let mut mcp = started(&lab);
+    // Files set the pace, since any result would take the notes.
+    mcp.background(
+        "after() { until [ -e $1 ]; do sleep .05; done; }
+         after go; for n in $(seq 20); do getent hosts h$n.test; done
+         after go-on; getent hosts last.test; after never",
+    );
+    lab.write("go", "");
+    hotcell_tests::eventually("each is a request", || pending(&lab).len() == 20);
+    lab.write("go-on", "");
+    hotcell_tests::eventually("so is a later one", || pending(&lab).len() == 21);
+}
+
+#[test]
 fn a_published_port_has_a_url_even_if_the_host_uses_that_port() {
     let lab = Lab::new();
     if !lab.needs(&["python3"]) {

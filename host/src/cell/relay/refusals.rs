@@ -9,7 +9,7 @@ use super::{OnRefusal, Relay, destination};
 use crate::net::{denied_by, mentions};
 use crate::policy::Verdict;
 
-/// For one result. Refusals beyond these are counted, and make no request.
+/// For one result. Refusals beyond these are counted.
 const MOST_NOTES: usize = 16;
 /// How long a refused name waits for its command's output, which may tell its port.
 const SETTLING: Duration = Duration::from_millis(500);
@@ -22,6 +22,8 @@ pub struct Refusals {
     on_refusal: Option<Arc<OnRefusal>>,
     /// Refused names whose port is not known yet.
     unsettled: Vec<String>,
+    /// Whether a timer for them runs.
+    settling: bool,
     /// The newest is first.
     lines: VecDeque<String>,
     /// Each with its subject.
@@ -34,17 +36,14 @@ pub struct Refusals {
 }
 
 impl Refusals {
-    /// False if the subject has its note already, or there is no room for one.
-    fn wants(&mut self, subject: &str) -> bool {
-        let is_new = self.notes.iter().all(|(known, _)| known != subject);
-        let has_room = self.notes.len() < MOST_NOTES;
-        self.left_out += usize::from(is_new && !has_room);
-        is_new && has_room
-    }
-
     fn add(&mut self, subject: String, sentence: String) {
-        if self.wants(&subject) {
+        if self.notes.iter().any(|(known, _)| *known == subject) {
+            return;
+        }
+        if self.notes.len() < MOST_NOTES {
             self.notes.push((subject, sentence));
+        } else {
+            self.left_out += 1;
         }
     }
 }
@@ -68,7 +67,7 @@ impl Relay {
         if let more @ 1.. = std::mem::take(&mut refusals.left_out) {
             notes.push(format!(
                 "{more} more lookups or connections were refused or failed. A result has at most \
-                 {MOST_NOTES} notes on the network, and the others make no request."
+                 {MOST_NOTES} notes on the network. `sandbox_request` lists the requests."
             ));
         }
         notes
@@ -95,10 +94,11 @@ impl Relay {
         drop(state);
         if waiting > MOST_NOTES {
             self.settle("");
-        } else if waiting == 1 && self.state().refusals.notes.len() < MOST_NOTES {
+        } else if !std::mem::replace(&mut self.state().refusals.settling, true) {
             let this = self.clone();
             self.spawn(async move {
                 tokio::time::sleep(SETTLING).await;
+                this.state().refusals.settling = false;
                 this.settle("");
             });
         }
@@ -124,9 +124,9 @@ impl Relay {
     pub(super) fn refuse(&self, host: &str, port: Option<u16>) {
         let wanted = destination(host, port);
         let subject = wanted.to_string();
-        let mut state = self.state();
+        let state = self.state();
         let verdict = state.policy.verdict(host, port.unwrap_or(443));
-        let (is_new, ask) = (state.refusals.wants(&subject), state.refusals.on_refusal.clone());
+        let ask = state.refusals.on_refusal.clone();
         drop(state);
         let reason = match &verdict {
             // A grant came in between.
@@ -135,9 +135,6 @@ impl Relay {
             Verdict::Unlisted => "the policy does not allow it".to_owned(),
         };
         self.journal.refusal(&subject, &reason);
-        if !is_new {
-            return;
-        }
         let mut sentence = if wanted.is_localhost() {
             format!(
                 "The cell has a localhost of its own, so the host's server at {subject} is out of \
@@ -146,6 +143,7 @@ impl Relay {
         } else {
             format!("The network destination {subject} was refused: {reason}.")
         };
+        // Even with no room for the note: an agent in the cell is one command, which lasts hours.
         if matches!(verdict, Verdict::Unlisted) {
             let listing = || format!("A person can add \"{subject}\" to `network.allow`.");
             sentence =
