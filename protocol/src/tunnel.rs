@@ -15,7 +15,7 @@ use crate::{Allowance, Channel, Credit, Error, Frame, MAX_CHUNK, Sender};
 
 /// What an idle connection reads into. Smaller pieces than this are joined while they wait.
 const SMALL: usize = 4096;
-/// How long a socket has to take the bytes that came before a reset.
+/// How long the bytes that came before a reset have to be passed on.
 const LAST_BYTES: Duration = Duration::from_secs(2);
 
 /// The open connections of one side.
@@ -152,6 +152,8 @@ impl Tunnel {
                     written = &mut writing => tokio::select! {
                         sent = sending => (sent, written),
                         () = self.until_reset() => (false, written),
+                        // The peer may give no credit until it can send again, which is never.
+                        () = tokio::time::sleep(LAST_BYTES), if !written => (false, false),
                     },
                 }
             };

@@ -89,6 +89,25 @@ time.sleep(600)",
 }
 
 #[test]
+fn a_connection_that_is_stalled_both_ways_ends_with_its_program() {
+    let (lab, (ended, ending)) = (Lab::new(), mpsc::channel());
+    let echo = TcpMock::start(move |stream| {
+        ended.send(io::copy(&mut &stream, &mut &stream).is_err()).map_err(io::Error::other)
+    });
+    lab.policy(&echo.allowed_as("echo.test"));
+    let program = format!(
+        "s = socket.create_connection(('echo.test', {}), 1)
+try:
+    for _ in range(256): s.sendall(bytes(1 << 20))
+except TimeoutError: print('stalled')",
+        echo.port
+    );
+    let mut mcp = Mcp::start(&lab);
+    assert_eq!(mcp.exec(&python(&program)).stdout(), "stalled");
+    assert_eq!(ending.recv_timeout(PATIENCE), Ok(true));
+}
+
+#[test]
 fn localhost_is_reached_by_either_address_and_is_no_server_of_the_cell() {
     on_both(|lab| {
         let web = HttpMock::start("host\n");
