@@ -73,6 +73,8 @@ pub struct Exit {
     pub left_running: bool,
     /// On the rules and limits that the command met.
     pub notes: Vec<String>,
+    /// Those of the notes that say what the walls refused, which nothing else puts on the record.
+    pub refusals: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -263,14 +265,11 @@ impl Lease {
         walls.settle();
         let output = std::mem::take(&mut self.samples).map(|sample| sample.bytes()).concat();
         let mut notes = self.limit_notes.take().unwrap_or_default();
-        notes.extend(walls.explain_command(
-            &self.line,
-            &self.cwd,
-            &output,
-            status != Status::Code(0),
-        ));
-        notes.extend(self.cell.relay.explain(&self.line, &output, status != Status::Code(0)));
-        Progress::Exited(Exit { status, left_running, notes })
+        let failed = status != Status::Code(0);
+        let refusals = walls.explain_command(&self.line, &self.cwd, &output, failed);
+        notes.extend_from_slice(&refusals);
+        notes.extend(self.cell.relay.explain(&self.line, &output, failed));
+        Progress::Exited(Exit { status, left_running, notes, refusals })
     }
 }
 

@@ -167,7 +167,7 @@ impl Event {
             // The notes of the exit tell of limits.
             Progress::Output(..) | Progress::Diverted(_) | Progress::Hit(_) => return None,
             Progress::Expired => Self::Expired,
-            Progress::Exited(Exit { status, left_running, notes }) => {
+            Progress::Exited(Exit { status, left_running, notes, .. }) => {
                 let (cell::Status::Code(code) | cell::Status::Signal(code)) = status;
                 let signalled = matches!(status, cell::Status::Signal(_));
                 Self::Exited { code, signalled, left_running, notes }
@@ -184,7 +184,7 @@ impl Event {
             Self::Exited { code, signalled, left_running, notes } => {
                 let status =
                     if signalled { cell::Status::Signal(code) } else { cell::Status::Code(code) };
-                Progress::Exited(Exit { status, left_running, notes })
+                Progress::Exited(Exit { status, left_running, notes, refusals: Vec::new() })
             }
             Self::Ended(ending) => Progress::Ended(Ok(ending)),
             Self::Lost(why) => Progress::Ended(Err(CallError::Lost(why))),

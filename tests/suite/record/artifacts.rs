@@ -91,3 +91,18 @@ fn only_a_run_that_changed_files_and_ends_on_a_terminal_prints_a_summary() {
     assert!(summary.contains(&format!("hotcell artifacts {}", super::latest(&lab))));
     assert!(!lab.cell("touch g").stderr.contains("changed"));
 }
+
+#[test]
+fn nothing_behind_a_symlink_is_an_artifact() {
+    let lab = Lab::new();
+    for name in ["d/in/old", "~/out/in/unseen", "~/out/made"] {
+        lab.write(name, "");
+    }
+    let mut server = Mcp::start(&lab);
+    server.exec("touch d/made plain").ok();
+    server.exec("rm -r d; ln -s ../out d").ok();
+    server.finish().ok();
+    assert!(!lab.hotcell(&["logs", "--json"]).ok().contains("unseen"));
+    let paths = ["d", "plain"].map(|path| lab.path(path).display().to_string());
+    assert_eq!(lab.hotcell(&["artifacts", "--path"]).ok(), paths.join("\n"));
+}

@@ -56,6 +56,18 @@ fn a_bundle_verifies_elsewhere_and_a_flipped_byte_in_any_of_its_files_is_found()
 }
 
 #[test]
+fn what_is_private_by_now_is_exported_only_if_asked_for() {
+    let lab = lab_with_a_change();
+    lab.policy("[paths]\nprivate = ['README']");
+    lab.hotcell(&["checkpoint"]).ok();
+    lab.hotcell(&["runs", "export", "-o", "all.tar"]).refused("private by now: README");
+    assert!(!lab.exists("all.tar"));
+    lab.hotcell(&["runs", "export", "--events-only"]).ok();
+    lab.hotcell(&["runs", "export", "-o", "all.tar", "--private"]).ok();
+    lab.host("grep -qa medlar all.tar").ok();
+}
+
+#[test]
 fn what_is_no_bundle_is_told_and_unpacks_nowhere() {
     let mut lab = Lab::new();
     let temporary = lab.write("temporary/keep", "").with_file_name("");
@@ -67,6 +79,8 @@ fn what_is_no_bundle_is_told_and_unpacks_nowhere() {
         .ok();
     assert_found(&lab, &["up.tar"], "not a plain file");
     assert_found(&lab, &["link.tar"], "not a plain file");
+    lab.host("tar -cf deep.tar --transform 's,^,a/b/c/,' text").ok();
+    assert_found(&lab, &["deep.tar"], "not a plain file");
     lab.host("echo '{\"version\":2}' >bundle.json; tar -cf newer.tar bundle.json").ok();
     lab.hotcell(&["verify", "newer.tar"]).refused("has version 2");
     assert_eq!(lab.host("ls -A temporary").ok(), "keep");

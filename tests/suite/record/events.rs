@@ -78,6 +78,19 @@ fn calls_are_recorded_without_the_content_of_files() {
 }
 
 #[test]
+fn a_refusal_of_the_network_is_recorded_once_and_a_note_on_checkpoints_is_none() {
+    let lab = Lab::new();
+    lab.policy("[checkpoint]\nmax_file = '1KiB'");
+    let mut server = Mcp::start(&lab);
+    server.exec("head -c 2K /dev/zero >large").notes("Checkpoints leave out");
+    server.exec("curl -sS no.test").notes("no.test");
+    server.finish().ok();
+    let refusals = of_kind(&lab, "refusal");
+    assert!(!refusals.is_empty());
+    assert!(refusals.iter().all(|it| it["destination"] == "no.test"), "{refusals:?}");
+}
+
+#[test]
 fn limits_refusals_and_quarantine_moves_are_recorded() {
     let lab = Lab::new();
     lab.write(".env", "A=1\n");

@@ -95,3 +95,25 @@ fn more_new_data_than_one_checkpoint_takes_is_refused_unread() {
     mcp.exec("echo data >.gitignore").stdout();
     assert_eq!(checkpoints(&lab).pop().unwrap()["files"], 1);
 }
+
+#[test]
+fn an_undo_is_not_done_while_a_folder_is_in_a_files_place() {
+    let lab = Lab::new();
+    lab.write("name", "old");
+    change(&lab, "rm name; mkdir name; touch name/made");
+    lab.write("name/mine", "");
+    let undone = lab.hotcell(&["undo", "--yes"]);
+    assert!(undone.status == 1 && undone.stdout.contains("is in its place"), "{undone:?}");
+    lab.host("mv name/mine .").ok();
+    undo(&lab);
+    assert_eq!(lab.read("name"), "old");
+}
+
+#[test]
+fn an_undo_finds_another_name_to_stage_under_if_its_own_is_taken() {
+    let lab = Lab::new();
+    lab.write("file", "old");
+    change(&lab, "rm file; mkdir .hotcell-undo.sample; mkfifo .hotcell-undo.sample/pipe");
+    undo(&lab);
+    assert_eq!(lab.host("ls -A; cat file").ok(), ".hotcell-undo.sample\nfile\nold");
+}

@@ -238,3 +238,43 @@ fn a_newer_store_is_refused_untouched() {
     mcp.finish();
     assert!(super::copy_of(&store) == before);
 }
+
+#[test]
+fn undo_keeps_a_file_whose_stored_copy_is_damaged() {
+    let lab = Lab::new();
+    lab.write("edited", "old");
+    change(&lab, "echo first $((1 + 1)) >edited; echo second $((1 + 1)) >made; touch other");
+    spoil(&lab, "first 2");
+    spoil(&lab, "second 2");
+    let undone = lab.hotcell(&["undo", "--yes"]);
+    assert!(undone.status == 1 && undone.stdout.contains("not safe"), "{undone:?}");
+    assert_eq!(lab.host("ls -A; cat edited made").ok(), "edited\nmade\nfirst 2\nsecond 2");
+    lab.hotcell(&["verify", "--repair"]).ok();
+    undo(&lab);
+    assert_eq!(lab.host("ls -A; cat edited").ok(), "edited\nold");
+}
+
+#[test]
+fn gc_keeps_a_deleted_workspace_that_is_larger_than_its_size() {
+    let lab = Lab::new();
+    lab.write("large", "x".repeat(100_000));
+    let before = copy(&lab);
+    change(&lab, "rm large");
+    change(&lab, "touch later");
+    lab.hotcell(&["gc", "--max-size", "32KiB"]).ok();
+    lab.hotcell(&["restore", "--yes", "1"]).ok();
+    assert_is(&lab, &before, "after the restore");
+}
+
+/// That is the one which knows what an unfinished loop needs.
+#[test]
+fn a_store_that_has_grown_starts_the_gc_that_reads_the_runs() {
+    let lab = Lab::new();
+    lab.hotcell(&["checkpoint"]).ok();
+    let (packs, database) = (store_of(&lab).join("packs"), "~/.local/state/hotcell/runs/runs.db");
+    fs::File::create(packs.join("ballast")).unwrap().set_len(513 << 20).unwrap();
+    assert!(!lab.exists(database));
+    let mut mcp = Mcp::start(&lab);
+    mcp.exec("echo 1 >f").stdout();
+    eventually("gc has run", || lab.exists(database) && files_in(&packs).len() == 2);
+}

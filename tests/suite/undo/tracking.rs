@@ -1,8 +1,9 @@
 //! Finding what changed, at a cost that follows the change.
 
 use std::fs;
+use std::process::Stdio;
 
-use hotcell_tests::{Lab, Mcp, eventually};
+use hotcell_tests::{Lab, Mcp, Process, eventually, hotcell_binary, skip};
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -155,5 +156,32 @@ fn closed_folders_and_files_come_back_with_their_modes() {
         mcp.exec(line).stdout();
         undo(&lab);
         assert_is(&lab, &before, line);
+    }
+}
+
+#[test]
+fn each_call_is_a_change_when_inotify_runs_out() {
+    // With four watches, they run out part of the way through the tree.
+    for (limit, most) in [("watches", 0), ("watches", 4), ("instances", 0)] {
+        let lab = Lab::new();
+        lab.write("a/b/c/d/e/file", "old");
+        let before = copy(&lab);
+        // The limit belongs to a user namespace that this test makes.
+        let starve = format!("echo {most} >/proc/sys/user/max_inotify_{limit}");
+        if lab.host(&format!("unshare -Ur sh -c '{starve}'")).status != 0 {
+            return skip("cannot set the limits of a new user namespace");
+        }
+        let mut starved = lab.command("unshare");
+        starved.args(["-Ur", "sh", "-c", &format!("{starve} && exec \"$0\" mcp")]);
+        starved.arg(hotcell_binary()).stdin(Stdio::piped());
+        let piped = starved.stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut mcp = Mcp::over(Process::spawn(piped)).shake_hands();
+        for line in ["echo new >a/b/c/d/e/file", "true", "mkdir f; touch f/g"] {
+            mcp.exec(line).stdout();
+        }
+        let changed: Vec<_> = checkpoints(&lab).iter().map(|it| it["changed"].clone()).collect();
+        assert_eq!(changed, [0, 1, 2], "{limit} {most}");
+        (0..2).for_each(|_| _ = tool(&mut mcp, "undo", None).ok());
+        assert_is(&lab, &before, limit);
     }
 }

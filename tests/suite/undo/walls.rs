@@ -164,7 +164,12 @@ fn what_a_person_restores_while_work_runs_is_protected_not_quarantined() {
     let mut mcp = Mcp::start(&lab);
     let job = mcp.background("echo up; read");
     mcp.job("wait", &job, json!({"pattern": "up"})).ok();
-    lab.hotcell(&["restore", "--yes", "1"]).ok();
+    // The job could write to them on their way.
+    let held_back = lab.hotcell(&["restore", "--yes", "--json", "1"]).json();
+    for name in names {
+        assert!(why(&held_back, name) == Some("protected") && !lab.exists(name), "{held_back}");
+    }
+    lab.hotcell(&["restore", "--yes", "--protected", "1"]).ok();
     for name in names {
         assert!(mcp.exec(&format!("echo x >{name}")).string("stderr").contains("Read-only"));
         assert_eq!(lab.read(name), "mine");
@@ -172,4 +177,16 @@ fn what_a_person_restores_while_work_runs_is_protected_not_quarantined() {
     assert_eq!(lab.hotcell(&["quarantine"]).ok(), "The quarantine is empty.");
     mcp.exec("touch .mcp.json").stdout();
     eventually("work's own is quarantined", || !lab.exists(".mcp.json"));
+}
+
+#[test]
+fn a_person_restores_protected_paths_beside_an_idle_cell() {
+    let lab = Lab::new();
+    lab.write(".envrc", "mine");
+    lab.hotcell(&["checkpoint"]).ok();
+    lab.host("rm .envrc").ok();
+    let mut mcp = Mcp::start(&lab);
+    mcp.exec("touch made").stdout();
+    lab.hotcell(&["restore", "--yes", "1"]).ok();
+    assert_eq!(lab.host("ls -A; cat .envrc").ok(), ".envrc\nmine");
 }

@@ -10,7 +10,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use rustix::fs::{self, AtFlags, Gid, Mode, OFlags, RenameFlags, Uid};
 use rustix::io::Errno;
 
@@ -136,6 +136,9 @@ impl<'a> Hands<'a> {
             name,
             if is_folder { AtFlags::REMOVEDIR } else { AtFlags::empty() },
         ) {
+            Err(Errno::NOTEMPTY) if step.after.is_some() => {
+                bail!("a folder that holds other files is in its place")
+            }
             Err(Errno::NOTEMPTY) => Err(anyhow::Error::msg(Passed("not_empty"))),
             other => Ok(other?),
         }
@@ -149,8 +152,9 @@ impl<'a> Hands<'a> {
         }
         let (folder, name) = self.spot(step)?;
         let is_guarded = self.plan.guarded.contains(&step.path);
-        // Running work must not know the name under which something protected is written.
-        let random = is_guarded.then(hotcell_mirror::random_name).transpose()?;
+        // Running work must not foresee the name under which something protected is written.
+        let is_taken = || Stat::at(&folder, STAGED.as_ref()).is_ok();
+        let random = (is_guarded || is_taken()).then(hotcell_mirror::random_name).transpose()?;
         let staged = random.map_or(STAGED.to_owned(), |random| format!(".hotcell-{random}.sample"));
         let staged = if entry.is_folder() && !is_guarded { name } else { staged.as_ref() };
         let arrive = || {
@@ -203,7 +207,13 @@ impl<'a> Hands<'a> {
 
     /// Fails unless what is there is what the checkpoint before the plan holds.
     fn check(&self, step: &Difference, folder: &OwnedFd, name: &OsStr) -> Result<()> {
-        let is_unchanged = match (self.tracker.root.get(&step.path), Stat::at(folder, name)) {
+        let held = self.tracker.root.get(&step.path);
+        // A checkpoint goes by the packs' indexes, so the file may be the last sound copy.
+        if let Some(Node::File(seen)) = held {
+            let sound = self.tracker.writer.objects().copy(seen.digest, io::sink());
+            sound.context("its present content is not safe in a checkpoint")?;
+        }
+        let is_unchanged = match (held, Stat::at(folder, name)) {
             // Removing another name of a file moves its ctime.
             (Some(Node::File(seen)), Ok(Stat { stamp, .. })) => {
                 (stamp.inode, stamp.size, stamp.mtime)

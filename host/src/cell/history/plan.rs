@@ -25,7 +25,7 @@ pub struct Order {
     pub paths: Vec<PathBuf>,
     /// Overwrite what was changed again since.
     pub force: bool,
-    /// Also write protected paths that work may have made.
+    /// Also write protected paths that work may have made, or could change on their way.
     pub protected: bool,
     pub asker: Asker,
 }
@@ -169,8 +169,9 @@ struct Rights<'a> {
     terms: &'a Terms,
     order: &'a Order,
     quarantined: Vec<PathBuf>,
-    /// Whether the guard had taken all that work made before the wanted checkpoint was taken.
-    was_settled: bool,
+    /// Whether the guard had taken all that work made before the wanted checkpoint was taken, and
+    /// no work is running that could write to a file on its way.
+    is_settled: bool,
 }
 
 impl<'a> Rights<'a> {
@@ -186,7 +187,7 @@ impl<'a> Rights<'a> {
             terms,
             order,
             quarantined: entries.into_iter().map(|entry| entry.path).collect(),
-            was_settled: wanted.work.iter().all(|work| !work.running),
+            is_settled: wanted.work.iter().chain(&tracker.roster.call().work).all(|it| !it.running),
         })
     }
 
@@ -196,7 +197,7 @@ impl<'a> Rights<'a> {
         }
         let is_refused = if self.order.asker == Asker::Person {
             let is_suspect =
-                || self.is_quarantined(step) || !self.was_settled && self.is_protected(step);
+                || self.is_quarantined(step) || !self.is_settled && self.is_protected(step);
             !self.order.protected && step.after.is_some() && is_suspect()
         } else if is_private(self.terms, self.workspace, step) {
             return Some("private");

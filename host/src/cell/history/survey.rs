@@ -20,13 +20,11 @@ use super::nodes::{Content, Folder, Node, Reach};
 use super::privacy::{Privacy, Verdict};
 use super::reading::Unread;
 use super::watch::{Doubts, Watch};
-use crate::record::checkpoints::{Digest, MOST_DEPTH, Objects, Why};
+use crate::record::checkpoints::{Digest, LONGEST_PATH, MOST_DEPTH, Objects, Why};
 use crate::text::escaped_path;
 
 /// What an undo writes a file under, before the file takes its own name.
 pub const STAGED: &str = ".hotcell-undo.sample";
-/// Below `PATH_MAX`.
-const LONGEST_PATH: usize = 4000;
 const LARGEST_IGNORE_FILE: u64 = 1 << 20;
 /// One survey looks at no more.
 const MOST_PATHS: usize = 2_000_000;

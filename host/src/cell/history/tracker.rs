@@ -22,7 +22,8 @@ use crate::cell::guard::outlook::Facts;
 use crate::places::Places;
 use crate::policy::Policy;
 use crate::record::checkpoints::{Cause, Checkpoint, Difference, Id, Sealed, Store, Trees, Why};
-use crate::record::checkpoints::{Work, Writer, now_ms};
+use crate::record::checkpoints::{Work, Writer};
+use crate::record::runs::{now, start_gc};
 
 /// Up to this many files with hard links are looked at for every call, and more only with a change.
 const MOST_POLLED: usize = 256;
@@ -35,7 +36,7 @@ pub struct Tracker {
     pub(super) places: Places,
     pub(super) writer: Writer,
     pub(super) root: Folder,
-    roster: Arc<Roster>,
+    pub(super) roster: Arc<Roster>,
     watch: Watch,
     doubts: Doubts,
     repositories: Repositories,
@@ -136,10 +137,11 @@ impl Tracker {
     }
 
     pub fn tidy(&mut self) {
+        // Only the runs say which checkpoints an unfinished loop needs, and no brain reads those.
         if self.epoch.is_some()
-            && let Err(error) = self.writer.tidy()
+            && let Err(error) = self.writer.tidy(start_gc)
         {
-            tracing::warn!("old checkpoints were not removed: {error:#}");
+            tracing::warn!("the checkpoints were not tidied: {error:#}");
         }
     }
 
@@ -270,7 +272,7 @@ impl Tracker {
             run: terms.run.clone(),
             size: tree.totals.size,
             target,
-            time_ms: now_ms(),
+            time_ms: now(),
             tree: tree.manifest,
             work,
             // The writer's to fill in.

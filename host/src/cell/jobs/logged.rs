@@ -19,8 +19,6 @@ pub struct Logged {
     recorder: Recorder,
     job: JobId,
     started: Instant,
-    /// Each adds a note to the exit, ahead of those on refusals.
-    limits: usize,
     expired: bool,
     exited: bool,
 }
@@ -50,7 +48,7 @@ impl Intent {
         self.fields["job"] = job.into();
         self.recorder.event("command", self.fields);
         let (recorder, started) = (self.recorder, Instant::now());
-        Logged { recorder, job, started, limits: 0, expired: false, exited: false }
+        Logged { recorder, job, started, expired: false, exited: false }
     }
 }
 
@@ -62,7 +60,6 @@ impl Logged {
                 self.limit("time");
             }
             Progress::Hit(limit) => {
-                self.limits += 1;
                 self.limit(match limit {
                     Limit::Memory => "memory",
                     Limit::Pids => "pids",
@@ -70,7 +67,7 @@ impl Logged {
                 });
             }
             Progress::Exited(exit) => {
-                for why in exit.notes.iter().skip(self.limits) {
+                for why in &exit.refusals {
                     self.recorder.event("refusal", json!({"job": self.job, "why": why}));
                 }
                 let mut fields = match exit.status {

@@ -14,7 +14,7 @@ use crate::places::Places;
 use crate::record::Recorder;
 use crate::record::checkpoints::Store;
 use crate::record::runs::artifacts::{Artifact, Artifacts};
-use crate::record::runs::{Archive, Change, set_path};
+use crate::record::runs::{Archive, Change, look, set_path};
 use crate::text::{escaped, escaped_path};
 
 /// How many files the summary names.
@@ -47,7 +47,7 @@ pub fn run(args: Args) -> Result<u8> {
         output::note(&format!("the run's checkpoints were not used: {error:#}."));
     }
     let origin = if artifacts.harvested { "harvested" } else { "live" };
-    let is_there = |path: &Path| places.workspace.join(path).symlink_metadata().is_ok();
+    let is_there = |path: &Path| look(&places.workspace.join(path)).is_ok();
     let files = artifacts.files.iter();
     if args.json {
         let entry = |(path, artifact): (&std::path::PathBuf, &Artifact)| {

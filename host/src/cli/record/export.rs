@@ -7,9 +7,13 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use super::{Which, counted, output, size};
+use crate::cell::history::wording::shortened;
 use crate::record::checkpoints::Store;
 use crate::record::runs::bundle;
 use crate::text::{escaped_path, shell_word};
+
+/// How many private paths a refusal names.
+const MOST_NAMED: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,6 +28,10 @@ pub struct Args {
     #[arg(long)]
     events_only: bool,
 
+    /// Export the checkpoints even if they hold a file that is private by now
+    #[arg(long, conflicts_with = "events_only")]
+    private: bool,
+
     /// Report as JSON
     #[arg(long)]
     json: bool,
@@ -34,6 +42,15 @@ pub fn run(args: Args) -> Result<u8> {
     let chain = archive.whole_chain(&run.id)?;
     drop(archive);
     let store = (!args.events_only).then(|| Store::open(&places)).transpose()?;
+    if let Some(store) = store.as_ref().filter(|_| !args.private) {
+        let private = store.private_by_now(&bundle::checkpoints_of(&run.id, store)?)?;
+        ensure!(
+            private.is_empty(),
+            "the run's checkpoints hold what is private by now: {}\n\
+             Leave them out with --events-only, or export them with --private.",
+            shortened(private.iter().map(|path| escaped_path(path)), MOST_NAMED).join(", ")
+        );
+    }
     let path = args.output.unwrap_or_else(|| format!("hotcell-{}.tar", run.id).into());
     if path == Path::new("-") {
         ensure!(!args.json, "--json and a bundle cannot both go to standard output");

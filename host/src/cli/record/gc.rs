@@ -20,7 +20,7 @@ pub struct Args {
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     max_age: Option<Duration>,
 
-    /// Then remove the oldest, until the runs fit this size, and so do each workspace's checkpoints [default: 256MiB and 2GiB]
+    /// Then remove the oldest, until the runs fit this size, and so do each workspace's checkpoints beyond the largest [default: 256MiB and 2GiB]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     max_size: Option<u64>,
 

@@ -96,5 +96,5 @@ fn from_workspace(places: &Places, given: &[PathBuf]) -> Result<Vec<PathBuf>> {
 }
 
 fn age(time_ms: u64) -> String {
-    super::figures::span(crate::record::checkpoints::now_ms().saturating_sub(time_ms)) + " ago"
+    super::figures::span(crate::record::runs::now().saturating_sub(time_ms)) + " ago"
 }

@@ -136,8 +136,8 @@ fn tell(Report { plan, after }: Report, as_json: bool, in_full: bool) -> Result<
     }
     if plan.not_restored.iter().any(|it| it.why == "protected") {
         output::note(
-            "Work may have made the protected paths that were not restored. Read them with \
-             `hotcell diff`, and add --protected to write them.",
+            "Work may have made the protected paths that were not restored, or is running and could \
+             change them. Read them with `hotcell diff`, let the work end, and add --protected.",
         );
     }
     Ok(if plan.not_restored.iter().any(|it| it.is_failure()) { NOT_DONE } else { 0 })

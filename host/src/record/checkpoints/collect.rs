@@ -1,22 +1,24 @@
 //! Finding the objects that checkpoints need: to drop the others, or to export these.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
+use super::log::Logged;
 use super::pack::{self, Stretch};
 use super::tree::Manifest;
 use super::writer::STAGED_PACK;
 use super::{Digest, Entry, FORMAT, FORMAT_TEXT, Id, LOG, Objects, PACKS, PackWriter, READERS};
-use super::{Store, Writer, names_in, now_ms, sync};
+use super::{Store, Trees, Why, Writer, names_in, sync};
 use crate::places::{make_private_folder, write_private_file};
+use crate::record::runs::now;
 
 pub const KEPT_AGE: Duration = Duration::from_secs(30 * 86_400);
-/// Beyond what the newest checkpoint needs.
+/// Beyond the size of the largest checkpoint.
 pub const KEPT_SIZE: u64 = 2 << 30;
 /// The newest checkpoint and the one before it stay, whatever their age and size.
 const ALWAYS_KEPT: usize = 2;
@@ -90,13 +92,12 @@ impl Store {
         let _readers = self.take_lock(READERS, File::try_lock)?;
         let mut writer = Writer::new(self.clone());
         let lock = writer.lock()?;
-        writer.collect(&lock, age, size, true)
+        writer.collect(&lock, age, size)
     }
 
     /// Writes these changes, with the checkpoint before each, as a store of their own.
     pub fn export(&self, ids: &[Id], folder: &Path) -> Result<()> {
-        let mut log = self.log()?;
-        log.retain(|logged| ids.contains(&logged.id) || ids.contains(&(logged.id + 1)));
+        let log = self.ends_of(ids)?;
         let (reader, mut needed) = (self.read()?, Needed::default());
         write_private_file(&folder.join(FORMAT), FORMAT_TEXT)?;
         for logged in &log {
@@ -118,6 +119,31 @@ impl Store {
         Ok(())
     }
 
+    /// What an export of these changes would hold, and the newest checkpoint leaves out as private.
+    pub fn private_by_now(&self, ids: &[Id]) -> Result<BTreeSet<PathBuf>> {
+        let (log, mut found) = (self.ends_of(ids)?, BTreeSet::new());
+        let Some(newest) = self.newest_first()?.flatten().next() else { return Ok(found) };
+        let reader = self.read()?;
+        let trees = Trees::of(&reader.objects);
+        let mut private = trees.left_out(newest.tree)?;
+        private.retain(|(_, why)| *why == Why::Private);
+        for logged in &log {
+            let tree = self.load(logged)?.tree;
+            for (path, _) in &private {
+                if trees.entry(tree, path)?.is_some_and(|entry| entry.totals().size > 0) {
+                    found.insert(path.clone());
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    fn ends_of(&self, changes: &[Id]) -> Result<Vec<Logged>> {
+        let mut log = self.log()?;
+        log.retain(|logged| changes.contains(&logged.id) || changes.contains(&(logged.id + 1)));
+        Ok(log)
+    }
+
     fn packs_size(&self) -> Result<u64> {
         let folder = self.folder.join(PACKS);
         let size = |name: &String| fs::metadata(folder.join(name)).map_or(0, |about| about.len());
@@ -126,16 +152,18 @@ impl Store {
 }
 
 impl Writer {
-    /// Collects, or joins small packs, if that is due and nobody is reading.
-    pub fn tidy(&mut self) -> Result<()> {
+    /// Calls `start_gc` if that is due, or joins small packs if they are many and nobody is reading.
+    pub fn tidy(&mut self, start_gc: fn()) -> Result<()> {
         let store = self.store().clone();
         let (marker, size) = (store.folder.join(COLLECTED), store.packs_size()?);
-        let Some(size_then) = fs::read_to_string(&marker).ok().and_then(|it| it.parse().ok())
-        else {
-            return write_private_file(&marker, size.to_string().as_bytes());
-        };
-        let is_due = size.saturating_sub(size_then) > GROWTH;
-        if !is_due && self.objects().packs().len() <= MOST_PACKS {
+        let size_then = fs::read_to_string(&marker).ok().and_then(|it| it.parse().ok());
+        let is_due = size_then.is_some_and(|then| size.saturating_sub(then) > GROWTH);
+        if is_due || size_then.is_none() {
+            write_private_file(&marker, size.to_string().as_bytes())?;
+            is_due.then(start_gc);
+            return Ok(());
+        }
+        if self.objects().packs().len() <= MOST_PACKS {
             return Ok(());
         }
         let readers = store.open_lock(READERS)?;
@@ -143,18 +171,14 @@ impl Writer {
             return Ok(());
         }
         let lock = self.lock()?;
-        if is_due {
-            self.collect(&lock, KEPT_AGE, KEPT_SIZE, false).map(drop)
-        } else {
-            self.repack(&lock, &|_| true, false)
-        }
+        self.repack(&lock, &|_| true)
     }
 
-    fn collect(&mut self, lock: &File, age: Duration, size: u64, fully: bool) -> Result<Collected> {
+    fn collect(&mut self, lock: &File, age: Duration, size: u64) -> Result<Collected> {
         let store = self.store().clone();
         let (log, size_before) = (store.log()?, store.packs_size()?);
-        let oldest = now_ms().saturating_sub(age.as_millis().try_into().unwrap_or(u64::MAX));
-        let (mut needed, mut history, mut kept) = (Needed::default(), 0, 0);
+        let oldest = now().saturating_sub(age.as_millis().try_into().unwrap_or(u64::MAX));
+        let (mut needed, mut total, mut largest, mut kept) = (Needed::default(), 0, 0, 0);
         let (mut in_doubt, mut ends_change) = (false, false);
         for logged in log.iter().rev() {
             let checkpoint = store.load(logged);
@@ -167,8 +191,11 @@ impl Writer {
                 break;
             }
             let added = checkpoint.as_ref().map_or(0, |it| needed.add(self.objects(), it.tree));
-            history += if kept == 0 { 0 } else { added };
-            if !must_stay && history > size {
+            total += added;
+            // Not only the newest: after `rm -rf`, that is empty, and the workspace is an older one.
+            let own = if kept == 0 { added } else { checkpoint.as_ref().map_or(0, |it| it.size) };
+            largest = own.max(largest);
+            if !must_stay && total.saturating_sub(largest) > size {
                 needed.order.drain(known..).for_each(|(it, _)| _ = needed.objects.remove(&it));
                 break;
             }
@@ -184,7 +211,7 @@ impl Writer {
         // No checkpoint may outlast its objects.
         sync(&store.folder.join(LOG))?;
         // What a damaged manifest names is not known, and a repair may need it.
-        self.repack(lock, &|digest| in_doubt || needed.objects.contains(digest), fully)?;
+        self.repack(lock, &|digest| in_doubt || needed.objects.contains(digest))?;
         self.drop_set_aside(oldest)?;
         let kept_bytes = store.packs_size()?;
         write_private_file(&store.folder.join(COLLECTED), kept_bytes.to_string().as_bytes())?;
@@ -192,8 +219,8 @@ impl Writer {
         Ok(Collected { removed: removed.len() as u64, kept: kept as u64, freed_bytes, kept_bytes })
     }
 
-    /// Joins small packs and those with waste. Unless `fully`, a little waste is not worth a copy.
-    fn repack(&mut self, lock: &File, needed: &dyn Fn(&Digest) -> bool, fully: bool) -> Result<()> {
+    /// Joins small packs and those with waste.
+    fn repack(&mut self, lock: &File, needed: &dyn Fn(&Digest) -> bool) -> Result<()> {
         self.announce(lock)?;
         let mut chosen = Vec::new();
         for &name in self.objects().packs() {
@@ -206,7 +233,7 @@ impl Writer {
             if index.is_empty() {
                 // At once, which makes room on a full disk.
                 fs::remove_file(&path)?;
-            } else if all < SMALL_PACK || waste > if fully { 0 } else { all / 4 } {
+            } else if all < SMALL_PACK || waste > 0 {
                 chosen.push((name, path, index));
             }
         }
@@ -215,11 +242,7 @@ impl Writer {
         joined
     }
 
-    fn join(
-        &mut self,
-        lock: &File,
-        chosen: Vec<(Digest, std::path::PathBuf, pack::Index)>,
-    ) -> Result<()> {
+    fn join(&mut self, lock: &File, chosen: Vec<(Digest, PathBuf, pack::Index)>) -> Result<()> {
         let (mut pack, mut copied) = (self.pack(), Vec::new());
         for (name, path, index) in chosen {
             let (file, mut is_sound) = (File::open(&path)?, true);

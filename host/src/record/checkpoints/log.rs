@@ -3,7 +3,6 @@
 
 use std::fs;
 use std::path::PathBuf;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
@@ -165,8 +164,4 @@ impl Store {
 fn unknown(name: &str) -> anyhow::Error {
     let name = escaped(&name.chars().take(60).collect::<String>());
     anyhow!("this workspace has no checkpoint {name}\n`hotcell checkpoint list` shows them.")
-}
-
-pub fn now_ms() -> u64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64
 }

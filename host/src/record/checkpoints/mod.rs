@@ -29,11 +29,13 @@ use anyhow::{Context, Result, bail, ensure};
 pub use self::collect::{Collected, KEPT_AGE, KEPT_SIZE};
 pub use self::compare::{Difference, Trees};
 pub use self::digest::Digest;
-pub use self::log::{Cause, Checkpoint, Head, Id, Work, now_ms};
+pub use self::log::{Cause, Checkpoint, Head, Id, Work};
 pub use self::objects::Objects;
 pub use self::pack::PackWriter;
 pub use self::patch::{Line, Lines, Patch};
-pub use self::tree::{Entry, MOST_DEPTH, PARTS, Sealed, Totals, UNSPLIT, Why, part_of};
+pub use self::tree::{
+    Entry, LONGEST_PATH, MOST_DEPTH, PARTS, Sealed, Totals, UNSPLIT, Why, part_of,
+};
 pub use self::tree::{seal_entries, seal_parts};
 pub use self::writer::Writer;
 use crate::places::Places;

@@ -19,6 +19,8 @@ pub const UNSPLIT: usize = 512;
 pub const PARTS: usize = 256;
 /// How many folders deep a checkpoint goes.
 pub const MOST_DEPTH: usize = 128;
+/// How long a path in it may be. Below `PATH_MAX`.
+pub const LONGEST_PATH: usize = 4000;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Entry {

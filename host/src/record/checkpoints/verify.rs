@@ -11,7 +11,7 @@ use super::log::Logged;
 use super::pack::{self, HEADING, Span, Stretch};
 use super::tree::Manifest;
 use super::{Digest, Entry, FORMAT, FORMAT_TEXT, Id, LOG, MOST_DEPTH, Objects, PACKS, READERS};
-use super::{Store, Totals, Writer, names_in, stores_beside};
+use super::{LONGEST_PATH, Store, Totals, Writer, names_in, stores_beside};
 use crate::places::write_private_file;
 use crate::record::Finding;
 use crate::text::escaped_path;
@@ -204,7 +204,7 @@ impl Check {
             Err(error) => return self.error(subject, format!("{error:#}")),
         };
         // A bundle has only some, and a collection takes the oldest.
-        if let Some(previous) = previous.filter(|it| !store.bundled || it.id + 1 == logged.id)
+        if let Some(previous) = previous.filter(|it| !store.bundled || logged.id - it.id <= 1)
             && checkpoint.parent != Some(previous.digest)
         {
             let problem = "the chain is broken: the checkpoint before it is missing or is another";
@@ -229,11 +229,12 @@ impl Check {
         }
         self.size_of(id, manifest, path)?;
         let subject = format!("object {manifest:.12}");
+        let is_near = path.iter().count() <= MOST_DEPTH && path.as_os_str().len() <= LONGEST_PATH;
         let each: Vec<_> = match Manifest::read(objects, manifest) {
             Ok(Manifest::Parts(parts)) if !is_part => {
                 parts.iter().map(|part| self.folder(objects, id, *part, path, true)).collect()
             }
-            Ok(Manifest::Entries(entries)) if path.iter().count() <= MOST_DEPTH => entries
+            Ok(Manifest::Entries(entries)) if is_near => entries
                 .iter()
                 .map(|(name, it)| self.entry(objects, id, it, &path.join(name)))
                 .collect(),

@@ -8,20 +8,21 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use super::check::{self, Checked};
 use super::event::Link;
 use super::run::{Chain, Run};
 use crate::places::{make_private_folder, write_private_file};
 use crate::record::Finding;
-use crate::record::checkpoints::Store;
-use crate::text::{escaped_path, hex};
+use crate::record::checkpoints::{Digest, Id, Store};
+use crate::text::escaped_path;
 
 const VERSION: u64 = 1;
 const INDEX: &str = "bundle.json";
 const EVENTS: &str = "events";
 const CHECKPOINTS: &str = "checkpoints";
+/// Of a name in a bundle. Each part may cost a folder.
+const MOST_PARTS: usize = 3;
 
 #[derive(Serialize, Deserialize)]
 struct Index {
@@ -42,6 +43,13 @@ impl Index {
     }
 }
 
+/// The checkpoints that the run took, or whose changes its work overlapped.
+pub fn checkpoints_of(run: &str, store: &Store) -> Result<Vec<Id>> {
+    let mut checkpoints = store.checkpoints()?;
+    checkpoints.retain(|it| it.is_work_of(run) || it.run.as_deref() == Some(run));
+    Ok(checkpoints.iter().map(|it| it.id).collect())
+}
+
 /// Writes the bundle, and returns how many checkpoints it holds.
 pub fn export(chain: &Chain, store: Option<&Store>, to: impl Write) -> Result<usize> {
     let stage = scratch()?;
@@ -50,9 +58,7 @@ pub fn export(chain: &Chain, store: Option<&Store>, to: impl Write) -> Result<us
     write_private_file(&stage.path().join(EVENTS), &events)?;
     let (id, folder) = (&chain.run.id, stage.path().join(CHECKPOINTS));
     if let Some(store) = store {
-        let mut checkpoints = store.checkpoints()?;
-        checkpoints.retain(|it| it.is_work_of(id) || it.run.as_ref() == Some(id));
-        let ids: Vec<_> = checkpoints.iter().map(|it| it.id).collect();
+        let ids = checkpoints_of(id, store)?;
         if !ids.is_empty() {
             store.export(&ids, &folder).context("cannot export the run's checkpoints")?;
         }
@@ -137,7 +143,8 @@ fn unpack(bundle: File, folder: &Path) -> Result<()> {
     for entry in tar::Archive::new(BufReader::new(bundle)).entries()? {
         let mut entry = entry?;
         let name = entry.path()?.into_owned();
-        let is_plain = name.components().all(|part| matches!(part, Component::Normal(_)));
+        let is_plain = name.components().all(|part| matches!(part, Component::Normal(_)))
+            && name.components().count() <= MOST_PARTS;
         let is_file = entry.header().entry_type().is_file() && name.file_name().is_some();
         ensure!(
             is_plain && is_file,
@@ -154,7 +161,6 @@ fn unpack(bundle: File, folder: &Path) -> Result<()> {
 
 fn inventory(top: &Path) -> io::Result<BTreeMap<PathBuf, Stated>> {
     let (mut files, mut folders) = (BTreeMap::new(), vec![PathBuf::new()]);
-    let mut piece = vec![0; 64 << 10];
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(top.join(&folder))? {
             let entry = entry?;
@@ -163,12 +169,9 @@ fn inventory(top: &Path) -> io::Result<BTreeMap<PathBuf, Stated>> {
                 folders.push(name);
                 continue;
             }
-            let (mut file, mut hasher, mut size) = (File::open(entry.path())?, Sha256::new(), 0);
-            while let length @ 1.. = file.read(&mut piece)? {
-                hasher.update(&piece[..length]);
-                size += length as u64;
-            }
-            files.insert(name, Stated { sha256: hex(&hasher.finalize()), size });
+            let (file, size) = (File::open(entry.path())?, entry.metadata()?.len());
+            let (digest, size) = Digest::of_stream(file, size, |_| Ok(()))?;
+            files.insert(name, Stated { sha256: digest.to_string(), size });
         }
     }
     Ok(files)

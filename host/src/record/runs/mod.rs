@@ -29,7 +29,8 @@ pub use self::event::{Event, Link, now, set_path};
 pub use self::expiry::Expired;
 pub use self::recorder::Recorder;
 pub use self::run::{Chain, Run, State, command_line};
-pub use self::touched::Change;
+pub use self::touched::{Change, look};
+pub use self::upkeep::start_gc;
 use crate::places::Places;
 
 const ID_DIGITS: usize = 12;

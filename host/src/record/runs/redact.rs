@@ -26,6 +26,9 @@ const PREFIXES: [&str; 33] = [
 /// How many characters must follow such a prefix.
 const SHORTEST_TOKEN: usize = 16;
 
+/// Within how many bytes `name:password` shows what it is. It keeps `-u=-u=…` from being quadratic.
+const LOGIN_SHOWS: usize = 256;
+
 /// How the names of credentials end, in lower case and with `_` for `-`.
 #[rustfmt::skip]
 const NAMES: [&str; 17] = [
@@ -192,8 +195,9 @@ fn value_of(text: &str, name: &str, end: usize) -> Option<Range<usize>> {
     if name == "Bearer" {
         return Some(word_at(text, after_spaces(end + 1), false));
     }
-    let login = is_login_flag(name).then(|| word_at(text, after_spaces(end + 1), false))?;
-    is_login(name, &text[login.clone()]).then_some(login)
+    let start = is_login_flag(name).then(|| after_spaces(end + 1))?;
+    let near = &text[..text.floor_char_boundary(start + LOGIN_SHOWS)];
+    is_login(name, &near[word_at(near, start, false)]).then(|| word_at(text, start, false))
 }
 
 /// The quoted text or the word at `start`, or with `spaces` all up to the next quote or line.
@@ -264,6 +268,7 @@ mod tests {
             ("curl -H \"X-Api-Key: ", "abc".into(), "\" x"),
             ("-H X:Bearer ", "abc".into(), ""),
             ("curl -u ", "me:pw".into(), " x"),
+            ("curl -u ", format!("me:{}", "ñ".repeat(LOGIN_SHOWS)), " x"),
             ("psql postgres://", "me:p@w".into(), "@db.test/a@b"),
             ("GET /?access_token=", "abc".into(), "&page=2"),
             ("configure set aws_secret_access_key ", "a/b+c".into(), ""),

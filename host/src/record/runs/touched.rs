@@ -2,10 +2,13 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsStr;
-use std::fs::{self, Metadata};
+use std::fs::{self, File, Metadata};
+use std::io;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -92,7 +95,7 @@ impl Touched {
             born.clear();
         }
         for (path, mut change) in self.names {
-            let about = fs::symlink_metadata(workspace.join(&path));
+            let about = look(&workspace.join(&path));
             if change == Change::Made && !about.as_ref().is_ok_and(|about| !about.is_dir()) {
                 born.insert(path.clone());
             } else if about.is_ok() && path.ancestors().any(|above| born.contains(above)) {
@@ -113,7 +116,9 @@ impl Touched {
         folders.reverse();
         let mut partial = self.missed;
         while let Some((folder, change, only_fresh)) = folders.pop() {
-            for entry in fs::read_dir(workspace.join(&folder)).into_iter().flatten().flatten() {
+            let Ok(handle) = handle(&workspace.join(&folder)) else { continue };
+            let entries = fs::read_dir(format!("/proc/self/fd/{}/.", handle.as_raw_fd()));
+            for entry in entries.into_iter().flatten().flatten() {
                 let (name, Ok(about)) = (entry.file_name(), entry.metadata()) else { continue };
                 if found.len() >= MOST_FILES {
                     (partial, folders) = (true, Vec::new());
@@ -136,6 +141,16 @@ impl Touched {
         events.extend(partial.then(|| json!({"files": [], "partial": true})));
         events
     }
+}
+
+/// What lies behind a symlink is not there: work may have put one in a folder's place.
+pub fn look(path: &Path) -> io::Result<Metadata> {
+    handle(path)?.metadata()
+}
+
+fn handle(path: &Path) -> io::Result<File> {
+    let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    Ok(openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?.into())
 }
 
 fn entry(

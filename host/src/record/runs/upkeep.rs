@@ -54,7 +54,7 @@ impl Upkeep {
         if age >= PERIOD || (age >= PAUSE && (has_grown || (self.counts_spools && is_crowded()))) {
             self.folded = spooled;
             stamp_now(layout, "");
-            start();
+            start_gc();
         }
         note
     }
@@ -75,7 +75,7 @@ fn stamp(layout: &Layout, note: &str, time: SystemTime) {
     });
 }
 
-fn start() {
+pub fn start_gc() {
     // Not by its name, which may be in a workspace or have been upgraded.
     let mut command = Command::new("/proc/self/exe");
     command.arg0("hotcell").args(["gc", "--unattended"]).current_dir("/").process_group(0);
