@@ -13,11 +13,13 @@ use hotcell_protocol::{
     WINDOW, decode,
 };
 use tokio::net::unix::pipe;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::watch;
 
 use super::CallError;
+use super::inbox::Inbox;
 use super::relay::Relay;
 use super::sample::TAIL;
+use super::vetting::vet;
 use crate::backend::native::piping::Lane;
 
 const HEARTBEAT: Duration = Duration::from_secs(5);
@@ -44,7 +46,7 @@ struct Calls {
 }
 
 struct Open {
-    inbox: mpsc::UnboundedSender<Incoming>,
+    inbox: Inbox,
     /// Only a lease has streams and events.
     lease: Option<Streams>,
     /// Dropped when the hands answer, even if the caller has stopped listening.
@@ -90,7 +92,7 @@ pub struct Call {
     pub id: CallId,
     pub input: Arc<Credit>,
     link: Arc<Link>,
-    inbox: mpsc::UnboundedReceiver<Incoming>,
+    inbox: Inbox,
 }
 
 impl Link {
@@ -137,7 +139,7 @@ impl Link {
         self.sender.request(id, request).map_err(CallError::too_large)?;
         let lease = matches!(request, Request::Exec(_)).then(Streams::default);
         let input = lease.as_ref().map(|streams| streams.input.clone()).unwrap_or_default();
-        let (sender, inbox) = mpsc::unbounded_channel();
+        let (sender, inbox) = Inbox::pair();
         calls.open.insert(id, Open { inbox: sender, lease, _while_open: while_open });
         Ok(Call { id, input, link: self.clone(), inbox })
     }
@@ -247,11 +249,11 @@ impl Link {
             }
             Frame::Reply { call, last, part } if calls.open.contains_key(&call) => {
                 if let Some(body) = replies.push(call, last, part)? {
-                    let answer = decode(&body)?;
+                    let answer = vet(decode(&body)?)?;
                     let open = calls.open.remove(&call).ok_or(NO_CALL)?;
                     // What `open` holds may make calls of its own when it is dropped.
                     drop(calls);
-                    let _ = open.inbox.send(Incoming::Answer(answer));
+                    open.inbox.post(Incoming::Answer(answer));
                 }
                 return Ok(());
             }
@@ -262,13 +264,14 @@ impl Link {
     }
 
     fn post(&self, calls: &mut Calls, call: CallId, incoming: Incoming) -> Result<(), Error> {
-        if let Some((channel, bytes)) = incoming.weight() {
+        let weight = incoming.weight();
+        if let Some((channel, bytes)) = weight {
             let streams = calls.streams(call).ok_or(NO_LEASE)?;
             streams.outputs.entry(channel).or_default().receive(bytes)?;
         }
-        let unheard = calls.open.get(&call).and_then(|open| open.inbox.send(incoming).err());
+        let unheard = calls.open.get(&call).is_some_and(|open| !open.inbox.post(incoming));
         // Output that nobody takes still needs its credit, or the lease could never finish.
-        if let Some((channel, bytes)) = unheard.and_then(|unheard| unheard.0.weight()) {
+        if let Some((channel, bytes)) = weight.filter(|_| unheard) {
             self.consume(calls, call, channel, bytes);
         }
         Ok(())
@@ -297,7 +300,7 @@ impl Call {
     pub async fn next(&mut self) -> Result<Incoming, CallError> {
         let lost =
             || CallError::Lost(self.link.why_lost().unwrap_or_else(|| "the call is over".into()));
-        let incoming = self.inbox.recv().await.ok_or_else(lost)?;
+        let incoming = self.inbox.take().await.ok_or_else(lost)?;
         if let Some((channel, bytes)) = incoming.weight() {
             self.link.consume(&mut self.link.calls(), self.id, channel, bytes);
         }
@@ -318,7 +321,7 @@ impl Drop for Call {
         let mut calls = self.link.calls();
         if calls.open.contains_key(&self.id) {
             self.link.sender.send(&Frame::Cancel { call: self.id });
-            while let Ok(incoming) = self.inbox.try_recv() {
+            for incoming in self.inbox.close() {
                 if let Some((channel, bytes)) = incoming.weight() {
                     self.link.consume(&mut calls, self.id, channel, bytes);
                 }

@@ -7,6 +7,7 @@ pub mod grants;
 pub mod guard;
 pub mod history;
 pub mod hooks;
+mod inbox;
 pub mod jobs;
 mod launch;
 mod lease;
@@ -18,6 +19,7 @@ mod sample;
 mod secrets;
 mod state;
 mod sync;
+mod vetting;
 mod walls;
 
 use std::collections::BTreeMap;

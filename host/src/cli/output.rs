@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 
-use crate::text::{escaped, escaped_lines};
+use crate::text::{escaped, escaped_json, escaped_lines};
 
 /// The reader of our standard output left, which is no failure worth a message.
 #[derive(Debug)]
@@ -40,7 +40,7 @@ fn written(outcome: io::Result<()>) -> Result<()> {
 }
 
 pub fn json(value: &impl serde::Serialize) -> Result<()> {
-    line(&serde_json::to_string_pretty(value)?)
+    line(&escaped_json(&serde_json::to_string_pretty(value)?))
 }
 
 /// By convention a message's first line gives the cause, and later lines the remedy.

@@ -39,8 +39,6 @@ impl Access {
 
 pub const DRIFTED: &str =
     "The text matched only with whitespace ignored, so check the indentation.";
-/// More than any honest cause has, with the nearest text.
-const LONGEST_CAUSE: usize = 8 << 10;
 
 pub async fn perform(call: &Call, op: FileOp) -> Result<FileReply> {
     let read_only = call.read_only_role().is_some();
@@ -53,8 +51,7 @@ pub fn refusal(call: &Call, access: Access, reply: FileReply) -> Outcome {
         return Outcome::failure(&anyhow!("the cell answered another question than it was asked"));
     };
     let path = path.as_path();
-    let why = &fault.message[..fault.message.floor_char_boundary(LONGEST_CAUSE)];
-    let cause = anyhow!("cannot {} {}: {why}", access.verb(), escaped_path(path));
+    let cause = anyhow!("cannot {} {}: {fault}", access.verb(), escaped_path(path));
     let mut outcome = Outcome::failure(&cause);
     let lesson = lesson(call, access, path, &fault);
     if let Some(why) = &lesson {

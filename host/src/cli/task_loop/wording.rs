@@ -9,7 +9,7 @@ use crate::cli::output;
 use crate::places::Places;
 use crate::record::checkpoints::{Difference, Id, Store};
 use crate::tasks::{Standing, State, Step, Task, Transition, Verdict};
-use crate::text::escaped;
+use crate::text::{escaped, escaped_json};
 
 /// How many lines of a step's text are shown: its first, and its last ones.
 const MOST_LINES: usize = 12;
@@ -74,13 +74,8 @@ pub fn lines(transition: &Transition, state: &State) -> Vec<String> {
     lines.iter().map(|line| escaped(line)).collect()
 }
 
-/// JSON itself leaves DEL, the C1 controls and the marks that reorder text as they are.
 pub fn json_line(value: &impl serde::Serialize) -> Result<String> {
-    let spelled = |c: char| match c.to_string() {
-        plain if escaped(&plain) == plain => plain,
-        _ => format!("\\u{:04x}", u32::from(c)),
-    };
-    Ok(serde_json::to_string(value)?.chars().map(spelled).collect())
+    Ok(escaped_json(&serde_json::to_string(value)?))
 }
 
 pub fn step(step: Step, state: &State) -> String {
