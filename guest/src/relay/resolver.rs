@@ -73,7 +73,7 @@ async fn serve_one(relay: &Relay, stream: &mut TcpStream) -> Option<()> {
     stream.write_all(&[&(reply.len() as u16).to_be_bytes()[..], &reply].concat()).await.ok()
 }
 
-async fn answer(relay: &Relay, query: &[u8]) -> Option<Vec<u8>> {
+pub(super) async fn answer(relay: &Relay, query: &[u8]) -> Option<Vec<u8>> {
     let query = question_alone(query)?;
     let query = Packet::parse(&query).ok()?;
     let question = query.questions.first()?;

@@ -18,7 +18,7 @@ use super::text::{self, Applied, Hunk, Mark, Text, body, clip};
 /// What a patch says about one file.
 pub struct Section<'a> {
     action: Action,
-    hunks: Vec<Hunk<'a>>,
+    pub hunks: Vec<Hunk<'a>>,
     /// It has git's header, and so git's rules.
     git: bool,
     /// The content is a symlink's target.
