@@ -1,6 +1,11 @@
 # `make test FILTER=toolchains` runs only the tests with that in their names.
 FILTER ?=
 PYTHON ?= python3
+# For `make fuzz` and `make soak`.
+SECONDS_EACH ?= 600
+SOAK_SECONDS ?= 900
+# What `make dist` packs. Another path is taken as it is, and nothing is built.
+BINARY ?= target/release/hotcell
 
 VENV := $(CURDIR)/target/venv
 export HOTCELL_VENV := $(VENV)
@@ -8,7 +13,7 @@ export HOTCELL_VENV := $(VENV)
 PYTHON_FILES = $(shell find tests -name '*.py')
 AS_ORDINARY_USER := --config 'target."cfg(unix)".runner = ["$(CURDIR)/tests/scripts/as-ordinary-user"]'
 
-.PHONY: build test test-as-me test-as-ordinary-user test-vm lint bench venv debug
+.PHONY: build test test-as-me test-as-ordinary-user test-vm test-install fuzz soak lint bench dist venv debug
 
 build:
 	cargo build --locked --release -p hotcell
@@ -27,9 +32,25 @@ test-as-ordinary-user: debug venv
 test-vm: debug
 	tests/vm/run $(FILTER)
 
+# One release build, installed by cargo, from the tarball and from the .deb.
+test-install:
+	tests/scripts/install
+
+fuzz:
+	fuzz/run $(SECONDS_EACH) $(FILTER)
+
+soak: debug
+	SOAK_SECONDS=$(SOAK_SECONDS) cargo test --locked --workspace --test suite -- --ignored --nocapture soak::
+
+dist: $(if $(filter file,$(origin BINARY)),build)
+	dist/pack $(BINARY) target/dist
+
+# Without its default feature, the fuzz crate does not compile libFuzzer.
 lint: venv
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
+	cargo fmt --manifest-path fuzz/Cargo.toml --check
+	cargo clippy --locked --manifest-path fuzz/Cargo.toml --no-default-features -- -D warnings
 	"$(VENV)/bin/ruff" check --no-cache tests
 	"$(VENV)/bin/ruff" format --no-cache --check tests
 	$(if $(PYTHON_FILES),"$(VENV)/bin/mypy" --cache-dir target/mypy $(PYTHON_FILES))
