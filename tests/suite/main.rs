@@ -2,9 +2,11 @@
 
 mod agents;
 mod attach;
+mod bounds;
 mod conformance;
 mod containers;
 mod context;
+mod contract;
 mod control;
 mod edits;
 mod exec;
@@ -15,6 +17,7 @@ mod flood;
 mod git;
 mod grants;
 mod hooks;
+mod hostile;
 mod init;
 mod init_clients;
 mod init_launch;
@@ -42,6 +45,7 @@ mod run;
 mod scopes;
 mod search;
 mod secrets;
+mod soak;
 mod start;
 mod state;
 mod task_loop;

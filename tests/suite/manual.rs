@@ -11,17 +11,36 @@ fn pages() -> Vec<(PathBuf, String)> {
     paths.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
 }
 
+/// Each row of each table whose last column is `Test` must name one.
+fn assert_rows_name_tests(page: &str) {
+    let page = fs::read_to_string(repository().join(page)).unwrap();
+    let tables = page.split("\n\n").map(str::lines);
+    let tables = tables.filter_map(|mut rows| rows.next()?.ends_with("| Test |").then_some(rows));
+    let rows: Vec<_> = tables.flat_map(|rows| rows.skip(1)).collect();
+    assert!(rows.len() > 20, "{rows:?}");
+    for row in rows {
+        let code = row.split('`').skip(1).step_by(2);
+        let named: Vec<_> = code.filter_map(|code| code.split_once("::")).collect();
+        assert!(!named.is_empty(), "no test is named in {row}");
+        for (module, test) in named {
+            let folder = if module.contains("/src/") { "." } else { "tests/suite" };
+            let source = fs::read_to_string(repository().join(format!("{folder}/{module}.rs")));
+            let source = source.unwrap_or_default();
+            let before = source.split_once(&format!("fn {test}(")).unwrap_or_default().0;
+            let before = before.trim_end().trim_end_matches("async").trim_end();
+            assert!(before.ends_with("test]"), "no test {module}::{test}");
+        }
+    }
+}
+
 #[test]
 fn each_guarantee_names_a_test_that_exists() {
-    let page = fs::read_to_string(repository().join("docs/security.md")).unwrap();
-    let code = page.split('`').skip(1).step_by(2);
-    let named: Vec<_> = code.filter_map(|code| code.split_once("::")).collect();
-    assert!(named.len() > 20, "{named:?}");
-    for (module, test) in named {
-        let source =
-            fs::read_to_string(repository().join(format!("tests/suite/{module}.rs"))).unwrap();
-        assert!(source.contains(&format!("#[test]\nfn {test}()")), "no test {module}::{test}");
-    }
+    assert_rows_name_tests("docs/security.md");
+}
+
+#[test]
+fn each_limit_names_a_test_that_exists() {
+    assert_rows_name_tests("docs/limits.md");
 }
 
 #[test]
