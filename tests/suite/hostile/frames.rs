@@ -34,7 +34,7 @@ fn lies(call: CallId, port: u16) -> Vec<(&'static str, Vec<Frame>)> {
         ),
         ("only the brain", vec![open(2)]),
         ("only the brain", vec![Frame::Relay(Relay::Resolved { id: 1, stand_in: None })]),
-        ("in use", vec![open(1), open(1)]),
+        ("not new", vec![open(1), open(1)]),
         ("after the end", vec![open(1), end(1, socket), data(1, socket, 1)]),
         ("never sent", vec![open(1), Frame::Credit { call: 1, channel: socket, bytes: u32::MAX }]),
         ("beyond the stream's credit", vec![open(1), data(1, socket, 0)]),
