@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 
 pub use self::program::find;
 use crate::places::Places;
-use crate::policy::{Access, Agent, Backend, PROMPT, Policy};
+use crate::policy::{Agent, Backend, PROMPT, Policy};
 use crate::text::escaped;
 
 /// What a command has in place of the address of the model's API.
@@ -47,11 +47,12 @@ impl Launch {
             let reach = program::reach(&program, places, policy)?;
             (command[0], folder) = (reach.program.into(), reach.folder);
         }
-        let shown = folder.map(|path| Access::Path { path, writable: false });
-        let policy = policy.with_agent(places, &agent, &variable)?;
-        let policy = policy
-            .with_access(places, shown.as_slice())
-            .with_context(|| format!("cannot bring the program of {name} into the cell"))?;
+        let mut policy = policy.with_agent(places, &agent, &variable)?;
+        if let Some(folder) = folder {
+            policy = policy
+                .with_program(places, folder)
+                .with_context(|| format!("cannot bring the program of {name} into the cell"))?;
+        }
 
         let mut notes = Vec::new();
         if crate::editors::is_set_up(name, places) {

@@ -45,6 +45,7 @@ pub async fn start(
     } = launch(&places, &policy).await?;
     let notes = Arc::new(Notes::default());
     notes.add(first_notes);
+    notes.add(policy.passed_over.clone());
     guard.report_to(continuity.recorder.clone());
     env.extend(guard.env());
     secrets.furnish(&mut env, given_env);

@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::destination::Destination;
+use super::granted::is_of_grant;
 use super::layer::{Layer, Set};
 use super::mount::{self, Mode, Mount};
 use super::network::Routes;
 use super::paths::steers_git;
 use super::pattern::Pattern;
 use super::wording::quoted;
-use super::{Policy, grants_file, source};
+use super::{Policy, source};
 use crate::places::Places;
 use crate::text::escaped_path;
 
@@ -30,10 +31,39 @@ pub enum Access {
     Publish(u16),
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Age {
+    /// What is at its path is checked.
+    New,
+    /// It goes by its name alone. The path may be gone, or work may have made it a symlink.
+    Given,
+}
+
 impl Policy {
     /// This policy with each access laid over it, under the ceiling. One that it [already
     /// gives](Self::gives) changes nothing.
     pub fn with_access(&self, places: &Places, accesses: &[Access]) -> Result<Self> {
+        self.opened(places, accesses, Age::New)
+    }
+
+    /// As [`Self::with_access`], for those that it has accepted before.
+    pub fn with_given(&self, places: &Places, accesses: &[Access]) -> Result<Self> {
+        self.opened(places, accesses, Age::Given)
+    }
+
+    /// With an agent's program to read. That is no grant, so it is not searched.
+    pub fn with_program(&self, places: &Places, path: PathBuf) -> Result<Self> {
+        let access = Access::Path { path: path.clone(), writable: false };
+        let mut settings = self.with_access(places, &[access])?.settings;
+        for set in settings.mounts.iter_mut().flatten() {
+            if set.origin == GRANT && set.value.host == path {
+                set.origin = "the agent's program".to_owned();
+            }
+        }
+        self.with_settings(settings, places)
+    }
+
+    fn opened(&self, places: &Places, accesses: &[Access], age: Age) -> Result<Self> {
         let mut policy = self.clone();
         for access in accesses {
             if policy.gives(places, access) {
@@ -43,7 +73,7 @@ impl Policy {
             match access {
                 Access::Path { path, writable } => {
                     policy
-                        .open_path(&mut settings, path, *writable, places)
+                        .open_path(&mut settings, path, *writable, age, places)
                         .with_context(|| format!("{} cannot be granted", escaped_path(path)))?;
                 }
                 Access::Network(destination) => {
@@ -98,13 +128,18 @@ impl Policy {
         settings: &mut Layer,
         named: &Path,
         writable: bool,
+        age: Age,
         places: &Places,
     ) -> Result<()> {
         ensure!(named.is_absolute(), "the path is not absolute");
-        let found = source::locate(named, &places.workspace)?;
-        let host = found.path;
+        let mut host = named.to_owned();
+        if age == Age::New {
+            let found = source::locate(named, &places.workspace)?;
+            ensure!(!found.redirected && found.outer_links.is_empty(), "it has become a symlink");
+            host = found.path;
+        }
         if let Ok(beneath) = host.strip_prefix(&places.workspace) {
-            return self.open_file(settings, beneath, writable, places);
+            return self.open_file(settings, beneath, writable, age, places);
         }
         ensure!(
             host != Path::new("/"),
@@ -116,14 +151,39 @@ impl Policy {
         );
         ensure!(!host.starts_with("/sys"), "it holds the kernel's settings");
         let mode = if writable { Mode::Rw } else { Mode::Ro };
-        let mount = Mount { guest: host.clone(), host, mode, links: found.outer_links };
+        let mount = Mount { guest: host.clone(), host, mode, links: Vec::new() };
         mount::check(&mount, &self.paths, places)?;
-        let about = fs::metadata(&mount.host)?;
-        ensure!(
-            about.is_dir() || about.is_file(),
-            "it is a socket, a pipe or a device, which would let the cell act on the host"
-        );
+        self.check_names(&mount.host, writable)?;
+        if age == Age::New {
+            mount::check_present(&mount)?;
+            let about = fs::metadata(&mount.host)?;
+            ensure!(
+                about.is_dir() || about.is_file(),
+                "it is a socket, a pipe or a device, which would let the cell act on the host"
+            );
+        }
         settings.lay(Layer { mounts: Some(vec![granted(mount)]), ..Layer::default() });
+        Ok(())
+    }
+
+    /// What a grant of the folder around it would hide or protect is not given alone either.
+    fn check_names(&self, host: &Path, writable: bool) -> Result<()> {
+        let (top, paths) = (Path::new("/"), &self.paths);
+        let private = paths.private.shipped_beneath(top, host).map(|found| ("private", found));
+        let protected = paths.protected.shipped_beneath(top, host).filter(|_| writable);
+        if let Some((kind, (path, rule))) = private.or(protected.map(|it| ("protected", it))) {
+            bail!(
+                "it is {kind} by the rule {} ({})\nA person can add {} to paths.{kind}.",
+                quoted(&rule.pattern),
+                rule.origin,
+                quoted(&format!("!{}", path.display()))
+            );
+        }
+        ensure!(
+            !writable || !steers_git(host),
+            "it is protected, because the host's git would run or obey it\n\
+             Make the change on the host."
+        );
         Ok(())
     }
 
@@ -133,6 +193,7 @@ impl Policy {
         settings: &mut Layer,
         beneath: &Path,
         writable: bool,
+        age: Age,
         places: &Places,
     ) -> Result<()> {
         let workspace = &places.workspace;
@@ -144,10 +205,8 @@ impl Policy {
         settings.private.push(Pattern::for_file(beneath, true, GRANT));
         if writable {
             ensure!(self.workspace_writable, "workspace.mode is \"ro\"");
-            let saved = escaped_path(&grants_file(places));
             settings.protected.retain(|Pattern { rule, .. }| {
-                let of_grant = rule.origin == GRANT || rule.origin.starts_with(&saved);
-                !(of_grant && rule.pattern == guard.rule.pattern)
+                !(rule.pattern == guard.rule.pattern && is_of_grant(&rule.origin, places))
             });
         } else {
             settings.protected.push(guard);
@@ -167,6 +226,9 @@ impl Policy {
                 || after.protected.covering(&path, workspace).is_none() && !steers_git(beneath),
             "it is protected, because the host would run or obey it\nMake the change on the host."
         );
+        if age == Age::Given {
+            return Ok(());
+        }
         ensure!(source::is_present(&path)?, "it does not exist");
         ensure!(
             fs::symlink_metadata(&path)?.is_file(),

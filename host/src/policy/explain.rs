@@ -8,7 +8,7 @@ use super::destination::{Destination, HostPattern};
 use super::layer::entries;
 use super::mount::{Mode, Mount};
 use super::network::Verdict;
-use super::paths::steers_git;
+use super::paths::{Rules, steers_git};
 use super::pattern::Rule;
 use super::wording::quoted;
 use super::{Policy, source};
@@ -89,21 +89,36 @@ impl Policy {
         };
 
         let (private, protected) = (&self.paths.private, &self.paths.protected);
+        let grant = self.granted.iter().find(|top| path.starts_with(top));
+        let grant = grant.filter(|_| !path.starts_with(workspace));
+        let in_grant = |rules: &Rules, access: &'static str| {
+            let (at, rule) = rules.shipped_beneath(grant?, path)?;
+            let reasons = by_rule(&format!("paths.{access}"), rule, Some(&at.to_string_lossy()));
+            Some(because(access, Some(rule), reasons))
+        };
         let firm = private.firmly_covering(path, workspace);
         if let Some(rule) = firm.or_else(|| private.reaching(path, workspace)) {
-            let mut reasons = by_rule("paths.private", rule, firm.is_some());
+            let mut reasons =
+                by_rule("paths.private", rule, firm.is_none().then_some(&*rule.pattern));
             if rule.shipped && path.starts_with(workspace) {
                 reasons.push(KNOWN_BYTES.to_owned());
             }
             return because("private", Some(rule), reasons);
         }
         let Some(mount) = mount else { return because("outside", None, vec![OUTSIDE.to_owned()]) };
+        if let Some(found) =
+            in_grant(private, "private").or_else(|| in_grant(protected, "protected"))
+        {
+            return found;
+        }
         let firm = protected.firmly_covering(path, workspace);
         if let Some(rule) = firm.or_else(|| protected.covering(path, workspace)) {
-            let reasons = by_rule("paths.protected", rule, firm.is_some());
+            let reasons =
+                by_rule("paths.protected", rule, firm.is_none().then_some(&*rule.pattern));
             return because("protected", Some(rule), reasons);
         }
-        if path.strip_prefix(workspace).is_ok_and(steers_git) {
+        if path.strip_prefix(workspace).is_ok_and(steers_git) || grant.is_some() && steers_git(path)
+        {
             return because("protected", None, vec![GIT.to_owned()]);
         }
         let access = match mount.mode {
@@ -130,11 +145,11 @@ const GIT: &str = "Git's hooks and config are always protected, because the host
     or obey them. So is the folder that core.hooksPath names. No pattern lifts this: \
     make the change on the host.";
 
-fn by_rule(key: &str, rule: &Rule, firm: bool) -> Vec<String> {
-    let way = if firm {
-        "No policy can lift this rule.".to_owned()
-    } else {
-        format!("To lift the rule, add {} to {key}.", quoted(&format!("!{}", rule.pattern)))
+/// `lift` is what lifts the rule after a `!`, if anything does.
+fn by_rule(key: &str, rule: &Rule, lift: Option<&str>) -> Vec<String> {
+    let way = match lift {
+        Some(lift) => format!("To lift the rule, add {} to {key}.", quoted(&format!("!{lift}"))),
+        None => "No policy can lift this rule.".to_owned(),
     };
     vec![format!("It falls under {} in {key} ({}).", quoted(&rule.pattern), rule.origin), way]
 }

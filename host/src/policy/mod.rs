@@ -100,6 +100,10 @@ pub struct Policy {
     pub workspace_writable: bool,
     /// Sorted by guest path, so a mount comes before those beneath it.
     pub mounts: Vec<Mount>,
+    /// The host paths of those that are grants. The shipped patterns hold beneath them.
+    pub granted: Vec<PathBuf>,
+    /// A note for each saved grant that is left out.
+    pub passed_over: Vec<String>,
     pub landlock_optional: bool,
     pub paths: PathRules,
     pub env: Env,
@@ -229,7 +233,12 @@ impl<'a> Site<'a> {
             }
         }
         let bounds = Arc::new(Bounds { ceiling, default_memory: self.default_memory, usual });
-        Policy::new(merged, bounds, files, files_as_named, self.places)
+        let passed_over = granted::pass_over_lost(&mut merged, self.places);
+        let policy = Policy::new(merged, bounds, files, files_as_named, self.places)?;
+        for Set { value: mount, origin } in entries(&policy.settings.mounts) {
+            mount::check_present(mount).map_err(|error| anyhow!("{origin}: {error:#}"))?;
+        }
+        Ok(Policy { passed_over, ..policy })
     }
 }
 
@@ -285,6 +294,8 @@ impl Policy {
             secrets: merged.secrets.in_force()?,
             grants: merged.oversight.grants(),
             checkpoint: merged.oversight.checkpoint()?,
+            granted: granted::mounts(&merged, places),
+            passed_over: Vec::new(),
             bounds,
             mounts,
             paths,
@@ -298,7 +309,12 @@ impl Policy {
     /// The policy that other settings make under the same ceiling.
     fn with_settings(&self, settings: Layer, places: &Places) -> Result<Self> {
         let (files, as_named) = (self.files.clone(), self.files_as_named.clone());
-        Self::new(settings, self.bounds.clone(), files, as_named, places)
+        let policy = Self::new(settings, self.bounds.clone(), files, as_named, places)?;
+        Ok(Self {
+            passed_over: self.passed_over.clone(),
+            own_state: self.own_state.clone(),
+            ..policy
+        })
     }
 
     fn path_rules(&self, settings: &Layer, places: &Places) -> PathRules {

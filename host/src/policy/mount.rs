@@ -11,7 +11,7 @@ use super::layer::{Layer, Set, entries};
 use super::paths::{PathRules, steers_git};
 use super::source;
 use super::wording::quoted;
-use crate::places::Places;
+use crate::places::{Places, resolved};
 use crate::text::escaped_path;
 
 pub const KEYS: [&str; 3] = ["mount.host", "mount.guest", "mount.mode"];
@@ -22,12 +22,19 @@ const RESERVED: [&str; 3] = ["/proc", "/dev", "/run/hotcell"];
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Mount {
-    /// Has no symlink in it. In a loaded policy, it exists.
+    /// Has no symlink in it. It existed when the policy was loaded.
     pub host: PathBuf,
     pub guest: PathBuf,
     pub mode: Mode,
     /// The symlinks outside the workspace that led to `host`.
     pub(super) links: Vec<PathBuf>,
+}
+
+impl Mount {
+    /// Whether the cell has it at a path that is a symlink to it on the host.
+    pub(super) fn is_by_symlink(&self) -> bool {
+        !self.links.is_empty() && self.guest != self.host && resolved(&self.guest) == self.host
+    }
 }
 
 /// Ordered by how much each allows.
@@ -146,12 +153,20 @@ fn check_host(Mount { host, mode, .. }: &Mount, paths: &PathRules, places: &Plac
         *mode != Mode::Rw || !protected,
         "it is protected, so it cannot be writable\nUse the mode \"ro\" or \"cow\"."
     );
-    ensure!(source::is_present(host)?, "it does not exist\nCreate it, or remove the mount.");
-    ensure!(
-        *mode != Mode::Cow || fs::metadata(host)?.is_dir(),
-        "only a folder can be copy-on-write\nUse the mode \"ro\", or mount its folder."
-    );
     Ok(())
+}
+
+/// Asked only of a new mount. A running cell keeps what it has, whatever becomes of the name.
+pub fn check_present(Mount { host, mode, .. }: &Mount) -> Result<()> {
+    let check = || {
+        ensure!(source::is_present(host)?, "it does not exist\nCreate it, or remove the mount.");
+        ensure!(
+            *mode != Mode::Cow || fs::metadata(host)?.is_dir(),
+            "only a folder can be copy-on-write\nUse the mode \"ro\", or mount its folder."
+        );
+        Ok(())
+    };
+    check().with_context(|| format!("cannot mount {}", escaped_path(host)))
 }
 
 fn check_guest(guest: &Path, places: &Places) -> Result<()> {

@@ -55,6 +55,17 @@ impl PathRules {
         self.protected.in_workspace(path, is_dir)
     }
 
+    /// As [`Self::private`], for an absolute path in a granted folder. Only the shipped patterns
+    /// hold there: the others, and their `!`, are written for the workspace.
+    pub fn private_in_grant(&self, path: &Path, is_dir: bool) -> Option<&Rule> {
+        self.private.shipped(path, is_dir)
+    }
+
+    /// As [`Self::private_in_grant`].
+    pub fn protected_in_grant(&self, path: &Path, is_dir: bool) -> Option<&Rule> {
+        self.protected.shipped(path, is_dir)
+    }
+
     /// What would be private beneath `link` if it were a folder, from there. A wildcard stays in it.
     pub fn private_beyond<'a>(
         &'a self,
@@ -137,6 +148,20 @@ impl Rules {
         self.lists().into_iter().find_map(holding).map(|pattern| &pattern.rule)
     }
 
+    /// A `!` with the host path lifts it.
+    fn shipped(&self, path: &Path, is_dir: bool) -> Option<&Rule> {
+        let (whole, name) = (path.as_os_str().as_bytes(), path.file_name()?.as_bytes());
+        let last = self.layered.matches(whole, name, is_dir, |pattern| pattern.rule.shipped)?;
+        let is_lifted = || self.layered.patterns.iter().any(|it| it.lifts && it.matches_host(path));
+        (!last.lifts && !is_lifted()).then_some(&last.rule)
+    }
+
+    /// Where a shipped pattern matches on the way from `top` down to `path`.
+    pub fn shipped_beneath<'a>(&self, top: &Path, path: &'a Path) -> Option<(&'a Path, &Rule)> {
+        let mut way = path.ancestors().take_while(|at| *at != top);
+        way.find_map(|at| Some((at, self.shipped(at, at != path || path.is_dir())?)))
+    }
+
     fn beyond<'a>(&'a self, link: &'a Path) -> impl Iterator<Item = (&'a Path, &'a Rule)> {
         let patterns = self.lists().into_iter().flat_map(|list| &list.patterns);
         let globs = patterns.filter_map(|pattern| pattern.in_workspace.as_ref());
@@ -196,11 +221,26 @@ impl List {
     }
 
     fn in_workspace(&self, path: &[u8], name: &[u8], is_dir: bool) -> Option<&Pattern> {
+        self.matches(path, name, is_dir, |_| true)
+    }
+
+    /// The last match among the patterns that count.
+    fn matches(
+        &self,
+        path: &[u8],
+        name: &[u8],
+        is_dir: bool,
+        counts: impl Fn(&Pattern) -> bool,
+    ) -> Option<&Pattern> {
         if !self.starts[usize::from(*name.first()?)] && !self.ends[usize::from(*name.last()?)] {
             return None;
         }
         self.for_workspace.iter().map(|&index| &self.patterns[index]).find(|pattern| {
-            pattern.in_workspace.as_ref().is_some_and(|glob| glob.matches(path, name, is_dir))
+            counts(pattern)
+                && pattern
+                    .in_workspace
+                    .as_ref()
+                    .is_some_and(|glob| glob.matches(path, name, is_dir))
         })
     }
 

@@ -23,9 +23,9 @@ pub fn save_grant(places: &Places, access: &Access) -> Result<()> {
             Access::Network(place) => push(top, ["network", "allow"], place.to_string().into()),
             Access::Publish(port) => push(top, ["network", "publish"], i64::from(*port).into()),
             Access::Path { path, writable } => {
-                let path = source::locate(path, &places.workspace)?.path;
+                // By its name alone: work may have made that a symlink since it was granted.
                 let text = path.to_str().with_context(|| {
-                    format!("{} is not UTF-8, so no policy file can name it", escaped_path(&path))
+                    format!("{} is not UTF-8, so no policy file can name it", escaped_path(path))
                 })?;
                 let Ok(beneath) = path.strip_prefix(&places.workspace) else {
                     return push_mount(top, text, *writable);

@@ -23,9 +23,11 @@ pub fn saved_grants(places: &Places) -> Result<Vec<Access>> {
         Document::new(&escaped_path(&file), named.parent(), &text, places).read(keys::read)?;
 
     let mounts = entries(&layer.mounts).iter().map(|set| &set.value);
-    let mounts = mounts.filter(|mount| mount.host == mount.guest && mount.mode != Mode::Cow);
+    let mounts = mounts.filter(|mount| {
+        (mount.host == mount.guest || mount.is_by_symlink()) && mount.mode != Mode::Cow
+    });
     let mounts =
-        mounts.map(|it| Access::Path { path: it.host.clone(), writable: it.mode == Mode::Rw });
+        mounts.map(|it| Access::Path { path: it.guest.clone(), writable: it.mode == Mode::Rw });
     let files = layer.private.iter().filter_map(|lift| {
         let pattern = lift.rule.pattern.strip_prefix('!')?;
         let writable = layer.protected.iter().all(|guard| guard.rule.pattern != pattern);

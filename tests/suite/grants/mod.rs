@@ -2,8 +2,10 @@
 
 mod backends;
 mod elicitation;
+mod lost;
 mod network;
 mod paths;
+mod projects;
 mod reload;
 mod requests;
 mod revoking;

@@ -88,3 +88,19 @@ fn a_reload_reaches_the_idle_time_and_a_cell_of_run() {
     lab.hotcell(&["reload"]);
     assert_eq!(running.finish().ok(), "1");
 }
+
+#[test]
+fn a_policy_that_does_not_start_gives_way_to_the_one_before() {
+    let lab = Lab::new();
+    lab.write("~/data/rows", "1");
+    lab.policy("env.set.A = 'old'");
+    let mut mcp = started(&lab);
+    grant(&lab, "~/data", "ro");
+    let old = Shell::start(&mut mcp);
+    lab.policy("env.set.A = 'new'\nhooks.start = ['echo broken >&2; exit 3']");
+    lab.hotcell(&["reload"]).refused("under the one before").refused(&format!("job {}", old.0));
+    assert_eq!(mcp.exec("echo $A; cat ~/data/rows").notes("did not start").stdout(), "old\n1");
+    lab.policy("env.set.A = 'new'");
+    lab.hotcell(&["reload"]).ok();
+    assert_eq!(mcp.exec("echo $A").stdout(), "new");
+}

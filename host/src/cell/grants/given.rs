@@ -72,14 +72,17 @@ impl Terms {
 
     /// With `mounting`, also those whose path no longer has what the person granted.
     pub fn drop_unfit(&mut self, mounting: bool, notes: &mut Vec<String>) {
+        if mounting && let Ok(Some(base)) = self.base.without_lost_grants(&self.places) {
+            self.base = Arc::new(base);
+        }
         let (places, base) = (&self.places, &self.base);
         self.grants.retain(|grant| {
             let fit = || {
                 ensure!(
                     !mounting || grant.stands(places),
-                    "another file or folder has its name now"
+                    "it is gone, or another file or folder has its name now"
                 );
-                base.with_access(places, std::slice::from_ref(&grant.claim.access)).map(drop)
+                base.with_given(places, std::slice::from_ref(&grant.claim.access)).map(drop)
             };
             let Some(cause) = (!grant.saved).then(fit).and_then(Result::err) else { return true };
             let (subject, cause) = (grant.status().subject, format!("{cause:#}"));
@@ -95,7 +98,7 @@ impl Terms {
         if accesses.is_empty() {
             return Ok(Arc::clone(&self.base));
         }
-        self.base.with_access(&self.places, &accesses).map(Arc::new)
+        self.base.with_given(&self.places, &accesses).map(Arc::new)
     }
 
     /// A grant of the same path in a lesser mode gives way to it.
@@ -113,10 +116,17 @@ impl Terms {
         Ok(grant)
     }
 
+    /// Whether `access` is a part of the workspace that needs no grant. Saving it as read-only
+    /// would take something away.
+    pub fn is_ordinary(&self, access: &Access) -> bool {
+        matches!(access, Access::Path { path, .. } if path.starts_with(&self.places.workspace))
+            && self.base.gives(&self.places, access)
+    }
+
     /// Writes `access` to the user's file, and counts it among what the files say.
     pub fn save(&mut self, access: &Access, request: Option<&str>) -> Result<Grant> {
         let places = &self.places;
-        let base = self.base.with_access(places, std::slice::from_ref(access))?;
+        let base = self.base.with_given(places, std::slice::from_ref(access))?;
         policy::save_grant(places, access)?;
         self.base = Arc::new(base);
         self.grants.retain(|grant| match grant.saved {

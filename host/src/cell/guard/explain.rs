@@ -150,6 +150,9 @@ impl Explainer<'_> {
             shell_word(&hidden.to_string_lossy())
         );
         let way = match secret {
+            Secret::Pattern(rule) if rule.shipped && self.sight.relative(hidden).is_none() => {
+                format!("A person can {}.", lift(&name))
+            }
             Secret::Pattern(rule) if rule.shipped => format!(
                 "{ask} A person can also give the cell other values with `files` in the policy's [env], or {}. \
                  Such a file is readable while it is a copy of one that git tracks, or if a file tool wrote it.",

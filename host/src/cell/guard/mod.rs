@@ -99,8 +99,9 @@ impl Guard {
 
         let mut notes = Vec::new();
         let user_git = UserGit::read(places, &sight, &mut notes);
+        let search = Search::new(sight, policy);
         let mut guard = Self {
-            roots: scan_roots(places, exposed),
+            roots: scan_roots(places, &search),
             keepers: Keepers::new(
                 Masks::new(Known::new(places)),
                 Repositories::new(places, &user_git),
@@ -108,7 +109,7 @@ impl Guard {
             survey: Survey::new(&places.state),
             cell_git: CellGit::new(&user_git),
             ground: Ground {
-                search: Search::new(sight, &policy.paths),
+                search,
                 watch: Watch::new(),
                 outposts: Default::default(),
                 quarantine: Quarantine::of(places),
@@ -271,9 +272,10 @@ fn name_settings(
     }
 }
 
-/// The workspace, and the git folder at the top of each other tree that work can write to.
-fn scan_roots(places: &Places, exposed: &[Exposed]) -> Vec<PathBuf> {
-    let others = exposed.iter().filter(|tree| {
+/// The workspace, the granted folders, and the git folder at the top of each other tree that work
+/// can write to.
+fn scan_roots(places: &Places, search: &Search) -> Vec<PathBuf> {
+    let others = search.sight.trees.iter().filter(|tree| {
         tree.writable
             && !tree.host.starts_with(&places.workspace)
             && !tree.host.starts_with(&places.state)
@@ -281,5 +283,9 @@ fn scan_roots(places: &Places, exposed: &[Exposed]) -> Vec<PathBuf> {
     let git_folder = |tree: &Exposed| {
         if git::is_git_folder(&tree.host) { tree.host.clone() } else { tree.host.join(".git") }
     };
-    others.map(git_folder).chain([places.workspace.clone()]).collect()
+    others
+        .map(git_folder)
+        .chain(search.granted().cloned())
+        .chain([places.workspace.clone()])
+        .collect()
 }

@@ -67,7 +67,8 @@ impl Guard {
         sight.trees.push(tree.clone());
         make_own_folders(places, sight)?;
         let user_git = UserGit::read(places, sight, &mut Vec::new());
-        let roots = scan_roots(places, &sight.trees);
+        self.ground.search.take_grants(&policy.granted);
+        let roots = scan_roots(places, &self.ground.search);
 
         let keepers = &mut self.keepers;
         let mut round = Round::new(&mut self.ground, moment);
@@ -87,9 +88,11 @@ impl Guard {
         for covered in keepers.protected.covered().filter(needs_cover) {
             round.raise(covered, Cover::ReadOnly);
         }
+        // Nothing was protected in those that work could only read.
+        keepers.repositories.forget_where(|path| needs_cover(&path) && !before.writes(path));
         round.sight_of_work = Some(before);
         name_settings(places, policy, &user_git, &mut keepers.protected, &mut round);
-        for root in roots.iter().filter(|root| !self.roots.contains(root)) {
+        for root in roots.iter().filter(|root| !self.roots.contains(root) || **root == tree.host) {
             round.keep_in_view(root);
             round.visit(root.clone(), Sign::Opened);
         }
@@ -107,9 +110,10 @@ impl Guard {
 
     /// Takes back [`Self::open`] of a tree.
     pub fn see_only(&mut self, trees: Vec<Exposed>) {
-        let sight = &mut self.ground.search.sight;
-        sight.trees = trees;
-        self.roots.retain(|root| sight.sees(root));
+        let search = &mut self.ground.search;
+        search.sight.trees = trees;
+        search.take_grants(&search.granted().cloned().collect::<Vec<_>>());
+        self.roots.retain(|root| search.sight.sees(root));
     }
 
     /// The host path that the cell has at `guest`, and whether its writes there reach the host.

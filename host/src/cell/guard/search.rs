@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::disk::{self, Identity};
 use super::scan::{Finds, Listing, Scan};
 use super::sight::Sight;
-use crate::policy::{PathRules, Rule};
+use crate::policy::{PathRules, Policy, Rule};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -36,17 +36,62 @@ pub struct Search {
     /// A folder that a rule leads through is searched, whatever its name.
     spelled_out: Vec<PathBuf>,
     host_rules_reach: OnceLock<bool>,
+    grants: Vec<Granted>,
+}
+
+/// A granted folder, which is searched as the workspace is.
+struct Granted {
+    top: PathBuf,
+    host_rules_reach: bool,
 }
 
 impl Search {
-    pub fn new(sight: Sight, rules: &PathRules) -> Self {
+    pub fn new(sight: Sight, policy: &Policy) -> Self {
+        let rules = policy.paths.clone();
         let spelled_out =
             rules.spelled_out().iter().map(|path| sight.workspace.join(path)).collect();
-        Self { sight, rules: rules.clone(), spelled_out, host_rules_reach: OnceLock::new() }
+        let (host_rules_reach, grants) = Default::default();
+        let mut search = Self { sight, rules, spelled_out, host_rules_reach, grants };
+        search.take_grants(&policy.granted);
+        search
+    }
+
+    /// Searches those of the `granted` paths that are folders in sight, and no others.
+    pub fn take_grants(&mut self, granted: &[PathBuf]) {
+        let folders = granted.iter().filter(|top| self.sight.sees(top) && top.is_dir());
+        let grant = |top: &PathBuf| Granted {
+            top: top.clone(),
+            host_rules_reach: self.rules.host_rules_reach(top),
+        };
+        self.grants = folders.map(grant).collect();
+    }
+
+    pub fn granted(&self) -> impl Iterator<Item = &PathBuf> {
+        self.grants.iter().map(|grant| &grant.top)
+    }
+
+    /// Whether `folder` is the workspace or a granted folder.
+    pub fn is_top(&self, folder: &Path) -> bool {
+        folder == self.sight.workspace || self.granted().any(|top| top == folder)
+    }
+
+    /// The granted folders that `path` lies beneath, unless it is of the workspace.
+    fn grants_around<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = &'a Granted> {
+        self.grants.iter().filter(move |Granted { top, .. }| {
+            path != top && path.starts_with(top) && !path.starts_with(&self.sight.workspace)
+        })
+    }
+
+    fn is_in_grant(&self, path: &Path) -> bool {
+        self.grants_around(path).next().is_some()
     }
 
     pub fn private(&self, path: &Path, is_dir: bool) -> Option<&Rule> {
-        self.rules.private(self.sight.relative(path)?, is_dir)
+        match self.sight.relative(path) {
+            Some(relative) => self.rules.private(relative, is_dir),
+            None if self.is_in_grant(path) => self.rules.private_in_grant(path, is_dir),
+            None => None,
+        }
     }
 
     /// Whether `path` is in the workspace, and a rule about host paths names it.
@@ -58,19 +103,33 @@ impl Search {
     }
 
     pub fn protected(&self, path: &Path, is_dir: bool) -> Option<&Rule> {
-        self.rules.protected(self.sight.relative(path)?, is_dir)
+        let workspace = &self.sight.workspace;
+        if let Some(relative) = self.sight.relative(path) {
+            return self.rules.protected(relative, is_dir);
+        }
+        if !self.is_in_grant(path) || workspace.starts_with(path) {
+            return None;
+        }
+        // A folder that holds the workspace, as `.claude` can, gets no cover. The rest of it does.
+        let holds_workspace = |at: &&Path| workspace.starts_with(at) && self.is_in_grant(at);
+        let mut around = path.ancestors().skip(1).take_while(holds_workspace);
+        let own = self.rules.protected_in_grant(path, is_dir);
+        own.or_else(|| around.find_map(|at| self.rules.protected_in_grant(at, true)))
     }
 
     /// Whether a scan that has come to the parent of `folder` goes on into it.
     pub fn enters(&self, folder: &Path) -> bool {
-        !self.is_skipped(folder) && self.private(folder, true).is_none()
+        // Such as hotcell's state, which has the cell's own home in it.
+        let is_closed = self.grants_around(folder).any(|grant| grant.host_rules_reach)
+            && self.rules.private_by_host_rule(folder);
+        !is_closed && !self.is_skipped(folder) && self.private(folder, true).is_none()
     }
 
-    /// Whether the scan of the workspace lists `path`, so that its changes are reported.
+    /// Whether a scan lists `path`, so that its changes are reported.
     pub fn reaches(&self, path: &Path) -> bool {
-        let workspace = &self.sight.workspace;
-        let mut above = path.ancestors().skip(1).take_while(|folder| folder != workspace);
-        self.sight.relative(path).is_some() && above.all(|folder| self.enters(folder))
+        let mut above = path.ancestors().skip(1).take_while(|folder| !self.is_top(folder));
+        (self.sight.relative(path).is_some() || self.is_in_grant(path))
+            && above.all(|folder| self.enters(folder))
     }
 
     pub fn is_skipped(&self, folder: &Path) -> bool {
@@ -79,7 +138,7 @@ impl Search {
         let in_dot_git = || folder.iter().any(|part| part == ".git");
         if NAMES.skipped.contains(name) {
             let wanted = self.spelled_out.iter().any(|path| path.starts_with(folder));
-            return !wanted && folder != self.sight.workspace && !in_dot_git();
+            return !wanted && !self.is_top(folder) && !in_dot_git();
         }
         NAMES.git_stores.iter().any(|store| store == name)
             && folder.parent().is_some_and(|parent| {
@@ -98,7 +157,15 @@ impl Search {
                     folder.strip_prefix(&self.sight.workspace).ok().map(Path::to_owned);
                 for entry in listing.entries() {
                     let is_dir = entry.kind.is_dir();
-                    let (private, protected) = relative.as_mut().map_or((false, false), |path| {
+                    let is_outside = relative.is_none();
+                    let outside = || {
+                        let path = folder.join(entry.name);
+                        (
+                            self.private(&path, is_dir).is_some(),
+                            self.protected(&path, is_dir).is_some(),
+                        )
+                    };
+                    let (private, protected) = relative.as_mut().map_or_else(outside, |path| {
                         path.push(entry.name);
                         let is_link = entry.kind.is_symlink();
                         let private = self.rules.private(path, is_dir).is_some()
@@ -113,9 +180,11 @@ impl Search {
                         picked.push(folder.join(entry.name));
                     }
                     if is_dir && !private {
-                        enter.extend(
-                            Some(folder.join(entry.name)).filter(|sub| !self.is_skipped(sub)),
-                        );
+                        let is_due = |sub: &PathBuf| match is_outside {
+                            true => *sub != self.sight.workspace && self.enters(sub),
+                            false => !self.is_skipped(sub),
+                        };
+                        enter.extend(Some(folder.join(entry.name)).filter(is_due));
                     }
                 }
             },

@@ -110,7 +110,7 @@ impl Keepers {
 
     fn is_searched(&self, folder: &Path, round: &Round) -> bool {
         let search = &round.ground.search;
-        folder == search.sight.workspace
+        search.is_top(folder)
             || (search.enters(folder)
                 && (search.reaches(folder) || self.repositories.is_within_one(folder)))
     }

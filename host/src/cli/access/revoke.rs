@@ -67,8 +67,14 @@ fn as_listed(word: &str, grants: &[GrantStatus]) -> String {
 
 /// The workspace's other cells may have read a saved grant too.
 async fn revoke_elsewhere(first: &Client, change: &mut Change) -> Result<()> {
-    let saved: Vec<_> =
-        change.grants.iter().filter(|it| it.saved).map(|it| it.id.clone()).collect();
+    let saved: Vec<_> = change.grants.iter().filter(|it| it.saved).cloned().collect();
+    // A cell may have read a path when it was saved in another mode, which has another id.
+    let is_meant = |theirs: &GrantStatus| {
+        let path = theirs.subject.path.as_ref().filter(|_| theirs.saved);
+        saved
+            .iter()
+            .any(|it| it.id == theirs.id || path.is_some() && it.subject.path.as_ref() == path)
+    };
     if saved.is_empty() {
         return Ok(());
     }
@@ -79,8 +85,9 @@ async fn revoke_elsewhere(first: &Client, change: &mut Change) -> Result<()> {
         let name = &other.entry().name;
         let revoking = async {
             let mut gone = true;
-            for id in &saved {
-                if other.order(Order::List).await?.grants.iter().any(|grant| grant.id == *id) {
+            for _ in &saved {
+                let grants = other.order(Order::List).await?.grants;
+                if let Some(GrantStatus { id, .. }) = grants.iter().find(|it| is_meant(it)) {
                     let theirs =
                         other.order(Order::Revoke { grant: Some(id.clone()) }).await?.change;
                     let ended = theirs.ended_jobs.len();

@@ -123,15 +123,13 @@ impl Workbench {
             self.follow(slot, cell, terms, Some(claim), &mut change).await?;
             let has_it = slot.cell.as_ref().is_some_and(|cell| cell.has(&claim.access));
             if change.error.is_some() || !has_it {
-                grants.set_terms(before.clone());
-                slot.stop().await;
-                let _ = self.launch(slot, Some(before)).await;
+                self.go_back(slot, before).await;
                 let why = change.error.unwrap_or_else(|| "the new cell does not have it".into());
                 bail!("the cell was relaunched without the grant: {why}");
             }
         }
         let mut saving = Ok(());
-        if save {
+        if save && !self.terms()?.is_ordinary(&claim.access) {
             let mut terms = self.terms()?;
             saving = terms.save(&claim.access, request).map(|it| grant = Some(it));
             grants.set_terms(terms);
@@ -205,10 +203,23 @@ impl Workbench {
                     .env
                     .for_cell(&terms.places)
                     .context("the cell keeps the policy that it has")?;
-                if terms.base.digest() != self.terms()?.base.digest() {
+                let before = self.terms()?;
+                if terms.base.digest() != before.base.digest() {
                     self.check_confirmed()?;
                 }
                 self.follow(&mut slot, &cell, terms, None, &mut change).await?;
+                if let Some(why) = change.error.clone()
+                    && self.go_back(&mut slot, before).await
+                {
+                    slot.notes.push("That policy did not start, so the one before holds.".into());
+                    self.conclude(&mut slot, "reload", "command", &mut change);
+                    bail!(
+                        "the new policy does not start: {why}\n\
+                         The cell was relaunched under the one before, with all that this \
+                         allows. {}.",
+                        ended(&change)
+                    );
+                }
             }
             None => drop(self.running(&mut slot).await?),
         }
@@ -218,6 +229,13 @@ impl Workbench {
         slot.notes.extend(change.notes.clone());
         self.conclude(&mut slot, "reload", "command", &mut change);
         Ok(change)
+    }
+
+    /// After a relaunch that failed. True if a cell runs again.
+    async fn go_back(&self, slot: &mut Slot, before: Terms) -> bool {
+        self.continuity.grants.set_terms(before.clone());
+        slot.stop().await;
+        self.launch(slot, Some(before)).await.is_ok()
     }
 
     /// Puts the cell under `terms`, as it runs if that can be done. After an error it is as it was.
@@ -309,14 +327,18 @@ impl Workbench {
     }
 }
 
-fn relaunch_note(change: &Change) -> String {
+fn ended(change: &Change) -> String {
     let named: Vec<_> =
         change.ended_jobs.iter().take(NAMED_JOBS).map(ToString::to_string).collect();
-    let ended = match change.ended_jobs.len().saturating_sub(NAMED_JOBS) {
+    match change.ended_jobs.len().saturating_sub(NAMED_JOBS) {
         _ if named.is_empty() => "No job was running".to_owned(),
         0 => format!("That ended {}", named.join(", ")),
         more => format!("That ended {} and {more} more", named.join(", ")),
-    };
+    }
+}
+
+fn relaunch_note(change: &Change) -> String {
+    let ended = ended(change);
     format!(
         "The cell was relaunched for a change of its policy ({}). {ended}. /tmp is empty, while \
          the workspace, the home folder and the workflow state are kept.",

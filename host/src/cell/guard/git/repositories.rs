@@ -113,6 +113,13 @@ impl Repositories {
         }
     }
 
+    /// The next visit takes these git folders and work trees for new.
+    pub fn forget_where(&mut self, chosen: impl Fn(&PathBuf) -> bool) {
+        self.folders.retain(|path, _| !chosen(path));
+        self.trees.retain(|top, _| !chosen(top));
+        self.changed = true;
+    }
+
     /// A write through a hard link raises no event, and a pointer's target can be moved away.
     pub fn recheck_made(&self, round: &mut Round) {
         let folders = self.folders.iter().filter(|(_, folder)| folder.made_by_work);
