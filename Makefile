@@ -55,7 +55,7 @@ lint: venv
 	"$(VENV)/bin/ruff" format --no-cache --check tests
 	$(if $(PYTHON_FILES),"$(VENV)/bin/mypy" --cache-dir target/mypy $(PYTHON_FILES))
 
-bench: build
+bench: build venv
 	cargo run --locked --release -p hotcell-tests --bin bench -- $(FILTER)
 
 # The suite drives this binary, and cargo does not know that.

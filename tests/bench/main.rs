@@ -26,7 +26,7 @@ fn main() -> ExitCode {
     for row in chosen {
         let figure = (row.measure)();
         println!("{}", table::line(row, &figure));
-        missed.extend((figure.score() > row.at_most).then_some(row.name));
+        missed.extend(row.at_most.filter(|&most| figure.score() > most).map(|_| row.name));
     }
     if missed.is_empty() {
         return ExitCode::SUCCESS;

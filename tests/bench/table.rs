@@ -6,8 +6,8 @@ use std::{fs, thread};
 use crate::rows::{Figure, Row};
 
 pub const HEADING: &str = "\
-| Row | Measures | hotcell | Baseline | Ratio | At most |
-|---|---|--:|--:|--:|--:|";
+| Row | Measures | hotcell | Baseline | Ratio | At most | Goal |
+|---|---|--:|--:|--:|--:|--:|";
 
 pub fn machine() -> String {
     let processors = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
@@ -22,18 +22,25 @@ pub fn machine() -> String {
 }
 
 pub fn line(row: &Row, figure: &Figure) -> String {
-    let (score, most) = (figure.score(), row.at_most);
-    let figures = match *figure {
+    let score = figure.score();
+    let (figures, unit) = match *figure {
         Figure::Times { subject, baseline } => {
-            format!("{} | {} | {score:.3}x | {most}x", shown(subject), shown(baseline))
+            (format!("{} | {} | {score:.3}x", shown(subject), shown(baseline)), "x")
         }
         Figure::Added { subject, baseline } => {
-            format!("{} | {} | +{score:.2} ms | +{most} ms", shown(subject), shown(baseline))
+            (format!("{} | {} | +{score:.2} ms", shown(subject), shown(baseline)), " ms")
         }
-        Figure::Mebibytes(_) => format!("{score:.1} MiB | | | {most} MiB"),
+        Figure::Mebibytes(_) => (format!("{score:.1} MiB | |"), " MiB"),
+        Figure::Sizes { subject, baseline } => {
+            (format!("{subject:.1} MiB | {baseline:.1} MiB | {score:.3}x"), "x")
+        }
     };
-    let verdict = if score > most { " **missed**" } else { "" };
-    format!("| `{}` | {} | {figures}{verdict} |", row.name, row.measures)
+    let [most, goal] = [row.at_most, row.goal].map(|bound| match bound {
+        Some(bound) if score > bound => format!(" {bound}{unit} **missed**"),
+        Some(bound) => format!(" {bound}{unit}"),
+        None => String::new(),
+    });
+    format!("| `{}` | {} | {figures} |{most} |{goal} |", row.name, row.measures)
 }
 
 fn shown(time: Duration) -> String {

@@ -13,7 +13,8 @@ use crate::timing::{interleave, median, time, time_command};
 pub const WARM: Row = Row {
     name: "exec",
     measures: "A warm MCP `exec` of `true`, against a spawn of `bash -c true`",
-    at_most: 2.0,
+    at_most: Some(2.0),
+    goal: Some(1.4),
     measure: || {
         let lab = lab();
         let mut server = warm_server(&lab);
@@ -25,7 +26,8 @@ pub const WARM: Row = Row {
 pub const BESIDE_FLOOD: Row = Row {
     name: "exec-flood",
     measures: "The same while a job runs `yes`, against an idle cell",
-    at_most: 5.0,
+    at_most: Some(5.0),
+    goal: None,
     measure: || {
         let lab = lab();
         let server = RefCell::new(warm_server(&lab));

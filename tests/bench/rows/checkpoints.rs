@@ -14,7 +14,8 @@ const FILES: usize = 50_000;
 pub const FIRST: Row = Row {
     name: "checkpoint-first",
     measures: "The first `hotcell checkpoint` of 50,000 files, against `git add -A` into a new repository",
-    at_most: 1.0,
+    at_most: Some(1.0),
+    goal: None,
     measure: || {
         let lab = large(nested);
         let ours = || {
@@ -32,21 +33,24 @@ pub const FIRST: Row = Row {
 pub const CHANGE: Row = Row {
     name: "checkpoint-change",
     measures: "An `exec` that changes one of those files, against the same with checkpoints off",
-    at_most: 5.0,
+    at_most: Some(5.0),
+    goal: None,
     measure: || one_change(nested),
 };
 
 pub const CHANGE_FLAT: Row = Row {
     name: "checkpoint-flat",
     measures: "The same with all 50,000 in one folder",
-    at_most: 5.0,
+    at_most: Some(5.0),
+    goal: None,
     measure: || one_change(|number| format!("src/{number}.rs")),
 };
 
 pub const WARM: Row = Row {
     name: "checkpoint-exec",
     measures: "A warm `exec` of `true` on 50,000 checkpointed files, against a spawn of `bash -c true`",
-    at_most: 2.0,
+    at_most: Some(2.0),
+    goal: Some(1.4),
     measure: || {
         let lab = large(nested);
         lab.host("git add -A && sync").ok();

@@ -10,7 +10,8 @@ pub const WARM: Row = Row {
     name: "docker-exec",
     measures: "A warm `exec` of `true` in a Docker cell, against `docker exec`",
     // 15 times as fast.
-    at_most: 0.066,
+    at_most: Some(0.066),
+    goal: None,
     measure: || {
         let lab = lab();
         let mut server = warm_server(&lab);
@@ -28,7 +29,8 @@ pub const WARM: Row = Row {
 pub const START: Row = Row {
     name: "docker-start",
     measures: "`hotcell run -- /bin/true` on Docker, against `docker run --rm --network=none`",
-    at_most: 1.3,
+    at_most: Some(1.3),
+    goal: None,
     measure: || {
         let lab = lab();
         let mut ours = in_cell(&lab, &["/bin/true"]);

@@ -11,7 +11,8 @@ use crate::timing::{interleave, time, time_command};
 pub const READ: Row = Row {
     name: "read",
     measures: "An MCP `read_file` of 4 KiB, against a spawn of `bash -c true`",
-    at_most: 0.3,
+    at_most: Some(0.3),
+    goal: None,
     measure: || {
         let lab = lab();
         let content = format!("{}\n", "x".repeat(63)).repeat(64);
@@ -27,7 +28,8 @@ pub const READ: Row = Row {
 pub const SEARCH: Row = Row {
     name: "search",
     measures: "An MCP `search` over 50,000 files, against ripgrep",
-    at_most: 1.5,
+    at_most: Some(1.5),
+    goal: None,
     measure: || {
         const PATTERN: &str = r"fn needle_\w+";
         let lab = lab();

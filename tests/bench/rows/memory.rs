@@ -2,22 +2,30 @@
 
 use std::fs;
 
+use hotcell_tests::Mcp;
+
 use super::{Figure, Row};
 use crate::fixture::{lab, warm_server};
 
 pub const IDLE: Row = Row {
     name: "memory",
     measures: "PSS of an idle `hotcell mcp` and all its processes, after a command and a file tool",
-    at_most: 15.0,
+    at_most: Some(15.0),
+    goal: Some(10.0),
     measure: || {
         let lab = lab();
         let mut server = warm_server(&lab);
         server.call("read_file", serde_json::json!({"path": "README"})).ok();
-        let family = family(server.process.id());
-        assert!(family.len() >= 3, "a cell has a brain, a keeper and a PID 1: {family:?}");
-        Figure::Mebibytes(family.into_iter().map(pss_in_kib).sum::<f64>() / 1024.0)
+        Figure::Mebibytes(held_by(&server))
     },
 };
+
+/// In MiB, by the server and all its processes.
+pub fn held_by(server: &Mcp) -> f64 {
+    let family = family(server.process.id());
+    assert!(family.len() >= 3, "a cell has a brain, a keeper and a PID 1: {family:?}");
+    family.into_iter().map(pss_in_kib).sum::<f64>() / 1024.0
+}
 
 /// A process and its descendants.
 fn family(ancestor: u32) -> Vec<u32> {

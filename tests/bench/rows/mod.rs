@@ -1,5 +1,6 @@
 //! The rows of the table. A new one is a constant in its subject's module, and an entry in [`ROWS`].
 
+mod build;
 mod call;
 mod checkpoints;
 mod container;
@@ -8,13 +9,17 @@ mod memory;
 mod network;
 mod output;
 mod remote;
+mod scale;
 mod start;
 
 use std::time::Duration;
 
 pub const ROWS: &[Row] = &[
     start::SMALL,
+    start::CODEX,
+    start::LARGE,
     start::PRIVATE_FOLDER,
+    start::SERVER,
     call::WARM,
     call::BESIDE_FLOOD,
     files::READ,
@@ -27,7 +32,12 @@ pub const ROWS: &[Row] = &[
     checkpoints::CHANGE,
     checkpoints::CHANGE_FLAT,
     checkpoints::WARM,
+    build::CARGO,
     memory::IDLE,
+    scale::CELLS_TIME,
+    scale::CELLS_MEMORY,
+    scale::JOBS_TIME,
+    scale::JOBS_MEMORY,
     container::WARM,
     container::START,
     remote::SYNC,
@@ -37,8 +47,10 @@ pub struct Row {
     pub name: &'static str,
     /// The subject, and what it is compared with.
     pub measures: &'static str,
-    /// The target for [`Figure::score`].
-    pub at_most: f64,
+    /// A [`Figure::score`] above this fails the benchmark.
+    pub at_most: Option<f64>,
+    /// A stricter one to tune towards, which fails nothing.
+    pub goal: Option<f64>,
     pub measure: fn() -> Figure,
 }
 
@@ -53,6 +65,11 @@ pub enum Figure {
         baseline: Duration,
     },
     Mebibytes(f64),
+    /// In MiB, judged by their ratio.
+    Sizes {
+        subject: f64,
+        baseline: f64,
+    },
 }
 
 impl Figure {
@@ -64,6 +81,7 @@ impl Figure {
                 subject.saturating_sub(baseline).as_secs_f64() * 1000.0
             }
             Self::Mebibytes(size) => size,
+            Self::Sizes { subject, baseline } => subject / baseline,
         }
     }
 }

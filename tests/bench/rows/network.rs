@@ -17,7 +17,8 @@ pub const DOWNLOAD: Row = Row {
     name: "download",
     measures: "1 GiB by curl through the relay, against 300 MiB/s or a third of direct loopback, \
         whichever is slower",
-    at_most: 1.0,
+    at_most: Some(1.0),
+    goal: None,
     measure: || {
         let server = HttpMock::serving(|_, mut stream| {
             let length = u64::from(MEBIBYTES) << 20;
@@ -39,7 +40,8 @@ pub const CONNECTION: Row = Row {
     name: "connection",
     measures: "What the relay adds to a lookup, a connection and its first byte, against a spawn \
         of `/bin/true`",
-    at_most: 1.0,
+    at_most: Some(1.0),
+    goal: None,
     measure: || {
         let server = TcpMock::start(|mut stream| stream.write_all(b"x"));
         let (lab, port) = (allowing(&server), server.port.to_string());

@@ -15,14 +15,16 @@ const FLOOD: usize = 1 << 30;
 pub const SMALL_WRITES: Row = Row {
     name: "output",
     measures: "1 GiB from `head` through `hotcell run`, against a bare pipe",
-    at_most: 1.5,
+    at_most: Some(1.5),
+    goal: Some(1.2),
     measure: || compare(&["head", "-c", "1G", "/dev/zero"]),
 };
 
 pub const LARGE_WRITES: Row = Row {
     name: "output-blocks",
     measures: "The same from `dd`, in writes of 128 KiB",
-    at_most: 1.5,
+    at_most: Some(1.5),
+    goal: Some(1.2),
     measure: || compare(&["dd", "if=/dev/zero", "bs=128K", "count=8K", "status=none"]),
 };
 

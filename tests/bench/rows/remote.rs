@@ -9,7 +9,8 @@ use crate::timing::{interleave, time};
 pub const SYNC: Row = Row {
     name: "remote-sync",
     measures: "A warm `exec` of `true` over ssh on a copy of 50,000 files, against a shared workspace",
-    at_most: 20.0,
+    at_most: Some(20.0),
+    goal: None,
     measure: || {
         let labs = [(); 2].map(|()| Lab::over_ssh().expect("this row needs sshd"));
         let [copied, shared] = &labs;

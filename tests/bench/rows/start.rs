@@ -1,10 +1,10 @@
 //! A whole cell's life, around a command that does nothing.
 
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::thread::sleep;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use hotcell_tests::Lab;
+use hotcell_tests::{Lab, Mcp, test_virtualenv};
 
 use super::{Figure, Row};
 use crate::fixture::{bare, in_cell, lab};
@@ -17,17 +17,76 @@ const REST: Duration = Duration::from_millis(20);
 pub const SMALL: Row = Row {
     name: "start",
     measures: "`hotcell run -- /bin/true`, against bubblewrap",
-    at_most: 2.5,
+    at_most: Some(2.5),
+    goal: Some(1.5),
     measure: || {
         let lab = lab();
         compare(in_cell(&lab, &["/bin/true"]), bubblewrap(&lab))
     },
 };
 
+pub const CODEX: Row = Row {
+    name: "start-codex",
+    measures: "The same, against `codex sandbox`",
+    at_most: None,
+    goal: Some(0.2),
+    measure: || {
+        let lab = lab();
+        let venv = test_virtualenv().expect("this row needs `make venv`");
+        let found =
+            format!("echo '{}'/lib/*/site-packages/codex_cli_bin/bin/codex", venv.display());
+        let mut codex = bare(&lab, &[&lab.host(&found).ok(), "sandbox", "--", "/bin/true"]);
+        // It warns of a home folder in /tmp.
+        codex.stderr(Stdio::null());
+        compare(in_cell(&lab, &["/bin/true"]), codex)
+    },
+};
+
+pub const LARGE: Row = Row {
+    name: "start-large",
+    measures: "What a workspace of 100,000 files adds to that, against `rg --files -uu` there",
+    at_most: None,
+    goal: Some(1.2),
+    measure: || {
+        let (large, small) = (lab(), lab());
+        for number in 0..100_000 {
+            large.write(format!("src/{}/{}/{number}.rs", number % 50, number / 2500), "");
+        }
+        large.hotcell(&["checkpoint"]).ok();
+        let [mut in_large, mut in_small] = [&large, &small].map(|lab| in_cell(lab, &["/bin/true"]));
+        let mut ripgrep = bare(&large, &["rg", "--files", "-uu"]);
+        ripgrep.stdout(Stdio::null());
+        let added = || rested(&mut in_large).saturating_sub(rested(&mut in_small));
+        interleave(21, added, || rested(&mut ripgrep))
+    },
+};
+
+pub const SERVER: Row = Row {
+    name: "start-mcp",
+    measures: "`hotcell mcp`, from the spawn to the first `exec` result, against bubblewrap",
+    at_most: None,
+    goal: Some(3.0),
+    measure: || {
+        let lab = lab();
+        let mut theirs = bubblewrap(&lab);
+        let ours = || {
+            sleep(REST);
+            let begun = Instant::now();
+            let mut server = Mcp::start(&lab);
+            assert_eq!(server.exec("true").stdout(), "");
+            let took = begun.elapsed();
+            server.finish();
+            took
+        };
+        interleave(ROUNDS, ours, || rested(&mut theirs))
+    },
+};
+
 pub const PRIVATE_FOLDER: Row = Row {
     name: "start-private",
-    measures: "The same with a private folder of 20,000 files, against none",
-    at_most: 1.2,
+    measures: "`hotcell run -- /bin/true` with a private folder of 20,000 files, against none",
+    at_most: Some(1.2),
+    goal: None,
     measure: || {
         let (with, without) = (lab(), lab());
         for number in 0..20_000 {
@@ -41,11 +100,12 @@ pub const PRIVATE_FOLDER: Row = Row {
 };
 
 fn compare(mut subject: Command, mut baseline: Command) -> Figure {
-    let rested = |command: &mut Command| {
-        sleep(REST);
-        time_command(command)
-    };
     interleave(ROUNDS, || rested(&mut subject), || rested(&mut baseline))
+}
+
+fn rested(command: &mut Command) -> Duration {
+    sleep(REST);
+    time_command(command)
 }
 
 fn bubblewrap(lab: &Lab) -> Command {

@@ -12,6 +12,8 @@ use crate::backend::hands::{BINARY, DIGEST};
 use crate::places::{Places, make_private_folder};
 
 const MODE: u32 = 0o500;
+/// The kernel caches a file in the pieces that it was written in, and maps each piece whole.
+const PIECE: usize = 64 << 10;
 
 /// A copy in the state folder, which no cell can reach. It spares each start
 /// the copying, and all cells share its pages.
@@ -33,7 +35,7 @@ pub fn on_disk(places: &Places) -> Result<PathBuf> {
         }
         make_private_folder(&folder)?;
         let mut staged = tempfile::NamedTempFile::new_in(&folder)?;
-        staged.write_all(BINARY)?;
+        BINARY.chunks(PIECE).try_for_each(|piece| staged.write_all(piece))?;
         staged.as_file().set_permissions(Permissions::from_mode(MODE))?;
         // Closed first, since the kernel executes no file that is open for writing.
         staged.into_temp_path().persist(&path)?;
