@@ -38,7 +38,7 @@ const DESCRIPTORS_EACH: u64 = 8;
 /// Kept for all else. Without descriptors PID 1 could neither find nor signal a process.
 const DESCRIPTORS_KEPT: u64 = 128;
 /// Many cells end with a short first command. A spare for a second one would only slow that end.
-const FIRST_COMMANDS_HEAD_START: Duration = Duration::from_millis(10);
+const HEAD_START: Duration = Duration::from_millis(10);
 
 #[derive(Default)]
 pub struct Leases {
@@ -202,8 +202,10 @@ pub fn prepare_spare(hands: &Rc<Hands>) {
     let hands = hands.clone();
     let earlier = hands.leases.spares_wanted.replace(hands.leases.spares_wanted.get() + 1);
     tokio::task::spawn_local(async move {
-        if earlier == 1 {
-            tokio::time::sleep(FIRST_COMMANDS_HEAD_START).await;
+        // An engine may serve the image's files from a process, which needs the other core meanwhile.
+        let is_contained = hands.shielding.is_none();
+        if earlier == 1 || (earlier > 1 && is_contained) {
+            tokio::time::sleep(HEAD_START).await;
         }
         let mut spare = hands.leases.spare.borrow_mut();
         if spare.is_none() {

@@ -129,12 +129,13 @@ async fn obey(caller: &Caller, id: String, answer: ElicitResult) -> Result<()> {
     let by = Way::Elicitation;
     let ticked = answer.content.as_ref().and_then(|content| content.get("approve"));
     let order = match (answer.action, ticked) {
-        (ElicitationAction::Accept, None | Some(Value::Bool(true))) => {
+        (ElicitationAction::Accept, Some(Value::Bool(true))) => {
             Order::Approve { id, save: false, by }
         }
         (ElicitationAction::Decline, _) | (ElicitationAction::Accept, Some(Value::Bool(false))) => {
             Order::Deny { id, by }
         }
+        // Also an acceptance without the field, which a client can give with no person there.
         _ => return Ok(()),
     };
     caller.order(order).await.map(drop)
@@ -144,7 +145,8 @@ async fn obey(caller: &Caller, id: String, answer: ElicitResult) -> Result<()> {
 fn form(request: &RequestStatus) -> Result<ElicitRequest> {
     let approve =
         json!({ "type": "boolean", "title": "Allow it while this cell runs", "default": true });
-    let schema = json!({ "type": "object", "properties": { "approve": approve } });
+    let schema =
+        json!({ "type": "object", "properties": { "approve": approve }, "required": ["approve"] });
     Ok(ElicitRequest::new(ElicitRequestParams::FormElicitationParams {
         meta: None,
         message: format!("hotcell, request {}\n{}", request.id, request.question()),

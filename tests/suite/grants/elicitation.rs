@@ -75,9 +75,16 @@ fn a_dialog_outlasts_its_call_and_closes_when_the_answer_comes_another_way() {
     let (call, dialog) = raise(&mut mcp, "~/a", Some(0));
     let id = mcp.answer(call).string("id").to_owned();
     assert_eq!(state(&mut mcp, &id), "pending");
-    reply(&mut mcp, &dialog, json!({"action": "accept", "content": {}}));
+    reply(&mut mcp, &dialog, json!({"action": "accept", "content": {"approve": true}}));
     assert_eq!(mcp.call("sandbox_request", waiting_for(&id))["state"], "approved");
 
+    // A client can say this with no person there.
+    let (call, dialog) = raise(&mut mcp, "~/b", None);
+    reply(&mut mcp, &dialog, json!({"action": "accept", "content": {}}));
+    assert_eq!(mcp.answer(call)["state"], "pending");
+    mcp.finish();
+
+    let mut mcp = with_dialogs(&lab, &[]);
     let (call, dialog) = raise(&mut mcp, "~/b", Some(PATIENCE.as_millis() / 2));
     lab.hotcell(&["deny", pending(&lab)[0]["id"].as_str().unwrap()]).ok();
     assert_eq!(mcp.answer(call)["state"], "denied");
@@ -109,7 +116,7 @@ fn in_the_2026_revision_the_question_is_a_result_and_only_its_state_answers_it()
             let (key, question) =
                 asked["inputRequests"].as_object().unwrap().iter().next().unwrap();
             assert_eq!(question["method"], "elicitation/create");
-            let with = |state: &Value, action| json!({"requestState": state, "inputResponses": {key: {"action": action}}});
+            let with = |state: &Value, action| json!({"requestState": state, "inputResponses": {key: {"action": action, "content": {"approve": true}}}});
             let guessed = call(&mut mcp, path, with(&pending(&lab)[0]["id"], "accept"));
             assert_eq!(guessed["structuredContent"]["state"], "pending", "{guessed}");
             let answered = call(&mut mcp, path, with(&asked["requestState"], action));
@@ -132,7 +139,7 @@ fn the_policy_turns_dialogs_off() {
     let (call, dialog) = raise(&mut mcp, "~/a", None);
     lab.policy("grants.elicit = false");
     lab.hotcell(&["reload"]).ok();
-    reply(&mut mcp, &dialog, json!({"action": "accept"}));
+    reply(&mut mcp, &dialog, json!({"action": "accept", "content": {"approve": true}}));
     assert_eq!(mcp.answer(call)["state"], "pending");
     assert_eq!(request(&mut mcp, json!({"path": "~/b"}))["state"], "pending");
     fails(&mut mcp, "cat ~/a/file", "No such file");

@@ -118,7 +118,9 @@ impl View {
             );
         }
 
-        let mut env = BTreeMap::from([("PATH".into(), USUAL_PATH.into())]);
+        // Without SHELL, bash looks the account up at each start.
+        let usual = [("PATH", USUAL_PATH), ("SHELL", "/bin/sh")];
+        let mut env = BTreeMap::from(usual.map(|(name, value)| (name.into(), value.into())));
         env.extend(image.0.env().map(|(name, value)| (name.into(), value.into())));
         env.insert("HOME".into(), home.into());
         env.extend(["USER", "LOGNAME"].map(|name| (name.into(), account.name.clone().into())));
