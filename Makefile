@@ -11,6 +11,8 @@ VENV := $(CURDIR)/target/venv
 export HOTCELL_VENV := $(VENV)
 
 PYTHON_FILES = $(shell find tests -name '*.py')
+# A shell ignores SIGINT in what it starts with `&`, and some tests send it.
+TEST := env --default-signal=INT,QUIT cargo test --locked --workspace
 AS_ORDINARY_USER := --config 'target."cfg(unix)".runner = ["$(CURDIR)/tests/scripts/as-ordinary-user"]'
 
 .PHONY: build test test-as-me test-as-ordinary-user test-vm test-install fuzz soak lint bench dist venv debug
@@ -23,10 +25,10 @@ test: test-as-me
 	$(if $(filter 0,$(shell id -u)),$(MAKE) test-as-ordinary-user)
 
 test-as-me: debug venv
-	cargo test --locked --workspace --no-fail-fast -- $(FILTER)
+	$(TEST) --no-fail-fast -- $(FILTER)
 
 test-as-ordinary-user: debug venv
-	cargo test --locked --workspace --no-fail-fast --tests $(AS_ORDINARY_USER) -- $(FILTER)
+	$(TEST) --no-fail-fast --tests $(AS_ORDINARY_USER) -- $(FILTER)
 
 # Debian's kernel, with cgroup v2 and systemd. It needs root.
 test-vm: debug
