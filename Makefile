@@ -15,7 +15,7 @@ PYTHON_FILES = $(shell find tests -name '*.py')
 TEST := env --default-signal=INT,QUIT cargo test --locked --workspace
 AS_ORDINARY_USER := --config 'target."cfg(unix)".runner = ["$(CURDIR)/tests/scripts/as-ordinary-user"]'
 
-.PHONY: build test test-as-me test-as-ordinary-user test-vm test-install fuzz soak lint bench dist venv debug
+.PHONY: layout build test test-as-me test-as-ordinary-user test-vm test-install fuzz soak lint bench dist venv debug
 
 build:
 	cargo build --locked --release -p hotcell
@@ -56,6 +56,11 @@ lint: venv
 	"$(VENV)/bin/ruff" check --no-cache tests
 	"$(VENV)/bin/ruff" format --no-cache --check tests
 	$(if $(PYTHON_FILES),"$(VENV)/bin/mypy" --cache-dir target/mypy $(PYTHON_FILES))
+
+# Renews the list of the functions that an ordinary cell runs.
+layout:
+	CARGO_PROFILE_RELEASE_STRIP=false cargo build --locked --release -p hotcell --target-dir target/layout
+	host/layout/renew target/layout/release/hotcell
 
 bench: build venv
 	cargo run --locked --release -p hotcell-tests --bin bench -- $(FILTER)

@@ -1,4 +1,4 @@
-//! Builds the hands as a static binary, for the brain to embed.
+//! Builds the hands as a static binary, for the brain to embed, and orders the brain's code.
 //!
 //! The flags are set here because `cargo install --git` ignores the
 //! repository's `.cargo/config.toml`.
@@ -18,12 +18,26 @@ fn main() -> Result<()> {
     {
         println!("cargo::rerun-if-changed=../{input}");
     }
+    order_code()?;
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let hands = fs::read(build(&out)?).context("read the built hands")?;
     ensure_static(&hands)?;
     let digest: String = Sha256::digest(&hands).iter().map(|byte| format!("{byte:02x}")).collect();
     println!("cargo::rustc-env=HOTCELL_HANDS_SHA256={digest}");
     fs::write(out.join("hotcell-hands"), hands).context("store the hands")
+}
+
+/// The kernel maps a program in large pieces, so code that runs together should lie together.
+fn order_code() -> Result<()> {
+    println!("cargo::rerun-if-changed=layout/hot.ld");
+    let flags = env::var("CARGO_ENCODED_RUSTFLAGS")?;
+    // Some linkers, such as mold, cannot read the script.
+    let is_usual_linker = env::var_os("RUSTC_LINKER").is_none() && !flags.contains("link");
+    if env::var("PROFILE")? == "release" && env::var("TARGET")?.contains("linux") && is_usual_linker
+    {
+        println!("cargo::rustc-link-arg-bins=-T{}/layout/hot.ld", env::var("CARGO_MANIFEST_DIR")?);
+    }
+    Ok(())
 }
 
 fn build(out: &Path) -> Result<PathBuf> {
