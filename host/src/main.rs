@@ -15,6 +15,7 @@ mod mcp;
 mod net;
 mod places;
 mod policy;
+mod random;
 mod record;
 mod tasks;
 mod text;

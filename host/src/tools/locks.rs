@@ -3,11 +3,9 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use anyhow::{Context, Result};
-use rustix::rand::{GetRandomFlags, getrandom};
+use anyhow::Result;
 
 use crate::cell::HeldLock;
-use crate::text::hex;
 
 /// The locks of one holder, by name. They are freed when it is dropped.
 #[derive(Default)]
@@ -45,9 +43,7 @@ impl Holders {
 
 /// A word that nobody else has. It starts with a letter, so that no model takes it for a number.
 pub fn token() -> Result<String> {
-    let mut random = [0; 12];
-    getrandom(&mut random, GetRandomFlags::empty()).context("cannot get random bytes")?;
-    Ok(format!("k{}", hex(&random)))
+    Ok(format!("k{}", crate::random::hex::<12>()?))
 }
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -36,10 +36,8 @@ fn make_entry(folder: &OwnedFd, name: &OsStr, kind: FileType) -> Result<OwnedFd>
             .map(|found| FileType::from_raw_mode(found.st_mode))
     };
     if kind_there().is_ok_and(|found| found != kind) {
-        let mut random = [0; 4];
-        rustix::rand::getrandom(&mut random, rustix::rand::GetRandomFlags::empty())?;
         let mut aside = name.to_owned();
-        aside.push(format!(".moved-aside-{}", crate::text::hex(&random)));
+        aside.push(format!(".moved-aside-{}", crate::random::hex::<4>()?));
         fs::renameat(folder, name, folder, aside)?;
     }
     let made = if kind.is_dir() {

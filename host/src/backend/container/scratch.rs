@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 
 use super::engine::Engine;
 use crate::places::{Places, make_private_folder, remove_tree};
-use crate::text::{escaped_path, hex};
+use crate::text::escaped_path;
 
 pub struct Scratch {
     pub name: String,
@@ -20,9 +20,7 @@ pub struct Scratch {
 
 impl Scratch {
     pub fn new(engine: &Engine, places: &Places) -> Result<Self> {
-        let mut random = [0; 8];
-        rustix::rand::getrandom(&mut random, rustix::rand::GetRandomFlags::empty())?;
-        let name = format!("hotcell-{}", hex(&random));
+        let name = format!("hotcell-{}", crate::random::hex::<8>()?);
         let all = folder(engine, places);
         // Under another name until it is locked.
         let (staged, path) = (all.join(format!(".{name}")), all.join(&name));

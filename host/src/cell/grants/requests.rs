@@ -3,12 +3,10 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
-use rustix::rand::{GetRandomFlags, getrandom};
+use anyhow::{Result, ensure};
 
 use super::{Claim, EndedJob, RequestStatus, State};
 use crate::policy::Access;
-use crate::text::hex;
 
 /// Of the agent's own, and again of those that refused connections made.
 pub const MOST_PENDING: usize = 32;
@@ -94,9 +92,8 @@ impl Requests {
             self.all.remove(oldest);
         }
         // Random, so that an id names one request among all cells.
-        let mut random = [0; 5];
-        getrandom(&mut random, GetRandomFlags::empty()).context("cannot get random bytes")?;
-        let (id, state, made) = (format!("r{}", hex(&random)), State::Pending, Instant::now());
+        let (id, state, made) =
+            (format!("r{}", crate::random::hex::<5>()?), State::Pending, Instant::now());
         self.all.push(Request { id, claim, state, reason, explicit, ended_jobs: Vec::new(), made });
         Ok(&self.all[self.all.len() - 1])
     }

@@ -72,9 +72,8 @@ fn local_time(millis: u64) -> String {
     TimeZone::system().to_datetime(instant).strftime("%Y-%m-%d %H:%M:%S").to_string()
 }
 
-fn counted(count: impl TryInto<u64>, noun: &str) -> String {
-    let count = count.try_into().unwrap_or(u64::MAX);
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+fn counted(count: impl TryInto<usize>, noun: &str) -> String {
+    crate::cell::history::wording::count(count.try_into().unwrap_or(usize::MAX), noun)
 }
 
 fn size(bytes: u64) -> String {

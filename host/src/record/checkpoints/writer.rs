@@ -140,8 +140,7 @@ impl Writer {
 
     /// Tells other writers that the store is about to change.
     pub(super) fn announce(&mut self, lock: &File) -> Result<()> {
-        let mut token = [0; 16];
-        rustix::rand::getrandom(&mut token, rustix::rand::GetRandomFlags::empty())?;
+        let token = crate::random::bytes::<16>()?;
         lock.write_all_at(&token, 0).with_context(|| self.unwritable())?;
         self.token = Some(token.into());
         Ok(())

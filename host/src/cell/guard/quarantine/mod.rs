@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 use self::tree::Spot;
 use super::disk::{self, Look};
 use crate::places::{Places, make_private_folder, write_private_file};
-use crate::text::{escaped, escaped_path, hex};
+use crate::text::{escaped, escaped_path};
 
 const VERSION: u32 = 1;
 const DESCRIPTION: &str = "entry.json";
@@ -242,9 +242,7 @@ fn open_folder(folder: &Path) -> Result<OwnedFd> {
 }
 
 fn new_id() -> Result<String> {
-    let mut random = [0_u8; 5];
-    rustix::rand::getrandom(&mut random, rustix::rand::GetRandomFlags::empty())?;
-    Ok(hex(&random))
+    Ok(crate::random::hex::<5>()?)
 }
 
 /// The name that something has in the workspace on its way in or out. It ends like a sample hook,
