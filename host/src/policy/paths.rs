@@ -111,11 +111,15 @@ impl PathRules {
     /// cancel a rule that covers it: `!/etc` does not free what is secret for another reason.
     pub fn lifted(&self, path: &Path) -> bool {
         let lists = self.private.lists();
+        let covers = |pattern: &Pattern| path.ancestors().any(|above| pattern.matches_host(above));
         let meant = |pattern: &Pattern| match pattern.lifts {
             true => pattern.matches_host(path),
-            false => path.ancestors().any(|above| pattern.matches_host(above)),
+            false => covers(pattern),
         };
-        lists.iter().any(|list| list.patterns.iter().any(meant))
+        let patterns = || lists.iter().flat_map(|list| &list.patterns);
+        // The first test follows from the others. It spares them for nearly every path.
+        patterns().any(|pattern| pattern.lifts && pattern.on_host.is_some() && covers(pattern))
+            && patterns().any(meant)
             && lists.iter().filter_map(|list| list.on_host(path)).all(|pattern| pattern.lifts)
     }
 }
