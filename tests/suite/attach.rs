@@ -8,8 +8,18 @@ const ATTACH: &str = "$HOTCELL attach 1; echo status=$?";
 #[test]
 fn a_terminal_job_is_replayed_typed_into_resized_and_left() {
     let lab = Lasting::up(Lab::new());
-    let shell = "trap 'stty size' WINCH; echo before; until [ \"$a\" = end ]; do \
-                 read -t .1 a && echo \"got $a\"; done; exit 5";
+    // Not bash, which can lose a signal that comes while it runs that signal's trap.
+    let shell = r#"exec python3 -c '
+import os, signal, threading
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGWINCH])
+def tell_sizes():
+    while signal.sigwait([signal.SIGWINCH]):
+        os.write(1, b"%d %d\n" % os.get_terminal_size()[::-1])
+threading.Thread(target=tell_sizes, daemon=True).start()
+print("before")
+while (line := input()) != "end":
+    print("got " + line)
+os._exit(5)'"#;
     lab.call("exec", json!({"command": shell, "tty": true, "background": true}));
     lab.call("job", json!({"action": "wait", "job": 1, "pattern": "before"}));
     let mut screen = Screen::open(&lab, ATTACH);

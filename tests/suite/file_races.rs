@@ -89,6 +89,8 @@ fn a_symlink_that_is_swapped_during_calls_leads_nowhere_new() {
         );
     }
     lab.write("vault/secret-name", "");
+    // Or a write that came before the first swap would make it a folder.
+    lab.host("ln -s open way").ok();
     let mut mcp = Mcp::start(&lab);
     mcp.background("while :; do for to in open vault open ../outside open fixed; do ln -sfn $to next; mv -T next way; done; done");
     let (mut rounds, mut allowed, mut refused) = (0, 0, 0);

@@ -196,7 +196,9 @@ fn the_walls_hold_when_inotify_runs_out() {
 fn a_folder_too_deep_to_search_is_quarantined() {
     let lab = Lab::new();
     let dig = |depth| {
-        format!("n=$(printf %0200d {depth}); for _ in $(seq {depth}); do mkdir $n && cd $n; done")
+        format!(
+            "n=$(printf %0200d {depth}); for _ in $(seq {depth}); do mkdir $n && cd $n || break; done; true"
+        )
     };
     assert_eq!(lab.cell(&dig(10)).stderr, "");
     lab.cell(&dig(19)).says("too deep to be searched").ok();
