@@ -79,10 +79,7 @@ pub fn enter_namespaces(namespaces: CloneFlags) -> Result<()> {
 fn isolate() -> Result<()> {
     // If the keeper died before this, the end of the stream still ends us.
     process::set_parent_process_death_signal(Some(Signal::KILL))?;
-    // Before Linux 6.4, rustix learns this once from /proc/self/auxv, which the next step closes.
-    let _ = rustix::param::page_size();
-    // Keeps work from tracing us or opening our descriptors, Landlock or not.
-    process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+    refuse_tracing()?;
     // With no handler, the kernel drops every signal that the cell sends to its PID 1.
     sys::default_signals()?;
     let namespaces = CloneFlags::CLONE_NEWNS
@@ -93,6 +90,13 @@ fn isolate() -> Result<()> {
         .map_err(std::io::Error::from)
         .context("cannot make the cell's namespaces")?;
     sys::raise_loopback().context("cannot bring up the cell's loopback")
+}
+
+/// Keeps work from tracing us or opening our descriptors, Landlock or not.
+pub fn refuse_tracing() -> rustix::io::Result<()> {
+    // Before Linux 6.4, rustix learns this once from /proc/self/auxv, which the next step closes.
+    let _ = rustix::param::page_size();
+    process::set_dumpable_behavior(DumpableBehavior::NotDumpable)
 }
 
 /// PID 1's last step. Its exit would do the same, but only after taking the

@@ -11,15 +11,15 @@ use anyhow::{Context, Result, ensure};
 use hotcell_protocol::message::{Adoption, HANDS_FOLDER, PUBLISHED, Reach, SHORTCUT, UNSHARED};
 use rustix::fs::{Mode, OFlags, open};
 use rustix::io::Errno;
-use rustix::process::{self, DumpableBehavior};
+use rustix::process;
 
 use crate::boot::Built;
 use crate::serve::{self, Ground};
 use crate::sync::{Courier, Standing};
-use crate::sys;
+use crate::{keeper, sys};
 
 pub fn run() -> Result<()> {
-    process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+    keeper::refuse_tracing()?;
     sys::default_signals()?;
     if take_shortcut().is_err() {
         std::process::exit(UNSHARED.into());
