@@ -9,10 +9,10 @@ use anyhow::{Result, anyhow};
 use hotcell_protocol::message::{Machine, Reply, Request, Survey, SyncOp, SyncReply};
 use tokio::sync::oneshot;
 
-use super::{Launched, SILENCE_MS, Wire};
-use crate::backend::container::{Container, Ferry, Launch, Prepared};
+use super::{Launched, SILENCE_MS, Wire, adopting};
+use crate::backend::Fittings;
+use crate::backend::container::{Container, Ferry, Prepared};
 use crate::backend::remote::Mirrored;
-use crate::backend::{Fittings, Housing};
 use crate::cell::guard::Guard;
 use crate::cell::link::Link;
 use crate::cell::sync::{Copies, Errand, Syncer};
@@ -76,20 +76,9 @@ async fn board(
     let mut fixtures = prepared.cover(&changes.shields)?;
     fixtures.carry(ferry.0).await?;
     let identities = survey(&copies.link, ferry.0.survey(prepared.sources())?).await?.probed;
-    let Launch { container, streams, adoption } =
-        prepared.launch_beside(ferry, &identities, policy, SILENCE_MS)?;
-    let wire = Wire::over(streams);
-    Ok(Launched {
-        booting: wire.link.open(&adoption, None)?,
-        shielding: None,
-        wire,
-        guard,
-        housing: Housing::Container(Box::new(container)),
-        fittings: Fittings::Container(fixtures),
-        env,
-        notes: [notes.take(), changes.notes].concat(),
-        copies: Some(copies),
-    })
+    let launch = prepared.launch_beside(ferry, &identities, policy, SILENCE_MS)?;
+    let notes = [notes.take(), changes.notes].concat();
+    Ok(Launched { copies: Some(copies), ..adopting(launch, guard, fixtures, env, notes)? })
 }
 
 async fn survey(link: &Arc<Link>, survey: Survey) -> Result<Machine, CallError> {

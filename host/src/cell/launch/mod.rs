@@ -20,7 +20,7 @@ use super::CallError;
 use super::guard::{self, Guard};
 use super::link::{Call, Link, SILENCE};
 use super::sync::Copies;
-use crate::backend::container::{Launch, Prepared};
+use crate::backend::container::{Fixtures, Launch, Prepared};
 use crate::backend::native::Keeper;
 use crate::backend::native::view::View;
 use crate::backend::remote::{Connection, Sketch, Slot};
@@ -135,13 +135,23 @@ async fn container(places: &Places, policy: &Policy) -> Result<Launched> {
     let env = prepared.take_env();
     let fixtures = prepared.cover(&changes.shields)?;
     let notes = [git_notes, changes.notes].concat();
-    let Some(Launch { container, streams, adoption }) = prepared.launch(policy, SILENCE_MS).await?
-    else {
+    let Some(launch) = prepared.launch(policy, SILENCE_MS).await? else {
         drop(guard);
         let mut launched = ferried::launch(places, policy, &git_folders).await?;
         launched.notes.extend(notes);
         return Ok(launched);
     };
+    adopting(launch, guard, fixtures, env, notes)
+}
+
+/// Asks a container's hands to check it and serve.
+fn adopting(
+    Launch { container, streams, adoption }: Launch,
+    guard: Guard,
+    fixtures: Fixtures,
+    env: BTreeMap<OsString, OsString>,
+    notes: Vec<String>,
+) -> Result<Launched> {
     let wire = Wire::over(streams);
     Ok(Launched {
         booting: wire.link.open(&adoption, None)?,
