@@ -7,7 +7,7 @@ use std::{env, fs};
 use anyhow::Result;
 
 use crate::places::{Places, resolved};
-use crate::policy::{Agent, Mode, Policy, follow_links};
+use crate::policy::{Agent, Policy, cells_can_change, follow_links};
 
 /// Every native cell has these.
 const SYSTEM: [&str; 2] = ["/usr", "/opt"];
@@ -41,10 +41,7 @@ pub fn reach(program: &Path, places: &Places, policy: &Policy) -> Result<Reach> 
     let found = follow_links(program, &places.workspace)?;
     let real = found.path;
     // A symlink that a cell could have written brings nothing into the next one.
-    let is_cells = |link: &PathBuf| {
-        policy.mounts.iter().any(|mount| mount.mode == Mode::Rw && link.starts_with(&mount.host))
-            || places.workspaces_above(link).next().is_some()
-    };
+    let is_cells = |link: &PathBuf| cells_can_change(link, &policy.mounts, places);
     if found.redirected || found.outer_links.iter().any(is_cells) {
         return Ok(Reach { program: program.to_owned(), folder: None });
     }

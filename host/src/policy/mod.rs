@@ -56,7 +56,7 @@ pub use self::destination::{Destination, HostPattern, WEB_PORTS};
 pub use self::env::Env;
 pub use self::granted::GrantedFiles;
 use self::layer::{Layer, Set, entries, value};
-pub use self::mount::{Mode, Mount};
+pub use self::mount::{Mode, Mount, cells_can_change};
 pub use self::network::{Network, Verdict};
 use self::oversight::Oversight;
 pub use self::oversight::{CheckpointSettings, GrantSettings};

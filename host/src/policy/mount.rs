@@ -114,10 +114,8 @@ pub fn check(mount: &Mount, paths: &PathRules, places: &Places) -> Result<()> {
 pub fn check_links(merged: &Layer, places: &Places) -> Result<()> {
     let mounts = entries(&merged.mounts);
     let files = entries(&merged.env_files).iter().chain(entries(&merged.network.ca_files));
-    let is_cells = |link: &&PathBuf| {
-        mounts.iter().any(|set| set.value.mode == Mode::Rw && link.starts_with(&set.value.host))
-            || places.workspaces_above(link).next().is_some()
-    };
+    let is_cells =
+        |link: &&PathBuf| cells_can_change(link, mounts.iter().map(|set| &set.value), places);
     let of_mounts = mounts.iter().map(|set| (&set.value.links, &set.origin));
     let files = files.map(|set| (&set.value, &set.origin)).chain(merged.secrets.files());
     let of_files = files.map(|(file, origin)| (&file.outer_links, origin));
@@ -131,6 +129,16 @@ pub fn check_links(merged: &Layer, places: &Places) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Whether `link` lies in one of `mounts` that is writable, or in a folder that was a workspace.
+pub fn cells_can_change<'a>(
+    link: &Path,
+    mounts: impl IntoIterator<Item = &'a Mount>,
+    places: &Places,
+) -> bool {
+    mounts.into_iter().any(|mount| mount.mode == Mode::Rw && link.starts_with(&mount.host))
+        || places.workspaces_above(link).next().is_some()
 }
 
 fn check_host(Mount { host, mode, .. }: &Mount, paths: &PathRules, places: &Places) -> Result<()> {
