@@ -1,6 +1,6 @@
 //! A value that commands get, and that tools do not show.
 
-use hotcell_tests::{Answer, Lab, Mcp};
+use hotcell_tests::{Answer, HttpMock, Lab, Mcp, ProxyMock};
 use serde_json::json;
 
 use super::{VALUE, stars};
@@ -105,9 +105,26 @@ fn a_value_that_is_taken_for_a_hosts_name_is_in_no_note_or_record() {
     let answer = mcp.exec("curl -sS $TOKEN");
     answer.notes("destination **************** was refused");
     let status = mcp.call("sandbox_request", json!({"action": "status"}));
+    // It only looks like a token.
+    mcp.exec("curl -sS pypi-mirror.eu-west-1.plain.test").notes("hotcell approve");
+    let shown = [&["requests"][..], &["requests", "--json"], &["status"]];
+    let shown = shown.map(|command| lab.hotcell(command).ok());
+    assert!(shown.iter().all(|text| text.contains("plain.test")), "{shown:?}");
     mcp.finish().ok();
     let record = lab.hotcell(&["logs", "--json"]).ok();
     assert!(record.contains("the policy does not allow it"), "{record}");
-    let all = format!("{answer:?} {status:?} {record}").to_lowercase();
+    let all = format!("{answer:?} {status:?} {shown:?} {record}").to_lowercase();
     assert!(!all.contains("sesame4f1c9b27e6"), "{all}");
+}
+
+#[test]
+fn a_value_that_is_taken_for_a_hosts_name_is_not_learnt() {
+    let (mut lab, web) = (lab(), HttpMock::start("hello"));
+    let proxy = ProxyMock::to(web.port);
+    lab.set_env("HTTPS_PROXY", format!("http://127.0.0.1:{}", proxy.0.port));
+    lab.set_env("HOST_TOKEN", "Sesame4F1c9B27e6");
+    let line = "curl -sS $TOKEN.test plain.test";
+    let learnt = lab.hotcell(&["run", "--learn", "--yes", "--", "sh", "-c", line]);
+    assert_eq!(learnt.says("[\"plain.test\"]").says("holds a secret").ok(), "hellohello");
+    assert_eq!(lab.host("grep -rli sesame4f ~").stdout, "");
 }

@@ -214,10 +214,13 @@ impl Grants {
         }
         let weak = Arc::downgrade(cell);
         self.book().cell = weak.clone();
-        cell.relay().on_refusal(Box::new(move |destination| {
-            let cell = weak.upgrade()?;
-            cell.grants().refused(&cell, destination)
-        }));
+        cell.relay().on_refusal(
+            cell.secrets().exposed(),
+            Box::new(move |destination| {
+                let cell = weak.upgrade()?;
+                cell.grants().refused(&cell, destination)
+            }),
+        );
     }
 
     fn book(&self) -> MutexGuard<'_, Book> {

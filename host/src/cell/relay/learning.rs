@@ -46,11 +46,18 @@ impl State {
         let Some(learning) = &mut self.learning else { return };
         let wanted = destination(host, Some(port));
         if matches!(self.policy.verdict(host, port), Verdict::Unlisted)
-            && learning.used.len() < MOST_LEARNT
             && !learning.used.contains(&wanted)
             && learning.could_allow(&self.policy, &wanted)
         {
-            learning.used.push(wanted);
+            if learning.used.len() < MOST_LEARNT {
+                learning.used.push(wanted);
+            } else {
+                let full = format!(
+                    "One run learns {MOST_LEARNT} destinations. Save these, and run it again for \
+                     the others."
+                );
+                self.refusals.add(full.clone(), full);
+            }
         }
     }
 }
@@ -75,6 +82,11 @@ impl Relay {
 
     /// Ends the learning, and returns what was used that the policy does not allow.
     pub fn stop_learning(&self) -> Vec<Destination> {
-        self.state().learning.take().map(|learning| learning.used).unwrap_or_default()
+        let used = self.state().learning.take().map(|learning| learning.used).unwrap_or_default();
+        let (secret, used): (Vec<_>, _) = used.into_iter().partition(|it| self.is_secret(it));
+        if !secret.is_empty() {
+            self.note("A destination whose name holds a secret is not offered.".to_owned());
+        }
+        used
     }
 }

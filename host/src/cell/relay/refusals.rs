@@ -6,8 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{OnRefusal, Relay, destination};
+use crate::net::broker::Forms;
 use crate::net::{denied_by, mentions};
-use crate::policy::Verdict;
+use crate::policy::{Destination, Verdict};
 
 /// For one result. Refusals beyond these are counted.
 const MOST_NOTES: usize = 16;
@@ -20,6 +21,8 @@ const LONGEST_LINE: usize = 4096;
 #[derive(Default)]
 pub struct Refusals {
     on_refusal: Option<Arc<OnRefusal>>,
+    /// The values that work has, and people must not be shown.
+    exposed: Forms,
     /// Refused names whose port is not known yet.
     unsettled: Vec<String>,
     /// Whether a timer for them runs.
@@ -36,7 +39,7 @@ pub struct Refusals {
 }
 
 impl Refusals {
-    fn add(&mut self, subject: String, sentence: String) {
+    pub fn add(&mut self, subject: String, sentence: String) {
         if self.notes.iter().any(|(known, _)| *known == subject) {
             return;
         }
@@ -49,8 +52,14 @@ impl Refusals {
 }
 
 impl Relay {
-    pub fn on_refusal(&self, ask: Box<OnRefusal>) {
-        self.state().refusals.on_refusal = Some(ask.into());
+    pub fn on_refusal(&self, exposed: Forms, ask: Box<OnRefusal>) {
+        let refusals = &mut self.state().refusals;
+        (refusals.exposed, refusals.on_refusal) = (exposed, Some(ask.into()));
+    }
+
+    /// A slip of quoting can make a host's name of a token.
+    pub(super) fn is_secret(&self, destination: &Destination) -> bool {
+        self.state().refusals.exposed.scrub(&mut destination.to_string().into_bytes())
     }
 
     /// A command starts.
@@ -143,8 +152,11 @@ impl Relay {
         } else {
             format!("The network destination {subject} was refused: {reason}.")
         };
-        // Even with no room for the note: an agent in the cell is one command, which lasts hours.
-        if matches!(verdict, Verdict::Unlisted) {
+        if self.is_secret(&wanted) {
+            // A request would show the name to people, and could save it in a file.
+            sentence += " Its name holds a secret, so no request was made.";
+        } else if matches!(verdict, Verdict::Unlisted) {
+            // Even with no room for the note: an agent in the cell is one command, for hours.
             let listing = || format!("A person can add \"{subject}\" to `network.allow`.");
             sentence =
                 format!("{sentence} {}", ask.and_then(|ask| ask(&wanted)).unwrap_or_else(listing));

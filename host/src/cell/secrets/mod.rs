@@ -100,6 +100,10 @@ impl Secrets {
         !self.brokered.is_empty() && self.brokered.scrub(&mut value.as_bytes().to_vec())
     }
 
+    pub(super) fn exposed(&self) -> Forms {
+        self.exposed.clone()
+    }
+
     /// Only a cell that has a secret with `hosts` has one.
     pub fn broker(&self) -> Option<Arc<Broker>> {
         self.broker.clone()
