@@ -95,9 +95,10 @@ pub struct Reach {
 pub fn reach(files: Vec<PathBuf>, home: &Path, mut trusted: impl FnMut(&Path) -> bool) -> Reach {
     let mut reach = Reach { files, hooks: Vec::new() };
     let mut next = 0;
-    while let Some(file) = reach.files.get(next).filter(|_| next < MOST_INCLUDES).cloned() {
+    while let Some(file) = reach.files.get(next).cloned() {
         next += 1;
-        if !trusted(&file) {
+        // One that is not read must still be told of, for git obeys it.
+        if !trusted(&file) || next > MOST_INCLUDES {
             continue;
         }
         for setting in read(&file) {
