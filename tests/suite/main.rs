@@ -45,6 +45,7 @@ mod run;
 mod scopes;
 mod search;
 mod secrets;
+mod slips;
 mod soak;
 mod start;
 mod state;

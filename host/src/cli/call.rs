@@ -1,6 +1,6 @@
 //! `hotcell call`
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, anyhow, bail};
 use tokio_util::sync::CancellationToken;
 
 use super::session::{Seat, SessionOptions, interruption};
@@ -22,7 +22,12 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let arguments = serde_json::from_str(&args.json).context("the arguments are not JSON")?;
+    let arguments = serde_json::from_str(&args.json).map_err(|error| {
+        anyhow!(
+            "the arguments are not JSON: {error}\n\
+             Give an object in quotes, as in: hotcell call exec '{{\"command\": \"ls\"}}'"
+        )
+    })?;
     block_on(async {
         let interrupted = interruption()?;
         let (seat, caller) = args.session.open(None);

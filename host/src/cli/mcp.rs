@@ -1,5 +1,6 @@
 //! `hotcell mcp`
 
+use std::io::{self, IsTerminal};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -21,6 +22,12 @@ pub struct Args {
 pub fn run(mut args: Args) -> Result<u8> {
     if let Some(project) = &args.project {
         super::init::enter_project(project, &mut args.session.options)?;
+    }
+    if io::stdin().is_terminal() {
+        output::note(
+            "this server waits for an agent's messages, and Ctrl-D ends it. `hotcell init --editor \
+             EDITOR` has an editor start it, and `hotcell call` tries a tool.",
+        );
     }
     block_on(async {
         let interrupted = interruption()?;

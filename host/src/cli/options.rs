@@ -1,12 +1,13 @@
 //! Options that several commands share.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::output;
 use crate::control::{Client, Name, Registry, Wanted};
 use crate::places::Places;
-use crate::policy::{self, Policy, Request};
+use crate::policy::{self, Destination, Policy, Request};
 
 /// Which running cell a command means.
 #[derive(clap::Args)]
@@ -96,5 +97,14 @@ impl CellOptions {
         let places = self.places()?;
         let policy = policy::load(&places, &self.request())?;
         Ok((places, policy))
+    }
+}
+
+/// For a command that takes a path, or a destination behind `--network`.
+pub fn hint_at_network(path: &Path) {
+    let word = path.to_string_lossy();
+    let is_name = word.contains(['.', ':']) && word.parse::<Destination>().is_ok();
+    if (is_name || word.contains("://")) && path.symlink_metadata().is_err() {
+        output::note("no file has that name. If it is a host, put --network before it.");
     }
 }

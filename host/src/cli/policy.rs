@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
-use super::options::CellOptions;
+use super::options::{CellOptions, hint_at_network};
 use super::output;
 use crate::policy::{self, Destination, Policy, Request, Review};
 use crate::text::escaped_path;
@@ -99,6 +99,7 @@ fn show(options: &Options) -> Result<()> {
 }
 
 fn explain(path: &Path, options: &Options) -> Result<()> {
+    hint_at_network(path);
     let (places, policy) = options.cell.load()?;
     let path = match path.strip_prefix("~") {
         Ok(beneath) => places.home.join(beneath),

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::report;
 use crate::cell::grants::Want;
-use crate::cli::options::Target;
+use crate::cli::options::{Target, hint_at_network};
 use crate::control::Order;
 
 #[derive(clap::Args)]
@@ -46,7 +46,11 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<u8> {
-    let want = match (args.place.or(args.path), args.network, args.publish) {
+    let path = args.place.or(args.path);
+    if let Some(path) = &path {
+        hint_at_network(path);
+    }
+    let want = match (path, args.network, args.publish) {
         (Some(path), ..) => Want::Path {
             path: std::path::absolute(path).context("cannot use that path")?.into(),
             writable: args.mode.as_deref() == Some("rw"),
@@ -54,7 +58,7 @@ pub async fn run(args: Args) -> Result<u8> {
         (_, Some(place), _) => Want::Network(place),
         (.., port) => Want::Publish(port.context("nothing is named to grant")?),
     };
-    let client = args.target.client().await?;
+    let client = args.target.client().await.context("a grant needs a running cell")?;
     let change = client.order(Order::Grant { want, save: args.save }).await?.change;
     let more = json!({ "id": change.grants.first().map(|grant| &grant.id) });
     report::change(&client, &change, report::Verb::Granted, args.json.then_some(more))
