@@ -37,3 +37,18 @@ impl Notes {
         sentences
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn notes_beyond_32_are_counted() {
+        let notes = Notes::default();
+        notes.add((0..32).map(|number| number.to_string()));
+        assert_eq!(notes.take().pop().unwrap(), "31");
+        notes.add((0..35).map(|number| number.to_string()));
+        let taken = notes.take();
+        assert!(taken.len() == 33 && taken[32].starts_with("3 more notes"), "{taken:?}");
+    }
+}

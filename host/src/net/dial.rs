@@ -175,6 +175,15 @@ mod tests {
         Ok(passed.iter().map(IpAddr::to_string).collect::<Vec<_>>().join(" "))
     }
 
+    #[tokio::test]
+    async fn eight_addresses_of_a_name_are_tried() {
+        let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let port = server.local_addr().unwrap().port();
+        let addresses: Vec<_> = (1..=9).rev().map(|last| IpAddr::from([127, 0, 0, last])).collect();
+        connect(&addresses[1..], port).await.unwrap();
+        connect(&addresses, port).await.unwrap_err();
+    }
+
     #[test]
     fn a_name_leads_to_a_private_address_only_if_the_policy_lists_or_pins_it() {
         let named = "allow = ['api.test']";

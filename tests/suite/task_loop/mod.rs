@@ -1,5 +1,6 @@
 //! The task loop, with a script for an agent. No test uses a live model.
 
+mod bounds;
 mod budgets;
 mod crashes;
 mod delivery;

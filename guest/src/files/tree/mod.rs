@@ -26,7 +26,8 @@ use super::locate::{Place, open_folder};
 
 /// A walk then answers with what it has.
 const MOST_TIME: Duration = Duration::from_secs(10);
-const MOST_NAMES: usize = 500_000;
+/// Of one folder. A test could not afford to make so many.
+const MOST_NAMES: usize = if cfg!(test) { 50 } else { 500_000 };
 /// What a hit or an entry costs of the answer's size, beside its path and text.
 const OVERHEAD: usize = 24;
 
@@ -58,7 +59,7 @@ impl Folder {
         let mut sorted = Vec::new();
         let mut buffer = Vec::with_capacity(32 << 10);
         let mut entries = RawDir::new(&handle, buffer.spare_capacity_mut());
-        while sorted.len() < MOST_NAMES
+        while sorted.len() <= MOST_NAMES
             && let Some(entry) = entries.next()
         {
             let entry = entry?;
@@ -75,7 +76,7 @@ impl Folder {
         let rules = outer.within(&path, |name| {
             sorted.binary_search_by(|entry| entry.0.as_os_str().cmp(name.as_ref())).is_ok()
         });
-        Ok((Self { handle, path, rules }, Names { complete: sorted.len() < MOST_NAMES, sorted }))
+        Ok((Self { handle, path, rules }, Names { complete: sorted.len() <= MOST_NAMES, sorted }))
     }
 
     /// Whether a walk leaves this name out.
@@ -86,4 +87,28 @@ impl Folder {
 
 fn room(max_bytes: u64) -> usize {
     max_bytes.min(MAX_MESSAGE as u64 / 4) as usize
+}
+
+#[cfg(test)]
+mod tests {
+    use hotcell_protocol::message::{Cut, FileReply};
+
+    use super::*;
+    use crate::files::locate::{Goal, locate};
+
+    #[test]
+    fn a_folder_is_read_only_so_far() {
+        let scratch = tempfile::tempdir().unwrap();
+        let listed = |count: usize| {
+            (0..count)
+                .for_each(|it| std::fs::write(scratch.path().join(it.to_string()), "").unwrap());
+            let place = locate(scratch.path(), Goal::Tree).ok().unwrap();
+            match list(&place, 1, 1 << 20) {
+                Ok(FileReply::Listed { entries, cut }) => (entries.len(), cut),
+                _ => panic!("it is not listed"),
+            }
+        };
+        assert_eq!(listed(MOST_NAMES), (MOST_NAMES, None));
+        assert_eq!(listed(2 * MOST_NAMES), (MOST_NAMES + 1, Some(Cut::Oversized)));
+    }
 }

@@ -62,3 +62,21 @@ impl Known {
         Some(serde_json::from_value::<Stored>(value).map_or_else(|_| Vec::new(), |all| all.sha256))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn later_cells_know_the_last_1024_contents() {
+        let scratch = tempfile::tempdir().unwrap();
+        let cell = || Known { file: scratch.path().join("written"), learnt: HashSet::new() };
+        let sha256 = (0..1023).map(|it: u32| hex(&Sha256::digest(it.to_string()))).collect();
+        fs::write(cell().file, serde_json::to_vec(&Stored { version: 1, sha256 }).unwrap())
+            .unwrap();
+        cell().remember(&Sha256::digest("fits").into()).unwrap();
+        assert!(cell().has(b"0"));
+        cell().remember(&Sha256::digest("over").into()).unwrap();
+        assert!(!cell().has(b"0") && cell().has(b"1") && cell().has(b"over"));
+    }
+}

@@ -13,8 +13,8 @@ use gix_glob::{Pattern, wildmatch};
 use super::watch::{Doubts, Watch};
 use crate::cell::guard::outlook::{Facts, Look};
 
-/// An index that work wrote must not fill our memory.
-const MOST_TRACKED_BYTES: usize = 256 << 20;
+/// An index that work wrote must not fill our memory. A test could not afford so large a one.
+const MOST_TRACKED_BYTES: usize = if cfg!(test) { 1000 } else { 256 << 20 };
 
 /// The lines of one ignore file.
 #[derive(Default)]
@@ -199,5 +199,20 @@ impl Tracked {
             while others.next_if(|other| other < path).is_some() {}
             others.peek() != Some(path)
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_so_many_tracked_paths_are_kept() {
+        let scratch = tempfile::tempdir().unwrap();
+        let mut git = std::process::Command::new("bash");
+        git.args(["-c", "git init -q && touch {1000..1099} && git add ."]).current_dir(&scratch);
+        assert!(git.env_clear().env("PATH", "/usr/bin:/bin").status().unwrap().success());
+        let tracked = Tracked::of(&Facts::of(scratch.path()).unwrap());
+        assert_eq!(tracked.all().count(), MOST_TRACKED_BYTES / (4 + size_of::<Range<usize>>()));
     }
 }

@@ -58,6 +58,17 @@ pub struct Finds {
     looked_at: usize,
 }
 
+impl Finds {
+    fn count(&mut self, paths: usize) -> Result<()> {
+        self.looked_at += paths;
+        ensure!(
+            self.looked_at <= MOST_PATHS,
+            "the workspace has over {MOST_PATHS} paths that are not ignored"
+        );
+        Ok(())
+    }
+}
+
 /// One name in a folder that is being surveyed.
 struct Spot<'a> {
     folder: &'a OwnedFd,
@@ -93,11 +104,7 @@ impl Survey<'_> {
         } else {
             (doubts.within.keys().cloned().collect(), None)
         };
-        self.finds.looked_at += names.len();
-        ensure!(
-            self.finds.looked_at <= MOST_PATHS,
-            "the workspace has over {MOST_PATHS} paths that are not ignored"
-        );
+        self.finds.count(names.len())?;
         let (ignores, reach, none) = (folder.ignores.clone(), folder.reach, Doubts::default());
         for name in names {
             let old = former.as_mut().unwrap_or(folder).take(&name);
@@ -234,5 +241,17 @@ impl Survey<'_> {
         let content =
             Content { mode: stat.mode & 0o777, digest, stamp: stat.stamp, is_racy: false };
         self.objects.has(&digest).then_some(Node::File(content))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_paths_of_all_folders_count_together() {
+        let mut finds = Finds::default();
+        (0..4).try_for_each(|_| finds.count(500_000)).unwrap();
+        assert!(finds.count(1).unwrap_err().to_string().contains("over 2000000 paths"));
     }
 }

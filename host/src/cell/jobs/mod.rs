@@ -116,23 +116,36 @@ impl Jobs {
 
 impl Table {
     fn forget_old(&mut self) {
-        let (mut seen, mut unseen) = (Vec::new(), Vec::new());
-        for job in self.jobs.values() {
-            match job.retired() {
-                Some((when, true)) => seen.push((when, job.id())),
-                Some((when, false)) => unseen.push((when, job.id())),
-                None => {}
-            }
-        }
-        for (mut ended, kept) in [(seen, KEPT_SEEN), (unseen, KEPT_UNSEEN)] {
-            ended.sort_unstable();
-            for (_, id) in ended.iter().rev().skip(kept) {
-                self.jobs.remove(id);
-            }
+        let ended = self.jobs.values().filter_map(|job| Some((job.retired()?, job.id())));
+        for id in too_old(ended.collect()) {
+            self.jobs.remove(&id);
         }
     }
 }
 
+/// Of jobs, each with when it ended and whether a caller has seen that.
+fn too_old<T: Ord>(mut ended: Vec<((T, bool), JobId)>) -> Vec<JobId> {
+    ended.sort_unstable();
+    let beyond = |(is_seen, kept)| {
+        ended.iter().rev().filter(move |((_, seen), _)| *seen == is_seen).skip(kept)
+    };
+    [(true, KEPT_SEEN), (false, KEPT_UNSEEN)].into_iter().flat_map(beyond).map(|it| it.1).collect()
+}
+
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn jobs_whose_end_nobody_saw_are_kept_longer() {
+        // The later a job began, the earlier it ended.
+        let ended = |unseen, seen| (1..=unseen + seen).map(move |id| ((!id, id > unseen), id));
+        assert!(too_old(ended(1024, 100).collect()).is_empty());
+        assert_eq!(too_old(ended(1025, 100).collect()), [1025]);
+        assert_eq!(too_old(ended(1024, 101).collect()), [1125]);
+    }
 }

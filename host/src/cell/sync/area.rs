@@ -22,6 +22,7 @@ use crate::text::{escaped, escaped_path};
 const MOST_PASSES: usize = 3;
 /// The most memory that the other side may make us spend on its paths.
 const HEAVIEST: usize = 1 << 30;
+const TOO_MANY: &str = "the cell has too many files";
 
 pub struct Area {
     root: PathBuf,
@@ -135,7 +136,7 @@ impl Area {
         loop {
             let (found, more) = self.far.changes().await?;
             let page: usize = found.iter().map(|(path, node)| weight(path, node)).sum();
-            heard += page.max(1 << 16);
+            heard = with_page(heard, page)?;
             self.weight += page;
             self.due.extend(found.keys().cloned());
             self.reported.extend(found);
@@ -144,7 +145,7 @@ impl Area {
                 self.weight =
                     settled.chain(&self.reported).map(|(path, node)| weight(path, node)).sum();
             }
-            ensure!(heard.max(self.weight) <= HEAVIEST, "the cell has too many files");
+            ensure!(self.weight <= HEAVIEST, TOO_MANY);
             if !more {
                 return Ok(());
             }
@@ -353,4 +354,21 @@ fn weight(path: &Path, node: &Option<Node>) -> usize {
         _ => 0,
     };
     256 + path.as_os_str().len() + target
+}
+
+/// The weight of one report. An empty page counts too, so that no report is endless.
+fn with_page(heard: usize, page: usize) -> Result<usize> {
+    Some(heard + page.max(1 << 16)).filter(|&all| all <= HEAVIEST).context(TOO_MANY)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_report_ends_at_1_gib_even_if_its_pages_are_empty() {
+        let pages = |count, page| (0..count).try_fold(0, |heard, _| with_page(heard, page));
+        assert!(pages(1024, 1 << 20).is_ok() && pages(1025, 1 << 20).is_err());
+        assert!(pages(16_384, 0).is_ok() && pages(16_385, 0).is_err());
+    }
 }

@@ -61,12 +61,12 @@ impl<'a> Spot<'a> {
         let (handle, look) = self.unlocked()?;
         match look.kind {
             FileType::RegularFile => {
-                let mut source = disk::reopen(handle)?.take(*budget);
+                let left_after = |size| budget.checked_sub(size).ok_or(io::ErrorKind::FileTooLarge);
+                left_after(look.size)?;
+                // It may still be growing.
+                let mut source = disk::reopen(handle)?.take(budget.saturating_add(1));
                 let mut copy = to.create(look.mode | 0o400)?;
-                *budget -= io::copy(&mut source, &mut copy)?;
-                if *budget == 0 {
-                    return Err(io::ErrorKind::FileTooLarge.into());
-                }
+                *budget = left_after(io::copy(&mut source, &mut copy)?)?;
                 copy.sync_data()
             }
             FileType::Symlink => {
