@@ -1,6 +1,6 @@
 //! Where the output of jobs is kept, within fixed bounds.
 //!
-//! A stream stays in memory until it fills a block. Full blocks go to one
+//! A stream stays in memory until it fills a block or ends. Blocks go to one
 //! unlinked file that all streams share, so any number of jobs costs one
 //! descriptor. A stream that must give up a block loses it from its middle.
 
@@ -20,6 +20,8 @@ const BLOCKS_PER_STREAM: usize = 512;
 const BLOCKS_PER_CELL: usize = 8192;
 /// A head and a tail: what a stream keeps however hard the times.
 const FEWEST_BLOCKS: usize = 2;
+/// An ended stream keeps no more in memory, since over a thousand jobs are remembered.
+const MOST_HELD: usize = 512;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct SpoolId(u64);
@@ -31,13 +33,16 @@ pub struct Spools {
     disk: Disk,
 }
 
-/// In order: `head`, `dropped` blocks, `tail`, `last`. Until a block is dropped, `head` is empty.
+/// In order: `head`, `dropped` blocks, `tail`, and `last` or `parked`.
+/// Until a block is dropped, `head` is empty.
 #[derive(Default)]
 struct Spool {
     head: Vec<Block>,
     dropped: u64,
     tail: VecDeque<Block>,
     last: Vec<u8>,
+    /// What `last` had when the stream ended, and its length.
+    parked: Option<(Block, usize)>,
     finished: bool,
 }
 
@@ -81,15 +86,23 @@ impl Spools {
 
     /// The stream has ended, so it is the first to yield when the file is full.
     pub fn finish(&mut self, id: SpoolId) {
-        if let Some(spool) = self.streams.get_mut(&id) {
-            spool.finished = true;
-            spool.last.shrink_to_fit();
+        let Some(mut spool) = self.streams.remove(&id) else { return };
+        spool.finished = true;
+        if spool.last.len() > MOST_HELD {
+            self.free_a_slot(&mut spool);
+            if let Ok(slot) = self.disk.store(&spool.last) {
+                spool.parked = Some((Block::Stored(slot), std::mem::take(&mut spool.last).len()));
+            }
         }
+        spool.last.shrink_to_fit();
+        self.streams.insert(id, spool);
     }
 
     pub fn remove(&mut self, id: SpoolId) {
         if let Some(spool) = self.streams.remove(&id) {
-            spool.head.into_iter().chain(spool.tail).for_each(|block| self.disk.release(block));
+            let parked = spool.parked.map(|(block, _)| block);
+            let blocks = spool.head.into_iter().chain(spool.tail).chain(parked);
+            blocks.for_each(|block| self.disk.release(block));
         }
     }
 
@@ -113,15 +126,21 @@ impl Spools {
     }
 
     /// `spool` is out of `streams` meanwhile.
-    fn push(&mut self, spool: &mut Spool, block: &[u8]) {
-        if spool.blocks() >= self.per_stream {
-            spool.shed(&mut self.disk);
-        } else if self.disk.is_full() {
-            let all = self.streams.values_mut().chain([&mut *spool]);
+    fn free_a_slot(&mut self, spool: &mut Spool) {
+        if self.disk.is_full() {
+            let all = self.streams.values_mut().chain([spool]);
             let able = all.filter(|spool| spool.blocks() > FEWEST_BLOCKS);
             if let Some(victim) = able.max_by_key(|spool| (spool.finished, spool.blocks())) {
                 victim.shed(&mut self.disk);
             }
+        }
+    }
+
+    fn push(&mut self, spool: &mut Spool, block: &[u8]) {
+        if spool.blocks() >= self.per_stream {
+            spool.shed(&mut self.disk);
+        } else {
+            self.free_a_slot(spool);
         }
         match self.disk.store(block) {
             Ok(slot) => spool.tail.push_back(Block::Stored(slot)),
@@ -141,6 +160,7 @@ impl Spools {
             dropped: 0,
             tail: VecDeque::new(),
             last: Vec::new(),
+            parked: None,
             finished: true,
         };
         View { spool: self.streams.get(&id).unwrap_or(&NOTHING), disk: &self.disk }
@@ -208,7 +228,8 @@ pub struct View<'a> {
 
 impl View<'_> {
     pub fn end(&self) -> u64 {
-        self.gap().end + (self.spool.tail.len() * BLOCK + self.spool.last.len()) as u64
+        let last = self.spool.parked.as_ref().map_or(self.spool.last.len(), |&(_, length)| length);
+        self.gap().end + (self.spool.tail.len() * BLOCK + last) as u64
     }
 
     /// What was dropped.
@@ -232,7 +253,7 @@ impl View<'_> {
                 None => self.spool.head.get(at as usize / BLOCK),
                 Some(past) => self.spool.tail.get(past as usize / BLOCK),
             };
-            match block {
+            match block.or(self.spool.parked.as_ref().map(|(block, _)| block)) {
                 None => target.copy_from_slice(&self.spool.last[within..within + step]),
                 Some(Block::Held(held)) => target.copy_from_slice(&held[within..within + step]),
                 Some(Block::Stored(slot)) => {
@@ -281,6 +302,23 @@ mod tests {
     }
 
     #[test]
+    fn an_ended_stream_keeps_little_in_memory() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut spools = Spools::default();
+        spools.overflow_into(folder.path());
+        for length in [MOST_HELD, MOST_HELD + 1, BLOCK - 1, BLOCK, 3 * BLOCK - 1] {
+            let (id, bytes) = (spools.open(), sample(0, length));
+            spools.append(id, &bytes);
+            spools.finish(id);
+            assert!(spools.streams[&id].last.capacity() <= MOST_HELD);
+            assert!(spools.view(id).read(0, usize::MAX) == bytes);
+            assert_eq!(spools.disk.file.is_some(), length > MOST_HELD);
+            spools.remove(id);
+            assert!(spools.disk.file.is_none());
+        }
+    }
+
+    #[test]
     fn an_ended_stream_yields_to_a_live_one() {
         let folder = tempfile::tempdir().unwrap();
         let mut spools = Spools::with_caps(8, 10);
@@ -300,6 +338,7 @@ mod tests {
         fn heads_and_tails_survive_within_the_caps(
             writes in proptest::collection::vec((0..3usize, 0..3 * BLOCK), 0..30),
             has_disk: bool,
+            has_ended: bool,
         ) {
             let folder = tempfile::tempdir().unwrap();
             let mut spools = Spools::with_caps(6, 11);
@@ -313,6 +352,7 @@ mod tests {
                 spools.append(ids[stream], &samples[stream][ends[stream]..][..count]);
                 ends[stream] += count;
             }
+            ids.iter().filter(|_| has_ended).for_each(|&id| spools.finish(id));
             let size = spools.disk.file.as_ref().map_or(0, |file| file.metadata().unwrap().len());
             prop_assert!(size <= 11 * BLOCK as u64);
             for stream in 0..3 {
