@@ -5,11 +5,12 @@
 //! a call too, if need be, so that a person's edits are a change of their own. To go back, `choice`
 //! picks the change, and `apply` carries out a `plan`.
 //!
-//! All of that blocks, and runs on a thread apart. A call that changed nothing never leaves this one.
+//! All of that blocks, and runs on the `clerk`'s thread. A call that changed nothing never goes there.
 
 mod apply;
 mod cache;
 pub mod choice;
+mod clerk;
 mod disk;
 mod ignores;
 mod nodes;
@@ -34,6 +35,7 @@ use serde_json::json;
 use tokio::task::{JoinHandle, spawn_blocking};
 
 pub use self::apply::Report;
+use self::clerk::{Clerk, Ticket};
 pub use self::offline::Offline;
 pub use self::plan::{Asker, NotRestored, Order, Plan};
 use self::roster::Roster;
@@ -75,6 +77,7 @@ pub struct History {
 struct Shared {
     workspace: PathBuf,
     tracker: Mutex<Tracker>,
+    clerk: Clerk,
     roster: Arc<Roster>,
     recorder: Recorder,
     is_sync_due: AtomicBool,
@@ -147,7 +150,7 @@ impl Cell {
         let reverting = tokio::spawn(async move {
             let report = shared.run(move |tracker| tracker.revert(&terms, &order)).await;
             drop(work);
-            let report = report??;
+            let report = report.context("the undo failed")??;
             if let Some(Ok(after)) = &report.after {
                 let (id, cause, target) = (after.id, after.cause, after.target);
                 let fields =
@@ -252,6 +255,7 @@ impl Cell {
         Ok(Arc::clone(shared.insert(Arc::new(Shared {
             workspace: self.places.workspace.clone(),
             tracker: Mutex::new(tracker),
+            clerk: Clerk::start(),
             roster,
             recorder: self.recorder().clone(),
             is_sync_due: AtomicBool::new(false),
@@ -302,16 +306,15 @@ impl Shared {
         is_current
     }
 
-    /// It goes on if the handle is dropped.
     fn run<T: Send + 'static>(
         self: &Arc<Self>,
         work: impl FnOnce(&mut Tracker) -> T + Send + 'static,
-    ) -> JoinHandle<T> {
+    ) -> Ticket<T> {
         let this = Arc::clone(self);
-        spawn_blocking(move || work(&mut locked(&this.tracker)))
+        self.clerk.run(move || work(&mut locked(&this.tracker)))
     }
 
-    fn take(self: &Arc<Self>, terms: Terms, occasion: Occasion) -> JoinHandle<Result<Taken>> {
+    fn take(self: &Arc<Self>, terms: Terms, occasion: Occasion) -> Ticket<Result<Taken>> {
         let this = Arc::clone(self);
         self.run(move |tracker| {
             let taken = tracker.checkpoint(&terms, occasion)?;
@@ -347,7 +350,7 @@ impl Shared {
     }
 }
 
-async fn joined<T>(task: JoinHandle<Result<T>>) -> Result<T> {
+async fn joined<T>(task: Ticket<Result<T>>) -> Result<T> {
     task.await.context("the taking of a checkpoint failed")?
 }
 
