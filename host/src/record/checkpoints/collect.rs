@@ -171,7 +171,7 @@ impl Writer {
             return Ok(());
         }
         let lock = self.lock()?;
-        self.repack(&lock, &|_| true)
+        self.repack(&lock, None)
     }
 
     fn collect(&mut self, lock: &File, age: Duration, size: u64) -> Result<Collected> {
@@ -211,7 +211,7 @@ impl Writer {
         // No checkpoint may outlast its objects.
         sync(&store.folder.join(LOG))?;
         // What a damaged manifest names is not known, and a repair may need it.
-        self.repack(lock, &|digest| in_doubt || needed.objects.contains(digest))?;
+        self.repack(lock, (!in_doubt).then_some(&needed.objects))?;
         self.drop_set_aside(oldest)?;
         let kept_bytes = store.packs_size()?;
         write_private_file(&store.folder.join(COLLECTED), kept_bytes.to_string().as_bytes())?;
@@ -219,16 +219,20 @@ impl Writer {
         Ok(Collected { removed: removed.len() as u64, kept: kept as u64, freed_bytes, kept_bytes })
     }
 
-    /// Joins small packs and those with waste.
-    fn repack(&mut self, lock: &File, needed: &dyn Fn(&Digest) -> bool) -> Result<()> {
+    /// Joins small packs, and those with objects that are not `needed`, if that is known.
+    fn repack(&mut self, lock: &File, needed: Option<&HashSet<Digest>>) -> Result<()> {
         self.announce(lock)?;
         let mut chosen = Vec::new();
         for &name in self.objects().packs() {
             let path = self.objects().path(name);
-            let Some(mut index) = pack::read_index(&File::open(&path)?, name)? else { continue };
+            let file = File::open(&path)?;
+            if needed.is_none() && file.metadata()?.len() >= SMALL_PACK {
+                continue;
+            }
+            let Some(mut index) = pack::read_index(&file, name)? else { continue };
             let size = |index: &pack::Index| index.iter().map(|(_, span)| span.size).sum::<u64>();
             let all = size(&index);
-            index.retain(|(digest, _)| needed(digest));
+            index.retain(|(digest, _)| needed.is_none_or(|needed| needed.contains(digest)));
             let waste = all - size(&index);
             if index.is_empty() {
                 // At once, which makes room on a full disk.

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, LOG, Store, Totals, names_in, refuse_newer};
+use super::{Digest, LOG, Store, Totals, each_name, refuse_newer};
 use crate::text::escaped;
 
 /// Counted from 1 in each workspace. A change has the number of the checkpoint that ends it.
@@ -110,7 +110,7 @@ impl Store {
     }
 
     pub fn checkpoint(&self, id: Id) -> Result<Checkpoint> {
-        let logged = self.log()?.into_iter().find(|logged| logged.id == id);
+        let logged = self.log_where(|logged| logged.id == id)?.into_iter().next();
         self.load(&logged.ok_or_else(|| unknown(&id.to_string()))?)
     }
 
@@ -125,7 +125,7 @@ impl Store {
 
     /// Where the change that ends at `end` began.
     pub fn before(&self, end: &Checkpoint) -> Result<Checkpoint> {
-        let logged = self.log()?.into_iter().find(|logged| Some(logged.digest) == end.parent);
+        let logged = self.log_where(|logged| Some(logged.digest) == end.parent)?.into_iter().next();
         self.load(&logged.with_context(|| {
             let id = end.id;
             format!(
@@ -136,10 +136,21 @@ impl Store {
     }
 
     pub(super) fn log(&self) -> Result<Vec<Logged>> {
-        let names = names_in(&self.folder.join(LOG))?;
-        let mut log: Vec<_> = names.iter().filter_map(|name| Logged::parse(name)).collect();
+        self.log_where(|_| true)
+    }
+
+    fn log_where(&self, is_wanted: impl Fn(&Logged) -> bool) -> Result<Vec<Logged>> {
+        let (folder, mut log) = (self.folder.join(LOG), Vec::new());
+        each_name(&folder, |name| log.extend(Logged::parse(name).filter(&is_wanted)))?;
         log.sort_unstable();
         Ok(log)
+    }
+
+    /// It takes no memory for the others.
+    pub(super) fn last_logged(&self) -> Result<Option<Logged>> {
+        let mut last = None;
+        each_name(&self.folder.join(LOG), |name| last = last.max(Logged::parse(name)))?;
+        Ok(last)
     }
 
     pub(super) fn path_of(&self, logged: &Logged) -> PathBuf {

@@ -7,6 +7,7 @@
 //! Whoever changes the store holds its lock. Whoever reads objects without that holds a share of
 //! the readers' lock, which `collect` and `verify` need whole, and take first, to remove a pack.
 
+mod catalogue;
 mod collect;
 mod compare;
 mod digest;
@@ -166,12 +167,17 @@ fn stores_beside(store: &Path) -> Vec<PathBuf> {
 
 /// The names in a folder, which has none if it does not exist.
 fn names_in(folder: &Path) -> Result<Vec<String>> {
-    let list = || -> io::Result<_> {
-        let name = |entry: fs::DirEntry| entry.file_name().to_string_lossy().into_owned();
-        fs::read_dir(folder)?.map(|entry| entry.map(name)).collect()
-    };
-    match list() {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+    let mut names = Vec::new();
+    each_name(folder, |name| names.push(name.to_owned()))?;
+    Ok(names)
+}
+
+fn each_name(folder: &Path, mut each: impl FnMut(&str)) -> Result<()> {
+    let listed = fs::read_dir(folder).and_then(|mut entries| {
+        entries.try_for_each(|entry| entry.map(|it| each(&it.file_name().to_string_lossy())))
+    });
+    match listed {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         other => other.with_context(|| format!("cannot list {}", escaped_path(folder))),
     }
 }

@@ -1,12 +1,13 @@
 //! Which pack holds each object. Nothing is handed out that does not match its hash.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
+use super::catalogue::Catalogue;
 use super::pack::{self, Index, Span, Stretch};
 use super::{Digest, names_in};
 use crate::text::escaped_path;
@@ -14,20 +15,27 @@ use crate::text::escaped_path;
 pub struct Objects {
     folder: PathBuf,
     packs: Vec<Digest>,
-    /// With the pack's place in `packs`.
-    spans: HashMap<Digest, (u32, Span)>,
+    /// It numbers the packs as `packs` does.
+    catalogue: Catalogue,
     epoch: u64,
 }
 
 impl Objects {
     pub(super) fn none(folder: &Path) -> Self {
-        Self { folder: folder.to_owned(), packs: Vec::new(), spans: HashMap::new(), epoch: 0 }
+        let catalogue = Catalogue::new(folder);
+        Self { folder: folder.to_owned(), packs: Vec::new(), catalogue, epoch: 0 }
     }
 
+    /// For a reader, which is soon gone, and so keeps all in memory.
     pub(super) fn load(folder: &Path) -> Result<Self> {
         let mut objects = Self::none(folder);
+        objects.make_room(usize::MAX);
         objects.refresh()?;
         Ok(objects)
+    }
+
+    pub(super) fn make_room(&mut self, objects: usize) {
+        self.catalogue.make_room(objects);
     }
 
     /// Catches up with other writers. A pack whose index is damaged counts as absent.
@@ -35,25 +43,39 @@ impl Objects {
         let names = names_in(&self.folder)?;
         let mut new: HashSet<_> = names.iter().filter_map(|name| pack::name_of(name)).collect();
         if !self.packs.iter().all(|known| new.contains(known)) {
-            *self = Self { epoch: self.epoch + 1, ..Self::none(&self.folder) };
+            self.forget();
         }
         self.packs.iter().for_each(|known| _ = new.remove(known));
         for name in new {
-            let path = self.path(name);
-            let index = File::open(&path).and_then(|file| pack::read_index(&file, name));
-            if let Some(index) =
-                index.with_context(|| format!("cannot read {}", escaped_path(&path)))?
-            {
-                self.learn(name, index);
-            }
+            let failed = format!("cannot read {}", escaped_path(&self.path(name)));
+            self.read_index(name).context(failed)?;
         }
         Ok(())
     }
 
-    pub(super) fn learn(&mut self, name: Digest, index: Index) {
-        let place = self.packs.len() as u32;
+    fn read_index(&mut self, name: Digest) -> io::Result<()> {
+        let file = File::open(self.path(name))?;
+        let Some(rows) = pack::checked_rows(&file, name)? else { return Ok(()) };
+        let number = self.packs.len() as u32;
         self.packs.push(name);
-        self.spans.extend(index.into_iter().map(|(digest, span)| (digest, (place, span))));
+        let read = pack::each_row(&file, rows, |digest, span| {
+            self.catalogue.insert(digest, (number, span))
+        });
+        // Half a pack must not pass for a whole one.
+        read.inspect_err(|_| self.forget())
+    }
+
+    fn forget(&mut self) {
+        self.epoch += 1;
+        self.packs.clear();
+        self.catalogue.clear();
+    }
+
+    pub(super) fn learn(&mut self, name: Digest, index: Index) {
+        let number = self.packs.len() as u32;
+        self.packs.push(name);
+        self.make_room(index.len());
+        index.into_iter().for_each(|(digest, span)| self.catalogue.insert(digest, (number, span)));
     }
 
     pub(super) fn packs(&self) -> &[Digest] {
@@ -70,11 +92,11 @@ impl Objects {
     }
 
     pub fn has(&self, digest: &Digest) -> bool {
-        self.spans.contains_key(digest)
+        self.size(digest).is_some()
     }
 
     pub fn size(&self, digest: &Digest) -> Option<u64> {
-        Some(self.spans.get(digest)?.1.size)
+        Some(self.catalogue.get(digest).ok()??.1.size)
     }
 
     pub fn read(&self, digest: Digest) -> Result<Vec<u8>> {
@@ -94,8 +116,9 @@ impl Objects {
     }
 
     pub(super) fn find(&self, digest: Digest) -> Result<(File, Span)> {
-        let &(place, span) = self.spans.get(&digest).with_context(|| lost(digest, "missing"))?;
-        let file: io::Result<_> = File::open(self.path(self.packs[place as usize]));
+        let place = self.catalogue.get(&digest).with_context(|| lost(digest, "unreadable"))?;
+        let (number, span) = place.with_context(|| lost(digest, "missing"))?;
+        let file: io::Result<_> = File::open(self.path(self.packs[number as usize]));
         Ok((file.with_context(|| lost(digest, "unreadable"))?, span))
     }
 }

@@ -11,8 +11,9 @@ use super::{Digest, create_private};
 
 pub const HEADING: &[u8; 16] = b"hotcell pack v1\n";
 const START: u64 = HEADING.len() as u64;
-const ROW: usize = 48;
+pub const ROW: usize = 48;
 const TRAILER: u64 = 16;
+const ROWS_AT_ONCE: u64 = 1024;
 const BUFFERED: usize = 512 << 10;
 
 /// A stretch of a pack.
@@ -87,10 +88,8 @@ impl PackWriter {
     /// Puts it in `folder`, and returns its name.
     pub(super) fn finish(mut self, folder: &Path, durable: bool) -> io::Result<(Digest, Index)> {
         let mut tail = Vec::with_capacity(self.index.len() * ROW + TRAILER as usize);
-        for (digest, span) in &self.index {
-            tail.extend_from_slice(&digest.0);
-            tail.extend_from_slice(&span.offset.to_le_bytes());
-            tail.extend_from_slice(&span.size.to_le_bytes());
+        for &(digest, span) in &self.index {
+            tail.extend_from_slice(&row_bytes(digest, span));
         }
         tail.extend_from_slice(&self.end().to_le_bytes());
         tail.extend_from_slice(&(self.index.len() as u64).to_le_bytes());
@@ -142,18 +141,35 @@ impl Drop for PackWriter {
 
 /// None if the index is damaged.
 pub fn read_index(file: &File, name: Digest) -> io::Result<Option<Index>> {
+    let Some(rows) = checked_rows(file, name)? else { return Ok(None) };
+    let mut index = Vec::new();
+    each_row(file, rows, |digest, span| index.push((digest, span)))?;
+    Ok(Some(index))
+}
+
+/// Where the index lies, unless it is damaged. It may be too large to hold in memory.
+pub fn checked_rows(file: &File, name: Digest) -> io::Result<Option<Span>> {
     let size = file.metadata()?.len();
     let [Some(start), agreed] = index_starts(file, size)? else { return Ok(None) };
     if agreed != Some(start) {
         return Ok(None);
     }
-    let tail = read(file, Span { offset: start, size: size - start })?;
-    let index = rows(&tail);
-    let follows =
-        |end: u64, (_, span): &(_, Span)| end.checked_add(span.size).filter(|_| span.offset == end);
-    let is_whole =
-        Digest::of(&tail) == name && index.iter().try_fold(START, follows) == Some(start);
-    Ok(is_whole.then_some(index))
+    let tail = Span { offset: start, size: size - start };
+    let (digest, _) = Digest::of_stream(Stretch(file, tail), tail.size, |_| Ok(()))?;
+    let (rows, mut end) = (Span { size: tail.size - TRAILER, ..tail }, Some(START));
+    each_row(file, rows, |_, span| {
+        end = end.filter(|&end| end == span.offset).and_then(|end| end.checked_add(span.size));
+    })?;
+    Ok((digest == name && end == Some(start)).then_some(rows))
+}
+
+pub fn each_row(file: &File, mut rest: Span, mut each: impl FnMut(Digest, Span)) -> io::Result<()> {
+    while let size @ 1.. = rest.size.min(ROWS_AT_ONCE * ROW as u64) {
+        let bytes = read(file, Span { size, ..rest })?;
+        bytes.chunks_exact(ROW).map(row).for_each(|(digest, span)| each(digest, span));
+        rest = Span { offset: rest.offset + size, size: rest.size - size };
+    }
+    Ok(())
 }
 
 /// Where objects may lie in a pack whose index is damaged. The index says everything twice, so
@@ -162,7 +178,8 @@ pub fn likely_spans(file: &File) -> io::Result<Vec<Span>> {
     let size = file.metadata()?.len();
     let mut spans = Vec::new();
     for start in index_starts(file, size)?.into_iter().flatten() {
-        let index = rows(&read(file, Span { offset: start, size: size - start })?);
+        let tail = read(file, Span { offset: start, size: size - start })?;
+        let index: Index = tail.chunks_exact(ROW).map(row).collect();
         let ends = index.iter().skip(1).map(|(_, span)| span.offset).chain([start]);
         let mut summed = START;
         for ((_, span), end) in index.iter().zip(ends) {
@@ -188,12 +205,18 @@ fn index_starts(file: &File, size: u64) -> io::Result<[Option<u64>; 2]> {
     Ok(starts.map(|start| start.filter(fits)))
 }
 
-fn rows(tail: &[u8]) -> Index {
-    let row = |row: &[u8]| {
-        let span = Span { offset: number(&row[32..]), size: number(&row[40..]) };
-        (Digest(row.first_chunk().copied().unwrap_or_default()), span)
-    };
-    tail.chunks_exact(ROW).map(row).collect()
+/// `bytes` start with a whole one.
+pub fn row(bytes: &[u8]) -> (Digest, Span) {
+    let span = Span { offset: number(&bytes[32..]), size: number(&bytes[40..]) };
+    (Digest(bytes.first_chunk().copied().unwrap_or_default()), span)
+}
+
+pub fn row_bytes(digest: Digest, span: Span) -> [u8; ROW] {
+    let mut bytes = [0; ROW];
+    bytes[..32].copy_from_slice(&digest.0);
+    bytes[32..40].copy_from_slice(&span.offset.to_le_bytes());
+    bytes[40..].copy_from_slice(&span.size.to_le_bytes());
+    bytes
 }
 
 fn number(bytes: &[u8]) -> u64 {

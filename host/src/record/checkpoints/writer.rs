@@ -147,10 +147,12 @@ impl Writer {
     }
 
     pub(super) fn catch_up(&mut self) -> Result<()> {
-        self.objects.refresh()?;
-        self.last = self.store.log()?.pop();
+        self.last = self.store.last_logged()?;
         self.latest = self.last.and_then(|last| self.store.load(&last).ok());
-        Ok(())
+        // A scan asks for each file and each folder, and must not wait for the disk each time.
+        let files = self.latest.as_ref().map_or(0, |latest| latest.files as usize);
+        self.objects.make_room(files.saturating_mul(2));
+        self.objects.refresh()
     }
 
     pub fn unwritable(&self) -> String {
