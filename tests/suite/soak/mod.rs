@@ -3,16 +3,18 @@
 
 mod census;
 mod client;
+mod load;
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
-use hotcell_tests::{Lab, Lasting, children, eventually};
+use hotcell_tests::{Lab, Lasting, eventually};
 use serde_json::json;
 
-use self::census::{Census, Load};
+use self::census::{Census, hands_of};
 use self::client::Client;
+use self::load::Load;
 
 const CLIENTS: u64 = 8;
 
@@ -40,6 +42,14 @@ impl Dice {
     }
 }
 
+/// Who is killed, besides clients and jobs.
+#[derive(Clone, Copy, PartialEq)]
+enum Victims {
+    BrainAndHands,
+    Hands,
+    Neither,
+}
+
 struct Soak {
     lab: Lasting,
     tally: Tally,
@@ -49,7 +59,7 @@ struct Soak {
 
 impl Soak {
     /// Returns what the brain holds afterwards, with no client and no job.
-    fn round(&mut self, time: Duration, kills_brain: bool) -> Load {
+    fn round(&mut self, time: Duration, victims: Victims) -> Load {
         let Self { lab, tally, census, dice } = self;
         let (lab, tally, end) = (&*lab, &*tally, Instant::now() + time);
         thread::scope(|threads| {
@@ -59,14 +69,15 @@ impl Soak {
             }
             for kill in 0.. {
                 thread::sleep(Duration::from_millis(1000 + dice.roll(6000)).min(time / 3));
-                if Instant::now() >= end {
+                if Instant::now() >= end || victims == Victims::Neither {
                     break;
                 }
                 let brain = running_brain(lab);
                 census.note(brain);
-                let hands = children(brain).into_iter().flat_map(children).next();
+                let is_brains_turn = victims == Victims::BrainAndHands && kill % 2 == 0;
+                let victim = if is_brains_turn { brain } else { hands_of(brain) };
                 tally.upsets.fetch_add(1, SeqCst);
-                census.kill(if kills_brain && kill % 2 == 0 { Some(brain) } else { hands });
+                census.kill(victim);
                 tally.upsets.fetch_add(1, SeqCst);
             }
         });
@@ -77,7 +88,7 @@ impl Soak {
             let mut jobs = status["jobs"].as_array().unwrap().iter();
             jobs.all(|job| job["state"] != "running" && job["left_running"] == false)
         });
-        let load = Load::of(brain);
+        let load = Load::of(lab, brain);
         println!("after {} calls: {load:?}", tally.calls.load(SeqCst));
         load
     }
@@ -99,10 +110,15 @@ fn mixed_calls_with_random_kills_leak_nothing_and_lose_nothing() {
     let mut soak =
         Soak { lab, tally: Tally::default(), census: Census::default(), dice: Dice(seed) };
 
-    soak.round(time / 4, true);
+    soak.round(time / 6, Victims::BrainAndHands);
     // From here on one brain lives, so that what it leaks adds up.
-    let warm = soak.round(time / 4, false);
-    soak.round(time / 2, false).assert_no_more_than(&warm);
+    let warm = soak.round(time / 6, Victims::Hands);
+    soak.round(time / 3, Victims::Hands).assert_brain_within(&warm);
+    // And now the hands do too.
+    let calm = soak.round(time / 9, Victims::Neither);
+    let last = soak.round(time * 2 / 9, Victims::Neither);
+    last.assert_brain_within(&warm);
+    last.assert_cell_within(&calm);
 
     let Soak { lab, tally, census, .. } = soak;
     let counter = lab.call("workflow", json!({"action": "read", "name": "counter"}));
