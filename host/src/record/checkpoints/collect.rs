@@ -39,6 +39,17 @@ pub struct Collected {
     pub kept_bytes: u64,
 }
 
+/// What a collection keeps of the checkpoints that there were when it began.
+struct Choice {
+    log: Vec<Logged>,
+    /// How many of the newest.
+    kept: usize,
+    /// None if a manifest is damaged: what that names is not known, and a repair may need it.
+    needed: Option<HashSet<Digest>>,
+    /// In milliseconds since 1970.
+    oldest: u64,
+}
+
 #[derive(Default)]
 struct Needed {
     objects: HashSet<Digest>,
@@ -90,9 +101,17 @@ impl Store {
             return Ok(Collected::default());
         }
         let _readers = self.take_lock(READERS, File::try_lock)?;
-        let mut writer = Writer::new(self.clone());
+        let (mut writer, choice) = self.prepare(age, size)?;
         let lock = writer.lock()?;
-        writer.collect(&lock, age, size)
+        writer.collect(&lock, choice)
+    }
+
+    /// It reads the whole history, so calls must not wait for it. It needs only the readers' lock.
+    fn prepare(&self, age: Duration, size: u64) -> Result<(Writer, Choice)> {
+        let log = self.log()?;
+        let objects = Objects::load(&self.folder.join(PACKS))?;
+        let choice = self.choose(log, &objects, age, size);
+        Ok((Writer::knowing(self.clone(), objects), choice))
     }
 
     /// Writes these changes, with the checkpoint before each, as a store of their own.
@@ -138,6 +157,37 @@ impl Store {
         Ok(found)
     }
 
+    /// `objects` were listed after `log`.
+    fn choose(&self, log: Vec<Logged>, objects: &Objects, age: Duration, size: u64) -> Choice {
+        let oldest = now().saturating_sub(age.as_millis().try_into().unwrap_or(u64::MAX));
+        let (mut needed, mut total, mut largest, mut kept) = (Needed::default(), 0, 0, 0);
+        let (mut in_doubt, mut ends_change) = (false, false);
+        for logged in log.iter().rev() {
+            let checkpoint = self.load(logged);
+            let time = checkpoint
+                .as_ref()
+                .map_or_else(|_| written_ms(&self.path_of(logged)), |it| it.time_ms);
+            let (known, must_stay) = (needed.order.len(), kept < ALWAYS_KEPT);
+            // A change that is young enough needs the checkpoint before it, however old that is.
+            if !must_stay && time < oldest && !ends_change {
+                break;
+            }
+            let added = checkpoint.as_ref().map_or(0, |it| needed.add(objects, it.tree));
+            total += added;
+            // Not only the newest: after `rm -rf`, that is empty, and the workspace is an older one.
+            let own = if kept == 0 { added } else { checkpoint.as_ref().map_or(0, |it| it.size) };
+            largest = own.max(largest);
+            if !must_stay && total.saturating_sub(largest) > size {
+                needed.order.drain(known..).for_each(|(it, _)| _ = needed.objects.remove(&it));
+                break;
+            }
+            in_doubt |= checkpoint.is_err() || needed.doubt.is_some();
+            ends_change = time >= oldest && checkpoint.is_ok_and(|it| it.changed > 0);
+            kept += 1;
+        }
+        Choice { log, kept, needed: (!in_doubt).then_some(needed.objects), oldest }
+    }
+
     fn ends_of(&self, changes: &[Id]) -> Result<Vec<Logged>> {
         let mut log = self.log()?;
         log.retain(|logged| changes.contains(&logged.id) || changes.contains(&(logged.id + 1)));
@@ -174,34 +224,20 @@ impl Writer {
         self.repack(&lock, None)
     }
 
-    fn collect(&mut self, lock: &File, age: Duration, size: u64) -> Result<Collected> {
+    fn collect(&mut self, lock: &File, choice: Choice) -> Result<Collected> {
+        let Choice { log, kept, mut needed, oldest } = choice;
         let store = self.store().clone();
-        let (log, size_before) = (store.log()?, store.packs_size()?);
-        let oldest = now().saturating_sub(age.as_millis().try_into().unwrap_or(u64::MAX));
-        let (mut needed, mut total, mut largest, mut kept) = (Needed::default(), 0, 0, 0);
-        let (mut in_doubt, mut ends_change) = (false, false);
-        for logged in log.iter().rev() {
-            let checkpoint = store.load(logged);
-            let time = checkpoint
-                .as_ref()
-                .map_or_else(|_| written_ms(&store.path_of(logged)), |it| it.time_ms);
-            let (known, must_stay) = (needed.order.len(), kept < ALWAYS_KEPT);
-            // A change that is young enough needs the checkpoint before it, however old that is.
-            if !must_stay && time < oldest && !ends_change {
-                break;
+        let (size_before, mut later) = (store.packs_size()?, Needed::default());
+        let newcomers = store.log_where(|logged| Some(logged) > log.last())?;
+        for logged in &newcomers {
+            match store.load(logged) {
+                Ok(checkpoint) => _ = later.add(self.objects(), checkpoint.tree),
+                Err(error) => later.doubt = Some(error),
             }
-            let added = checkpoint.as_ref().map_or(0, |it| needed.add(self.objects(), it.tree));
-            total += added;
-            // Not only the newest: after `rm -rf`, that is empty, and the workspace is an older one.
-            let own = if kept == 0 { added } else { checkpoint.as_ref().map_or(0, |it| it.size) };
-            largest = own.max(largest);
-            if !must_stay && total.saturating_sub(largest) > size {
-                needed.order.drain(known..).for_each(|(it, _)| _ = needed.objects.remove(&it));
-                break;
-            }
-            in_doubt |= checkpoint.is_err() || needed.doubt.is_some();
-            ends_change = time >= oldest && checkpoint.is_ok_and(|it| it.changed > 0);
-            kept += 1;
+        }
+        needed = needed.filter(|_| later.doubt.is_none());
+        if let Some(needed) = &mut needed {
+            needed.extend(later.objects);
         }
         self.announce(lock)?;
         let removed = &log[..log.len() - kept];
@@ -210,13 +246,13 @@ impl Writer {
         }
         // No checkpoint may outlast its objects.
         sync(&store.folder.join(LOG))?;
-        // What a damaged manifest names is not known, and a repair may need it.
-        self.repack(lock, (!in_doubt).then_some(&needed.objects))?;
+        self.repack(lock, needed.as_ref())?;
         self.drop_set_aside(oldest)?;
         let kept_bytes = store.packs_size()?;
         write_private_file(&store.folder.join(COLLECTED), kept_bytes.to_string().as_bytes())?;
         let freed_bytes = size_before.saturating_sub(kept_bytes);
-        Ok(Collected { removed: removed.len() as u64, kept: kept as u64, freed_bytes, kept_bytes })
+        let kept = (kept + newcomers.len()) as u64;
+        Ok(Collected { removed: removed.len() as u64, kept, freed_bytes, kept_bytes })
     }
 
     /// Joins small packs, and those with objects that are not `needed`, if that is known.
@@ -280,4 +316,62 @@ fn written_ms(path: &Path) -> u64 {
     let written = fs::metadata(path).and_then(|about| about.modified()).ok();
     let since = written.and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
     since.unwrap_or_default().as_millis() as u64
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::checkpoints::{Cause, Checkpoint, seal_entries};
+
+    /// Publishes a workspace of one file.
+    fn publish(writer: &mut Writer, content: &[u8]) {
+        let (lock, mut pack, digest) = (writer.lock().unwrap(), writer.pack(), Digest::of(content));
+        if !writer.objects().has(&digest) {
+            pack.add(digest, content).unwrap();
+        }
+        let file = Entry::File { mode: 0o644, size: content.len() as u64, content: digest };
+        let tree =
+            seal_entries(vec![("file".as_ref(), file)], writer.objects(), &mut pack).unwrap();
+        writer.add(&lock, pack, false).unwrap();
+        let checkpoint = Checkpoint {
+            cause: Cause::Auto,
+            changed: 1,
+            files: 1,
+            git: None,
+            id: 0,
+            label: None,
+            left_out: 0,
+            parent: None,
+            partial: false,
+            run: None,
+            size: tree.totals.size,
+            target: None,
+            time_ms: 0,
+            tree: tree.manifest,
+            version: 0,
+            work: Vec::new(),
+        };
+        writer.publish(&lock, checkpoint).unwrap();
+    }
+
+    #[test]
+    fn a_checkpoint_that_is_taken_during_a_collection_keeps_its_old_objects() {
+        let scratch = tempfile::tempdir().unwrap();
+        let store = Store::at(scratch.path().join("checkpoints")).unwrap();
+        let mut brain = Writer::new(store.clone());
+        for content in ["back", "gone", "third", "fourth"] {
+            publish(&mut brain, content.as_bytes());
+        }
+        let (mut collector, choice) = store.prepare(Duration::ZERO, 0).unwrap();
+        publish(&mut brain, b"back");
+        publish(&mut brain, b"new");
+        let lock = collector.lock().unwrap();
+        let Collected { removed, kept, .. } = collector.collect(&lock, choice).unwrap();
+
+        assert_eq!((removed, kept), (2, 4));
+        let objects = store.read().unwrap().objects;
+        let has = |content: &str| objects.has(&Digest::of(content.as_bytes()));
+        assert_eq!(["back", "new", "gone"].map(has), [true, true, false]);
+        assert!(store.verify(None).unwrap().is_empty());
+    }
 }

@@ -139,7 +139,7 @@ impl Store {
         self.log_where(|_| true)
     }
 
-    fn log_where(&self, is_wanted: impl Fn(&Logged) -> bool) -> Result<Vec<Logged>> {
+    pub(super) fn log_where(&self, is_wanted: impl Fn(&Logged) -> bool) -> Result<Vec<Logged>> {
         let (folder, mut log) = (self.folder.join(LOG), Vec::new());
         each_name(&folder, |name| log.extend(Logged::parse(name).filter(&is_wanted)))?;
         log.sort_unstable();

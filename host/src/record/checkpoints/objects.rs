@@ -26,7 +26,7 @@ impl Objects {
         Self { folder: folder.to_owned(), packs: Vec::new(), catalogue, epoch: 0 }
     }
 
-    /// For a reader, which is soon gone, and so keeps all in memory.
+    /// For a reader or a collection, which is soon gone, and so keeps all in memory.
     pub(super) fn load(folder: &Path) -> Result<Self> {
         let mut objects = Self::none(folder);
         objects.make_room(usize::MAX);

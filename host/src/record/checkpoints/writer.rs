@@ -35,6 +35,10 @@ pub struct Unsynced(Vec<PathBuf>);
 impl Writer {
     pub fn new(store: Store) -> Self {
         let objects = Objects::none(&store.folder.join(PACKS));
+        Self::knowing(store, objects)
+    }
+
+    pub(super) fn knowing(store: Store, objects: Objects) -> Self {
         Self { store, objects, last: None, latest: None, token: None, unsynced: Vec::new() }
     }
 
