@@ -78,5 +78,19 @@ fn rule_for(url: &str) -> Option<Destination> {
         _ => return None,
     };
     let port = url.port_u16().or(usual).filter(|port| !WEB_PORTS.contains(port));
-    Some(Destination { port, ..url.host()?.parse().ok()? })
+    let rule = Destination { port, ..url.host()?.parse().ok()? };
+    // A URL may have what no rule can, such as port 0.
+    rule.to_string().parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_a_policy_would_take_is_a_rule() {
+        let rule = |url| rule_for(url).map(|rule| rule.to_string());
+        assert_eq!(rule("https://registry.test:8443/a").unwrap(), "registry.test:8443");
+        assert_eq!(rule("https://registry.test:0/a"), None);
+    }
 }
