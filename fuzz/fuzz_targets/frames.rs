@@ -1,14 +1,28 @@
-//! The wire: each input is read as one message of each kind, and as a stream of frames.
+//! The wire: each input is read as one message of each kind, as a stream of frames, as a control
+//! connection, and as a path that the other side names.
 #![no_main]
 
+#[allow(dead_code)]
+#[path = "../../host/src/control/wire.rs"]
+mod control;
+
+use std::ffi::OsStr;
 use std::fmt::Debug;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path, PathBuf};
+use std::sync::LazyLock;
 
 use bincode::{Decode, Encode};
 use hotcell_protocol::message::{Answer, Request};
 use hotcell_protocol::{
     Allowance, Assembler, Frame, Hello, Receiver, decode, encode, tcp_listeners,
 };
-use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::net::UnixStream;
+use tokio::runtime::{Builder, Runtime};
+
+static RUNTIME: LazyLock<Runtime> =
+    LazyLock::new(|| Builder::new_current_thread().enable_io().build().unwrap());
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     means_itself::<Hello>(bytes);
@@ -16,8 +30,37 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     means_itself::<Request>(bytes);
     means_itself::<Answer>(bytes);
     tcp_listeners(&String::from_utf8_lossy(bytes)).for_each(drop);
-    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(stream(bytes));
+    mirrored(Path::new(OsStr::from_bytes(bytes)));
+    RUNTIME.block_on(stream(bytes));
+    RUNTIME.block_on(control_connection(bytes));
 });
+
+/// It is joined to a folder, and rules judge it by its bytes.
+fn mirrored(path: &Path) {
+    if hotcell_mirror::Scope::Whole.holds(path) {
+        let names = path.components().filter(|it| matches!(it, Component::Normal(_)));
+        assert_eq!(names.collect::<PathBuf>().as_os_str(), path.as_os_str());
+    }
+}
+
+/// Each frame is just the bytes that its length names.
+async fn control_connection(mut bytes: &[u8]) {
+    let (ours, mut theirs) = UnixStream::pair().unwrap();
+    theirs.write_all(bytes).await.unwrap();
+    drop(theirs);
+    let (mut reader, _writer) = control::split(ours);
+    while let Ok(frame) = reader.frame::<serde_json::Value>().await {
+        let (length, rest) = bytes.split_first_chunk().unwrap();
+        let body;
+        (body, bytes) = rest[1..].split_at(u32::from_le_bytes(*length) as usize);
+        match frame {
+            control::Frame::Data(_, data) => assert_eq!(data, body),
+            control::Frame::Message(message) => {
+                assert_eq!(message, serde_json::from_slice::<serde_json::Value>(body).unwrap());
+            }
+        }
+    }
+}
 
 /// No two byte strings decode to the same message.
 fn means_itself<T: Decode<()> + Encode + Debug>(bytes: &[u8]) {

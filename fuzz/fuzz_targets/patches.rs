@@ -1,5 +1,5 @@
 //! Both patch formats. An input is a patch, a NUL, and the text that its hunks are applied to.
-//! No file is touched.
+//! With a second NUL, it is an edit: the old text, the new one, and the file.
 #![no_main]
 
 #[allow(dead_code, unused_imports)]
@@ -7,19 +7,26 @@
 mod files {
     mod cause;
     mod change;
+    pub mod edit;
     mod locate;
     pub mod patch;
     mod read;
     pub mod text;
 }
 
+mod scratch;
+
 use files::patch::Source;
 use files::text::{self, Hunk, Mark, Text};
+use hotcell_protocol::message::FileReply;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let mut halves = input.splitn(2, |&byte| byte == 0);
-    let source = Source::new(halves.next().unwrap_or_default());
-    let content = halves.next().unwrap_or_default();
+    let mut parts = input.splitn(3, |&byte| byte == 0);
+    let (patch, content) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
+    if let Some(file) = parts.next() {
+        return edit(patch, content, file);
+    }
+    let source = Source::new(patch);
     for section in source.parse().iter().flatten() {
         apply(&section.hunks, content);
         // Few patches fit a text by chance, so they also get the one that they describe.
@@ -32,10 +39,33 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 fn apply(hunks: &[Hunk], before: &[u8]) {
     let Ok(text) = Text::new(before) else { return };
     let Ok(after) = text::apply(&text, hunks) else { return };
-    let ink = |bytes: &[u8]| bytes.iter().filter(|byte| byte.is_ascii_graphic()).count();
     let marked = |wanted: Mark| -> usize {
         let lines = hunks.iter().flat_map(|hunk| &hunk.lines);
         lines.filter(|(mark, _)| *mark == wanted).map(|(_, line)| ink(line)).sum()
     };
     assert_eq!(ink(&after.content) + marked(Mark::Remove), ink(before) + marked(Mark::Add));
+}
+
+/// The same holds for each replacement, and an edit that is refused changes nothing.
+fn edit(old: &[u8], new: &[u8], before: &[u8]) {
+    // An edit may make a file of their product.
+    if new.len() * before.len() > 1 << 20 {
+        return;
+    }
+    for all in [false, true] {
+        let path = scratch::write("edited", before);
+        let reply = files::edit::file(&path, old, new, all, &|| false);
+        let after = std::fs::read(path).unwrap();
+        let Ok(FileReply::Edited { replacements, .. }) = reply else {
+            assert_eq!(after, before);
+            continue;
+        };
+        let count = replacements as usize;
+        assert!(all || count == 1);
+        assert_eq!(ink(&after) + count * ink(old), ink(before) + count * ink(new));
+    }
+}
+
+fn ink(bytes: &[u8]) -> usize {
+    bytes.iter().filter(|byte| byte.is_ascii_graphic()).count()
 }

@@ -1,5 +1,6 @@
-//! What comes from work or from a server: DNS queries, a proxy's answer, WebSocket frames, and
-//! output that is searched, scrubbed or redacted. The first byte of an input chooses the parser.
+//! What comes from work or from a server: DNS queries, a proxy's answer, HTTP headers, WebSocket
+//! frames, the names of processes, and output that is searched, cut, scrubbed or redacted.
+//! The first byte of an input chooses the parser.
 #![no_main]
 
 #[allow(dead_code)]
@@ -10,12 +11,28 @@ mod net {
 
     pub mod broker {
         mod forms;
+        pub mod reply;
+        pub mod request;
         mod scrub;
         pub mod target;
         pub mod websocket;
 
         pub use self::forms::Forms;
         pub use self::scrub::Scrubber;
+
+        pub struct Brokered {
+            pub name: String,
+            pub placeholder: String,
+            pub value: Vec<u8>,
+        }
+
+        pub struct Problem;
+
+        impl Problem {
+            fn new(_: hyper::StatusCode, _: impl Into<String>) -> Self {
+                Self
+            }
+        }
     }
 
     fn authority(host: &str, port: u16) -> String {
@@ -50,11 +67,28 @@ mod relay {
     }
 }
 
-#[path = "../../host/src/cell/jobs/plain.rs"]
-mod plain;
+#[allow(dead_code)]
+#[path = "../../host/src/cell/jobs"]
+mod jobs {
+    pub mod excerpt;
+    pub mod plain;
+    pub mod spool;
+}
+
+/// No input is long enough for the spools to need their folder.
+mod places {
+    pub fn make_private_folder(_: &std::path::Path) -> anyhow::Result<()> {
+        anyhow::bail!("there is no state folder")
+    }
+}
+
+#[allow(dead_code)]
+#[path = "../../guest/src/processes.rs"]
+mod processes;
 #[allow(dead_code)]
 #[path = "../../host/src/record/runs/redact.rs"]
 mod redact;
+mod scratch;
 #[allow(dead_code)]
 #[path = "../../host/src/text.rs"]
 mod text;
@@ -64,10 +98,14 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::sync::LazyLock;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use hyper::header::{HeaderMap, HeaderName, HeaderValue};
+use jobs::plain;
 use memchr::memmem;
 use net::broker::target::Target;
-use net::broker::{Forms, Scrubber, websocket};
+use net::broker::{Brokered, Forms, Scrubber, reply, request, websocket};
 use net::proxy::Proxy;
+use rustix::process::Pid;
 use serde_json::json;
 use tokio::io::AsyncReadExt;
 use tokio::runtime::{Builder, Runtime};
@@ -84,6 +122,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         b'p' => RUNTIME.block_on(proxy_answer(bytes)),
         b'h' => hosts(&String::from_utf8_lossy(bytes)),
         b'o' => output(bytes),
+        b'x' => excerpts(bytes),
+        b'n' => process_name(bytes),
+        b'H' => headers(bytes),
         // The oracles are slow, and a longer secret shows nothing new.
         _ if secret.len() > 64 => {}
         b's' => scrub(secret, rest),
@@ -133,6 +174,62 @@ fn output(bytes: &[u8]) {
     let shown = plain::text(plain::whole_suffix(plain::whole_prefix(bytes)), true);
     assert!(!shown.contains(|c: char| c.is_control() && !"\n\t\r".contains(c)));
     assert!(!text::escaped(&String::from_utf8_lossy(bytes)).contains(char::is_control));
+}
+
+/// The first byte is the room. Each page fits in it, and reading on reaches the end.
+fn excerpts(bytes: &[u8]) {
+    let Some((&room, bytes)) = bytes.split_first() else { return };
+    let (room, mut spools) = (64 + usize::from(room), jobs::spool::Spools::default());
+    let id = spools.open();
+    spools.append(id, bytes);
+    let source = jobs::excerpt::Source { view: spools.view(id), from_terminal: false, open: false };
+    let mut offset = 0;
+    while offset < bytes.len() as u64 {
+        let page = source.page(offset, room);
+        assert!(page.text.len() <= room && page.end > offset);
+        offset = page.end;
+    }
+    let ends = source.ends(0, room, |_| String::new());
+    assert!(ends.end == offset && ends.text.len() <= room + 32);
+}
+
+/// No name lets a process pass for dead, or for another's child.
+fn process_name(name: &[u8]) {
+    let rest = b") S 5 6 6 0 -1 0 0 0 0 0 1 1 1 1 20 0 1 0 99 4096 8 0\n";
+    scratch::write("proc/7/stat", [b"7 (", name, rest].concat());
+    let proc = std::fs::File::open(scratch::FOLDER.join("proc")).unwrap();
+    let found = processes::Processes::new(proc.into()).look_up(Pid::from_raw(7).unwrap()).unwrap();
+    assert_eq!(found.name, String::from_utf8_lossy(name));
+    assert_eq!((found.parent, found.zombie, found.resident_pages), (Pid::from_raw(5), false, 8));
+}
+
+/// A request gets the secret for each placeholder, and a server that echoes it gives nothing away.
+fn headers(head: &[u8]) {
+    const SECRET: &[u8] = b"Secret-Value";
+    let mut fields = [httparse::EMPTY_HEADER; 32];
+    let Ok(httparse::Status::Complete((_, fields))) = httparse::parse_headers(head, &mut fields)
+    else {
+        return;
+    };
+    let field = |it: &httparse::Header| {
+        Some((HeaderName::try_from(it.name).ok()?, HeaderValue::from_bytes(it.value).ok()?))
+    };
+    let mut headers: HeaderMap = fields.iter().filter_map(field).collect();
+    let _ = (request::ask_plainly(&mut headers), reply::check_readable(&headers));
+    let secret =
+        Brokered { name: "A".into(), placeholder: "<holder>".into(), value: SECRET.into() };
+    let Ok(swapped) = request::swap(&mut headers, &[&secret]) else { return };
+    assert!(headers.values().all(|it| memmem::find(it.as_bytes(), b"<holder>").is_none()));
+
+    let (mut echo, ()) = hyper::Response::new(()).into_parts();
+    echo.headers = headers;
+    reply::scrub_head(&mut echo, &Forms::of([SECRET]).and(swapped.encoded));
+    for (name, value) in &echo.headers {
+        let login = value.as_bytes().strip_prefix(b"Basic ").map(|it| BASE64_STANDARD.decode(it));
+        let login = login.and_then(Result::ok).unwrap_or_default();
+        assert!(!name.as_str().contains("secret-value"));
+        assert!([value.as_bytes(), &login].iter().all(|it| memmem::find(it, SECRET).is_none()));
+    }
 }
 
 /// However a stream is cut, just the bytes that lie in a form become stars.

@@ -1,5 +1,5 @@
-//! What the brain reads from files: a policy's values, git's index, and checkpoints. The first
-//! byte of an input chooses the parser.
+//! What the brain reads from files: a policy's values, git's files, checkpoints and runs. The
+//! first byte of an input chooses the parser.
 #![no_main]
 
 #[allow(dead_code)]
@@ -56,8 +56,88 @@ mod checkpoints {
 }
 
 #[allow(dead_code)]
-#[path = "../../host/src/cell/guard/git/entries.rs"]
-mod entries;
+#[path = "../../host/src/cell"]
+mod cell {
+    pub mod guard {
+        pub mod disk;
+
+        pub mod git {
+            pub mod allowed;
+            pub mod config;
+            pub mod entries;
+            pub mod facts;
+            mod index;
+            mod layout;
+        }
+
+        pub mod outlook {
+            pub use super::disk::Look;
+            pub use super::git::facts::Facts;
+        }
+    }
+
+    pub mod history {
+        pub mod ignores;
+
+        /// Stands in for a watch that sees nothing.
+        mod watch {
+            pub struct Watch;
+
+            pub struct Doubts {
+                pub whole: bool,
+            }
+
+            impl Watch {
+                pub fn wake_for(&self, _: &std::path::Path) {}
+            }
+
+            impl Doubts {
+                pub fn at(&mut self, _: &std::path::Path) -> &mut Self {
+                    self
+                }
+            }
+        }
+    }
+}
+
+#[allow(dead_code)]
+#[path = "../../host/src/record"]
+mod record {
+    pub mod checkpoints {
+        pub struct Head {
+            pub branch: Option<String>,
+            pub commit: Option<String>,
+        }
+    }
+
+    pub mod runs {
+        use std::path::PathBuf;
+
+        mod event;
+        pub mod spool;
+
+        pub struct Layout;
+
+        impl Layout {
+            fn spools(&self) -> PathBuf {
+                crate::scratch::FOLDER.clone()
+            }
+
+            fn spool(&self, id: &str) -> PathBuf {
+                self.spools().join(id)
+            }
+        }
+
+        fn is_run_id(_: &str) -> bool {
+            true
+        }
+    }
+}
+
+#[allow(dead_code)]
+#[path = "../../host/src/places.rs"]
+mod places;
+mod scratch;
 #[allow(dead_code)]
 #[path = "../../host/src/text.rs"]
 mod text;
@@ -66,6 +146,9 @@ use std::fs::File;
 use std::io::Write;
 use std::path::Path;
 
+use cell::guard::git::facts::Facts;
+use cell::guard::git::{allowed, config, entries};
+use cell::history::ignores::Patterns;
 use checkpoints::{Digest, pack};
 use policy::base_url::BaseUrl;
 use policy::command_line::Prefix;
@@ -84,6 +167,10 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         b'g' => glob(&text),
         b'c' => command(&text),
         b'i' => index(bytes),
+        b'C' => git_config(bytes),
+        b'H' => git_head(bytes),
+        b'I' => ignore_file(bytes),
+        b'r' => run(bytes),
         b'p' => pack(bytes),
         b'm' => manifest(bytes),
         _ => {}
@@ -159,6 +246,54 @@ fn index(bytes: &[u8]) {
             assert!(entry.path.len() <= 4096 && !entry.path.contains(&0));
         });
     }
+}
+
+/// What the guard writes back of a made repository's settings is just what it judged harmless.
+fn git_config(text: &[u8]) {
+    let Some(mut settings) = config::parse(text) else { return };
+    settings.retain(allowed::in_a_made_repository);
+    let written = config::render(&settings);
+    let again = config::parse(&written).expect("what is written can be read");
+    assert_eq!(again.len(), settings.len());
+    assert!(again.iter().all(allowed::in_a_made_repository), "{again:?}");
+    assert_eq!(config::render(&again), written);
+}
+
+/// `HEAD`, a NUL and `packed-refs`. An undo puts what they name in a command for a person.
+fn git_head(bytes: &[u8]) {
+    let mut halves = bytes.splitn(2, |&byte| byte == 0);
+    scratch::write("project/.git/HEAD", halves.next().unwrap_or_default());
+    scratch::write("project/.git/packed-refs", halves.next().unwrap_or_default());
+    let Some(head) = Facts::of(&scratch::FOLDER.join("project")).unwrap().head() else { return };
+    assert!(head.branch.is_none_or(|it| it.starts_with("refs/") && !it.contains("/../")));
+    assert!(head.commit.is_none_or(|it| it.bytes().all(|byte| byte.is_ascii_hexdigit())));
+}
+
+/// A path, a newline and the file. A survey enters only the folders beneath which a line may match.
+fn ignore_file(bytes: &[u8]) {
+    let (path, text) = bytes.split_at(memchr::memchr(b'\n', bytes).unwrap_or(0));
+    let patterns = Patterns::parse(text);
+    let is_plain = path.split(|&byte| byte == b'/').all(|name| !name.is_empty());
+    if is_plain && patterns.verdict(path, false) == Some(true) {
+        for slash in memchr::memchr_iter(b'/', path) {
+            assert!(patterns.may_match_beneath(&path[..slash], &|| true));
+        }
+    }
+}
+
+/// Damage is passed on as it is, so that `verify` can find it.
+fn run(bytes: &[u8]) {
+    let path = scratch::write("run", bytes);
+    let Ok(Some(mut reader)) = record::runs::spool::Reader::open(&path, "id") else { return };
+    let mut rest = &bytes[record::runs::spool::DONE.len()..];
+    for link in reader.read().unwrap() {
+        assert!(link.killed_after().is_none_or(|last| last.follows(&link.hash)));
+        let mut lines = rest.splitn(2, |&byte| byte == b'\n');
+        let line = lines.next().unwrap();
+        assert!(line.starts_with(&link.hash) && line.ends_with(&link.body));
+        rest = lines.next().unwrap_or_default();
+    }
+    assert!(!rest.contains(&b'\n'));
 }
 
 fn pack(bytes: &[u8]) {
