@@ -8,10 +8,10 @@
 
 mod database;
 mod disk;
+mod feed;
 mod scan;
 mod scope;
 mod staged;
-mod watch;
 mod write;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -27,9 +27,9 @@ use hotcell_protocol::message::{Miss, Node, Piece};
 use self::database::Snapshots;
 pub use self::database::{database_files, database_of};
 pub use self::disk::{alike, bare, is_file, is_folder, random_name};
+pub use self::feed::{Drained, Event, Feed};
 pub use self::scope::Scope;
 use self::staged::Staged;
-use self::watch::Watch;
 pub use self::write::Ready;
 
 /// The most that one [`Piece`] may ask for.
@@ -44,7 +44,7 @@ pub struct Tree {
     /// As it was last reported or written.
     known: BTreeMap<PathBuf, Node>,
     /// Without it, every look for changes is a scan.
-    watch: Option<Watch>,
+    watch: Option<Feed>,
     /// Paths to look at, each with whether that includes all beneath it.
     suspects: BTreeMap<PathBuf, bool>,
     snapshots: Snapshots,
@@ -59,7 +59,7 @@ impl Tree {
         Ok(Self {
             root: Arc::new(fs::File::open(root)?.into()),
             // State is small, seldom asked about, and often written through a mapping, which raises no event.
-            watch: if scope.is_state() { None } else { Watch::new() },
+            watch: if scope.is_state() { None } else { Feed::new() },
             scope,
             known: BTreeMap::new(),
             suspects: BTreeMap::from([(PathBuf::new(), true)]),

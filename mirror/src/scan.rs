@@ -8,16 +8,20 @@ use std::path::{Path, PathBuf};
 
 use hotcell_protocol::message::Node;
 use rustix::fs::Dir;
+use rustix::fs::inotify::ReadFlags;
 
 use crate::disk::{self, is_file, is_folder};
-use crate::{Found, Tree};
+use crate::{Drained, Event, Feed, Found, Tree};
 
 impl Tree {
     /// What differs from all that was reported or written so far: at first, everything. After an
     /// error the tree is of no more use.
     pub fn changes(&mut self) -> io::Result<Found> {
         let mut suspects = std::mem::take(&mut self.suspects);
-        if !self.watch.as_mut().is_some_and(|watch| watch.drain(&mut suspects)) {
+        let suspect = |Event { folder, name, kind }: Event| {
+            *suspects.entry(folder.join(name)).or_default() |= kind.contains(ReadFlags::ISDIR);
+        };
+        if self.watch.as_mut().is_none_or(|watch| watch.drain(suspect) == Drained::Part) {
             suspects = BTreeMap::from([(PathBuf::new(), true)]);
         }
         let mut found = Found::new();
@@ -108,7 +112,7 @@ impl Tree {
     ) -> io::Result<()> {
         let handle = disk::open_folder(&self.root, folder)?;
         // Before the listing, so that no change falls between the two.
-        self.watch.take_if(|watch| !watch.add(&handle, folder));
+        self.watch.take_if(|watch| watch.add(&handle, folder, Feed::CHANGES).is_err());
         for item in Dir::read_from(&handle)? {
             let item = item?;
             let name = OsStr::from_bytes(item.file_name().to_bytes());

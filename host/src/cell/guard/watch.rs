@@ -1,19 +1,15 @@
 //! A feed of the names that change in a set of folders.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::ffi::OsStr;
-use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
+use std::collections::{BTreeMap, HashSet};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, PoisonError};
 
+use hotcell_mirror::{Drained, Event, Feed};
 use rustix::fs::Access;
-use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
+use rustix::fs::inotify::{ReadFlags, WatchFlags};
 use rustix::io::Errno;
 
-use super::disk;
 use crate::record::runs::Change;
 
 /// No event for each write or open, so that builds stay fast.
@@ -22,10 +18,6 @@ const EVENTS: WatchFlags = WatchFlags::CREATE
     .union(WatchFlags::MOVE)
     .union(WatchFlags::DELETE)
     .union(WatchFlags::EXCL_UNLINK);
-
-/// Work that makes events as fast as they are read must not hold the reader for ever. This is
-/// more than the kernel queues by default.
-const MOST_EVENTS: usize = 1 << 16;
 
 /// What is known of a name that may have changed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,9 +41,7 @@ pub struct Batch {
 }
 
 pub struct Watch {
-    inotify: Option<OwnedFd>,
-    /// A folder that is renamed keeps its number, and gets its new path when it is added again.
-    folders: Mutex<HashMap<i32, PathBuf>>,
+    feed: Option<Feed>,
     incomplete: AtomicBool,
     /// A folder given to `wake_for` got no watch.
     deaf: AtomicBool,
@@ -61,14 +51,13 @@ pub struct Watch {
 
 impl Watch {
     pub fn new() -> Self {
-        let inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok();
-        let incomplete = inotify.is_none().into();
-        Self { incomplete, inotify, folders: Mutex::default(), deaf: false.into(), stirred: true }
+        let feed = Feed::new();
+        Self { incomplete: feed.is_none().into(), feed, deaf: false.into(), stirred: true }
     }
 
     /// Readable when there is something to drain.
     pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
-        self.inotify.as_ref().map(AsFd::as_fd)
+        self.feed.as_ref().map(AsFd::as_fd)
     }
 
     /// Whether some folder has no watch, because the user's share of them ran out.
@@ -78,13 +67,9 @@ impl Watch {
 
     /// Reports changes in the open `folder` from now on, under `path`.
     pub fn add(&self, folder: BorrowedFd<'_>, path: &Path) -> std::io::Result<()> {
-        let Some(inotify) = &self.inotify else { return Ok(()) };
-        match inotify::add_watch(inotify, disk::handle_path(folder), EVENTS | WatchFlags::MASK_ADD)
-        {
-            Ok(number) => {
-                let mut folders = self.folders.lock().unwrap_or_else(PoisonError::into_inner);
-                folders.insert(number, path.to_owned());
-            }
+        let Some(feed) = &self.feed else { return Ok(()) };
+        match feed.add(folder, path, EVENTS | WatchFlags::MASK_ADD) {
+            Ok(()) => {}
             Err(Errno::ACCESS) => return Err(Errno::ACCESS.into()),
             Err(_) => self.incomplete.store(true, Ordering::Relaxed),
         }
@@ -94,7 +79,7 @@ impl Watch {
     /// Makes a change in any of `folders` wake the reader, without reporting it. So does the coming
     /// of one, and the going of a folder above one. Either calls for another `wake_for`.
     pub fn wake_for<'a>(&self, folders: impl IntoIterator<Item = &'a Path>) {
-        let Some(inotify) = &self.inotify else { return };
+        let Some(feed) = &self.feed else { return };
         let itself = WatchFlags::MOVE_SELF
             | WatchFlags::DELETE_SELF
             | WatchFlags::ONLYDIR
@@ -106,8 +91,8 @@ impl Watch {
                 if wanted == itself && !done.insert(above) {
                     break;
                 }
-                match inotify::add_watch(inotify, above, wanted) {
-                    Ok(_) => wanted = itself,
+                match feed.wake_for(above, wanted) {
+                    Ok(()) => wanted = itself,
                     Err(Errno::NOENT | Errno::NOTDIR) => {}
                     // Root's closed folders, say. Nothing in them can be seen until their mode changes.
                     Err(Errno::ACCESS) if rustix::fs::access(above, Access::EXEC_OK).is_err() => {}
@@ -119,43 +104,27 @@ impl Watch {
 
     /// False only if nothing can have changed in any watched folder since the last call.
     pub fn take_stirred(&mut self) -> bool {
-        let is_waiting = |inotify| rustix::io::ioctl_fionread(inotify) != Ok(0);
         std::mem::take(&mut self.stirred)
             || self.is_incomplete()
             || self.deaf.load(Ordering::Relaxed)
-            || self.inotify.as_ref().is_none_or(is_waiting)
+            || !self.feed.as_ref().is_some_and(Feed::is_quiet)
     }
 
     pub fn drain(&mut self) -> Batch {
         let mut batch = Batch::default();
-        let Some(inotify) = &self.inotify else { return batch };
-        let folders = self.folders.get_mut().unwrap_or_else(PoisonError::into_inner);
-        let mut buffer = [MaybeUninit::uninit(); 16 << 10];
-        let mut reader = inotify::Reader::new(inotify, &mut buffer);
-        for _ in 0..MOST_EVENTS {
-            let event = match reader.next() {
-                Ok(event) => event,
-                Err(Errno::AGAIN) => return batch,
-                Err(_) => break,
-            };
-            let kind = event.events();
-            self.stirred = true;
-            batch.overflowed |= kind.contains(ReadFlags::QUEUE_OVERFLOW);
-            if kind.contains(ReadFlags::IGNORED) {
-                folders.remove(&event.wd());
-            } else if let (Some(folder), Some(name)) = (folders.get(&event.wd()), event.file_name())
-            {
-                let whole = kind.intersects(ReadFlags::CLOSE_WRITE | ReadFlags::MOVED_TO);
-                let path = folder.join(OsStr::from_bytes(name.to_bytes()));
-                batch.first.entry(path.clone()).or_insert(match kind {
-                    _ if kind.contains(ReadFlags::CREATE) => Change::Made,
-                    _ if kind.contains(ReadFlags::MOVED_TO) => Change::Written,
-                    _ => Change::Changed,
-                });
-                batch.changed.insert(path, if whole { Sign::Closed } else { Sign::Opened });
-            }
-        }
-        batch.overflowed = true;
+        let Some(feed) = &mut self.feed else { return batch };
+        let drained = feed.drain(|Event { folder, name, kind }| {
+            let whole = kind.intersects(ReadFlags::CLOSE_WRITE | ReadFlags::MOVED_TO);
+            let path = folder.join(name);
+            batch.first.entry(path.clone()).or_insert(match kind {
+                _ if kind.contains(ReadFlags::CREATE) => Change::Made,
+                _ if kind.contains(ReadFlags::MOVED_TO) => Change::Written,
+                _ => Change::Changed,
+            });
+            batch.changed.insert(path, if whole { Sign::Closed } else { Sign::Opened });
+        });
+        self.stirred |= drained != Drained::Nothing;
+        batch.overflowed = drained == Drained::Part;
         batch
     }
 }
