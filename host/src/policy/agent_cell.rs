@@ -9,7 +9,7 @@ use super::base_url::BaseUrl;
 use super::destination::{Destination, HostPattern};
 use super::layer::{Layer, Set, Setting, entries, value};
 use super::network::Routes;
-use super::secrets::{Secrets, Source, Terms};
+use super::secrets::{Secrets, Terms};
 use super::{Policy, shipped};
 use crate::places::Places;
 
@@ -139,13 +139,13 @@ impl Agent {
         if value(&self.table.keyless) == Some(true) || self.keys(policy, host).next().is_some() {
             return Vec::new();
         }
-        self.table.secrets.iter().filter_map(|(_, terms)| variable(terms).cloned()).collect()
+        self.table.secrets.source_variables().cloned().collect()
     }
 
     fn keys(&self, policy: &Policy, host: Variables) -> impl Iterator<Item = (&String, &Terms)> {
         self.table.secrets.iter().filter(move |(name, terms)| {
             policy.settings.secrets.get(name).is_some()
-                || variable(terms).is_none_or(|name| host(name).is_some_and(|it| !it.is_empty()))
+                || terms.variable().is_none_or(|name| host(name).is_some_and(|it| !it.is_empty()))
         })
     }
 
@@ -161,12 +161,5 @@ impl Agent {
             self.name,
             wanted.join(" or ")
         )
-    }
-}
-
-fn variable(terms: &Terms) -> Option<&String> {
-    match terms.source() {
-        Some(Source::Env(name)) => Some(name),
-        _ => None,
     }
 }

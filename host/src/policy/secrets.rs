@@ -78,13 +78,26 @@ impl Secret {
 }
 
 impl super::Policy {
-    /// The host's variables that hold secrets. What we start on the way to a cell does not get them.
+    /// The host's variables that hold secrets, those for another cell included. What we start on
+    /// the way to a cell does not get them.
     pub fn secret_sources(&self) -> Vec<String> {
-        let variable = |secret: &Secret| match &secret.source {
-            SecretSource::Env(name) => Some(name.clone()),
-            _ => None,
-        };
-        self.secrets.iter().filter_map(variable).collect()
+        self.settings.secrets.source_variables().cloned().collect()
+    }
+
+    /// The sources of the secrets that are for another cell.
+    pub fn withheld_secrets(&self) -> impl Iterator<Item = SecretSource> {
+        let withheld = self.settings.secrets.iter().filter(|(_, terms)| terms.is_withheld);
+        withheld.filter_map(|(_, terms)| terms.source().cloned()).map(SecretSource::from)
+    }
+}
+
+impl From<Source> for SecretSource {
+    fn from(source: Source) -> Self {
+        match source {
+            Source::Env(name) => Self::Env(name),
+            Source::File(file) => Self::File(file.path),
+            Source::Command(words) => Self::Command(words),
+        }
     }
 }
 
@@ -122,11 +135,11 @@ impl Secrets {
 
     /// The host's variables that hold a secret, or have the name of one.
     pub fn variables(&self) -> Vec<String> {
-        let sources = self.iter().filter_map(|(_, terms)| match terms.source() {
-            Some(Source::Env(name)) => Some(name),
-            _ => None,
-        });
-        sources.chain(self.iter().map(|(name, _)| name)).cloned().collect()
+        self.source_variables().chain(self.iter().map(|(name, _)| name)).cloned().collect()
+    }
+
+    pub fn source_variables(&self) -> impl Iterator<Item = &String> {
+        self.iter().filter_map(|(_, terms)| terms.variable())
     }
 
     /// Hosts add up, but a layer that turns from hosts to `expose`, or back, drops the other.
@@ -219,6 +232,14 @@ impl Terms {
         self.source.as_ref().map(|set| &set.value)
     }
 
+    /// The host's variable that it comes from.
+    pub fn variable(&self) -> Option<&String> {
+        match self.source() {
+            Some(Source::Env(name)) => Some(name),
+            _ => None,
+        }
+    }
+
     pub fn is_exposed(&self) -> bool {
         value(&self.expose) == Some(true)
     }
@@ -239,12 +260,7 @@ impl Terms {
             ),
             _ => SecretReach::Hosts(values(&self.hosts).cloned().collect()),
         };
-        let source = match source {
-            Source::Env(name) => SecretSource::Env(name),
-            Source::File(file) => SecretSource::File(file.path),
-            Source::Command(words) => SecretSource::Command(words),
-        };
-        Ok(Secret { name: name.to_owned(), origin, source, reach })
+        Ok(Secret { name: name.to_owned(), origin, source: source.into(), reach })
     }
 }
 

@@ -14,7 +14,7 @@ use anyhow::{Context, Result};
 pub use self::redact::Redacted;
 use crate::net::broker::{Broker, Brokered, Forms};
 use crate::places::Places;
-use crate::policy::{Policy, SecretReach};
+use crate::policy::{Policy, SecretReach, SecretSource};
 use crate::record::Recorder;
 
 type Env = BTreeMap<OsString, OsString>;
@@ -24,7 +24,8 @@ pub struct Secrets {
     broker: Option<Arc<Broker>>,
     /// Each secret's placeholder, or its value if it is exposed.
     variables: Env,
-    brokered: Forms,
+    /// What the cell must not have: the values that are brokered, or are for another cell.
+    kept_out: Forms,
     /// What tools must not show.
     exposed: Forms,
     /// Whether the cell has a bundle of certificates from us.
@@ -51,7 +52,7 @@ impl Secrets {
                     OsString::from_vec(value)
                 }
                 SecretReach::Hosts(hosts) => {
-                    secrets.brokered = secrets.brokered.and(forms.iter().map(Vec::from));
+                    secrets.kept_out = secrets.kept_out.and(forms.iter().map(Vec::from));
                     let one =
                         Brokered::new(&secret.name, value, hosts.clone()).with_context(about)?;
                     let placeholder = one.placeholder.clone();
@@ -60,6 +61,16 @@ impl Secrets {
                 }
             };
             secrets.variables.insert(secret.name.clone().into(), shown);
+        }
+        // Another variable may have the same value. No command is run for that: it may prompt.
+        for source in policy.withheld_secrets() {
+            if !matches!(source, SecretSource::Command(_))
+                && let Ok(value) = source::fetch(&source, places).await
+            {
+                let forms = Forms::of([&value[..]]);
+                forms.iter().for_each(|form| recorder.hide(form));
+                secrets.kept_out = secrets.kept_out.and(forms.iter().map(Vec::from));
+            }
         }
         if lent.is_empty() && !trust::is_custom(policy) {
             return Ok((secrets, Vec::new()));
@@ -83,7 +94,7 @@ impl Secrets {
         for (name, value) in given {
             // What `env.set` says of a bundle stands. What was passed names a file of the host.
             let is_stated = || std::env::var_os(&name).is_none_or(|hosts| hosts != value);
-            if self.may_pass(&name, &value) || (is_stated() && !self.is_brokered(&value)) {
+            if self.may_pass(&name, &value) || (is_stated() && !self.is_kept_out(&value)) {
                 env.insert(name, value);
             }
         }
@@ -93,11 +104,16 @@ impl Secrets {
     /// Whether `env.pass` may take this variable from a person's shell.
     pub fn may_pass(&self, name: &OsStr, value: &OsStr) -> bool {
         let names_bundle = self.bundled && trust::VARIABLES.iter().any(|ours| name == *ours);
-        !names_bundle && !self.is_brokered(value)
+        !names_bundle && !self.is_kept_out(value)
     }
 
-    fn is_brokered(&self, value: &OsStr) -> bool {
-        !self.brokered.is_empty() && self.brokered.scrub(&mut value.as_bytes().to_vec())
+    /// Whether the value of any of them is in `text`.
+    pub fn appear_in(&self, text: &str) -> bool {
+        [&self.kept_out, &self.exposed].into_iter().any(|forms| has_any(text.as_ref(), forms))
+    }
+
+    fn is_kept_out(&self, value: &OsStr) -> bool {
+        has_any(value, &self.kept_out)
     }
 
     pub(super) fn exposed(&self) -> Forms {
@@ -108,4 +124,8 @@ impl Secrets {
     pub fn broker(&self) -> Option<Arc<Broker>> {
         self.broker.clone()
     }
+}
+
+fn has_any(text: &OsStr, forms: &Forms) -> bool {
+    !forms.is_empty() && forms.scrub(&mut text.as_bytes().to_vec())
 }
