@@ -64,6 +64,11 @@ impl Policy {
         self.own_state.clone().unwrap_or_else(|| places.workspace_state())
     }
 
+    /// Whether a later run has the same [`Self::cell_state`].
+    pub fn cell_state_lasts(&self) -> bool {
+        self.own_state.is_none()
+    }
+
     /// For a cell beside the agent's own, which has the published ports and runs the hooks.
     fn aside(&self) -> Layer {
         let mut settings = Layer { start_hooks: None, stop_hooks: None, ..self.settings.clone() };

@@ -27,7 +27,7 @@ use crate::places::Places;
 use crate::policy::Policy;
 use crate::text::escaped_path;
 
-/// In the ferry, the volume that lasts.
+/// In the ferry, the volume of the copies.
 const COPIES: &str = "/.hotcell/copies";
 /// In the ferry, the volume that stands for the cell's scratch folder and goes with the ferry.
 const SCRATCH: &str = "/.hotcell/scratch";
@@ -73,6 +73,7 @@ impl Prepared {
     pub async fn start_ferry(
         &self,
         places: &Places,
+        policy: &Policy,
         (slot, folders): &(Slot, Vec<Mirrored>),
     ) -> Result<(Ferry, Container, Streams)> {
         let (engine, account) = (&self.engine, &self.view.account);
@@ -97,8 +98,10 @@ impl Prepared {
         let baked = !self.image.is_native();
         let program =
             if baked { BAKED_HANDS.into() } else { format!("{SCRATCH}/{HANDS_IN_SCRATCH}") };
+        // A volume with no name goes with its container.
+        let name = policy.cell_state_lasts().then(|| format!(",source=hotcell-{}", slot.copy));
         let volumes = [
-            format!("--mount=type=volume,source=hotcell-{},target={COPIES}", slot.copy),
+            format!("--mount=type=volume{},target={COPIES}", name.unwrap_or_default()),
             format!("--mount=type=volume,target={SCRATCH}"),
         ];
         let mut create = ["create", "--name", &ferry.name, LABEL].map(String::from).to_vec();

@@ -77,6 +77,18 @@ impl Prepared {
         };
         let image = Image::demand(&engine, &name, or_build).await?;
         let clearing = tokio::spawn(Scratch::clear_abandoned(engine.clone(), places.clone()));
+        let prepared = Self::plan(engine, image, places, policy, git_folders).await?;
+        Ok(Self { clearing: Some(clearing), ..prepared })
+    }
+
+    async fn plan(
+        engine: Engine,
+        image: Image,
+        places: &Places,
+        policy: &Policy,
+        git_folders: &[PathBuf],
+    ) -> Result<Self> {
+        let name = image_name(places, policy)?;
         let scratch = Scratch::new(&engine, places)?;
         let contents = image.contents(&engine, places, &scratch).await?;
         let mut view = View::plan(places, policy, git_folders, (&image, &contents), &scratch)?;
@@ -103,14 +115,7 @@ impl Prepared {
                 guest
             }
         };
-        Ok(Self {
-            engine,
-            image,
-            view,
-            scratch: Arc::new(scratch),
-            hands,
-            clearing: Some(clearing),
-        })
+        Ok(Self { engine, image, view, scratch: Arc::new(scratch), hands, clearing: None })
     }
 
     pub fn exposed(&self) -> &[Exposed] {
@@ -133,7 +138,7 @@ impl Prepared {
     }
 
     /// `None` if the engine turns out not to see this machine's files.
-    pub async fn launch(mut self, policy: &Policy, silence_ms: u64) -> Result<Option<Launch>> {
+    pub async fn launch(&mut self, policy: &Policy, silence_ms: u64) -> Result<Option<Launch>> {
         let shortcut = Shortcut::offer(&self.scratch.path.join(PUBLISHED_IN_SCRATCH))
             .context("cannot make the pipes to the container")?;
         let binds = self.view.binds.clone();

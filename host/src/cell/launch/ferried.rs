@@ -24,18 +24,23 @@ use crate::text::escaped;
 
 pub async fn launch(places: &Places, policy: &Policy, git_folders: &[PathBuf]) -> Result<Launched> {
     let prepared = Prepared::new(places, policy, git_folders).await?;
+    let (guard, _) = Guard::start(places, policy, prepared.exposed())?;
     let mirrored = prepared.mirrored(places, policy)?;
-    let (ferry, container, streams) = prepared.start_ferry(places, &mirrored).await?;
-    let wire = Wire::over(streams);
-    let folders = mirrored.1.into_iter().filter(Mirrored::holds_anything).collect();
-    let copies = Copies { slot: mirrored.0.into(), folders, link: wire.link.clone() };
+    let (ferry, container, streams) = prepared.start_ferry(places, policy, &mirrored).await?;
+    let (wire, (slot, folders)) = (Wire::over(streams), mirrored);
+    let folders = folders.into_iter().filter(Mirrored::holds_anything).collect();
+    let copies = Copies { slot: slot.into(), folders, link: wire.link.clone() };
     let (couple, coupled) = oneshot::channel();
     let attending = tokio::spawn(attend(wire, coupled));
-    let mut container = Some(container);
-    match board(places, policy, prepared, (&ferry, &mut container), copies).await {
+    let (mut container, notes) = (Some(container), Arc::new(Notes::default()));
+    let boarding = async {
+        first_copy(&ferry, &copies, guard, &notes).await?;
+        board(places, policy, prepared, (&ferry, &mut container), copies).await
+    };
+    match boarding.await {
         Ok(launched) => {
             let _ = couple.send(launched.wire.link.clone());
-            Ok(launched)
+            Ok(Launched { notes: [notes.take(), launched.notes].concat(), ..launched })
         }
         Err(cause) => {
             drop(couple);
@@ -45,14 +50,32 @@ pub async fn launch(places: &Places, policy: &Policy, git_folders: &[PathBuf]) -
                 words = container.last_words().map(|words| format!(" ({})", escaped(&words)));
                 container.end(true).await;
             }
-            Err(anyhow!(
-                "cannot copy the workspace to the engine{}: {cause:#}",
-                words.unwrap_or_default()
-            ))
+            let notes: String = notes.take().iter().map(|note| format!("\n{note}")).collect();
+            let words = words.unwrap_or_default();
+            Err(anyhow!("cannot copy the workspace to the engine{words}: {cause:#}{notes}"))
         }
     }
 }
 
+/// It also brings back what an earlier cell left, which `guard` takes for work's.
+async fn first_copy(
+    ferry: &Ferry,
+    copies: &Copies,
+    guard: Guard,
+    notes: &Arc<Notes>,
+) -> Result<()> {
+    survey(&copies.link, ferry.survey([])?).await?;
+    let walls = Walls::new(guard, Fittings::Unbuilt, copies.link.clone(), notes.clone());
+    let (syncer, syncing) = Syncer::start(copies.clone(), walls.clone(), notes.clone());
+    let delivered = syncer.order(Errand::Deliver).done().await;
+    drop(syncer);
+    let synced = syncing.await;
+    // The last look, if the link was cut: the next guard would take what has landed for the person's.
+    walls.settle();
+    Ok(synced.map(|()| delivered)??)
+}
+
+/// Launches the cell on the copy. A new guard names all that is to be covered now.
 async fn board(
     places: &Places,
     policy: &Policy,
@@ -60,25 +83,13 @@ async fn board(
     ferry: (&Ferry, &mut Option<Container>),
     copies: Copies,
 ) -> Result<Launched> {
-    survey(&copies.link, ferry.0.survey([])?).await?;
-    let notes = Arc::new(Notes::default());
-    let (guard, changes) = Guard::start(places, policy, prepared.exposed())?;
-    notes.add(changes.notes);
-    let walls = Walls::new(guard, Fittings::Unbuilt, copies.link.clone(), notes.clone());
-    let (syncer, syncing) = Syncer::start(copies.clone(), walls, notes.clone());
-    let delivered = syncer.order(Errand::Deliver).done().await;
-    drop(syncer);
-    syncing.await?;
-    delivered?;
-
     let (guard, changes) = Guard::start(places, policy, prepared.exposed())?;
     let env = prepared.take_env();
     let mut fixtures = prepared.cover(&changes.shields)?;
     fixtures.carry(ferry.0).await?;
     let identities = survey(&copies.link, ferry.0.survey(prepared.sources())?).await?.probed;
     let launch = prepared.launch_beside(ferry, &identities, policy, SILENCE_MS)?;
-    let notes = [notes.take(), changes.notes].concat();
-    Ok(Launched { copies: Some(copies), ..adopting(launch, guard, fixtures, env, notes)? })
+    Ok(Launched { copies: Some(copies), ..adopting(launch, guard, fixtures, env, changes.notes)? })
 }
 
 async fn survey(link: &Arc<Link>, survey: Survey) -> Result<Machine, CallError> {
