@@ -1,14 +1,17 @@
 //! The repositories that a cell sees: the person's are protected, and work's are kept harmless.
 
+mod pointers;
+mod settings;
+
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use hotcell_protocol::message::Cover;
 
+use self::settings::protect_hooks;
 use super::work_tree::{RecentIndexes, WorkTree};
-use super::{UserGit, config, layout, made};
+use super::{UserGit, layout, made};
 use crate::cell::guard::Moment;
 use crate::cell::guard::disk::{self, Identity, Look};
 use crate::cell::guard::protected::{Protected, Reason};
@@ -179,70 +182,6 @@ impl Repositories {
         }
     }
 
-    /// The person wrote or restored a part of a repository that work made.
-    fn adopt_part(
-        &mut self,
-        path: &Path,
-        reason: &Reason,
-        protected: &mut Protected,
-        round: &mut Round,
-    ) {
-        protected.name(path, reason, true, round);
-        if let (Reason::GitConfig, Some(folder)) = (reason, path.parent()) {
-            self.follow_files(vec![path.to_owned()], folder, protected, round);
-        }
-    }
-
-    /// `path` is the `.git` of `top`, and no folder.
-    fn found_gitfile(
-        &mut self,
-        path: &Path,
-        top: &Path,
-        look: &Look,
-        protected: &mut Protected,
-        round: &mut Round,
-    ) {
-        let persons = round.by_person(path)
-            || protected.owner(path).is_some()
-            || protected.recognises(path, look, round);
-        if !persons {
-            return self.found_pointer(path);
-        }
-        self.pointers.remove(path);
-        // A symlink leads to a whole git folder, which must stay writable.
-        if look.kind.is_symlink() {
-            protected.pin(path, &Reason::GitPointer, round);
-        }
-        let end = disk::trace(path).end;
-        if disk::look(&end).is_some_and(|look| look.kind.is_file()) {
-            protected.name(path, &Reason::GitPointer, true, round);
-        }
-        let target = layout::gitfile_target(&end).unwrap_or_else(|| path.to_owned());
-        protected.pin(&target, &Reason::GitPointer, round);
-        let folder = disk::trace(&target).end;
-        self.add_tree(top, &folder, true, protected, round);
-        for folder in [layout::common_folder(&folder), folder] {
-            if !round.ground.search.sight.sees(&folder) || self.folders.contains_key(&folder) {
-                continue;
-            }
-            match disk::look(&folder) {
-                Some(look) if look.kind.is_dir() && layout::is_git_folder(&folder) => {
-                    self.found_folder(&folder, &look, true, protected, round);
-                    if !round.ground.search.reaches(&folder.join("HEAD")) {
-                        round.list(&folder);
-                    }
-                }
-                // Work could make it, where no scan may go.
-                _ => round.keep_in_view(&folder.join("HEAD")),
-            }
-        }
-    }
-
-    fn found_pointer(&mut self, path: &Path) {
-        self.pointers.insert(path.to_owned(), ());
-        self.unchecked.insert(path.to_owned());
-    }
-
     fn found_folder(
         &mut self,
         path: &Path,
@@ -291,40 +230,6 @@ impl Repositories {
         }
     }
 
-    fn follow_config(&mut self, folder: &Path, protected: &mut Protected, round: &mut Round) {
-        // A file that work put where there was none is on its way to the quarantine.
-        let files = ["config", "config.worktree"].map(|name| folder.join(name));
-        let files = files.into_iter().filter(|file| protected.owner(file).is_some()).collect();
-        self.follow_files(files, folder, protected, round);
-    }
-
-    /// Protects what the person's configuration `files` of `folder` include, and the hooks they name.
-    fn follow_files(
-        &mut self,
-        files: Vec<PathBuf>,
-        folder: &Path,
-        protected: &mut Protected,
-        round: &mut Round,
-    ) {
-        let reach = config::reach(files, &self.home, |file| {
-            protected.name(file, &Reason::GitConfig, true, round);
-            let end = disk::trace(file).end;
-            let trusted = round.by_person(&end) || protected.owner(&end).is_some();
-            self.configs.insert(end, folder.to_owned());
-            trusted
-        });
-        if reach.hooks.is_empty() {
-            return;
-        }
-        let users = self.trees.iter().filter(|(_, tree)| {
-            layout::common_folder(&tree.folder) == folder || tree.folder == folder
-        });
-        // A bare repository runs its hooks from its own folder.
-        for base in users.map(|(top, _)| top.as_path()).chain([folder]) {
-            protect_hooks(&reach.hooks, base, true, protected, round);
-        }
-    }
-
     fn add_tree(
         &mut self,
         top: &Path,
@@ -350,21 +255,6 @@ impl Repositories {
         }
     }
 
-    /// The hooks folders that `folder` gets from a repository of the person's. Each work tree has
-    /// its own copy of a relative one.
-    fn shared_hooks(&self, folder: &Path, protected: &Protected, round: &Round) -> Vec<PathBuf> {
-        let common = layout::common_folder(folder);
-        if self.folders.get(&common).is_none_or(|known| known.made_by_work) {
-            return Vec::new();
-        }
-        let files = vec![common.join("config"), folder.join("config.worktree")];
-        let trusted = |file: &Path| {
-            let end = disk::trace(file).end;
-            round.by_person(&end) || protected.owner(&end).is_some()
-        };
-        config::reach(files, &self.home, trusted).hooks
-    }
-
     /// Checks pointers and indexes, now that the git folders are known. True if masks need judging again.
     pub fn review(&mut self, protected: &mut Protected, round: &mut Round) -> bool {
         while let Some(pointer) = self.unchecked.pop_first() {
@@ -386,52 +276,5 @@ impl Repositories {
         }
         self.changed_under_work |= changed;
         changed
-    }
-
-    fn check_pointer(&mut self, pointer: &Path, protected: &mut Protected, round: &mut Round) {
-        let Some(parent) = pointer.parent().filter(|_| disk::exists(pointer)) else { return };
-        let is_gitfile = pointer.file_name() == Some(OsStr::new(".git"));
-        let target = if is_gitfile {
-            layout::gitfile_target(pointer)
-        } else {
-            layout::commondir_target(parent)
-        };
-        let known = |folder: &PathBuf| {
-            let identity = disk::look(folder).map(|look| look.identity);
-            self.folders.get(folder).is_some_and(|known| Some(known.identity) == identity)
-        };
-        match target.as_deref().and_then(made::direct).filter(known) {
-            Some(folder) if is_gitfile => self.add_tree(parent, &folder, false, protected, round),
-            Some(_) => {
-                let hooks = self.shared_hooks(parent, protected, round);
-                let users = self.trees.iter().filter(|(_, tree)| tree.folder == parent);
-                for top in users.map(|(top, _)| top) {
-                    protect_hooks(&hooks, top, false, protected, round);
-                }
-            }
-            // Git writes the pointer before the folder that it points to.
-            None if round.put_off(pointer) => {}
-            None => round.confiscate(
-                pointer,
-                "it would lead the host's git to a folder whose configuration hotcell has not checked",
-            ),
-        }
-    }
-}
-
-fn protect_hooks(
-    hooks: &[PathBuf],
-    base: &Path,
-    adopt: bool,
-    protected: &mut Protected,
-    round: &mut Round,
-) {
-    for path in hooks.iter().map(|path| base.join(path)) {
-        protected.name(&path, &Reason::GitHooks, adopt, round);
-        // Husky's hooks in `.husky/_` only run their namesakes in `.husky`.
-        if let Some(parent) = path.parent().filter(|parent| path.ends_with("_") && *parent != base)
-        {
-            protected.name(parent, &Reason::GitHooks, adopt, round);
-        }
     }
 }

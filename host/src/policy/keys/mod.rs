@@ -3,20 +3,19 @@
 //! To build a key, add it to [`KEYS`] and give it a field in [`Layer`]. The compiler
 //! then asks how it merges, when it widens, how the ceiling bounds it and how it is shown.
 
-use std::ops::RangeInclusive;
-use std::path::{Component, Path, PathBuf};
-use std::time::Duration;
+mod unknown;
+mod values;
 
-use anyhow::{Error, Result, anyhow, bail};
+use anyhow::{Result, bail};
 
+pub use self::unknown::{unknown, unknown_among};
+use self::values::{file, idle, pattern, pids, size, version, within};
+pub use self::values::{hook, persist, word};
 use super::backend::{BACKENDS, Backend, HANDS, read_command, read_image, read_user};
 use super::document::Item;
-use super::layer::{Layer, Set};
+use super::layer::Layer;
 use super::network::{read_destination, read_pins, read_port};
 use super::oversight::read_include;
-use super::pattern::{Pattern, Rule};
-use super::source::Located;
-use super::units::{format_size, parse_duration, parse_size};
 use super::wording::quoted;
 use super::{agents, env, mount, roles, secrets};
 
@@ -374,123 +373,4 @@ fn read_table(table: &Item, layer: &mut Layer) -> Result<()> {
 
 fn sections() -> impl Iterator<Item = &'static str> {
     KEYS.iter().filter_map(|key| Some(key.name.split_once('.')?.0))
-}
-
-/// The error for a key that does not exist, with the nearest one that does.
-pub fn unknown(item: &Item) -> Error {
-    fn last(key: &str) -> &str {
-        key.rsplit('.').next().unwrap_or(key)
-    }
-    let key: String = item.key.to_lowercase().chars().take(100).collect();
-    let known = KEYS.iter().map(|key| key.name).chain(sections());
-    let known = known.chain(mount::KEYS);
-    // The last name counts most, which finds a right key under the wrong heading.
-    let likeness =
-        |name: &str| 2.0 * strsim::jaro(last(&key), last(name)) + strsim::jaro_winkler(&key, name);
-    let nearest = known.max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or_default();
-    let place = match nearest.split_once('.') {
-        None if key.contains('.') && sections().all(|section| section != nearest) => {
-            ", at the top of the file"
-        }
-        _ => "",
-    };
-    anyhow!(
-        "{}: unknown key {}\nThe nearest known key is \"{nearest}\"{place}.",
-        item.origin(),
-        quoted(&item.key)
-    )
-}
-
-/// As [`unknown`], in a `table` whose name is the user's choice.
-pub fn unknown_among(item: &Item, table: &str, known: &[&str]) -> Error {
-    let key: String = item.key[table.len() + 1..].to_lowercase().chars().take(100).collect();
-    let likeness = |name: &&&str| strsim::jaro(&key, name);
-    let nearest = known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-    anyhow!(
-        "{}: unknown key {}\nThe nearest known key is \"{table}.{}\".",
-        item.origin(),
-        quoted(&item.key),
-        nearest.unwrap_or(&"")
-    )
-}
-
-fn file(item: &Item) -> Result<Set<Located>> {
-    Ok(item.sets(item.located()?))
-}
-
-pub fn word(item: &Item) -> Result<Set<String>> {
-    Ok(item.sets(item.word()?.to_owned()))
-}
-
-fn version(item: &Item) -> Result<()> {
-    match item.number()? {
-        version if version == f64::from(VERSION) => Ok(()),
-        version => Err(item.error(format!(
-            "this hotcell reads version {VERSION}, not {version}\n\
-             Upgrade hotcell, or correct the number."
-        ))),
-    }
-}
-
-fn pattern(item: &Item) -> Result<Pattern> {
-    let pattern = item.word()?.to_owned();
-    let rule = Rule { pattern, origin: item.origin(), shipped: item.is_shipped() };
-    item.blame(Pattern::parse(rule, &item.places().home))
-}
-
-/// The path beneath the cell's home.
-pub fn persist(item: &Item) -> Result<Set<PathBuf>> {
-    let text = item.word()?;
-    let plain = |path: &&Path| path.components().all(|part| matches!(part, Component::Normal(_)));
-    match Path::new(text).strip_prefix("~").ok().filter(plain) {
-        Some(path) => Ok(item.sets(path.components().collect())),
-        None => Err(item.error(format!(
-            "{} is not beneath ~/\nOnly the cell's home lasts; use a mount for other folders.",
-            quoted(text)
-        ))),
-    }
-}
-
-fn size(item: &Item, least: u64) -> Result<Set<u64>> {
-    let text = item.text()?;
-    match item.blame(parse_size(&text))? {
-        bytes if bytes >= least => Ok(item.sets(bytes)),
-        _ => Err(item.error(format!(
-            "{} is less than {}\nA number alone is bytes; write a unit, as in \"512MiB\".",
-            quoted(&text),
-            format_size(least)
-        ))),
-    }
-}
-
-fn idle(item: &Item) -> Result<Set<Duration>> {
-    let text = item.text()?;
-    match item.blame(parse_duration(&text))? {
-        time if time.as_secs() > 0 => Ok(item.sets(time)),
-        _ => Err(item.error(format!("{} is under a second", quoted(&text)))),
-    }
-}
-
-pub fn hook(item: &Item) -> Result<Set<String>> {
-    match item.word()? {
-        "" => Err(item.error("the command is empty")),
-        line if line.contains('\0') => Err(item.error("a command cannot hold a NUL character")),
-        line => Ok(item.sets(line.to_owned())),
-    }
-}
-
-fn pids(item: &Item) -> Result<Set<u32>> {
-    // The most that Linux can have.
-    match within(item, 1.0..=4_194_304.0)? {
-        count if count.fract() == 0.0 => Ok(item.sets(count as u32)),
-        count => Err(item.error(format!("{count} is not a whole number"))),
-    }
-}
-
-fn within(item: &Item, range: RangeInclusive<f64>) -> Result<f64> {
-    let number = item.number()?;
-    if range.contains(&number) {
-        return Ok(number);
-    }
-    Err(item.error(format!("{number} is not between {} and {}", range.start(), range.end())))
 }
