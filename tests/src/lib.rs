@@ -1,5 +1,6 @@
 //! What the suite and the benchmarks share: scratch machines for the real `hotcell` to run in.
 
+mod dice;
 mod engine;
 mod installed;
 mod lab;
@@ -13,6 +14,7 @@ mod sshd;
 mod tls_mock;
 mod wait;
 
+pub use dice::Dice;
 pub use engine::IMAGE;
 pub use installed::test_virtualenv;
 pub use lab::{Lab, hotcell_binary, repository};

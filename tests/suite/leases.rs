@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use hotcell_tests::{
-    Answer, Mcp, Outcome, Process, Rig, children, eventually, is_root, repeats, skip,
+    Answer, Dice, Mcp, Outcome, Process, Rig, children, eventually, is_root, repeats, skip,
 };
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -230,26 +230,15 @@ fn a_process_that_outlasts_kill_is_named_and_not_called_gone() {
     eventually("the KILL that waited has ended it", || !rig.is_locked("lock"));
 }
 
-/// A linear congruential generator, so that a failing round comes again.
-struct Dice(u64);
-
-impl Dice {
-    fn below(&mut self, bound: usize) -> usize {
-        self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        (self.0 >> 33) as usize % bound
+fn random_branch(dice: &mut Dice) -> String {
+    let mut steps: Vec<_> = (0..=dice.below(3)).map(|_| dice.pick(&STEPS)).collect();
+    match dice.below(300) {
+        // Rare, because each one takes a whole processor.
+        0 => steps.push("hop"),
+        1..150 => steps.push(dice.pick(&LAST_STEPS)),
+        _ => {}
     }
-
-    fn branch(&mut self) -> String {
-        let mut steps: Vec<_> =
-            (0..=self.below(3)).map(|_| STEPS[self.below(STEPS.len())]).collect();
-        match self.below(300) {
-            // Rare, because each one takes a whole processor.
-            0 => steps.push("hop"),
-            1..150 => steps.push(LAST_STEPS[self.below(LAST_STEPS.len())]),
-            _ => {}
-        }
-        steps.join("+")
-    }
+    steps.join("+")
 }
 
 #[test]
@@ -263,7 +252,7 @@ fn a_thousand_random_trees_leave_no_survivor() {
             let mut rounds = Vec::new();
             for round in 0..repeats(100) {
                 let lock = format!("lock{round}");
-                let tree: Vec<_> = (0..=dice.below(3)).map(|_| dice.branch()).collect();
+                let tree: Vec<_> = (0..=dice.below(3)).map(|_| random_branch(&mut dice)).collect();
                 let tree = tree.join(" ");
                 let job = match dice.below(4) {
                     // Killed while it is still growing.

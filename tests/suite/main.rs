@@ -3,6 +3,7 @@
 mod agents;
 mod attach;
 mod bounds;
+mod completions;
 mod conformance;
 mod containers;
 mod context;
@@ -19,8 +20,6 @@ mod grants;
 mod hooks;
 mod hostile;
 mod init;
-mod init_clients;
-mod init_launch;
 mod ipc;
 mod jobs;
 mod lasting;

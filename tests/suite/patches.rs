@@ -1,6 +1,6 @@
 //! `apply_patch`.
 
-use hotcell_tests::{Answer, Lab, Mcp};
+use hotcell_tests::{Answer, Dice, Lab, Mcp};
 use serde_json::json;
 
 #[track_caller]
@@ -197,34 +197,17 @@ fn a_patch_does_not_get_past_the_guard() {
     assert_eq!(lab.cell("cat a/.env b/.env").ok(), "B=2\nA=1");
 }
 
-/// A seeded source of choices.
-struct Dice(u64);
-
-impl Dice {
-    fn below(&mut self, bound: usize) -> usize {
-        self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        (self.0 >> 33) as usize % bound
-    }
-
-    fn pick<'a>(&mut self, choices: &[&'a str]) -> &'a str {
-        choices[self.below(choices.len())]
-    }
-
-    /// Lines marked as in a hunk. Most are unique, and the rest look like parts of a patch.
-    fn script(&mut self) -> Vec<(&'static str, String)> {
-        let traps = ["", "}", "-- a", "++ b", "@@ x", "*** End Patch", "\\ x", " ", "\tñ"];
-        let line = |number| {
-            let text = if self.below(4) == 0 {
-                self.pick(&traps).into()
-            } else {
-                format!("line {number}")
-            };
-            (self.pick(&[" ", " ", " ", " ", " ", " ", "-", "+"]), text)
-        };
-        let mut script: Vec<_> = (0..40).map(line).collect();
-        script.truncate(self.below(40));
-        script
-    }
+/// Lines marked as in a hunk. Most are unique, and the rest look like parts of a patch.
+fn random_script(dice: &mut Dice) -> Vec<(&'static str, String)> {
+    let traps = ["", "}", "-- a", "++ b", "@@ x", "*** End Patch", "\\ x", " ", "\tñ"];
+    let line = |number| {
+        let text =
+            if dice.below(4) == 0 { dice.pick(&traps).into() } else { format!("line {number}") };
+        (dice.pick(&[" ", " ", " ", " ", " ", " ", "-", "+"]), text)
+    };
+    let mut script: Vec<_> = (0..40).map(line).collect();
+    script.truncate(dice.below(40));
+    script
 }
 
 #[test]
@@ -233,7 +216,7 @@ fn random_edits_round_trip_as_unified_diffs() {
     let mut mcp = Mcp::start(&lab);
     let mut dice = Dice(4);
     for context in 0..4 {
-        let scripts: Vec<_> = (0..100).map(|_| dice.script()).collect();
+        let scripts: Vec<_> = (0..100).map(|_| random_script(&mut dice)).collect();
         for without in ["+", "-"] {
             for (number, script) in scripts.iter().enumerate() {
                 let endings = [&["\n"][..], &["\r\n"], &["\n", "\n", "\r\n"]][number % 3];
@@ -261,7 +244,7 @@ fn random_edits_round_trip_in_the_envelope() {
     let mut mcp = Mcp::start(&lab);
     let mut dice = Dice(4);
     for _ in 0..300 {
-        let mut script = dice.script();
+        let mut script = random_script(&mut dice);
         // An empty file has no endings to keep, and an empty last line cannot lack its own.
         script.insert(0, (" ", "first".into()));
         script.extend([("-", "old end".into()), ("+", "new end".into())]);

@@ -6,8 +6,8 @@ use std::os::unix::fs::symlink;
 use hotcell_tests::{Screen, hotcell_binary, repository};
 use serde_json::{Value, json};
 
+use crate::init::clients::{Client, MODEL};
 use crate::init::{init, settings};
-use crate::init_clients::{Client, MODEL};
 
 const CLAUDE: &str = "claude_agent_sdk/_bundled/claude";
 const CODEX: &str = "codex_cli_bin/bin/codex";

@@ -2,45 +2,29 @@
 
 use std::time::Instant;
 
-use hotcell_tests::{Lab, Mcp, repeats};
+use hotcell_tests::{Dice, Lab, Mcp, repeats};
 use rustix::process::Signal;
 
 use super::{Copy, assert_is, checkpoints, copy, tool, undo};
 
-struct Dice(u64);
+/// There are few, so that files, folders and symlinks take each other's places.
+fn random_path(dice: &mut Dice) -> String {
+    const NAMES: [&str; 4] = ["a", "b", r"$'\xfe%'", "'c d'"];
+    (0..=dice.below(3)).map(|_| dice.pick(&NAMES)).collect::<Vec<_>>().join("/")
+}
 
-impl Dice {
-    fn seeded() -> Self {
-        let seed = std::env::var("HOTCELL_SEED").map_or(1, |seed| seed.parse().unwrap());
-        println!("HOTCELL_SEED={seed}");
-        Self(seed)
-    }
-
-    fn below(&mut self, end: usize) -> usize {
-        self.0 =
-            self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        (self.0 >> 33) as usize % end
-    }
-
-    /// There are few, so that files, folders and symlinks take each other's places.
-    fn path(&mut self) -> String {
-        const NAMES: [&str; 4] = ["a", "b", r"$'\xfe%'", "'c d'"];
-        (0..=self.below(3)).map(|_| NAMES[self.below(NAMES.len())]).collect::<Vec<_>>().join("/")
-    }
-
-    fn command(&mut self) -> String {
-        let (path, other, number) = (self.path(), self.path(), self.below(1000));
-        match self.below(10) {
-            0 | 1 => format!("mkdir -p \"$(dirname {path})\"; echo {number} >{path}"),
-            2 => format!("seq {number} >>{path}"),
-            3 => format!("mkdir -p {path}"),
-            4 => format!("rm -rf {path}"),
-            5 => format!("mv -T {path} {other}"),
-            6 => format!("rm -rf {path}; ln -s {other} {path}"),
-            7 => format!("chmod {} {path}", ["700", "755", "770"][number % 3]),
-            8 => format!("cp -aT {path} {other}"),
-            _ => format!("rm -rf {path}; : >{path}"),
-        }
+fn random_command(dice: &mut Dice) -> String {
+    let (path, other, number) = (random_path(dice), random_path(dice), dice.below(1000));
+    match dice.below(10) {
+        0 | 1 => format!("mkdir -p \"$(dirname {path})\"; echo {number} >{path}"),
+        2 => format!("seq {number} >>{path}"),
+        3 => format!("mkdir -p {path}"),
+        4 => format!("rm -rf {path}"),
+        5 => format!("mv -T {path} {other}"),
+        6 => format!("rm -rf {path}; ln -s {other} {path}"),
+        7 => format!("chmod {} {path}", ["700", "755", "770"][number % 3]),
+        8 => format!("cp -aT {path} {other}"),
+        _ => format!("rm -rf {path}; : >{path}"),
     }
 }
 
@@ -57,7 +41,7 @@ fn random_changes_and_undos_agree_with_a_plain_copy() {
         let before = copy(&lab);
         match dice.below(20) {
             0..=9 => {
-                let line: Vec<_> = (0..=dice.below(4)).map(|_| dice.command()).collect();
+                let line: Vec<_> = (0..=dice.below(4)).map(|_| random_command(&mut dice)).collect();
                 mcp.exec(&line.join("; ")).ok();
             }
             10..=14 => {

@@ -6,7 +6,7 @@ use std::process::Stdio;
 use hotcell_tests::{Lab, Mcp, Process, hotcell_binary};
 use serde_json::{Value, json};
 
-use crate::init::{init, settings};
+use super::{init, settings};
 
 const BARE: &str = "/usr/bin:/bin";
 

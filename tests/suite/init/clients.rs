@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use hotcell_tests::{Lab, Outcome, repository, skip, test_virtualenv};
 use serde_json::{Value, json};
 
-use crate::init::{init, settings};
+use super::{init, settings};
 
 pub const MODEL: &str = "http://127.0.0.1:8765";
 /// Tells a cell from the host.

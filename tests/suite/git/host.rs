@@ -1,0 +1,187 @@
+//! Nothing done in a cell makes the host's git run a program.
+
+use super::*;
+
+/// A shell word for a program that leaves `ran` in the home folder.
+const TRIPWIRE: &str = "'touch ~/ran; false'";
+
+#[track_caller]
+fn assert_host_runs_nothing(lab: &Lab) {
+    lab.host("git status");
+    assert!(!lab.exists("~/ran"));
+}
+
+#[test]
+fn a_gitfile_does_not_bring_a_repository_that_does_not_name_it() {
+    let mut lab = Lab::with_repository();
+    lab.host("git worktree add -q ~/linked").ok();
+    lab.workspace = lab.path("~/download");
+    for target in ["../project/.git", "../project/.git/worktrees/linked"] {
+        lab.write(".git", format!("gitdir: {target}\n"));
+        lab.host("git log").ok();
+        lab.cell("cat ../project/.git/HEAD")
+            .denied("No such file")
+            .says("does not name the workspace");
+    }
+}
+
+#[test]
+fn a_made_repository_loses_hooks_and_settings_that_run_programs() {
+    let lab = Lab::with_repository();
+    let make = format!(
+        "git init -q n && git -C n commit -q --allow-empty -m x && git add n 2>/dev/null \
+         && cp README n/.git/hooks/post-index-change && cd n && git config user.name Kept \
+         && git config remote.o.url 'ext::sh' && git config core.fsmonitor {TRIPWIRE}"
+    );
+    lab.cell(&make).says("core.fsmonitor").says("remote.o.url").says(TAKEN).ok();
+    assert_host_runs_nothing(&lab);
+    assert!(!lab.exists("n/.git/hooks/post-index-change"));
+    assert_eq!(lab.host("git -C n config user.name").ok(), "Kept");
+
+    lab.host(&format!("git -C n config core.fsmonitor {TRIPWIRE} && git status")).ok();
+    assert!(lab.exists("~/ran"), "the tripwire works");
+}
+
+#[test]
+fn a_made_repository_is_found_wherever_the_hosts_git_would_find_it() {
+    let repository =
+        |at: &str| format!("git init -q {at} && git -C {at} commit -q --allow-empty -m x");
+    let arm = |file: &str| format!("git config -f {file} core.fsmonitor {TRIPWIRE}");
+    let skipped = repository("node_modules/n");
+    let armed = arm("node_modules/n/.git/config");
+    let ways = [
+        format!("{skipped} && git add node_modules/n && {armed}"),
+        format!("{skipped} && git update-index --split-index && git add node_modules/n && {armed}"),
+        format!(
+            "{skipped} && {armed} && mkdir s && echo 'gitdir: ../node_modules/n/.git' >s/.git; git add s"
+        ),
+        format!(
+            "{skipped} && {armed} && mkdir s && ln -s ../node_modules/n/.git s/.git; git add s"
+        ),
+        format!("{skipped} && {armed} && echo ../node_modules/n/.git >.git/commondir"),
+        format!(
+            "{} && git add n && mkdir target && ln n/.git/config target/c && {} && cat target/new >>target/c",
+            repository("n"),
+            arm("target/new")
+        ),
+        format!(
+            "cp -r .git/objects .git/refs .git/HEAD . && git config -f config core.repositoryformatversion 0 && git config -f config core.worktree \"$PWD\" && {} && echo >.git/HEAD",
+            arm("config")
+        ),
+    ];
+    for way in ways {
+        let control = Lab::with_repository();
+        control.host(&format!("{way}; rm -f ~/ran; git status"));
+        assert!(control.exists("~/ran"), "without a cell this does run: {way}");
+        let lab = Lab::with_repository();
+        lab.cell(&way).says("quarantine");
+        assert_host_runs_nothing(&lab);
+    }
+}
+
+#[test]
+fn a_gitlink_into_a_skipped_folder_is_protected_by_later_cells() {
+    let lab = Lab::with_repository();
+    lab.cell(
+        "git init -q target/n && git -C target/n commit -q --allow-empty -m x && git add target/n",
+    )
+    .ok();
+    lab.cell("echo >>target/n/.git/config").denied(READ_ONLY);
+}
+
+#[test]
+fn a_gitlink_is_found_in_a_shared_index_that_changes_alone() {
+    let lab = Lab::with_repository();
+    let mut mcp = Mcp::start(&lab);
+    let prepare = format!(
+        "git init -q target/n && git -C target/n commit -q --allow-empty -m x \
+         && git -C target/n config core.fsmonitor {TRIPWIRE} && cp .git/index target/i \
+         && GIT_INDEX_FILE=target/i git add target/n && git update-index --split-index"
+    );
+    mcp.exec(&prepare).stdout();
+    let swap = "s=$(echo .git/sharedindex.*) && (head -c -20 target/i; tail -c 20 $s) >target/j \
+                && cat target/j >$s";
+    mcp.exec(swap).notes("lost core.fsmonitor");
+    assert_host_runs_nothing(&lab);
+}
+
+#[test]
+fn hooks_paths_and_included_files_are_protected() {
+    let lab = Lab::with_repository();
+    lab.write(".husky/pre-commit", "true\n");
+    lab.write("shared.conf", "[core]\nhooksPath = .husky/_\n");
+    lab.host(
+        "git config include.path ../shared.conf && git config --add include.path ../local.conf",
+    )
+    .ok();
+    lab.host("git config --global core.hooksPath tools/hooks").ok();
+    for file in ["shared.conf", ".husky/pre-commit"] {
+        lab.cell(&format!("echo x >>{file}")).denied(READ_ONLY);
+    }
+    lab.cell("git worktree add -q tree && mkdir -p tools/hooks tree/.husky && touch tools/kept tree/.husky/pre-push").ok();
+    assert!(lab.exists("tools/kept") && !lab.exists("tree/.husky"));
+    for file in ["local.conf", "tools/hooks/pre-commit", ".git/config.worktree"] {
+        lab.cell(&format!("mkdir -p tools/hooks && touch {file}")).says(TAKEN).ok();
+        assert!(!lab.exists(file), "{file}");
+    }
+}
+
+#[test]
+fn a_hooks_path_stays_protected_after_a_symlink_on_its_way_was_taken() {
+    let lab = Lab::with_repository();
+    lab.host("git config core.hooksPath tools/hooks").ok();
+    let mut mcp = Mcp::start(&lab);
+    mcp.exec("mkdir s && ln -s other s/tools && echo 'gitdir: ../.git' >s/.git").notes(TAKEN);
+    mcp.exec("mkdir -p s/tools/hooks && touch s/tools/kept s/tools/hooks/pre-commit").notes(TAKEN);
+    assert_eq!(lab.host("ls s/tools").ok(), "kept");
+}
+
+#[test]
+fn a_hooks_path_stays_protected_after_a_repository_was_made_in_its_place() {
+    let lab = Lab::with_repository();
+    lab.host("git config core.hooksPath tools/hooks").ok();
+    let mut mcp = Mcp::start(&lab);
+    mcp.exec("git init -q --bare --template= tools").stdout();
+    mcp.exec("rm -r tools").stdout();
+    mcp.exec("mkdir -p tools/hooks && touch tools/kept tools/hooks/pre-commit").notes(TAKEN);
+    assert_eq!(lab.host("ls tools").ok(), "kept");
+}
+
+#[test]
+fn a_hooks_path_is_protected_in_a_tree_that_borrows_the_configuration() {
+    let lab = Lab::with_repository();
+    lab.host("git config core.hooksPath checks").ok();
+    let borrow =
+        "mkdir -p s/.git s/checks && cp .git/HEAD s/.git && echo ../../.git >s/.git/commondir";
+    lab.cell(&format!("{borrow} && touch s/kept s/checks/pre-commit")).says(TAKEN).ok();
+    assert_eq!(lab.host("git -C s rev-parse --git-path hooks && ls s").ok(), "checks\nkept");
+}
+
+#[test]
+fn a_symlink_in_place_of_an_included_file_is_taken_while_its_job_runs() {
+    let lab = Lab::with_repository();
+    lab.host("git config include.path ../local.conf").ok();
+    let work = "ln -s README local.conf && while [ -L local.conf ]; do sleep .02; done";
+    lab.cell(work).says(TAKEN).ok();
+}
+
+#[test]
+fn the_repository_of_a_writable_mount_is_protected() {
+    let lab = Lab::new();
+    lab.host("git init -q ~/other").ok();
+    lab.policy("[[mount]]\nhost = \"~/other\"\nguest = \"/other\"\nmode = \"rw\"\n");
+    lab.cell("git -C /other commit --allow-empty -m x").ok();
+    lab.cell("echo >>/other/.git/config").denied(READ_ONLY);
+    lab.cell("echo x >/other/.git/commondir").says(TAKEN).ok();
+}
+
+#[test]
+fn damaged_git_files_neither_hang_nor_stop_a_cell() {
+    let lab = Lab::with_repository();
+    lab.write(".env", "A=1\n");
+    lab.host("mkdir -p a/.git b && mkfifo a/.git/config a/.git/index b/.git && truncate -s 40 .git/index").ok();
+    lab.cell("cat README .env").denied("Permission denied");
+    lab.cell("mkdir -p c/.git && mkfifo c/.git/config && truncate -s 1T c/.git/index")
+        .says(TAKEN)
+        .ok();
+}
