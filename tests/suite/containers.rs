@@ -316,6 +316,18 @@ fn a_workspace_chooses_no_backend_or_image_untrusted_or_above_the_ceiling() {
 }
 
 #[test]
+fn the_client_that_builds_an_image_inherits_no_secret() {
+    let Some(mut lab) = docker() else { return };
+    lab.set_env("MY_TOKEN", "token-51c7");
+    lab.wrap("docker", "env >>~/inherited");
+    let image = Own::new(&lab, "docker");
+    image.policy("base = 'scratch'\n[secrets]\nTOKEN = { from_env = 'MY_TOKEN', expose = true }");
+    lab.hotcell(&["image", "build"]).ok();
+    let env = lab.read("~/inherited");
+    assert!(env.contains("HOME=") && !env.contains("token-51c7"), "{env}");
+}
+
+#[test]
 fn the_engines_client_finds_no_helper_in_the_workspace() {
     let Some(mut lab) = docker() else { return };
     lab.write_program(".venv/bin/helper", "#!/bin/sh\ntouch ~/planted\n");

@@ -35,7 +35,7 @@ impl Recipe {
     pub async fn of(places: &Places, policy: &Policy) -> Result<Self> {
         let backend =
             if policy.backend == Backend::Podman { Backend::Podman } else { Backend::Docker };
-        let engine = Engine::find(backend, places)?;
+        let engine = Engine::find(backend, places, policy)?;
         let base = policy.container.base.as_deref();
         let base = base.context(
             "the policy has no container.base\nName a local image there, or \"scratch\".",

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use tokio::process::Command;
 
 use crate::places::Places;
-use crate::policy::Backend;
+use crate::policy::{Backend, Policy};
 
 /// How long an engine may take over anything but a build.
 pub const PATIENCE: Duration = Duration::from_secs(30);
@@ -22,16 +22,16 @@ pub struct Engine {
     /// For its credential helpers and plugins.
     path: OsString,
     /// Variables that it does not inherit.
-    pub withheld: Vec<String>,
+    withheld: Vec<String>,
 }
 
 impl Engine {
-    pub fn find(backend: Backend, places: &Places) -> Result<Self> {
+    pub fn find(backend: Backend, places: &Places, policy: &Policy) -> Result<Self> {
         let name = backend.name();
         let program = places.host_program(name).with_context(|| {
             format!("there is no `{name}` on PATH\nInstall it, or choose another backend.")
         })?;
-        Ok(Self { backend, program, path: places.host_path(), withheld: Vec::new() })
+        Ok(Self { backend, program, path: places.host_path(), withheld: policy.secret_sources() })
     }
 
     pub fn name(&self) -> &'static str {

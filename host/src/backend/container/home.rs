@@ -2,7 +2,8 @@
 //! would make them as root, and follow the symlinks that an earlier cell left.
 
 use std::ffi::OsStr;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags};
@@ -21,10 +22,7 @@ pub fn make_mount_point(home: &Path, beneath: &Path, is_folder: bool, mode: u32)
         at = make_entry(&at, name, kind)?;
         if kind.is_dir() {
             // This fails on one that another user's cell made, who then has it already.
-            let _ = fs::chmod(
-                format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&at)),
-                Mode::from(mode),
-            );
+            let _ = fs::chmod(format!("/proc/self/fd/{}", at.as_raw_fd()), Mode::from(mode));
         }
     }
     Ok(())
@@ -36,7 +34,8 @@ fn make_entry(folder: &OwnedFd, name: &OsStr, kind: FileType) -> Result<OwnedFd>
             .map(|found| FileType::from_raw_mode(found.st_mode))
     };
     if kind_there().is_ok_and(|found| found != kind) {
-        let mut aside = name.to_owned();
+        // Cut, so that the new name is not too long.
+        let mut aside = OsStr::from_bytes(&name.as_bytes()[..name.len().min(200)]).to_owned();
         aside.push(format!(".moved-aside-{}", crate::random::hex::<4>()?));
         fs::renameat(folder, name, folder, aside)?;
     }
@@ -53,4 +52,18 @@ fn make_entry(folder: &OwnedFd, name: &OsStr, kind: FileType) -> Result<OwnedFd>
         OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC | folders_only,
         Mode::empty(),
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_symlink_with_the_longest_name_is_moved_aside() {
+        let (home, name) = (tempfile::tempdir().unwrap(), "n".repeat(255));
+        std::os::unix::fs::symlink("elsewhere", home.path().join(&name)).unwrap();
+        make_mount_point(home.path(), name.as_ref(), true, 0o700).unwrap();
+        assert!(home.path().join(name).symlink_metadata().unwrap().is_dir());
+        assert_eq!(home.path().read_dir().unwrap().count(), 2);
+    }
 }

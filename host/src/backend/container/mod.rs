@@ -67,8 +67,7 @@ pub struct Launch {
 
 impl Prepared {
     pub async fn new(places: &Places, policy: &Policy, git_folders: &[PathBuf]) -> Result<Self> {
-        let mut engine = Engine::find(policy.backend, places)?;
-        engine.withheld = policy.secret_sources();
+        let engine = Engine::find(policy.backend, places, policy)?;
         let name = image_name(places, policy)?;
         let or_build = if policy.container.base.is_some() {
             ", or build it with `hotcell image build`"
