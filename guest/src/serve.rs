@@ -255,7 +255,7 @@ impl Server<'_> {
                 }
             };
         self.planned_silence = Some(Duration::from_millis(silence_ms));
-        lease::prepare_spare(&hands);
+        lease::spare::after_boot(&hands);
         self.hands = Some(hands);
         self.relay = self.brain_relays.then(|| Relay::start(self.sender.clone()));
         Ok(Reply::Booted(walls))

@@ -74,8 +74,8 @@ fn settle_in([input, output, errors]: [OwnedFd; 3], exec: &Exec) -> Result<(), F
         stdio::dup2_stdin(input)?;
         stdio::dup2_stdout(output)?;
         stdio::dup2_stderr(errors)?;
-        // A `pkill` by other work may have left signals waiting here.
-        Ok(sys::default_signals()?)
+        // A `pkill` by other work may have left signals waiting here. PID 1 set no action.
+        Ok(sys::admit_signals()?)
     };
     connect().context("cannot connect the command's streams").or_fault(FaultKind::Other)?;
     change_folder(&exec.cwd)

@@ -11,13 +11,14 @@ mod ending;
 mod holder;
 mod input;
 mod output;
+pub mod spare;
 mod streams;
 mod supervise;
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use hotcell_protocol::message::{
     Control, Ending, Event, Exec, Fault, FaultKind, Limit, MAX_LEASES,
@@ -28,8 +29,8 @@ use tokio::sync::mpsc;
 
 use self::bypass::Bypass;
 use self::ending::Force;
-use self::holder::Holder;
 use self::input::Input;
+use self::spare::Spare;
 use crate::hands::Hands;
 use crate::limits::Slot;
 
@@ -37,15 +38,11 @@ use crate::limits::Slot;
 const DESCRIPTORS_EACH: u64 = 8;
 /// Kept for all else. Without descriptors PID 1 could neither find nor signal a process.
 const DESCRIPTORS_KEPT: u64 = 128;
-/// Many cells end with a short first command. A spare for a second one would only slow that end.
-const HEAD_START: Duration = Duration::from_millis(10);
 
 #[derive(Default)]
 pub struct Leases {
     live: RefCell<HashMap<CallId, Rc<Lease>>>,
-    /// Forked and confined ahead of time, so that a call pays only for `execve`.
-    spare: RefCell<Option<Holder>>,
-    spares_wanted: Cell<u64>,
+    spare: Spare,
     bypass: OnceCell<Option<Bypass>>,
 }
 
@@ -195,22 +192,4 @@ fn room_for_another(hands: &Hands) -> Result<(), String> {
     } else {
         Ok(())
     }
-}
-
-/// Readies a holder for the next command, after what is already queued has been sent.
-pub fn prepare_spare(hands: &Rc<Hands>) {
-    let hands = hands.clone();
-    let earlier = hands.leases.spares_wanted.replace(hands.leases.spares_wanted.get() + 1);
-    tokio::task::spawn_local(async move {
-        // An engine may serve the image's files from a process, which needs the other core meanwhile.
-        let is_contained = hands.shielding.is_none();
-        if earlier == 1 || (earlier > 1 && is_contained) {
-            tokio::time::sleep(HEAD_START).await;
-        }
-        let mut spare = hands.leases.spare.borrow_mut();
-        if spare.is_none() {
-            // If this fails, the next call tries again and reports why.
-            *spare = Holder::fork(&hands, false).ok();
-        }
-    });
 }

@@ -13,7 +13,7 @@ use super::ending::{self, Force, GONE};
 use super::holder::{Holder, Launched, Report};
 use super::output::Output;
 use super::streams::{Pty, Streams};
-use super::{Lease, Order, Running, input, prepare_spare};
+use super::{Lease, Order, Running, input, spare};
 use crate::children::Child;
 use crate::hands::Hands;
 use crate::{limits, parcel};
@@ -28,13 +28,13 @@ pub async fn run(
         Fault::new(FaultKind::Other, format!("cannot make the command's streams: {cause}"))
     })?;
     let since = Instant::now().into_std();
+    let was_hurried = hands.leases.spare.is_hurried();
     let launched = Holder::launch(hands, &exec, theirs).await;
-    let Launched { process, slot, mut reports, command } =
-        launched.inspect_err(|_| prepare_spare(hands))?;
+    spare::after_start(hands, was_hurried);
+    let Launched { process, slot, mut reports, command } = launched?;
     lease.announce(Event::Started);
     let running = *lease.running.get_or_init(|| Running { holder: process.pid, slot, since });
     hands.limiter.work_started();
-    prepare_spare(hands);
 
     let input = spawn_local(input::carry(lease.clone(), streams.input));
     let outputs = streams
@@ -86,6 +86,7 @@ pub async fn run(
     if ending.gone {
         hands.limiter.give_back(slot);
     }
+    spare::after_end(hands);
     Ok(ending)
 }
 

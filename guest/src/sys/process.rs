@@ -5,6 +5,8 @@ use rustix::process::Pid;
 
 use super::checked;
 
+const SIGNALS: std::ops::RangeInclusive<libc::c_int> = 1..=64;
+
 /// Forks. The child runs `child` and exits with its result, so it drops
 /// nothing of its parent's and never returns to the parent's event loop.
 pub fn spawn(child: impl FnOnce() -> u8) -> io::Result<Pid> {
@@ -66,30 +68,34 @@ pub fn keep_only(keep: &[BorrowedFd]) -> io::Result<()> {
 
 /// Gives every signal its default action, discards those that are pending, and blocks none.
 pub fn default_signals() -> io::Result<()> {
+    SIGNALS.for_each(|signal| set_action(signal, libc::SIG_DFL));
+    admit_signals()
+}
+
+/// As [`default_signals`], where the actions are the default ones already.
+pub fn admit_signals() -> io::Result<()> {
     // SAFETY: an all-zero `sigset_t` is the empty set.
     let mut pending: libc::sigset_t = unsafe { std::mem::zeroed() };
     // SAFETY: it writes one `sigset_t`.
     checked(unsafe { libc::sigpending(&raw mut pending) }.into())?;
-    for signal in 1..=64 {
-        // SAFETY: it reads the set that was just filled.
-        let is_pending = unsafe { libc::sigismember(&raw const pending, signal) } == 1;
-        for handler in is_pending.then_some(libc::SIG_IGN).into_iter().chain([libc::SIG_DFL]) {
-            // The kernel's `sigaction`, with no flags. glibc's wrapper refuses the
-            // two signals that its own `posix_spawn` leaves ignored.
-            let action = [handler, 0, 0, 0];
-            // SAFETY: the kernel reads at most these four words, and neither handler runs code of ours.
-            unsafe {
-                libc::syscall(
-                    libc::SYS_rt_sigaction,
-                    signal,
-                    action.as_ptr(),
-                    0usize,
-                    size_of::<u64>(),
-                )
-            };
-        }
+    // SAFETY: it reads the set that was just filled.
+    let is_pending = |signal: &_| unsafe { libc::sigismember(&raw const pending, *signal) } == 1;
+    for signal in SIGNALS.filter(is_pending) {
+        set_action(signal, libc::SIG_IGN);
+        set_action(signal, libc::SIG_DFL);
     }
     Ok(nix::sys::signal::SigSet::empty().thread_set_mask()?)
+}
+
+/// `handler` is `SIG_DFL` or `SIG_IGN`.
+fn set_action(signal: libc::c_int, handler: libc::sighandler_t) {
+    // The kernel's `sigaction`, with no flags. glibc's wrapper refuses the
+    // two signals that its own `posix_spawn` leaves ignored.
+    let action = [handler, 0, 0, 0];
+    // SAFETY: the kernel reads at most these four words, and neither handler runs code of ours.
+    unsafe {
+        libc::syscall(libc::SYS_rt_sigaction, signal, action.as_ptr(), 0usize, size_of::<u64>())
+    };
 }
 
 /// The newest Landlock ABI that this kernel has.
