@@ -2,12 +2,14 @@
 //! symlink: earlier cells and running work decide what lies here.
 
 mod dock;
+mod trail;
 
 use std::ffi::OsStr;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
+use std::rc::Rc;
 
 use anyhow::{Context, Result, bail};
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, RenameFlags, fstat};
@@ -15,6 +17,7 @@ use rustix::io::Errno;
 use rustix::mount::{MountAttrFlags, MountPropagationFlags};
 
 use self::dock::{DOCKED, Dock};
+pub use self::trail::Trail;
 use super::pins::Pins;
 use super::stage::Stage;
 use super::tree::{self, Access};
@@ -44,7 +47,7 @@ impl Region {
 
 pub struct Root {
     pub stage: Stage,
-    top: OwnedFd,
+    top: Rc<OwnedFd>,
     /// The folder of the stage that lies under `top`.
     skeleton: OwnedFd,
     dock: Option<Dock>,
@@ -52,6 +55,8 @@ pub struct Root {
     regions: Vec<(PathBuf, Region)>,
     writable: Vec<OwnedFd>,
     pins: Pins,
+    /// Of the mounts that the cell is built from.
+    built: Trail,
 }
 
 impl Root {
@@ -59,8 +64,17 @@ impl Root {
         let folder = stage.folder()?;
         let top = tree::copy(&folder, "", Access::ReadWrite)?;
         tree::attach(&top, &folder)?;
-        let (regions, writable, pins) = Default::default();
-        Ok(Self { stage, top, skeleton: folder, dock: None, regions, writable, pins })
+        let (regions, writable, pins, built) = Default::default();
+        Ok(Self {
+            stage,
+            top: top.into(),
+            built,
+            skeleton: folder,
+            dock: None,
+            regions,
+            writable,
+            pins,
+        })
     }
 
     pub fn fd(&self) -> BorrowedFd<'_> {
@@ -73,7 +87,8 @@ impl Root {
 
     /// Makes the skeleton read-only. Later masks must reach read-only work in
     /// its own mount namespaces, so the mounts become shared.
-    pub fn seal(&self) -> io::Result<()> {
+    pub fn seal(&mut self) -> io::Result<()> {
+        self.built = Trail::default();
         let none = MountPropagationFlags::empty();
         change_mount(
             &self.top,
@@ -123,15 +138,23 @@ impl Root {
     /// Opens `path` without following it, and pins the folders above it.
     /// `None` if work cannot reach it either.
     pub fn reach(&mut self, path: &Path) -> Result<Option<OwnedFd>> {
-        let mut way = names(path)?;
-        let (mut at, mut walked) = match &self.dock {
-            Some(dock) if path.starts_with(&dock.target) => {
-                way.drain(..names(&dock.target)?.len());
-                (open_entry(&dock.berth, OsStr::new(DOCKED))?, dock.target.clone())
+        self.reach_along(&mut Trail::default(), path)
+    }
+
+    /// As [`Self::reach`], for one path of many.
+    pub fn reach_along(&mut self, trail: &mut Trail, path: &Path) -> Result<Option<OwnedFd>> {
+        let way = names(path)?;
+        let dock = self.dock.as_ref().filter(|dock| path.starts_with(&dock.target));
+        let (mut walked, mut at) = match (trail.resume(path), dock) {
+            (Some(resumed), _) if dock.is_none_or(|dock| resumed.0.starts_with(&dock.target)) => {
+                resumed
             }
-            _ => (self.top.try_clone()?, PathBuf::from("/")),
+            (_, Some(dock)) => {
+                (dock.target.clone(), open_entry(&dock.berth, OsStr::new(DOCKED))?.into())
+            }
+            _ => (PathBuf::from("/"), self.top.clone()),
         };
-        for name in way {
+        for name in &way[depth(&walked)..] {
             let next = match open_entry(&at, name) {
                 Ok(next) => next,
                 Err(Errno::NOENT | Errno::NOTDIR) => return Ok(None),
@@ -141,11 +164,14 @@ impl Root {
                 }
                 Err(cause) => return Err(cause.into()),
             };
-            self.pin(&walked, &at)?;
+            if !trail.has(&walked) {
+                self.pin(&walked, &at)?;
+                trail.extend(&walked, &at);
+            }
             walked.push(name);
-            at = next;
+            at = next.into();
         }
-        Ok(Some(at))
+        Ok(Some(Rc::try_unwrap(at).or_else(|top| top.try_clone())?))
     }
 
     /// Holds `what`, which is at `path`, in place if work could move it.
@@ -163,25 +189,34 @@ impl Root {
         above.map_or((Path::new("/"), Region::Skeleton), |(top, region)| (top, *region))
     }
 
-    fn make_parent<'a>(&mut self, path: &'a Path) -> Result<(OwnedFd, &'a OsStr, Region)> {
+    fn make_parent<'a>(&mut self, path: &'a Path) -> Result<(Rc<OwnedFd>, &'a OsStr, Region)> {
         let names = names(path)?;
         let (last, above) = names.split_last().context("the cell's root cannot be replaced")?;
-        let mut at = self.top.try_clone()?;
-        let mut walked = PathBuf::from("/");
-        for name in above {
+        let (mut walked, mut at) =
+            self.built.resume(path).unwrap_or_else(|| ("/".into(), self.top.clone()));
+        for name in &above[depth(&walked)..] {
             let (_, region) = self.mount_of(&walked);
             walked.push(name);
             at = make_entry(&at, name, true, region)
-                .with_context(|| format!("at {}", walked.display()))?;
+                .with_context(|| format!("at {}", walked.display()))?
+                .into();
             // An earlier cell may have locked everyone out of a folder on the way to the workspace.
-            let mode = Mode::from_raw_mode(fstat(&at)?.st_mode);
-            if self.mount_of(&walked).1 == Region::Own && !mode.contains(Mode::RWXU) {
+            if self.mount_of(&walked).1 == Region::Own
+                && let mode = Mode::from_raw_mode(fstat(&at)?.st_mode)
+                && !mode.contains(Mode::RWXU)
+            {
                 let _ = fs::chmodat(&at, ".", mode | Mode::RWXU, AtFlags::empty());
             }
             self.pin(&walked, &at)?;
+            self.built.extend(&walked, &at);
         }
         Ok((at, last, self.mount_of(&walked).1))
     }
+}
+
+/// How many names an absolute path has.
+fn depth(path: &Path) -> usize {
+    path.components().count() - 1
 }
 
 fn names(path: &Path) -> Result<Vec<&OsStr>> {

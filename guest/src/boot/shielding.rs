@@ -10,7 +10,7 @@ use rustix::fs::{AtFlags, StatxAttributes, StatxFlags, fstat, statx};
 use rustix::io::Errno;
 use rustix::mount::{UnmountFlags, unmount};
 
-use super::root::{Root, kind_of};
+use super::root::{Root, Trail, kind_of};
 use super::tree::{self, Access};
 
 /// How often the host may replace a file under us before we give up.
@@ -30,10 +30,6 @@ impl Shielding {
         Self { root, covers: HashMap::new(), protected: HashSet::new() }
     }
 
-    pub(super) fn root(&self) -> &Root {
-        &self.root
-    }
-
     pub(super) fn root_mut(&mut self) -> &mut Root {
         &mut self.root
     }
@@ -42,8 +38,9 @@ impl Shielding {
         for path in &shields.lift {
             self.lift(path.as_path()).with_context(|| format!("cannot uncover {path}"))?;
         }
+        let mut trail = Trail::default();
         for shield in &shields.raise {
-            self.raise(shield.path.as_path(), shield.cover)
+            self.raise(&mut trail, shield.path.as_path(), shield.cover)
                 .with_context(|| format!("cannot cover {}", shield.path))?;
         }
         for (name, content) in &shields.publish {
@@ -67,19 +64,24 @@ impl Shielding {
                 Err(cause) => return Err(cause.into()),
             }
         }
-        if self.protected.contains(path) { self.raise(path, Cover::ReadOnly) } else { Ok(()) }
+        match self.protected.contains(path) {
+            true => self.raise(&mut Trail::default(), path, Cover::ReadOnly),
+            false => Ok(()),
+        }
     }
 
-    fn raise(&mut self, path: &Path, cover: Cover) -> Result<()> {
+    fn raise(&mut self, trail: &mut Trail, path: &Path, cover: Cover) -> Result<()> {
         if cover == Cover::ReadOnly {
             self.protected.insert(path.to_owned());
         }
         let mut tries = 0;
         loop {
             tries += 1;
-            let Some(target) = self.root.reach(path)? else { return Ok(()) };
+            let Some(target) = self.root.reach_along(trail, path)? else { return Ok(()) };
             match self.cover(path, &target, cover) {
-                Err(cause) if tries < TRIES && was_replaced(&target, &cause) => {}
+                Err(cause) if tries < TRIES && was_replaced(&target, &cause) => {
+                    *trail = Trail::default()
+                }
                 outcome => return Ok(outcome?),
             }
         }

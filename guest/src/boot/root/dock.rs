@@ -9,7 +9,7 @@ use rustix::fs::{StatVfsMountFlags, fstat, fstatvfs};
 use rustix::mount::{MountAttrFlags, MountPropagationFlags, OpenTreeFlags, UnmountFlags};
 use rustix::mount::{open_tree, unmount};
 
-use super::{Region, Root, kind_of, make_entry, names, open_entry};
+use super::{Region, Root, Trail, kind_of, make_entry, names, open_entry};
 use crate::boot::tree;
 use crate::sys::{MountChange, change_mount, make_writable};
 
@@ -32,7 +32,10 @@ impl Root {
         if self.mount_of(target).1 == Region::Skeleton {
             self.make_in_skeleton(target, is_folder)?;
         }
-        let (parent, name, above) = self.make_parent(target)?;
+        let parent = self.make_parent(target);
+        // It serves only while the cell is built.
+        self.built = Trail::default();
+        let (parent, name, above) = parent?;
         let point = make_entry(&parent, name, is_folder, above)?;
         // Work could have moved the place before it was pinned, and later covers would miss it.
         self.pin(target, &point)?;
