@@ -60,6 +60,14 @@ pub fn run(far_state: Option<&Path>) -> Result<()> {
     outcome
 }
 
+/// Removes what brains have put in `trash`. That can wait on the disk, so it comes when nobody
+/// waits for us. Other keepers may be at it too, and the next one removes what is left.
+pub fn empty(trash: &Path) {
+    for entry in fs::read_dir(trash).into_iter().flatten().flatten() {
+        let _ = fs::remove_dir_all(entry.path());
+    }
+}
+
 /// `namespaces` includes a user namespace, where the user keeps the same ids.
 pub fn enter_namespaces(namespaces: CloneFlags) -> Result<()> {
     let (uid, gid) = (process::geteuid().as_raw(), process::getegid().as_raw());

@@ -7,9 +7,8 @@
 //! ```
 //!
 //! The keeper stays outside the cell to clear up after it; a container has none.
-//! PID 1 alone holds
-//! the frame stream, on its standard input and output. It never starts a
-//! thread, so that what it forks may allocate and lock.
+//! PID 1 alone holds the frame stream, on its standard input and output. It never
+//! starts a thread, so that what it forks may allocate and lock.
 
 mod boot;
 mod children;
@@ -36,7 +35,11 @@ use std::process::ExitCode;
 
 fn main() -> ExitCode {
     let outcome = match std::env::args_os().nth(1) {
-        Some(mode) if mode == "native" => keeper::run(None),
+        Some(mode) if mode == "native" => {
+            let outcome = keeper::run(None);
+            std::env::args_os().nth(2).inspect(|trash| keeper::empty(trash.as_ref()));
+            outcome
+        }
         Some(mode)
             if mode == "remote"
                 && let Some(folder) = std::env::args_os().nth(2) =>

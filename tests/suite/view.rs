@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader, Write};
 
-use hotcell_tests::{Lab, Mcp, Outcome, Process, hotcell_binary};
+use hotcell_tests::{Lab, Mcp, Outcome, Process, eventually, hotcell_binary};
 
 /// A cell that has run `first`, and waits to run `then`.
 struct Waiting(Process);
@@ -228,6 +228,17 @@ fn concurrent_cells_have_overlays_of_their_own() {
     assert_eq!(copies(), "2");
     assert_eq!(lab.cell(&format!("cat {wheel}")).ok(), "first");
     assert_eq!(copies(), "1", "the second cell's changes are cleared away");
+}
+
+#[test]
+fn what_the_kernel_leaves_of_an_overlay_does_not_pile_up() {
+    let lab = Lab::new();
+    lab.write("~/.cache/pip/wheel", "host");
+    for _ in 0..3 {
+        assert_eq!(lab.cell("cat ~/.cache/pip/wheel").ok(), "host");
+    }
+    let left = || lab.host("ls -A ~/.local/state/hotcell/workspaces/v1/*/overlays/spent").ok();
+    eventually("the keeper empties the trash", || left().is_empty());
 }
 
 #[test]

@@ -29,19 +29,21 @@ pub struct Keeper {
 }
 
 impl Keeper {
-    pub fn start(places: &Places) -> Result<(Self, Streams)> {
+    /// Once the cell is over, the keeper empties the folder `trash`.
+    pub fn start(places: &Places, trash: &Path) -> Result<(Self, Streams)> {
         let (side, theirs) = UnixStream::pair()?;
         // A socket, because the hands can splice a flood of output only into one.
         let (output, their_output) = UnixStream::pair()?;
         output.set_nonblocking(true)?;
         let lender = Lender(Arc::new(output.try_clone()?));
         let output = pipe::Receiver::from_owned_fd_unchecked(output.into())?;
+        let spawn = |program: &Path| spawn(program, trash, &their_output, &theirs);
         let from_memory = |_| {
             let file = hands_file::in_memory()?;
-            spawn(format!("/proc/self/fd/{}", file.as_raw_fd()).as_ref(), &their_output, &theirs)
+            spawn(format!("/proc/self/fd/{}", file.as_raw_fd()).as_ref())
         };
         let mut process = hands_file::on_disk(places)
-            .and_then(|path| Ok(spawn(&path, &their_output, &theirs)?))
+            .and_then(|path| Ok(spawn(&path)?))
             .or_else(from_memory)
             .context("cannot start the hands")?;
         let input = process.stdin.take().context("the hands have no input")?;
@@ -79,10 +81,16 @@ impl Keeper {
     }
 }
 
-fn spawn(program: &Path, output: &UnixStream, side: &UnixStream) -> io::Result<Child> {
+fn spawn(
+    program: &Path,
+    trash: &Path,
+    output: &UnixStream,
+    side: &UnixStream,
+) -> io::Result<Child> {
     Command::new(program)
         .arg0("hotcell-hands")
         .arg("native")
+        .arg(trash)
         .env_clear()
         .envs(PASSED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
         .stdin(Stdio::piped())

@@ -98,7 +98,7 @@ pub async fn launch(places: &Places, policy: &Policy) -> Result<Launched> {
 
 async fn native(places: &Places, policy: &Policy) -> Result<Launched> {
     // The hands make their namespaces while we plan.
-    let (keeper, streams) = Keeper::start(places)?;
+    let (keeper, streams) = Keeper::start(places, &View::trash(places, policy))?;
     let (git_folders, git_notes) = guard::git_folders(places);
     let mut view = View::plan(places, policy, &git_folders)?;
     let state = places.workflow_state();
@@ -120,10 +120,10 @@ async fn native(places: &Places, policy: &Policy) -> Result<Launched> {
     // They build the mounts while the guard searches.
     let (guard, changes) = Guard::start(places, policy, &view.exposed)?;
     let shielding = Some(wire.link.open(&Request::Shield(changes.shields), None)?);
+    let _ = timeout(SILENCE, wire.link.sender().flush()).await;
     let _ = guard.watcher().map(|fd| keeper.park(fd));
     let notes = [git_notes, std::mem::take(&mut view.notes), changes.notes].concat();
     let env = std::mem::take(&mut view.env);
-    view.tidy();
     let (housing, fittings) = (Housing::Native(keeper), Fittings::Native(view));
     Ok(Launched { wire, booting, shielding, guard, housing, fittings, env, notes, copies: None })
 }

@@ -38,6 +38,8 @@ use crate::places::{Places, make_private_folder};
 use crate::policy::{Mode, Policy};
 use crate::text::escaped_path;
 
+const OVERLAYS: &str = "overlays";
+
 pub struct View {
     /// A parent comes before what lies beneath it.
     pub mounts: Vec<Mount>,
@@ -70,7 +72,7 @@ impl View {
         let layout = layout.settle()?;
 
         let state = policy.cell_state(places);
-        let slot = Slot::take(&state.join("overlays"))?;
+        let slot = Slot::take(&state.join(OVERLAYS))?;
         let list = state.join("mount-points");
         let neighbours = Neighbours::join(&list, &layout)
             .with_context(|| format!("cannot use {}", escaped_path(&list)))?;
@@ -82,9 +84,9 @@ impl View {
         Ok(Self { mounts, exposed, env, notes, layout, slot, neighbours })
     }
 
-    /// Starts the housekeeping that the cell need not wait for.
-    pub fn tidy(&self) {
-        self.slot.tidy();
+    /// Where [`Self::plan`] puts what is slow to remove.
+    pub fn trash(places: &Places, policy: &Policy) -> PathBuf {
+        policy.cell_state(places).join(OVERLAYS).join(uppers::TRASH)
     }
 
     /// The locked descriptors, which must stay open until the cell is dead.

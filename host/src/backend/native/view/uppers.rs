@@ -3,12 +3,12 @@
 //! Two overlays on one upper folder corrupt each other. So the uppers come in
 //! numbered slots, and a cell holds a lock on the first free one for its life.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File, Permissions, TryLockError};
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::thread;
 
 use anyhow::{Context, Result};
 use hotcell_protocol::WirePath;
@@ -22,8 +22,8 @@ use crate::text::{escaped_path, hex};
 const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
 /// A file in each slot in use, with the id of the boot that wrote the slot.
 const STAMP: &str = "boot";
-/// In an overlay's work folder: what the kernel left there for the cell before.
-const SPENT: &str = "spent";
+/// Beside the slots: what the kernel left in the work folders of earlier cells.
+pub const TRASH: &str = "spent";
 
 pub struct Slot {
     folder: PathBuf,
@@ -87,20 +87,10 @@ impl Slot {
     /// What to mount at `guest` for a copy-on-write view of the host's folder `lower`.
     pub fn source(&self, lower: &Path, guest: &Path) -> Result<Source> {
         let layer = self.folder.join(folder_name(&[lower, guest]));
-        overlay(lower, &layer)
-            .or_else(|_| self.discard(&layer).and_then(|()| overlay(lower, &layer)))
+        let trash = self.folder.with_file_name(TRASH);
+        overlay(lower, &layer, &trash)
+            .or_else(|_| self.discard(&layer).and_then(|()| overlay(lower, &layer, &trash)))
             .with_context(|| format!("cannot prepare a copy-on-write {}", escaped_path(lower)))
-    }
-
-    /// Removes, in the background, what was set aside. The next cell removes what this does not.
-    pub fn tidy(&self) {
-        let layers = fs::read_dir(&self.folder).into_iter().flatten().flatten();
-        let spent = layers.map(|layer| layer.path().join("work").join(SPENT));
-        let spent: Vec<_> = spent.filter(|path| path.exists()).collect();
-        if !spent.is_empty() {
-            let removing = move || spent.iter().for_each(|path| drop(remove_tree(path)));
-            let _ = thread::Builder::new().spawn(removing);
-        }
     }
 
     pub fn descriptor(&self) -> BorrowedFd<'_> {
@@ -112,10 +102,10 @@ impl Slot {
     }
 }
 
-fn overlay(lower: &Path, layer: &Path) -> io::Result<Source> {
+fn overlay(lower: &Path, layer: &Path, trash: &Path) -> io::Result<Source> {
     let (upper, work) = (layer.join("upper"), layer.join("work"));
     if work.exists() {
-        set_aside_spent(&work)?;
+        throw_away(&work.join("work"), trash)?;
         drop_stale(&upper, lower)?;
     } else {
         fs::create_dir_all(&upper)?;
@@ -125,13 +115,19 @@ fn overlay(lower: &Path, layer: &Path) -> io::Result<Source> {
     Ok(Source::Overlay { lower, upper, work })
 }
 
-/// The kernel refuses to mount again while its marker of unsynced data is there. Removing
-/// those three folders can wait on the disk, so that is left to [`Slot::tidy`].
-fn set_aside_spent(work: &Path) -> io::Result<()> {
-    let (inner, spent) = (work.join("work"), work.join(SPENT));
-    remove_tree(&spent)?;
-    fs::rename(inner, spent)
-        .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
+/// The kernel refuses to mount again while its marker of unsynced data is in `spent`. Removing
+/// those three folders can wait on the disk, so that is left to the keeper.
+fn throw_away(spent: &Path, trash: &Path) -> io::Result<()> {
+    // It has mode 000, and a folder must be writable to get another parent.
+    match fs::set_permissions(spent, Permissions::from_mode(0o700)) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+        opened => opened?,
+    }
+    let aside = trash.join(crate::random::hex::<8>()?);
+    fs::rename(spent, &aside).or_else(|_| {
+        fs::create_dir_all(trash)?;
+        fs::rename(spent, &aside)
+    })
 }
 
 /// A name that stands for `paths`, and is safe among mount options.
@@ -146,8 +142,6 @@ pub fn folder_name(paths: &[&Path]) -> String {
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::fs::PermissionsExt;
-
     use super::*;
 
     #[test]
