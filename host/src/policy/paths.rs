@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::layer::{Layer, values};
-use super::pattern::{Pattern, Rule, literal_start};
+use super::pattern::{Pattern, Rule, glob_matches, literal_start};
 use crate::places::{Places, resolved};
 
 /// A rule about an absolute host path.
@@ -14,6 +14,14 @@ pub struct HostRule {
     /// Its components may be globs (`*`, `?`, `[a-z]`, `**`), in which `\` escapes.
     pub path: PathBuf,
     pub rule: Rule,
+}
+
+impl HostRule {
+    /// Whether it names `path`, or a folder above that.
+    pub fn covers(&self, path: &Path) -> bool {
+        let glob = self.path.as_os_str().as_bytes();
+        path.ancestors().any(|above| glob_matches(glob, above.as_os_str().as_bytes()))
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -205,8 +213,8 @@ pub(super) struct List {
     for_workspace: Vec<usize>,
     /// A name can match only if its first byte is in `starts` or its last in `ends`. That turns
     /// most names away with two look-ups.
-    starts: [bool; 256],
-    ends: [bool; 256],
+    starts: Box<[bool; 256]>,
+    ends: Box<[bool; 256]>,
 }
 
 impl List {
@@ -221,7 +229,7 @@ impl List {
                 _ => starts = [true; 256],
             }
         }
-        Self { patterns, for_workspace, starts, ends }
+        Self { patterns, for_workspace, starts: starts.into(), ends: ends.into() }
     }
 
     fn in_workspace(&self, path: &[u8], name: &[u8], is_dir: bool) -> Option<&Pattern> {

@@ -1,10 +1,12 @@
 //! The machine's own folders, and the files in `/etc` that a cell needs its own version of.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::Result;
-use globset::Glob;
+use gix_glob::wildmatch;
 use hotcell_protocol::message::RESOLV_CONF;
 use nix::unistd::{Gid, Group, Uid, User};
 
@@ -149,15 +151,11 @@ fn matching(pattern: &Path) -> Vec<PathBuf> {
     let (Some(folder), Some(name)) = (pattern.parent(), pattern.file_name()) else {
         return Vec::new();
     };
-    let name = name.to_string_lossy();
-    let fits = |file: &str| match name.strip_prefix('*') {
-        // The usual `*.conf` is spared the time that compiling a glob takes.
-        Some(end) if !end.contains(['*', '?', '[']) => file.ends_with(end),
-        _ if !name.contains(['*', '?', '[']) => file == name,
-        _ => Glob::new(&name).is_ok_and(|glob| glob.compile_matcher().is_match(file)),
+    let fits = |file: &OsStr| {
+        wildmatch(name.as_bytes().into(), file.as_bytes().into(), wildmatch::Mode::empty())
     };
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.filter(|entry| fits(&entry.file_name().to_string_lossy())).map(|e| e.path()).collect()
+    entries.filter(|entry| fits(&entry.file_name())).map(|e| e.path()).collect()
 }
 
 #[cfg(test)]

@@ -3,8 +3,6 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-use globset::GlobBuilder;
-
 use super::catalogue::{Catalogue, Toolchain};
 use super::layout::Entry;
 use super::planner::{Planner, may_cover};
@@ -12,7 +10,7 @@ use super::redact::{Syntax, redacted};
 use super::resolve::read_settings;
 use super::uppers::folder_name;
 use crate::places::resolved;
-use crate::policy::{HostRule, Mode};
+use crate::policy::Mode;
 use crate::text::escaped_path;
 
 impl Planner<'_> {
@@ -82,7 +80,7 @@ impl Planner<'_> {
         let folder = self.resolve(named.parent()?)?;
         let place = folder.real.join(named.file_name()?);
         if self.is_users_secret(&file.real) || self.is_users_secret(&place) {
-            // The guard reads the rule with another matcher, and may not take it to cover the file.
+            // The guard may not find the rule to cover the file, such as beneath a symlink.
             self.replace(&file, "");
             return None;
         }
@@ -106,16 +104,8 @@ impl Planner<'_> {
     /// Whether someone's own rule makes `path` private. The shipped rules are
     /// about the tokens in a file, which its redacted copy lacks.
     fn is_users_secret(&self, path: &Path) -> bool {
-        let covers = |rule: &HostRule| {
-            let glob = GlobBuilder::new(&rule.path.to_string_lossy())
-                .literal_separator(true)
-                .build()
-                .map(|glob| glob.compile_matcher());
-            path.starts_with(&rule.path)
-                || glob.is_ok_and(|glob| path.ancestors().any(|above| glob.is_match(above)))
-        };
         let rules = self.policy.paths.private_on_host();
-        rules.iter().filter(|rule| !rule.rule.shipped).any(covers)
+        rules.iter().any(|rule| !rule.rule.shipped && rule.covers(path))
     }
 
     /// Tools put locks and new caches in their folder. Where a variable or a symlink
