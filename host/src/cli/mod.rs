@@ -51,7 +51,10 @@ struct Cli {
     command: Command,
 }
 
+// Deferred, so that a start builds the options of one command and not of all. A doc comment on a
+// group of options would then replace its command's summary, so those have plain comments.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Run one command in a new cell
     Run(run::Args),

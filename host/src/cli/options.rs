@@ -9,7 +9,7 @@ use crate::control::{Client, Name, Registry, Wanted};
 use crate::places::Places;
 use crate::policy::{self, Destination, Policy, Request};
 
-/// Which running cell a command means.
+// Which running cell a command means.
 #[derive(clap::Args)]
 pub struct Target {
     /// The cell's name [default: the workspace's only cell]
@@ -44,7 +44,7 @@ impl Target {
     }
 }
 
-/// What a new cell is made of.
+// What a new cell is made of.
 #[derive(Debug, Clone, clap::Args)]
 pub struct CellOptions {
     /// The folder that the cell works on [default: the enclosing git work tree, else the current folder]

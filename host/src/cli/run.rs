@@ -40,7 +40,7 @@ pub struct Args {
     command: CommandOptions,
 }
 
-/// What `run` and `exec` share.
+// What `run` and `exec` share.
 #[derive(clap::Args)]
 pub struct CommandOptions {
     /// The command's working folder [default: the current one, if it is in the workspace]

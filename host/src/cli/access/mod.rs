@@ -10,6 +10,7 @@ mod revoke;
 use anyhow::Result;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// List the requests for access that wait for an answer
     Requests(requests::Args),

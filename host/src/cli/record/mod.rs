@@ -19,6 +19,7 @@ use crate::places::Places;
 use crate::record::runs::{Archive, Run};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// List the runs on the record, or export one
     Runs(runs::Args),
@@ -44,7 +45,7 @@ impl Command {
     }
 }
 
-/// Which run a command means.
+// Which run a command means.
 #[derive(clap::Args)]
 struct Which {
     /// The run's id, or the start of it [default: the workspace's latest]

@@ -14,6 +14,7 @@ use crate::places::{Places, resolved};
 use crate::record::checkpoints::Store;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Take a checkpoint of the workspace, or list them
     Checkpoint(checkpoint::Args),
