@@ -185,11 +185,32 @@ fn open_folders(top: &Path) -> io::Result<()> {
 
 /// `path` with the symlinks resolved in as much of it as exists.
 pub fn resolved(path: &Path) -> PathBuf {
+    if is_plain(path) {
+        return path.components().collect();
+    }
     match (fs::canonicalize(path), path.parent(), path.file_name()) {
         (Ok(real), ..) => real,
         (Err(_), Some(parent), Some(name)) => resolved(parent).join(name),
         _ => path.to_owned(),
     }
+}
+
+/// Whether `path` is known to need no resolving. It takes one system call, not one for each name.
+#[cfg(target_os = "linux")]
+fn is_plain(path: &Path) -> bool {
+    use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+    let flags = OFlags::PATH | OFlags::CLOEXEC;
+    path.is_absolute()
+        && !path.components().any(|part| part == std::path::Component::ParentDir)
+        && matches!(
+            openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS),
+            Ok(_) | Err(rustix::io::Errno::NOENT | rustix::io::Errno::ACCESS)
+        )
+}
+
+#[cfg(not(target_os = "linux"))]
+fn is_plain(_: &Path) -> bool {
+    false
 }
 
 fn find_workspace(given: Option<&Path>, home: &Path) -> Result<PathBuf> {

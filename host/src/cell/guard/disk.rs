@@ -122,6 +122,10 @@ pub fn forced<T>(path: &Path, operation: impl Fn() -> io::Result<T>) -> io::Resu
         }
         let unlocked = Unlocked::down_to(path);
         result = operation();
+        // Work can set no mode on this way, so another try would end the same.
+        if unlocked.0.is_empty() {
+            break;
+        }
         relocked |= unlocked.was_undone();
     }
     if relocked && is_refused(&result) {

@@ -14,22 +14,20 @@ use super::scan::{Listing, Scan};
 use super::sight::Sight;
 use crate::places::resolved;
 
-/// The paths that a host rule stands for.
-#[derive(Default)]
-pub struct Expansion {
-    /// Those without a glob in their last component need not exist.
-    pub paths: Vec<PathBuf>,
-    /// The folders that were listed and that the cell sees, where a new match could appear.
-    pub listed: Vec<PathBuf>,
-}
-
-pub fn expand(pattern: &Path, sight: &Sight) -> Expansion {
-    let mut expansion = Expansion::default();
+/// The paths that a host rule stands for. Those without a glob in their last component need not
+/// exist. `listen` gets each folder in sight where a new match could appear, before it is listed.
+pub fn expand(pattern: &Path, sight: &Sight, listen: &mut dyn FnMut(&Path)) -> Vec<PathBuf> {
+    let mut expansion = Expansion { paths: Vec::new(), listen };
     expansion.descend(PathBuf::new(), &pattern.iter().collect::<Vec<_>>(), sight);
-    expansion
+    expansion.paths
 }
 
-impl Expansion {
+struct Expansion<'a> {
+    paths: Vec<PathBuf>,
+    listen: &'a mut dyn FnMut(&Path),
+}
+
+impl Expansion<'_> {
     fn descend(&mut self, mut folder: PathBuf, pattern: &[&OsStr], sight: &Sight) {
         let is_glob = |part: &OsStr| part.as_bytes().iter().any(|byte| b"*?[\\".contains(byte));
         let literal = pattern.iter().take_while(|part| !is_glob(part)).count();
@@ -42,7 +40,9 @@ impl Expansion {
         if !seen && sight.trees_within(&real).next().is_none() {
             return;
         }
-        self.listed.extend(seen.then(|| real.clone()));
+        if seen {
+            (self.listen)(&real);
+        }
         let entries: Vec<_> = fs::read_dir(&real).into_iter().flatten().flatten().collect();
         if *glob == "**" && !rest.is_empty() {
             if rest.len() > 1 || is_glob(rest[0]) || disk::exists(&real.join(rest[0])) {
@@ -75,7 +75,8 @@ pub fn not_for_everyone(folder: &Path) -> Vec<PathBuf> {
             }
         }
     };
-    Scan { watch: None, force: false }.walk(folder, sift).picked
+    // The hands and the rest of the guard are at work too.
+    Scan { watch: None, force: false }.walk_sparing(2, folder, sift).picked
 }
 
 /// The names that sockets are bound to in our network namespace, which no cell shares. They are

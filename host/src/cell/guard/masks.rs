@@ -124,7 +124,11 @@ impl Masks {
 
     /// Makes private whatever `path` leads to, if the cell sees that.
     pub fn name(&mut self, path: &Path, secret: &Secret, round: &mut Round) {
-        let disk::Trace { end, links, .. } = disk::trace(path);
+        self.name_traced(disk::trace(path), secret, round);
+    }
+
+    pub fn name_traced(&mut self, trace: disk::Trace, secret: &Secret, round: &mut Round) {
+        let disk::Trace { end, links, .. } = trace;
         let sight = &round.ground.search.sight;
         if !sight.sees(&end) || sight.workspace.starts_with(&end) {
             return;

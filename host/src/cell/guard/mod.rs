@@ -31,7 +31,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
-use std::thread;
+use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, Result, anyhow};
 use hotcell_protocol::message::{Shields, Written};
@@ -90,12 +90,9 @@ impl Guard {
     pub fn start(places: &Places, policy: &Policy, exposed: &[Exposed]) -> Result<(Self, Changes)> {
         let sight = Sight { workspace: places.workspace.clone(), trees: exposed.to_vec() };
         make_own_folders(places, &sight)?;
-        let as_root = rustix::process::geteuid().is_root();
-        let beside_the_scan = thread::Builder::new().spawn(move || {
-            let roots = as_root.then(|| machine::not_for_everyone(Path::new("/etc")));
-            (roots.unwrap_or_default(), machine::bound_paths())
-        });
-        let beside_the_scan = beside_the_scan.context("cannot start a thread")?;
+        let seek = || thread::Builder::new().spawn(|| machine::not_for_everyone(Path::new("/etc")));
+        let seeking = rustix::process::geteuid().is_root().then(seek).transpose();
+        let seeking = seeking.context("cannot start a thread")?;
 
         let mut notes = Vec::new();
         let user_git = UserGit::read(places, &sight, &mut notes);
@@ -132,9 +129,9 @@ impl Guard {
         guard.survey.run(&mut keepers.masks, &mut keepers.protected, &mut round);
         keepers.work_off(&mut round);
 
-        let (secrets, sockets) =
-            beside_the_scan.join().map_err(|_| anyhow!("the search of the machine failed"))?;
-        for secret in &secrets {
+        let sockets = machine::bound_paths();
+        let secrets = seeking.map_or(Ok(Vec::new()), JoinHandle::join);
+        for secret in &secrets.map_err(|_| anyhow!("the search of /etc failed"))? {
             if !round.ground.search.rules.lifted(secret) {
                 keepers.masks.name(secret, &Secret::Roots, &mut round);
             }

@@ -118,13 +118,19 @@ impl Scan<'_> {
     }
 
     pub fn walk(&self, root: &Path, sift: impl Sift) -> Finds {
+        self.walk_sparing(0, root, sift)
+    }
+
+    /// As [`Self::walk`], but its helpers leave this many `cores` to others.
+    pub fn walk_sparing(&self, cores: usize, root: &Path, sift: impl Sift) -> Finds {
         let backlog =
             Backlog { state: Mutex::new((vec![root.to_owned()], 0)), more: Condvar::new() };
         let mut finds = self.work(&backlog, &sift, FOLDERS_ALONE);
         if backlog.lock().0.is_empty() {
             return finds;
         }
-        let threads = thread::available_parallelism().map_or(1, NonZero::get).min(MOST_THREADS);
+        let threads = thread::available_parallelism().map_or(1, NonZero::get);
+        let threads = threads.saturating_sub(cores).min(MOST_THREADS);
         thread::scope(|scope| {
             let work = || self.work(&backlog, &sift, usize::MAX);
             let helpers: Vec<_> = (1..threads)

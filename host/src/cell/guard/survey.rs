@@ -58,8 +58,16 @@ impl Survey {
             std::mem::take(&mut self.open)
         };
         for (kind, rule) in rules {
-            let expansion = machine::expand(&rule.path, &round.ground.search.sight);
-            for path in &expansion.paths {
+            let Ground { search, outposts, watch, .. } = &mut *round.ground;
+            let is_followed = !rule.path.iter().any(|part| part == "**");
+            let mut is_open = false;
+            let paths = machine::expand(&rule.path, &search.sight, &mut |folder| {
+                if is_followed {
+                    outposts.listen_to(folder, watch);
+                    is_open = true;
+                }
+            });
+            for path in &paths {
                 match kind {
                     Kind::Private => self.hide(path, &rule, masks, round),
                     Kind::Protected => {
@@ -68,9 +76,7 @@ impl Survey {
                     }
                 }
             }
-            if !expansion.listed.is_empty() && !rule.path.iter().any(|part| part == "**") {
-                let Ground { outposts, watch, .. } = &mut *round.ground;
-                expansion.listed.iter().for_each(|folder| outposts.listen_to(folder, watch));
+            if is_open {
                 self.open.push((kind, rule));
             }
         }
@@ -84,23 +90,26 @@ impl Survey {
 
     fn hide(&self, path: &Path, rule: &HostRule, masks: &mut Masks, round: &mut Round) {
         let search = &round.ground.search;
-        let end = disk::trace(path).end;
-        let inner = search.sight.trees_within(&end).map(|tree| &tree.host);
-        let mut paths: Vec<_> =
-            inner.filter(|host| !host.starts_with(&self.state)).cloned().collect();
-        if search.sight.sees(&end) {
-            paths.push(path.to_owned());
+        let trace = disk::trace(path);
+        let inner = search.sight.trees_within(&trace.end).map(|tree| &tree.host);
+        let is_due = |host: &&PathBuf| !host.starts_with(&self.state) && !search.rules.lifted(host);
+        let inner: Vec<_> = inner.filter(is_due).cloned().collect();
+        let is_seen = search.sight.sees(&trace.end) && !search.rules.lifted(path);
+        if inner.is_empty() && !is_seen {
+            return;
         }
-        paths.retain(|path| !search.rules.lifted(path));
-        let secret = Secret::Host(rule.rule.clone());
-        if paths.contains(&search.sight.workspace) {
+        let (secret, workspace) = (Secret::Host(rule.rule.clone()), &search.sight.workspace);
+        if inner.contains(workspace) || (is_seen && path == workspace) {
             return round.fail(anyhow!(
                 "the workspace lies in {}, which is {secret}\n\
                  Move the project, or lift the rule with a `!` entry under `private` in [paths].",
-                escaped_path(&end)
+                escaped_path(&trace.end)
             ));
         }
-        paths.iter().for_each(|path| masks.name(path, &secret, round));
+        inner.iter().for_each(|host| masks.name(host, &secret, round));
+        if is_seen {
+            masks.name_traced(trace, &secret, round);
+        }
     }
 }
 

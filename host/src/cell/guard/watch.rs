@@ -52,7 +52,7 @@ pub struct Watch {
 impl Watch {
     pub fn new() -> Self {
         let feed = Feed::new();
-        Self { incomplete: feed.is_none().into(), feed, deaf: false.into(), stirred: true }
+        Self { incomplete: feed.is_none().into(), feed, deaf: false.into(), stirred: false }
     }
 
     /// Readable when there is something to drain.
