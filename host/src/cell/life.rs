@@ -65,6 +65,8 @@ pub async fn start(
         ended.send_replace(life.run(watcher).await);
     });
     let hold = Hold { link, over };
+    // The hands are still busy, so it costs nothing now.
+    let first_digest = policy.digest();
     let answers = async {
         let booted = booting.answer().await?;
         if let Some(syncer) = &syncer {
@@ -89,6 +91,7 @@ pub async fn start(
             return Ok(Cell {
                 places,
                 policy: policy.into(),
+                first_digest,
                 given_env: fingerprint,
                 lender,
                 continuity,

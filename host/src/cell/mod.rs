@@ -56,6 +56,8 @@ const UNHARVESTED: &str = "The cell's last changes may still be on the other mac
 pub struct Cell {
     places: Places,
     policy: RwLock<Arc<Policy>>,
+    /// Of the policy that it started under.
+    first_digest: String,
     /// A fingerprint of the variables that the policy gave.
     given_env: u64,
     /// Only a native cell has one.
@@ -82,6 +84,11 @@ impl Cell {
             .await
             .inspect(Self::begin_history)
             .map(Arc::new)
+    }
+
+    pub fn record_launch(&self) {
+        let (backend, is_copy) = (self.policy().backend, self.works_on_a_copy());
+        self.recorder().launched(&self.places, backend, &self.first_digest, is_copy);
     }
 
     pub fn places(&self) -> &Places {

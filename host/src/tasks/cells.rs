@@ -115,7 +115,7 @@ impl Cells {
         let recorder = self.workbench.recorder().clone();
         let continuity = Arc::new(Continuity { recorder, ..Continuity::default() });
         let cell = Cell::start(self.crew.places.clone(), policy, continuity).await?;
-        cell.recorder().launched(cell.places(), cell.policy(), cell.works_on_a_copy());
+        cell.record_launch();
         if let Err(error) = hooks::start(&cell, self.workbench.jobs()).await {
             cell.stop().await;
             return Err(error);

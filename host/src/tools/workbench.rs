@@ -175,7 +175,7 @@ impl Workbench {
         let policy = terms.policy()?;
         let places = Places::clone(&terms.places);
         let cell = Cell::start(places, Arc::clone(&policy), Arc::clone(&self.continuity)).await?;
-        self.recorder().launched(cell.places(), cell.policy(), cell.works_on_a_copy());
+        cell.record_launch();
         slot.cell = Some(Arc::clone(&cell));
         // It was mounted by name, and no work has run in it yet.
         if !terms.stand() {

@@ -17,7 +17,7 @@ use super::redact::Secrets;
 use super::touched::{Change, Touched};
 use super::{ID_DIGITS, Layout, writer};
 use crate::places::Places;
-use crate::policy::Policy;
+use crate::policy::Backend;
 use crate::text::hex;
 
 /// How many bytes of events may wait for the disk. Further ones are counted and dropped.
@@ -75,8 +75,6 @@ pub(super) enum Care {
     Usual,
     /// hotcell's own words, or ones that were treated already.
     Verbatim,
-    /// The policy's digest is to be added.
-    Digest(Arc<Policy>),
     Durable(oneshot::Sender<Result<(), String>>),
 }
 
@@ -128,14 +126,14 @@ impl Recorder {
         });
     }
 
-    /// A cell is up under this policy, for the first time or again.
-    pub fn launched(&self, places: &Places, policy: Arc<Policy>, works_on_a_copy: bool) {
+    /// A cell is up under the policy with this `digest`, for the first time or again.
+    pub fn launched(&self, places: &Places, backend: Backend, digest: &str, works_on_a_copy: bool) {
         if self.0.site.get().is_none() {
             self.open(places, "cell");
         }
-        let fields = json!({"backend": policy.backend.name(), "copy": works_on_a_copy});
+        let fields = json!({"backend": backend.name(), "digest": digest, "copy": works_on_a_copy});
         let mut queue = self.0.queue();
-        queue.add(Queued::new("launch", fields, Care::Digest(policy)));
+        queue.add(Queued::new("launch", fields, Care::Verbatim));
         if queue.has_writer || self.0.site.get().is_some_and(|site| !site.is_brief) {
             self.rouse(&mut queue);
         }

@@ -140,7 +140,6 @@ impl Writer<'_> {
         };
         match &queued.care {
             Care::Verbatim => {}
-            Care::Digest(policy) => queued.fields["digest"] = policy.digest().into(),
             Care::Durable(_) => secrets.hide_in(&mut queued.fields),
             Care::Usual => {
                 secrets.redact(&mut queued.fields);
