@@ -51,11 +51,15 @@ impl Patterns {
             }
             let mut globs = pattern.text.split(|&byte| byte == b'/');
             for name in folder.split(|&byte| byte == b'/') {
-                match globs.next() {
-                    Some(b"**") => return anywhere(),
-                    Some(glob) if wildmatch(glob.into(), name.into(), wildmatch::Mode::empty()) => {
-                    }
-                    _ => return false,
+                let Some(glob) = globs.next() else { return false };
+                if glob.len() > 1 && glob.iter().all(|&byte| byte == b'*') {
+                    return anywhere();
+                }
+                if !wildmatch(glob.into(), name.into(), wildmatch::Mode::empty()) {
+                    // The slash that ended it may be escaped, or stand in brackets.
+                    let is_torn = glob.ends_with(b"\\")
+                        || glob.contains(&b'[') && globs.any(|later| later.contains(&b']'));
+                    return is_torn && anywhere();
                 }
             }
             globs.next().is_some()
@@ -205,6 +209,17 @@ impl Tracked {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn no_folder_is_ruled_out_that_a_line_matches_beneath() {
+        for line in ["/a/***", "a/**/c", r"a\/b/c", "a/[!/]/c", "a/[b/]/c", "*/[a-c]/c"] {
+            let patterns = Patterns::parse(line.as_bytes());
+            assert_eq!(patterns.verdict(b"a/b/c", false), Some(true), "{line}");
+            let may_match = |folder: &str| patterns.may_match_beneath(folder.as_bytes(), &|| true);
+            assert!(may_match("a") && may_match("a/b"), "{line}");
+        }
+        assert!(!Patterns::parse(b"a/[xy]/c").may_match_beneath(b"a/b", &|| true));
+    }
 
     #[test]
     fn only_so_many_tracked_paths_are_kept() {
