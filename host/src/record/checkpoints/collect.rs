@@ -13,7 +13,7 @@ use super::pack::{self, Stretch};
 use super::tree::Manifest;
 use super::writer::STAGED_PACK;
 use super::{Digest, Entry, FORMAT, FORMAT_TEXT, Id, LOG, Objects, PACKS, PackWriter, READERS};
-use super::{Store, Trees, Why, Writer, names_in, sync};
+use super::{Store, Trees, Why, Writer, each_name, names_in, sync};
 use crate::places::{make_private_folder, write_private_file};
 use crate::record::runs::now;
 
@@ -195,9 +195,11 @@ impl Store {
     }
 
     fn packs_size(&self) -> Result<u64> {
-        let folder = self.folder.join(PACKS);
-        let size = |name: &String| fs::metadata(folder.join(name)).map_or(0, |about| about.len());
-        Ok(names_in(&folder)?.iter().map(size).sum())
+        let (folder, mut size) = (self.folder.join(PACKS), 0);
+        each_name(&folder, |name| {
+            size += fs::metadata(folder.join(name)).map_or(0, |it| it.len())
+        })?;
+        Ok(size)
     }
 }
 

@@ -7,6 +7,8 @@ use std::fs::{self, File};
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
+use std::sync::{Mutex, PoisonError};
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant, SystemTime};
 
 use super::Layout;
@@ -75,13 +77,19 @@ fn stamp(layout: &Layout, note: &str, time: SystemTime) {
     });
 }
 
+/// Unless the last one still runs, which on a busy machine can take minutes.
 pub fn start_gc() {
+    static REAPER: Mutex<Option<JoinHandle<()>>> = Mutex::new(None);
+    let mut reaper = REAPER.lock().unwrap_or_else(PoisonError::into_inner);
+    if reaper.as_ref().is_some_and(|reaper| !reaper.is_finished()) {
+        return;
+    }
     // Not by its name, which may be in a workspace or have been upgraded.
     let mut command = Command::new("/proc/self/exe");
     command.arg0("hotcell").args(["gc", "--unattended"]).current_dir("/").process_group(0);
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     match command.spawn() {
-        Ok(mut child) => drop(std::thread::Builder::new().spawn(move || child.wait())),
+        Ok(mut child) => *reaper = thread::Builder::new().spawn(move || _ = child.wait()).ok(),
         Err(error) => tracing::warn!(%error, "cannot start the record's upkeep"),
     }
 }
