@@ -60,3 +60,15 @@ fn cut(text: &mut String, longest: usize) {
     text.truncate(text.floor_char_boundary(longest));
     text.shrink_to_fit();
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_64_notes_are_kept() {
+        let mut notes: Vec<_> = (1..=65).map(|number| number.to_string()).collect();
+        cut_notes(&mut notes);
+        assert_eq!((notes.len(), &*notes[63]), (64, "64"));
+    }
+}

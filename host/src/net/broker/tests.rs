@@ -115,6 +115,7 @@ async fn a_reply_that_cannot_be_scrubbed_is_refused() {
         ("nonsense\r\n\r\n", "no proper reply"),
         ("", "no proper reply"),
         (&format!("HTTP/1.1 200 OK\r\nA: {}\r\n\r\n", "a".repeat(LARGEST_HEAD)), "no proper reply"),
+        (&format!("HTTP/1.1 200 OK{}\r\n\r\n", "\r\nA: b".repeat(257)), "no proper reply"),
     ] {
         let (sent, got) = bench.exchange(true, head, reply).await;
         assert!(sent.contains("Accept-Encoding: identity"), "{sent}");
