@@ -170,7 +170,11 @@ impl Roster {
                 options.write(true).create(true).mode(0o600).open(self.folder.join(&self.name));
             state.file = file.ok().filter(|file| file.lock().is_ok());
         }
-        let work: Vec<_> = state.listed.iter().map(|listed| &listed.work).collect();
+        // Only as many as a checkpoint can name, or each start of a job would cost as much as all.
+        let those = |running| {
+            state.listed.iter().map(|listed| &listed.work).filter(move |it| it.running == running)
+        };
+        let work: Vec<_> = those(true).chain(those(false)).take(MOST_NAMED).collect();
         if let (Some(file), Ok(mut line)) = (&state.file, serde_json::to_vec(&work)) {
             // What follows the first line is stale. Cutting it off would cost more than the write.
             line.push(b'\n');
