@@ -95,3 +95,23 @@ fn a_mount_is_refused() {
     lab.policy("[[mount]]\nhost = '~/data'");
     lab.cell("true").refused("does not see this machine's files");
 }
+
+#[test]
+fn what_lands_before_the_first_copy_is_cut_is_still_taken_for_works() {
+    let Some(lab) = docker() else { return };
+    lab.cell("true").ok();
+    let left = "git init -q a && mkdir a/.git/hooks && echo planted >a/.git/hooks/pre-commit && seq 9000000 >z";
+    on_the_copy(
+        &lab,
+        &format!("cd /copy/copies/*/tree-*/ && {left} && chown -R $(stat -c %u:%g .) a z"),
+    )
+    .ok();
+    let far = lab.read("~/wrappers/docker");
+    let cut = r#"[[ $1 == start ]] && exec stdbuf -o0 head -c 40M < <($REAL "$@" <&3)"#;
+    lab.write_program(
+        "~/wrappers/docker",
+        far.replace("\nexec ", &format!("\nexec 3<&0; {cut}\nexec ")),
+    );
+    lab.cell("true").refused("cannot copy the workspace").says("quarantine");
+    assert!(lab.exists("a/.git/HEAD") && !lab.exists("a/.git/hooks/pre-commit"));
+}

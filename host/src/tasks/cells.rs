@@ -92,9 +92,8 @@ impl Cells {
         Ok((self.start(launch.policy.clone()).await?, launch))
     }
 
-    pub(super) async fn courier(&self) -> Result<Arc<Cell>> {
+    pub(super) async fn delivery(&self) -> Result<Arc<Cell>> {
         let Crew { places, settings } = &self.crew;
-        self.clear_delivery();
         let state = self.deliveries().join(self.workbench.recorder().run_id());
         make_private_folder(&state)?;
         let base = self.crew.load()?;

@@ -24,10 +24,12 @@ pub struct Driver<'a, A> {
     pub(super) audience: &'a A,
     pub(super) stop: CancellationToken,
     /// The delivery's cell, from its first command on.
-    pub(super) courier: Option<Arc<Cell>>,
+    pub(super) delivery: Option<Arc<Cell>>,
 }
 
 pub(super) const INTERRUPTED: &str = "it was interrupted";
+const UNRESUMABLE: &str = "A command or an argument holds the value of a secret, which is never \
+    recorded, so this loop cannot be resumed. In a command, write the secret's variable instead.";
 
 impl<'a, A: Audience> Driver<'a, A> {
     pub fn new(
@@ -36,7 +38,7 @@ impl<'a, A: Audience> Driver<'a, A> {
         audience: &'a A,
         stop: CancellationToken,
     ) -> Self {
-        Self { journal, cells, audience, stop, courier: None }
+        Self { journal, cells, audience, stop, delivery: None }
     }
 
     pub fn state(&self) -> &State {
@@ -53,7 +55,7 @@ impl<'a, A: Audience> Driver<'a, A> {
             0 => self.drive(Transition::Started { run, settings: Box::new(settings) }).await,
             _ => self.drive(Transition::Resumed { run }).await,
         };
-        if let Some(cell) = self.courier.take() {
+        if let Some(cell) = self.delivery.take() {
             self.dismiss(&cell).await;
             self.cells.clear_delivery();
         }
@@ -123,9 +125,21 @@ impl<'a, A: Audience> Driver<'a, A> {
     }
 
     pub(super) async fn record(&mut self, transition: Transition) -> Result<()> {
-        let entry = self.journal.record(transition).await?;
+        let redacted = self.has_secret(&transition).await?;
+        let entry = self.journal.record(transition, redacted).await?;
+        self.audience.note(redacted.then(|| UNRESUMABLE.to_owned()).into_iter().collect()).await;
         self.audience.note(self.cells.workbench().take_notes()).await;
         self.audience.tell(&entry, self.journal.state()).await
+    }
+
+    /// Whether it has a command that will not be the same on the record.
+    async fn has_secret(&self, transition: &Transition) -> Result<bool> {
+        let commands = transition.commands();
+        if commands.is_empty() {
+            return Ok(false);
+        }
+        let Files(cell) = self.files().await?;
+        Ok(commands.iter().any(|command| cell.secrets().appear_in(command)))
     }
 
     /// Through the agent's cell, which is started if need be.

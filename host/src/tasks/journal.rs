@@ -46,10 +46,10 @@ impl Journal {
     }
 
     /// The state changes only once the transition is on the disk. It must not be cancelled.
-    pub(super) async fn record(&mut self, transition: Transition) -> Result<Entry> {
+    pub(super) async fn record(&mut self, transition: Transition, redacted: bool) -> Result<Entry> {
         let kind = if matches!(transition, Transition::Finished { .. }) { LAST } else { KIND };
         let (n, used_ms) = (self.state.count + 1, self.used_ms());
-        let entry = Entry { version: VERSION, n, used_ms, transition };
+        let entry = Entry { version: VERSION, n, used_ms, redacted, transition };
         let fields = serde_json::to_value(&entry).context("cannot record the loop")?;
         self.recorder.durable(kind, fields).await?;
         self.state.apply(&entry)?;
@@ -109,6 +109,12 @@ impl Past {
             let damage = || format!("{}: transition {}", self.unresumable(), entry.n);
             state.apply(entry).with_context(damage)?;
         }
+        ensure!(
+            state.status.is_some() || !entries.iter().any(|entry| entry.redacted),
+            "{}: a command or an argument held the value of a secret, which is never recorded\n\
+             Start the loop again. In a command, write the secret's variable instead.",
+            self.unresumable()
+        );
         Ok(state)
     }
 

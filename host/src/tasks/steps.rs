@@ -63,8 +63,8 @@ impl<A: Audience> Driver<'_, A> {
             let (result, text) = self.deliver(&turn).await?;
             (result, text, None)
         } else if step.writes() {
-            let files = self.files().await?;
-            let complaint = self.work(&files.0, &turn).await;
+            let mut files = self.files().await?;
+            let complaint = self.work(&mut files, &turn).await;
             let checkpoint = files.mark(None).await;
             // So that a resume can tell this step's changes from a person's.
             if let (Err(_), Ok(id)) = (&complaint, &checkpoint) {
@@ -112,14 +112,16 @@ impl<A: Audience> Driver<'_, A> {
     }
 
     /// Executes or verifies, and gives what went wrong.
-    async fn work(&mut self, cell: &Arc<Cell>, turn: &Turn) -> Result<Option<String>> {
+    async fn work(&mut self, files: &mut Files, turn: &Turn) -> Result<Option<String>> {
         if turn.step == Step::Execute {
             let cells = self.cells;
-            let ran = self.agent(cell, cells.worker(), turn, None).await?;
+            let ran = self.agent(&files.0, cells.worker(), turn, None).await?;
             return Ok(ran.complaint("the agent"));
         }
         for line in self.state().task().map(|task| task.verify.clone()).unwrap_or_default() {
-            let ran = self.command(cell, &line, shell(cell, &line), turn).await?;
+            // A container starts afresh if the command before made a private or protected path.
+            *files = self.files().await?;
+            let ran = self.command(&files.0, &line, shell(&files.0, &line), turn).await?;
             if let Some(complaint) = ran.complaint(&format!("`{line}`")) {
                 return Ok(Some(complaint));
             }
@@ -146,16 +148,7 @@ impl<A: Audience> Driver<'_, A> {
 
     async fn deliver(&mut self, turn: &Turn) -> Result<(Verdict, String)> {
         let line = self.state().next_delivery().context("nothing is left to deliver")?.clone();
-        let cell = match &self.courier {
-            Some(cell) => Arc::clone(cell),
-            None => {
-                // Nothing that the agent could reach runs beside the token.
-                let closed = self.cells.workbench().close("the loop is delivering").await;
-                self.audience.note(closed.notes).await;
-                let cell = self.stop.run_until_cancelled(self.cells.courier()).await;
-                Arc::clone(self.courier.insert(cell.context(INTERRUPTED)??))
-            }
-        };
+        let cell = self.delivery_cell().await?;
         let mut command = shell(&cell, &line);
         if cell.policy().backend == Backend::Native {
             // The agent may have left a `git` of its own in a folder of the workspace that is on it.
@@ -166,6 +159,24 @@ impl<A: Audience> Driver<'_, A> {
             Some(complaint) => (Verdict::Failed, complaint),
             None => (Verdict::Passed, ran.printed()),
         })
+    }
+
+    /// As the agent's, it starts afresh when it must, and keeps its home.
+    async fn delivery_cell(&mut self) -> Result<Arc<Cell>> {
+        if let Some(cell) = self.delivery.clone() {
+            cell.before_call();
+            if cell.lost().is_none() {
+                return Ok(cell);
+            }
+            self.dismiss(&cell).await;
+        } else {
+            // Nothing that the agent could reach runs beside the token.
+            let closed = self.cells.workbench().close("the loop is delivering").await;
+            self.audience.note(closed.notes).await;
+            self.cells.clear_delivery();
+        }
+        let cell = self.stop.run_until_cancelled(self.cells.delivery()).await;
+        Ok(Arc::clone(self.delivery.insert(cell.context(INTERRUPTED)??)))
     }
 
     async fn agent(

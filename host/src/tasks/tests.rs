@@ -19,7 +19,9 @@ fn assert_refused<T: std::fmt::Debug>(result: anyhow::Result<T>, words: &str) {
 }
 
 fn apply(state: &mut State, transition: Transition) {
-    state.apply(&Entry { version: 1, n: state.count + 1, used_ms: 0, transition }).unwrap();
+    state
+        .apply(&Entry { version: 1, n: state.count + 1, used_ms: 0, redacted: false, transition })
+        .unwrap();
 }
 
 #[test]

@@ -15,6 +15,9 @@ pub struct Entry {
     pub n: u64,
     /// Of the loop's budget of time.
     pub used_ms: u64,
+    /// One of its commands had a secret's value, which the record has a mark in place of.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub redacted: bool,
     #[serde(flatten)]
     pub transition: Transition,
 }
@@ -108,6 +111,21 @@ pub enum Verdict {
     Failed,
     /// The agent was asked something, and gave no answer that fits.
     Unusable,
+}
+
+impl Transition {
+    /// The shell lines and the agent's arguments that it brings.
+    pub fn commands(&self) -> Vec<&String> {
+        match self {
+            Self::Started { settings, .. } => {
+                let verify = settings.tasks.iter().flat_map(|task| &task.verify);
+                let deliver = settings.deliver.iter().flat_map(|delivery| &delivery.run);
+                verify.chain(deliver).chain(&settings.arguments).collect()
+            }
+            Self::Split { tasks } => tasks.iter().flat_map(|task| &task.verify).collect(),
+            _ => Vec::new(),
+        }
+    }
 }
 
 impl Step {

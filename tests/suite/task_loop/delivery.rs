@@ -82,3 +82,52 @@ fn only_success_is_delivered_and_a_failed_command_is_tried_again_by_resume() {
     lab.hotcell(&["resume"]).ok();
     assert_eq!(lab.read("sent"), "one\nthree\n");
 }
+
+#[test]
+fn another_variable_with_the_tokens_value_is_kept_from_the_agent_too() {
+    let forge = HttpMock::start("");
+    let deliver = "[deliver]\nsecrets = ['FORGE']\nrun = ['env >seen']";
+    let mut lab = with_secrets("*) env >>~/env;;&", &(task("a", &[]) + deliver), &forge);
+    lab.set_env("MY_LOGIN", format!("me:{TOKEN}"));
+    lab.set_env("MY_KEY_AGAIN", KEY);
+    lab.set_env("MY_PLAIN", "plain");
+    run(&lab, &[]).ok();
+    for env in [kept(&lab, "env"), lab.read("seen")] {
+        assert!(env.contains("MY_PLAIN=") && !env.contains(TOKEN) && !env.contains(KEY), "{env}");
+    }
+}
+
+#[test]
+fn the_way_to_a_remote_cell_inherits_no_secret_of_another_cell() {
+    let mut lab = Lab::with_far_machine();
+    let line = format!("env >>~/inherited; exec '{}' sh", lab.far("enter").display());
+    lab.reach_by(&["sh", "-c", &line]);
+    lab.set_env("MY_FORGE", TOKEN);
+    lab.set_env("MY_MODEL", KEY);
+    let lab = script(lab, "", &(task("a", &[]) + "[deliver]\nsecrets = ['FORGE']\nrun = ['true']"));
+    lab.policy(&format!(
+        "{POLICY}secrets.MODEL_KEY = {{ from_env = 'MY_MODEL', hosts = ['model.test'] }}\n\
+         [secrets]\nFORGE = {{ from_env = 'MY_FORGE', hosts = ['forge.test'] }}"
+    ));
+    run(&lab, &[]).ok();
+    let env = lab.read("~/inherited");
+    assert!(env.contains("HOME=") && !env.contains(TOKEN) && !env.contains(KEY), "{env}");
+}
+
+#[test]
+fn a_command_that_the_record_took_a_secret_out_of_is_not_resumed() {
+    let forge = HttpMock::start("");
+    let lab = with_secrets("", "", &forge);
+    let stop_before = |word: &str| {
+        let deliver = format!("[deliver]\nrun = ['rm online', 'echo \"{word}\" >>sent']");
+        lab.write("~/tasks.toml", task("a", &[]) + &deliver);
+        let stopped = run(&lab, &[]);
+        lab.write("online", "");
+        stopped
+    };
+    assert!(!stop_before("[redacted]").stderr.contains("cannot be resumed"));
+    lab.hotcell(&["resume"]).ok();
+    stop_before("other-value").says("this loop cannot be resumed");
+    lab.hotcell(&["resume"]).refused("held the value of a secret");
+    assert_eq!(lab.read("sent"), "[redacted]\n");
+}

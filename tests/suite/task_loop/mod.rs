@@ -2,6 +2,7 @@
 
 mod bounds;
 mod budgets;
+mod containers;
 mod crashes;
 mod delivery;
 mod graphs;

@@ -1,0 +1,34 @@
+//! A loop whose cells are containers, which cannot change their mounts.
+
+use super::*;
+
+#[test]
+fn commands_go_on_after_one_that_makes_the_cell_start_afresh() {
+    let Some(lab) = Lab::on_engine("docker") else { return };
+    let commands = |name| {
+        format!(
+            "['mkdir {name}; echo KEY={name} | tee {name}/.env ~/kept /tmp/lost', \
+             'test -e ~/kept && test ! -e /tmp/lost && ! cat {name}/.env']"
+        )
+    };
+    let (verify, deliver) = (commands("one"), commands("two"));
+    let tasks = format!(
+        "[[task]]\nid = 'a'\nprompt = 'A'\nverify = {verify}\n[deliver]\nrun = {deliver}\n"
+    );
+    run(&script(lab, "", &(tasks + NO_SECOND_TRY)), &[]).says("starts afresh").ok();
+}
+
+#[test]
+fn a_delivery_leaves_no_volume_on_an_engine_elsewhere() {
+    let Some(lab) = Lab::on_far_engine("docker") else { return };
+    let source = r#"grep " /.hotcell/state " /proc/self/mountinfo | grep -o "volumes/[^/]*""#;
+    let tasks = format!(
+        "[[task]]\nid = 'a'\nprompt = 'A'\nverify = ['{source} >agents']\n\
+         [deliver]\nrun = ['{source} >deliverys']"
+    );
+    let lab = script(lab, "", &tasks);
+    run(&lab, &[]).ok();
+    let exists =
+        |file| lab.host(&format!("docker volume inspect $(cut -d/ -f2 {file})")).status == 0;
+    assert!(exists("agents") && !exists("deliverys"));
+}
