@@ -80,6 +80,16 @@ impl Prepared {
         Ok(Self { clearing: Some(clearing), ..prepared })
     }
 
+    /// For another try, after a launch has used up the scratch folder.
+    pub async fn afresh(
+        self,
+        places: &Places,
+        policy: &Policy,
+        git_folders: &[PathBuf],
+    ) -> Result<Self> {
+        Self::plan(self.engine, self.image, places, policy, git_folders).await
+    }
+
     async fn plan(
         engine: Engine,
         image: Image,

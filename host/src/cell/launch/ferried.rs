@@ -2,7 +2,6 @@
 //!
 //! An engine mounts only what exists, so the first copy is made before the cell is launched.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
@@ -22,9 +21,13 @@ use crate::places::Places;
 use crate::policy::Policy;
 use crate::text::escaped;
 
-pub async fn launch(places: &Places, policy: &Policy, git_folders: &[PathBuf]) -> Result<Launched> {
-    let prepared = Prepared::new(places, policy, git_folders).await?;
-    let (guard, _) = Guard::start(places, policy, prepared.exposed())?;
+/// `prepared` has no covers yet, and `guard` has been started on it.
+pub async fn launch(
+    places: &Places,
+    policy: &Policy,
+    prepared: Prepared,
+    guard: Guard,
+) -> Result<Launched> {
     let mirrored = prepared.mirrored(places, policy)?;
     let (ferry, container, streams) = prepared.start_ferry(places, policy, &mirrored).await?;
     let (wire, (slot, folders)) = (Wire::over(streams), mirrored);

@@ -136,8 +136,8 @@ async fn container(places: &Places, policy: &Policy) -> Result<Launched> {
     let fixtures = prepared.cover(&changes.shields)?;
     let notes = [git_notes, changes.notes].concat();
     let Some(launch) = prepared.launch(policy, SILENCE_MS).await? else {
-        drop(guard);
-        let mut launched = ferried::launch(places, policy, &git_folders).await?;
+        let prepared = prepared.afresh(places, policy, &git_folders).await?;
+        let mut launched = ferried::launch(places, policy, prepared, guard).await?;
         launched.notes.extend(notes);
         return Ok(launched);
     };
