@@ -93,13 +93,11 @@ fn one_change(path: fn(usize) -> String) -> Figure {
             time(|| assert_eq!(server.exec(&line).stdout(), ""))
         }
     });
-    let Figure::Times { subject, baseline } = interleave(ROUNDS, ours, theirs) else {
-        unreachable!("turns give times");
-    };
+    let figure = interleave(ROUNDS, ours, theirs);
     let last = newest(&mut servers[0]);
     assert!(last["id"] == (ROUNDS + 2).to_string().as_str() && last["changed"] == 1, "{last}");
     assert!(fs::read_to_string(plain.path(path(199))).is_ok_and(|text| text.ends_with("more\n")));
-    Figure::Added { subject, baseline }
+    figure.by_difference()
 }
 
 fn newest(server: &mut Mcp) -> serde_json::Value {

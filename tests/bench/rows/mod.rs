@@ -17,6 +17,7 @@ use std::time::Duration;
 pub const ROWS: &[Row] = &[
     start::SMALL,
     start::CODEX,
+    start::SCOPE,
     start::LARGE,
     start::PRIVATE_FOLDER,
     start::SERVER,
@@ -70,9 +71,17 @@ pub enum Figure {
         subject: f64,
         baseline: f64,
     },
+    /// The machine lacks what the row measures, for this reason.
+    Absent(&'static str),
 }
 
 impl Figure {
+    /// The same times, to be judged by their difference.
+    pub fn by_difference(self) -> Self {
+        let Self::Times { subject, baseline } = self else { return self };
+        Self::Added { subject, baseline }
+    }
+
     /// A ratio or a difference of times, or a size.
     pub fn score(&self) -> f64 {
         match *self {
@@ -82,6 +91,7 @@ impl Figure {
             }
             Self::Mebibytes(size) => size,
             Self::Sizes { subject, baseline } => subject / baseline,
+            Self::Absent(_) => 0.0,
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use hotcell_tests::Lab;
 
-use super::{Figure, Row};
+use super::Row;
 use crate::fixture::warm_server;
 use crate::timing::{interleave, time};
 
@@ -27,7 +27,6 @@ pub const SYNC: Row = Row {
         );
         ours.finish();
         theirs.finish();
-        let Figure::Times { subject, baseline } = figure else { return figure };
-        Figure::Added { subject, baseline }
+        figure.by_difference()
     },
 };

@@ -4,7 +4,7 @@ use std::process::{Command, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use hotcell_tests::{Lab, Mcp, test_virtualenv};
+use hotcell_tests::{Lab, Mcp, is_root, test_virtualenv};
 
 use super::{Figure, Row};
 use crate::fixture::{bare, in_cell, lab};
@@ -39,6 +39,24 @@ pub const CODEX: Row = Row {
         // It warns of a home folder in /tmp.
         codex.stderr(Stdio::null());
         compare(in_cell(&lab, &["/bin/true"]), codex)
+    },
+};
+
+pub const SCOPE: Row = Row {
+    name: "start-scope",
+    measures: "A delegated scope from systemd, which a start under `cgroup2` waits for",
+    at_most: None,
+    goal: None,
+    measure: || {
+        let lab = Lab::new();
+        let manager = if is_root() { "--system" } else { "--user" };
+        let request = ["systemd-run", manager, "--scope", "--quiet", "--property=Delegate=yes"];
+        let mut scoped = bare(&lab, &[&request[..], &["/bin/true"]].concat());
+        if !scoped.output().is_ok_and(|ended| ended.status.success()) {
+            return Figure::Absent("no systemd");
+        }
+        let mut unscoped = bare(&lab, &["/bin/true"]);
+        interleave(ROUNDS, || rested(&mut scoped), || rested(&mut unscoped)).by_difference()
     },
 };
 
