@@ -37,3 +37,23 @@ fn the_server_tells_a_person_what_it_waits_for() {
     assert_eq!(screen.process.finish().status, 0);
     assert_eq!(lab.hotcell(&["mcp"]).stderr, "");
 }
+
+#[test]
+fn a_line_of_shell_in_the_place_of_a_program_is_pointed_to_a_shell() {
+    let lab = Lasting::up(Lab::new());
+    for command in ["run", "exec"] {
+        for program in ["ls | wc", "cd", "FOO=1"] {
+            assert_eq!(lab.hotcell(&[command, "--", program]).says("sh -c").status, 127);
+        }
+        assert!(!lab.hotcell(&[command, "--", "no-such-program"]).stderr.contains("sh -c"));
+    }
+}
+
+#[test]
+fn a_variable_straight_under_env_is_pointed_to_its_table() {
+    let lab = Lab::new();
+    for (key, meant) in [("FOO", "env.set"), ("FILES", "env.files"), ("pas", "env.pass")] {
+        lab.policy(&format!("[env]\n{key} = '1'"));
+        lab.hotcell(&["policy", "check"]).says(&format!("nearest known key is \"{meant}\""));
+    }
+}

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::foreground::{self, Signals};
 use super::options::Target;
-use super::run::{CommandOptions, not_started};
+use super::run::{CommandOptions, needs_shell, not_started};
 use super::{block_on, output};
 use crate::control::Exec;
 
@@ -24,6 +24,7 @@ pub fn run(args: Args) -> Result<u8> {
         let hold = client.join().await?;
         let exec = Exec { offered: std::env::vars_os().collect(), ..args.command.here() };
         let (terminal, stdin, signals) = (exec.terminal, exec.stdin, Signals::catch()?);
+        let needs_shell = needs_shell(&exec);
         let started = client.exec(exec).await?;
         drop(hold);
         let outcome = match started {
@@ -32,7 +33,7 @@ pub fn run(args: Args) -> Result<u8> {
                 let stdin = stdin && !controls.unattended;
                 foreground::follow(events, controls, terminal, stdin, signals).await
             }
-            Err(error) => not_started(error),
+            Err(error) => not_started(error, needs_shell),
         };
         output::notes(&client.notes().await);
         outcome

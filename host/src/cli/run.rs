@@ -127,6 +127,7 @@ pub async fn execute(
         },
     };
     output::notes(&workbench.take_notes());
+    let needs_shell = needs_shell(&exec);
     let command = exec.command(&cell)?;
     let (terminal, stdin) = (command.terminal, command.stdin);
     if learnt.is_some() {
@@ -137,7 +138,7 @@ pub async fn execute(
             let remote = streamed.job().remote().context("the command was lost as it started")?;
             foreground::follow(streamed, remote, terminal, stdin, signals).await
         }
-        Err(error) => not_started(error),
+        Err(error) => not_started(error, needs_shell),
     };
     if let Some(learnt) = learnt {
         *learnt = cell.relay().stop_learning();
@@ -145,8 +146,16 @@ pub async fn execute(
     status
 }
 
+/// Whether the program's name is something that only a shell can make sense of.
+pub fn needs_shell(exec: &Exec) -> bool {
+    const BUILT_IN: [&[u8]; 5] = [b"cd", b"export", b"source", b"ulimit", b"umask"];
+    exec.argv.first().is_some_and(|program| {
+        BUILT_IN.contains(&program.as_slice()) || program.iter().any(|it| b" =|&;<>".contains(it))
+    })
+}
+
 /// Returns the status that a shell would give.
-pub fn not_started(error: CallError) -> Result<u8> {
+pub fn not_started(error: CallError, needs_shell: bool) -> Result<u8> {
     let CallError::Fault(fault) = error else { bail!(error) };
     let status = match fault.kind {
         FaultKind::NotFound => 127,
@@ -154,5 +163,8 @@ pub fn not_started(error: CallError) -> Result<u8> {
         _ => bail!(fault),
     };
     output::error(&fault.into());
+    if needs_shell && status == 127 {
+        output::note("no shell reads the command. For a line of shell, run: sh -c 'LINE'");
+    }
     Ok(status)
 }

@@ -12,6 +12,8 @@ pub fn is_name(name: &str) -> bool {
 
 /// `file` is the name for errors.
 pub fn parse(text: &str, file: &str) -> Result<Vec<(String, String)>> {
+    // Where lines end in a bare CR, a comment would otherwise run to the end of the file.
+    let text = &if text.contains('\n') { text.to_owned() } else { text.replace('\r', "\n") };
     let mut values = Vec::new();
     let mut rest = text.trim_start();
     while !rest.is_empty() {
@@ -90,6 +92,14 @@ mod tests {
         let expected =
             [("A", "one two"), ("B", ""), ("C", "$HOME\\n"), ("D", "x\n\"\ny"), ("E", "a#b=$PATH")];
         assert_eq!(values, expected);
+    }
+
+    #[test]
+    fn lines_may_end_in_any_way() {
+        for end in ["\n", "\r\n", "\r"] {
+            let values = parse(&["# note", "A=1", "B='2'", ""].join(end), "f").unwrap();
+            assert_eq!(values, [("A".into(), "1".into()), ("B".into(), "2".into())], "{end:?}");
+        }
     }
 
     #[test]

@@ -17,7 +17,12 @@ pub fn unknown(item: &Item) -> Error {
     // The last name counts most, which finds a right key under the wrong heading.
     let likeness =
         |name: &str| 2.0 * strsim::jaro(last(&key), last(name)) + strsim::jaro_winkler(&key, name);
+    // A name in capitals there is a variable, not a misspelt key.
+    let is_variable = item.key.strip_prefix("env.").is_some_and(|name| {
+        !name.contains(char::is_lowercase) && KEYS.iter().all(|known| known.name != key)
+    });
     let nearest = known.max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or_default();
+    let nearest = if is_variable { "env.set" } else { nearest };
     let place = match nearest.split_once('.') {
         None if key.contains('.') && sections().all(|section| section != nearest) => {
             ", at the top of the file"
