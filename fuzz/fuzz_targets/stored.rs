@@ -254,9 +254,13 @@ fn git_config(text: &[u8]) {
     settings.retain(allowed::in_a_made_repository);
     let written = config::render(&settings);
     let again = config::parse(&written).expect("what is written can be read");
-    assert_eq!(again.len(), settings.len());
     assert!(again.iter().all(allowed::in_a_made_repository), "{again:?}");
-    assert_eq!(config::render(&again), written);
+    // These two are left out, because parsers disagree about them.
+    for setting in &mut settings {
+        let texts = setting.subsection.iter_mut().chain(&mut setting.value);
+        texts.for_each(|text| text.retain(|byte| !b"\0\r".contains(byte)));
+    }
+    assert_eq!(again, settings);
 }
 
 /// `HEAD`, a NUL and `packed-refs`. An undo puts what they name in a command for a person.
