@@ -1,13 +1,13 @@
 //! A lab for tests of leases and limits: it has the probes, and one mechanism of limits.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::ops::Deref;
 use std::process::{Command, Stdio};
 use std::{env, io};
 
 use serde_json::json;
 
-use crate::{Lab, Mcp, Outcome, Process, hotcell_binary, is_root};
+use crate::{Lab, Mcp, Outcome, Process, children, hotcell_binary, is_root};
 
 const PROBES: [(&str, &[u8]); 2] = [
     ("glutton", include_bytes!(concat!(env!("OUT_DIR"), "/glutton"))),
@@ -119,12 +119,4 @@ impl Mcp {
         let keeper = only_child(self.process.id());
         [keeper, only_child(keeper)]
     }
-}
-
-/// The children of a process, dead or alive.
-pub fn children(pid: u32) -> Vec<u32> {
-    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-    let lists =
-        threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok());
-    lists.collect::<String>().split_whitespace().filter_map(|pid| pid.parse().ok()).collect()
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use hotcell_tests::{Lab, Mcp};
+use hotcell_tests::{Lab, Mcp, memory_kib};
 use serde_json::json;
 
 /// The brain's descriptors, the bytes of its unlinked files, and its resident memory.
@@ -15,9 +15,7 @@ fn holdings(mcp: &Mcp) -> (usize, u64, u64) {
     };
     let spools = open.iter().filter(|fd| fs::read_link(fd.path()).is_ok_and(is_spool));
     let spooled = spools.map(|fd| fs::metadata(fd.path()).unwrap().len()).sum();
-    let status = fs::read_to_string(format!("{process}/status")).unwrap();
-    let memory = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
-    (open.len(), spooled, memory.trim().trim_end_matches(" kB").parse::<u64>().unwrap() << 10)
+    (open.len(), spooled, memory_kib(mcp.process.id(), "RssAnon") << 10)
 }
 
 #[test]

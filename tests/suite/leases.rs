@@ -4,7 +4,8 @@ use std::fs;
 use std::path::PathBuf;
 
 use hotcell_tests::{
-    Answer, Dice, Mcp, Outcome, Process, Rig, children, eventually, is_root, repeats, skip,
+    Answer, Dice, Mcp, Outcome, Process, Rig, children, eventually, is_root, memory_kib, repeats,
+    skip,
 };
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -278,14 +279,12 @@ fn a_thousand_random_trees_leave_no_survivor() {
 }
 
 /// Descriptors, and private memory in KiB.
-fn holdings(pid: u32) -> (usize, usize) {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    let memory = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
+fn holdings(pid: u32) -> (usize, u64) {
     // Where the folder cannot be listed, its size is the count, from Linux 6.2.
     let folder = format!("/proc/{pid}/fd");
     let counted = || fs::metadata(&folder).unwrap().len() as usize;
     let descriptors = fs::read_dir(&folder).map_or_else(|_| counted(), Iterator::count);
-    (descriptors, memory.trim_end_matches("kB").trim().parse().unwrap())
+    (descriptors, memory_kib(pid, "RssAnon"))
 }
 
 #[test]

@@ -13,12 +13,10 @@ use hotcell_protocol::{Channel, Frame, Hello, MAX_CHUNK, capability, encode};
 use hotcell_tests::{Lab, Outcome, Process, eventually};
 use rustix::process::{Pid, Signal, kill_process};
 
+use crate::hostile::guest::framed;
+
 const LIMITS: Limits =
     Limits { memory: None, pids: 64, millicpus: None, tmp: None, kernel_only: false };
-
-fn framed(body: Vec<u8>) -> Vec<u8> {
-    [(body.len() as u32).to_le_bytes().to_vec(), body].concat()
-}
 
 fn frame(frame: &Frame) -> Vec<u8> {
     framed(encode(frame))

@@ -8,7 +8,7 @@ use hotcell_protocol::message::{
     Answer, Ending, Enforcement, Event, Limits, Mechanism, Mechanisms, Relay, Reply, Request,
 };
 use hotcell_protocol::{Assembler, CallId, Frame, Hello, MAX_CHUNK, capability, decode, encode};
-use hotcell_tests::{Lab, Lasting, TcpMock};
+use hotcell_tests::{Lab, Lasting, TcpMock, memory_kib};
 
 /// Each file outside the brain's own folder, with its size and time.
 const FILES: &str =
@@ -163,7 +163,7 @@ pub fn wire(frames: impl IntoIterator<Item = Frame>) -> Vec<u8> {
     frames.into_iter().map(|frame| framed(encode(&frame))).collect::<Vec<_>>().concat()
 }
 
-fn framed(body: Vec<u8>) -> Vec<u8> {
+pub fn framed(body: Vec<u8>) -> Vec<u8> {
     [(body.len() as u32).to_le_bytes().to_vec(), body].concat()
 }
 
@@ -179,7 +179,5 @@ pub fn runs(request: &Request, word: &str) -> bool {
 
 /// The most memory that a process has ever had, in MiB.
 pub fn peak_memory(pid: u32) -> u64 {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-    line.trim_end_matches("kB").trim().parse::<u64>().unwrap() >> 10
+    memory_kib(pid, "VmHWM") >> 10
 }

@@ -4,4 +4,4 @@
 mod answers;
 mod floods;
 mod frames;
-mod guest;
+pub mod guest;
