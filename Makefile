@@ -57,10 +57,9 @@ lint: venv
 	"$(VENV)/bin/ruff" format --no-cache --check tests
 	$(if $(PYTHON_FILES),"$(VENV)/bin/mypy" --cache-dir target/mypy $(PYTHON_FILES))
 
-# Renews the list of the functions that an ordinary cell runs.
+# Renews the lists of the functions that an ordinary cell runs.
 layout:
-	CARGO_PROFILE_RELEASE_STRIP=false cargo build --locked --release -p hotcell --target-dir target/layout
-	host/layout/renew target/layout/release/hotcell
+	layout/renew
 
 bench: build venv
 	cargo run --locked --release -p hotcell-tests --bin bench -- $(FILTER)

@@ -3,6 +3,9 @@
 //! The flags are set here because `cargo install --git` ignores the
 //! repository's `.cargo/config.toml`.
 
+#[path = "../layout/order.rs"]
+mod order;
+
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
@@ -13,31 +16,24 @@ use elf::{ElfBytes, endian::AnyEndian};
 use sha2::{Digest, Sha256};
 
 fn main() -> Result<()> {
-    for input in
-        ["guest", "mirror", "protocol/src", "protocol/Cargo.toml", "Cargo.toml", "Cargo.lock"]
-    {
+    for input in [
+        "guest",
+        "layout",
+        "mirror",
+        "protocol/src",
+        "protocol/Cargo.toml",
+        "Cargo.toml",
+        "Cargo.lock",
+    ] {
         println!("cargo::rerun-if-changed=../{input}");
     }
-    order_code()?;
+    order::order_code("brain.ld");
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let hands = fs::read(build(&out)?).context("read the built hands")?;
     ensure_static(&hands)?;
     let digest: String = Sha256::digest(&hands).iter().map(|byte| format!("{byte:02x}")).collect();
     println!("cargo::rustc-env=HOTCELL_HANDS_SHA256={digest}");
     fs::write(out.join("hotcell-hands"), hands).context("store the hands")
-}
-
-/// The kernel maps a program in large pieces, so code that runs together should lie together.
-fn order_code() -> Result<()> {
-    println!("cargo::rerun-if-changed=layout/hot.ld");
-    let flags = env::var("CARGO_ENCODED_RUSTFLAGS")?;
-    // Some linkers, such as mold, cannot read the script.
-    let is_usual_linker = env::var_os("RUSTC_LINKER").is_none() && !flags.contains("link");
-    if env::var("PROFILE")? == "release" && env::var("TARGET")?.contains("linux") && is_usual_linker
-    {
-        println!("cargo::rustc-link-arg-bins=-T{}/layout/hot.ld", env::var("CARGO_MANIFEST_DIR")?);
-    }
-    Ok(())
 }
 
 fn build(out: &Path) -> Result<PathBuf> {

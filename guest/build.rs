@@ -1,0 +1,6 @@
+#[path = "../layout/order.rs"]
+mod order;
+
+fn main() {
+    order::order_code("hands.ld");
+}
