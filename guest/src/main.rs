@@ -37,7 +37,7 @@ fn main() -> ExitCode {
     let outcome = match std::env::args_os().nth(1) {
         Some(mode) if mode == "native" => {
             let outcome = keeper::run(None);
-            std::env::args_os().nth(2).inspect(|trash| keeper::empty(trash.as_ref()));
+            std::env::var_os("HOTCELL_TRASH").inspect(|trash| keeper::empty(trash.as_ref()));
             outcome
         }
         Some(mode)

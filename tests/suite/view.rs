@@ -242,6 +242,13 @@ fn what_the_kernel_leaves_of_an_overlay_does_not_pile_up() {
 }
 
 #[test]
+fn the_hands_do_not_answer_to_the_projects_name() {
+    let lab = Lab::new();
+    assert!(lab.cell("pgrep -f 'hotcell-hand[s]'").ok().starts_with("1\n"));
+    assert_eq!(lab.cell("pgrep -af 'projec[t]'").status, 1);
+}
+
+#[test]
 fn an_earlier_cells_changes_never_hide_the_hosts_newer_files() {
     let lab = Lab::new();
     let files = "changed removed remade/deep/file gone/deep/file";

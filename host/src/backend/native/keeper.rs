@@ -90,8 +90,9 @@ fn spawn(
     Command::new(program)
         .arg0("hotcell-hands")
         .arg("native")
-        .arg(trash)
         .env_clear()
+        // As an argument it would name the project, and `pkill -f` with that would find the hands.
+        .env("HOTCELL_TRASH", trash)
         .envs(PASSED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
         .stdin(Stdio::piped())
         .stdout(OwnedFd::from(output.try_clone()?))
