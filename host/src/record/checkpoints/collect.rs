@@ -230,7 +230,8 @@ impl Writer {
         let Choice { log, kept, mut needed, oldest } = choice;
         let store = self.store().clone();
         let (size_before, mut later) = (store.packs_size()?, Needed::default());
-        let newcomers = store.log_where(|logged| Some(logged) > log.last())?;
+        // A listing without the lock can have a checkpoint and lack the one before it.
+        let newcomers = store.log_where(|logged| log.binary_search(logged).is_err())?;
         for logged in &newcomers {
             match store.load(logged) {
                 Ok(checkpoint) => _ = later.add(self.objects(), checkpoint.tree),
@@ -375,5 +376,26 @@ mod tests {
         let has = |content: &str| objects.has(&Digest::of(content.as_bytes()));
         assert_eq!(["back", "new", "gone"].map(has), [true, true, false]);
         assert!(store.verify(None).unwrap().is_empty());
+    }
+
+    #[test]
+    fn a_checkpoint_that_the_listing_missed_keeps_its_objects() {
+        let scratch = tempfile::tempdir().unwrap();
+        let store = Store::at(scratch.path().join("checkpoints")).unwrap();
+        let mut brain = Writer::new(store.clone());
+        for content in ["gone", "second", "missed", "fourth"] {
+            publish(&mut brain, content.as_bytes());
+        }
+        let objects = Objects::load(&store.folder.join(PACKS)).unwrap();
+        let mut log = store.log().unwrap();
+        log.remove(2);
+        let choice = store.choose(log, &objects, Duration::ZERO, 0);
+        let mut collector = Writer::knowing(store.clone(), objects);
+        let lock = collector.lock().unwrap();
+        collector.collect(&lock, choice).unwrap();
+
+        let objects = store.read().unwrap().objects;
+        let has = |content: &str| objects.has(&Digest::of(content.as_bytes()));
+        assert_eq!(["missed", "gone"].map(has), [true, false]);
     }
 }
