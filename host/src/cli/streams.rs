@@ -68,10 +68,10 @@ impl Outlets {
         bytes: Vec<u8>,
         lease: &impl Steering,
     ) -> io::Result<()> {
-        let written = match (outlet, &self.spout) {
-            (Outlet::Stdout, Some(spout)) => spout.write(&bytes).await,
-            _ => write_now(outlet.fd(), &bytes),
-        };
+        if let (Outlet::Stdout, Some(spout)) = (outlet, &self.spout) {
+            return spout.write(&bytes).await;
+        }
+        let written = write_now(outlet.fd(), &bytes);
         if let Outlet::Stdout = outlet {
             self.count(bytes.len(), lease);
         }

@@ -1,7 +1,7 @@
 //! Linux's ways to pass output on without a copy, and without a thread to do the waiting.
 
 use std::io::{self, ErrorKind, IoSlice};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
 use hotcell_protocol::WINDOW;
@@ -25,6 +25,11 @@ pub struct Lane {
 }
 
 impl Lane {
+    fn open() -> io::Result<Self> {
+        let (exit, entrance) = pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK)?;
+        Ok(Self { entrance, exit })
+    }
+
     /// Moves up to `most` bytes here. It stops early when the lane is full or the stream ends.
     pub async fn fill(&self, stream: &pipe::Receiver, most: usize) -> io::Result<usize> {
         let mut moved = 0;
@@ -52,6 +57,8 @@ impl Lane {
 pub struct Spout {
     pipe: pipe::Sender,
     lane: Arc<Lane>,
+    /// For bytes from memory. Once a pipe has been spliced into, [`write_now`] is refused there.
+    funnel: Lane,
 }
 
 impl Spout {
@@ -61,10 +68,10 @@ impl Spout {
         if fcntl_getpipe_size(fd)? < WINDOW {
             let _ = fcntl_setpipe_size(fd, WINDOW);
         }
-        let (exit, entrance) = pipe_with(PipeFlags::CLOEXEC)?;
-        let _ = fcntl_setpipe_size(&entrance, WINDOW);
+        let lane = Lane::open()?;
+        let _ = fcntl_setpipe_size(&lane.entrance, WINDOW);
         let pipe = pipe::Sender::from_owned_fd_unchecked(fd.try_clone_to_owned()?)?;
-        Ok(Self { pipe, lane: Arc::new(Lane { entrance, exit }) })
+        Ok(Self { pipe, lane: Arc::new(lane), funnel: Lane::open()? })
     }
 
     pub fn lane(&self) -> Arc<Lane> {
@@ -72,18 +79,26 @@ impl Spout {
     }
 
     /// Passes on `length` bytes that are in the lane.
-    pub async fn pour(&self, mut length: usize) -> io::Result<()> {
-        while length > 0 {
-            let flags = SpliceFlags::NONBLOCK;
-            let step = || Ok(splice(&self.lane.exit, None, &self.pipe, None, length, flags)?);
-            length -= self.with_room(step).await?;
+    pub async fn pour(&self, length: usize) -> io::Result<()> {
+        self.pour_from(&self.lane, length).await
+    }
+
+    pub async fn write(&self, mut bytes: &[u8]) -> io::Result<()> {
+        while !bytes.is_empty() {
+            let taken = rustix::io::write(&self.funnel.entrance, bytes)?;
+            self.pour_from(&self.funnel, taken).await?;
+            bytes = &bytes[taken..];
         }
         Ok(())
     }
 
-    /// As [`write_now`], once there is room.
-    pub async fn write(&self, bytes: &[u8]) -> io::Result<usize> {
-        self.with_room(|| write_now(self.pipe.as_fd(), bytes)).await
+    async fn pour_from(&self, lane: &Lane, mut length: usize) -> io::Result<()> {
+        while length > 0 {
+            let flags = SpliceFlags::NONBLOCK;
+            let step = || Ok(splice(&lane.exit, None, &self.pipe, None, length, flags)?);
+            length -= self.with_room(step).await?;
+        }
+        Ok(())
     }
 
     async fn with_room(&self, step: impl Fn() -> io::Result<usize>) -> io::Result<usize> {
