@@ -38,7 +38,7 @@ pub fn receive_blocking<T: Decode<()>>(mut socket: &UnixStream) -> io::Result<T>
     decode(&body).map_err(io::Error::other)
 }
 
-fn wrap(value: &impl Encode) -> Vec<u8> {
+pub fn wrap(value: &impl Encode) -> Vec<u8> {
     let body = encode(value);
     let length = u32::try_from(body.len()).unwrap_or(u32::MAX);
     [&length.to_le_bytes()[..], &body].concat()

@@ -14,6 +14,7 @@ use hotcell_protocol::message::{Exec, Fault, FaultKind};
 use rustix::io::Errno;
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 use rustix::process::{Pid, Signal, WaitOptions, getpid, set_child_subreaper, wait};
+use tokio::io::AsyncWriteExt;
 
 use super::command;
 use crate::children::Child;
@@ -106,12 +107,15 @@ impl Holder {
         Err(Fault::new(FaultKind::Other, why))
     }
 
-    fn pass(&self, streams: &[OwnedFd; 3]) -> rustix::io::Result<()> {
+    /// Sends the streams with the start of `order`, so that the child wakes once. Returns the rest.
+    fn pass<'a>(&self, streams: &[OwnedFd; 3], order: &'a [u8]) -> rustix::io::Result<&'a [u8]> {
         let streams = streams.each_ref().map(AsFd::as_fd);
         let mut room = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
         let mut rights = SendAncillaryBuffer::new(&mut room);
         rights.push(SendAncillaryMessage::ScmRights(&streams));
-        sendmsg(&self.orders, &[IoSlice::new(&[0])], &mut rights, SendFlags::NOSIGNAL).map(drop)
+        let pieces = [IoSlice::new(&[0]), IoSlice::new(order)];
+        let sent = sendmsg(&self.orders, &pieces, &mut rights, SendFlags::NOSIGNAL)?;
+        Ok(&order[sent.saturating_sub(1)..])
     }
 
     async fn start(
@@ -124,9 +128,13 @@ impl Holder {
         if self.process.status().is_some() {
             return Err(Unused);
         }
-        let passed = self.pass(streams).is_ok();
+        let order = parcel::wrap(exec);
+        let rest = self.pass(streams, &order);
         let starting = async {
-            let sent = passed && parcel::send(&mut self.orders, exec).await.is_ok();
+            let sent = match rest {
+                Ok(rest) => self.orders.write_all(rest).await.is_ok(),
+                Err(_) => false,
+            };
             let command = match parcel::receive::<Result<i32, Fault>>(&mut self.reports).await {
                 Ok(Ok(pid)) => Pid::from_raw(pid),
                 Ok(Err(fault)) => return Ok(Err(fault)),

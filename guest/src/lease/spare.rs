@@ -7,11 +7,20 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
+use rustix::time::{timerfd_create, timerfd_settime};
+use tokio::io::Interest;
+use tokio::task::{spawn_local, yield_now};
+use tokio::time::sleep;
+
 use super::holder::Holder;
 use crate::hands::Hands;
+use crate::sys;
 
 /// A command that lasts this long does not mind the company.
 const HEAD_START: Duration = Duration::from_millis(10);
+/// For the brain to pass an answer on. It is often woken on our core, and a fork would hold that.
+const RIGHT_OF_WAY: Duration = Duration::from_micros(250);
 /// A call that follows the last answer sooner would have to wait for a spare that began then.
 const HASTE: Duration = Duration::from_millis(1);
 
@@ -36,7 +45,7 @@ impl Spare {
 
 /// The cell is built, and its first command is about to come.
 pub fn after_boot(hands: &Rc<Hands>) {
-    prepare(hands, None);
+    prepare(hands, async {});
 }
 
 /// A command was executed, or failed to be.
@@ -46,7 +55,11 @@ pub fn after_start(hands: &Rc<Hands>, was_hurried: bool) {
     spare.answered.set(Some(Instant::now()));
     // An engine may serve the image's files from a process, which needs the other core meanwhile.
     let is_contained = hands.shielding.is_none();
-    prepare(hands, (!was_hurried || is_contained).then_some(HEAD_START));
+    match was_hurried && !is_contained {
+        // The answer leaves first.
+        true => prepare(hands, yield_now()),
+        false => prepare(hands, sleep(HEAD_START)),
+    }
 }
 
 pub fn after_end(hands: &Rc<Hands>) {
@@ -54,19 +67,14 @@ pub fn after_end(hands: &Rc<Hands>) {
     spare.answered.set(Some(Instant::now()));
     // Many cells end with their first command, and a spare would only slow that end.
     if spare.commands.get() > 1 {
-        prepare(hands, None);
+        prepare(hands, sleep_exactly(RIGHT_OF_WAY));
     }
 }
 
-fn prepare(hands: &Rc<Hands>, delay: Option<Duration>) {
+fn prepare(hands: &Rc<Hands>, delay: impl Future + 'static) {
     let (hands, commands) = (hands.clone(), hands.leases.spare.commands.get());
-    tokio::task::spawn_local(async move {
-        match delay {
-            Some(delay) => tokio::time::sleep(delay).await,
-            // The answer leaves first.
-            None if commands > 0 => tokio::task::yield_now().await,
-            None => {}
-        }
+    spawn_local(async move {
+        delay.await;
         let spare = &hands.leases.spare;
         let mut holder = spare.holder.borrow_mut();
         // A later command has asked for its own.
@@ -75,4 +83,12 @@ fn prepare(hands: &Rc<Hands>, delay: Option<Duration>) {
             *holder = Holder::fork(&hands, false).ok();
         }
     });
+}
+
+/// The event loop's own timers count whole milliseconds.
+async fn sleep_exactly(time: Duration) -> anyhow::Result<()> {
+    let timer = timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC)?;
+    let once = Itimerspec { it_interval: Timespec::default(), it_value: time.try_into()? };
+    timerfd_settime(&timer, TimerfdTimerFlags::empty(), &once)?;
+    Ok(sys::watch(timer, Interest::READABLE)?.readable().await.map(drop)?)
 }
