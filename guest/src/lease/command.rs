@@ -11,6 +11,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use hotcell_protocol::message::{Exec, Fault, FaultKind, Program};
+use hotcell_protocol::{WirePath, decode, encode};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 use rustix::{process, stdio};
 
@@ -46,6 +47,7 @@ pub fn await_and_run(
         };
         confine().or_fault(FaultKind::Other)
     });
+    rehearse();
     let Ok((streams, exec)) = receive(orders) else { return 125 };
     let fault = match ready.and_then(|()| settle_in(streams, &exec)) {
         Ok(()) => execute(&exec),
@@ -53,6 +55,23 @@ pub fn await_and_run(
     };
     let _ = parcel::send_blocking(orders, &fault);
     125
+}
+
+/// A new fork pays a fault for each page that it first touches. This pays most of them while
+/// nobody waits, with a command that has no name and so cannot run.
+fn rehearse() {
+    let variable = |length: usize| (vec![b'A'; length], vec![b'a'; 2 * length]);
+    let exec = Exec {
+        program: Program::Argv(vec![Vec::new()]),
+        cwd: WirePath::new("/"),
+        env: (1..32).map(variable).collect(),
+        stdin: false,
+        terminal: None,
+        deadline_ms: None,
+        deadline_outlives_command: false,
+        read_only: false,
+    };
+    let _ = decode(&encode(&exec)).map(|exec| execute(&exec));
 }
 
 fn receive(orders: &UnixStream) -> Result<([OwnedFd; 3], Exec)> {
