@@ -302,7 +302,6 @@ SECTIONS { .text.hot : {
 .text*1625e5a291e939feE*
 .text*162b3050d3cec7d9E*
 .text*162b60dd78b098ceE*
-.text*16910810862d9ee3E*
 .text*16d6e1e96b6c2079E*
 .text*16e797654eb47749E*
 .text*16ee22fd9267128bE*
@@ -417,6 +416,7 @@ SECTIONS { .text.hot : {
 .text*209064b5d62e5a66E*
 .text*209aff299173655fE*
 .text*209cd2e6ae3943d3E*
+.text*20bfd793cc11ebe8E*
 .text*20db604564ae71d4E*
 .text*20e8c6d838e3a140E*
 .text*20ff51090c9e6c72E*
@@ -447,6 +447,7 @@ SECTIONS { .text.hot : {
 .text*22bc4534601b407eE*
 .text*22bed9cb54e3dcd5E*
 .text*22e19bd721787923E*
+.text*22ee27838bf595caE*
 .text*23056af5127a46cfE*
 .text*2305cb48f5dcacd2E*
 .text*230c862e9281efa0E*
@@ -1590,7 +1591,6 @@ SECTIONS { .text.hot : {
 .text*8c58f2d8a234b7e3E*
 .text*8c631b16cc100d67E*
 .text*8c758c61deb90e3dE*
-.text*8c7e9a0334eddca3E*
 .text*8cae14b0f870651aE*
 .text*8cb0d94f4a09a58bE*
 .text*8cb3aea06f464b5eE*
@@ -1612,6 +1612,7 @@ SECTIONS { .text.hot : {
 .text*8e49ba9f75a7f7cfE*
 .text*8e5a62234b88ecf1E*
 .text*8e70f1af1567f0dfE*
+.text*8e7657ba7c2c7720E*
 .text*8e7683d81b758e37E*
 .text*8e7b0bf889606d2bE*
 .text*8e80fc5790b93bc6E*
@@ -1788,6 +1789,7 @@ SECTIONS { .text.hot : {
 .text*9cbe51fc30c86953E*
 .text*9cedbd1549e2aafeE*
 .text*9d033a5ac74365c0E*
+.text*9d5ed1f48c731a07E*
 .text*9dd61497fa4d70aaE*
 .text*9ddb3f4462f165a5E*
 .text*9e3699aef3c4351eE*
@@ -1908,6 +1910,7 @@ SECTIONS { .text.hot : {
 .text*aaf2318636255cf0E*
 .text*aaf96778251acc10E*
 .text*aaffa9e813aceca7E*
+.text*ab0aac60a193e9ffE*
 .text*ab2d3af721ce5400E*
 .text*ab5780bb1b623b98E*
 .text*ab5fe11b1ad055f0E*
@@ -1956,6 +1959,7 @@ SECTIONS { .text.hot : {
 .text*b0274c222ac38ed2E*
 .text*b0426b5d05dfcda7E*
 .text*b05b6caa6f58b6d4E*
+.text*b075984f83c389b7E*
 .text*b09f721ffac6fbe6E*
 .text*b1075624cbc8b0c8E*
 .text*b1344f9c243a3f1eE*
@@ -2069,7 +2073,6 @@ SECTIONS { .text.hot : {
 .text*bb8bc4dc5f57aa58E*
 .text*bb90ada0812d093aE*
 .text*bb9a3475e7be6b4eE*
-.text*bbb64f17b8871c89E*
 .text*bbc4ecd589ae5ff7E*
 .text*bbc87a08e7d21bd9E*
 .text*bbdbed0244c80cd8E*
@@ -2145,6 +2148,7 @@ SECTIONS { .text.hot : {
 .text*c2047aae7fb92159E*
 .text*c20f68d2f62a52a8E*
 .text*c216e660deb6a048E*
+.text*c218b9aca45deaf6E*
 .text*c2278c5f6ccbdb6dE*
 .text*c2378808dac99b14E*
 .text*c253301c1d366f5cE*
@@ -2322,7 +2326,6 @@ SECTIONS { .text.hot : {
 .text*d2dc84959a3c431fE*
 .text*d2f6f81d813e0789E*
 .text*d2fa12cd63d7a3a3E*
-.text*d316d74208cd25beE*
 .text*d33136b210c75393E*
 .text*d33ed09ad3b1141fE*
 .text*d35e5867b6d2c100E*
@@ -2429,6 +2432,7 @@ SECTIONS { .text.hot : {
 .text*dc79e04f23d880a9E*
 .text*dc7e67f366588016E*
 .text*dc8419e4a1e1acd0E*
+.text*dc8e7350e4003deaE*
 .text*dcb5f7596baa82aeE*
 .text*dcbca3fad3d9d823E*
 .text*dd10af5517448789E*
@@ -2632,7 +2636,6 @@ SECTIONS { .text.hot : {
 .text*eea487e099c0361cE*
 .text*eebb717e96e8a4d6E*
 .text*eec64b17f2dc9caeE*
-.text*eed1508ef9f5bf79E*
 .text*ef2867c9ebfced6aE*
 .text*ef2ccaee51e724a8E*
 .text*ef866ddb896684fdE*
@@ -3035,9 +3038,11 @@ SECTIONS { .text.hot : {
 .text*._ZN208_$LT$hotcell..record..checkpoints..tree.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$hotcell..record..checkpoints..tree..Why$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
 .text*._ZN20signal_hook_registry10GlobalData6ensure17h*
 .text*._ZN20signal_hook_registry23register_sigaction_impl17h*
+.text*._ZN20signal_hook_registry7handler17h*
 .text*._ZN20signal_hook_registry7vec_map19VecMap$LT$K$C$V$GT$6insert17h*
 .text*._ZN20signal_hook_registry7vec_map19VecMap$LT$K$C$V$GT$7get_mut17h*
 .text*._ZN20signal_hook_registry8register17h*
+.text*._ZN20signal_hook_registry8register28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text*._ZN20signal_hook_registry9half_lock19WriteGuard$LT$T$GT$5store17h*
 .text*._ZN210_$LT$hotcell..cell..guard..git..allowed.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$hotcell..cell..guard..git..allowed..Lists$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
 .text*._ZN219_$LT$hotcell..backend..native..view..redact.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$hotcell..backend..native..view..redact..Syntax$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
@@ -3209,6 +3214,7 @@ SECTIONS { .text.hot : {
 .text*._ZN4core3ptr124drop_in_place$LT$hotcell..tools..definition..run$LT$hotcell..tools..read_file..ReadFile$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
 .text*._ZN4core3ptr124drop_in_place$LT$tokio..time..timeout..Timeout$LT$hotcell..cell..link..Link..cancel_all..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
 .text*._ZN4core3ptr125drop_in_place$LT$alloc..vec..Vec$LT$alloc..sync..Arc$LT$tokio_util..sync..cancellation_token..tree_node..TreeNode$GT$$GT$$GT$17h*
+.text*._ZN4core3ptr125drop_in_place$LT$core..result..Result$LT$std..thread..join_handle..JoinHandle$LT$$LP$$RP$$GT$$C$std..io..error..Error$GT$$GT$17h*
 .text*._ZN4core3ptr125drop_in_place$LT$hotcell_protocol..sender..Sender..new$LT$tokio..net..unix..pipe..Sender$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
 .text*._ZN4core3ptr126drop_in_place$LT$tokio..time..timeout..Timeout$LT$hotcell_protocol..sender..Sender..flush..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
 .text*._ZN4core3ptr127drop_in_place$LT$alloc..collections..btree..map..BTreeMap$LT$core..net..socket_addr..SocketAddr$C$alloc..string..String$GT$$GT$17h*
@@ -3344,7 +3350,6 @@ SECTIONS { .text.hot : {
 .text*._ZN4core3ptr227drop_in_place$LT$core..iter..adapters..flatten..FlatMap$LT$core..slice..iter..Iter$LT$hotcell..policy..paths..List$GT$$C$alloc..vec..Vec$LT$hotcell..policy..paths..HostRule$GT$$C$hotcell..policy..paths..List..host_rules$GT$$GT$17h*
 .text*._ZN4core3ptr233drop_in_place$LT$std..sync..mpmc..counter..Counter$LT$std..sync..mpmc..list..Channel$LT$alloc..boxed..Box$LT$dyn$u20$core..ops..function..FnOnce$LT$$LP$$RP$$GT$$u2b$Output$u20$$u3d$$u20$$LP$$RP$$u2b$core..marker..Send$GT$$GT$$GT$$GT$17h*
 .text*._ZN4core3ptr236drop_in_place$LT$alloc..collections..btree..dedup_sorted_iter..DedupSortedIter$LT$alloc..string..String$C$serde_json..value..Value$C$alloc..vec..into_iter..IntoIter$LT$$LP$alloc..string..String$C$serde_json..value..Value$RP$$GT$$GT$$GT$17h*
-.text*._ZN4core3ptr240drop_in_place$LT$tokio..runtime..task..core..Cell$LT$tokio..runtime..blocking..task..BlockingTask$LT$hotcell..cell..history..clerk..Clerk..start..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$tokio..runtime..blocking..schedule..BlockingSchedule$GT$$GT$17h*
 .text*._ZN4core3ptr241drop_in_place$LT$core..iter..adapters..map..Map$LT$alloc..vec..into_iter..IntoIter$LT$$LP$std..path..PathBuf$C$hotcell_protocol..message..shield..Cover$RP$$GT$$C$hotcell..cell..guard..round..Round..finish..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
 .text*._ZN4core3ptr241drop_in_place$LT$tokio..runtime..task..core..Cell$LT$hotcell_protocol..sender..Sender..new$LT$tokio..net..unix..pipe..Sender$GT$..$u7b$$u7b$closure$u7d$$u7d$$C$alloc..sync..Arc$LT$tokio..runtime..scheduler..current_thread..Handle$GT$$GT$$GT$17h*
 .text*._ZN4core3ptr242drop_in_place$LT$tokio..task..coop..Coop$LT$tokio..sync..watch..Receiver$LT$usize$GT$..wait_for_inner$LT$hotcell..control..server..Server..idle..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
@@ -4152,6 +4157,7 @@ SECTIONS { .text.hot : {
 .text*._ZN70_$LT$core..option..Option$LT$T$GT$$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
 .text*._ZN70_$LT$serde_json..read..SliceRead$u20$as$u20$serde_json..read..Read$GT$9parse_str17h*
 .text*._ZN71_$LT$core..hash..sip..Hasher$LT$S$GT$$u20$as$u20$core..hash..Hasher$GT$5write17h*
+.text*._ZN72_$LT$$RF$mio..net..uds..stream..UnixStream$u20$as$u20$std..io..Write$GT$5write17h*
 .text*._ZN72_$LT$alloc..sync..Weak$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
 .text*._ZN72_$LT$core..pin..Pin$LT$P$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
 .text*._ZN72_$LT$hotcell..control..registry..Entry$u20$as$u20$core..clone..Clone$GT$5clone17h*
@@ -4188,6 +4194,7 @@ SECTIONS { .text.hot : {
 .text*._ZN7hotcell3cli10foreground7Signals5catch17h*
 .text*._ZN7hotcell3cli10foreground8Follower5check17h*
 .text*._ZN7hotcell3cli3mcp3run28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text*._ZN7hotcell3cli3run11needs_shell17h*
 .text*._ZN7hotcell3cli3run14CommandOptions4here17h*
 .text*._ZN7hotcell3cli3run3run28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text*._ZN7hotcell3cli3run7execute28_$u7b$$u7b$closure$u7d$$u7d$17h*
@@ -4211,6 +4218,7 @@ SECTIONS { .text.hot : {
 .text*._ZN7hotcell3net6broker5scrub52_$LT$impl$u20$hotcell..net..broker..forms..Forms$GT$5scrub17h*
 .text*._ZN7hotcell3net6broker5scrub52_$LT$impl$u20$hotcell..net..broker..forms..Forms$GT$8found_in17h*
 .text*._ZN7hotcell4cell4Cell10take_notes17h*
+.text*._ZN7hotcell4cell4Cell11before_call17h*
 .text*._ZN7hotcell4cell4Cell13record_launch17h*
 .text*._ZN7hotcell4cell4Cell4file28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text*._ZN7hotcell4cell4Cell4stop28_$u7b$$u7b$closure$u7d$$u7d$17h*
@@ -4359,7 +4367,6 @@ SECTIONS { .text.hot : {
 .text*._ZN7hotcell4cell6grants5given5Terms6policy17h*
 .text*._ZN7hotcell4cell6grants6Grants5terms17h*
 .text*._ZN7hotcell4cell6launch4Wire4over17h*
-.text*._ZN7hotcell4cell6launch6launch28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text*._ZN7hotcell4cell7history37_$LT$impl$u20$hotcell..cell..Cell$GT$10is_tracked17h*
 .text*._ZN7hotcell4cell7history37_$LT$impl$u20$hotcell..cell..Cell$GT$12begin_change28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text*._ZN7hotcell4cell7history37_$LT$impl$u20$hotcell..cell..Cell$GT$5terms17h*
@@ -4403,9 +4410,9 @@ SECTIONS { .text.hot : {
 .text*._ZN7hotcell4cell7history7tracker7Tracker8scope_of28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text*._ZN7hotcell4cell7secrets6redact49_$LT$impl$u20$hotcell..cell..secrets..Secrets$GT$11redact_text17h*
 .text*._ZN7hotcell4cell7secrets6redact49_$LT$impl$u20$hotcell..cell..secrets..Secrets$GT$13redact_fields17h*
-.text*._ZN7hotcell4cell7secrets7Secrets11is_kept_out17h*
 .text*._ZN7hotcell4cell7secrets7Secrets6gather28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text*._ZN7hotcell4cell7secrets7Secrets8may_pass17h*
+.text*._ZN7hotcell4cell7secrets7has_any17h*
 .text*._ZN7hotcell4cell7vetting3vet17h*
 .text*._ZN7hotcell4main17h*
 .text*._ZN7hotcell4text12escaped_path17h*

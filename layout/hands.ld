@@ -22,6 +22,7 @@ SECTIONS { .text.hot : {
 .text*074de740e9991a44E*
 .text*07a0d25898129129E*
 .text*085079ee1e3f8af9E*
+.text*0892b3355750e59cE*
 .text*08e6519896197504E*
 .text*0997792c87a0b970E*
 .text*0aee19d9cc4e6932E*
@@ -29,6 +30,7 @@ SECTIONS { .text.hot : {
 .text*0bcbd0ea3514ddbbE*
 .text*0be06287c7dc330cE*
 .text*0be9574ea9d88117E*
+.text*0ca70ee6670aa0b3E*
 .text*0cdebc02f6e3ac00E*
 .text*0ce2318e73cd10abE*
 .text*0d0b1509a9e400a5E*
@@ -75,10 +77,10 @@ SECTIONS { .text.hot : {
 .text*2127628798d7f4c8E*
 .text*216af506edf0d0f4E*
 .text*21efddb162e80767E*
+.text*220729b0266ae955E*
 .text*2220f6f0f765c6feE*
 .text*231e8831a76fcd15E*
 .text*2384188741a7ef64E*
-.text*24239e90d69867d4E*
 .text*2434a90ace5cdff7E*
 .text*25135c92a45020f0E*
 .text*2537fd6357b3b2c0E*
@@ -88,14 +90,16 @@ SECTIONS { .text.hot : {
 .text*26a6a64a892cd811E*
 .text*26c5c8cce8f864c4E*
 .text*2752ee5a4e0950cfE*
+.text*27df0f53d0036030E*
 .text*28d8be979ae22a39E*
 .text*28ff93f3f2095d4fE*
-.text*29566ddc96878c03E*
 .text*2a30ff32f3350d40E*
 .text*2af46a286e8d30beE*
 .text*2c1c2ccb37941d89E*
 .text*2d17b41eb7e7a559E*
+.text*2d4572d1f86fe586E*
 .text*2dcc2dabbe048abeE*
+.text*2e5928af8feaade2E*
 .text*2e764a36758fe97dE*
 .text*2ec0fbb36d21b106E*
 .text*303fda920d1feee5E*
@@ -106,11 +110,11 @@ SECTIONS { .text.hot : {
 .text*335a13c0fe2a2403E*
 .text*342d44c55463eba9E*
 .text*346bcb98038af01eE*
-.text*34ae6447df5a8052E*
 .text*3638890d69fe2f82E*
 .text*36704acee7abdd55E*
 .text*3739d2ac84e9e8f6E*
 .text*375da837c0bc0efeE*
+.text*377ffeaedb5677d6E*
 .text*38135e6425107d7fE*
 .text*3837c3d623999866E*
 .text*388c1cf1f756dc70E*
@@ -134,6 +138,7 @@ SECTIONS { .text.hot : {
 .text*40868c45b6f59d74E*
 .text*420048c650c00a84E*
 .text*428793e1042e17ebE*
+.text*42f6157c3211fab2E*
 .text*433001e2253ba4cbE*
 .text*43f49e4edc46204bE*
 .text*44265b1cd1d0b655E*
@@ -151,12 +156,14 @@ SECTIONS { .text.hot : {
 .text*493c276c3cc0d0beE*
 .text*4aa79633eac6d3b4E*
 .text*4acf907ec0db7e0eE*
+.text*4ae565fa10490d5cE*
 .text*4b97081a3d1be0a9E*
 .text*4bf135450efdba70E*
 .text*4e3a316a678a91d1E*
 .text*50f1d26614c7f620E*
 .text*521012b48705ebeaE*
 .text*52747e79bc6c7c8aE*
+.text*52b8fcf3e7cc73f1E*
 .text*52cbd288f44e3edeE*
 .text*52f620deb8c216e9E*
 .text*53615509c9c43119E*
@@ -222,6 +229,7 @@ SECTIONS { .text.hot : {
 .text*77a19488aad4ac6aE*
 .text*782b88a0a9eebde0E*
 .text*794ef277d4b8ad2fE*
+.text*79cbb3472c998062E*
 .text*7a2e6e3ba1d1b204E*
 .text*7a77edf61ed9adb5E*
 .text*7b1af17dbca0fd32E*
@@ -241,10 +249,8 @@ SECTIONS { .text.hot : {
 .text*80de122066aa917cE*
 .text*812873c3ea3ec98dE*
 .text*83971b81147f7d23E*
-.text*85b6192037c6e56dE*
 .text*85e6cb96994678b0E*
 .text*861630b872e536e7E*
-.text*86bad6b4ecf683c7E*
 .text*86be71147b4c7fb3E*
 .text*870dc5ae9622ced6E*
 .text*874c6ebf084359d3E*
@@ -268,7 +274,6 @@ SECTIONS { .text.hot : {
 .text*9000a48932d07a39E*
 .text*90bcba0d000cef25E*
 .text*90dd87811209afe5E*
-.text*91039ca82760d40cE*
 .text*91e9ffa8f06f9b94E*
 .text*920e9f98b531a916E*
 .text*9222d1898619327dE*
@@ -276,13 +281,13 @@ SECTIONS { .text.hot : {
 .text*92852becbe3225ffE*
 .text*939f378fb273e7daE*
 .text*93aa66188269b53dE*
+.text*9442bbce745c0b4aE*
+.text*9561d6811ce0602fE*
 .text*96dcba1bce53c705E*
 .text*96e07d274ed0c165E*
 .text*9819dcc083b5546cE*
-.text*98499379be7748f9E*
 .text*986f85e2896002aaE*
 .text*98dbe2940b3fbc68E*
-.text*9947999f3075b90fE*
 .text*996f0f10c26f1990E*
 .text*99d231c6346b12c6E*
 .text*99e6159a887d70e6E*
@@ -290,6 +295,7 @@ SECTIONS { .text.hot : {
 .text*9af1a896c1bf93f9E*
 .text*9b2f2fdb667f075eE*
 .text*9c36573d7541e3b2E*
+.text*9cc06ba34aef4912E*
 .text*9d368bf54de85599E*
 .text*9de34c81d18428c7E*
 .text*9e56ec205111b9dfE*
@@ -303,6 +309,7 @@ SECTIONS { .text.hot : {
 .text*a43ef8666e6b2221E*
 .text*a46cc3b5306ff600E*
 .text*a4812bde6f6d6b6aE*
+.text*a4dc1490f4cacc2dE*
 .text*a5dfd8a18c0e698eE*
 .text*a61743883f695bf7E*
 .text*a6b68d849148f3afE*
@@ -345,7 +352,6 @@ SECTIONS { .text.hot : {
 .text*c0d944e29dd15131E*
 .text*c0fa5c548aa9d294E*
 .text*c15807daf746efd9E*
-.text*c178ffee66c9cebfE*
 .text*c23bb29f5a418faaE*
 .text*c37c4694eac41e60E*
 .text*c47cf9754e33f880E*
@@ -360,6 +366,7 @@ SECTIONS { .text.hot : {
 .text*c8a37ee88ff97a78E*
 .text*c8d5a1d4e281beacE*
 .text*c9bc6ab96859d2f2E*
+.text*cb2ccadc0ed669a7E*
 .text*cbe5ee8f93eeca86E*
 .text*cc8c99b228cc2de5E*
 .text*ccfbe75f1856bc98E*
@@ -383,10 +390,12 @@ SECTIONS { .text.hot : {
 .text*d6187ca32dcd7632E*
 .text*d626a5d598bc66a4E*
 .text*d68f84b85a81662eE*
-.text*d6f072cfc45b61e8E*
+.text*d728237d4fa83d42E*
 .text*d7b8533af9f2393bE*
 .text*d859c673152362f4E*
+.text*d952f0889d686e1dE*
 .text*da98474041a010a2E*
+.text*dad16086eee2e749E*
 .text*dad3d4d65489cd42E*
 .text*daf303bb186e3879E*
 .text*dcd00554c803d06cE*
@@ -395,6 +404,8 @@ SECTIONS { .text.hot : {
 .text*dd5bbe48756add5cE*
 .text*de0608205f04af89E*
 .text*de4843a1460d9d84E*
+.text*ded176e6afa67e00E*
+.text*df3ca1a920122f07E*
 .text*e13a2288970d4134E*
 .text*e18f849b468434adE*
 .text*e1f5a1afd310ec3aE*
@@ -410,8 +421,10 @@ SECTIONS { .text.hot : {
 .text*e60ee38691dbc80aE*
 .text*e7dbbc41f965253fE*
 .text*e7eb5f3fa9bdb294E*
+.text*e890637c225c81aeE*
 .text*e8953efb96a52eb6E*
 .text*e8a3aadd500c3fedE*
+.text*e8b428a211b76ea0E*
 .text*e8d5d49857fff63aE*
 .text*e8dfd5e3efd5dd15E*
 .text*e915d5de0cc59747E*
@@ -424,11 +437,11 @@ SECTIONS { .text.hot : {
 .text*ecfd893203d5b48cE*
 .text*ee203b73464c7dd4E*
 .text*ee6688210f20f6f4E*
-.text*ef8c9e5d97138dceE*
 .text*efcc2ddd03c29123E*
 .text*f0cde080053f4f35E*
 .text*f0f269479f40f175E*
 .text*f1879235d7598b46E*
+.text*f1a1fbbcac6e753cE*
 .text*f1e55fd205addcb1E*
 .text*f209f2d851bccfbaE*
 .text*f572c9bec958a866E*
@@ -437,6 +450,7 @@ SECTIONS { .text.hot : {
 .text*f815bc5d9472e5aeE*
 .text*f89561cc83f5621aE*
 .text*f8c8292144d1c8d4E*
+.text*f979e23a6ebc209fE*
 .text*fa1b8fe72e41f124E*
 .text*fa22c331714e40b3E*
 .text*fa8105972546be22E*
@@ -447,6 +461,7 @@ SECTIONS { .text.hot : {
 .text*fda44630557db101E*
 .text*fe355aa88f3965ffE*
 .text*fe9f65e7d345b347E*
+.text*ffdb81f29b6e0d81E*
 ) *(
 .text*._ZN102_$LT$rustix..net..send_recv..msg..AncillaryDrain$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
 .text*._ZN104_$LT$core..result..Result$LT$T$C$anyhow..Error$GT$$u20$as$u20$hotcell_hands..fault..OrFault$LT$T$GT$$GT$8or_fault17h*
@@ -499,13 +514,13 @@ SECTIONS { .text.hot : {
 .text*._ZN13hotcell_hands5hands5Hands5start17h*
 .text*._ZN13hotcell_hands5lease3run17h*
 .text*._ZN13hotcell_hands5lease5input5carry28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text*._ZN13hotcell_hands5lease5spare7prepare17h*
 .text*._ZN13hotcell_hands5lease5spare7prepare28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text*._ZN13hotcell_hands5lease6Leases7running17h*
 .text*._ZN13hotcell_hands5lease6holder6Holder4fork17h*
 .text*._ZN13hotcell_hands5lease6holder6Holder4fork28_$u7b$$u7b$closure$u7d$$u7d$28_$u7b$$u7b$closure$u7d$$u7d$28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text*._ZN13hotcell_hands5lease6output4Pump3run28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text*._ZN13hotcell_hands5lease6output4Pump7forward28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text*._ZN13hotcell_hands5lease7command7execute17h*
 .text*._ZN13hotcell_hands5lease7streams7Streams11output_pipe17h*
 .text*._ZN13hotcell_hands5lease9supervise13announce_exit28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text*._ZN13hotcell_hands5lease9supervise3run28_$u7b$$u7b$closure$u7d$$u7d$17h*
@@ -577,6 +592,7 @@ SECTIONS { .text.hot : {
 .text*._ZN4core3ptr103drop_in_place$LT$tokio..sync..mpsc..unbounded..UnboundedReceiver$LT$hotcell_hands..lease..Order$GT$$GT$17h*
 .text*._ZN4core3ptr104drop_in_place$LT$alloc..collections..vec_deque..VecDeque$LT$tokio..runtime..blocking..pool..Task$GT$$GT$17h*
 .text*._ZN4core3ptr108drop_in_place$LT$tokio..sync..mpsc..unbounded..UnboundedReceiver$LT$hotcell_protocol..sender..Queued$GT$$GT$17h*
+.text*._ZN4core3ptr119drop_in_place$LT$hotcell_hands..lease..spare..prepare$LT$tokio..time..sleep..Sleep$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
 .text*._ZN4core3ptr123drop_in_place$LT$core..result..Result$LT$hotcell_protocol..message..Reply$C$hotcell_protocol..message..fault..Fault$GT$$GT$17h*
 .text*._ZN4core3ptr124drop_in_place$LT$hotcell_hands..serve..Server..open..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$LT$i32$GT$$GT$17h*
 .text*._ZN4core3ptr125drop_in_place$LT$hotcell_protocol..sender..Sender..new$LT$tokio..net..unix..pipe..Sender$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
@@ -588,10 +604,9 @@ SECTIONS { .text.hot : {
 .text*._ZN4core3ptr159drop_in_place$LT$core..iter..adapters..flatten..Flatten$LT$core..iter..adapters..flatten..Flatten$LT$core..result..IntoIter$LT$std..fs..ReadDir$GT$$GT$$GT$$GT$17h*
 .text*._ZN4core3ptr162drop_in_place$LT$core..pin..Pin$LT$alloc..boxed..Box$LT$hotcell_hands..lease..supervise..run..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$GT$17h*
 .text*._ZN4core3ptr164drop_in_place$LT$hotcell_hands..serve..Server..spawn_careful$LT$hotcell_hands..serve..Server..open..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
-.text*._ZN4core3ptr197drop_in_place$LT$hotcell_hands..lease..ending..end$LT$hotcell_hands..lease..supervise..Supervisor..run..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+.text*._ZN4core3ptr165drop_in_place$LT$hotcell_hands..lease..spare..prepare$LT$hotcell_hands..lease..spare..sleep_exactly..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
 .text*._ZN4core3ptr202drop_in_place$LT$alloc..boxed..Box$LT$tokio..runtime..task..core..Cell$LT$hotcell_hands..lease..input..carry..$u7b$$u7b$closure$u7d$$u7d$$C$alloc..sync..Arc$LT$tokio..task..local..Shared$GT$$GT$$GT$$GT$17h*
 .text*._ZN4core3ptr202drop_in_place$LT$alloc..boxed..Box$LT$tokio..runtime..task..core..Cell$LT$hotcell_hands..serve..Server..open..$u7b$$u7b$closure$u7d$$u7d$$C$alloc..sync..Arc$LT$tokio..task..local..Shared$GT$$GT$$GT$$GT$17h*
-.text*._ZN4core3ptr204drop_in_place$LT$alloc..boxed..Box$LT$tokio..runtime..task..core..Cell$LT$hotcell_hands..lease..spare..prepare..$u7b$$u7b$closure$u7d$$u7d$$C$alloc..sync..Arc$LT$tokio..task..local..Shared$GT$$GT$$GT$$GT$17h*
 .text*._ZN4core3ptr205drop_in_place$LT$alloc..boxed..Box$LT$tokio..runtime..task..core..Cell$LT$hotcell_hands..limits..patrol..patrol..$u7b$$u7b$closure$u7d$$u7d$$C$alloc..sync..Arc$LT$tokio..task..local..Shared$GT$$GT$$GT$$GT$17h*
 .text*._ZN4core3ptr207drop_in_place$LT$alloc..boxed..Box$LT$tokio..runtime..task..core..Cell$LT$hotcell_hands..lease..output..Pump..run..$u7b$$u7b$closure$u7d$$u7d$$C$alloc..sync..Arc$LT$tokio..task..local..Shared$GT$$GT$$GT$$GT$17h*
 .text*._ZN4core3ptr208drop_in_place$LT$alloc..boxed..Box$LT$tokio..runtime..task..core..Cell$LT$hotcell_hands..children..Children..start..$u7b$$u7b$closure$u7d$$u7d$$C$alloc..sync..Arc$LT$tokio..task..local..Shared$GT$$GT$$GT$$GT$17h*
@@ -601,9 +616,13 @@ SECTIONS { .text.hot : {
 .text*._ZN4core3ptr215drop_in_place$LT$alloc..boxed..Box$LT$tokio..runtime..task..core..Cell$LT$hotcell_hands..relay..resolver..serve_datagrams..$u7b$$u7b$closure$u7d$$u7d$$C$alloc..sync..Arc$LT$tokio..task..local..Shared$GT$$GT$$GT$$GT$17h*
 .text*._ZN4core3ptr223drop_in_place$LT$$LP$tokio..runtime..task..join..JoinHandle$LT$core..result..Result$LT$$LP$$RP$$C$std..io..error..Error$GT$$GT$$C$hotcell_hands..serve..serve..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$RP$$GT$17h*
 .text*._ZN4core3ptr234drop_in_place$LT$$LP$hotcell_hands..lease..holder..Holder..start..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$C$hotcell_hands..lease..holder..Holder..start..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$RP$$GT$17h*
+.text*._ZN4core3ptr237drop_in_place$LT$alloc..boxed..Box$LT$tokio..runtime..task..core..Cell$LT$hotcell_hands..lease..spare..prepare$LT$tokio..time..sleep..Sleep$GT$..$u7b$$u7b$closure$u7d$$u7d$$C$alloc..sync..Arc$LT$tokio..task..local..Shared$GT$$GT$$GT$$GT$17h*
 .text*._ZN4core3ptr243drop_in_place$LT$$LP$tokio..sync..mpsc..unbounded..UnboundedReceiver$LT$hotcell_hands..lease..Order$GT$..recv..$u7b$$u7b$closure$u7d$$u7d$$C$hotcell_hands..children..Child..ended..$u7b$$u7b$closure$u7d$$u7d$$C$tokio..time..sleep..Sleep$RP$$GT$17h*
 .text*._ZN4core3ptr243drop_in_place$LT$alloc..boxed..Box$LT$tokio..runtime..task..core..Cell$LT$hotcell_protocol..sender..Sender..new$LT$tokio..net..unix..pipe..Sender$GT$..$u7b$$u7b$closure$u7d$$u7d$$C$alloc..sync..Arc$LT$tokio..task..local..Shared$GT$$GT$$GT$$GT$17h*
+.text*._ZN4core3ptr280drop_in_place$LT$alloc..boxed..Box$LT$tokio..runtime..task..core..Cell$LT$hotcell_hands..lease..spare..prepare$LT$hotcell_hands..lease..spare..after_boot..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$C$alloc..sync..Arc$LT$tokio..task..local..Shared$GT$$GT$$GT$$GT$17h*
 .text*._ZN4core3ptr282drop_in_place$LT$alloc..boxed..Box$LT$tokio..runtime..task..core..Cell$LT$hotcell_hands..serve..Server..spawn_careful$LT$hotcell_hands..serve..Server..open..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$C$alloc..sync..Arc$LT$tokio..task..local..Shared$GT$$GT$$GT$$GT$17h*
+.text*._ZN4core3ptr283drop_in_place$LT$alloc..boxed..Box$LT$tokio..runtime..task..core..Cell$LT$hotcell_hands..lease..spare..prepare$LT$hotcell_hands..lease..spare..sleep_exactly..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$C$alloc..sync..Arc$LT$tokio..task..local..Shared$GT$$GT$$GT$$GT$17h*
+.text*._ZN4core3ptr42drop_in_place$LT$std..process..Command$GT$17h*
 .text*._ZN4core3ptr49drop_in_place$LT$hotcell_hands..lease..Leases$GT$17h*
 .text*._ZN4core3ptr49drop_in_place$LT$hotcell_hands..serve..Server$GT$17h*
 .text*._ZN4core3ptr50drop_in_place$LT$hotcell_hands..worker..Worker$GT$17h*
@@ -629,7 +648,6 @@ SECTIONS { .text.hot : {
 .text*._ZN4core3ptr84drop_in_place$LT$hotcell_hands..serve..Server..open..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
 .text*._ZN4core3ptr84drop_in_place$LT$tokio..io..async_fd..AsyncFd$LT$std..os..fd..owned..OwnedFd$GT$$GT$17h*
 .text*._ZN4core3ptr86drop_in_place$LT$core..option..Option$LT$hotcell_hands..boot..root..dock..Dock$GT$$GT$17h*
-.text*._ZN4core3ptr86drop_in_place$LT$hotcell_hands..lease..spare..prepare..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
 .text*._ZN4core3ptr86drop_in_place$LT$hotcell_hands..lease..supervise..run..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
 .text*._ZN4core3ptr87drop_in_place$LT$hotcell_hands..limits..patrol..patrol..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
 .text*._ZN4core3ptr88drop_in_place$LT$hotcell_protocol..sender..Sender..data..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
@@ -679,6 +697,7 @@ SECTIONS { .text.hot : {
 .text*._ZN5tokio4task5local7Context5spawn17h*
 .text*._ZN5tokio4task5local8LocalSet9run_until28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text*._ZN5tokio4time5sleep5Sleep11new_timeout17h*
+.text*._ZN5tokio4time5sleep5sleep17h*
 .text*._ZN5tokio4util4rand2rt16RngSeedGenerator9next_seed17h*
 .text*._ZN5tokio4util4rand7RngSeed3new17h*
 .text*._ZN5tokio7runtime2io12registration12Registration10poll_ready17h*
@@ -692,6 +711,7 @@ SECTIONS { .text.hot : {
 .text*._ZN5tokio7runtime4task3raw7dealloc17h*
 .text*._ZN5tokio7runtime4task3raw8schedule17h*
 .text*._ZN5tokio7runtime4task3raw8shutdown17h*
+.text*._ZN5tokio7runtime4task4core17Core$LT$T$C$S$GT$9set_stage17h*
 .text*._ZN5tokio7runtime4task5waker10drop_waker17h*
 .text*._ZN5tokio7runtime4task5waker11clone_waker17h*
 .text*._ZN5tokio7runtime4task5waker11wake_by_ref17h*
