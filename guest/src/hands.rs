@@ -27,6 +27,8 @@ pub struct Hands {
     pub leases: Leases,
     pub workers: Workers,
     pub state: Option<State>,
+    /// The last of those that confining a process needs. Higher ones came with calls.
+    pub last_descriptor: u32,
 }
 
 impl Hands {
@@ -61,12 +63,14 @@ impl Hands {
             limits: limiter.mechanisms(),
             notes: built.notes,
         };
+        let processes = Processes::new(built.proc);
         let hands = Rc::new(Self {
+            last_descriptor: processes.last_descriptor().or_fault(FaultKind::Other)?,
             sender,
             shielding: built.shielding.map(RefCell::new),
             confinement,
             children: Children::start().or_fault(FaultKind::Other)?,
-            processes: Processes::new(built.proc),
+            processes,
             limiter,
             leases: Leases::default(),
             workers: Workers::default(),

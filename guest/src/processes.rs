@@ -64,6 +64,15 @@ impl Processes {
         rustix::io::write(file, content.as_bytes()).map(drop)
     }
 
+    /// The highest that this process has open.
+    pub fn last_descriptor(&self) -> anyhow::Result<u32> {
+        let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let mut open = Dir::new(openat(&self.proc, "self/fd", flags, Mode::empty())?)?;
+        open.try_fold(2, |last: u32, entry| {
+            Ok(entry?.file_name().to_string_lossy().parse().map_or(last, |it| last.max(it)))
+        })
+    }
+
     /// A census begun after this call. Leases that end together share one.
     pub async fn shared_census(&self) -> Rc<Census> {
         let asked = Instant::now();

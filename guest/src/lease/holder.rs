@@ -66,13 +66,16 @@ impl Holder {
         let (orders, their_orders) = parcel::pair()?;
         let slot = hands.limiter.take_slot()?;
         let process = hands.children.spawn(|| {
-            let command =
-                set_child_subreaper(Some(getpid())).map_err(io::Error::from).and_then(|()| {
-                    hands.limiter.spawn(slot, |limited| {
-                        command::await_and_run(hands, limited, read_only, &their_orders)
-                    })
-                });
-            u8::from(hold(command, &their_reports).is_err())
+            let fork = || {
+                set_child_subreaper(Some(getpid()))?;
+                // Or the child would copy and close those of every other job a second time.
+                let own = [their_reports.as_fd(), their_orders.as_fd()];
+                sys::close_above(hands.last_descriptor, &own)?;
+                hands.limiter.spawn(slot, |limited| {
+                    command::await_and_run(hands, limited, read_only, &their_orders)
+                })
+            };
+            u8::from(hold(fork(), &their_reports).is_err())
         });
         let process = process.inspect_err(|_| hands.limiter.give_back(slot))?;
         Ok(Self { process, slot, reports, orders })

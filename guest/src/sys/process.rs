@@ -54,9 +54,14 @@ pub fn keep_only(keep: &[BorrowedFd]) -> io::Result<()> {
     rustix::stdio::dup2_stdout(&null)?;
     rustix::stdio::dup2_stderr(&null)?;
     drop(null);
-    let mut kept: Vec<_> = keep.iter().map(|fd| fd.as_raw_fd().max(2) as u32).collect();
+    close_above(2, keep)
+}
+
+/// As [`keep_only`], for the descriptors above `last_kept`, which is at least 2.
+pub fn close_above(last_kept: u32, keep: &[BorrowedFd]) -> io::Result<()> {
+    let mut kept: Vec<_> = keep.iter().map(|fd| last_kept.max(fd.as_raw_fd() as u32)).collect();
     kept.sort_unstable();
-    let firsts = [3].into_iter().chain(kept.iter().map(|fd| fd + 1));
+    let firsts = [last_kept].into_iter().chain(kept.iter().copied()).map(|fd| fd + 1);
     for (first, last) in firsts.zip(kept.iter().map(|fd| fd - 1).chain([u32::MAX])) {
         if first <= last {
             // SAFETY: the owners of these descriptors are never dropped, because `spawn`'s child ends in `exit`.
