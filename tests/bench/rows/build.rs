@@ -9,8 +9,8 @@ use crate::timing::{interleave, time_command};
 pub const CARGO: Row = Row {
     name: "build",
     measures: "`cargo build` of hotcell's protocol crate and its dependencies, against the same outside",
-    at_most: None,
-    goal: Some(1.03),
+    at_most: Some(1.03),
+    goal: None,
     measure: || {
         let mut lab = lab();
         lab.use_installed_toolchains();

@@ -10,8 +10,8 @@ use crate::fixture::{lab, warm_server};
 pub const IDLE: Row = Row {
     name: "memory",
     measures: "PSS of an idle `hotcell mcp` and all its processes, after a command and a file tool",
-    at_most: Some(15.0),
-    goal: Some(10.0),
+    at_most: Some(10.0),
+    goal: None,
     measure: || {
         let lab = lab();
         let mut server = warm_server(&lab);

@@ -16,32 +16,32 @@ const LINEAR: Option<f64> = Some(12.0);
 pub const CELLS_TIME: Row = Row {
     name: "cells-time",
     measures: "100 cells of one workspace start at once and answer, against 10",
-    at_most: None,
-    goal: LINEAR,
+    at_most: LINEAR,
+    goal: None,
     measure: || interleave(3, || cells(100).0, || cells(10).0),
 };
 
 pub const CELLS_MEMORY: Row = Row {
     name: "cells-memory",
     measures: "Their PSS",
-    at_most: None,
-    goal: LINEAR,
+    at_most: LINEAR,
+    goal: None,
     measure: || Figure::Sizes { subject: cells(100).1, baseline: cells(10).1 },
 };
 
 pub const JOBS_TIME: Row = Row {
     name: "jobs-time",
     measures: "1,000 jobs start in one cell, and each answers a line, against 100",
-    at_most: None,
-    goal: LINEAR,
+    at_most: LINEAR,
+    goal: None,
     measure: || interleave(3, || jobs(1000).0, || jobs(100).0),
 };
 
 pub const JOBS_MEMORY: Row = Row {
     name: "jobs-memory",
     measures: "Their PSS, with the cell's",
-    at_most: None,
-    goal: LINEAR,
+    at_most: LINEAR,
+    goal: None,
     measure: || Figure::Sizes { subject: jobs(1000).1, baseline: jobs(100).1 },
 };
 

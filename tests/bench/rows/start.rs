@@ -63,8 +63,8 @@ pub const SCOPE: Row = Row {
 pub const LARGE: Row = Row {
     name: "start-large",
     measures: "What a workspace of 100,000 files adds to that, against `rg --files -uu` there",
-    at_most: None,
-    goal: Some(1.2),
+    at_most: Some(1.2),
+    goal: None,
     measure: || {
         let (large, small) = (lab(), lab());
         for number in 0..100_000 {
@@ -82,8 +82,8 @@ pub const LARGE: Row = Row {
 pub const SERVER: Row = Row {
     name: "start-mcp",
     measures: "`hotcell mcp`, from the spawn to the first `exec` result, against bubblewrap",
-    at_most: None,
-    goal: Some(3.0),
+    at_most: Some(3.0),
+    goal: None,
     measure: || {
         let lab = lab();
         let mut theirs = bubblewrap(&lab);
