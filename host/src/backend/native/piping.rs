@@ -86,7 +86,9 @@ impl Spout {
     pub async fn write(&self, mut bytes: &[u8]) -> io::Result<()> {
         while !bytes.is_empty() {
             let taken = rustix::io::write(&self.funnel.entrance, bytes)?;
-            self.pour_from(&self.funnel, taken).await?;
+            // What stayed behind would fill the funnel, and that would hide the cause from later writes.
+            let discard = |_: &_| _ = rustix::io::read(&self.funnel.exit, &mut vec![0; taken]);
+            self.pour_from(&self.funnel, taken).await.inspect_err(discard)?;
             bytes = &bytes[taken..];
         }
         Ok(())
