@@ -31,6 +31,8 @@ struct State {
     fittings: Fittings,
     /// Why the cell must end before it serves another call.
     outdated: Option<String>,
+    /// Why the guard ended the cell.
+    failure: Option<String>,
     /// Calls that could be writing.
     working: usize,
     /// Dropped after the guard. A keeper then does the slow last close of the watcher.
@@ -43,7 +45,14 @@ pub struct Work(Arc<Walls>);
 impl Walls {
     pub fn new(guard: Guard, fittings: Fittings, link: Arc<Link>, notes: Arc<Notes>) -> Arc<Self> {
         Arc::new(Self {
-            state: Mutex::new(State { guard, fittings, outdated: None, working: 0, housing: None }),
+            state: Mutex::new(State {
+                guard,
+                fittings,
+                outdated: None,
+                failure: None,
+                working: 0,
+                housing: None,
+            }),
             link,
             notes,
             work_began: Notify::new(),
@@ -67,6 +76,10 @@ impl Walls {
         self.state().working += 1;
         self.work_began.notify_one();
         Work(self.clone())
+    }
+
+    pub fn failure(&self) -> Option<String> {
+        self.state().failure.clone()
     }
 
     pub fn consult<T>(&self, ask: impl FnOnce(&Guard) -> T) -> T {
@@ -166,9 +179,11 @@ impl Walls {
             }
             Err(cause) => {
                 let why = format!("private or protected paths could not be kept so: {cause:#}");
-                if self.link.why_lost().is_some() {
+                // Then no call would fail with it.
+                if self.link.why_lost().is_some() || !self.link.is_busy() {
                     self.notes.add([why.clone()]);
                 }
+                state.failure.get_or_insert_with(|| why.clone());
                 self.link.lose(why);
             }
         }

@@ -2,7 +2,8 @@
 
 use std::os::unix::fs::MetadataExt;
 
-use hotcell_tests::{Lab, skip};
+use hotcell_tests::{Lab, eventually, skip};
+use rustix::process::Signal;
 
 use super::{lines, padded};
 
@@ -56,15 +57,39 @@ fn a_tracked_private_file_over_8_mib_stays_hidden() {
     lab.cell("head -c 1 .env.big").denied("Permission denied");
 }
 
-#[test]
-fn the_quarantine_copies_256_mib_and_128_levels_to_another_filesystem() {
+/// A lab whose quarantine is on another filesystem than its workspace.
+fn with_state_apart() -> Option<(Lab, tempfile::TempDir)> {
     let mut lab = Lab::new();
     let device = |path: &std::path::Path| path.metadata().unwrap().dev();
     let state = tempfile::tempdir_in("/dev/shm").ok();
     let Some(state) = state.filter(|state| device(state.path()) != device(&lab.root)) else {
-        return skip("/dev/shm is no second filesystem");
+        skip("/dev/shm is no second filesystem");
+        return None;
     };
     lab.set_env("XDG_STATE_HOME", state.path());
+    Some((lab, state))
+}
+
+#[test]
+fn a_quarantine_that_fails_after_the_exit_still_fails_the_run() {
+    let Some((lab, _state)) = with_state_apart() else { return };
+    let line = "mkdir target; truncate -s 257M target/big; touch ready
+        until [ -e go ]; do sleep 0.01; done; exec mv target .vscode";
+    let run = lab.start(&["run", "--", "sh", "-c", line]);
+    eventually("the command is ready", || lab.exists("ready"));
+    // So the brain hears of the exit before it sees the folder.
+    run.signal(Signal::STOP);
+    lab.write("go", "");
+    eventually("the folder is there", || lab.exists(".vscode"));
+    std::thread::sleep(std::time::Duration::from_millis(200));
+    run.signal(Signal::CONT);
+    run.finish().refused("where nothing obeys it");
+    assert!(!lab.exists(".vscode"));
+}
+
+#[test]
+fn the_quarantine_copies_256_mib_and_128_levels_to_another_filesystem() {
+    let Some((lab, _state)) = with_state_apart() else { return };
     let leave = |make: &str| lab.cell(&format!("mkdir -p target/{make} && mv target .vscode"));
     let deep = |levels| format!("{0} && touch target/{0}file", "d/".repeat(levels));
     leave(&deep(127)).says("quarantine").ok();
