@@ -20,6 +20,7 @@ mod hands;
 mod keeper;
 mod lease;
 mod limits;
+mod mount_table;
 mod parcel;
 mod ports;
 mod processes;

@@ -60,6 +60,11 @@ pub fn hex(bytes: &[u8]) -> String {
     })
 }
 
+/// A file that others wrote. A byte that is not UTF-8 spoils only the word that it is in.
+pub fn read_lossy(file: impl AsRef<Path>) -> std::io::Result<String> {
+    std::fs::read(file).map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

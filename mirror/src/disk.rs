@@ -71,7 +71,7 @@ pub fn open_file(root: impl AsFd, path: &Path) -> io::Result<File> {
     Ok(fs::open(handle_path(&handle), flags, Mode::empty())?.into())
 }
 
-/// For the calls that take no descriptor.
+/// A name for an open file, for the calls that take no descriptor.
 pub fn handle_path(file: impl AsFd) -> String {
     format!("/proc/self/fd/{}", file.as_fd().as_raw_fd())
 }

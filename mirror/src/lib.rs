@@ -11,6 +11,7 @@ mod disk;
 mod feed;
 mod scan;
 mod scope;
+mod sockets;
 mod staged;
 mod write;
 
@@ -26,9 +27,10 @@ use hotcell_protocol::message::{Miss, Node, Piece};
 
 use self::database::Snapshots;
 pub use self::database::{database_files, database_of};
-pub use self::disk::{alike, bare, is_file, is_folder, random_name};
+pub use self::disk::{alike, bare, handle_path, is_file, is_folder, random_name};
 pub use self::feed::{Drained, Event, Feed};
 pub use self::scope::Scope;
+pub use self::sockets::bound_sockets;
 use self::staged::Staged;
 pub use self::write::Ready;
 

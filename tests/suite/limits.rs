@@ -4,7 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use hotcell_tests::{Answer, Mcp, Outcome, Rig, children, eventually, is_root, repeats};
+use hotcell_tests::{
+    Answer, Mcp, Outcome, Rig, children, eventually, hotcell_binary, is_root, repeats,
+};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
@@ -43,6 +45,19 @@ fn the_mechanism_is_named_for_each_limit() {
             assert_eq!(&best.mechanism(limit), expected, "{limit}");
         }
     }
+}
+
+#[test]
+fn cgroups_are_found_beside_a_mount_whose_name_is_not_utf_8() {
+    let rig = Rig::new("");
+    if !rig.needs(&["bwrap"]) {
+        return;
+    }
+    let has_cgroups = rig.mechanism("memory") != "watchdog";
+    rig.policy("limits.enforce = \"kernel\"");
+    let machine = r#"bwrap --dev-bind / / --tmpfs ~/"$(printf 'caf\351')""#;
+    let ran = rig.host(&format!("{machine} {} run -- touch ran", hotcell_binary().display()));
+    assert_eq!(rig.exists("ran"), has_cgroups, "{ran:#?}");
 }
 
 #[test]

@@ -323,3 +323,16 @@ fn a_running_cell_cannot_remove_a_later_cells_mount_points() {
     assert_eq!(left.stdout(), "data\nproject");
     assert_eq!(later.resume().ok(), "still here");
 }
+
+#[test]
+fn an_account_file_in_latin_1_keeps_its_accounts() {
+    let lab = Lab::new();
+    if !lab.needs(&["bwrap"]) {
+        return;
+    }
+    lab.write("~/passwd", b"root:x:0:0::/root:/bin/sh\nrene:x:7:7:Ren\xe9:/home/rene:/bin/sh\n");
+    let machine = "bwrap --dev-bind / / --ro-bind ~/passwd /etc/passwd --unshare-user --uid 7";
+    let names = "run -- sh -c 'echo $USER; id -nu 0'";
+    let ran = lab.host(&format!("{machine} {} {names}", hotcell_binary().display()));
+    assert_eq!(ran.ok(), "rene\nroot");
+}

@@ -265,10 +265,8 @@ fn make_entry(folder: &OwnedFd, name: &OsStr, is_folder: bool, region: Region) -
 }
 
 fn move_aside(folder: &OwnedFd, name: &OsStr) -> Result<()> {
-    let mut random = [0; 4];
-    rustix::rand::getrandom(&mut random, rustix::rand::GetRandomFlags::empty())?;
     let mut aside = OsStr::from_bytes(&name.as_bytes()[..name.len().min(200)]).to_owned();
-    aside.push(format!(".moved-aside-{:08x}", u32::from_ne_bytes(random)));
+    aside.push(format!(".moved-aside-{}", &hotcell_mirror::random_name()?[..8]));
     match fs::renameat_with(folder, name, folder, aside, RenameFlags::NOREPLACE) {
         Ok(()) | Err(Errno::NOENT) => Ok(()),
         Err(cause) => Err(cause).context("cannot move aside what is in the way"),

@@ -57,7 +57,7 @@ impl Shielding {
             if !matches!(self.cover_on(&top)?, Some(Cover::Hide | Cover::Decoy { .. })) {
                 break;
             }
-            match unmount(tree::path_of(&top), UnmountFlags::DETACH) {
+            match unmount(hotcell_mirror::handle_path(&top), UnmountFlags::DETACH) {
                 Ok(()) => {}
                 // The host replaced the file, which dropped the mask.
                 Err(Errno::INVAL | Errno::NOENT) => break,

@@ -1,7 +1,7 @@
 //! Detached mounts, and attaching them by descriptor.
 
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -103,7 +103,7 @@ pub fn tmpfs(options: &[(&str, &str)]) -> Result<OwnedFd> {
 pub fn overlay(lower: &Path, upper: &Path, work: &Path) -> Result<OwnedFd> {
     let layers = [open_on_host(lower)?, open_on_host(upper)?, open_on_host(work)?];
     // By descriptor, so that no comma or colon in a name is read as syntax.
-    let [lower, upper, work] = layers.each_ref().map(path_of);
+    let [lower, upper, work] = layers.each_ref().map(hotcell_mirror::handle_path);
     // Without `volatile`, unmounting syncs the whole disk.
     let options = [
         ("lowerdir", &*lower),
@@ -121,9 +121,4 @@ pub fn attach(tree: impl AsFd, point: impl AsFd) -> rustix::io::Result<()> {
     let by_descriptor =
         MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
     mount::move_mount(tree, "", point, "", by_descriptor)
-}
-
-/// For the calls that take no descriptor.
-pub fn path_of(fd: &OwnedFd) -> String {
-    format!("/proc/self/fd/{}", fd.as_raw_fd())
 }

@@ -3,17 +3,17 @@
 
 mod mounts;
 
-use std::fs;
 use std::os::fd::OwnedFd;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use hotcell_protocol::message::{Adoption, HANDS_FOLDER, PUBLISHED, Reach, SHORTCUT, UNSHARED};
-use rustix::fs::{Mode, OFlags, open};
+use rustix::fs::{CWD, Mode, OFlags, open};
 use rustix::io::Errno;
 use rustix::process;
 
 use crate::boot::Built;
+use crate::processes::read_at;
 use crate::serve::{self, Ground};
 use crate::sync::{Courier, Standing};
 use crate::{keeper, sys};
@@ -71,14 +71,14 @@ pub fn adopt(adoption: &Adoption) -> Result<Built> {
 
 fn check_process() -> Result<()> {
     ensure!(process::getpid().is_init(), "the hands are not the container's first process");
-    let status = fs::read_to_string("/proc/self/status").context("the container has no /proc")?;
+    let status = read_at(CWD, "/proc/self/status").context("the container has no /proc")?;
     let sets = status.lines().filter_map(|line| line.strip_prefix("Cap")?.split_once(":\t"));
     ensure!(
         sets.map(|(_, bits)| u64::from_str_radix(bits, 16)).all(|bits| bits == Ok(0)),
         "the container has capabilities"
     );
     // Some kernels put idle tunnel devices into every network namespace, so only routes tell.
-    let routes = |name| fs::read_to_string(format!("/proc/self/net/{name}")).unwrap_or_default();
+    let routes = |name| read_at(CWD, &format!("/proc/self/net/{name}")).unwrap_or_default();
     let leads_out = routes("route").lines().skip(1).any(|route| !route.starts_with("lo\t"))
         || routes("ipv6_route").lines().any(|route| !route.ends_with(" lo"));
     ensure!(!leads_out, "the container has a network");

@@ -1,15 +1,15 @@
 //! Compares the container's mounts with those that the policy asks for.
 
 use std::collections::HashMap;
-use std::ffi::OsString;
 use std::fs;
 use std::io::ErrorKind;
-use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use hotcell_protocol::message::{Expected, Reach};
+
+use crate::mount_table::{self, Mounted};
 
 /// What engines mount in every container.
 const ENGINES_FILES: [&str; 4] =
@@ -19,13 +19,9 @@ const KERNELS_FOLDERS: [&str; 3] = ["/proc", "/sys", "/dev"];
 const KERNELS_KINDS: [&str; 8] =
     ["proc", "sysfs", "tmpfs", "devtmpfs", "devpts", "mqueue", "cgroup", "cgroup2"];
 
-struct Found {
-    writable: bool,
-    kind: String,
-}
-
 pub fn check(expected: &[Expected]) -> Result<()> {
-    let found = parse(&fs::read("/proc/self/mountinfo").context("cannot list the mounts")?);
+    let table = mount_table::read().context("cannot list the mounts")?;
+    let found: HashMap<_, _> = table.into_iter().map(|it| (it.point.clone(), it)).collect();
     ensure!(
         found.get(Path::new("/")).is_some_and(|root| !root.writable),
         "the container's root is writable"
@@ -62,7 +58,7 @@ pub fn check(expected: &[Expected]) -> Result<()> {
     Ok(())
 }
 
-fn check_one(mount: &Expected, found: Option<&Found>) -> Result<()> {
+fn check_one(mount: &Expected, found: Option<&Mounted>) -> Result<()> {
     let path = mount.path.as_path();
     let is_refused = |outcome: std::io::Result<_>| {
         outcome.is_err_and(|cause| cause.kind() == ErrorKind::PermissionDenied)
@@ -87,44 +83,4 @@ fn check_one(mount: &Expected, found: Option<&Found>) -> Result<()> {
         "it can be opened"
     );
     Ok(())
-}
-
-/// By mount point. A later mount on the same point covers an earlier one.
-fn parse(mountinfo: &[u8]) -> HashMap<PathBuf, Found> {
-    let row = |line: &[u8]| {
-        let mut fields = line.split(|&byte| byte == b' ');
-        let (point, options) = (fields.nth(4)?, fields.next()?);
-        let kind = fields.skip_while(|&field| field != b"-").nth(1)?;
-        Some((
-            unescaped(point),
-            Found {
-                writable: !options.starts_with(b"ro"),
-                kind: String::from_utf8_lossy(kind).into_owned(),
-            },
-        ))
-    };
-    mountinfo.split(|&byte| byte == b'\n').filter_map(row).collect()
-}
-
-/// The kernel writes a space, tab, newline or backslash as a backslash and three octal digits.
-fn unescaped(field: &[u8]) -> PathBuf {
-    let mut pieces = field.split(|&byte| byte == b'\\');
-    let mut bytes = pieces.next().unwrap_or_default().to_vec();
-    for (digits, rest) in pieces.filter_map(|piece| piece.split_at_checked(3)) {
-        bytes.push(digits.iter().fold(0, |byte: u8, digit| byte << 3 | digit & 7));
-        bytes.extend_from_slice(rest);
-    }
-    OsString::from_vec(bytes).into()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_mount_point_is_read_through_its_escapes() {
-        let found = parse(b"1 0 8:1 /x /a\\040b\\134c ro,relatime shared:1 - ext4 /dev/a rw\n");
-        let mount = &found[Path::new("/a b\\c")];
-        assert_eq!((mount.writable, &*mount.kind), (false, "ext4"));
-    }
 }

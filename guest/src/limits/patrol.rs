@@ -143,7 +143,8 @@ impl Patrol<'_> {
     fn steer_if_due(&mut self, jobs: &[Job], used: u64) {
         let limiter = &self.hands.limiter;
         let Some(cgroup) = limiter.cgroup(Controller::Memory) else { return };
-        // `memory.stat` can lag by a second. The charge is exact, though it counts cached files too.
+        // `memory.stat` can lag by a second, and the exact charge stands still while cached files
+        // make room. Their sum moves when either does, and is up to twice what work holds.
         let used = used + cgroup.charged_bytes(None);
         let worth_steering = limiter.memory / if jobs.len() > 1 { 4 } else { 2 };
         // Rounds that skip this are cheap, so they come often enough to see growth begin.

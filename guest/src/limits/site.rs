@@ -4,17 +4,18 @@
 //! scope that systemd delegates. Each is locked for its cell's life, so one
 //! that can be locked was abandoned.
 
-use std::fs;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::fs::{
-    AtFlags, Dir, FileType, FlockOperation, Mode, OFlags, flock, mkdirat, open, openat, unlinkat,
+    AtFlags, CWD, Dir, FileType, FlockOperation, Mode, OFlags, flock, mkdirat, open, openat,
+    unlinkat,
 };
 
 use super::cgroup::{Cgroup, Controller, set};
 use super::systemd;
+use crate::mount_table::{self, Mounted};
 use crate::processes::read_at;
 
 const PREFIX: &str = "hotcell-cell-";
@@ -35,7 +36,7 @@ struct Claim {
 impl Site {
     pub fn claim() -> Self {
         let mut site = Self::default();
-        let mounts = fs::read_to_string("/proc/self/mountinfo").unwrap_or_default();
+        let mounts = mount_table::read().unwrap_or_default();
         let mut wanted = Controller::ALL.to_vec();
         for line in memberships().lines() {
             let Some((names, path)) = membership(line) else { continue };
@@ -103,7 +104,7 @@ impl Claim {
     }
 }
 
-fn claim_unified(mounts: &str, wanted: &[Controller]) -> Result<Claim> {
+fn claim_unified(mounts: &[Mounted], wanted: &[Controller]) -> Result<Claim> {
     let own_folder = || -> Result<OwnedFd> {
         let memberships = memberships();
         let own = memberships.lines().filter_map(membership).find(|(names, _)| names.is_empty());
@@ -140,7 +141,7 @@ fn claim_unified(mounts: &str, wanted: &[Controller]) -> Result<Claim> {
 
 /// The cgroup that this process is in.
 pub(super) fn own_cgroup(controller: Controller) -> Result<Cgroup> {
-    let (mounts, memberships) = (fs::read_to_string("/proc/self/mountinfo")?, memberships());
+    let (mounts, memberships) = (mount_table::read()?, memberships());
     let find = |wanted: &str| {
         memberships
             .lines()
@@ -154,7 +155,7 @@ pub(super) fn own_cgroup(controller: Controller) -> Result<Cgroup> {
 }
 
 pub(super) fn memberships() -> String {
-    fs::read_to_string("/proc/self/cgroup").unwrap_or_default()
+    read_at(CWD, "/proc/self/cgroup").unwrap_or_default()
 }
 
 /// The controllers and the path in a line of `/proc/self/cgroup`.
@@ -163,21 +164,14 @@ fn membership(line: &str) -> Option<(&str, &str)> {
 }
 
 /// The folder of the cgroup `path`, in a version 1 controller's hierarchy or else the unified one.
-fn mounted_at(mountinfo: &str, controller: Option<&str>, path: &str) -> Result<PathBuf> {
-    let mut folders = mountinfo.lines().filter_map(|line| {
-        let (mount, filesystem) = line.split_once(" - ")?;
-        let (mut mount, mut filesystem) = (mount.split(' '), filesystem.split(' '));
-        let (kind, options) = (filesystem.next()?, filesystem.nth(1)?);
-        let fits = match controller {
-            Some(name) => kind == "cgroup" && options.split(',').any(|option| option == name),
-            None => kind == "cgroup2",
-        };
-        let (top, point) = (mount.nth(3)?, mount.next()?);
-        let beneath = Path::new(path)
-            .strip_prefix(top)
-            .ok()
-            .filter(|rest| fits && !rest.starts_with(".."))?;
-        Some(Path::new(point).join(beneath))
+fn mounted_at(mounts: &[Mounted], controller: Option<&str>, path: &str) -> Result<PathBuf> {
+    let fits = |mount: &&Mounted| match controller {
+        Some(name) => mount.kind == "cgroup" && mount.options.split(',').any(|it| it == name),
+        None => mount.kind == "cgroup2",
+    };
+    let mut folders = mounts.iter().filter(fits).filter_map(|mount| {
+        let beneath = Path::new(path).strip_prefix(&mount.top).ok()?;
+        (!beneath.starts_with("..")).then(|| mount.point.join(beneath))
     });
     folders.next_back().context("hotcell's own cgroup is not mounted")
 }
@@ -215,9 +209,7 @@ fn subfolders(folder: &OwnedFd) -> impl Iterator<Item = String> + use<> {
 
 /// It begins with the keeper's number, which tells a person whose it is.
 fn random_name() -> Result<String> {
-    let mut random = [0; 4];
-    rustix::rand::getrandom(&mut random, rustix::rand::GetRandomFlags::empty())?;
-    Ok(format!("{}-{:08x}", std::process::id(), u32::from_ne_bytes(random)))
+    Ok(format!("{}-{}", std::process::id(), &hotcell_mirror::random_name()?[..8]))
 }
 
 #[cfg(test)]
@@ -231,7 +223,8 @@ mod tests {
 
     #[test]
     fn a_cgroup_is_found_beneath_the_top_of_its_mount() {
-        let find = |controller, path| mounted_at(MOUNTS, controller, path).ok();
+        let mounts = mount_table::parse(MOUNTS.as_bytes());
+        let find = |controller, path| mounted_at(&mounts, controller, path).ok();
         assert_eq!(find(Some("cpu"), "/docker/1/a"), Some("/sys/fs/cgroup/cpu,cpuacct/a".into()));
         assert_eq!(find(None, "/user.slice"), Some("/sys/fs/cgroup/unified/user.slice".into()));
         assert_eq!(find(Some("cpu"), "/docker/2"), None);

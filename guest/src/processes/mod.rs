@@ -1,5 +1,7 @@
 //! The cell's processes as `/proc` shows them, and signals that cannot reach a stranger.
 
+mod stat;
+
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::fs::File;
@@ -12,28 +14,13 @@ use rustix::fs::{Dir, Mode, OFlags, openat};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, pidfd_send_signal};
 
+pub use self::stat::Process;
+use self::stat::parse_stat;
+
 pub struct Processes {
     /// A writable `/proc` outside the cell's root.
     proc: OwnedFd,
     latest: RefCell<Option<Rc<Census>>>,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Process {
-    pub pid: Pid,
-    pub name: String,
-    pub parent: Option<Pid>,
-    pub group: Option<Pid>,
-    /// Every thread has exited.
-    pub zombie: bool,
-    pub threads: u32,
-    /// With that of the children that it reaped.
-    pub cpu_ticks: u64,
-    pub resident_pages: u64,
-    /// A thread whose files in `/proc` show the memory. The first has none once it exits.
-    pub living_thread: Pid,
-    /// With the number, this names a process for good.
-    started: u64,
 }
 
 /// Every process, filed under the child of PID 1 that it is or descends from.
@@ -170,7 +157,7 @@ impl Processes {
     }
 }
 
-/// A small file of `/proc` or of a cgroup.
+/// A small file of the system's. A name in it that is not UTF-8 spoils only itself.
 pub fn read_at(folder: impl AsFd, path: &str) -> Option<String> {
     try_read_at(folder, path).ok()
 }
@@ -189,41 +176,4 @@ pub fn value_of(table: &str, key: &str) -> Option<u64> {
         let mut words = row.split_whitespace();
         (words.next() == Some(key)).then(|| words.next()?.parse().ok())?
     })
-}
-
-fn parse_stat(pid: Pid, stat: &str) -> Option<Process> {
-    // A process picks its own name, brackets and spaces included.
-    let (name, rest) = stat.split_once('(')?.1.rsplit_once(") ")?;
-    let fields: Vec<&str> = rest.split(' ').collect();
-    // As proc_pid_stat(5) numbers them.
-    let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
-    let pid_in = |number| Pid::from_raw(field(number)?.try_into().ok()?);
-    let threads = field(20)? as u32;
-    Some(Process {
-        pid,
-        name: name.to_owned(),
-        parent: pid_in(4),
-        group: pid_in(5),
-        zombie: matches!(fields[0], "Z" | "X") && threads <= 1,
-        threads,
-        cpu_ticks: (14..=17).filter_map(field).sum(),
-        resident_pages: field(24)?,
-        living_thread: pid,
-        started: field(22)?,
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_name_cannot_forge_the_fields_after_it() {
-        let stat = "7 (a) Z 1 1) S 5 6 6 0 -1 0 0 0 0 0 1 2 3 4 20 0 2 0 99 4096 12 0";
-        let process = parse_stat(Pid::INIT, stat).unwrap();
-        assert_eq!(process.name, "a) Z 1 1");
-        assert_eq!((process.parent, process.group), (Pid::from_raw(5), Pid::from_raw(6)));
-        assert_eq!((process.zombie, process.threads, process.cpu_ticks), (false, 2, 10));
-        assert_eq!((process.started, process.resident_pages), (99, 12));
-    }
 }

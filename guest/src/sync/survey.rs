@@ -1,8 +1,6 @@
 //! What a brain elsewhere needs to know of this machine to plan a cell on it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -10,7 +8,10 @@ use std::{env, fs};
 use anyhow::{Context, Result};
 use hotcell_protocol::WirePath;
 use hotcell_protocol::message::{Machine, Mount, RESOLV_CONF, Source, Survey};
+use rustix::fs::CWD;
 use rustix::process::{getegid, geteuid};
+
+use crate::processes::read_at;
 
 /// `own` is the folder of all remote cells, and `copy` this one's.
 pub fn machine(survey: &Survey, own: &Path, copy: &Path) -> Result<Machine> {
@@ -27,7 +28,8 @@ pub fn machine(survey: &Survey, own: &Path, copy: &Path) -> Result<Machine> {
     let mut secrets: Vec<_> = survey.private.iter().map(|path| path.as_path().to_owned()).collect();
     secrets.extend(env::var_os("HOME").map(PathBuf::from));
     secrets.push(own.to_owned());
-    secrets.extend(bound_sockets());
+    // A read-only mount does not stop a connection to a socket in it.
+    secrets.extend(hotcell_mirror::bound_sockets());
     if uid == 0 {
         not_for_everyone(Path::new("/etc"), &mut secrets);
     }
@@ -106,7 +108,7 @@ impl View {
 
     /// The name that `file` has for `id`. A cell reaches no directory service, so one is added if need be.
     fn account(&mut self, file: &str, id: u32, last_fields: &str) -> String {
-        let text = fs::read_to_string(file).unwrap_or_default();
+        let text = read_at(CWD, file).unwrap_or_default();
         let id = id.to_string();
         let line = text.lines().find(|line| line.split(':').nth(2) == Some(&id));
         if let Some((name, _)) = line.and_then(|line| line.split_once(':')) {
@@ -128,14 +130,4 @@ fn not_for_everyone(folder: &Path, secrets: &mut Vec<PathBuf>) {
             not_for_everyone(&entry.path(), secrets);
         }
     }
-}
-
-/// A read-only mount does not stop a connection to a socket in it.
-fn bound_sockets() -> Vec<PathBuf> {
-    let table = fs::read("/proc/net/unix").unwrap_or_default();
-    let name = |row: &[u8]| {
-        let start = row.windows(2).position(|pair| pair == b" /")?;
-        Some(PathBuf::from(OsStr::from_bytes(&row[start + 1..])))
-    };
-    table.split(|&byte| byte == b'\n').filter_map(name).collect()
 }

@@ -39,7 +39,7 @@ pub struct Signals(Vec<(Signal, unix::Signal)>);
 impl Signals {
     pub fn catch() -> Result<Self> {
         // Whoever started us with a signal ignored, as `nohup` does, meant that for the command.
-        let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+        let status = crate::text::read_lossy("/proc/self/status").unwrap_or_default();
         let ignored = status
             .lines()
             .find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());

@@ -2,12 +2,13 @@
 //! settings come with a clone, so they are not read.
 
 use std::collections::BTreeSet;
+use std::env;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 use hyper::Uri;
 
 use crate::policy::{Destination, WEB_PORTS};
+use crate::text::read_lossy;
 
 /// Each as the rule that would allow it.
 pub fn registries(home: &Path) -> BTreeSet<Destination> {
@@ -25,10 +26,10 @@ pub fn registries(home: &Path) -> BTreeSet<Destination> {
     ];
 
     let mut values = Vec::new();
-    for text in ["config.toml", "config"].iter().flat_map(|it| fs::read_to_string(cargo.join(it))) {
+    for text in ["config.toml", "config"].iter().flat_map(|it| read_lossy(cargo.join(it))) {
         values.extend(in_cargos(&text));
     }
-    for text in npm_and_pip.into_iter().chain(set("PIP_CONFIG_FILE")).flat_map(fs::read_to_string) {
+    for text in npm_and_pip.into_iter().chain(set("PIP_CONFIG_FILE")).flat_map(read_lossy) {
         values.extend(in_lines(&text));
     }
     let named = env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_registry_variable));

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::{FileExt, MetadataExt, fchown};
 use std::rc::Rc;
 
@@ -119,7 +119,7 @@ impl Staged {
 
     fn link(&self, name: &OsStr) -> Result<(), Errno> {
         // Before Linux 6.10, AT_EMPTY_PATH needs a capability.
-        let own = format!("/proc/self/fd/{}", self.file.as_raw_fd());
+        let own = hotcell_mirror::handle_path(&self.file);
         linkat(CWD, own, &self.folder, name, AtFlags::SYMLINK_FOLLOW)
     }
 }

@@ -149,7 +149,7 @@ impl Image {
         let [passwd, group] = [passwd, group].map(|copy| {
             let file =
                 copy.filter(|(_, about)| about.is_file() && about.len() <= LARGEST_ACCOUNT_FILE);
-            file.and_then(|(path, _)| fs::read_to_string(path).ok()).unwrap_or_default()
+            file.and_then(|(path, _)| crate::text::read_lossy(path).ok()).unwrap_or_default()
         });
         let contents = Contents { has_hands: hands.is_some(), passwd, group };
         write_private_file(&kept, &serde_json::to_vec(&contents)?)?;

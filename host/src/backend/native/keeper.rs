@@ -3,7 +3,7 @@
 
 use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::Stdio;
@@ -40,7 +40,7 @@ impl Keeper {
         let spawn = |program: &Path| spawn(program, trash, &their_output, &theirs);
         let from_memory = |_| {
             let file = hands_file::in_memory()?;
-            spawn(format!("/proc/self/fd/{}", file.as_raw_fd()).as_ref())
+            spawn(hotcell_mirror::handle_path(&file).as_ref())
         };
         let mut process = hands_file::on_disk(places)
             .and_then(|path| Ok(spawn(&path)?))

@@ -1,6 +1,6 @@
 //! Hands a running cell a mount of a host tree, which its PID 1 has no way to get by itself.
 
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::Stdio;
@@ -37,7 +37,7 @@ impl Lender {
         };
         let from_memory = |_| {
             let file = hands_file::in_memory()?;
-            spawn(format!("/proc/self/fd/{}", file.as_raw_fd()).as_ref())
+            spawn(hotcell_mirror::handle_path(&file).as_ref())
         };
         let lender = hands_file::on_disk(places)
             .and_then(|program| Ok(spawn(&program)?))

@@ -4,6 +4,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use super::host_command::config_command;
 use super::masks::{Masks, Secret};
 use super::protected::{Protected, Reason};
 use super::sight::Sight;
@@ -11,27 +12,11 @@ use crate::text::{escaped, shell_word};
 
 const MOST_NOTES: usize = 3;
 const MOST_WORDS: usize = 512;
-const LONGEST_COMMAND: usize = 300;
 
 /// How programs report a mask, and how a cover or a pin. Without their first letters, whose case varies.
 const REFUSED_ACCESS: [&str; 3] = ["ermission denied", "EACCES", "AccessDenied"];
 const REFUSED_CHANGE: [&str; 5] =
     ["ead-only file system", "esource busy", "EROFS", "EBUSY", "ross-device link"];
-
-/// The git commands that can write the repository's configuration.
-const WRITES_CONFIG: [&str; 11] = [
-    "config",
-    "remote",
-    "branch",
-    "push",
-    "checkout",
-    "switch",
-    "submodule",
-    "sparse-checkout",
-    "worktree",
-    "lfs",
-    "maintenance",
-];
 
 pub struct Explainer<'a> {
     pub sight: &'a Sight,
@@ -218,38 +203,4 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
     let quoted = text.split(['\'', '"', '‘', '’']).skip(1).step_by(2);
     let plain = text.split(|c: char| c.is_whitespace() || "'\"‘’`:;,()<>|&=".contains(c));
     quoted.chain(plain).filter(|word| !word.is_empty() && word.len() < 1024)
-}
-
-/// The one git command in `line` that can have written the configuration.
-fn config_command(line: &str) -> Option<String> {
-    let commands = line.split(['&', '|', ';', '\n']).filter_map(|part| {
-        let (before, arguments) = part.split_once("git ")?;
-        let mut command = format!("git {}", arguments.trim());
-        // The whole line may be the quoted argument of a shell.
-        if command.matches('\'').count() % 2 == 1 {
-            command = command.strip_suffix('\'')?.to_owned();
-        }
-        let writes = arguments.split_whitespace().any(|word| WRITES_CONFIG.contains(&word));
-        // A person may paste it, so it must do nothing but run git.
-        let plain =
-            !command.contains(['$', '`', '<', '>', '(', '\\']) && command.len() < LONGEST_COMMAND;
-        (writes && plain && !before.ends_with(char::is_alphanumeric)).then(|| escaped(&command))
-    });
-    let commands: Vec<_> = commands.collect();
-    let surely = |command: &&String| command.contains(" config ") || command.contains(" remote ");
-    commands.iter().find(surely).or(commands.last()).cloned()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_host_command_is_the_git_command_alone() {
-        let found = |line| config_command(line).unwrap_or_default();
-        assert_eq!(found("make && git remote add o ../o; git push"), "git remote add o ../o");
-        assert_eq!(found("bash -c 'git config a.b c'"), "git config a.b c");
-        assert_eq!(found("git config a.b $(id)"), "");
-        assert_eq!(found("npm run prepare"), "");
-    }
 }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use gix_glob::wildmatch;
+use hotcell_mirror::bound_sockets;
 use rustix::fs::OFlags;
 
 use super::disk;
@@ -79,30 +80,9 @@ pub fn not_for_everyone(folder: &Path) -> Vec<PathBuf> {
     Scan { watch: None, force: false }.walk_sparing(2, folder, sift).picked
 }
 
-/// The names that sockets are bound to in our network namespace, which no cell shares. They are
-/// as their programs gave them, so some are relative.
-fn bound_sockets() -> Vec<PathBuf> {
-    let table = fs::read("/proc/net/unix").unwrap_or_default();
-    let mut names: Vec<_> =
-        table.split(|&byte| byte == b'\n').skip(1).filter_map(bound_name).collect();
-    names.sort();
-    names.dedup();
-    names
-}
-
-/// The places of those whose names are absolute.
+/// The places of the bound sockets whose names are absolute.
 pub fn bound_paths() -> Vec<PathBuf> {
     bound_sockets().iter().filter(|name| name.is_absolute()).map(|name| resolved(name)).collect()
-}
-
-/// What follows the seven columns of a row, unless it is an abstract name.
-fn bound_name(row: &[u8]) -> Option<PathBuf> {
-    let mut rest = row;
-    for _ in 0..7 {
-        rest = rest.trim_ascii_start();
-        rest = &rest[rest.iter().position(|&byte| byte == b' ')? + 1..];
-    }
-    (!rest.is_empty() && rest[0] != b'@').then(|| OsStr::from_bytes(rest).into())
 }
 
 /// Whether a socket of our network namespace may be the one at `path`.
@@ -117,21 +97,8 @@ pub fn is_bound(path: &Path) -> bool {
 pub fn is_live(path: &Path) -> bool {
     let probe = || {
         let handle = disk::open(path, OFlags::PATH)?;
-        UnixDatagram::unbound()?.connect(disk::handle_path(&handle))
+        UnixDatagram::unbound()?.connect(hotcell_mirror::handle_path(&handle))
     };
     let dead = [io::ErrorKind::ConnectionRefused, io::ErrorKind::NotFound];
     !probe().is_err_and(|error| dead.contains(&error.kind()))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_row_of_the_socket_table_gives_its_name() {
-        let row = |end: &str| format!("00000000: 00000002 00000000 00010000 0001 01   812{end}");
-        assert_eq!(bound_name(row(" /a b/c").as_bytes()), Some("/a b/c".into()));
-        assert_eq!(bound_name(row(" @abstract").as_bytes()), None);
-        assert_eq!(bound_name(row("").as_bytes()), None);
-    }
 }

@@ -9,6 +9,7 @@
 mod disk;
 mod explain;
 mod git;
+mod host_command;
 mod known;
 mod machine;
 mod masks;

@@ -12,6 +12,7 @@ mod resolve;
 mod search_path;
 mod stale;
 mod system;
+mod system_files;
 mod toolchains;
 mod uppers;
 

@@ -14,7 +14,9 @@ use super::catalogue::System;
 use super::layout::Entry;
 use super::planner::Planner;
 use super::resolve::read_settings;
+use super::system_files::{ssh_includes, with_dns};
 use crate::policy::Mode;
+use crate::text::read_lossy;
 
 const SSH_FOLDER: &str = "/etc/ssh";
 /// Ends a cycle of `Include` lines.
@@ -79,7 +81,7 @@ impl Planner<'_> {
 
     /// The name that `file` has for `id`. Without one, `make` gives a name and the last fields.
     fn account(&mut self, file: &str, id: u32, make: impl Fn() -> (String, String)) -> String {
-        let text = fs::read_to_string(file).unwrap_or_default();
+        let text = read_lossy(file).unwrap_or_default();
         let id = id.to_string();
         let accounts = || {
             text.lines().filter_map(|line| {
@@ -106,7 +108,7 @@ impl Planner<'_> {
         if Uid::effective().is_root() {
             return;
         }
-        let top = fs::read_to_string(Path::new(SSH_FOLDER).join("ssh_config"));
+        let top = read_lossy(Path::new(SSH_FOLDER).join("ssh_config"));
         let mut patterns = ssh_includes(&top.unwrap_or_default());
         let mut copied = 0;
         while let Some(pattern) = patterns.pop().filter(|_| copied < MOST_SSH_FILES) {
@@ -121,29 +123,9 @@ impl Planner<'_> {
     }
 }
 
-/// `nsswitch.conf` with a line for hosts that reaches DNS, if its own may not. The daemons that
-/// other sources ask are not in a cell.
-fn with_dns(switch: &str) -> Option<String> {
-    let line = switch.lines().find(|line| line.trim_start().starts_with("hosts:"))?;
-    let sources = line.split('#').next()?.split_whitespace().skip(1);
-    (!sources.eq(["files", "dns"])).then(|| {
-        let mend = |other| if other == line { "hosts: files dns" } else { other };
-        switch.lines().flat_map(|other| [mend(other), "\n"]).collect()
-    })
-}
-
 fn plain_name(name: Option<String>) -> String {
     let plain = |name: &String| !name.is_empty() && !name.contains([':', '\n']);
     name.filter(plain).unwrap_or_else(|| "user".to_owned())
-}
-
-fn ssh_includes(config: &str) -> Vec<String> {
-    let arguments = config.lines().filter_map(|line| {
-        let (keyword, rest) = line.trim_start().split_once([' ', '\t', '='])?;
-        keyword.eq_ignore_ascii_case("include").then_some(rest)
-    });
-    let words = arguments.flat_map(str::split_whitespace).map(|word| word.trim_matches(['"', '=']));
-    words.filter(|word| !word.is_empty()).map(str::to_owned).collect()
 }
 
 /// The files that `pattern` names, with wildcards in its last component only.
@@ -156,22 +138,4 @@ fn matching(pattern: &Path) -> Vec<PathBuf> {
     };
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     entries.filter(|entry| fits(&entry.file_name())).map(|e| e.path()).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn hosts_are_looked_up_in_dns_whatever_the_machine_uses() {
-        let switch = "passwd: files\nhosts: files resolve [!UNAVAIL=return]\n";
-        assert_eq!(with_dns(switch).unwrap(), "passwd: files\nhosts: files dns\n");
-        assert_eq!(with_dns("hosts:  files dns # usual\n"), None);
-    }
-
-    #[test]
-    fn includes_are_found_in_each_spelling() {
-        let config = "Include a/*.conf b\n# Include no\nHost *\n\tinclude = \"c\"\n";
-        assert_eq!(ssh_includes(config), ["a/*.conf", "b", "c"]);
-    }
 }

@@ -134,7 +134,7 @@ fn names(folder: &OwnedFd) -> io::Result<Vec<OsString>> {
     if !Look::of(folder)?.kind.is_dir() {
         return Err(io::ErrorKind::NotADirectory.into());
     }
-    fs::read_dir(disk::handle_path(folder))?.map(|entry| Ok(entry?.file_name())).collect()
+    fs::read_dir(hotcell_mirror::handle_path(folder))?.map(|entry| Ok(entry?.file_name())).collect()
 }
 
 /// Runs `operation` on `path` as a name in its open folder, whatever the modes on the way.
