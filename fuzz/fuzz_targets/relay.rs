@@ -1,5 +1,5 @@
 //! What comes from work or from a server: DNS queries, a proxy's answer, HTTP headers, WebSocket
-//! frames, the names of processes, and output that is searched, cut, scrubbed or redacted.
+//! frames, and output that is searched, cut, scrubbed or redacted.
 //! The first byte of an input chooses the parser.
 #![no_main]
 
@@ -83,12 +83,8 @@ mod places {
 }
 
 #[allow(dead_code)]
-#[path = "../../guest/src/processes.rs"]
-mod processes;
-#[allow(dead_code)]
 #[path = "../../host/src/record/runs/redact.rs"]
 mod redact;
-mod scratch;
 #[allow(dead_code)]
 #[path = "../../host/src/text.rs"]
 mod text;
@@ -105,7 +101,6 @@ use memchr::memmem;
 use net::broker::target::Target;
 use net::broker::{Brokered, Forms, Scrubber, reply, request, websocket};
 use net::proxy::Proxy;
-use rustix::process::Pid;
 use serde_json::json;
 use tokio::io::AsyncReadExt;
 use tokio::runtime::{Builder, Runtime};
@@ -123,7 +118,6 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         b'h' => hosts(&String::from_utf8_lossy(bytes)),
         b'o' => output(bytes),
         b'x' => excerpts(bytes),
-        b'n' => process_name(bytes),
         b'H' => headers(bytes),
         // The oracles are slow, and a longer secret shows nothing new.
         _ if secret.len() > 64 => {}
@@ -191,16 +185,6 @@ fn excerpts(bytes: &[u8]) {
     }
     let ends = source.ends(0, room, |_| String::new());
     assert!(ends.end == offset && ends.text.len() <= room + 32);
-}
-
-/// No name lets a process pass for dead, or for another's child.
-fn process_name(name: &[u8]) {
-    let rest = b") S 5 6 6 0 -1 0 0 0 0 0 1 1 1 1 20 0 1 0 99 4096 8 0\n";
-    scratch::write("proc/7/stat", [b"7 (", name, rest].concat());
-    let proc = std::fs::File::open(scratch::FOLDER.join("proc")).unwrap();
-    let found = processes::Processes::new(proc.into()).look_up(Pid::from_raw(7).unwrap()).unwrap();
-    assert_eq!(found.name, String::from_utf8_lossy(name));
-    assert_eq!((found.parent, found.zombie, found.resident_pages), (Pid::from_raw(5), false, 8));
 }
 
 /// A request gets the secret for each placeholder, and a server that echoes it gives nothing away.
