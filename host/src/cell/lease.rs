@@ -263,10 +263,6 @@ impl Lease {
     fn exit(&mut self, status: Status, left_running: bool) -> Progress {
         let walls = &self.cell.walls;
         walls.settle();
-        // Whether the guard failed just before the exit or just after, the outcome is the same.
-        if let Some(why) = walls.failure() {
-            return Progress::Ended(Err(CallError::Lost(why)));
-        }
         let output = std::mem::take(&mut self.samples).map(|sample| sample.bytes()).concat();
         let mut notes = self.limit_notes.take().unwrap_or_default();
         let failed = status != Status::Code(0);

@@ -135,6 +135,11 @@ impl Cell {
         self.hold.link.why_lost()
     }
 
+    /// Why its guard ended the cell, if it did. That is among the notes too.
+    pub fn guard_failure(&self) -> Option<String> {
+        self.walls.failure()
+    }
+
     /// Ends a cell that cannot have the shields that the next call needs, so that a new one can.
     pub fn before_call(&self) {
         if self.policy().backend != Backend::Native {

@@ -179,10 +179,8 @@ impl Walls {
             }
             Err(cause) => {
                 let why = format!("private or protected paths could not be kept so: {cause:#}");
-                // Then no call would fail with it.
-                if self.link.why_lost().is_some() || !self.link.is_busy() {
-                    self.notes.add([why.clone()]);
-                }
+                // There may be no call left to fail with it.
+                self.notes.add([why.clone()]);
                 state.failure.get_or_insert_with(|| why.clone());
                 self.link.lose(why);
             }
@@ -191,11 +189,13 @@ impl Walls {
 
     /// If this fails, the hands refuse every later request, so nobody need wait for it.
     fn send(&self, shields: Shields) {
-        let link = self.link.clone();
+        let (link, notes) = (self.link.clone(), self.notes.clone());
         match self.link.open(&Request::Shield(shields), None) {
             Ok(call) => drop(tokio::spawn(async move {
                 if let Err(CallError::Fault(fault)) = call.answer().await {
-                    link.lose(format!("a wall could not be renewed: {fault}"));
+                    let why = format!("a wall could not be renewed: {fault}");
+                    notes.add([why.clone()]);
+                    link.lose(why);
                 }
             })),
             Err(cause) => self.link.lose(format!("a wall could not be renewed: {cause}")),

@@ -143,6 +143,13 @@ pub async fn execute(
     if let Some(learnt) = learnt {
         *learnt = cell.relay().stop_learning();
     }
+    // Whether that came just before the command's exit or just after, the run has failed.
+    if let Some(why) = cell.guard_failure() {
+        let mut notes = workbench.take_notes();
+        notes.retain(|note| *note != why);
+        output::notes(&notes);
+        bail!(CallError::Lost(why));
+    }
     status
 }
 

@@ -83,7 +83,8 @@ fn a_quarantine_that_fails_after_the_exit_still_fails_the_run() {
     eventually("the folder is there", || lab.exists(".vscode"));
     std::thread::sleep(std::time::Duration::from_millis(200));
     run.signal(Signal::CONT);
-    run.finish().refused("where nothing obeys it");
+    let ended = run.finish();
+    assert_eq!(ended.refused("quarantine").stderr.matches("where nothing obeys it").count(), 1);
     assert!(!lab.exists(".vscode"));
 }
 
