@@ -112,6 +112,7 @@ fn a_symlink_that_is_swapped_during_calls_leads_nowhere_new() {
                     .any(|words| answer.text.contains(words));
                 assert!(!leaked, "{answer:?}");
             }
+            assert!(lab.exists("open/f"), "{:?}", answers[6]);
             *if answers[5].is_error { &mut refused } else { &mut allowed } += 1;
         }
         rounds += 1;

@@ -244,12 +244,17 @@ impl Planner<'_> {
 
     fn update(&mut self, paths: &[PathBuf], section: &Section) -> Result<(), Failure> {
         let goal = if section.is_link { Goal::Name } else { Goal::File };
+        // Kept, because a second look may find that the path now leads to a file.
+        let mut absence = None;
         for path in paths {
             let slot = self.open(path, goal)?;
-            if let Ok(node) = self.draft.take(slot) {
-                let node = self.changed(slot, node, section)?;
-                self.draft.put(slot, node);
-                return Ok(());
+            match self.draft.take(slot) {
+                Ok(node) => {
+                    let node = self.changed(slot, node, section)?;
+                    self.draft.put(slot, node);
+                    return Ok(());
+                }
+                Err(failure) => absence = absence.or(Some(failure)),
             }
         }
         match &section.hunks[..] {
@@ -257,10 +262,7 @@ impl Planner<'_> {
             [hunk] if hunk.stated == Some(0) && hunk.side(Mark::Add).is_empty() => {
                 self.add(&paths[0], section)
             }
-            _ => {
-                let slot = self.open(&paths[0], goal)?;
-                self.draft.take(slot).map(drop)
-            }
+            _ => absence.map_or(Ok(()), Err),
         }
     }
 
