@@ -2,7 +2,6 @@
 
 use std::fs::{self, File, Permissions};
 use std::io;
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
@@ -56,7 +55,7 @@ fn address(path: &Path) -> io::Result<(PathBuf, Option<File>)> {
     match path.parent().zip(path.file_name()) {
         Some((folder, name)) if path.as_os_str().len() > LONGEST_ADDRESS => {
             let folder = File::open(folder)?;
-            let short = Path::new("/proc/self/fd").join(folder.as_raw_fd().to_string()).join(name);
+            let short = Path::new(&hotcell_mirror::handle_path(&folder)).join(name);
             Ok((short, Some(folder)))
         }
         _ => Ok((path.to_owned(), None)),

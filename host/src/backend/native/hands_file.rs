@@ -3,9 +3,9 @@
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
 
 use crate::backend::hands::{BINARY, DIGEST};
@@ -15,9 +15,19 @@ const MODE: u32 = 0o500;
 /// The kernel caches a file in the pieces that it was written in, and maps each piece whole.
 const PIECE: usize = 64 << 10;
 
+/// Calls `spawn` with a path of the hands, and if that fails, once more with another.
+pub fn start<T>(places: &Places, spawn: impl Fn(&Path) -> io::Result<T>) -> Result<T> {
+    let from_memory = |_| {
+        let file = in_memory()?;
+        spawn(hotcell_mirror::handle_path(&file).as_ref())
+    };
+    let from_disk = on_disk(places).and_then(|path| Ok(spawn(&path)?));
+    from_disk.or_else(from_memory).context("cannot start the hands")
+}
+
 /// A copy in the state folder, which no cell can reach. It spares each start
 /// the copying, and all cells share its pages.
-pub fn on_disk(places: &Places) -> Result<PathBuf> {
+fn on_disk(places: &Places) -> Result<PathBuf> {
     let all = places.state.join("hands");
     let folder = all.join(&DIGEST[..16]);
     let path = folder.join("hotcell-hands");
@@ -44,7 +54,7 @@ pub fn on_disk(places: &Places) -> Result<PathBuf> {
 }
 
 /// For a state folder that is full, or mounted `noexec`.
-pub fn in_memory() -> io::Result<File> {
+fn in_memory() -> io::Result<File> {
     let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
     // Kernels before 6.3 do not know `EXEC`.
     let file = memfd_create("hotcell-hands", flags | MemfdFlags::EXEC)

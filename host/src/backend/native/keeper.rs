@@ -38,14 +38,7 @@ impl Keeper {
         let lender = Lender(Arc::new(output.try_clone()?));
         let output = pipe::Receiver::from_owned_fd_unchecked(output.into())?;
         let spawn = |program: &Path| spawn(program, trash, &their_output, &theirs);
-        let from_memory = |_| {
-            let file = hands_file::in_memory()?;
-            spawn(hotcell_mirror::handle_path(&file).as_ref())
-        };
-        let mut process = hands_file::on_disk(places)
-            .and_then(|path| Ok(spawn(&path)?))
-            .or_else(from_memory)
-            .context("cannot start the hands")?;
+        let mut process = hands_file::start(places, spawn)?;
         let input = process.stdin.take().context("the hands have no input")?;
         let to_hands = pipe::Sender::from_owned_fd(input.into_owned_fd()?)?;
         Ok((Self { process, side, lender }, Streams { from_hands: output, to_hands }))

@@ -35,14 +35,7 @@ impl Lender {
                 .kill_on_drop(true)
                 .spawn()
         };
-        let from_memory = |_| {
-            let file = hands_file::in_memory()?;
-            spawn(hotcell_mirror::handle_path(&file).as_ref())
-        };
-        let lender = hands_file::on_disk(places)
-            .and_then(|program| Ok(spawn(&program)?))
-            .or_else(from_memory)
-            .context("cannot start the hands")?;
+        let lender = hands_file::start(places, spawn)?;
         let ended = tokio::time::timeout(PATIENCE, lender.wait_with_output()).await;
         let output = ended.context("its file system does not answer")??;
         ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsStr;
 use std::fs::{self, File, Metadata};
 use std::io;
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -117,7 +116,7 @@ impl Touched {
         let mut partial = self.missed;
         while let Some((folder, change, only_fresh)) = folders.pop() {
             let Ok(handle) = handle(&workspace.join(&folder)) else { continue };
-            let entries = fs::read_dir(format!("/proc/self/fd/{}/.", handle.as_raw_fd()));
+            let entries = fs::read_dir(hotcell_mirror::handle_path(&handle) + "/.");
             for entry in entries.into_iter().flatten().flatten() {
                 let (name, Ok(about)) = (entry.file_name(), entry.metadata()) else { continue };
                 if found.len() >= MOST_FILES {
