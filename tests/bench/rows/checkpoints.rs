@@ -1,4 +1,4 @@
-//! Checkpoints of a repository of 50,000 files.
+//! Checkpoints of a large repository.
 
 use std::fs;
 
@@ -17,7 +17,7 @@ pub const FIRST: Row = Row {
     at_most: Some(1.0),
     goal: None,
     measure: || {
-        let lab = large(nested);
+        let lab = large(FILES, nested);
         let ours = || {
             lab.host("rm -rf ~/.local/state/hotcell/workspaces/v1/*/checkpoints; sync").ok();
             time(|| assert_eq!(lab.hotcell(&["checkpoint", "--json"]).json()["files"], FILES + 2))
@@ -48,14 +48,14 @@ pub const CHANGE_FLAT: Row = Row {
 
 pub const WARM: Row = Row {
     name: "checkpoint-exec",
-    measures: "A warm `exec` of `true` on 50,000 checkpointed files, against a spawn of `bash -c true`",
+    measures: "A warm `exec` of `true` on 100,000 checkpointed files, against a spawn of `bash -c true`",
     at_most: Some(2.0),
     goal: Some(1.4),
     measure: || {
-        let lab = large(nested);
+        let lab = large(2 * FILES, nested);
         lab.host("git add -A && sync").ok();
         let mut server = warm_server(&lab);
-        assert_eq!(newest(&mut server)["files"], FILES + 2);
+        assert_eq!(newest(&mut server)["files"], 2 * FILES + 2);
         let mut bash = bare(&lab, &["/bin/bash", "-c", "true"]);
         let ours = || time(|| assert_eq!(server.exec("true").stdout(), ""));
         interleave(500, ours, || time_command(&mut bash))
@@ -67,12 +67,12 @@ fn nested(number: usize) -> String {
 }
 
 /// No two files are alike, so that neither side can store one for many.
-fn large(path: fn(usize) -> String) -> Lab {
+fn large(files: usize, path: fn(usize) -> String) -> Lab {
     let lab = lab();
     lab.write(".gitignore", "*.log\n/target\n");
     lab.write("target/built", "");
     let filler = "    let value = compute(first, second) + 1;\n".repeat(40);
-    for number in 0..FILES {
+    for number in 0..files {
         lab.write(path(number), format!("{filler}fn item_{number}() {{}}\n"));
     }
     lab
@@ -81,7 +81,7 @@ fn large(path: fn(usize) -> String) -> Lab {
 fn one_change(path: fn(usize) -> String) -> Figure {
     const ROUNDS: usize = 200;
     // Two workspaces, so that neither cell meets the other's changes.
-    let (tracked, plain) = (large(path), large(path));
+    let (tracked, plain) = (large(FILES, path), large(FILES, path));
     plain.policy("[checkpoint]\nauto = false");
     tracked.host("git add -A && sync").ok();
     let mut servers = [warm_server(&tracked), warm_server(&plain)];
