@@ -8,7 +8,8 @@ use std::rc::Rc;
 
 use nix::sys::signal::{self, SigSet};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-use rustix::process::{Pid, Signal, WaitOptions, WaitStatus, kill_process, wait};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, WaitOptions, WaitStatus};
+use rustix::process::{kill_process, wait, waitid};
 use tokio::io::Interest;
 use tokio::sync::watch;
 
@@ -23,7 +24,7 @@ struct Entry {
     paused: bool,
 }
 
-/// A holder or a worker. Dropping it does not end it.
+/// A holder, or a process that serves PID 1. Dropping it does not end it.
 #[derive(Clone)]
 pub struct Child {
     pub pid: Pid,
@@ -57,9 +58,14 @@ impl Children {
             Ok(()) => child(),
             Err(_) => 1,
         })?;
+        Ok(self.adopt(pid))
+    }
+
+    /// Lists a new child. The event loop must not have run since its birth.
+    pub fn adopt(self: &Rc<Self>, pid: Pid) -> Child {
         let (sender, exit) = watch::channel(None);
         self.0.borrow_mut().insert(pid, Entry { exit: sender, paused: false });
-        Ok(Child { pid, exit, children: self.clone() })
+        Child { pid, exit, children: self.clone() }
     }
 
     /// Whether we started this process. Any other child of PID 1 is the orphan of a killed holder.
@@ -90,6 +96,14 @@ impl Child {
     /// How it ended, if it has.
     pub fn status(&self) -> Option<WaitStatus> {
         *self.exit.borrow()
+    }
+
+    /// Whether it has ever been stopped, or has died unreaped. It needs no event loop.
+    pub fn was_disturbed(&self) -> bool {
+        use WaitIdOptions as Options;
+        let changes = Options::STOPPED | Options::CONTINUED | Options::EXITED;
+        let change = waitid(WaitId::Pid(self.pid), changes | Options::NOHANG | Options::NOWAIT);
+        !matches!(change, Ok(None))
     }
 
     pub async fn ended(&self) {

@@ -1,6 +1,7 @@
 //! A cell that was built: what PID 1's tasks share.
 
 use std::cell::RefCell;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::rc::Rc;
 
 use hotcell_protocol::Sender;
@@ -27,8 +28,6 @@ pub struct Hands {
     pub leases: Leases,
     pub workers: Workers,
     pub state: Option<State>,
-    /// The last of those that confining a process needs. Higher ones came with calls.
-    pub last_descriptor: u32,
 }
 
 impl Hands {
@@ -52,6 +51,16 @@ impl Hands {
         Self::start(built, limiter, confinement, sender)
     }
 
+    pub fn is_contained(&self) -> bool {
+        self.shielding.is_none()
+    }
+
+    /// The descriptors that it takes to limit and confine a process, and `more`.
+    pub fn kit_and<'a>(&'a self, more: &[BorrowedFd<'a>]) -> Vec<BorrowedFd<'a>> {
+        let kit = self.limiter.descriptors().chain(self.confinement.descriptors());
+        kit.chain([self.processes.as_fd()]).chain(more.iter().copied()).collect()
+    }
+
     fn start(
         built: Built,
         limiter: Limiter,
@@ -63,14 +72,12 @@ impl Hands {
             limits: limiter.mechanisms(),
             notes: built.notes,
         };
-        let processes = Processes::new(built.proc);
         let hands = Rc::new(Self {
-            last_descriptor: processes.last_descriptor().or_fault(FaultKind::Other)?,
             sender,
             shielding: built.shielding.map(RefCell::new),
             confinement,
             children: Children::start().or_fault(FaultKind::Other)?,
-            processes,
+            processes: Processes::new(built.proc),
             limiter,
             leases: Leases::default(),
             workers: Workers::default(),

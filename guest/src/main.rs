@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! keeper ── PID 1 ─┬─ holder ── command ── …     one for each lease
+//!                  ├─ nursery                    forks holders, when there are many
 //!                  ├─ worker                     file operations
 //!                  └─ clerk                      workflow state
 //! ```
@@ -25,6 +26,7 @@ mod parcel;
 mod ports;
 mod processes;
 mod relay;
+mod rights;
 mod serve;
 mod sync;
 #[allow(unsafe_code)]

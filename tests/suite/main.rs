@@ -9,6 +9,7 @@ mod containers;
 mod context;
 mod contract;
 mod control;
+mod crowd;
 mod edits;
 mod exec;
 mod far_engine;

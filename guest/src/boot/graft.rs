@@ -5,8 +5,7 @@
 //! PID 1 and exits. PID 1 covers the tree on the stage, and moves it into the cell in one step.
 
 use std::ffi::OsString;
-use std::io::{IoSlice, IoSliceMut, stdout};
-use std::mem::MaybeUninit;
+use std::io::stdout;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 
@@ -14,8 +13,7 @@ use anyhow::{Context, Result, bail, ensure};
 use hotcell_protocol::message::{Fault, FaultKind, Graft, Shields};
 use nix::sched::CloneFlags;
 use rustix::fs::fstat;
-use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
-use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
+use rustix::net::RecvFlags;
 
 use super::Shielding;
 use super::root::Region;
@@ -23,6 +21,7 @@ use super::tree::{self, Access};
 use crate::fault::OrFault;
 use crate::hands::Hands;
 use crate::keeper::enter_namespaces;
+use crate::rights;
 
 /// The lender's life. Its standard output is the brain's end of the hands' output.
 pub fn lend(mut arguments: impl Iterator<Item = OsString>) -> Result<()> {
@@ -33,12 +32,7 @@ pub fn lend(mut arguments: impl Iterator<Item = OsString>) -> Result<()> {
     enter_namespaces(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS)?;
     let access = if mode == "rw" { Access::ReadWrite } else { Access::ReadOnly };
     let tree = tree::of_host(path.as_ref(), access)?;
-    let mut room = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut rights = SendAncillaryBuffer::new(&mut room);
-    let trees = [tree.as_fd()];
-    rights.push(SendAncillaryMessage::ScmRights(&trees));
-    sendmsg(stdout(), &[IoSlice::new(&[0])], &mut rights, SendFlags::NOSIGNAL)
-        .context("cannot pass the mount to the cell")?;
+    rights::send(stdout(), [tree.as_fd()], &[]).context("cannot pass the mount to the cell")?;
     Ok(())
 }
 
@@ -90,15 +84,6 @@ fn prepare(
 
 /// An earlier one is of a graft that the brain gave up.
 fn last_lent() -> Option<OwnedFd> {
-    let receive = || {
-        let mut room = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-        let mut rights = RecvAncillaryBuffer::new(&mut room);
-        let flags = RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC;
-        recvmsg(stdout(), &mut [IoSliceMut::new(&mut [0])], &mut rights, flags).ok()?;
-        rights.drain().find_map(|message| match message {
-            RecvAncillaryMessage::ScmRights(mut trees) => trees.next(),
-            _ => None,
-        })
-    };
-    std::iter::from_fn(receive).last()
+    std::iter::from_fn(|| rights::receive(stdout(), RecvFlags::DONTWAIT).ok().map(|[tree]| tree))
+        .last()
 }

@@ -4,12 +4,12 @@
 //!
 //! Signals are not scoped, since one command may signal another, but for read-only work.
 
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use anyhow::{Context, Result, ensure};
 use hotcell_protocol::message::HANDS_FOLDER;
 use landlock::{ABI, Access, AccessFs, CompatLevel, Compatible, PathBeneath, PathFd};
-use landlock::{Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr, RulesetStatus, Scope};
+use landlock::{Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr, Scope};
 use rustix::fs::{FileType, fstat};
 
 use crate::sys;
@@ -33,8 +33,10 @@ pub enum Readable {
 
 pub struct Rules {
     abi: u32,
-    read_write: RulesetCreated,
-    read_only: RulesetCreated,
+    read_write: OwnedFd,
+    read_only: OwnedFd,
+    /// The same ruleset to the kernel as `read_write`, in the form that takes more rules.
+    growing: RulesetCreated,
 }
 
 impl Rules {
@@ -45,41 +47,45 @@ impl Rules {
             ruleset(ABI::from(abi as i32), readable, writable)
                 .context("cannot make Landlock's rules")
         };
-        Ok(Self { abi, read_write: build(writable)?, read_only: build(&[])? })
+        let growing = build(writable)?;
+        let read_write = descriptor(growing.try_clone()?)?;
+        Ok(Self { abi, read_write, read_only: descriptor(build(&[])?)?, growing })
     }
 
     pub fn abi(&self) -> u32 {
         self.abi
     }
 
-    pub fn enter(&self, read_only: bool) -> Result<()> {
-        let rules = if read_only { &self.read_only } else { &self.read_write };
-        enforce(rules.try_clone()?)
+    pub fn descriptors(&self) -> [BorrowedFd<'_>; 2] {
+        [self.read_write.as_fd(), self.read_only.as_fd()]
     }
 
-    /// For processes that enter from now on. A clone is the same ruleset to the kernel.
+    pub fn enter(&self, read_only: bool) -> Result<()> {
+        let rules = if read_only { &self.read_only } else { &self.read_write };
+        Ok(sys::landlock_enter(rules.as_fd())?)
+    }
+
+    /// For processes that enter from now on.
     pub fn allow_writing(&self, mount: &OwnedFd) -> Result<()> {
-        with_writable(self.read_write.try_clone()?, mount, ABI::from(self.abi as i32)).map(drop)
+        with_writable(self.growing.try_clone()?, mount, ABI::from(self.abi as i32)).map(drop)
     }
 
     /// Leaves nothing but the current folder.
     pub fn enter_current_folder(&self) -> Result<()> {
         let all = AccessFs::from_all(ABI::from(self.abi as i32));
         let rules = strict().handle_access(all)?.create()?;
-        enforce(rules.add_rule(PathBeneath::new(PathFd::new(".")?, all))?)
+        let rules = descriptor(rules.add_rule(PathBeneath::new(PathFd::new(".")?, all))?)?;
+        Ok(sys::landlock_enter(rules.as_fd())?)
     }
 }
 
+/// A rule that the kernel would enforce only in part is an error.
 fn strict() -> Ruleset {
     Ruleset::default().set_compatibility(CompatLevel::HardRequirement)
 }
 
-fn enforce(rules: RulesetCreated) -> Result<()> {
-    ensure!(
-        rules.restrict_self()?.ruleset == RulesetStatus::FullyEnforced,
-        "the kernel enforces only some of the rules"
-    );
-    Ok(())
+fn descriptor(rules: RulesetCreated) -> Result<OwnedFd> {
+    Option::from(rules).context("the kernel made no ruleset")
 }
 
 /// With nothing `writable`, the rules are those of read-only work.

@@ -5,7 +5,7 @@ mod landlock;
 mod seccomp;
 
 use std::fs::File;
-use std::os::fd::OwnedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
 
 use anyhow::{Context, Result};
 use hotcell_protocol::WirePath;
@@ -53,7 +53,11 @@ impl Confinement {
         self.landlock.iter().try_for_each(|rules| rules.allow_writing(mount))
     }
 
-    /// Confines the calling process, which must still hold PID 1's descriptors.
+    pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.landlock.iter().flat_map(Rules::descriptors)
+    }
+
+    /// Confines the calling process, which must still hold [`Self::descriptors`].
     pub fn enter(&self, read_only: bool) -> Result<()> {
         if self.read_only_filter.is_none() {
             unshare(CloneFlags::CLONE_NEWCGROUP).context("cannot make a cgroup namespace")?;

@@ -1,8 +1,7 @@
 //! The holder's child. It confines itself, waits for a command, and becomes it.
 
 use std::ffi::OsStr;
-use std::io::{self, IoSliceMut};
-use std::mem::MaybeUninit;
+use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
@@ -12,13 +11,13 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use hotcell_protocol::message::{Exec, Fault, FaultKind, Program};
 use hotcell_protocol::{WirePath, decode, encode};
-use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
+use rustix::net::RecvFlags;
 use rustix::{process, stdio};
 
 use crate::confine::change_folder;
 use crate::fault::OrFault;
 use crate::hands::Hands;
-use crate::{parcel, sys};
+use crate::{parcel, rights, sys};
 
 /// Where a shell may be. The absolute paths serve a command that brings its own `PATH`.
 const SHELLS: [(&str, &str); 5] = [
@@ -75,14 +74,7 @@ fn rehearse() {
 }
 
 fn receive(orders: &UnixStream) -> Result<([OwnedFd; 3], Exec)> {
-    let mut room = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
-    let mut rights = RecvAncillaryBuffer::new(&mut room);
-    recvmsg(orders, &mut [IoSliceMut::new(&mut [0])], &mut rights, RecvFlags::CMSG_CLOEXEC)?;
-    let streams = rights.drain().find_map(|message| match message {
-        RecvAncillaryMessage::ScmRights(streams) => streams.collect::<Vec<_>>().try_into().ok(),
-        _ => None,
-    });
-    Ok((streams.context("no streams came")?, parcel::receive_blocking(orders)?))
+    Ok((rights::receive(orders, RecvFlags::empty())?, parcel::receive_blocking(orders)?))
 }
 
 fn settle_in([input, output, errors]: [OwnedFd; 3], exec: &Exec) -> Result<(), Fault> {

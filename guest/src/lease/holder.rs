@@ -1,26 +1,18 @@
-//! The holder process, and PID 1's handle on it.
-//!
-//! Two sockets lead to PID 1. The holder keeps `reports`. Its child keeps
-//! `orders`, which brings it a command and closes at `execve`.
+//! PID 1's handle on a holder, up to the start of its command.
 
-use std::io::{self, IoSlice};
-use std::mem::MaybeUninit;
+use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use bincode::{Decode, Encode};
 use hotcell_protocol::message::{Exec, Fault, FaultKind};
-use rustix::io::Errno;
-use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
-use rustix::process::{Pid, Signal, WaitOptions, getpid, set_child_subreaper, wait};
+use rustix::process::{Pid, Signal};
 use tokio::io::AsyncWriteExt;
 
-use super::command;
+use super::hold::{Birth, cannot_start};
 use crate::children::Child;
 use crate::hands::Hands;
 use crate::limits::Slot;
-use crate::{parcel, sys};
+use crate::{parcel, rights};
 
 /// How long a start may take before we suspect that other work stopped it.
 const STALLED: Duration = Duration::from_millis(100);
@@ -33,20 +25,6 @@ pub struct Holder {
     pub slot: Slot,
     pub reports: tokio::net::UnixStream,
     orders: tokio::net::UnixStream,
-}
-
-/// What the holder sends when the command ends. Before it comes the command's number, or a fault.
-#[derive(Clone, Copy, Encode, Decode)]
-pub struct Report {
-    pub code: Option<u8>,
-    pub signal: u8,
-    pub left_running: bool,
-}
-
-impl Report {
-    /// Stands in for the report of a holder that was killed.
-    pub const KILLED: Self =
-        Self { code: None, signal: Signal::KILL.as_raw() as u8, left_running: false };
 }
 
 /// A holder whose command was executed.
@@ -62,21 +40,24 @@ struct Unused;
 
 impl Holder {
     pub fn fork(hands: &Hands, read_only: bool) -> io::Result<Self> {
+        if let Some(nursery) = hands.leases.nursery(hands)
+            && let Ok(holder) = Self::born(hands, read_only, |birth| nursery.fork(hands, birth))
+        {
+            return Ok(holder);
+        }
+        Self::born(hands, read_only, |birth| hands.children.spawn(|| birth.live(hands)))
+    }
+
+    fn born(
+        hands: &Hands,
+        read_only: bool,
+        fork: impl FnOnce(&Birth) -> io::Result<Child>,
+    ) -> io::Result<Self> {
         let (reports, their_reports) = parcel::pair()?;
         let (orders, their_orders) = parcel::pair()?;
         let slot = hands.limiter.take_slot()?;
-        let process = hands.children.spawn(|| {
-            let fork = || {
-                set_child_subreaper(Some(getpid()))?;
-                // Or the child would copy and close those of every other job a second time.
-                let own = [their_reports.as_fd(), their_orders.as_fd()];
-                sys::close_above(hands.last_descriptor, &own)?;
-                hands.limiter.spawn(slot, |limited| {
-                    command::await_and_run(hands, limited, read_only, &their_orders)
-                })
-            };
-            u8::from(hold(fork(), &their_reports).is_err())
-        });
+        let process =
+            fork(&Birth { slot, read_only, reports: their_reports, orders: their_orders });
         let process = process.inspect_err(|_| hands.limiter.give_back(slot))?;
         Ok(Self { process, slot, reports, orders })
     }
@@ -110,17 +91,6 @@ impl Holder {
         Err(Fault::new(FaultKind::Other, why))
     }
 
-    /// Sends the streams with the start of `order`, so that the child wakes once. Returns the rest.
-    fn pass<'a>(&self, streams: &[OwnedFd; 3], order: &'a [u8]) -> rustix::io::Result<&'a [u8]> {
-        let streams = streams.each_ref().map(AsFd::as_fd);
-        let mut room = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
-        let mut rights = SendAncillaryBuffer::new(&mut room);
-        rights.push(SendAncillaryMessage::ScmRights(&streams));
-        let pieces = [IoSlice::new(&[0]), IoSlice::new(order)];
-        let sent = sendmsg(&self.orders, &pieces, &mut rights, SendFlags::NOSIGNAL)?;
-        Ok(&order[sent.saturating_sub(1)..])
-    }
-
     async fn start(
         &mut self,
         hands: &Hands,
@@ -132,7 +102,7 @@ impl Holder {
             return Err(Unused);
         }
         let order = parcel::wrap(exec);
-        let rest = self.pass(streams, &order);
+        let rest = rights::send(&self.orders, streams.each_ref().map(AsFd::as_fd), &order);
         let starting = async {
             let sent = match rest {
                 Ok(rest) => self.orders.write_all(rest).await.is_ok(),
@@ -180,42 +150,5 @@ impl Holder {
     /// With its orders closed the child leaves, and the holder after it.
     pub fn discard(self, hands: &Hands) {
         hands.limiter.give_back(self.slot);
-    }
-}
-
-fn cannot_start(cause: impl std::fmt::Display) -> Fault {
-    Fault::new(FaultKind::Other, format!("cannot start a process: {cause}"))
-}
-
-/// The holder's life. It succeeds only once it has no child.
-fn hold(command: io::Result<Pid>, reports: &UnixStream) -> io::Result<()> {
-    sys::close_all_except(reports.as_fd())?;
-    let number = command.as_ref().map(|pid| pid.as_raw_pid()).map_err(cannot_start);
-    parcel::send_blocking(reports, &number)?;
-    let command = command?;
-    loop {
-        match wait(WaitOptions::empty()) {
-            Ok(Some((pid, status))) if pid == command => {
-                let left_running = loop {
-                    match wait(WaitOptions::NOHANG) {
-                        Ok(Some(_)) => {}
-                        ended => break ended.err() != Some(Errno::CHILD),
-                    }
-                };
-                let code = status.exit_status().map(|code| code as u8);
-                let signal = status.terminating_signal().unwrap_or_default() as u8;
-                parcel::send_blocking(reports, &Report { code, signal, left_running })?;
-                break;
-            }
-            Ok(_) | Err(Errno::INTR) => {}
-            Err(cause) => return Err(cause.into()),
-        }
-    }
-    loop {
-        match wait(WaitOptions::empty()) {
-            Ok(_) | Err(Errno::INTR) => {}
-            Err(Errno::CHILD) => return Ok(()),
-            Err(cause) => return Err(cause.into()),
-        }
     }
 }

@@ -8,8 +8,10 @@
 mod bypass;
 mod command;
 mod ending;
+mod hold;
 mod holder;
 mod input;
+mod nursery;
 mod output;
 pub mod spare;
 mod streams;
@@ -30,6 +32,7 @@ use tokio::sync::mpsc;
 use self::bypass::Bypass;
 use self::ending::Force;
 use self::input::Input;
+use self::nursery::{Line, Nursery};
 use self::spare::Spare;
 use crate::hands::Hands;
 use crate::limits::Slot;
@@ -43,6 +46,7 @@ const DESCRIPTORS_KEPT: u64 = 128;
 pub struct Leases {
     live: RefCell<HashMap<CallId, Rc<Lease>>>,
     spare: Spare,
+    nursery: Nursery,
     bypass: OnceCell<Option<Bypass>>,
 }
 
@@ -88,6 +92,11 @@ impl Leases {
 
     pub fn drop_spare(&self, hands: &Hands) {
         self.spare.take().into_iter().for_each(|spare| spare.discard(hands));
+    }
+
+    fn nursery(&self, hands: &Hands) -> Option<&Line> {
+        let jobs = self.live.borrow().len();
+        self.nursery.line(hands, jobs)
     }
 
     pub fn running(&self) -> Vec<(Rc<Lease>, Running)> {

@@ -54,8 +54,7 @@ pub fn after_start(hands: &Rc<Hands>, was_hurried: bool) {
     spare.commands.set(spare.commands.get() + 1);
     spare.answered.set(Some(Instant::now()));
     // An engine may serve the image's files from a process, which needs the other core meanwhile.
-    let is_contained = hands.shielding.is_none();
-    match was_hurried && !is_contained {
+    match was_hurried && !hands.is_contained() {
         // The answer leaves first.
         true => prepare(hands, yield_now()),
         false => prepare(hands, sleep(HEAD_START)),

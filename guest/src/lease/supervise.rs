@@ -10,7 +10,8 @@ use tokio::task::spawn_local;
 use tokio::time::{Instant, sleep_until};
 
 use super::ending::{self, Force, GONE};
-use super::holder::{Holder, Launched, Report};
+use super::hold::Report;
+use super::holder::{Holder, Launched};
 use super::output::Output;
 use super::streams::{Pty, Streams};
 use super::{Lease, Order, Running, input, spare};

@@ -3,10 +3,11 @@
 use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
+use bincode::{Decode, Encode};
 use hotcell_protocol::message::{Limits, MAX_LEASES, Mechanism, Mechanisms};
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
@@ -18,7 +19,7 @@ use crate::sys;
 
 /// A lease's place under the limits. Places are used again, since a removed
 /// memory cgroup lingers in the kernel for as long as its page cache.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Encode, Decode)]
 pub struct Slot {
     pub(super) number: u32,
     /// What the kernel had killed here before this lease.
@@ -159,6 +160,11 @@ impl Limiter {
                 sys::spawn_into(cgroup.as_fd(), || child(self.submit(slot, true))).ok()
             })
             .map_or_else(|| sys::spawn(|| child(self.submit(slot, false))), Ok)
+    }
+
+    /// Those that [`Self::spawn`] needs.
+    pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.cgroups.iter().map(|cgroup| cgroup.folder.as_fd())
     }
 
     /// How many descriptors PID 1 may have.

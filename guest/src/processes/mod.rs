@@ -6,7 +6,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::rc::Rc;
 use std::time::Instant;
 
@@ -37,6 +37,12 @@ impl Census {
     }
 }
 
+impl AsFd for Processes {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.proc.as_fd()
+    }
+}
+
 impl Processes {
     pub fn new(proc: OwnedFd) -> Self {
         Self { proc, latest: RefCell::default() }
@@ -49,15 +55,6 @@ impl Processes {
     pub fn write(&self, path: &str, content: &str) -> rustix::io::Result<()> {
         let file = openat(&self.proc, path, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?;
         rustix::io::write(file, content.as_bytes()).map(drop)
-    }
-
-    /// The highest that this process has open.
-    pub fn last_descriptor(&self) -> anyhow::Result<u32> {
-        let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
-        let mut open = Dir::new(openat(&self.proc, "self/fd", flags, Mode::empty())?)?;
-        open.try_fold(2, |last: u32, entry| {
-            Ok(entry?.file_name().to_string_lossy().parse().map_or(last, |it| last.max(it)))
-        })
     }
 
     /// A census begun after this call. Leases that end together share one.

@@ -8,8 +8,8 @@ mod watch;
 pub use mount::{MountChange, change_mount, make_writable};
 pub use net::raise_loopback;
 pub use process::{
-    admit_signals, close_above, close_all_except, default_signals, keep_only, landlock_abi, spawn,
-    spawn_into,
+    admit_signals, close_all_except, close_others, default_signals, keep_only, landlock_abi,
+    landlock_enter, spawn, spawn_into, spawn_sibling,
 };
 pub use watch::watch;
 

@@ -10,8 +10,8 @@ const SIGNALS: std::ops::RangeInclusive<libc::c_int> = 1..=64;
 /// Forks. The child runs `child` and exits with its result, so it drops
 /// nothing of its parent's and never returns to the parent's event loop.
 pub fn spawn(child: impl FnOnce() -> u8) -> io::Result<Pid> {
-    // SAFETY: only the keeper, PID 1 and holders fork, and none of them ever
-    // starts a thread, so no lock is held in the copy.
+    // SAFETY: only the keeper, PID 1, the nursery and holders fork, and none
+    // of them ever starts a thread, so no lock is held in the copy.
     let pid = checked(unsafe { libc::fork() }.into())?;
     Pid::from_raw(pid as _).map_or_else(|| exit(child()), Ok)
 }
@@ -31,6 +31,15 @@ pub fn spawn_into(cgroup: BorrowedFd, child: impl FnOnce() -> u8) -> io::Result<
     let pid = checked(unsafe {
         libc::syscall(libc::SYS_clone3, &raw const arguments, size_of_val(&arguments))
     })?;
+    Pid::from_raw(pid as _).map_or_else(|| exit(child()), Ok)
+}
+
+/// As [`spawn`], but the child is our parent's. `child` must start no thread.
+pub fn spawn_sibling(child: impl FnOnce() -> u8) -> io::Result<Pid> {
+    // Not `clone3`, which engines refuse.
+    let (flags, none) = ((libc::CLONE_PARENT | libc::SIGCHLD) as usize, 0usize);
+    // SAFETY: as in `spawn_into`.
+    let pid = checked(unsafe { libc::syscall(libc::SYS_clone, flags, none, none, none, none) })?;
     Pid::from_raw(pid as _).map_or_else(|| exit(child()), Ok)
 }
 
@@ -54,14 +63,15 @@ pub fn keep_only(keep: &[BorrowedFd]) -> io::Result<()> {
     rustix::stdio::dup2_stdout(&null)?;
     rustix::stdio::dup2_stderr(&null)?;
     drop(null);
-    close_above(2, keep)
+    close_others(keep)
 }
 
-/// As [`keep_only`], for the descriptors above `last_kept`, which is at least 2.
-pub fn close_above(last_kept: u32, keep: &[BorrowedFd]) -> io::Result<()> {
-    let mut kept: Vec<_> = keep.iter().map(|fd| last_kept.max(fd.as_raw_fd() as u32)).collect();
+/// As [`keep_only`], but the standard three stay as they are.
+pub fn close_others(keep: &[BorrowedFd]) -> io::Result<()> {
+    const STDERR: u32 = 2;
+    let mut kept: Vec<_> = keep.iter().map(|fd| STDERR.max(fd.as_raw_fd() as u32)).collect();
     kept.sort_unstable();
-    let firsts = [last_kept].into_iter().chain(kept.iter().copied()).map(|fd| fd + 1);
+    let firsts = [STDERR].into_iter().chain(kept.iter().copied()).map(|fd| fd + 1);
     for (first, last) in firsts.zip(kept.iter().map(|fd| fd - 1).chain([u32::MAX])) {
         if first <= last {
             // SAFETY: the owners of these descriptors are never dropped, because `spawn`'s child ends in `exit`.
@@ -112,4 +122,11 @@ pub fn landlock_abi() -> io::Result<u32> {
         libc::syscall(libc::SYS_landlock_create_ruleset, none, 0usize, VERSION)
     })?;
     Ok(abi as u32)
+}
+
+/// Puts this thread under a ruleset. Unlike the library's way, it needs only the descriptor.
+pub fn landlock_enter(ruleset: BorrowedFd) -> io::Result<()> {
+    // SAFETY: the call takes a descriptor and flags, and touches no memory.
+    checked(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0) })
+        .map(drop)
 }

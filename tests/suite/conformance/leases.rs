@@ -3,6 +3,8 @@ use std::io::Write;
 use hotcell_tests::{Lab, Mcp};
 use serde_json::json;
 
+use crate::crowd::CROWD;
+
 const COUNT_SLEEPERS: &str = "cat /proc/[0-9]*/comm 2>/dev/null | grep -cx sleep; true";
 
 pub fn run_behaves_like_the_command(lab: Lab) {
@@ -39,6 +41,22 @@ pub fn a_stubborn_job_is_confirmed_gone(lab: Lab) {
     assert_eq!(mcp.exec(COUNT_SLEEPERS).stdout(), "1");
     assert_eq!(mcp.job("kill", &left["job"], json!({})).ok()["gone"], true);
     assert_eq!(mcp.exec(COUNT_SLEEPERS).stdout(), "0");
+}
+
+pub fn a_crowded_cell_is_no_different(lab: Lab) {
+    let mut mcp = Mcp::start(&lab);
+    let look = "grep -E '^(Cap|NoNewPrivs|Seccomp|Sig[BI])' /proc/self/status; ulimit -a; \
+        grep ^PPid /proc/$PPID/status; ls /proc/self/fd; cat /proc/self/oom_score_adj; \
+        cut -d ' ' -f 19 /proc/self/stat; cat /proc/1/environ 2>&1; touch /dev/made 2>&1; true";
+    let alone = mcp.exec(look).stdout().to_owned();
+    let jobs: Vec<_> = (0..CROWD).map(|_| mcp.background("exec cat")).collect();
+    mcp.exec("cd /proc; for pid in [0-9]*; do renice 19 -p $pid; done; true").stdout();
+    // This one may have been waiting already.
+    mcp.exec("true").stdout();
+    assert_eq!(mcp.exec(look).stdout(), alone);
+    // No process that came later may keep its pipes open.
+    mcp.job("write", &jobs[0], json!({"eof": true})).ok();
+    assert_eq!(mcp.job("wait", &jobs[0], json!({}))["exit_code"], 0);
 }
 
 pub fn a_terminal_can_be_driven(lab: Lab) {

@@ -22,6 +22,7 @@ macro_rules! conforms {
                 leases::run_behaves_like_the_command,
                 leases::a_timeout_ends_the_whole_tree,
                 leases::a_stubborn_job_is_confirmed_gone,
+                leases::a_crowded_cell_is_no_different,
                 leases::a_terminal_can_be_driven,
                 leases::the_memory_limit_is_named_and_others_live,
                 network::only_what_is_allowed_is_reached,

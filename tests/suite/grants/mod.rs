@@ -39,7 +39,7 @@ fn state(mcp: &mut Mcp, id: &str) -> String {
 
 /// Grants a path of the lab unasked, and returns the result.
 #[track_caller]
-fn grant(lab: &Lab, path: &str, mode: &str) -> Value {
+pub fn grant(lab: &Lab, path: &str, mode: &str) -> Value {
     lab.hotcell(&["grant", lab.path(path).to_str().unwrap(), "--mode", mode, "--json"]).json()
 }
 
