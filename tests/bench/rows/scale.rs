@@ -32,8 +32,8 @@ pub const CELLS_MEMORY: Row = Row {
 pub const JOBS_TIME: Row = Row {
     name: "jobs-time",
     measures: "1,000 jobs start in one cell, and each answers a line, against 100",
-    at_most: None,
-    goal: LINEAR,
+    at_most: LINEAR,
+    goal: None,
     measure: || interleave(3, || jobs(1000).0, || jobs(100).0),
 };
 
