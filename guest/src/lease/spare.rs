@@ -19,8 +19,9 @@ use crate::sys;
 
 /// A command that lasts this long does not mind the company.
 const HEAD_START: Duration = Duration::from_millis(10);
-/// For the brain to pass an answer on. It is often woken on our core, and a fork would hold that.
-const RIGHT_OF_WAY: Duration = Duration::from_micros(250);
+/// For the brain to pass an answer on, and its client to read it. Each is often woken on our
+/// core, and a fork would hold that.
+const RIGHT_OF_WAY: Duration = Duration::from_micros(750);
 /// A call that follows the last answer sooner would have to wait for a spare that began then.
 const HASTE: Duration = Duration::from_millis(1);
 
