@@ -1,6 +1,6 @@
-#[path = "../layout/order.rs"]
-mod order;
+#[path = "../layout/link.rs"]
+mod link;
 
 fn main() {
-    order::order_code("hands.ld");
+    link::compactly("hands.ld");
 }

@@ -1,10 +1,10 @@
-//! Builds the hands as a static binary, for the brain to embed, and orders the brain's code.
+//! Builds the hands as a static binary, for the brain to embed, and links the brain compactly.
 //!
 //! The flags are set here because `cargo install --git` ignores the
 //! repository's `.cargo/config.toml`.
 
-#[path = "../layout/order.rs"]
-mod order;
+#[path = "../layout/link.rs"]
+mod link;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -27,7 +27,7 @@ fn main() -> Result<()> {
     ] {
         println!("cargo::rerun-if-changed=../{input}");
     }
-    order::order_code("brain.ld");
+    link::compactly("brain.ld");
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let hands = fs::read(build(&out)?).context("read the built hands")?;
     ensure_static(&hands)?;
