@@ -141,7 +141,6 @@ SECTIONS { .text.hot : {
 .text*09ca0319d9cb9abaE*
 .text*09ff1d6046da4c96E*
 .text*0a059ae4a7b36df8E*
-.text*0a243620dc04c929E*
 .text*0a2b74c5e983f829E*
 .text*0a3339c472cc4dbcE*
 .text*0a342a15736adb0aE*
@@ -821,7 +820,6 @@ SECTIONS { .text.hot : {
 .text*42357daef24d93afE*
 .text*4245391bf46cb7feE*
 .text*42683791b5354a6cE*
-.text*427d767b5f7f3fbfE*
 .text*42b3c786682cf2b3E*
 .text*42b841ea524219c5E*
 .text*42d76d1649864860E*
@@ -1287,6 +1285,7 @@ SECTIONS { .text.hot : {
 .text*715a440fe5543388E*
 .text*7188e86a595cb0f2E*
 .text*71a02aacca5a7949E*
+.text*71ab5ee3df4a6580E*
 .text*71b282387681c4c3E*
 .text*71b334f85ef3fc1eE*
 .text*71d3692135b5d822E*
@@ -1373,7 +1372,6 @@ SECTIONS { .text.hot : {
 .text*794532a2470a1198E*
 .text*79494f57b9988947E*
 .text*79b36f085875a01cE*
-.text*79ce1a91e771bf72E*
 .text*79d01a8e6a6e8021E*
 .text*79d4d3b34cdaba01E*
 .text*79d8d9637278cee4E*
@@ -1537,6 +1535,7 @@ SECTIONS { .text.hot : {
 .text*875eb60f8b2d2e3eE*
 .text*8768b834ecf99977E*
 .text*877798a3b5fd0a83E*
+.text*877859574b3634f4E*
 .text*87b1d8ae8e238fc0E*
 .text*87e6ea5f0cb3c2c5E*
 .text*87e922f2749a79e2E*
@@ -1717,6 +1716,7 @@ SECTIONS { .text.hot : {
 .text*96a33f1b9a69d100E*
 .text*96d50ee3ac5fb0c6E*
 .text*96ffa6d00136fd64E*
+.text*970bc432c9924096E*
 .text*97206869832bdb98E*
 .text*972900a65abd905dE*
 .text*97460ead9e33bfb8E*
@@ -1975,6 +1975,7 @@ SECTIONS { .text.hot : {
 .text*b218b74550a4fc72E*
 .text*b227aa55352af4bbE*
 .text*b23fc9fdc7a00992E*
+.text*b2532660f9550fdaE*
 .text*b25a2751066005d4E*
 .text*b2756e540b365c85E*
 .text*b2806a09cc84b5eaE*
@@ -1982,13 +1983,13 @@ SECTIONS { .text.hot : {
 .text*b2c7e9260a365f51E*
 .text*b2d2b7c99b1e3d5fE*
 .text*b2e05c7f01da1454E*
-.text*b2e7d7c128352af9E*
 .text*b3049d14c3b5f6c2E*
 .text*b3127dd048c07470E*
 .text*b3251cf62350f708E*
 .text*b32760b74aac0067E*
 .text*b349a7a7bf6b34d0E*
 .text*b34dbc44f1da9e00E*
+.text*b365902f1d1ff45bE*
 .text*b37f5ef0c33014aaE*
 .text*b3a44287c5f18dd5E*
 .text*b3d474a2d2318353E*
@@ -2073,6 +2074,7 @@ SECTIONS { .text.hot : {
 .text*bb8bc4dc5f57aa58E*
 .text*bb90ada0812d093aE*
 .text*bb9a3475e7be6b4eE*
+.text*bbb64f17b8871c89E*
 .text*bbc4ecd589ae5ff7E*
 .text*bbc87a08e7d21bd9E*
 .text*bbdbed0244c80cd8E*
@@ -2154,7 +2156,6 @@ SECTIONS { .text.hot : {
 .text*c253301c1d366f5cE*
 .text*c26b0e1402aebed0E*
 .text*c273d95b63ce5604E*
-.text*c283497ec601bbd6E*
 .text*c295d3204ab1ae3cE*
 .text*c2b2505bba261252E*
 .text*c2c17fde442c5384E*
@@ -2224,7 +2225,6 @@ SECTIONS { .text.hot : {
 .text*c91775d468fcfce1E*
 .text*c92d787cfd2b37e7E*
 .text*c96211a660a5b2baE*
-.text*c96773c5cb8ff562E*
 .text*c9942f6a1c4ebf39E*
 .text*c9b976e92dcabfdeE*
 .text*c9cfa05a83f1a1b7E*
@@ -2347,6 +2347,7 @@ SECTIONS { .text.hot : {
 .text*d4d4dc15bc3debd4E*
 .text*d4d6cb12112ddaa0E*
 .text*d4fbbf32a8f13449E*
+.text*d503e589b01d0176E*
 .text*d5247eec86bb1d79E*
 .text*d537c5b1747c1790E*
 .text*d562beed35532e4fE*
@@ -2374,7 +2375,6 @@ SECTIONS { .text.hot : {
 .text*d71a1e36a8f583caE*
 .text*d7296af9b5b9dba3E*
 .text*d7696806888e6bbaE*
-.text*d7791db1f0a84077E*
 .text*d788f5557c7a6abcE*
 .text*d7ba6d8d1758bfe8E*
 .text*d7d49e3f20ffd343E*
@@ -2662,6 +2662,7 @@ SECTIONS { .text.hot : {
 .text*f25d2ba80fb4dffbE*
 .text*f269f73177ae1479E*
 .text*f26d2f40078ab7e4E*
+.text*f26e1a94d8ef3437E*
 .text*f278b29e3a539b96E*
 .text*f2a477a4630035bcE*
 .text*f2af12b21df3d252E*
@@ -3013,6 +3014,7 @@ SECTIONS { .text.hot : {
 .text*._ZN14hotcell_mirror4feed4Feed3new17h*
 .text*._ZN14hotcell_mirror4feed4Feed8is_quiet17h*
 .text*._ZN14hotcell_mirror4feed4Feed8wake_for17h*
+.text*._ZN14hotcell_mirror7sockets13bound_sockets17h*
 .text*._ZN158_$LT$clap_builder..builder..value_parser.._infer_ValueParser_for$LT$Parse$GT$$u20$as$u20$clap_builder..builder..value_parser..impl_prelude.._impls_FromStr$GT$12value_parser17h*
 .text*._ZN16hotcell_protocol5codec17Receiver$LT$R$GT$4body28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text*._ZN16hotcell_protocol5codec17Receiver$LT$R$GT$4bulk28_$u7b$$u7b$closure$u7d$$u7d$17h*
@@ -3074,6 +3076,7 @@ SECTIONS { .text.hot : {
 .text*._ZN3std2os4unix2fs7FileExt12write_all_at17h*
 .text*._ZN3std2os4unix2fs7FileExt13read_exact_at17h*
 .text*._ZN3std3sys12thread_local6native4lazy20Storage$LT$T$C$D$GT$16get_or_init_slow17h*
+.text*._ZN3std3sys12thread_local6native4lazy7destroy17h*
 .text*._ZN3std3sys12thread_local6native5eager7destroy17h*
 .text*._ZN3std3sys9backtrace28__rust_begin_short_backtrace17h*
 .text*._ZN3std4path4Path11starts_with17h*
@@ -3350,6 +3353,7 @@ SECTIONS { .text.hot : {
 .text*._ZN4core3ptr227drop_in_place$LT$core..iter..adapters..flatten..FlatMap$LT$core..slice..iter..Iter$LT$hotcell..policy..paths..List$GT$$C$alloc..vec..Vec$LT$hotcell..policy..paths..HostRule$GT$$C$hotcell..policy..paths..List..host_rules$GT$$GT$17h*
 .text*._ZN4core3ptr233drop_in_place$LT$std..sync..mpmc..counter..Counter$LT$std..sync..mpmc..list..Channel$LT$alloc..boxed..Box$LT$dyn$u20$core..ops..function..FnOnce$LT$$LP$$RP$$GT$$u2b$Output$u20$$u3d$$u20$$LP$$RP$$u2b$core..marker..Send$GT$$GT$$GT$$GT$17h*
 .text*._ZN4core3ptr236drop_in_place$LT$alloc..collections..btree..dedup_sorted_iter..DedupSortedIter$LT$alloc..string..String$C$serde_json..value..Value$C$alloc..vec..into_iter..IntoIter$LT$$LP$alloc..string..String$C$serde_json..value..Value$RP$$GT$$GT$$GT$17h*
+.text*._ZN4core3ptr240drop_in_place$LT$tokio..runtime..task..core..Cell$LT$tokio..runtime..blocking..task..BlockingTask$LT$hotcell..cell..history..clerk..Clerk..start..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$tokio..runtime..blocking..schedule..BlockingSchedule$GT$$GT$17h*
 .text*._ZN4core3ptr241drop_in_place$LT$core..iter..adapters..map..Map$LT$alloc..vec..into_iter..IntoIter$LT$$LP$std..path..PathBuf$C$hotcell_protocol..message..shield..Cover$RP$$GT$$C$hotcell..cell..guard..round..Round..finish..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
 .text*._ZN4core3ptr241drop_in_place$LT$tokio..runtime..task..core..Cell$LT$hotcell_protocol..sender..Sender..new$LT$tokio..net..unix..pipe..Sender$GT$..$u7b$$u7b$closure$u7d$$u7d$$C$alloc..sync..Arc$LT$tokio..runtime..scheduler..current_thread..Handle$GT$$GT$$GT$17h*
 .text*._ZN4core3ptr242drop_in_place$LT$tokio..task..coop..Coop$LT$tokio..sync..watch..Receiver$LT$usize$GT$..wait_for_inner$LT$hotcell..control..server..Server..idle..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
@@ -3922,9 +3926,9 @@ SECTIONS { .text.hot : {
 .text*._ZN5alloc3vec16Vec$LT$T$C$A$GT$16into_boxed_slice17h*
 .text*._ZN5alloc3vec16Vec$LT$T$C$A$GT$17extend_from_slice17h*
 .text*._ZN5alloc3vec16Vec$LT$T$C$A$GT$4push17h*
-.text*._ZN5alloc3vec16Vec$LT$T$C$A$GT$5dedup17h*
 .text*._ZN5alloc3vec16Vec$LT$T$C$A$GT$5dedup28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text*._ZN5alloc3vec16Vec$LT$T$C$A$GT$6remove17h*
+.text*._ZN5alloc3vec16Vec$LT$T$C$A$GT$8dedup_by17h*
 .text*._ZN5alloc3vec16Vec$LT$T$C$A$GT$9shrink_to17h*
 .text*._ZN5alloc3vec9from_elem17h*
 .text*._ZN5alloc3vec9into_iter21IntoIter$LT$T$C$A$GT$32forget_allocation_drop_remaining17h*
@@ -4333,7 +4337,6 @@ SECTIONS { .text.hot : {
 .text*._ZN7hotcell4cell5guard6survey6Survey3run17h*
 .text*._ZN7hotcell4cell5guard6survey6Survey3run28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text*._ZN7hotcell4cell5guard7machine11bound_paths17h*
-.text*._ZN7hotcell4cell5guard7machine13bound_sockets17h*
 .text*._ZN7hotcell4cell5guard7machine9Expansion7descend17h*
 .text*._ZN7hotcell4cell5guard8outposts6glance17h*
 .text*._ZN7hotcell4cell5guard8outposts8Outposts9listen_to17h*
@@ -4415,6 +4418,7 @@ SECTIONS { .text.hot : {
 .text*._ZN7hotcell4cell7secrets7has_any17h*
 .text*._ZN7hotcell4cell7vetting3vet17h*
 .text*._ZN7hotcell4main17h*
+.text*._ZN7hotcell4text10read_lossy17h*
 .text*._ZN7hotcell4text12escaped_path17h*
 .text*._ZN7hotcell4text3hex17h*
 .text*._ZN7hotcell4text7escaped17h*
