@@ -49,6 +49,7 @@ mod slips;
 mod soak;
 mod start;
 mod state;
+mod stuck;
 mod task_loop;
 mod terminal;
 mod toolchains;

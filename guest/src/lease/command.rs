@@ -1,7 +1,7 @@
 //! The holder's child. It confines itself, waits for a command, and becomes it.
 
 use std::ffi::OsStr;
-use std::io;
+use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
@@ -52,8 +52,15 @@ pub fn await_and_run(
         Ok(()) => execute(&exec),
         Err(fault) => fault,
     };
-    let _ = parcel::send_blocking(orders, &fault);
-    125
+    if parcel::send_blocking(orders, &fault).is_err() {
+        // PID 1 gave up waiting, so this ends as it would in a shell.
+        let _ = writeln!(io::stderr(), "hotcell: {}", fault.message);
+    }
+    match fault.kind {
+        FaultKind::NotFound => 127,
+        FaultKind::Denied | FaultKind::TooLarge => 126,
+        _ => 125,
+    }
 }
 
 /// A new fork pays a fault for each page that it first touches. This pays most of them while

@@ -5,8 +5,10 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::time::Duration;
 
 use hotcell_protocol::message::{Exec, Fault, FaultKind};
+use rustix::net::{Shutdown, shutdown};
 use rustix::process::{Pid, Signal};
 use tokio::io::AsyncWriteExt;
+use tokio::time::{sleep, timeout};
 
 use super::hold::{Birth, cannot_start};
 use crate::children::Child;
@@ -16,6 +18,10 @@ use crate::{parcel, rights};
 
 /// How long a start may take before we suspect that other work stopped it.
 const STALLED: Duration = Duration::from_millis(100);
+
+/// After this, a command that the kernel keeps from starting counts as started. Only then can it be
+/// listed, signalled and ended.
+const STUCK: Duration = Duration::from_secs(2);
 
 /// How many holders one start may lose to other work that kills whatever it finds.
 const TRIES: usize = 8;
@@ -27,7 +33,7 @@ pub struct Holder {
     orders: tokio::net::UnixStream,
 }
 
-/// A holder whose command was executed.
+/// A holder whose command was executed, or is [`STUCK`] on the way there.
 pub struct Launched {
     pub process: Child,
     pub slot: Slot,
@@ -117,6 +123,10 @@ impl Holder {
             if !sent {
                 return Err(Unused);
             }
+            if timeout(STUCK, self.orders.readable()).await.is_err() {
+                // A fault that came just now is still read. The child tells of a later one itself.
+                let _ = shutdown(&self.orders, Shutdown::Read);
+            }
             match parcel::receive::<Fault>(&mut self.orders).await {
                 Ok(fault) => Ok(Err(fault)),
                 // A socket that is closed with bytes unread resets its peer.
@@ -127,7 +137,7 @@ impl Holder {
         };
         let nudging = async {
             loop {
-                tokio::time::sleep(STALLED).await;
+                sleep(STALLED).await;
                 let census = hands.processes.shared_census().await;
                 // Without its holder, the child is among the orphans.
                 let is_ours = |head| match self.process.status() {

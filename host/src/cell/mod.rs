@@ -147,7 +147,7 @@ impl Cell {
         }
     }
 
-    /// Returns once the command was executed.
+    /// Returns once the command was executed, or the hands have given up waiting for that.
     pub async fn spawn(self: &Arc<Self>, command: Command) -> Result<Lease, CallError> {
         Lease::start(self.clone(), command).await
     }
