@@ -48,7 +48,10 @@ pub fn await_and_run(
     });
     rehearse();
     let Ok((streams, exec)) = receive(orders) else { return 125 };
-    let fault = match ready.and_then(|()| settle_in(streams, &exec)) {
+    // Even if it is not ready, since it may have to say so on its standard error.
+    let connected = connect(streams, &exec).context("cannot connect the command's streams");
+    let ready = ready.and(connected.or_fault(FaultKind::Other));
+    let fault = match ready.and_then(|()| change_folder(&exec.cwd)) {
         Ok(()) => execute(&exec),
         Err(fault) => fault,
     };
@@ -84,19 +87,15 @@ fn receive(orders: &UnixStream) -> Result<([OwnedFd; 3], Exec)> {
     Ok((rights::receive(orders, RecvFlags::empty())?, parcel::receive_blocking(orders)?))
 }
 
-fn settle_in([input, output, errors]: [OwnedFd; 3], exec: &Exec) -> Result<(), Fault> {
-    let connect = || -> Result<()> {
-        if exec.terminal.is_some_and(|terminal| terminal.stdin) {
-            process::ioctl_tiocsctty(&input)?;
-        }
-        stdio::dup2_stdin(input)?;
-        stdio::dup2_stdout(output)?;
-        stdio::dup2_stderr(errors)?;
-        // A `pkill` by other work may have left signals waiting here. PID 1 set no action.
-        Ok(sys::admit_signals()?)
-    };
-    connect().context("cannot connect the command's streams").or_fault(FaultKind::Other)?;
-    change_folder(&exec.cwd)
+fn connect([input, output, errors]: [OwnedFd; 3], exec: &Exec) -> Result<()> {
+    stdio::dup2_stderr(errors)?;
+    if exec.terminal.is_some_and(|terminal| terminal.stdin) {
+        process::ioctl_tiocsctty(&input)?;
+    }
+    stdio::dup2_stdin(input)?;
+    stdio::dup2_stdout(output)?;
+    // A `pkill` by other work may have left signals waiting here. PID 1 set no action.
+    Ok(sys::admit_signals()?)
 }
 
 fn execute(exec: &Exec) -> Fault {

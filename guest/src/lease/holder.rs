@@ -131,7 +131,7 @@ impl Holder {
                 Ok(fault) => Ok(Err(fault)),
                 // A socket that is closed with bytes unread resets its peer.
                 Err(cause) if cause.kind() == io::ErrorKind::ConnectionReset => Err(Unused),
-                // It ends with no fault on it when `execve` succeeds.
+                // It ends with no fault on it when `execve` succeeds, or we stopped waiting.
                 Err(_) => Ok(Ok(command)),
             }
         };

@@ -54,7 +54,7 @@ pub struct Leases {
 pub struct Lease {
     pub call: CallId,
     pub input: Input,
-    /// Set once the command runs.
+    /// Set once the command counts as started.
     pub running: OnceCell<Running>,
     credits: [(Channel, Credit); 3],
     orders: mpsc::UnboundedSender<Order>,

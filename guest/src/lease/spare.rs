@@ -49,7 +49,7 @@ pub fn after_boot(hands: &Rc<Hands>) {
     prepare(hands, async {});
 }
 
-/// A command was executed, or failed to be.
+/// A command counts as started, or failed to start.
 pub fn after_start(hands: &Rc<Hands>, was_hurried: bool) {
     let spare = &hands.leases.spare;
     spare.commands.set(spare.commands.get() + 1);

@@ -67,7 +67,8 @@ pub enum Control {
 
 /// In order: `Started`, then at most one each of `Expired`, `Exited` and
 /// `Signalled`, with `Hit` at any point. A command that cannot start sends
-/// none, and its call fails.
+/// none, and its call fails. One that the kernel holds up for long counts as
+/// started, and if it then cannot start it exits as it would in a shell.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Encode, Decode)]
 pub enum Event {
     Started,
