@@ -5,7 +5,7 @@ use std::net::TcpListener;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
 
-use hotcell_tests::{Lab, Mcp, Outcome, Process, hotcell_binary, is_root};
+use hotcell_tests::{Lab, Mcp, Outcome, Process, eventually, hotcell_binary, is_root};
 use serde_json::json;
 
 /// Prints how the system call in its arguments fails, or `ok`.
@@ -54,7 +54,8 @@ fn the_hosts_processes_are_unseen_and_unsignalled() {
     let lab = Lab::new();
     let mut bystander = Process::spawn(lab.command("sleep").arg("612.5"));
     let look = "grep -sc '^612[.]5' -z /proc/[0-9]*/cmdline | grep -c ':1$'";
-    lab.host(look).ok();
+    // A spawn returns before the kernel has set the command line.
+    eventually("the host sees it", || lab.host(look).status == 0);
     assert_eq!(lab.cell(look).stdout, "0\n");
     lab.cell("sleep 600 & kill $!").ok();
     lab.cell(&format!("kill {}", bystander.id())).denied("No such process");
