@@ -2,7 +2,8 @@
 
 use std::fs;
 
-use hotcell_tests::Mcp;
+use hotcell_tests::{Mcp, hotcell_binary};
+use rustix::fs::{Advice, fadvise};
 
 use super::{Figure, Row};
 use crate::fixture::{lab, warm_server};
@@ -13,12 +14,20 @@ pub const IDLE: Row = Row {
     at_most: Some(10.0),
     goal: None,
     measure: || {
+        uncache_the_binary();
         let lab = lab();
         let mut server = warm_server(&lab);
         server.call("read_file", serde_json::json!({"path": "README"})).ok();
         Figure::Mebibytes(held_by(&server))
     },
 };
+
+/// The kernel maps a file in the pieces that it is cached in, and those depend on who wrote it.
+fn uncache_the_binary() {
+    let binary = fs::File::open(hotcell_binary()).expect("open the binary");
+    binary.sync_all().expect("sync the binary");
+    fadvise(&binary, 0, None, Advice::DontNeed).expect("drop the binary's cached pages");
+}
 
 /// In MiB, by the server and all its processes.
 pub fn held_by(server: &Mcp) -> f64 {
