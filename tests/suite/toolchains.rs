@@ -221,6 +221,44 @@ fn tokens_beside_toolchains_stay_outside() {
 }
 
 #[test]
+fn a_token_in_the_path_of_a_registry_is_withheld() {
+    let lab = Lab::new();
+    let settings = [
+        ("~/.npmrc", "registry=https://a.test/PATH/me/\n//a.test/PATH/me/:email=a@b.test"),
+        ("~/.yarnrc.yml", "npmRegistries:\n  \"//a.test/PATH\":\n    npmMinimalAgeGate: 1"),
+        ("~/.config/pip/pip.conf", "[global]\nindex-url = https://a.test/PATH/simple"),
+        ("~/.config/go/env", "GOPROXY=https://a.test/PATH,https://b.test/PATH|direct"),
+        ("~/.cargo/config.toml", "[source.\"https://a.test/PATH\"]\ngit = \"https://a.test/PATH\""),
+        ("~/.m2/settings.xml", "<url>https://a.test/PATH</url>"),
+    ];
+    let check = |path: &str, shown: &str| {
+        for (file, text) in settings {
+            lab.write(file, text.replace("PATH", path) + "\n");
+        }
+        let (files, texts): (Vec<_>, Vec<_>) = settings.into_iter().unzip();
+        let seen = lab.cell(&format!("cat {}", files.join(" "))).ok();
+        assert_eq!(seen, texts.join("\n").replace("PATH", shown));
+    };
+    for token in [
+        "Xk3vQ9mTz7LpW2aB",
+        "1aB9cD-Rk4tYw8_Hn2sLe5Vu",
+        "0123456789abcdef0123456789abcdef",
+        "me-3f2b8c1e-7a4d-4e9b-b6c0-5d1e8f7a2c3b",
+        "k7f2m9x4w1r8t5y3b6n0",
+    ] {
+        check(&format!("t/{token}"), "t/withheld");
+    }
+    for path in [
+        "artifactory/api/npm/third-party-dependencies-remote-cache-2024",
+        "EnterpriseSharedLibrariesReleaseCandidates/DataScienceMLPlatformV2",
+        "api/v4/projects/12345678/whl/cp311-manylinux_2_17_x86_64",
+        "org/3f2b8c1e-7a4d-4e9b-b6c0-5d1e8f7a2c3b/_packaging/feed",
+    ] {
+        check(path, path);
+    }
+}
+
+#[test]
 fn variables_move_toolchains() {
     let mut lab = Lab::new();
     let (cargo, cache) = (lab.root.join("data/cargo"), lab.root.join("data/cache"));

@@ -18,6 +18,10 @@ const SECRET_MAVEN_ELEMENTS: [(&str, &str); 4] = [
     ("<properties", "</properties>"),
 ];
 
+/// What stands in a URL's path where a token was.
+const WITHHELD: &str = "withheld";
+const SHORTEST_TOKEN: usize = 16;
+
 #[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Syntax {
@@ -46,6 +50,9 @@ fn redact_table(table: &mut Table) {
     let is_section = |value: &Value| value.as_table().is_some_and(|it| !it.contains_key("value"));
     table.retain(|key, value| is_section(value) || !is_secret(key));
     table.iter_mut().for_each(|(_, value)| redact_value(value));
+    // Cargo names a replaced source by its URL.
+    let entries = std::mem::take(table).into_iter();
+    *table = entries.map(|(key, value)| (without_logins(&key), value)).collect();
 }
 
 fn redact_value(value: &mut Value) {
@@ -61,7 +68,7 @@ fn redacted_lines(text: &str) -> String {
     let mut kept = String::new();
     // The indentation of a dropped line, while deeper ones continue its value.
     let mut dropping = None;
-    for line in text.lines().map(without_logins) {
+    for line in text.lines().map(|line| without_logins(&without_token_in_key(line))) {
         let setting = line.trim_start();
         let depth = line.len() - setting.len();
         let continues = dropping.is_some_and(|dropped| depth > dropped);
@@ -78,6 +85,15 @@ fn redacted_lines(text: &str) -> String {
         }
     }
     kept
+}
+
+/// npm and Yarn name a registry without its scheme, as in `//host/path/:always-auth=true`.
+fn without_token_in_key(line: &str) -> String {
+    let Some(rest) = line.trim_start_matches([' ', '\t', '"', '\'']).strip_prefix("//") else {
+        return line.to_owned();
+    };
+    let (address, after) = rest.split_at(rest.find(['=', ' ', '\t']).unwrap_or(rest.len()));
+    [&line[..line.len() - rest.len()], &without_tokens(address), after].concat()
 }
 
 fn redacted_maven(text: &str) -> Option<String> {
@@ -109,8 +125,8 @@ fn is_secret(key: &str) -> bool {
     })
 }
 
-/// `text`, with the user-info and the query taken from each URL in it.
-fn without_logins(text: &str) -> String {
+/// `text`, with the user-info, the query and the tokens in the path taken from each URL in it.
+pub fn without_logins(text: &str) -> String {
     let mut kept = String::new();
     let mut rest = text;
     while let Some((before, after)) = rest.split_once("://") {
@@ -130,12 +146,60 @@ fn without_logins(text: &str) -> String {
         // The `git` of `ssh://git@host` is no secret, and caches are filed under it.
         let login = login.filter(|&at| !before.ends_with("ssh") || url[..at].contains(':'));
         let address = &url[login.map_or(0, |at| at + 1)..];
-        kept.extend([before, "://", address.split('?').next().unwrap_or_default()]);
+        let place = address.split('?').next().unwrap_or_default();
+        let is_local = before.ends_with("file");
+        let place = if is_local { place.to_owned() } else { without_tokens(place) };
+        kept.extend([before, "://", &place]);
         if address.contains('?') && address.ends_with('\'') {
             kept.push('\'');
         }
     }
     kept + rest
+}
+
+/// `address` is a host and a path. Gemfury, Cloudsmith, MyGet and Anaconda take a token in the path.
+fn without_tokens(address: &str) -> String {
+    let (host, path) = address.split_at(address.find('/').unwrap_or(address.len()));
+    // Azure names projects and feeds by UUIDs, which open nothing.
+    let has_ids = path.contains("/_packaging/");
+    let is_delimiter = |c: char| !c.is_ascii_alphanumeric() && !"-_.~%+=".contains(c);
+    let mut kept = host.to_owned();
+    for piece in path.split_inclusive(is_delimiter) {
+        let word = piece.trim_end_matches(is_delimiter);
+        let is_token = if has_uuid(word) { !has_ids } else { is_token(word) };
+        kept.extend([if is_token { WITHHELD } else { word }, &piece[word.len()..]]);
+    }
+    kept
+}
+
+fn has_uuid(word: &str) -> bool {
+    let is_hex = |part: &str| part.chars().all(|c| c.is_ascii_hexdigit());
+    let lengths: Vec<_> = word.split('-').map(|it| if is_hex(it) { it.len() } else { 0 }).collect();
+    lengths.windows(5).any(|lengths| lengths == [8, 4, 4, 4, 12])
+}
+
+fn is_token(word: &str) -> bool {
+    // Base64 has dashes of its own. Names with many dashes and digits are in lower case.
+    let is_mixed = word.contains(char::is_uppercase) && word.contains(char::is_lowercase);
+    (is_mixed && is_random(word)) || word.split(|c: char| !c.is_alphanumeric()).any(is_random)
+}
+
+/// Whether `text` is long, and has too many traits that are rare in words and names.
+fn is_random(text: &str) -> bool {
+    let (mut traits, mut consonants, mut last) = (0, 0, ' ');
+    for this in text.chars() {
+        let letter = this.to_ascii_lowercase();
+        let is_consonant = letter.is_alphabetic() && !"aeiouy".contains(letter);
+        consonants = if is_consonant { consonants + 1 } else { 0 };
+        let turns = (last.is_lowercase() && this.is_uppercase())
+            || (last.is_alphabetic() && this.is_numeric())
+            || (last.is_numeric() && this.is_alphabetic());
+        traits +=
+            [turns, consonants > 3, "jqxz".contains(letter)].map(usize::from).iter().sum::<usize>();
+        last = this;
+    }
+    text.len() >= SHORTEST_TOKEN
+        && (traits * 4 >= text.len().min(40) || text.chars().all(|c| c.is_ascii_hexdigit()))
 }
 
 #[cfg(test)]
