@@ -112,10 +112,10 @@ fn the_network_secrets_and_agents_that_show_prints_read_back() {
 }
 
 #[test]
-fn the_default_policy_has_the_digest_of_the_first_release() {
+fn the_default_policys_digest_changes_only_with_its_rules() {
     assert_eq!(
         show(&Lab::new())["digest"],
-        "a3af1bdb258aac069fa26a136f3098df604540d41fc6ca9f21ab1315ce0eb1d4"
+        "38f501accfb1bb4ecec80d2427f5a08afd052bafbc61e7107636a51eb6ef111f"
     );
 }
 

@@ -9,8 +9,29 @@ const TAKEN: &str = "was moved to the quarantine";
 #[test]
 fn protected_paths_are_readable_and_cannot_be_changed() {
     let lab = Lab::with_repository();
-    let files =
-        [".envrc", "sub/.mcp.json", ".vscode/tasks.json", "hotcell.toml", ".git/hooks/pre-push"];
+    let files = [
+        ".envrc",
+        "sub/.mcp.json",
+        ".vscode/tasks.json",
+        "hotcell.toml",
+        ".git/hooks/pre-push",
+        ".github/mcp.json",
+        ".github/lsp.json",
+        ".github/copilot/settings.json",
+        ".hg/hgrc",
+        ".hg/hgrc-not-shared",
+        "a/.hg/sharedpath",
+        ".sl/config",
+        ".git/sl/config",
+        ".jj/repo/config.toml",
+        ".jj/workspace-config.toml",
+        ".jj/repo/store/git_target",
+        "a/.jj/repo",
+        ".bzr/branch/branch.conf",
+        "_darcs/prefs/defaults",
+        ".pijul/config",
+        ".fslckout",
+    ];
     for file in files {
         lab.write(file, "# mine\n");
     }

@@ -211,6 +211,24 @@ fn the_home_folder_itself_can_be_mounted() {
 }
 
 #[test]
+fn agents_logins_stay_private_under_a_mount_of_the_home_folder() {
+    let lab = Lab::new();
+    let logins = ".gemini/gemini-credentials.json .gemini/mcp-oauth-tokens.json .gemini/.env \
+        .gemini/a2a-oauth-tokens.json .codex/.credentials.json .codex/.env .codex/secrets/a.age \
+        .copilot/config.json .copilot/mcp-oauth-config/a.json .copilot/mcp-secrets/a \
+        .claude/backups/a .claude.json.backup .local/share/opencode/mcp-auth.json \
+        .qwen/oauth_creds.json .local/share/amp/secrets.json .config/goose/secrets.yaml \
+        .cline/data/secrets.json .config/Cursor/User/globalStorage/state.vscdb.backup";
+    for login in logins.split(' ') {
+        lab.write(format!("~/{login}"), "SECRET");
+    }
+    lab.write("~/.gemini/GEMINI.md", "shown");
+    lab.policy("[[mount]]\nhost = '~'\nmode = 'ro'");
+    let read = lab.cell(&format!("cd && cat {logins}; cat .gemini/GEMINI.md"));
+    assert_eq!(read.says("Permission denied").ok(), "shown");
+}
+
+#[test]
 fn concurrent_cells_have_overlays_of_their_own() {
     let lab = Lab::new();
     lab.write("~/.cache/pip/wheel", "host");
