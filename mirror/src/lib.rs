@@ -49,6 +49,8 @@ pub struct Tree {
     watch: Option<Feed>,
     /// Paths to look at, each with whether that includes all beneath it.
     suspects: BTreeMap<PathBuf, bool>,
+    /// Old and new names, as the last look heard of them.
+    renames: Vec<(PathBuf, PathBuf)>,
     snapshots: Snapshots,
     /// Databases of which no snapshot could be taken yet.
     restless: BTreeSet<PathBuf>,
@@ -65,6 +67,7 @@ impl Tree {
             scope,
             known: BTreeMap::new(),
             suspects: BTreeMap::from([(PathBuf::new(), true)]),
+            renames: Vec::new(),
             snapshots: Snapshots::new(),
             restless: BTreeSet::new(),
             partial: None,

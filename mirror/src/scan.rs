@@ -18,8 +18,23 @@ impl Tree {
     /// error the tree is of no more use.
     pub fn changes(&mut self) -> io::Result<Found> {
         let mut suspects = std::mem::take(&mut self.suspects);
+        self.renames.clear();
+        // The two events of a rename come in a row. Only those of what was known are of interest.
+        let (mut old_name, mut new_names) = (None, HashSet::new());
         let suspect = |Event { folder, name, kind }: Event| {
-            *suspects.entry(folder.join(name)).or_default() |= kind.contains(ReadFlags::ISDIR);
+            let path = folder.join(name);
+            if kind.contains(ReadFlags::MOVED_FROM) {
+                let is_known = self.known.contains_key(&path) || new_names.contains(&path);
+                old_name = is_known.then(|| path.clone());
+            } else if kind.contains(ReadFlags::MOVED_TO)
+                && let Some(from) = old_name.take().filter(|_| self.scope.holds(&path))
+            {
+                new_names.insert(path.clone());
+                self.renames.push((from, path.clone()));
+            } else if kind.contains(ReadFlags::CREATE) {
+                old_name = None;
+            }
+            *suspects.entry(path).or_default() |= kind.contains(ReadFlags::ISDIR);
         };
         if self.watch.as_mut().is_none_or(|watch| watch.drain(suspect) == Drained::Part) {
             suspects = BTreeMap::from([(PathBuf::new(), true)]);
@@ -52,6 +67,17 @@ impl Tree {
             self.take_snapshots(&mut found);
         }
         Ok(found)
+    }
+
+    /// The renames that the last [`Self::changes`] heard of, in order. A scan hears of none, and a
+    /// move into a folder that is not watched yet raises no event there.
+    pub fn take_renames(&mut self) -> Vec<(PathBuf, PathBuf)> {
+        std::mem::take(&mut self.renames)
+    }
+
+    /// Whether events have come since the last [`Self::changes`].
+    pub fn is_stirred(&self) -> bool {
+        self.watch.as_ref().is_some_and(|watch| !watch.is_quiet())
     }
 
     pub(crate) fn notice(&mut self, path: &Path, node: Option<Node>, found: &mut Found) {

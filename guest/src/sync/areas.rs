@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use hotcell_mirror::{Scope, Tree, random_name};
+use hotcell_mirror::{Found, Scope, Tree, random_name};
 use hotcell_protocol::WirePath;
 use hotcell_protocol::message::{Node, Step, Survey, SyncReply};
 
@@ -18,6 +18,8 @@ use super::survey::boot_id;
 const PATIENCE: Duration = Duration::from_secs(45);
 /// So many of the longest paths still fit in one message.
 const PAGE: usize = 2048;
+/// For one report, while work keeps deleting.
+const MOST_LOOKS: usize = 4;
 
 pub struct Areas {
     folder: PathBuf,
@@ -28,6 +30,27 @@ pub struct Areas {
 struct Area {
     tree: Tree,
     untold: VecDeque<(WirePath, Option<Node>)>,
+    /// They are told before the report that they belong to.
+    renames: VecDeque<(WirePath, WirePath)>,
+}
+
+impl Area {
+    /// A file that is gone may have been renamed during the look, so its new name is sought too.
+    fn look(&mut self) -> Result<()> {
+        let mut all = Found::new();
+        for _ in 0..MOST_LOOKS {
+            let found = self.tree.changes().context("cannot search the copy")?;
+            let has_deletion = found.values().any(Option::is_none);
+            all.extend(found);
+            let renames = self.tree.take_renames().into_iter();
+            self.renames.extend(renames.map(|(from, to)| (WirePath::new(from), WirePath::new(to))));
+            if !(has_deletion && self.tree.is_stirred()) {
+                break;
+            }
+        }
+        self.untold.extend(all.into_iter().map(|(path, node)| (WirePath::new(path), node)));
+        Ok(())
+    }
 }
 
 impl Areas {
@@ -82,19 +105,25 @@ impl Areas {
                 token
             }
         };
-        self.open.insert(area, Area { tree: Tree::open(&root, scope)?, untold: VecDeque::new() });
+        let (untold, renames) = Default::default();
+        self.open.insert(area, Area { tree: Tree::open(&root, scope)?, untold, renames });
         Ok(SyncReply::Opened { token })
     }
 
     pub fn changes(&mut self, name: &str) -> Result<SyncReply> {
         let token = self.token_file(name);
-        let Area { tree, untold } = self.area(name)?;
-        if untold.is_empty() {
-            let found = tree.changes().context("cannot search the copy")?;
-            untold.extend(found.into_iter().map(|(path, node)| (WirePath::new(path), node)));
+        let area = self.area(name)?;
+        if area.untold.is_empty() {
+            area.look()?;
         }
+        let Area { untold, renames, .. } = area;
         // That is no reason to delete the originals.
         ensure!(token.exists(), "the copy was removed while the cell ran");
+        if untold.is_empty() {
+            renames.clear();
+        } else if !renames.is_empty() {
+            return Ok(SyncReply::Renamed(renames.drain(..renames.len().min(PAGE)).collect()));
+        }
         let found = untold.drain(..untold.len().min(PAGE)).collect();
         Ok(SyncReply::Changes { found, more: !untold.is_empty() })
     }

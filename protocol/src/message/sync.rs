@@ -47,6 +47,9 @@ pub enum SyncReply {
     Read(Vec<Result<Vec<u8>, Miss>>),
     /// For each step, what is at its path now. It means nothing before a file's last step.
     Applied(Vec<Result<Option<Node>, Miss>>),
+    /// Old and new names, in order. It answers `Changes`, and the next `Changes` goes on with the
+    /// report that they belong to.
+    Renamed(Vec<(WirePath, WirePath)>),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]

@@ -2,6 +2,7 @@
 
 mod copies;
 mod cuts;
+mod moves;
 mod reach;
 mod walls;
 

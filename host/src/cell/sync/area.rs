@@ -1,6 +1,8 @@
 //! One folder and its copy.
 
-use std::collections::BTreeSet;
+mod stranded;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -8,8 +10,9 @@ use anyhow::{Context, Result, ensure};
 use hotcell_mirror::{Found, Tree, alike, database_files, database_of, is_folder, random_name};
 use hotcell_protocol::message::{Miss, Node, NodeKind};
 
+use self::stranded::Renames;
 use super::carry::{self, Landed, Move, Near};
-use super::far::Far;
+use super::far::{Far, Page};
 use super::ledger::{Ledger, Pair};
 use super::verdict::{Verdict, outward, verdict};
 use super::{Crew, Errand};
@@ -33,6 +36,7 @@ pub struct Area {
     reported: Found,
     /// No less than the weight of those two.
     weight: usize,
+    renames: Renames,
     /// Paths for the next pass.
     due: BTreeSet<PathBuf>,
     /// Paths that could not be copied. They are noted once, and tried again at each harvest.
@@ -75,6 +79,7 @@ impl Area {
             ledger,
             reported,
             weight: 0,
+            renames: Renames::default(),
             due,
             stuck,
             masked,
@@ -101,7 +106,8 @@ impl Area {
             if self.due.is_empty() {
                 break;
             }
-            let plan = self.plan(crew)?;
+            let stranded = self.keep_stranded(crew).await?;
+            let plan = self.plan(&stranded, crew)?;
             self.carry_out(plan, crew).await?;
         }
         Ok(())
@@ -134,9 +140,11 @@ impl Area {
     async fn look_there(&mut self) -> Result<()> {
         let mut heard = 0;
         loop {
-            let (found, more) = self.far.changes().await?;
+            let Page { found, renames, more } = self.far.changes().await?;
             let page: usize = found.iter().map(|(path, node)| weight(path, node)).sum();
-            heard = with_page(heard, page)?;
+            let names = renames.iter().map(|(from, to)| weight(from, &None) + weight(to, &None));
+            heard = with_page(heard, page + names.sum::<usize>())?;
+            renames.into_iter().for_each(|(from, to)| self.renames.add(from, to));
             self.weight += page;
             self.due.extend(found.keys().cloned());
             self.reported.extend(found);
@@ -152,14 +160,18 @@ impl Area {
         }
     }
 
-    fn plan(&mut self, crew: &mut Crew) -> Result<Plan> {
+    fn plan(&mut self, stranded: &BTreeMap<PathBuf, PathBuf>, crew: &mut Crew) -> Result<Plan> {
         let mut plan = Plan::default();
         // One for all, so that the files of a database keep together.
         let suffix = format!("conflict-{}", &random_name()?[..6]);
         let Crew { walls, notes, .. } = crew;
         walls.consult(|guard| {
             for path in std::mem::take(&mut self.due) {
-                notes.extend(self.decide(path, &suffix, guard, &mut plan));
+                let kept = stranded.get(&path).map(|to| {
+                    let (path, to) = (self.shown(&path), self.shown(to));
+                    format!("{path} is kept, because the cell moved it to {to}, which is not brought back.")
+                });
+                notes.extend(kept.or(self.decide(path, &suffix, guard, &mut plan)));
             }
         });
         Ok(plan)

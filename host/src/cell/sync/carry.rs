@@ -14,6 +14,9 @@ use super::far::Far;
 
 /// What a change counts for besides its bytes, in a batch and on the bar.
 const OVERHEAD: u64 = 1024;
+/// The turn of deletions among the moves.
+const DELETION: u8 = 3;
+const UNREPLACED: &str = "what replaces it may not have come back";
 
 /// The host's side. Slow work on it has a thread, so that the heartbeat goes on.
 #[derive(Clone)]
@@ -78,7 +81,7 @@ impl Move {
     fn turn(&self) -> u8 {
         match &self.node {
             node if is_folder(node.as_ref()) => 0,
-            None => 3,
+            None => DELETION,
             _ if is_folder(self.over.as_ref()) => 4,
             _ if self.path.iter().any(|name| name == "objects") => 1,
             _ => 2,
@@ -189,14 +192,22 @@ pub async fn fetch(moves: &mut [Move], near: &Near, far: &Far, awaited: bool) ->
     }
     if moves.iter().any(|one| matches!(one.outcome, Some(Err(_)))) {
         for deletion in moves.iter_mut().filter(|one| one.node.is_none()) {
-            deletion.outcome =
-                Some(Err(Miss::Failed("what replaces it may not have come back".into())));
+            deletion.outcome = Some(Err(Miss::Failed(UNREPLACED.into())));
         }
     }
     let mut batches = Batches::of(moves, "bringing back", awaited);
     let mut held = Vec::new();
     let at_once = !far.scope.is_state();
-    while let Some(parts) = batches.next(moves) {
+    // The deletions wait until it is known what has arrived.
+    let mut end = moves.partition_point(|one| one.turn() < DELETION);
+    loop {
+        let Some(parts) = batches.next(&moves[..end]) else {
+            if std::mem::replace(&mut end, moves.len()) == moves.len() {
+                break;
+            }
+            hold_sources(moves);
+            continue;
+        };
         let read = far.read(pieces(moves, &parts)).await?;
         let (parts, steps) = steps(moves, parts, read);
         let rivals: Vec<_> = parts.iter().map(|part| rival(&moves[part.index])).collect();
@@ -235,6 +246,21 @@ pub async fn fetch(moves: &mut [Move], near: &Near, far: &Far, awaited: bool) ->
         moves[index].outcome = Some(outcome);
     }
     Ok(())
+}
+
+/// Fails the deletion of each file that was renamed to one which has not arrived. A rename keeps
+/// the size and the time.
+fn hold_sources(moves: &mut [Move]) {
+    let stamp = |node: &Option<Node>| {
+        node.as_ref().filter(|node| is_file(Some(node))).map(|node| (node.size, node.mtime))
+    };
+    let missed = moves.iter().filter(|one| matches!(one.outcome, Some(Err(_))));
+    let missed: HashSet<_> = missed.filter_map(|one| stamp(&one.node)).collect();
+    for deletion in moves.iter_mut().filter(|one| one.node.is_none()) {
+        if stamp(&deletion.over).is_some_and(|stamp| missed.contains(&stamp)) {
+            deletion.outcome = Some(Err(Miss::Failed(UNREPLACED.into())));
+        }
+    }
 }
 
 /// The host's file that a conflicting one is compared with.

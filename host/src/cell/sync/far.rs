@@ -1,5 +1,6 @@
 //! Calls on an area of the other machine. An answer that does not fit its question ends the cell.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,6 +24,16 @@ pub struct Far {
     pub scope: Scope,
 }
 
+/// Part of a report.
+#[derive(Default)]
+pub struct Page {
+    pub found: Found,
+    /// Old and new names, in order.
+    pub renames: Vec<(PathBuf, PathBuf)>,
+    /// Whether another follows.
+    pub more: bool,
+}
+
 impl Far {
     /// Returns the token of what the area holds.
     pub async fn open(&self, resume: Option<String>) -> Result<String> {
@@ -36,14 +47,18 @@ impl Far {
         }
     }
 
-    /// One page, and whether another follows.
-    pub async fn changes(&self) -> Result<(Found, bool)> {
-        let is_sound =
-            |(path, node): &(WirePath, _)| self.scope.holds(path.as_path()) && is_sound(node);
+    pub async fn changes(&self) -> Result<Page> {
+        let holds = |path: &WirePath| self.scope.holds(path.as_path());
+        let is_sound = |(path, node): &(WirePath, _)| holds(path) && is_sound(node);
+        let owned = |path: WirePath| path.as_path().to_owned();
         match self.ask(SyncOp::Changes { area: self.area.clone() }).await? {
             SyncReply::Changes { found, more } if found.iter().all(is_sound) => {
-                let owned = |(path, node): (WirePath, _)| (path.as_path().to_owned(), node);
-                Ok((found.into_iter().map(owned).collect(), more))
+                let found = found.into_iter().map(|(path, node)| (owned(path), node)).collect();
+                Ok(Page { found, more, ..Page::default() })
+            }
+            SyncReply::Renamed(all) if all.iter().all(|(from, to)| holds(from) && holds(to)) => {
+                let renames = all.into_iter().map(|(from, to)| (owned(from), owned(to))).collect();
+                Ok(Page { renames, more: true, ..Page::default() })
             }
             _ => Err(self.lied()),
         }
