@@ -54,7 +54,7 @@ pub fn answers() -> Vec<(&'static str, Answer)> {
         ("synced.machine", SyncReply::Machine(machine)),
         ("synced.opened", SyncReply::Opened { token: "t".into() }),
         ("synced.changes", SyncReply::Changes { found, more: true }),
-        ("synced.renamed", SyncReply::Renamed(vec![(WirePath::new("a"), WirePath::new("b"))])),
+        ("synced.renamed", SyncReply::Renamed(vec![(path("a"), path("b"))])),
         ("synced.read", SyncReply::Read(vec![Ok(vec![1]), Err(Miss::Changed)])),
         ("synced.applied", SyncReply::Applied(vec![Ok(file()), Err(Miss::Failed("f".into()))])),
     ];
