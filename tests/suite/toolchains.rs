@@ -259,6 +259,26 @@ fn a_token_in_the_path_of_a_registry_is_withheld() {
 }
 
 #[test]
+fn a_token_stays_out_of_the_caches_that_record_it() {
+    let lab = Lab::new();
+    let url = "https://a.test/Xk3vQ9mTz7LpW2aB/r";
+    lab.write("~/.npm/_cacache/index-v5/entry", format!("public {url}"));
+    lab.write("~/.cache/pip/wheel", "public");
+    lab.write("~/.cargo/registry/index/a/config.json", format!(r#"{{"dl":"{url}","public":1}}"#));
+    lab.write("~/.nvm/versions/node/v1/etc/npmrc", format!("public={url}\n_auth=Xk3vQ"));
+    lab.write("~/.npmrc", format!("registry={url}"));
+    for policy in ["", "[[mount]]\nhost = '~'\nmode = 'ro'"] {
+        lab.policy(policy);
+        lab.cell("! grep -rs Xk3vQ ~/.npm ~/.cargo ~/.nvm | grep .")
+            .says("a cache of its own")
+            .ok();
+        let count =
+            "mkdir -p ~/.npm/_cacache/new && grep -rl public ~/.cache ~/.cargo ~/.nvm | wc -l";
+        assert_eq!(lab.cell(count).ok(), "3");
+    }
+}
+
+#[test]
 fn variables_move_toolchains() {
     let mut lab = Lab::new();
     let (cargo, cache) = (lab.root.join("data/cargo"), lab.root.join("data/cache"));

@@ -36,6 +36,7 @@ pub struct Toolchain {
     pub cow: Vec<String>,
     pub redacted: BTreeMap<String, Syntax>,
     pub secret: Vec<String>,
+    pub records: Vec<String>,
 }
 
 impl System {

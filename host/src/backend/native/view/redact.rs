@@ -29,6 +29,8 @@ pub enum Syntax {
     /// A setting a line, as in INI files and simple YAML.
     Lines,
     Maven,
+    /// Any text whose only credentials are in its URLs.
+    Urls,
 }
 
 /// `None` if `text` is malformed, because then no part of it is known to be harmless.
@@ -42,7 +44,13 @@ pub fn redacted(text: &str, syntax: Syntax) -> Option<String> {
         }
         Syntax::Lines => Some(redacted_lines(text)),
         Syntax::Maven => redacted_maven(text),
+        Syntax::Urls => Some(without_logins(text)),
     }
+}
+
+/// Whether a URL in this redacted `copy` lost a token from its path.
+pub fn lost_a_token(copy: &str) -> bool {
+    copy.contains(&format!("/{WITHHELD}"))
 }
 
 fn redact_table(table: &mut Table) {

@@ -1,12 +1,12 @@
 //! The toolchains and caches that the catalogue knows.
 
-use std::env;
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use super::catalogue::{Catalogue, Toolchain};
 use super::layout::Entry;
 use super::planner::{Planner, may_cover};
-use super::redact::{Syntax, redacted};
+use super::redact::{Syntax, lost_a_token, redacted};
 use super::resolve::read_settings;
 use super::uppers::folder_name;
 use crate::places::resolved;
@@ -39,8 +39,16 @@ impl Planner<'_> {
             let root = root.filter(|root| self.resolver.resolve(root).is_some());
             rooted.extend(root.map(|root| (root, toolchain)));
         }
+        // A cache comes after the settings whose URLs it records.
+        rooted.sort_by_key(|(_, toolchain)| !toolchain.records.is_empty());
+        let mut with_tokens = Vec::new();
         for (root, toolchain) in &rooted {
-            self.add_parts(root, toolchain);
+            let is_recorded =
+                |file: &&PathBuf| toolchain.records.iter().any(|it| file.ends_with(it));
+            match with_tokens.iter().find(is_recorded) {
+                Some(settings) => self.withhold_cache(root, toolchain, settings),
+                None => with_tokens.extend(self.add_parts(root, toolchain)),
+            }
         }
         roots.extend(rooted.into_iter().map(|(root, _)| root));
         roots.sort();
@@ -59,23 +67,57 @@ impl Planner<'_> {
         folder
     }
 
-    fn add_parts(&mut self, root: &Path, toolchain: &Toolchain) {
+    /// Returns the settings files that have a token in the path of a URL.
+    fn add_parts(&mut self, root: &Path, toolchain: &Toolchain) -> Vec<PathBuf> {
         for (parts, mode) in [(&toolchain.cow, Mode::Cow), (&toolchain.ro, Mode::Ro)] {
             for part in parts {
                 self.offer(&root.join(part), mode);
             }
         }
+        let mut with_tokens = Vec::new();
         for (part, syntax) in &toolchain.redacted {
-            self.add_redacted(&root.join(part), *syntax);
+            let files = matches(root, part).into_iter();
+            with_tokens.extend(files.filter(|file| self.add_redacted(file, *syntax) == Some(true)));
         }
         for part in &toolchain.secret {
             if let Some(found) = self.resolve(&root.join(part)) {
                 self.replace(&found, "");
             }
         }
+        with_tokens
     }
 
-    fn add_redacted(&mut self, named: &Path, syntax: Syntax) -> Option<()> {
+    /// Gives the cell a cache of its own, because the host's repeats a token that is in `settings`.
+    fn withhold_cache(&mut self, root: &Path, toolchain: &Toolchain, settings: &Path) {
+        let caches = toolchain.cow.iter().filter_map(|part| self.resolve(&root.join(part)));
+        let caches: Vec<_> =
+            caches.filter(|found| found.is_folder).map(|found| found.real).collect();
+        // One that the policy names, or that lies in the workspace, was asked for.
+        let is_asked_for = |cache: &PathBuf| {
+            self.layout.has_entry_at(cache) || cache.starts_with(&self.places.workspace)
+        };
+        if caches.iter().all(is_asked_for) {
+            return;
+        }
+        let shown = |cache: &&PathBuf| !is_asked_for(cache) && self.layout.shows(cache).is_some();
+        for cache in caches.iter().filter(shown).collect::<Vec<_>>() {
+            self.add_lasting(cache);
+        }
+        self.notes.push(format!(
+            "The cell has a cache of its own in place of {}, because the host's records the URLs in \
+             {}, one of which has a token in its path.",
+            escaped_path(root),
+            escaped_path(settings)
+        ));
+    }
+
+    fn add_lasting(&mut self, real: &Path) {
+        let kept = self.policy.cell_state(self.places).join("folders").join(folder_name(&[real]));
+        self.layout.put(real, Entry::Lasting(kept));
+    }
+
+    /// Says whether the copy lost a token from the path of a URL.
+    fn add_redacted(&mut self, named: &Path, syntax: Syntax) -> Option<bool> {
         let file = self.resolve(named).filter(|file| !file.is_folder)?;
         let folder = self.resolve(named.parent()?)?;
         let place = folder.real.join(named.file_name()?);
@@ -94,11 +136,12 @@ impl Planner<'_> {
         if text.as_ref() != Some(&copy) {
             self.replace(&file, copy.as_str());
         }
+        let had_token = lost_a_token(&copy);
         if self.layout.is_vacant(&place) {
             self.layout.put(&place, Entry::File(copy.into_bytes()));
             self.add_links(&folder);
         }
-        Some(())
+        Some(had_token)
     }
 
     /// Whether someone's own rule makes `path` private. The shipped rules are
@@ -123,14 +166,19 @@ impl Planner<'_> {
         let needed = self.layout.cover(&real).is_none()
             || (is_linked && self.layout.is_vacant(&real) && !self.layout.has_entry_within(&real));
         if needed && may_cover(&real) {
-            let kept =
-                self.policy.cell_state(self.places).join("folders").join(folder_name(&[&real]));
-            self.layout.put(&real, Entry::Lasting(kept));
+            self.add_lasting(&real);
         }
         if let Some(found) = &found {
             self.add_links(found);
         }
     }
+}
+
+/// The paths beneath `root` that `part` names, in which one `*` may stand for any folder.
+fn matches(root: &Path, part: &str) -> Vec<PathBuf> {
+    let Some((above, below)) = part.split_once("/*/") else { return vec![root.join(part)] };
+    let folders = fs::read_dir(root.join(above)).into_iter().flatten().flatten();
+    folders.map(|folder| folder.path().join(below)).collect()
 }
 
 /// `path`, with the base that it starts with filled in.
