@@ -127,6 +127,45 @@ fn hooks_paths_and_included_files_are_protected() {
 }
 
 #[test]
+fn every_spelling_of_a_path_is_followed() {
+    let spellings =
+        [":(optional).githooks", ":(optional)~/project/.githooks", "%(prefix)/$PWD/.githooks"];
+    for spelling in spellings {
+        let lab = Lab::with_repository();
+        lab.write(".githooks/pre-commit", "true\n");
+        lab.host(&format!("git config core.hooksPath \"{spelling}\"")).ok();
+        lab.cell("echo x >>README && echo x >>.githooks/pre-commit")
+            .denied(READ_ONLY)
+            .says("hooks");
+    }
+
+    let lab = Lab::with_repository();
+    lab.write("shared.conf", "[core]\nhooksPath = checks\n");
+    lab.write("~/ignored", "*.log\n");
+    lab.host(
+        "git config include.path \"%(prefix)/../../../../..$PWD/shared.conf\" && git config core.hooksPath",
+    )
+    .ok();
+    lab.host("git config --global core.excludesFile ':(optional)~/ignored'").ok();
+    lab.cell("echo x >>shared.conf").denied(READ_ONLY);
+    lab.cell("git check-ignore a.log && mkdir checks && touch checks/pre-push").says(TAKEN).ok();
+}
+
+#[test]
+fn hooks_at_the_top_of_a_work_tree_are_protected_by_their_names() {
+    let lab = Lab::with_repository();
+    lab.host("git init -q sub").ok();
+    for top in [".", "sub"] {
+        lab.write(format!("{top}/pre-push"), "true\n");
+        lab.host(&format!("git -C {top} config core.hooksPath .")).ok();
+        lab.cell(&format!("echo x >>{top}/pre-push")).denied(READ_ONLY);
+        let work = "touch kept && git add kept && git commit -qm kept && touch pre-commit";
+        lab.cell(&format!("cd {top} && {work}")).says(TAKEN).ok();
+        assert!(!lab.exists(format!("{top}/pre-commit")));
+    }
+}
+
+#[test]
 fn a_hooks_path_stays_protected_after_a_symlink_on_its_way_was_taken() {
     let lab = Lab::with_repository();
     lab.host("git config core.hooksPath tools/hooks").ok();

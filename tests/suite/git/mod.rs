@@ -2,6 +2,8 @@
 
 mod host;
 mod index;
+mod others;
+mod sequencer;
 mod work;
 
 use hotcell_tests::{Lab, Mcp};

@@ -6,6 +6,7 @@
 //! visiting too often does no harm and a new scan repairs any loss of events. Paths are the host's
 //! until a round ends.
 
+mod checkouts;
 mod disk;
 mod explain;
 mod git;

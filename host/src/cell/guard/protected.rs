@@ -11,6 +11,7 @@ use std::time::Instant;
 use hotcell_protocol::message::Cover;
 
 use super::Moment;
+use super::checkouts::{self, ConfigIds, Part};
 use super::disk::{self, Identity, Look};
 use super::quarantine::tree;
 use super::round::{GRACE, Round};
@@ -27,6 +28,7 @@ pub enum Reason {
     GitConfig,
     GitHooks,
     GitPointer,
+    Included,
 }
 
 impl fmt::Display for Reason {
@@ -44,6 +46,7 @@ impl fmt::Display for Reason {
             Self::GitConfig => "git's configuration, which the host's git obeys",
             Self::GitHooks => "git's hooks, which the host's git runs",
             Self::GitPointer => "a pointer that tells the host's git where its configuration is",
+            Self::Included => "settings to which a repository leads the host's version control",
         };
         write!(f, "protected as {what}")
     }
@@ -63,6 +66,7 @@ pub struct Protected {
     vanished: HashMap<PathBuf, Instant>,
     /// Covered files whose other names are still to be found.
     pub linked: HashMap<Identity, Reason>,
+    config_ids: ConfigIds,
 }
 
 impl Protected {
@@ -88,7 +92,7 @@ impl Protected {
             }
         }
         let sight = &round.ground.search.sight;
-        // Hooks at the top of the workspace would make all of it read-only.
+        // A cover on the workspace, or above it, would make all of it read-only.
         if sight.workspace.starts_with(&trace.end) || self.named.contains_key(&trace.end) {
             return;
         }
@@ -147,8 +151,19 @@ impl Protected {
         path.ancestors().find_map(|above| Some((above, self.owned.get(above)?)))
     }
 
-    /// The outermost protected path that is `path` or holds it.
+    /// The outermost protected path that is `path` or holds it. A file that work may make, and
+    /// that is then judged by its content, does not count.
     pub fn enclosing<'a>(
+        &self,
+        path: &'a Path,
+        is_dir: bool,
+        search: &Search,
+    ) -> Option<(&'a Path, Reason)> {
+        let outermost = self.outermost(path, is_dir, search);
+        outermost.filter(|(top, reason)| *top != path || Part::of(reason).is_none())
+    }
+
+    fn outermost<'a>(
         &self,
         path: &'a Path,
         is_dir: bool,
@@ -171,7 +186,8 @@ impl Protected {
             || round.ground.quarantine.was_restored(path, look.identity)
     }
 
-    pub fn forget(&mut self, path: &Path, round: &Round) {
+    pub fn forget(&mut self, path: &Path, round: &mut Round) {
+        self.config_ids.missing(path, round);
         self.vanished.retain(|_, when| when.elapsed() < GRACE);
         for gone in disk::remove_beneath(&mut self.owned, path) {
             if round.moment != Moment::Idle {
@@ -181,21 +197,26 @@ impl Protected {
     }
 
     pub fn visit(&mut self, path: &Path, look: &Look, sign: Sign, round: &mut Round) {
-        let enclosing = self.enclosing(path, look.kind.is_dir(), &round.ground.search);
+        let enclosing = self.outermost(path, look.kind.is_dir(), &round.ground.search);
         let way = || Some((path, self.ways.get(path).filter(|_| look.kind.is_symlink())?.clone()));
         let Some((top, reason)) = enclosing.or_else(way) else { return };
         if !round.ground.search.sight.writes(path) {
             return;
         }
+        let part = Part::of(&reason).filter(|_| top == path && look.kind.is_file());
         if path.parent().is_some_and(|parent| self.owner(parent).is_some()) {
             self.follow(path, look, &reason, round);
+        } else if let Some(Part::ConfigId) = Part::of(&reason).filter(|_| top == path) {
+            self.config_ids.visit(path, look, round);
         } else if round.by_person(path) && top != path && round.ground.search.sight.writes(top) {
             round.visit(top.to_owned(), Sign::Seen);
         } else if round.by_person(path) || self.recognises(path, look, round) {
             self.adopt(path, look, reason, round);
         } else if look.kind.is_dir() {
             self.clear_folder(path, sign, &reason, round);
-        } else if sign == Sign::Closed || !round.put_off(path) {
+        } else if !part.is_some_and(|part| checkouts::admit(path, look, part, round))
+            && (sign == Sign::Closed || !round.put_off(path))
+        {
             round.confiscate(path, &appeared(&reason));
         }
     }
@@ -218,6 +239,7 @@ impl Protected {
 
     /// Protects the other ways to the content of something that is covered.
     fn follow(&mut self, path: &Path, look: &Look, reason: &Reason, round: &mut Round) {
+        checkouts::follow(path, reason, self, round);
         if look.kind.is_symlink() {
             self.name(path, reason, true, round);
         } else if look.has_other_names() {

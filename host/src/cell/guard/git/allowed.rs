@@ -8,14 +8,18 @@ use super::config::Setting;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Lists {
+pub struct Lists {
     repository: Vec<String>,
     url_schemes: Vec<String>,
     global: Vec<String>,
     cell: String,
+    pub hooks: Vec<String>,
+    pub strategies: Vec<String>,
+    pub strategy_options: Vec<String>,
+    pub apply_options: Vec<String>,
 }
 
-static LISTS: LazyLock<Lists> = LazyLock::new(|| {
+pub static LISTS: LazyLock<Lists> = LazyLock::new(|| {
     let shipped = include_str!("../../../../../policies/guard/git.toml");
     toml::from_str(shipped).expect("the shipped git.toml is valid")
 });
@@ -60,7 +64,7 @@ fn is_listed(setting: &Setting, list: &[String]) -> bool {
 }
 
 /// `name::address` and unknown schemes make git run a helper, and a leading dash reads as an option.
-fn is_plain_url(url: &str) -> bool {
+pub fn is_plain_url(url: &str) -> bool {
     let is_word = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c));
     let address = match url.split_once(':') {
         Some((name, rest)) if is_word(name) && rest.starts_with(':') => return false,

@@ -16,10 +16,12 @@ const MOST_KEYS_NAMED: usize = 5;
 
 /// `path` is the hooks folder, or something in it.
 pub fn check_hook(path: &Path, look: &Look, sign: Sign, round: &mut Round) {
+    // Jujutsu's git library leaves a link to the manual where git leaves samples.
+    let is_inert = is_sample(path) || path.ends_with("docs.url");
     if path.ends_with("hooks") && look.kind.is_dir() {
         let hooks = round.list(path).into_iter().filter(|hook| !is_sample(hook));
         hooks.for_each(|hook| round.visit(hook, Sign::Seen));
-    } else if !is_sample(path) && (sign == Sign::Closed || !round.put_off(path)) {
+    } else if !is_inert && (sign == Sign::Closed || !round.put_off(path)) {
         round.confiscate(
             path,
             "a repository made in a cell keeps no hooks, which the host's git would run",
@@ -67,18 +69,7 @@ pub fn check_config(file: &Path, look: &Look, sign: Sign, hidden: bool, round: &
     let keys = keys.join(", ");
     let change = if keys.is_empty() { "was rewritten".to_owned() } else { format!("lost {keys}") };
     let reason = "a repository made in a cell keeps only plain settings that cannot make the host's git run a program";
-    let entry = round.ground.quarantine.replace(
-        file,
-        look,
-        &text,
-        &clean,
-        &format!("it {change}: {reason}"),
-    );
-    let name = round.ground.search.sight.shown(file);
-    round.report(
-        entry,
-        &format!("{name} {change}, because {reason}. The original is in the quarantine"),
-    );
+    round.shorten(file, look, &text, &clean, &change, reason);
 }
 
 /// Whether `core.worktree` names a folder whose `.git` leads back to `folder`, as a submodule's does.

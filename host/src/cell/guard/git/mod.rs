@@ -7,13 +7,17 @@ mod facts;
 mod index;
 mod layout;
 mod made;
+mod paths;
 mod publish;
 mod repositories;
+mod sequencer;
 mod user;
 mod work_tree;
 
+pub use allowed::is_plain_url;
 pub use facts::Facts;
 pub use layout::{git_folders, is_git_folder};
+pub use made::direct;
 pub use publish::CellGit;
 pub use repositories::Repositories;
 pub use user::UserGit;

@@ -6,7 +6,7 @@ use std::{env, fs};
 use gix_config::file::{Metadata, includes, init};
 
 use super::config::{self, Setting};
-use super::{allowed, layout};
+use super::{allowed, layout, paths};
 use crate::cell::guard::disk;
 use crate::cell::guard::sight::Sight;
 use crate::places::Places;
@@ -48,10 +48,11 @@ impl UserGit {
         }
         let excludes = settings.iter().rfind(|setting| setting.is("core", "excludesfile"));
         let excludes = excludes.map_or(Some(xdg.join("ignore")), |setting| setting.path(home));
+        let excludes = excludes.map(|file| paths::expanded(&file, home).unwrap_or(file));
         settings.retain(allowed::from_the_user);
 
         let reach =
-            config::reach(global.into_iter().chain([SYSTEM_CONFIG.into()]).collect(), home, |_| {
+            paths::reach(global.into_iter().chain([SYSTEM_CONFIG.into()]).collect(), home, |_| {
                 true
             });
         let excludes = excludes.and_then(|file| read_excludes(&file, sight)).unwrap_or_default();
@@ -69,7 +70,9 @@ fn with_includes(mut text: Vec<u8>, file: &Path, places: &Places) -> Option<Vec<
     let head = disk::read(&folder.join("HEAD"), 4096).unwrap_or_default();
     let head = String::from_utf8_lossy(&head);
     let branch_name = head.trim_end().strip_prefix("ref: ").and_then(|name| name.try_into().ok());
+    let prefix = paths::git_prefix();
     let paths = gix_config::path::interpolate::Context {
+        git_install_dir: prefix.as_deref(),
         home_dir: Some(&places.home_as_named),
         ..Default::default()
     };

@@ -3,12 +3,13 @@
 //! An entry is a folder named by its id, with `entry.json` and the thing itself as `item`. The
 //! description is written first and removed last, so an item is never without one.
 
+mod replace;
 mod restore;
 pub(super) mod tree;
 
 use std::ffi::OsStr;
 use std::fs;
-use std::io::{self, Write};
+use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -112,43 +113,6 @@ impl Quarantine {
             }
             _ => Ok(Some(id)),
         }
-    }
-
-    /// Puts `harmless` in the place of the file that had `original` when it looked like `look`.
-    /// Does nothing if the file has changed since, for that change brings another visit.
-    pub(super) fn replace(
-        &self,
-        path: &Path,
-        look: &Look,
-        original: &[u8],
-        harmless: &[u8],
-        reason: &str,
-    ) -> Result<Option<String>> {
-        let id = new_id()?;
-        let staged = staging_name(&id);
-        let replace = || -> Result<bool> {
-            let entry = self.describe(&id, path, reason, true)?;
-            Spot::new(&entry, ITEM).create(look.mode | 0o600)?.write_all(original)?;
-            Ok(tree::at(path, |spot| {
-                let staged = Spot { name: staged.as_ref(), ..spot };
-                let written = staged.create(look.mode | 0o600)?.write_all(harmless);
-                let swapped = written.and_then(|()| {
-                    let now = Look::at(spot.folder, spot.name)?;
-                    let same = (now.identity, now.size) == (look.identity, look.size);
-                    if same { staged.rename_over(spot).map(|()| true) } else { Ok(false) }
-                });
-                if !matches!(swapped, Ok(true)) {
-                    let _ = staged.remove();
-                }
-                swapped
-            })?)
-        };
-        let replaced = replace();
-        if let Ok(true) = replaced {
-            return Ok(Some(id));
-        }
-        let _ = fs::remove_dir_all(self.folder.join(&id));
-        if replaced.is_ok() { Ok(None) } else { self.take(path, reason) }
     }
 
     fn describe(&self, id: &str, path: &Path, reason: &str, replaced: bool) -> Result<OwnedFd> {

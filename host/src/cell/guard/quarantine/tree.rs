@@ -2,12 +2,13 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 
 use rustix::fs::{AtFlags, FileType, Mode, OFlags};
 
+use super::{new_id, staging_name};
 use crate::cell::guard::disk::{self, Look};
 
 /// Bounds the descriptors and the stack that a tree can make us use.
@@ -49,6 +50,26 @@ impl<'a> Spot<'a> {
             // Some network filesystems lack the flag.
             Err(rustix::io::Errno::INVAL) if to.handle().is_err() => self.rename_over(to),
             other => Ok(other?),
+        }
+    }
+
+    /// Replaces the file at `to`, if that still is the one that looked like `look`.
+    fn rename_over_same(self, to: Spot<'_>, look: &Look) -> io::Result<bool> {
+        let is_same = |spot: Spot<'_>| {
+            let now = Look::at(spot.folder, spot.name)?;
+            io::Result::Ok((now.identity, now.size) == (look.identity, look.size))
+        };
+        if !is_same(to)? {
+            return Ok(false);
+        }
+        // Git may save a newer version just now. An exchange shows that, and can be taken back.
+        let flags = rustix::fs::RenameFlags::EXCHANGE;
+        match rustix::fs::renameat_with(self.folder, self.name, to.folder, to.name, flags) {
+            Ok(()) if is_same(self)? => Ok(true),
+            Ok(()) => self.rename_over(to).map(|()| false),
+            // Some network filesystems lack the flag.
+            Err(rustix::io::Errno::INVAL) => self.rename_over(to).map(|()| true),
+            Err(error) => Err(error.into()),
         }
     }
 
@@ -145,6 +166,18 @@ pub fn at<T>(path: &Path, operation: impl Fn(Spot<'_>) -> io::Result<T>) -> io::
     disk::forced(path, || {
         operation(Spot::new(&disk::open(parent, OFlags::PATH | OFlags::DIRECTORY)?, name))
     })
+}
+
+/// Gives the file that looked like `look` this `content` at once. False if it has changed since.
+pub fn swap(path: &Path, look: &Look, content: &[u8]) -> anyhow::Result<bool> {
+    let staged = staging_name(&new_id()?);
+    Ok(at(path, |spot| {
+        let staged = Spot { name: staged.as_ref(), ..spot };
+        let written = staged.create(look.mode | 0o600)?.write_all(content);
+        let swapped = written.and_then(|()| staged.rename_over_same(spot, look));
+        let _ = staged.remove();
+        swapped
+    })?)
 }
 
 /// Removes a folder that holds nothing but folders.

@@ -10,6 +10,7 @@ use std::time::Instant;
 use hotcell_protocol::message::Cover;
 
 use self::settings::protect_hooks;
+use super::sequencer::{self, Sequencers};
 use super::work_tree::{RecentIndexes, WorkTree};
 use super::{UserGit, layout, made};
 use crate::cell::guard::Moment;
@@ -50,6 +51,7 @@ pub struct Repositories {
     pointers: BTreeMap<PathBuf, ()>,
     /// Those among them to check once the round has found every git folder.
     unchecked: BTreeSet<PathBuf>,
+    sequencers: Sequencers,
     /// Whether the work trees changed since this was last cleared.
     pub changed: bool,
     /// Whether an index changed while work ran, when no mask can be exchanged for a decoy.
@@ -71,6 +73,7 @@ impl Repositories {
             configs: BTreeMap::new(),
             pointers: BTreeMap::new(),
             unchecked: BTreeSet::new(),
+            sequencers: Sequencers::default(),
             changed: false,
             changed_under_work: false,
             reviewed: Instant::now(),
@@ -162,6 +165,13 @@ impl Repositories {
         if let Some(folder) = self.configs.get(path).cloned() {
             self.follow_config(&folder, protected, round);
         }
+        if self.is_sequencers(path, round) {
+            Sequencers::visit_folder(path, look, round);
+        } else if self.is_sequencers(parent, round) {
+            self.sequencers.visit_file(path, look, hidden, round);
+        } else if sequencer::is_scratch(path) && self.folders.contains_key(parent) {
+            sequencer::take_if_link(path, look, round);
+        }
 
         let is_made = |folder: &Path| self.folders.get(folder).is_some_and(|f| f.made_by_work);
         let is_hook = parent.ends_with("hooks") && parent.parent().is_some_and(is_made);
@@ -180,6 +190,13 @@ impl Repositories {
             "gitdir" => {}
             _ => made::check_config(path, look, sign, hidden, round),
         }
+    }
+
+    /// Whether git keeps the state of an unfinished operation at `path`, and work can write there.
+    fn is_sequencers(&self, path: &Path, round: &Round) -> bool {
+        path.file_name().is_some_and(|name| sequencer::FOLDERS.iter().any(|it| name == *it))
+            && path.parent().is_some_and(|parent| self.folders.contains_key(parent))
+            && round.ground.search.sight.writes(path)
     }
 
     fn found_folder(
@@ -205,12 +222,14 @@ impl Repositories {
         if let Some(top) = path.parent().filter(|_| path.ends_with(".git")) {
             self.add_tree(top, path, !made_by_work, protected, round);
         }
+        sequencer::FOLDERS.iter().for_each(|name| round.visit(path.join(name), Sign::Seen));
         if made_by_work {
             if is_new {
                 if self.persons_places.remove(path) {
                     OBEYED.iter().for_each(|(name, _)| protected.unname(&path.join(name)));
                 }
-                round.list(path);
+                let scratch = round.list(path).into_iter().filter(|it| sequencer::is_scratch(it));
+                scratch.for_each(|file| round.visit(file, Sign::Seen));
             }
             return OBEYED.iter().for_each(|(name, _)| round.visit(path.join(name), Sign::Seen));
         }

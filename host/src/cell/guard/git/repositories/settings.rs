@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::Repositories;
 use crate::cell::guard::disk;
-use crate::cell::guard::git::{config, layout};
+use crate::cell::guard::git::{allowed, layout, paths};
 use crate::cell::guard::protected::{Protected, Reason};
 use crate::cell::guard::round::Round;
 
@@ -43,7 +43,7 @@ impl Repositories {
         protected: &mut Protected,
         round: &mut Round,
     ) {
-        let reach = config::reach(files, &self.home, |file| {
+        let reach = paths::reach(files, &self.home, |file| {
             protected.name(file, &Reason::GitConfig, true, round);
             let end = disk::trace(file).end;
             let trusted = is_persons(&end, protected, round);
@@ -76,7 +76,7 @@ impl Repositories {
         }
         let files = vec![common.join("config"), folder.join("config.worktree")];
         let trusted = |file: &Path| is_persons(&disk::trace(file).end, protected, round);
-        config::reach(files, &self.home, trusted).hooks
+        paths::reach(files, &self.home, trusted).hooks
     }
 }
 
@@ -88,6 +88,14 @@ pub(super) fn protect_hooks(
     round: &mut Round,
 ) {
     for path in hooks.iter().map(|path| base.join(path)) {
+        // A folder that holds the work tree cannot be read-only, so each hook in it is protected.
+        let end = disk::trace(&path).end;
+        if base.starts_with(&end) || round.ground.search.sight.workspace.starts_with(&end) {
+            for hook in &allowed::LISTS.hooks {
+                protected.name(&path.join(hook), &Reason::GitHooks, adopt, round);
+            }
+            continue;
+        }
         protected.name(&path, &Reason::GitHooks, adopt, round);
         // Husky's hooks in `.husky/_` only run their namesakes in `.husky`.
         if let Some(parent) = path.parent().filter(|parent| path.ends_with("_") && *parent != base)
