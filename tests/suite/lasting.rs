@@ -1,5 +1,7 @@
 //! Lasting cells: their life, `exec`, and several agents on one.
 
+mod footing;
+
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 

@@ -11,6 +11,7 @@ use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
+use super::footing::{Footing, Role};
 use super::launch::{Launched, Wire, launch};
 use super::link::{Link, SILENCE};
 use super::relay::Relay;
@@ -32,6 +33,7 @@ pub async fn start(
     let given_env = policy.env.for_cell(&places)?;
     let fingerprint = super::grants::fingerprint(&given_env);
     let (secrets, bundle) = Secrets::gather(&places, &policy, &continuity.recorder).await?;
+    let mut footing = Footing::of(&places, &policy)?;
     let Launched {
         wire,
         booting,
@@ -49,13 +51,16 @@ pub async fn start(
     guard.report_to(continuity.recorder.clone());
     env.extend(guard.env());
     secrets.furnish(&mut env, given_env);
+    for tree in guard.trees().iter().filter(|tree| tree.writable) {
+        footing.add(&tree.host, Role::Mount);
+    }
     let watcher = guard.watcher().map(|fd| fd.try_clone_to_owned()).transpose()?;
     let (link, remedies) = (wire.link.clone(), housing.remedies());
     let lender = match &housing {
         Housing::Native(keeper) => Some(keeper.lender.clone()),
         _ => None,
     };
-    let walls = Walls::new(guard, fittings, link.clone(), notes.clone());
+    let walls = Walls::new(guard, footing, fittings, link.clone(), notes.clone());
     let relay = Relay::new(&link, policy.clone(), secrets.broker(), continuity.recorder.clone());
     let (ended, over) = watch::channel(false);
     let start = |copies| Syncer::start(copies, walls.clone(), notes.clone());
@@ -87,6 +92,9 @@ pub async fn start(
                 hold.end("the cell failed to start").await;
                 return Err(error.context("cannot start the cell"));
             }
+            // Only now are they sure to exist.
+            walls
+                .stand_on_state([policy.cell_state(&places).join("home"), places.workflow_state()]);
             tracing::debug!(?enforcement, "the cell is up");
             return Ok(Cell {
                 places,

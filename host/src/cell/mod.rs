@@ -3,6 +3,7 @@
 mod continuity;
 mod enforcement;
 mod error;
+mod footing;
 pub mod grants;
 pub mod guard;
 pub mod history;
@@ -140,8 +141,15 @@ impl Cell {
         self.walls.failure()
     }
 
-    /// Ends a cell that cannot have the shields that the next call needs, so that a new one can.
+    /// What became of its workspace or its state, if that is no longer where the cell had it.
+    pub fn displaced(&self) -> Option<String> {
+        self.walls.displaced()
+    }
+
+    /// Ends a cell that has lost a folder, or cannot have the shields that the next call needs, so
+    /// that a new one can take its place.
     pub fn before_call(&self) {
+        self.walls.check_footing();
         if self.policy().backend != Backend::Native {
             self.walls.before_call();
         }

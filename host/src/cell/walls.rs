@@ -11,6 +11,7 @@ use hotcell_protocol::message::{Request, Shields, Written};
 use tokio::net::unix::pipe;
 use tokio::sync::Notify;
 
+use super::footing::{Footing, Role};
 use super::guard::{Guard, Moment};
 use super::link::Link;
 use super::{CallError, Notes};
@@ -28,6 +29,9 @@ pub struct Walls {
 
 struct State {
     guard: Guard,
+    footing: Footing,
+    /// Why the cell was ended for a folder that left its path.
+    lost_footing: Option<String>,
     fittings: Fittings,
     /// Why the cell must end before it serves another call.
     outdated: Option<String>,
@@ -43,10 +47,19 @@ struct State {
 pub struct Work(Arc<Walls>);
 
 impl Walls {
-    pub fn new(guard: Guard, fittings: Fittings, link: Arc<Link>, notes: Arc<Notes>) -> Arc<Self> {
+    pub fn new(
+        guard: Guard,
+        footing: Footing,
+        fittings: Fittings,
+        link: Arc<Link>,
+        notes: Arc<Notes>,
+    ) -> Arc<Self> {
+        guard.watcher().into_iter().for_each(|watcher| footing.wake(watcher));
         Arc::new(Self {
             state: Mutex::new(State {
                 guard,
+                footing,
+                lost_footing: None,
                 fittings,
                 outdated: None,
                 failure: None,
@@ -76,6 +89,25 @@ impl Walls {
         self.state().working += 1;
         self.work_began.notify_one();
         Work(self.clone())
+    }
+
+    pub fn stand_on_state(&self, folders: [PathBuf; 2]) {
+        folders.iter().for_each(|folder| self.state().footing.add(folder, Role::State));
+    }
+
+    /// Ends the cell if any of its folders has left its path.
+    pub fn check_footing(&self) {
+        self.stands(&mut self.state(), &[Role::Workspace, Role::Mount, Role::State]);
+    }
+
+    /// Why the cell was ended, if that was for a folder that left its path.
+    pub fn lost_footing(&self) -> Option<String> {
+        self.state().lost_footing.clone()
+    }
+
+    /// What became of the workspace or of the cell's state, if that is not in its place now.
+    pub fn displaced(&self) -> Option<String> {
+        self.state().footing.lost(&[Role::Workspace, Role::State])
     }
 
     pub fn failure(&self) -> Option<String> {
@@ -143,6 +175,7 @@ impl Walls {
                 self.work_began.notified().await;
                 while self.state().working > 0 {
                     tokio::time::sleep(ROUND).await;
+                    self.check_footing();
                     self.refresh(&mut self.state(), Moment::Working);
                 }
             }
@@ -154,8 +187,13 @@ impl Walls {
     pub fn close(&self, confirmed: bool, housing: Housing) {
         let mut state = self.state();
         state.housing = Some(housing);
-        if state.working > 0 {
-            self.refresh(&mut state, Moment::Settling);
+        // What has taken the path of one of its folders is no work of this cell's.
+        if state.working > 0 && state.footing.lost(&[Role::Workspace]).is_none() {
+            let mut trees = state.guard.trees().to_vec();
+            if trees.extract_if(.., |tree| state.footing.has_lost(&tree.host)).count() > 0 {
+                state.guard.see_only(trees);
+            }
+            self.look(&mut state, Moment::Settling);
         }
         if confirmed {
             state.fittings.release();
@@ -164,6 +202,21 @@ impl Walls {
 
     /// `moment` holds if work is running.
     fn refresh(&self, state: &mut State, moment: Moment) {
+        if self.stands(state, &[Role::Workspace, Role::Mount]) {
+            self.look(state, moment);
+        }
+    }
+
+    /// False if the cell was ended for a folder that left its path, now or before.
+    fn stands(&self, state: &mut State, roles: &[Role]) -> bool {
+        if state.lost_footing.is_none() {
+            state.lost_footing = state.footing.lost(roles);
+        }
+        state.lost_footing.iter().for_each(|why| self.link.lose(why.clone()));
+        state.lost_footing.is_none()
+    }
+
+    fn look(&self, state: &mut State, moment: Moment) {
         let changes = state.guard.refresh(if state.working > 0 { moment } else { Moment::Idle });
         let renewal = changes.and_then(|changes| {
             self.notes.add(changes.notes);
@@ -214,7 +267,10 @@ impl Drop for Work {
         if self.0.link.why_lost().is_none() {
             let mut state = self.0.state();
             self.0.refresh(&mut state, Moment::Settling);
-            state.working -= 1;
+            // The guard has not looked then, so the last look must take this work into account.
+            if state.lost_footing.is_none() {
+                state.working -= 1;
+            }
         }
     }
 }

@@ -55,7 +55,11 @@ impl SessionOptions {
             return (Seat::Joined(Arc::clone(&guest)), Caller::Joined(guest));
         }
         let places = self.options.places().ok().map(Box::new);
-        let workbench = Workbench::new(move || self.options.load());
+        // A relaunch must not depend on the current folder, which may be moved or deleted by then.
+        let mut options = self.options;
+        options.workspace = places.as_ref().map(|it| it.workspace.clone()).or(options.workspace);
+        options.policy = options.policy.map(|file| crate::policy::anchored(&file).unwrap_or(file));
+        let workbench = Workbench::new(move || options.load());
         // Only `mcp` has a connection, and so a while before its first call.
         workbench.set_habit(settings.connection.as_ref().map_or(Habit::OnDemand, |_| Habit::Ready));
         let seat = Seat::Own(Server::new(Arc::clone(&workbench)), places);

@@ -134,7 +134,7 @@ impl Guest {
         let mut outcome = client.call(tool, arguments, self.settings.clone(), progress).await?;
         if self.stay.try_lock().is_ok_and(|mut stay| std::mem::take(&mut stay.moved)) {
             outcome.add_notes(["The cell has ended and started afresh: its jobs are gone and \
-                /tmp is empty, while the workspace and the home folder are kept."
+                /tmp is empty."
                 .to_owned()]);
         }
         Ok(outcome)

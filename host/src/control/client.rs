@@ -9,7 +9,7 @@ use hotcell_protocol::Channel;
 use hotcell_protocol::message::Control;
 use serde_json::Value;
 use tokio::sync::{Mutex, mpsc};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::message::{Admission, Event, Exec, Opening, Reply, Request, Steer, Told, VERSION};
 use super::registry::Entry;
@@ -22,6 +22,8 @@ use crate::tools::{Closed, Outcome, Settings};
 
 /// How long a brain gets to accept a request, and to give its status.
 const PATIENCE: Duration = Duration::from_secs(15);
+/// How long a brain gets to replace a socket that was deleted.
+const MENDING: Duration = Duration::from_secs(5);
 const DIED: &str = "its brain died";
 
 #[derive(Clone)]
@@ -185,11 +187,16 @@ impl Client {
             _ => anyhow!("cannot reach the cell {name}: {error}\n{}", self.remedy()),
         };
         let opening = async {
-            let connected = socket::connect(self.entry.socket()).await;
-            if connected.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
-                // A brain that leaves removes its socket just before its entry.
+            let (mut connected, begun) =
+                (socket::connect(self.entry.socket()).await, Instant::now());
+            // A brain that leaves removes its socket just before its entry, and one that stays
+            // makes a deleted socket again.
+            while connected.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound)
+                && begun.elapsed() < MENDING
+            {
                 sleep(Duration::from_millis(100)).await;
                 ensure!(self.entry.is_listed(), Absent(name.clone()));
+                connected = socket::connect(self.entry.socket()).await;
             }
             let stream = connected.map_err(failed)?;
             peer::check(&stream).with_context(|| format!("cannot trust the socket of {name}"))?;

@@ -8,7 +8,7 @@
 use std::ffi::OsString;
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, BufReader, Write};
-use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
@@ -98,7 +98,7 @@ pub struct Registry {
 /// A name that is ours. Dropping it gives the name up.
 pub struct Claim {
     pub entry: Entry,
-    _locked: File,
+    locked: File,
 }
 
 impl Registry {
@@ -168,7 +168,7 @@ impl Registry {
             Ok(file)
         };
         let locked = write().with_context(|| format!("cannot write {}", escaped_path(&path)))?;
-        let claim = Claim { entry, _locked: locked };
+        let claim = Claim { entry, locked };
         let listener = socket::listen(claim.entry.socket())?;
         Ok(Some((claim, listener)))
     }
@@ -218,6 +218,15 @@ impl Registry {
 }
 
 impl Claim {
+    /// False once its entry was deleted or moved away. The name may be another cell's by then.
+    pub fn stands(&self) -> bool {
+        match (self.entry.file.metadata(), self.locked.metadata()) {
+            (Ok(there), Ok(ours)) => (there.dev(), there.ino()) == (ours.dev(), ours.ino()),
+            (Err(error), _) => error.kind() != io::ErrorKind::NotFound,
+            (_, Err(_)) => true,
+        }
+    }
+
     /// A file that goes with the entry.
     pub fn open_log(&self) -> io::Result<File> {
         private().create(true).truncate(true).open(self.entry.file.with_extension(LOG))
@@ -226,7 +235,9 @@ impl Claim {
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        remove(&self.entry.file, Some(&self.entry));
+        if self.stands() {
+            remove(&self.entry.file, Some(&self.entry));
+        }
     }
 }
 

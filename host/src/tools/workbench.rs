@@ -4,7 +4,7 @@ mod changes;
 
 use std::sync::{Arc, OnceLock};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, watch};
 use tokio_util::sync::CancellationToken;
@@ -15,9 +15,10 @@ use crate::cell::grants::{Grants, Terms};
 use crate::cell::history::Habit;
 use crate::cell::jobs::Jobs;
 use crate::cell::{Cell, Continuity, hooks};
-use crate::places::Places;
+use crate::places::{Places, resolved};
 use crate::policy::Policy;
 use crate::record::Recorder;
+use crate::text::escaped_path;
 
 /// For a cell whose notes nobody takes.
 const MOST_NOTES: usize = 32;
@@ -137,12 +138,19 @@ impl Workbench {
             return Ok(cell);
         }
         self.phase.send_replace(Phase::Starting(None));
-        if let Some(why) = slot.cell.as_ref().and_then(|cell| cell.lost()) {
+        if let Some(cell) = slot.cell.clone()
+            && let Some(why) = cell.lost()
+        {
+            let (why, kept) = match cell.displaced() {
+                Some(fate) => (fate, ""),
+                None => (why, ", while the workspace and the home folder are kept"),
+            };
+            drop(cell);
             slot.stop().await;
             self.recorder().event("lost", serde_json::json!({"why": why}));
             slot.notes.push(format!(
                 "The cell was lost ({why}), so it starts afresh: its jobs have ended and /tmp \
-                 is empty, while the workspace and the home folder are kept."
+                 is empty{kept}."
             ));
         }
         self.launch(slot, None).await
@@ -164,6 +172,15 @@ impl Workbench {
 
     /// The policy files as they are now, with the grants of `earlier`.
     fn reread(&self, earlier: Option<&Terms>, notes: &mut Vec<String>) -> Result<Terms> {
+        if let Some(workspace) = earlier.map(|terms| &terms.places.workspace) {
+            ensure!(
+                workspace.is_dir() && resolved(workspace) == *workspace,
+                "the workspace {} was moved or deleted\n\
+                 Calls work again once a folder is at that path. To work on it elsewhere, a \
+                 person can start hotcell there.",
+                escaped_path(workspace)
+            );
+        }
         let (places, policy) = (self.load)()?;
         Terms::new(places, policy, earlier, notes)
     }

@@ -107,3 +107,16 @@ fn a_new_match_of_a_host_rule_travels_in_neither_direction() {
     assert_eq!(fs::read(copy(&lab).join("key.pem")).unwrap_or_default(), b"");
     assert!(lab.exists("made") && !lab.exists("made.pem"));
 }
+
+#[test]
+fn a_private_file_in_a_workspace_that_was_moved_does_not_travel() {
+    let lab = unshared();
+    let mut mcp = Mcp::start(&lab);
+    mcp.exec("cp README twin").stdout();
+    fs::rename(&lab.workspace, lab.path("~/moved")).unwrap();
+    lab.write("~/moved/.env", "hunter2");
+    mcp.exec("cat .env").refused("project was moved");
+    fs::rename(lab.path("~/moved"), &lab.workspace).unwrap();
+    assert_eq!(lab.host(&format!("grep -rls hunter2 '{}'", copy(&lab).display())).stdout, "");
+    assert_eq!(mcp.exec("cat twin; ! cat .env").stdout(), "read me");
+}

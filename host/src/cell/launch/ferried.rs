@@ -12,6 +12,7 @@ use super::{Launched, SILENCE_MS, Wire, adopting};
 use crate::backend::Fittings;
 use crate::backend::container::{Container, Ferry, Prepared};
 use crate::backend::remote::Mirrored;
+use crate::cell::footing::Footing;
 use crate::cell::guard::Guard;
 use crate::cell::link::Link;
 use crate::cell::sync::{Copies, Errand, Syncer};
@@ -37,7 +38,7 @@ pub async fn launch(
     let attending = tokio::spawn(attend(wire, coupled));
     let (mut container, notes) = (Some(container), Arc::new(Notes::default()));
     let boarding = async {
-        first_copy(&ferry, &copies, guard, &notes).await?;
+        first_copy(&ferry, &copies, guard, Footing::of(places, policy)?, &notes).await?;
         board(places, policy, prepared, (&ferry, &mut container), copies).await
     };
     match boarding.await {
@@ -65,10 +66,11 @@ async fn first_copy(
     ferry: &Ferry,
     copies: &Copies,
     guard: Guard,
+    footing: Footing,
     notes: &Arc<Notes>,
 ) -> Result<()> {
     survey(&copies.link, ferry.survey([])?).await?;
-    let walls = Walls::new(guard, Fittings::Unbuilt, copies.link.clone(), notes.clone());
+    let walls = Walls::new(guard, footing, Fittings::Unbuilt, copies.link.clone(), notes.clone());
     let (syncer, syncing) = Syncer::start(copies.clone(), walls.clone(), notes.clone());
     let delivered = syncer.order(Errand::Deliver).done().await;
     drop(syncer);

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use hotcell_mirror::{Found, Tree, alike, database_files, database_of, is_folder, random_name};
 use hotcell_protocol::message::{Miss, Node, NodeKind};
 
@@ -126,6 +126,10 @@ impl Area {
         }
         // After that look, so the guard has judged each file as it was found, and no other version is read.
         crew.walls.settle();
+        // The tree has followed its folder, and the guard has not.
+        if let Some(why) = crew.walls.lost_footing() {
+            bail!(why);
+        }
         let within = |path: &PathBuf| Some(path.strip_prefix(&self.root).ok()?.to_owned());
         let masked: BTreeSet<_> =
             crew.walls.consult(|guard| guard.masked().filter_map(within).collect());

@@ -5,6 +5,7 @@ use hotcell_protocol::message::{Request, Shields};
 
 use super::Walls;
 use crate::backend::{Exposed, Fittings};
+use crate::cell::footing::Role;
 use crate::cell::guard::{Moment, Opening};
 use crate::cell::link::Call;
 use crate::places::Places;
@@ -23,6 +24,10 @@ impl Walls {
         let mut state = self.state();
         if let (Fittings::Native(view), Opening::Tree(tree)) = (&mut state.fittings, opening) {
             view.announce(&tree.guest)?;
+        }
+        if let Opening::Tree(tree) = opening {
+            state.footing.add(&tree.host, Role::Mount);
+            state.guard.watcher().into_iter().for_each(|watcher| state.footing.wake(watcher));
         }
         self.refresh(&mut state, Moment::Settling);
         let moment = if state.working > 0 { Moment::Settling } else { Moment::Idle };

@@ -1,11 +1,13 @@
 //! A brain's side: it serves a workbench on a control socket, and ends both.
 
 mod door;
+mod listing;
 mod requests;
 mod streams;
 
 use std::os::unix::net::UnixListener;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
@@ -32,6 +34,8 @@ pub struct Server {
     /// Those of them that keep the cell from idling.
     uses: Count,
     stopping: CancellationToken,
+    /// Whether it stops because no new client could reach it, which nobody asked for.
+    is_unreachable: AtomicBool,
     closed: OnceCell<Closed>,
 }
 
@@ -62,6 +66,7 @@ impl Server {
             served: Count(watch::Sender::new(0)),
             uses: Count(watch::Sender::new(0)),
             stopping: CancellationToken::new(),
+            is_unreachable: AtomicBool::new(false),
             closed: OnceCell::new(),
         })
     }
@@ -82,7 +87,7 @@ impl Server {
         let registry = Registry::of(places);
         let claiming = registry.claim(name, kind, &places.workspace, self.started);
         let claimed = self.stopping.run_until_cancelled(claiming).await.transpose()?.flatten();
-        claimed.map(|(claim, listener)| self.serve(claim, listener)).transpose()
+        claimed.map(|(claim, listener)| self.serve(registry, claim, listener)).transpose()
     }
 
     /// As [`Self::open`], if the cell turns out to live for a while.
@@ -97,15 +102,26 @@ impl Server {
         });
     }
 
-    fn serve(self: &Arc<Self>, claim: Claim, listener: UnixListener) -> Result<Name> {
+    fn serve(
+        self: &Arc<Self>,
+        registry: Registry,
+        claim: Claim,
+        listener: UnixListener,
+    ) -> Result<Name> {
         let entry = claim.entry.clone();
         if entry.kind == Kind::Lasting {
             rustix::stdio::dup2_stderr(claim.open_log().context("cannot open the cell's log")?)?;
         }
         let name = entry.name.clone();
-        tokio::spawn(door::keep(Arc::clone(self), entry, listener.try_into()?));
-        *self.claim.lock().unwrap_or_else(PoisonError::into_inner) = Some(claim);
+        let accepting =
+            tokio::spawn(door::keep(Arc::clone(self), entry.clone(), listener.try_into()?));
+        *self.claim() = Some(claim);
+        tokio::spawn(listing::keep(Arc::clone(self), registry, entry, accepting));
         Ok(name)
+    }
+
+    fn claim(&self) -> MutexGuard<'_, Option<Claim>> {
+        self.claim.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Waits until the cell has had no client and no live job for as long as its policy allows.
@@ -122,7 +138,7 @@ impl Server {
         }
     }
 
-    /// Waits until a client has asked for the cell's end.
+    /// Waits until a client has asked for the cell's end, or no client can reach a lasting cell.
     pub async fn asked_to_stop(&self) {
         self.stopping.cancelled().await;
     }
@@ -141,7 +157,7 @@ impl Server {
             let end = serde_json::json!({"gone": closed.gone});
             closed.notes.extend(self.workbench.recorder().close(end).await);
             // Only now, so that a new cell of this name does not overlap the old one.
-            self.claim.lock().unwrap_or_else(PoisonError::into_inner).take();
+            self.claim().take();
             closed
         };
         self.closed.get_or_init(closing).await.clone()

@@ -1,6 +1,7 @@
 //! The answer to each request. An error is sent as the reply.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use anyhow::Result;
 use serde_json::Value;
@@ -66,6 +67,10 @@ async fn hold(server: &Server, writer: &mut Writer) -> Result<()> {
         let policy = cell.grants().terms().map_or_else(|| cell.policy(), |terms| terms.base);
         writer.message(&Reply::Joined { digest: policy.digest() }).await?;
         server.stopping.cancelled().await;
+    }
+    // As after a crash, the client's next call starts a new cell.
+    if server.is_unreachable.load(Ordering::Relaxed) {
+        return Ok(());
     }
     Ok(writer.message(&Reply::Stopped).await?)
 }
