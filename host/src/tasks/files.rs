@@ -1,6 +1,6 @@
 //! The workspace's side of an attempt: its checkpoints, its patch, and the way back.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -41,7 +41,13 @@ impl Files {
     /// What the attempt has changed, for an agent. A file's patch is there whole or not at all.
     pub async fn patch(&self, attempt: &Attempt) -> Result<String> {
         let mut changed = self.changed(attempt.checkpoint, attempt.latest).await?;
-        changed.retain(|difference| !self.0.withholds(difference));
+        let mut deleted = BTreeSet::new();
+        for &(from, to) in &attempt.edits {
+            let edits = self.changed(from, to).await?.into_iter();
+            deleted.extend(edits.filter(|it| it.after.is_none()).map(|it| it.path));
+        }
+        // What a person has deleted is not for the agent to read.
+        changed.retain(|it| !self.0.withholds(it) && !deleted.contains(&it.path));
         let store = self.store()?;
         spawn_blocking(move || {
             let (reader, mut patch, mut others) = (store.read()?, String::new(), String::new());
@@ -73,7 +79,7 @@ impl Files {
         spawn_blocking(move || {
             let top = File::open(&workspace)?;
             let paths = changed.iter().flat_map(|it| it.path.ancestors().take(2));
-            for path in paths.collect::<std::collections::BTreeSet<_>>() {
+            for path in paths.collect::<BTreeSet<_>>() {
                 let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
                 let within = ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS;
                 // What was deleted, and a symlink, are synced with their folder.

@@ -12,8 +12,8 @@ use super::session::Call;
 use super::{Effect, Outcome};
 use crate::cell::Cell;
 use crate::cell::history::wording::{self, count, shortened};
-use crate::cell::history::{Order, Report, choice};
-use crate::record::checkpoints::{Checkpoint, Difference, Patch, Store};
+use crate::cell::history::{Order, Reach, Report, choice};
+use crate::record::checkpoints::{Checkpoint, Difference, Patch, Trees};
 use crate::text::escaped_path;
 
 /// How many checkpoints `list` gives.
@@ -49,7 +49,8 @@ impl Tool for CheckpointTool {
 
     async fn run(self, call: &Call) -> Result<Outcome> {
         let paths = self.path.as_deref().map(|path| in_workspace(call, path)).transpose()?;
-        let order = Order { paths: paths.into_iter().collect(), ..Order::default() };
+        let order =
+            Order { paths: paths.into_iter().collect(), own_history: true, ..Order::default() };
         let (cell, id) = (Arc::clone(&call.cell), self.id.filter(|id| !id.is_empty()));
         let order = match self.action {
             Action::Create => {
@@ -58,17 +59,31 @@ impl Tool for CheckpointTool {
                 outcome.set("id", id.to_string());
                 return Ok(outcome);
             }
-            Action::List => return spawn_blocking(move || list(&cell)).await?,
+            Action::List => {
+                let reach = cell.own_history().await?;
+                return spawn_blocking(move || list(&reach)).await?;
+            }
             Action::Diff => {
                 let (now, room) = (cell.present_checkpoint().await?, call.room(None));
-                return spawn_blocking(move || diff(&cell, id.as_deref(), &order, &now, room))
-                    .await?;
+                let reach = cell.own_history().await?;
+                return spawn_blocking(move || {
+                    let ends = choice::to_show(&reach, id.as_deref(), false, &now)?;
+                    diff(&cell, &reach, ends, &order, room)
+                })
+                .await?;
             }
             Action::Undo => Order { undo: id, ..order },
             Action::Restore => Order { restore: Some(id.context("`id` is missing")?), ..order },
         };
         call.check_may_write("files")?;
-        Ok(report(cell.revert(order).await?))
+        let is_bare = order.undo.is_none() && order.restore.is_none();
+        let reverted = cell.revert(order).await?;
+        let (reach, target) = (cell.own_history().await?, reverted.plan.target.id);
+        let mut outcome = report(reverted);
+        if is_bare {
+            outcome.add_notes(spawn_blocking(move || choice::passed_over(&reach, target)).await??);
+        }
+        Ok(outcome)
     }
 }
 
@@ -76,9 +91,8 @@ fn in_workspace(call: &Call, given: &str) -> Result<PathBuf> {
     wording::beneath(&call.cell.places().workspace, &call.path(given)?)
 }
 
-fn list(cell: &Cell) -> Result<Outcome> {
-    let store = Store::open(cell.places())?;
-    let mut newest: Vec<_> = store.newest_first()?.flatten().take(MOST_LISTED + 1).collect();
+fn list(reach: &Reach) -> Result<Outcome> {
+    let mut newest: Vec<_> = reach.newest_first()?.flatten().take(MOST_LISTED + 1).collect();
     let is_cut = newest.drain(newest.len().min(MOST_LISTED)..).count() > 0;
     let mut outcome = Outcome::new(if newest.is_empty() { "no checkpoints" } else { "" });
     if is_cut {
@@ -97,16 +111,17 @@ fn list(cell: &Cell) -> Result<Outcome> {
 
 fn diff(
     cell: &Cell,
-    id: Option<&str>,
+    reach: &Reach,
+    (from, to): (Checkpoint, Checkpoint),
     order: &Order,
-    now: &Checkpoint,
     room: usize,
 ) -> Result<Outcome> {
-    let store = Store::open(cell.places())?;
-    let (from, to) = choice::to_show(&store, id, false, now)?;
-    let mut changed = store.changed(from.id, to.id)?;
-    changed.retain(|it| order.selects(&it.path) && !cell.withholds(it));
-    let (reader, mut patch) = (store.read()?, String::new());
+    let mut changed = reach.store().changed(from.id, to.id)?;
+    let (reader, mut patch) = (reach.store().read()?, String::new());
+    let trees = Trees::of(&reader.objects);
+    let withdrawn = reach.withdrawn_since(from.id, &trees)?;
+    let is_withdrawn = |it: &Difference| it.ends().any(|end| withdrawn.holds(&it.path, end));
+    changed.retain(|it| order.selects(&it.path) && !cell.withholds(it) && !is_withdrawn(it));
     for difference in &changed {
         if patch.len() <= room {
             for (_, line) in Patch::of(difference, &reader.objects)?.lines {
@@ -141,7 +156,7 @@ fn report(Report { plan, after }: Report) -> Outcome {
         let paths = shortened(plan.conflicts.iter().map(|path| escaped_path(path)), MOST_PATHS);
         let mut outcome = Outcome::failure(&anyhow!(
             "conflict: change {} was not undone, because these were changed again since: {}\n\
-             Undo the later change first, or narrow the undo with `path`.",
+             Narrow the undo with `path`, or edit these by hand: a person may have changed them.",
             plan.target.id,
             paths.join(", ")
         ));

@@ -204,6 +204,21 @@ fn undo_prints_the_command_that_returns_gits_head() {
 }
 
 #[test]
+fn the_command_that_returns_gits_head_keeps_what_is_staged() {
+    // The first call makes the repository's first commit.
+    let lab = Lab::new();
+    lab.host("git init -q").ok();
+    for _ in 0..2 {
+        change(&lab, "echo 1 >a && git add a && git commit -qm x a");
+        lab.host("echo only staged >mine && git add mine && echo later >mine").ok();
+        let told = lab.hotcell(&["undo", "--yes"]).ok();
+        lab.host(told.split_once("To return it: ").unwrap().1).ok();
+        assert_eq!(lab.host("git ls-files; git show :mine").ok(), "mine\nonly staged");
+        lab.host("git rm -qf mine && git commit -q --allow-empty -m next").ok();
+    }
+}
+
+#[test]
 fn the_tool_creates_lists_shows_and_restores() {
     let lab = Lab::new();
     lab.write("f", "one\n");

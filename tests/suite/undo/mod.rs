@@ -3,7 +3,9 @@
 mod chance;
 mod changes;
 mod faults;
+mod jobs;
 mod left_out;
+mod reach;
 mod store;
 mod tracking;
 mod walls;

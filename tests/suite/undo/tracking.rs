@@ -99,7 +99,11 @@ fn a_jobs_later_changes_are_named_also_after_its_brain_was_killed() {
         eventually("the job has made it", || lab.exists(name));
     };
     make(&mut mcp, &job, "one");
-    let result = undo(&lab);
+    let undo_last = || {
+        let last = lab.hotcell(&["diff", "--json"]).json();
+        lab.hotcell(&["undo", "--yes", "--json", last["id"].as_str().unwrap()]).json()
+    };
+    let result = undo_last();
     assert_eq!(paths(&result["changed"]), ["one"]);
     let work = &result["work"][0];
     assert_eq!([&work["job"], &work["what"], &work["running"]], [&job, &json!(line), &json!(true)]);
@@ -113,9 +117,8 @@ fn a_jobs_later_changes_are_named_also_after_its_brain_was_killed() {
     make(&mut mcp, &job, "three");
     mcp.process.signal(Signal::KILL);
     mcp.finish();
-    assert_eq!(paths(&undo(&lab)["changed"]), ["three"]);
-    lab.write("mine", "");
-    assert_eq!(paths(&undo(&lab)["changed"]), ["two"]);
+    let result = undo_last();
+    assert_eq!((paths(&result["changed"]), &result["work"][0]["job"]), (vec!["three"], &job));
 }
 
 #[test]
@@ -139,7 +142,7 @@ fn brains_and_collections_share_one_store() {
     let all = copy(&lab);
     let mut mcp = Mcp::start(&lab);
     let last = tool(&mut mcp, "create", None);
-    tool(&mut mcp, "restore", Some("1")).ok();
+    lab.hotcell(&["restore", "--yes", "1"]).ok();
     assert_eq!((all.len(), copy(&lab).len()), (30, 0));
     tool(&mut mcp, "restore", Some(last.string("id"))).ok();
     assert_is(&lab, &all, "after the restore");

@@ -1,6 +1,6 @@
 //! Checkpoints are no way to a secret, out of the workspace, or past a role or the quarantine.
 
-use hotcell_tests::{Lab, Mcp, eventually};
+use hotcell_tests::{Lab, Lasting, Mcp, eventually};
 use serde_json::json;
 
 use super::{change, checkpoints, paths, stored, tool, undo, why};
@@ -104,11 +104,13 @@ fn the_tool_restores_only_what_its_role_could_write() {
         lab.write(name, "old");
     }
     lab.write("later.key", "hunter2");
-    lab.hotcell(&["checkpoint"]).ok();
+    let lab = Lasting::up(lab);
+    assert_eq!(lab.call("checkpoint", json!({"action": "diff"}))["id"], "1");
     lab.host("echo new | tee source .envrc .mcp.json; rm -r .vscode later.key").ok();
     lab.policy("[paths]\nprivate = ['*.key']");
+    lab.hotcell(&["reload"]).ok();
 
-    let mut reviewer = Mcp::with_options(&lab, &["--role", "reviewer"]);
+    let mut reviewer = Mcp::with_options(&lab, &["--cell", "project", "--role", "reviewer"]);
     tool(&mut reviewer, "restore", Some("1")).refused("read-only");
     let shown = tool(&mut reviewer, "diff", Some("1"));
     assert!(shown.ok().text.contains("+new") && !format!("{shown:?}").contains("hunter2"));
@@ -116,7 +118,7 @@ fn the_tool_restores_only_what_its_role_could_write() {
         .refused("read-only");
     assert_eq!(lab.read("source"), "new\n");
 
-    let restored = tool(&mut Mcp::start(&lab), "restore", Some("1"));
+    let restored = tool(&mut Mcp::with_options(&lab, &["--cell", "project"]), "restore", Some("1"));
     assert_eq!(paths(&restored.ok()["changed"]), ["source"]);
     for name in [".envrc", ".mcp.json", ".vscode/tasks.json"] {
         assert_eq!(why(&restored.fields, name), Some("protected"), "{name}");
@@ -189,4 +191,14 @@ fn a_person_restores_protected_paths_beside_an_idle_cell() {
     mcp.exec("touch made").stdout();
     lab.hotcell(&["restore", "--yes", "1"]).ok();
     assert_eq!(lab.host("ls -A; cat .envrc").ok(), ".envrc\nmine");
+}
+
+#[test]
+fn nothing_comes_back_with_a_set_id_bit() {
+    let lab = Lab::new();
+    lab.host("echo old >tool && chmod 6755 tool && cp -p tool gone").ok();
+    lab.hotcell(&["checkpoint"]).ok();
+    lab.host("echo new >tool && chmod 6755 tool && rm gone").ok();
+    undo(&lab);
+    assert_eq!(lab.host("stat -c %a tool gone; cat tool").ok(), "755\n755\nold");
 }

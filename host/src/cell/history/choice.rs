@@ -4,16 +4,19 @@ use std::collections::HashSet;
 
 use anyhow::{Result, bail};
 
-use crate::record::checkpoints::{Cause, Checkpoint, Store};
+use super::Reach;
+use super::roster::is_call;
+use crate::record::checkpoints::{Cause, Checkpoint, Id};
 
 /// The last change that is not undone yet, so that each `undo` goes one further back.
 ///
 /// A call's change comes before a later one that no work overlapped, which is a person's. Such a
 /// one is chosen only for `anyone`, and only if no call has changed anything since the last
-/// checkpoint that was taken by hand.
-pub fn last_change(store: &Store, anyone: bool) -> Result<Option<Checkpoint>> {
+/// checkpoint that was taken by hand. One that only jobs overlapped may be a person's too, and is
+/// never chosen.
+pub fn last_change(reach: &Reach, anyone: bool) -> Result<Option<Checkpoint>> {
     let (mut undone, mut persons, mut saw_work) = (HashSet::new(), None, false);
-    for checkpoint in store.newest_first()? {
+    for checkpoint in reach.newest_first()? {
         let checkpoint = checkpoint?;
         if checkpoint.cause == Cause::Manual {
             if persons.is_some() && !saw_work {
@@ -26,7 +29,7 @@ pub fn last_change(store: &Store, anyone: bool) -> Result<Option<Checkpoint>> {
         if checkpoint.cause == Cause::Undo {
             undone.extend(checkpoint.target.filter(|_| is_live && !checkpoint.partial));
         } else if checkpoint.changed == 0 {
-        } else if is_by_work && is_live {
+        } else if reach.is_by_call(&checkpoint) && is_live {
             return Ok(Some(checkpoint));
         } else if is_by_work {
             saw_work = true;
@@ -37,45 +40,76 @@ pub fn last_change(store: &Store, anyone: bool) -> Result<Option<Checkpoint>> {
     Ok(persons.filter(|_| !saw_work))
 }
 
+/// A sentence on the last change after the checkpoint `after` that no call made and that stands.
+/// Whoever asked for a bare undo may have meant that one.
+pub fn passed_over(reach: &Reach, after: Id) -> Result<Option<String>> {
+    let mut undone = HashSet::new();
+    for change in reach.newest_first()?.flatten().take_while(|it| it.id > after) {
+        undone.extend(change.target.filter(|_| change.cause == Cause::Undo));
+        let is_by_call = change.target.is_some() || change.work.iter().any(is_call);
+        if change.changed > 0 && !is_by_call && !undone.contains(&change.id) {
+            let (id, program) = (change.id, if reach.is_whole() { "hotcell " } else { "" });
+            let by = if change.work.is_empty() { "" } else { ", by a job or by a person" };
+            return Ok(Some(format!(
+                "Change {id} was made outside of any call{by}, and stays. `{program}diff {id}` shows it."
+            )));
+        }
+    }
+    Ok(None)
+}
+
 /// The two ends of what `diff` shows. For a checkpoint that ends no change, or with `since`, that
 /// is all that has changed from it to `now`.
 pub fn to_show(
-    store: &Store,
+    reach: &Reach,
     name: Option<&str>,
     since: bool,
     now: &Checkpoint,
 ) -> Result<(Checkpoint, Checkpoint)> {
     let end = match name {
-        Some(name) => store.find(name)?,
+        Some(name) => reach.find(name)?,
         None => {
             let any = || {
-                Ok::<_, anyhow::Error>(store.newest_first()?.flatten().find(|it| it.changed > 0))
+                Ok::<_, anyhow::Error>(reach.newest_first()?.flatten().find(|it| it.changed > 0))
             };
-            match last_change(store, true)? {
+            match last_change(reach, true)? {
                 Some(change) => change,
-                None => any()?.unwrap_or_else(|| now.clone()),
+                None => match any()? {
+                    Some(change) => change,
+                    // The change that ends there may be out of reach.
+                    None => Checkpoint { changed: 0, ..now.clone() },
+                },
             }
         }
     };
-    Ok(if since || end.changed == 0 { (end, now.clone()) } else { (store.before(&end)?, end) })
+    Ok(if since || end.changed == 0 {
+        (end, now.clone())
+    } else {
+        (reach.store().before(&end)?, end)
+    })
 }
 
 /// The change that `undo` takes back.
-pub fn to_undo(store: &Store, name: Option<&str>, anyone: bool) -> Result<Checkpoint> {
+pub fn to_undo(reach: &Reach, name: Option<&str>, anyone: bool) -> Result<Checkpoint> {
     let Some(name) = name else {
-        let Some(change) = last_change(store, anyone)? else {
-            bail!(
-                "there is no change to undo\n\
-                 `hotcell checkpoint list` shows all that was recorded. Changes are recorded in \
-                 `mcp` and lasting cells, and by `run --checkpoint`."
-            );
+        let Some(change) = last_change(reach, anyone)? else {
+            let way_on = passed_over(reach, 0)?.unwrap_or_else(|| match reach.is_whole() {
+                true => "`hotcell checkpoint list` shows all that was recorded. Changes are \
+                    recorded in `mcp` and lasting cells, and by `run --checkpoint`."
+                    .into(),
+                false => "The tool reaches only the changes of its own cell.".into(),
+            });
+            bail!("there is no change to undo\n{way_on}");
         };
         return Ok(change);
     };
-    let change = store.find(name)?;
+    let change = reach.find(name)?;
     if change.changed == 0 {
         let id = change.id;
-        bail!("checkpoint {id} ends no change\nTo return the workspace to it, use `restore {id}`.");
+        bail!(
+            "checkpoint {id} ends no change\n\
+             `diff {id}` shows all that has changed since, which is what `restore {id}` would replace."
+        );
     }
     Ok(change)
 }

@@ -3,7 +3,7 @@
 //! The `watch` says which paths are in doubt, a `survey` looks at those, `reading` stores their
 //! content, and the `tracker` publishes the tree with the names on the `roster`. One is taken before
 //! a call too, if need be, so that a person's edits are a change of their own. To go back, `choice`
-//! picks the change, and `apply` carries out a `plan`.
+//! picks the change among those in the asker's `reach`, and `apply` carries out a `plan`.
 //!
 //! All of that blocks, and runs on the `clerk`'s thread. A call that changed nothing never goes there.
 
@@ -17,6 +17,7 @@ mod nodes;
 mod offline;
 mod plan;
 mod privacy;
+mod reach;
 mod reading;
 mod roster;
 mod survey;
@@ -38,6 +39,7 @@ pub use self::apply::Report;
 use self::clerk::{Clerk, Ticket};
 pub use self::offline::Offline;
 pub use self::plan::{Asker, NotRestored, Order, Plan};
+pub use self::reach::Reach;
 use self::roster::Roster;
 use self::tracker::{Occasion, Taken, Tracker};
 use super::Cell;
@@ -106,6 +108,11 @@ impl History {
     pub fn set_habit(&self, habit: Habit) {
         self.habit.get_or_init(|| habit);
     }
+
+    /// The call that started `job` has returned.
+    pub fn detach(&self, job: u64) {
+        locked(&self.shared).iter().for_each(|shared| shared.roster.detach(job));
+    }
 }
 
 impl Keeper {
@@ -129,6 +136,12 @@ impl Cell {
     /// The checkpoint that has the workspace as it is, which is a new one if need be.
     pub async fn present_checkpoint(&self) -> Result<Checkpoint> {
         self.take_now(Occasion::IF_CHANGED).await
+    }
+
+    /// The checkpoints that this cell's agents may use.
+    pub async fn own_history(&self) -> Result<Reach> {
+        let (terms, is_tracked) = (self.terms(), self.is_tracked());
+        joined(self.shared()?.run(move |tracker| Ok(tracker.own_history(&terms, is_tracked)))).await
     }
 
     /// Returns once the checkpoints that were taken would outlast a power cut.
@@ -218,6 +231,13 @@ impl Cell {
     /// Comes after the guard's last look.
     pub(super) async fn end_history(&self) {
         let Some(shared) = locked(&self.continuity.history.shared).clone() else { return };
+        // A workspace that was made anew is not the change of this cell's jobs, and a state
+        // folder that is being deleted must not come back.
+        if self.displaced().is_some() {
+            shared.roster.end_all();
+            shared.roster.discharge_idle();
+            return shared.roster.close();
+        }
         if !shared.roster.is_empty() {
             shared.roster.end_all();
             let taken = joined(shared.take(self.terms(), Occasion::IF_CHANGED)).await;
@@ -272,6 +292,8 @@ impl Change {
     pub(super) fn save(&self, cell: &Cell, is_over: bool) -> Option<JoinHandle<Vec<String>>> {
         if is_over {
             self.shared.roster.end(self.key, true);
+        } else {
+            self.shared.roster.leave_running(self.key);
         }
         if self.shared.is_current(&cell.policy()) {
             return None;

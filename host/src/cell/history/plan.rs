@@ -8,6 +8,7 @@ use anyhow::{Result, ensure};
 use hotcell_protocol::WirePath;
 use hotcell_protocol::message::NodeKind;
 
+use super::reach::{Reach, Withdrawn};
 use super::tracker::Tracker;
 use super::{Terms, choice};
 use crate::cell::guard::Standing;
@@ -27,6 +28,8 @@ pub struct Order {
     pub force: bool,
     /// Also write protected paths that work may have made, or could change on their way.
     pub protected: bool,
+    /// Keep to the history of the agent's own cell. A loop also rolls back its earlier cells' work.
+    pub own_history: bool,
     pub asker: Asker,
 }
 
@@ -56,7 +59,7 @@ pub struct Plan {
 
 pub struct NotRestored {
     pub path: PathBuf,
-    /// A name of `Why`, `protected`, `not_empty`, `changed` or `failed`.
+    /// A name of `Why`, `protected`, `deleted`, `not_empty`, `changed` or `failed`.
     pub why: &'static str,
     /// Whether it is known to differ from what is wanted. Of most that is left out, nobody knows.
     pub differs: bool,
@@ -83,14 +86,18 @@ impl Order {
 impl Tracker {
     pub(super) fn plan(&self, terms: &Terms, order: &Order, now: Checkpoint) -> Result<Plan> {
         let (store, trees) = (self.writer.store(), Trees::of(self.writer.objects()));
+        let reach = match order.asker {
+            Asker::Agent { anyones } if order.own_history => self.own_history(terms, !anyones),
+            _ => Reach::whole(store),
+        };
         let (cause, target, wanted, left) = match &order.restore {
             Some(name) => {
-                let target = store.find(name)?;
+                let target = reach.find(name)?;
                 (Cause::Restore, target.clone(), target, now.tree)
             }
             None => {
                 let anyone = order.asker != Asker::Agent { anyones: false };
-                let change = choice::to_undo(store, order.undo.as_deref(), anyone)?;
+                let change = choice::to_undo(&reach, order.undo.as_deref(), anyone)?;
                 (Cause::Undo, change.clone(), store.before(&change)?, change.tree)
             }
         };
@@ -112,7 +119,8 @@ impl Tracker {
             not_restored.insert(path.to_owned(), NotRestored::differing(path.to_owned(), why));
         };
 
-        let rights = Rights::new(self, terms, order, &wanted)?;
+        let withdrawn = reach.withdrawn_since(wanted.id, &trees)?;
+        let rights = Rights::new(self, terms, order, &wanted, withdrawn)?;
         let (mut steps, mut conflicts, mut guarded) =
             (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
         for change in trees.differences(wanted.tree, left)? {
@@ -169,6 +177,7 @@ struct Rights<'a> {
     terms: &'a Terms,
     order: &'a Order,
     quarantined: Vec<PathBuf>,
+    withdrawn: Withdrawn<'a>,
     /// Whether the guard had taken all that work made before the wanted checkpoint was taken, and
     /// no work is running that could write to a file on its way.
     is_settled: bool,
@@ -180,6 +189,7 @@ impl<'a> Rights<'a> {
         terms: &'a Terms,
         order: &'a Order,
         wanted: &Checkpoint,
+        withdrawn: Withdrawn<'a>,
     ) -> Result<Self> {
         let (entries, _) = Quarantine::of(&tracker.places).entries()?;
         Ok(Self {
@@ -187,6 +197,7 @@ impl<'a> Rights<'a> {
             terms,
             order,
             quarantined: entries.into_iter().map(|entry| entry.path).collect(),
+            withdrawn,
             is_settled: wanted.work.iter().chain(&tracker.roster.call().work).all(|it| !it.running),
         })
     }
@@ -204,7 +215,9 @@ impl<'a> Rights<'a> {
         } else {
             self.is_protected(step) || self.is_quarantined(step)
         };
-        is_refused.then_some("protected")
+        let is_withdrawn =
+            step.after.as_ref().is_some_and(|it| self.withdrawn.holds(&step.path, it));
+        is_refused.then_some("protected").or(is_withdrawn.then_some("deleted"))
     }
 
     fn is_quarantined(&self, step: &Difference) -> bool {

@@ -16,6 +16,14 @@ const FOLDER: &str = "work-v1";
 /// A checkpoint names no more.
 const MOST_NAMED: usize = 64;
 
+/// Stands for the tool once a command has outlived its call.
+pub const JOB: &str = "job";
+
+/// Whether `work` is a call, which is soon over. While only jobs run, a person goes on editing.
+pub fn is_call(work: &Work) -> bool {
+    work.tool != JOB && !(work.running && work.job.is_some())
+}
+
 pub struct Roster {
     folder: PathBuf,
     name: String,
@@ -67,6 +75,30 @@ impl Roster {
     pub fn name_job(&self, key: u64, job: u64) {
         let mut state = self.state();
         state.listed.iter_mut().filter(|it| it.key == key).for_each(|it| it.work.job = Some(job));
+        self.post(&mut state);
+    }
+
+    /// The call that started `job` has returned. What changes from now on is not that call's.
+    pub fn detach(&self, job: u64) {
+        let mut state = self.state();
+        if let Some(listed) =
+            state.listed.iter_mut().find(|it| it.work.job == Some(job) && !it.is_over)
+        {
+            listed.work.tool = JOB.into();
+            self.post(&mut state);
+        }
+    }
+
+    /// A command has exited. Its call is over, and what it left running goes on as a job.
+    pub fn leave_running(&self, key: u64) {
+        let mut state = self.state();
+        let call = state.listed.iter_mut().find(|it| it.key == key && it.work.tool != JOB);
+        let Some(call) = call else { return };
+        let work = Work { running: false, ..call.work.clone() };
+        call.work.tool = JOB.into();
+        state.last_key += 1;
+        let key = state.last_key;
+        state.listed.push(Listed { key, work, is_over: true });
         self.post(&mut state);
     }
 

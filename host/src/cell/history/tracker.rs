@@ -12,6 +12,7 @@ use super::disk::{Stat, Unlocked};
 use super::ignores::{Patterns, Repositories};
 use super::nodes::{Folder, Node};
 use super::privacy::Privacy;
+use super::reach::{Own, Reach};
 use super::reading::Reading;
 use super::roster::Roster;
 use super::survey::{Finds, Scope, Survey};
@@ -44,6 +45,8 @@ pub struct Tracker {
     scope: Option<(Arc<Policy>, Scope)>,
     /// Of the objects, when `root` was last sealed. None before the first checkpoint.
     epoch: Option<u64>,
+    /// The oldest checkpoint that was taken or found current here.
+    first: Option<Id>,
     /// The cost of what was read since the cache was written.
     uncached: u64,
 }
@@ -85,6 +88,7 @@ impl Tracker {
             linked: BTreeSet::new(),
             scope: None,
             epoch: None,
+            first: None,
             uncached: 0,
         }
     }
@@ -119,10 +123,19 @@ impl Tracker {
         // What is in memory may name objects that were not stored.
         let taken = taken.inspect_err(|_| self.doubt_everything())?;
         self.roster.discharge(&roll);
+        // The numbers start again in a store that was deleted.
+        let id = taken.checkpoint.id;
+        self.first = Some(self.first.map_or(id, |first| first.min(id)));
         if is_first {
             self.save_cache();
         }
         Ok(taken)
+    }
+
+    /// What the agents of this tracker's cell may use.
+    pub fn own_history(&self, terms: &Terms, is_tracked: bool) -> Reach {
+        let run = terms.run.clone().unwrap_or_default();
+        Reach::of_cell(self.writer.store(), Own { run, first: self.first, is_tracked })
     }
 
     /// For a process that is about to end.

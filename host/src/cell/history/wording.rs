@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::plan::{NotRestored, Plan};
+use super::roster::JOB;
 use crate::record::checkpoints::{Cause, Checkpoint, Difference, Entry, Head, Work};
 use crate::text::{escaped, escaped_path, shell_word};
 
@@ -41,9 +42,11 @@ pub fn origin(checkpoint: &Checkpoint) -> String {
 pub fn work(Work { tool, what, job, running, .. }: &Work) -> String {
     let job = match (job, running) {
         (Some(job), true) => format!(" (job {job}, still running then)"),
+        (Some(job), false) if tool == JOB => format!(" (job {job}, after its call)"),
         (Some(job), false) => format!(" (job {job})"),
         (None, _) => String::new(),
     };
+    let tool = if tool == JOB { "exec" } else { tool };
     escaped(&if what.is_empty() { format!("{tool}{job}") } else { format!("{tool} `{what}`{job}") })
 }
 
@@ -98,7 +101,8 @@ pub fn shortened(lines: impl ExactSizeIterator<Item = String>, most: usize) -> V
     lines.take(most).chain((more > 0).then(|| format!("and {more} more"))).collect()
 }
 
-/// What returns git's HEAD and index to where they were, if HEAD has moved. It changes no file.
+/// What returns git's HEAD and index to where they were, if HEAD has moved. It changes no file,
+/// and keeps what is staged: a plain `git reset` would drop that, and a merge of two trees does not.
 pub fn git_command(wanted: &Checkpoint, now: &Checkpoint) -> Option<String> {
     let (Head { branch, commit }, now) = (wanted.git.as_ref()?, now.git.as_ref()?);
     if (branch, commit) == (&now.branch, &now.commit) {
@@ -110,11 +114,14 @@ pub fn git_command(wanted: &Checkpoint, now: &Checkpoint) -> Option<String> {
         Some(branch) => Some(format!("git symbolic-ref HEAD {}", shell_word(branch))),
         None => Some(format!("git update-ref --no-deref HEAD {}", commit.as_ref()?)),
     };
-    let reset = match commit {
-        Some(commit) => format!("git reset -q {commit}"),
-        None => "git update-ref -d HEAD && git read-tree --empty".to_owned(),
+    let reset = match &commit {
+        Some(commit) => format!("git reset -q --soft {commit}"),
+        None => "git update-ref -d HEAD".to_owned(),
     };
-    Some(turn.map_or(String::new(), |turn| turn + " && ") + &reset)
+    let [from, to] = [now.commit.as_deref().map(shell_word), commit]
+        .map(|commit| commit.unwrap_or_else(|| "$(git hash-object -t tree /dev/null)".into()));
+    let turn = turn.map_or(String::new(), |turn| turn + " && ");
+    Some(format!("{turn}{reset} && git read-tree -m -i {from} {to}"))
 }
 
 impl NotRestored {
@@ -135,6 +142,7 @@ impl NotRestored {
             "special" => "a socket, a FIFO or a device",
             "unstable" => "it kept changing while it was read",
             "not_empty" => "a folder that holds other files",
+            "deleted" => "deleted outside of this cell's calls, so only a person can restore it",
             "changed" => "it changed meanwhile",
             other => self.error.as_deref().unwrap_or(other),
         };

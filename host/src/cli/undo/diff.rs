@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::{Options, from_workspace};
 use crate::cell::history::wording::{self, count};
-use crate::cell::history::{Order, choice};
+use crate::cell::history::{Order, Reach, choice};
 use crate::cli::output;
 use crate::record::checkpoints::{Difference, Line, Lines, Objects, Patch};
 use crate::text::escaped;
@@ -60,7 +60,7 @@ pub fn run(args: Args) -> Result<u8> {
     };
     let (from, to) = match args.from.as_ref().zip(args.id.as_ref()) {
         Some((from, to)) => (store.find(from)?, store.find(to)?),
-        None => choice::to_show(&store, args.id.as_deref(), args.since, &now)?,
+        None => choice::to_show(&Reach::whole(&store), args.id.as_deref(), args.since, &now)?,
     };
     anyhow::ensure!(from.id <= to.id, "checkpoint {} is later than {}", from.id, to.id);
     let mut changed = store.changed(from.id, to.id)?;

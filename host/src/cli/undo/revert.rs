@@ -7,10 +7,10 @@ use anyhow::Result;
 
 use super::{Options, age, from_workspace};
 use crate::cell::history::wording::{self, count, shortened};
-use crate::cell::history::{Order, Plan, Report};
+use crate::cell::history::{Order, Plan, Reach, Report, choice};
 use crate::cli::confirm::confirmed;
 use crate::cli::output;
-use crate::record::checkpoints::{Cause, Difference, Entry, Store};
+use crate::record::checkpoints::{Cause, Difference, Entry};
 use crate::text::escaped_path;
 
 /// How many paths are named in each list. `--json` has them all.
@@ -20,7 +20,7 @@ const NOT_DONE: u8 = 1;
 
 #[derive(clap::Args)]
 pub struct UndoArgs {
-    /// The change's number or label [default: the last that is not undone yet]
+    /// The change's number or label [default: the last that a call made and that is not undone yet]
     id: Option<String>,
 
     /// Also overwrite files that were changed again since
@@ -91,7 +91,9 @@ fn run(order: Order, Common { path, protected, yes, options }: &Common) -> Resul
     }
     let report = offline.revert(&order)?;
     if is_bare && report.plan.cause == Cause::Undo {
-        output::notes(&passed_over(offline.store(), &report.plan)?);
+        let passed_over =
+            choice::passed_over(&Reach::whole(offline.store()), report.plan.target.id)?;
+        output::notes(passed_over.as_slice());
     }
     tell(report, options.json, *yes)
 }
@@ -107,8 +109,7 @@ fn tell(Report { plan, after }: Report, as_json: bool, in_full: bool) -> Result<
         let paths = shortened(plan.conflicts.iter().map(|path| escaped_path(path)), MOST_SHOWN);
         output::error(&anyhow::anyhow!(
             "conflict: nothing was undone, because these were changed again after change {} ({}):\n  {}\n\
-             Leave them out by naming the others with --path, or overwrite them with --force, \
-             which can be undone too.",
+             Leave them out by naming the others with --path.",
             plan.target.id,
             wording::origin(&plan.target),
             paths.join("\n  ")
@@ -166,16 +167,4 @@ fn steps(plan: &Plan) -> Vec<String> {
         format!("{verb} {}", wording::name(step))
     };
     shortened(plan.steps.iter().map(line), MOST_SHOWN)
-}
-
-/// A later change that no call made stays, and the person may have meant that one.
-fn passed_over(store: &Store, plan: &Plan) -> Result<Vec<String>> {
-    let later = store.newest_first()?.flatten().take_while(|it| it.id > plan.target.id);
-    let mut kept = later.filter(|it| it.changed > 0 && it.work.is_empty() && it.target.is_none());
-    let note = |id| {
-        format!(
-            "Change {id} was made outside of any call, and stays. `hotcell undo {id}` takes it back."
-        )
-    };
-    Ok(kept.next().map(|it| note(it.id)).into_iter().collect())
 }

@@ -63,6 +63,7 @@ pub struct Work {
     pub run: String,
     /// It had not been seen to end.
     pub running: bool,
+    /// It is `job` for a command that has outlived its call.
     pub tool: String,
     /// The command line or the path, shortened and redacted.
     pub what: String,
@@ -106,7 +107,13 @@ impl Store {
 
     /// Each is read when it is asked for.
     pub fn newest_first(&self) -> Result<impl Iterator<Item = Result<Checkpoint>>> {
-        Ok(self.log()?.into_iter().rev().map(|logged| self.load(&logged)))
+        self.newest_first_from(0)
+    }
+
+    /// As [`Self::newest_first`], down to the checkpoint `first`.
+    pub fn newest_first_from(&self, first: Id) -> Result<impl Iterator<Item = Result<Checkpoint>>> {
+        let log = self.log_where(|logged| logged.id >= first)?;
+        Ok(log.into_iter().rev().map(|logged| self.load(&logged)))
     }
 
     pub fn checkpoint(&self, id: Id) -> Result<Checkpoint> {

@@ -1,0 +1,159 @@
+//! Which of a workspace's checkpoints someone may use. A person has them all. An agent has those of
+//! its own cell, without the files that others have deleted.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow};
+
+use super::roster::is_call;
+use crate::record::checkpoints::{Cause, Checkpoint, Difference, Digest, Entry, Id, Store, Trees};
+use crate::record::checkpoints::{Why, Work};
+use crate::text::escaped;
+
+/// A store, as one asker sees it.
+pub struct Reach {
+    store: Store,
+    own: Option<Own>,
+}
+
+/// The history of one cell, through all its relaunches.
+pub(super) struct Own {
+    pub run: String,
+    /// The checkpoint that has the workspace as the cell found it, if there is one yet.
+    pub first: Option<Id>,
+    /// Whether its calls are checkpointed. If not, they cannot be told from a person's edits.
+    pub is_tracked: bool,
+}
+
+/// Files that are no longer an agent's to read, by name and by content.
+pub struct Withdrawn<'a> {
+    trees: &'a Trees<'a>,
+    paths: HashSet<PathBuf>,
+    /// Each with the last tree that had the file.
+    contents: HashMap<Digest, Digest>,
+}
+
+impl Reach {
+    pub fn whole(store: &Store) -> Self {
+        Self { store: store.clone(), own: None }
+    }
+
+    pub(super) fn of_cell(store: &Store, own: Own) -> Self {
+        Self { store: store.clone(), own: Some(own) }
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.own.is_none()
+    }
+
+    pub fn newest_first(&self) -> Result<impl Iterator<Item = Result<Checkpoint>>> {
+        let first = self.own.as_ref().map_or(0, |own| own.first.unwrap_or(Id::MAX));
+        let shown = |checkpoint| match &self.own {
+            Some(own) => own.shown(checkpoint),
+            None => Some(checkpoint),
+        };
+        let all = self.store.newest_first_from(first)?;
+        Ok(all.filter_map(move |checkpoint| checkpoint.map(shown).transpose()))
+    }
+
+    /// By its number, or the newest with this label.
+    pub fn find(&self, name: &str) -> Result<Checkpoint> {
+        if self.is_whole() {
+            return self.store.find(name);
+        }
+        let is_meant =
+            |it: &Checkpoint| name.parse() == Ok(it.id) || it.label.as_deref() == Some(name);
+        self.newest_first()?.flatten().find(is_meant).ok_or_else(|| {
+            let name = escaped(&name.chars().take(60).collect::<String>());
+            anyhow!(
+                "this cell has no checkpoint {name}\n\
+                 `list` shows those of this cell. Only a person reaches the others."
+            )
+        })
+    }
+
+    /// Whether one of the asker's calls or restores made the change that ends at `end`.
+    pub(super) fn is_by_call(&self, end: &Checkpoint) -> bool {
+        let counts = |run: Option<&str>| self.own.as_ref().is_none_or(|own| run == Some(&own.run));
+        end.work.iter().any(|work| is_call(work) && counts(Some(&work.run)))
+            || end.cause == Cause::Restore && counts(end.run.as_deref())
+    }
+
+    /// What became private after the checkpoint `from`, or was deleted by none of the cell's calls.
+    /// While only a job runs, that may well have been the person.
+    pub fn withdrawn_since<'a>(&self, from: Id, trees: &'a Trees<'a>) -> Result<Withdrawn<'a>> {
+        let mut withdrawn = Withdrawn { trees, paths: HashSet::new(), contents: HashMap::new() };
+        let Some(own) = &self.own else { return Ok(withdrawn) };
+        let all = self.store.newest_first_from(from)?.collect::<Result<Vec<_>>>()?;
+        for (end, start) in all.iter().zip(all.iter().skip(1)) {
+            let is_own = end.target.is_some()
+                || self.is_by_call(end)
+                || !own.is_tracked && end.work.is_empty();
+            if !is_own {
+                withdrawn.add(start.tree, end.tree)?;
+            }
+        }
+        Ok(withdrawn)
+    }
+}
+
+impl Own {
+    fn shown(&self, checkpoint: Checkpoint) -> Option<Checkpoint> {
+        let is_ours = checkpoint.run.as_ref() == Some(&self.run);
+        if Some(checkpoint.id) == self.first {
+            // The change that ends there came before the cell.
+            let found = Checkpoint { changed: 0, work: Vec::new(), ..checkpoint };
+            return Some(match is_ours {
+                true => found,
+                false => {
+                    Checkpoint { cause: Cause::Auto, label: None, target: None, run: None, ..found }
+                }
+            });
+        }
+        let is_other_cells =
+            |work: &[Work]| !work.is_empty() && work.iter().all(|it| it.run != self.run);
+        (is_ours || checkpoint.target.is_some() || !is_other_cells(&checkpoint.work))
+            .then_some(checkpoint)
+    }
+}
+
+impl Withdrawn<'_> {
+    fn add(&mut self, start: Digest, end: Digest) -> Result<()> {
+        let change = self.trees.differences(start, end)?;
+        let arrived: HashSet<_> =
+            change.iter().filter_map(|it| content(it.after.as_ref()?)).collect();
+        for Difference { path, before, after } in change {
+            let Some(before) = before.filter(|it| !it.is_folder()) else { continue };
+            let is_gone = after.is_none_or(|it| it.left_out() == Some(Why::Private));
+            // A file that was only renamed can still be read.
+            if is_gone && content(&before).is_none_or(|it| !arrived.contains(&it)) {
+                self.paths.insert(path);
+                self.contents.extend(content(&before).map(|it| (it, start)));
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether `entry`, which a checkpoint has at `path`, is one of them.
+    pub fn holds(&self, path: &Path, entry: &Entry) -> bool {
+        // A twin that was there beside it is another file, not an earlier name of it.
+        let is_twin = |tree: &Digest| {
+            self.trees.entry(*tree, path).is_ok_and(|it| it.as_ref() == Some(entry))
+        };
+        let last_tree = content(entry).and_then(|it| self.contents.get(&it));
+        !entry.is_folder() && self.paths.contains(path) || last_tree.is_some_and(|it| !is_twin(it))
+    }
+}
+
+/// Of a file that is not empty.
+fn content(entry: &Entry) -> Option<Digest> {
+    match entry {
+        Entry::File { content, size: 1.., .. } => Some(*content),
+        _ => None,
+    }
+}
