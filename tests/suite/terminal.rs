@@ -1,6 +1,7 @@
-//! `hotcell run` on a terminal.
+//! `hotcell run` on a terminal, and what a cell may send to one.
 
-use hotcell_tests::{Lab, Screen};
+use hotcell_tests::{Lab, Lasting, Screen};
+use serde_json::json;
 
 #[test]
 fn vim_edits_a_file() {
@@ -97,4 +98,80 @@ print('terminals', len(glob.glob('/dev/pts/[0-9]*')))
     assert_eq!(shown, "refused\r\nrefused\r\nrefused\r\nterminals 1\r\n");
     screen.press("honest\r");
     assert!(!screen.await_text("got honest.").contains("forged"));
+}
+
+/// Each holds `SECRET`, or asks the terminal for something.
+const WITHHELD: [&[u8]; 16] = [
+    b"\x1b]52;c;SECRET\x07",
+    b"\x1b]52;c;?\x1b\\",
+    b"\x1b]052;c;SECRET\xc2\x9c",
+    b"\x1b]5\x002;c;SECRET\x07",
+    b"\x1b\x7f]52;c;SECRET\x07",
+    b"\x1b]0;title\x1b]52;c;SECRET\x07",
+    b"\x1bPtmux;\x1b\x1b]52;c;SECRET\x07",
+    b"\x1bP\x1b]52;c;SECRET\x07",
+    b"\x1b]5522;type=write;SECRET\x1b\\",
+    b"\x1b]5113;ac=send;n=SECRET\x1b\\",
+    b"\x1bP@kitty-cmd{SECRET}\x1b\\",
+    b"\x1b_Ga=T,t=t;SECRET\x1b\\",
+    b"\x1b]1337;Copy=:SECRET\x07",
+    b"\x1b]1337;File=name=a:SECRET\x07",
+    b"\x1b]50;CopyToClipboard=SECRET\x07",
+    b"\x1b[21t",
+];
+
+const DRAWING: &str = "\x1b[1;38:2::1:2:3mred\x1b[0m \x1b[?1049h\x1b[2;3H\x1b(0q\x1b(B\x1b7\x1b[6n\
+    \x1b]0;✳ title\x07\x1b]8;;http://a.test\x1b\\link\x1b]8;;\x1b\\\x1b]11;?\x07\x1bPq#0~\x1b\\ “ñ” 😀";
+
+/// Writes the file `codes`, and returns what a terminal may get of it.
+fn write_codes(lab: &Lab) -> String {
+    let c1_forms = b"\x9d52;c;A\x9c\xc2\x9d52;c;B\xc2\x9c";
+    lab.write("codes", [b"<", &WITHHELD.concat()[..], c1_forms, DRAWING.as_bytes(), b">"].concat());
+    format!("<52;c;A52;c;B{DRAWING}")
+}
+
+#[test]
+fn drawing_reaches_the_terminal_and_clipboard_codes_do_not() {
+    let lab = Lasting::up(Lab::new());
+    let shown = write_codes(&lab);
+    lab.policy("[agents.printer]\ncommand = ['cat', 'codes']");
+    let byte_by_byte = "for n in $(seq 0 $(wc -c <codes)); do \
+        dd if=codes bs=1 skip=$n count=1 status=none >&$((n % 2 + 1)); done";
+    for line in [
+        "run -- cat codes",
+        "run -- sh -c 'cat codes >&2' >/dev/null",
+        "run -- sh -c 'cat codes >/dev/tty'",
+        &format!("run -- sh -c '{byte_by_byte}'"),
+        "exec -- cat codes",
+        "agent printer",
+    ] {
+        let mut screen = Screen::open(&lab, &format!("$HOTCELL {line}"));
+        let seen = screen.await_text(">");
+        assert!(seen.ends_with(&shown), "{line}: {seen:?}");
+    }
+}
+
+#[test]
+fn attach_and_a_flood_withhold_them_too() {
+    let lab = Lasting::up(Lab::new());
+    let shown = write_codes(&lab);
+    for (command, tty) in [("cat codes; read", true), ("cat codes >&2; read", false)] {
+        let job = lab.call("exec", json!({"command": command, "tty": tty, "background": true}));
+        let seen = Screen::open(&lab, &format!("$HOTCELL attach {}", job["job"])).await_text(">");
+        assert!(seen.ends_with(&shown), "{command}: {seen:?}");
+    }
+    // Far more than it takes for output to a pipe to pass the brain by.
+    let flood = r"for n in $(seq 30); do printf '\e]52;c;%0100000d\a%01000d' 0 0; done; cat codes";
+    lab.write("flood", flood);
+    let seen = Screen::open(&lab, "$HOTCELL run -- bash flood").await_text(">");
+    assert!(seen == "0".repeat(30_000) + &shown, "{} bytes", seen.len());
+}
+
+#[test]
+fn a_pipe_or_a_file_gets_every_byte() {
+    let lab = Lab::new();
+    write_codes(&lab);
+    let line = "$HOTCELL run -- cat codes | cmp - codes && \
+        $HOTCELL run -- sh -c 'cat codes >&2' 2>~/errors && cmp ~/errors codes; echo status=$?";
+    Screen::open(&lab, line).await_text("status=0");
 }

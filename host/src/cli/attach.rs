@@ -9,7 +9,7 @@ use rustix::process::Signal;
 
 use super::foreground::{Signals, TIMED_OUT};
 use super::options::Target;
-use super::streams::{self, Outlet};
+use super::streams::{self, Outlet, Screening};
 use super::terminal::{self, Raw};
 use super::{block_on, output};
 use crate::control::{Attachment, Frame, JobStatus, Keys, Told};
@@ -60,12 +60,13 @@ pub fn run(args: Args) -> Result<u8> {
 
 /// Returns the job's exit status.
 async fn show(attachment: &mut Attachment) -> Result<u8> {
+    let mut screening = Screening::default();
     loop {
         match attachment.next().await? {
             Frame::Data(channel, bytes) => {
                 let outlet =
                     if channel == Channel::Stderr { Outlet::Stderr } else { Outlet::Stdout };
-                match outlet.write_from(bytes, 0).await {
+                match outlet.write_from(screening.pass(outlet, bytes), 0).await {
                     Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => {
                         return Ok(128 + 13);
                     }

@@ -9,6 +9,7 @@ mod completions;
 mod confirm;
 mod doctor;
 mod down;
+mod escapes;
 mod exec;
 mod figures;
 mod foreground;

@@ -10,6 +10,7 @@ use rustix::fs::{FileType, fstat, stat};
 use rustix::io::{Errno, retry_on_intr};
 use tokio::sync::mpsc;
 
+use super::escapes::Filter;
 use super::terminal;
 use super::tether::Steering;
 use crate::backend::native::piping::{Spout, write_now};
@@ -53,9 +54,34 @@ pub enum Outlet {
     Stderr,
 }
 
+/// Keeps from a terminal the escape codes that a cell may not send it. Any other output stays as it is.
+pub struct Screening {
+    /// For each [`Outlet`].
+    is_terminal: [bool; 2],
+    filter: Filter,
+}
+
+impl Default for Screening {
+    fn default() -> Self {
+        let is_terminal = [Outlet::Stdout, Outlet::Stderr].map(|outlet| outlet.fd().is_terminal());
+        Self { is_terminal, filter: Filter::default() }
+    }
+}
+
+impl Screening {
+    pub fn pass(&mut self, outlet: Outlet, bytes: Vec<u8>) -> Vec<u8> {
+        if self.applies_to(outlet) { self.filter.pass(&bytes) } else { bytes }
+    }
+
+    fn applies_to(&self, outlet: Outlet) -> bool {
+        self.is_terminal[outlet as usize]
+    }
+}
+
 /// Writes a lease's output to our own.
 #[derive(Default)]
 pub struct Outlets {
+    screening: Screening,
     to_stdout: u64,
     spout: Option<Spout>,
 }
@@ -71,8 +97,10 @@ impl Outlets {
         if let (Outlet::Stdout, Some(spout)) = (outlet, &self.spout) {
             return spout.write(&bytes).await;
         }
+        let bytes = self.screening.pass(outlet, bytes);
         let written = write_now(outlet.fd(), &bytes);
-        if let Outlet::Stdout = outlet {
+        // What goes through a spout passes us by.
+        if matches!(outlet, Outlet::Stdout) && !self.screening.applies_to(outlet) {
             self.count(bytes.len(), lease);
         }
         // A failure that is more than a refusal to hurry comes again below.
