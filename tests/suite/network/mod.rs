@@ -3,6 +3,7 @@
 mod learning;
 mod limits;
 mod proxy;
+mod publish;
 mod real_tools;
 mod refusals;
 mod streams;

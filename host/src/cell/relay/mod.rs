@@ -9,6 +9,7 @@ mod learning;
 mod names;
 mod publish;
 mod refusals;
+mod visitor;
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};

@@ -1,4 +1,4 @@
-//! Ports of the cell that the host's programs can reach, on loopback alone.
+//! Ports of the cell that the user's own programs can reach, on the host's loopback alone.
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Weak};
@@ -11,6 +11,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::Relay;
 use super::connections::End;
+use super::visitor::user_of;
 use crate::net::open_port;
 use crate::policy::Policy;
 
@@ -64,6 +65,10 @@ impl Relay {
     }
 
     fn visit(self: &Arc<Self>, visitor: TcpStream, port: u16) {
+        if let Err(why) = vet(&visitor) {
+            let _ = rustix::net::sockopt::set_socket_linger(&visitor, Some(Duration::ZERO));
+            return self.journal.refusal(&format!("the published port {port}"), &why);
+        }
         let mut state = self.state();
         if !state.windows.contains_key(&port) {
             return;
@@ -78,6 +83,15 @@ impl Relay {
             this.journal.connection(&format!("the published port {port}"), None);
             tunnel.carry_socket(visitor).await;
         });
+    }
+}
+
+/// Root is served too. It could enter the cell anyway, and runs the forwarders of some systems.
+fn vet(visitor: &TcpStream) -> Result<(), String> {
+    match user_of(visitor) {
+        Ok(uid) if uid == 0 || uid == rustix::process::geteuid().as_raw() => Ok(()),
+        Ok(uid) => Err(format!("the connection is of another user, {uid}")),
+        Err(cause) => Err(format!("cannot tell whose connection it is: {cause}")),
     }
 }
 
