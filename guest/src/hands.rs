@@ -84,6 +84,7 @@ impl Hands {
             state: built.state.map(State::new).transpose().or_fault(FaultKind::Other)?,
         });
         tokio::task::spawn_local(limits::patrol(hands.clone()));
+        tokio::task::spawn_local(limits::watch_disks(hands.clone()));
         Ok((hands, enforcement))
     }
 }

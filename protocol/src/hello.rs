@@ -4,8 +4,8 @@ use crate::Error;
 
 const MAGIC: [u8; 8] = *b"hotcell\0";
 
-/// Changes only if the framing itself does. Features come as capabilities.
-pub const VERSION: u32 = 1;
+/// Changes when the framing or the bytes of a message do. New messages come as capabilities.
+pub const VERSION: u32 = 2;
 
 /// What a guest can list in its [`Hello`]. A peer ignores names that it does not know.
 pub mod capability {

@@ -1,5 +1,5 @@
-//! Guests stay old, so the bytes of a released message never change. A new
-//! message adds a line to `golden.txt`, and no line there is ever edited.
+//! An image may hold older hands, so the bytes of a message change only with `VERSION`. A new
+//! message adds a line to `golden.txt`.
 
 mod samples;
 

@@ -120,6 +120,13 @@ impl Lab {
         self.path(path).symlink_metadata().is_ok()
     }
 
+    /// For root. Unlike a mount in a namespace of the test's own, an engine sees this one.
+    pub fn mount_tmpfs_on_workspace(&mut self, options: &str) {
+        let workspace = self.workspace.display().to_string();
+        self.host(&format!("mount -t tmpfs -o {options} lab '{workspace}'")).ok();
+        self.clearing = Some(format!("umount --lazy '{workspace}'"));
+    }
+
     /// Writes the user's own policy, which needs no trust.
     pub fn policy(&self, toml: &str) {
         self.write("~/.config/hotcell/policy.toml", self.policy_start.clone() + toml);

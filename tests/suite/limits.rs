@@ -1,5 +1,7 @@
 //! A runaway hurts only itself. Each test runs under every mechanism that its user can have.
 
+mod disk;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -127,6 +129,43 @@ fn shared_pages_and_cached_files_are_not_held_against_a_job() {
         let line = "python3 forks.py && truncate -s 400M sparse && cat sparse | wc -c";
         let ran = rig.cell(line);
         assert_eq!((ran.ok().as_str(), ran.stderr.as_str()), ("419430400", ""));
+    }
+}
+
+#[test]
+fn shared_memory_counts_though_nothing_maps_it() {
+    for rig in Rig::each("memory = \"64MiB\"") {
+        let mut mcp = rig.mcp();
+        let neighbour = mcp.background_until("./glutton private 1 8", "full");
+        for runaway in ["memfd 1 200", "memfd 20 10", "segment 1 200", "segment 20 10"] {
+            let ended = gorge(&mut mcp, &format!("./glutton {runaway}"));
+            assert!(ended["limit_hit"] == "memory" && ended["exit_code"] != 0, "{ended:#?}");
+            eventually("nothing of it is left", || {
+                mcp.exec("tail -n +2 /proc/sysvipc/shm").stdout().is_empty()
+            });
+        }
+        let beside_files = "head -c 30M /dev/zero >/dev/shm/a && ./glutton private 1 40";
+        assert_eq!(gorge(&mut mcp, beside_files)["limit_hit"], "memory");
+        mcp.exec("rm /dev/shm/a").stdout();
+        assert_unharmed(&mut mcp, &neighbour);
+    }
+}
+
+#[test]
+fn shared_memory_counts_once_however_many_map_it_or_have_it_open() {
+    for rig in Rig::each("memory = \"64MiB\"\ntmp = \"64MiB\"") {
+        let mut mcp = rig.mcp();
+        for kind in ["memfd", "segment", "file"] {
+            let job = mcp.background_until(&format!("./glutton mapped-{kind} 3 44"), "full");
+            // Long enough for several samples.
+            assert_eq!(
+                mcp.job("wait", &job, json!({"wait_ms": 700}))["state"],
+                "running",
+                "{kind}"
+            );
+            assert_unharmed(&mut mcp, &job);
+            mcp.job("kill", &job, json!({})).ok();
+        }
     }
 }
 

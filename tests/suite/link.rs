@@ -8,6 +8,7 @@ use std::process::Stdio;
 
 use hotcell_protocol::message::{
     Answer, Ending, Enforcement, Event, Limits, Mechanism, Mechanisms, Plan, Relay, Reply, Request,
+    Reserve,
 };
 use hotcell_protocol::{Channel, Frame, Hello, MAX_CHUNK, capability, encode};
 use hotcell_tests::{Lab, Outcome, Process, eventually};
@@ -15,8 +16,14 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use crate::hostile::guest::framed;
 
-const LIMITS: Limits =
-    Limits { memory: None, pids: 64, millicpus: None, tmp: None, kernel_only: false };
+const LIMITS: Limits = Limits {
+    memory: None,
+    pids: 64,
+    millicpus: None,
+    tmp: None,
+    disk: Reserve::DEFAULT,
+    kernel_only: false,
+};
 
 fn frame(frame: &Frame) -> Vec<u8> {
     framed(encode(frame))

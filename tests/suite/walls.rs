@@ -250,3 +250,92 @@ fn shared_memory_is_the_cells_own() {
     holder.stdin.as_mut().unwrap().write_all(b"\n").unwrap();
     holder.finish().ok();
 }
+
+/// Tries each way to a set-id bit or a capability on a file of its own, and prints the outcomes.
+const SET_ID: &str = r#"
+import ctypes, errno, os, stat, struct, threading
+libc = ctypes.CDLL(None, use_errno=True)
+def call(number, *arguments):
+    words = (ctypes.c_long(it) if isinstance(it, int) else it for it in arguments)
+    if libc.syscall(number, *words) < 0:
+        raise OSError(ctypes.get_errno(), '')
+def attempt(name, action, exists=True):
+    if exists:
+        open(name, 'w').close()
+    try:
+        action(name)
+        print(name, '%o' % stat.S_IMODE(os.stat(name).st_mode))
+    except OSError as error:
+        print(name, errno.errorcode[error.errno])
+os.umask(0)
+here = os.open('.', os.O_RDONLY)
+attempt('chmod', lambda it: os.chmod(os.path.abspath(it), 0o4711))
+attempt('fchmod', lambda it: os.fchmod(os.open(it, os.O_RDONLY), 0o2711))
+attempt('fchmodat', lambda it: os.chmod(it, 0o6711, dir_fd=here))
+attempt('fchmodat2', lambda it: call(452, os.open(it, os.O_PATH), b'', 0o4711, 0x1000))
+attempt('lchmod', lambda it: libc.lchmod(it.encode(), 0o4711))
+attempt('thread', lambda it: [t := threading.Thread(target=os.chmod, args=(it, 0o4711)), t.start(), t.join()])
+attempt('missing', lambda it: os.chmod(it, 0o4711), False)
+attempt('mkdir', lambda it: [os.mkdir(it), os.chmod(it, 0o3711)], False)
+attempt('open', lambda it: os.write(os.open(it, os.O_CREAT | os.O_WRONLY, 0o4711), b'made'), False)
+attempt('again', lambda it: os.open(it, os.O_CREAT | os.O_EXCL, 0o4711))
+attempt('creat', lambda it: [os.umask(0o77), libc.creat(it.encode(), 0o6755), os.umask(0)], False)
+attempt('plain', lambda it: os.open(it, os.O_CREAT, 0o1711), False)
+attempt('tmpfile', lambda it: os.link('/proc/self/fd/%d' % os.open('.', os.O_TMPFILE | os.O_RDWR, 0o2711), it, dst_dir_fd=here), False)
+attempt('mknod', lambda it: os.mknod(it, stat.S_IFREG | 0o4711), False)
+attempt('openat2', lambda it: call(437, here, it.encode(), struct.pack('3Q', os.O_CREAT, 0o4711, 0), 24), False)
+attempt('capability', lambda it: os.setxattr(it, 'security.capability', struct.pack('5I', 0x2000001, 128, 0, 0, 0)))
+"#;
+
+#[test]
+fn no_call_puts_a_set_id_bit_or_a_capability_on_a_file() {
+    let lab = Lab::new();
+    if !lab.needs(&["python3"]) {
+        return;
+    }
+    lab.write("set_id.py", SET_ID);
+    assert_eq!(
+        lab.cell("python3 set_id.py").ok().replace('\n', ", "),
+        "chmod 711, fchmod 711, fchmodat 711, fchmodat2 711, lchmod 711, thread 711, \
+         missing ENOENT, mkdir 3711, open 711, again EEXIST, creat 700, plain 1711, tmpfile 711, mknod EPERM, \
+         openat2 ENOSYS, capability EPERM"
+    );
+    assert_eq!(lab.host("find . ! -type d -perm /6000; cat open").ok(), "made");
+}
+
+#[test]
+fn a_chmod_with_a_set_id_bit_reaches_no_more_than_any_other() {
+    let lab = Lab::with_repository();
+    lab.write("data/file", "");
+    lab.write(".env", "KEY=secret");
+    let modes = "stat -c %a README .env .git/config .git/hooks";
+    let before = lab.host(modes).ok();
+    lab.cell("chmod 2777 .git/config .git/hooks").denied("Read-only");
+    lab.cell("chmod 4777 .env").denied("");
+    let read_only = ["run", "--role", "reviewer", "--", "chmod", "4777", "README"];
+    lab.hotcell(&read_only).denied("");
+    assert_eq!(lab.host(modes).ok(), before);
+
+    // What the command leaves running is answered too.
+    let mut mcp = Mcp::start(&lab);
+    mcp.exec("(until [ -e go ]; do sleep .05; done; chmod 2750 data && touch done) &>/dev/null &")
+        .stdout();
+    lab.write("go", "");
+    eventually("the folder is changed", || lab.exists("done"));
+    assert_eq!(lab.host("stat -c %a data").ok(), "2750");
+}
+
+#[test]
+fn a_file_that_a_tool_changes_loses_its_set_id_bits() {
+    let lab = Lab::new();
+    lab.host(
+        "for f in edited linked written; do echo old >$f; chmod 6755 $f; done; ln linked twin",
+    )
+    .ok();
+    let mut mcp = Mcp::start(&lab);
+    for path in ["edited", "linked"] {
+        mcp.call("edit_file", json!({"path": path, "old": "old", "new": "new"})).ok();
+    }
+    mcp.call("write_file", json!({"path": "written", "content": "new\n"})).ok();
+    assert_eq!(lab.host("stat -c %a edited linked written; cat twin").ok(), "755\n755\n755\nnew");
+}

@@ -76,6 +76,7 @@ fn prepare(
         hands.confinement.allow_writing(tree)?;
         // These were confined ahead of time, without that rule.
         hands.leases.drop_spare(hands);
+        hands.limiter.disks.mounts_changed();
     }
     // A read-only one has a namespace of its own, which a writable mount must not reach.
     hands.workers.retire();

@@ -2,6 +2,7 @@
 //! then by Landlock and seccomp. The rules are prepared once, in PID 1.
 
 mod landlock;
+mod modes;
 mod seccomp;
 
 use std::fs::File;
@@ -16,8 +17,10 @@ use rustix::mount::{MountAttrFlags, MountPropagationFlags};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
 use self::landlock::{Readable, Rules};
+pub use self::modes::SET_ID;
+use self::modes::Subject;
 use crate::fault::OrFault;
-use crate::sys::{MountChange, change_mount};
+use crate::sys::{self, MountChange, change_mount};
 
 pub struct Confinement {
     landlock: Option<Rules>,
@@ -57,8 +60,33 @@ impl Confinement {
         self.landlock.iter().flat_map(Rules::descriptors)
     }
 
-    /// Confines the calling process, which must still hold [`Self::descriptors`].
+    /// Confines a process of the hands, which must still hold [`Self::descriptors`].
     pub fn enter(&self, read_only: bool) -> Result<()> {
+        self.enter_walls(read_only)?;
+        self.filter_calls(Subject::Hands)
+    }
+
+    /// As [`Self::enter`], for what becomes a command. Returns the listener for its holder.
+    pub fn enter_as_command(&self, read_only: bool) -> Result<Option<OwnedFd>> {
+        self.enter_walls(read_only)?;
+        // The holder's mounts are writable, so it must not act for read-only work. The kernel
+        // refuses a second listener where whatever runs hotcell has one already.
+        if !read_only
+            && let Ok(listener) =
+                sys::apply_filter_with_listener(&self.program(Subject::RefereedCommand))
+        {
+            return Ok(Some(listener));
+        }
+        self.filter_calls(Subject::Command).map(|()| None)
+    }
+
+    /// For a holder's child that acts for its command, and ends before it runs any program.
+    pub fn enter_as_deputy(&self) -> Result<()> {
+        self.restrict(|rules| rules.enter(false))?;
+        self.filter_calls(Subject::Hands)
+    }
+
+    fn enter_walls(&self, read_only: bool) -> Result<()> {
         if self.read_only_filter.is_none() {
             unshare(CloneFlags::CLONE_NEWCGROUP).context("cannot make a cgroup namespace")?;
             if read_only {
@@ -80,7 +108,8 @@ impl Confinement {
 
     /// Confines the calling process to its current folder. It needs no descriptor of PID 1.
     pub fn enter_current_folder(&self) -> Result<()> {
-        self.restrict(Rules::enter_current_folder)
+        self.restrict(Rules::enter_current_folder)?;
+        self.filter_calls(Subject::Hands)
     }
 
     fn restrict(&self, enter_landlock: impl FnOnce(&Rules) -> Result<()>) -> Result<()> {
@@ -94,7 +123,15 @@ impl Confinement {
         if let Some(rules) = &self.landlock {
             enter_landlock(rules).context("cannot apply Landlock").or_fault(FaultKind::Landlock)?;
         }
-        Ok(seccompiler::apply_filter(&self.filter)
+        Ok(())
+    }
+
+    fn program(&self, subject: Subject) -> seccompiler::BpfProgram {
+        [&modes::instructions(subject)[..], &self.filter].concat()
+    }
+
+    fn filter_calls(&self, subject: Subject) -> Result<()> {
+        Ok(seccompiler::apply_filter(&self.program(subject))
             .context("cannot apply seccomp")
             .or_fault(FaultKind::Seccomp)?)
     }

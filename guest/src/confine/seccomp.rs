@@ -47,6 +47,8 @@ const ABSENT: &[libc::c_long] = &[
     libc::SYS_io_uring_register,
 ];
 
+pub const NO_SUCH_CALL: u32 = libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32;
+
 /// Others, such as vsock and Bluetooth, ignore the network namespace.
 const SOCKET_FAMILIES: [libc::c_int; 4] =
     [libc::AF_UNIX, libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK];
@@ -102,6 +104,9 @@ pub fn filter(powerless_hands: bool) -> Result<BpfProgram> {
     // PID 1 has the same uid, so work could starve it of descriptors.
     let limits_another =
         SeccompRule::new(vec![int(0, Ne, 0)?, SeccompCondition::new(2, Qword, Ne, 0)?])?;
+    // The newest listener gets a call, so work could let through what its holder is to judge.
+    let listener = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
+    let makes_listener = SeccompRule::new(vec![int(1, MaskedEq(listener), listener)?])?;
     let other_family = SOCKET_FAMILIES.map(|family| int(0, Ne, family as u64));
     let other_family = SeccompRule::new(other_family.into_iter().collect::<Result<_, _>>()?)?;
 
@@ -111,6 +116,7 @@ pub fn filter(powerless_hands: bool) -> Result<BpfProgram> {
         (libc::SYS_unshare, vec![makes_user_namespace]),
         (libc::SYS_ioctl, types_into_terminal.into_iter().collect::<Result<_, _>>()?),
         (libc::SYS_prlimit64, vec![limits_another]),
+        (libc::SYS_seccomp, vec![makes_listener]),
         (libc::SYS_socket, vec![other_family.clone()]),
         (libc::SYS_socketpair, vec![other_family]),
     ]);
@@ -163,11 +169,7 @@ fn absences() -> BpfProgram {
         ABSENT.iter().map(|&call| (libc::BPF_JEQ, call as u32)).chain([(libc::BPF_JGE, X32)]);
     for (test, number) in tests {
         program.push(step(libc::BPF_JMP | test | libc::BPF_K, 1, number));
-        program.push(step(
-            libc::BPF_RET | libc::BPF_K,
-            0,
-            libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32,
-        ));
+        program.push(step(libc::BPF_RET | libc::BPF_K, 0, NO_SUCH_CALL));
     }
     program
 }

@@ -28,19 +28,23 @@ const SHELLS: [(&str, &str); 5] = [
     ("sh", "sh"),
 ];
 
-/// `limited` says whether this process came under the cell's limits. Returns only on failure.
+/// `limited` says whether this process came under the cell's limits. `holder` takes the listener of
+/// its seccomp filter. Returns only on failure.
 pub fn await_and_run(
     hands: &Hands,
     limited: Result<()>,
     read_only: bool,
     orders: &UnixStream,
+    holder: &UnixStream,
 ) -> u8 {
     let ready = limited.or_fault(FaultKind::Limits).and_then(|()| {
         // When the machine runs out of memory, work goes before the person's own programs.
         let _ = hands.processes.write("self/oom_score_adj", crate::limits::ORDINARY_OOM_SCORE);
         let confine = || -> Result<()> {
             process::setsid()?;
-            hands.confinement.enter(read_only)?;
+            if let Some(listener) = hands.confinement.enter_as_command(read_only)? {
+                rights::send(holder, [listener.as_fd()], &[])?;
+            }
             sys::close_all_except(orders.as_fd())?;
             hands.limiter.restore_open_files()
         };

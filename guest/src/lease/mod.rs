@@ -13,6 +13,7 @@ mod holder;
 mod input;
 mod nursery;
 mod output;
+mod referee;
 pub mod spare;
 mod streams;
 mod supervise;
@@ -126,10 +127,14 @@ impl Lease {
 
     /// Tells the brain, once, that this limit stopped something here.
     pub fn report(&self, limit: Limit) {
-        let bit = 1 << limit as u8;
-        if self.hits.replace(self.hits.get() | bit) & bit == 0 {
+        if !self.has_met(limit) {
+            self.hits.set(self.hits.get() | 1 << limit as u8);
             self.announce(Event::Hit(limit));
         }
+    }
+
+    pub fn has_met(&self, limit: Limit) -> bool {
+        self.hits.get() & 1 << limit as u8 != 0
     }
 
     /// Ends the lease at once, in the name of a limit.

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use hotcell_protocol::message::{Control, Ending, Event, Exec, Fault, FaultKind};
+use hotcell_protocol::message::{Control, Ending, Event, Exec, Fault, FaultKind, Limit};
 use rustix::process::{Pid, Signal};
 use tokio::sync::mpsc;
 use tokio::task::spawn_local;
@@ -60,6 +60,9 @@ pub async fn run(
         let report: Option<Report> = parcel::receive(&mut reports).await.ok();
         let failed = report.is_none_or(|report| report.code != Some(0));
         limits::account_for_exit(hands, lease, running, failed);
+        if report.is_some_and(|report| report.met_reserve) {
+            lease.report(Limit::Disk);
+        }
         match report {
             Some(report) if !lease.is_doomed() => {
                 lease.order(Order::CommandEnded { left_running: report.left_running });
@@ -78,6 +81,9 @@ pub async fn run(
         }
     };
     input.abort();
+    if lease.has_met(Limit::Memory) {
+        limits::remove_abandoned_segments(&hands.processes);
+    }
     match withheld {
         Some(report) => {
             announce_exit(lease, Report { left_running: !ending.gone, ..report }, &outputs).await
@@ -92,7 +98,7 @@ pub async fn run(
 }
 
 async fn announce_exit(lease: &Lease, report: Report, outputs: &[Output]) {
-    let Report { code, signal, left_running } = report;
+    let Report { code, signal, left_running, .. } = report;
     flush(outputs).await;
     lease.announce(match code {
         Some(code) => Event::Exited { code, left_running },

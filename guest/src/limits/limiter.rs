@@ -8,12 +8,13 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
 use bincode::{Decode, Encode};
-use hotcell_protocol::message::{Limits, MAX_LEASES, Mechanism, Mechanisms};
+use hotcell_protocol::message::{Limits, MAX_LEASES, Mechanism, Mechanisms, Reserve};
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 use tokio::sync::Notify;
 
 use super::cgroup::{Cgroup, Controller};
+use super::disk::DiskWatch;
 use super::{Engine, Site};
 use crate::sys;
 
@@ -31,6 +32,8 @@ pub struct Limiter {
     pub(super) pids: u32,
     millicpus: Option<u32>,
     tmp: u64,
+    pub reserve: Reserve,
+    pub disks: DiskWatch,
     kernel_only: bool,
     cgroups: Vec<Cgroup>,
     /// In a container.
@@ -59,6 +62,8 @@ impl Limiter {
             pids: limits.pids,
             millicpus: limits.millicpus,
             tmp: limits.tmp.unwrap_or(memory / 2),
+            reserve: limits.disk,
+            disks: DiskWatch::default(),
             kernel_only: limits.kernel_only,
             cgroups: site.cgroups().map(Cgroup::try_clone).collect::<io::Result<_>>()?,
             engine,
@@ -110,6 +115,7 @@ impl Limiter {
                 pids: self.pids,
                 millicpus: self.millicpus,
                 tmp: Some(self.tmp),
+                disk: self.reserve,
                 kernel_only: self.kernel_only,
             },
         }
@@ -121,6 +127,7 @@ impl Limiter {
 
     pub fn work_started(&self) {
         self.started.notify_one();
+        self.disks.started.notify_one();
     }
 
     pub fn take_slot(&self) -> io::Result<Slot> {

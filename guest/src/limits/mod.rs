@@ -3,13 +3,19 @@
 //! outside, so that work at its limit cannot take them down.
 
 mod cgroup;
+mod disk;
 mod engine;
+mod held;
 mod limiter;
 mod patrol;
+mod shared_memory;
 mod site;
 mod systemd;
 
+pub use disk::watch_disks;
 pub use engine::Engine;
+pub use held::is_temporary;
 pub use limiter::{Limiter, Slot};
 pub use patrol::{ORDINARY_OOM_SCORE, account_for_exit, patrol, usage};
+pub use shared_memory::remove_abandoned_segments;
 pub use site::Site;

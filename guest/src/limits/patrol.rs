@@ -1,19 +1,19 @@
 //! Watches running work. Under a cgroup it learns whom the kernel stopped,
 //! and ends the rest of that job. Without one it is the watchdog, and decides.
 
-use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use hotcell_protocol::message::{LeaseUsage, Limit, Usage};
-use rustix::param::{clock_ticks_per_second, page_size};
+use rustix::param::clock_ticks_per_second;
 use rustix::process::Pid;
 
 use super::Engine;
 use super::cgroup::{Cgroup, Controller};
+use super::shared_memory::{self, Held, Shares};
 use crate::hands::Hands;
 use crate::lease::{Lease, Running};
-use crate::processes::{Census, Process, value_of};
+use crate::processes::{Census, Process};
 
 pub const ORDINARY_OOM_SCORE: &str = "200";
 const FIRST_VICTIM_OOM_SCORE: &str = "1000";
@@ -90,19 +90,14 @@ pub fn account_for_exit(hands: &Hands, lease: &Lease, running: Running, failed: 
 
 pub fn usage(hands: &Hands) -> Usage {
     let census = hands.processes.census();
-    let leases = hands.leases.running().into_iter().map(|(lease, running)| {
-        // The holder has the time of the processes that it reaped.
-        let family = census.families.get(&running.holder).into_iter().flatten();
-        LeaseUsage {
-            call: lease.call,
-            memory_bytes: match hands.limiter.cgroup(Controller::Memory) {
-                Some(cgroup) => cgroup.held_bytes(Some(running.slot.number)),
-                None => private_bytes(hands, &census, running),
-            },
-            tasks: tasks(&census, running),
-            cpu_ms: family.map(|process| process.cpu_ticks).sum::<u64>() * 1000
-                / clock_ticks_per_second(),
-        }
+    let leases = hands.leases.running().into_iter().map(|(lease, running)| LeaseUsage {
+        call: lease.call,
+        memory_bytes: match hands.limiter.cgroup(Controller::Memory) {
+            Some(cgroup) => cgroup.held_bytes(Some(running.slot.number)),
+            None => private_bytes(hands, &census, running),
+        },
+        tasks: tasks(&census, running),
+        cpu_ms: census.cpu_ticks(running.holder) * 1000 / clock_ticks_per_second(),
     });
     let tmp_bytes =
         rustix::fs::statvfs("/tmp").map_or(0, |tmp| (tmp.f_blocks - tmp.f_bfree) * tmp.f_frsize);
@@ -158,22 +153,43 @@ impl Patrol<'_> {
 
     fn watch_memory(&self, jobs: &[Job], census: &Census) -> u64 {
         let limit = self.hands.limiter.memory;
-        let resident = jobs
+        let resident: u64 = jobs
             .iter()
             .flat_map(|(_, running)| census.descendants(running.holder))
-            .map(resident_bytes)
+            .map(Process::resident_bytes)
             .sum();
-        if resident <= limit {
-            return resident;
+        let at_most = resident + shared_memory::of_machine();
+        if at_most <= limit {
+            return at_most;
+        }
+        let holders: Vec<Pid> = jobs.iter().map(|(_, running)| running.holder).collect();
+        let mut held = Held::find(&self.hands.processes, census, &holders);
+        // Killing frees no temporary file, so these must leave room to run `rm`.
+        let total = |shares: &Shares| {
+            shares.of_jobs.values().sum::<u64>()
+                + shares.abandoned
+                + shares.temporary.min(limit / 2)
+        };
+        let at_most = resident + total(&held.shares());
+        if at_most <= limit {
+            return at_most;
         }
         // That counted shared pages and mapped files again and again. The true figure costs more.
-        let private = jobs
+        let mapped: Vec<u64> = jobs
             .iter()
-            .map(|&(_, running)| (running.holder, private_bytes(self.hands, census, running)));
-        let private: HashMap<Pid, u64> = private.collect();
-        let used = private.values().sum();
-        if used > limit {
-            largest(jobs, |running| private[&running.holder])
+            .map(|(_, running)| census.descendants(running.holder))
+            .map(|members| members.map(|process| held.claim_mapped(process)).sum())
+            .collect();
+        let mut held = held.shares();
+        for (&holder, bytes) in holders.iter().zip(mapped) {
+            *held.of_jobs.entry(holder).or_default() += bytes;
+        }
+        let used = total(&held);
+        if used > limit && held.abandoned > 0 {
+            shared_memory::remove_abandoned_segments(&self.hands.processes);
+        }
+        if used - held.abandoned > limit {
+            largest(jobs, |running| held.of_jobs[&running.holder])
                 .inspect(|(lease, _)| lease.kill_for(Limit::Memory));
         }
         used
@@ -182,14 +198,22 @@ impl Patrol<'_> {
     /// The kernel kills the largest process. Where that is not in the largest job, this points it there.
     fn steer(&mut self, cgroup: &Cgroup, jobs: &[Job], census: &Census) {
         let holder = |job: &Job| job.1.holder;
+        let holders: Vec<Pid> = jobs.iter().map(holder).collect();
+        // The kernel's own choice overlooks what no process maps.
+        let shared = match shared_memory::of_machine() > self.hands.limiter.memory / STEPS {
+            true => Held::find(&self.hands.processes, census, &holders).shares(),
+            false => Shares::default(),
+        };
         // The first counts shared pages again and again, and the second counts cached files.
         // `smaps_rollup` has neither fault, but reading it keeps a killed process's memory from being freed.
         let size = |running: Running| {
-            let resident: u64 = census.descendants(running.holder).map(resident_bytes).sum();
-            resident.min(cgroup.charged_bytes(Some(running.slot.number)))
+            let resident: u64 =
+                census.descendants(running.holder).map(Process::resident_bytes).sum();
+            let shared = shared.of_jobs.get(&running.holder).unwrap_or(&0);
+            (resident + shared).min(cgroup.charged_bytes(Some(running.slot.number)))
         };
         let by_process = largest(jobs, |running| {
-            census.descendants(running.holder).map(resident_bytes).max().unwrap_or(0)
+            census.descendants(running.holder).map(Process::resident_bytes).max().unwrap_or(0)
         });
         // A mark could go stale before the next round, unless no other job has room to overtake.
         let victim = largest(jobs, size).filter(|job| {
@@ -240,29 +264,13 @@ fn tasks(census: &Census, running: Running) -> u32 {
     census.descendants(running.holder).map(|process| process.threads).sum()
 }
 
-fn resident_bytes(process: &Process) -> u64 {
-    process.resident_pages * page_size() as u64
-}
-
 /// What killing the job would free, with each shared page divided among its users.
 fn private_bytes(hands: &Hands, census: &Census, running: Running) -> u64 {
-    let of = |process: &Process| match hands
-        .processes
-        .read(&format!("{}/smaps_rollup", process.living_thread))
-    {
-        Some(table) => {
-            ["Pss_Anon:", "Pss_Shmem:", "SwapPss:"]
-                .iter()
-                .filter_map(|key| value_of(&table, key))
-                .sum::<u64>()
-                << 10
-        }
-        None => resident_bytes(process),
-    };
+    let of = |process| hands.processes.mapped_memory(process).total();
     census.descendants(running.holder).map(of).sum()
 }
 
 /// Processor time, so that a busy machine does not make the patrol seem costly.
-fn thread_time() -> Duration {
+pub(super) fn thread_time() -> Duration {
     rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }

@@ -31,9 +31,34 @@ pub struct Census {
     pub complete: bool,
 }
 
+/// What a process maps, with each shared page divided among its users, and without cached files.
+#[derive(Clone, Copy)]
+pub struct Mapped {
+    /// With what is swapped out.
+    pub anonymous: u64,
+    pub shared: u64,
+}
+
+impl Mapped {
+    pub fn total(self) -> u64 {
+        self.anonymous + self.shared
+    }
+}
+
+impl Process {
+    pub fn resident_bytes(&self) -> u64 {
+        self.resident_pages * rustix::param::page_size() as u64
+    }
+}
+
 impl Census {
     pub fn descendants(&self, head: Pid) -> impl Iterator<Item = &Process> {
         self.families.get(&head).into_iter().flatten().filter(move |process| process.pid != head)
+    }
+
+    /// With the head's own, since that has the time of the processes that it reaped.
+    pub fn cpu_ticks(&self, head: Pid) -> u64 {
+        self.families.get(&head).into_iter().flatten().map(|process| process.cpu_ticks).sum()
     }
 }
 
@@ -69,7 +94,7 @@ impl Processes {
     /// processes may be missed while they fork or lose their parent.
     pub fn census(&self) -> Census {
         let begun = Instant::now();
-        let numbers = self.numbers_in(".");
+        let numbers = self.pids_in(".");
         let mut complete = numbers.is_ok();
         let mut offspring: HashMap<Option<Pid>, Vec<Process>> = HashMap::new();
         for pid in numbers.unwrap_or_default() {
@@ -112,7 +137,7 @@ impl Processes {
         let mut process = stat(pid)?;
         if process.resident_pages == 0
             && process.threads > 1
-            && let Ok(threads) = self.numbers_in(&format!("{pid}/task"))
+            && let Ok(threads) = self.pids_in(&format!("{pid}/task"))
             && let Some(Ok(thread)) = threads.last().map(|&thread| stat(thread))
         {
             (process.living_thread, process.resident_pages) = (thread.pid, thread.resident_pages);
@@ -120,12 +145,30 @@ impl Processes {
         Ok(process)
     }
 
-    fn numbers_in(&self, folder: &str) -> Result<Vec<Pid>, Errno> {
+    pub fn mapped_memory(&self, process: &Process) -> Mapped {
+        let Some(table) = self.read(&format!("{}/smaps_rollup", process.living_thread)) else {
+            return Mapped { anonymous: process.resident_bytes(), shared: 0 };
+        };
+        let bytes = |key| value_of(&table, key).unwrap_or(0) << 10;
+        Mapped { anonymous: bytes("Pss_Anon:") + bytes("SwapPss:"), shared: bytes("Pss_Shmem:") }
+    }
+
+    /// The links to what `process` has open, as paths beneath `/proc`.
+    pub fn descriptor_links(&self, process: &Process) -> Vec<String> {
+        let folder = format!("{}/fd", process.living_thread);
+        let numbers = self.numbers_in(&folder).unwrap_or_default();
+        numbers.iter().map(|number| format!("{folder}/{number}")).collect()
+    }
+
+    fn pids_in(&self, folder: &str) -> Result<Vec<Pid>, Errno> {
+        Ok(self.numbers_in(folder)?.into_iter().filter_map(Pid::from_raw).collect())
+    }
+
+    fn numbers_in(&self, folder: &str) -> Result<Vec<i32>, Errno> {
         let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
         let mut numbers = Vec::new();
         for entry in Dir::new(openat(&self.proc, folder, flags, Mode::empty())?)? {
-            let number = entry?.file_name().to_str().ok().and_then(|name| name.parse().ok());
-            numbers.extend(number.and_then(Pid::from_raw));
+            numbers.extend(entry?.file_name().to_str().ok().and_then(|it| it.parse::<i32>().ok()));
         }
         Ok(numbers)
     }

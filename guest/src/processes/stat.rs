@@ -10,6 +10,10 @@ pub struct Process {
     pub group: Option<Pid>,
     /// Every thread has exited.
     pub zombie: bool,
+    /// Its first thread computes, or waits for a disk.
+    pub running: bool,
+    /// By a signal or a debugger.
+    pub stopped: bool,
     pub threads: u32,
     /// With that of the children that it reaped.
     pub cpu_ticks: u64,
@@ -34,6 +38,8 @@ pub fn parse_stat(pid: Pid, stat: &str) -> Option<Process> {
         parent: pid_in(4),
         group: pid_in(5),
         zombie: matches!(fields[0], "Z" | "X") && threads <= 1,
+        running: matches!(fields[0], "R" | "D"),
+        stopped: matches!(fields[0], "T" | "t"),
         threads,
         cpu_ticks: (14..=17).filter_map(field).fold(0, u64::saturating_add),
         resident_pages: field(24)?,

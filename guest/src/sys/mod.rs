@@ -1,15 +1,21 @@
 //! The system calls that no library wraps safely. All `unsafe` is here.
 
+mod ipc;
 mod mount;
 mod net;
 mod process;
+mod seccomp;
 mod watch;
 
+pub use ipc::remove_segment;
 pub use mount::{MountChange, change_mount, make_writable};
 pub use net::raise_loopback;
 pub use process::{
     admit_signals, close_all_except, close_others, default_signals, keep_only, landlock_abi,
     landlock_enter, spawn, spawn_into, spawn_sibling,
+};
+pub use seccomp::{
+    answer_call, apply_filter_with_listener, call_is_waiting, give_descriptor, receive_call,
 };
 pub use watch::watch;
 

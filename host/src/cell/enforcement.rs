@@ -20,6 +20,7 @@ pub fn enforcement_json(enforcement: &Enforcement) -> Value {
             "memory": mechanism_name(limits.memory),
             "pids": mechanism_name(limits.pids),
             "cpus": limits.cpus.map(mechanism_name),
+            "disk": (limits.in_force.disk.most > 0).then(|| mechanism_name(Mechanism::Watchdog)),
         },
     })
 }

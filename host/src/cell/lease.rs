@@ -18,7 +18,7 @@ use super::sample::Sample;
 use super::sync::{Errand, Receipt};
 use super::{CallError, Cell};
 use crate::backend::native::piping::Lane;
-use crate::policy::format_size;
+use crate::policy::{format_reserve, format_size};
 
 /// The fields mean what they do in the protocol's `Exec`.
 pub struct Command {
@@ -275,22 +275,23 @@ impl Lease {
 
 fn explain_limit(limit: Limit, limits: &Limits) -> String {
     let size = |bytes: Option<u64>| format_size(bytes.unwrap_or_default());
-    let (what, key) = match limit {
-        Limit::Memory => (
-            format!(
-                "The cell reached its memory limit of {}, so this job was killed",
-                size(limits.memory)
-            ),
-            "memory",
+    let what = match limit {
+        Limit::Memory => format!(
+            "The cell reached its memory limit of {}, so this job was killed",
+            size(limits.memory)
         ),
         Limit::Pids => {
-            (format!("The cell reached its limit of {} processes and threads", limits.pids), "pids")
+            format!("The cell reached its limit of {} processes and threads", limits.pids)
         }
-        Limit::Tmp => {
-            (format!("The cell's /tmp is full at its limit of {}", size(limits.tmp)), "tmp")
-        }
+        Limit::Tmp => format!("The cell's /tmp is full at its limit of {}", size(limits.tmp)),
+        Limit::Disk => format!(
+            "This job was kept from filling a disk, of which {} must stay free. What it wrote is \
+             still there, so remove what is not needed",
+            format_reserve(limits.disk)
+        ),
     };
-    format!("{what}. A person can raise `limits.{key}` in the policy.")
+    let change = if limit == Limit::Disk { "lower" } else { "raise" };
+    format!("{what}. A person can {change} `limits.{}` in the policy.", limit.name())
 }
 
 impl Remote {

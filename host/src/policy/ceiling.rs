@@ -1,6 +1,7 @@
 //! The operator's bound on every layer. Its path rules are applied in `paths`.
 
 use anyhow::{Error, Result, anyhow, bail, ensure};
+use hotcell_protocol::message::Reserve;
 
 use super::layer::{Layer, Listing, Set, Setting, add, entries, value};
 use super::mount::{Mode, Mount};
@@ -52,6 +53,7 @@ pub fn apply(
         pids,
         millicpus,
         tmp,
+        disk,
         kernel_only,
         idle,
         start_hooks,
@@ -82,6 +84,14 @@ pub fn apply(
     clamp(&mut merged.memory, memory, default_memory);
     let default_tmp = value(&merged.memory).or(default_memory).map(|memory| memory / 2);
     clamp(&mut merged.tmp, tmp, default_tmp);
+    // The less of a disk is kept free, the more work may take, so this bound is a floor.
+    let asked = merged.reserve();
+    if let Some(Set { value: bound, origin }) =
+        disk.as_ref().filter(|it| it.value.least > asked.least)
+    {
+        let value = Reserve { least: bound.least, most: asked.most.max(bound.least) };
+        merged.disk = Some(Set { value, origin: origin.clone() });
+    }
     merged.env_set.extend(env_set.clone());
 
     confine(&merged.mounts, mounts, allows_mount, |mount| {

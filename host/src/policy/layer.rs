@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use hotcell_protocol::message::Reserve;
+
 use super::agents::Agents;
 use super::backend::Choices;
 use super::mount::Mount;
@@ -45,6 +47,7 @@ pub struct Layer {
     pub pids: Setting<u32>,
     pub millicpus: Setting<u32>,
     pub tmp: Setting<u64>,
+    pub disk: Setting<Reserve>,
     pub kernel_only: Setting<bool>,
     pub idle: Setting<Duration>,
     pub start_hooks: Listing<String>,
@@ -77,6 +80,7 @@ impl Layer {
             pids,
             millicpus,
             tmp,
+            disk,
             kernel_only,
             idle,
             start_hooks,
@@ -102,6 +106,7 @@ impl Layer {
         replace(&mut self.pids, pids);
         replace(&mut self.millicpus, millicpus);
         replace(&mut self.tmp, tmp);
+        replace(&mut self.disk, disk);
         replace(&mut self.kernel_only, kernel_only);
         replace(&mut self.idle, idle);
         // A command may be meant to run twice.
@@ -123,6 +128,11 @@ impl Layer {
     /// The limit on temporary files in effect, where `default` stands in for no memory limit.
     pub fn tmp_or(&self, default: u64) -> u64 {
         value(&self.tmp).unwrap_or(self.memory_or(default) / 2)
+    }
+
+    /// The reserve in effect on each disk.
+    pub fn reserve(&self) -> Reserve {
+        value(&self.disk).unwrap_or(Reserve::DEFAULT)
     }
 }
 

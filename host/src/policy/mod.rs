@@ -71,7 +71,7 @@ pub use self::source::{follow as follow_links, read_text, read_text_within};
 pub use self::stack::grants_file;
 use self::stack::{Reader, Stack};
 pub use self::trust::remember;
-pub use self::units::{format_duration, format_size, parse_duration, parse_size};
+pub use self::units::{format_duration, format_reserve, format_size, parse_duration, parse_size};
 pub use self::widening::Widening;
 use self::wording::quoted;
 use crate::places::Places;
@@ -283,6 +283,7 @@ impl Policy {
                 pids: value(&merged.pids).context("no policy sets limits.pids")?,
                 millicpus: value(&merged.millicpus),
                 tmp: value(&merged.tmp),
+                disk: merged.reserve(),
                 kernel_only: value(&merged.kernel_only) == Some(true),
             },
             idle: value(&merged.idle).context("no policy sets limits.idle")?,

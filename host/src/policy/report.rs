@@ -109,6 +109,7 @@ impl Policy {
             pids,
             millicpus,
             tmp,
+            disk,
             kernel_only,
             idle,
             start_hooks,
@@ -139,6 +140,7 @@ impl Policy {
             ("limits.pids", one(pids, |count| json!(count))),
             ("limits.cpus", one(millicpus, |&milli| json!(f64::from(milli) / 1000.0))),
             ("limits.tmp", one(tmp, size)),
+            ("limits.disk", one(disk, |reserve| size(&reserve.least))),
             ("limits.enforce", one(kernel_only, either("kernel", "any"))),
             ("limits.idle", one(idle, |&time| json!(format_duration(time)))),
             ("hooks.start", Shown::Sequence(each(start_hooks, |line| json!(line)))),
@@ -219,6 +221,7 @@ fn is_unused(key: &str, shown: &Shown, usual: &[(&str, Shown)]) -> bool {
     let came_later = default.is_some() || key.starts_with("network.");
     match (shown, default) {
         (Shown::One(Some((value, _))), Some(Shown::One(Some((usual, _))))) => value == usual,
+        (Shown::One(None), _) => key == "limits.disk",
         (Shown::Bag(all) | Shown::Sequence(all), _) => came_later && all.is_empty(),
         (Shown::Table(all), _) => came_later && all.is_empty(),
         _ => false,

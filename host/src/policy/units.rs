@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
+use hotcell_protocol::message::Reserve;
 
 use super::wording::quoted;
 
@@ -39,6 +40,16 @@ pub fn parse_size(text: &str) -> Result<u64> {
 pub fn format_size(bytes: u64) -> String {
     let power = (bytes.trailing_zeros() as usize / 10).min(SIZE_UNITS.len() - 1);
     format!("{}{}", bytes >> (10 * power), SIZE_UNITS[power])
+}
+
+/// What is kept free of a disk, as in "1GiB of each disk".
+pub fn format_reserve(reserve: Reserve) -> String {
+    let [least, most] = [reserve.least, reserve.most].map(format_size);
+    match reserve.least {
+        bytes if bytes == reserve.most => most,
+        0 => format!("a tenth (at most {most})"),
+        _ => format!("a tenth ({least} to {most})"),
+    }
 }
 
 /// Reads `30s`, `1.5 h` or `1h30m`. A number alone is seconds.

@@ -64,6 +64,7 @@ pub fn between(under: &Layer, over: &Layer, default_memory: Option<u64>) -> Vec<
         pids,
         millicpus,
         tmp,
+        disk,
         kernel_only,
         idle,
     } = over;
@@ -105,6 +106,9 @@ pub fn between(under: &Layer, over: &Layer, default_memory: Option<u64>) -> Vec<
     }
     if let Some(set) = above(tmp, Some(under.tmp_or(default_memory))) {
         widens("limits.tmp", literal(&format_size(set.value)), &set.origin);
+    }
+    if let Some(set) = disk.as_ref().filter(|set| set.value.least < under.reserve().most) {
+        widens("limits.disk", literal(&format_size(set.value.least)), &set.origin);
     }
     if let Some(set) = above(pids, value(&under.pids)) {
         widens("limits.pids", set.value.to_string(), &set.origin);

@@ -146,7 +146,7 @@ fn set_state(outcome: &mut Outcome, job: &Summary) {
     outcome.set("signal", signal);
     outcome.set("left_running", job.left_running);
     outcome.set("expires_in_ms", job.expires_in.map(|left| left.as_millis() as u64));
-    outcome.set("limit_hit", job.limit_hit.map(limit_name));
+    outcome.set("limit_hit", job.limit_hit.map(Limit::name));
 }
 
 fn headline(job: &Summary) -> String {
@@ -157,7 +157,7 @@ fn headline(job: &Summary) -> String {
         None => Ok(()),
     };
     if let Some(limit) = job.limit_hit {
-        let _ = write!(line, ", hit the {} limit", limit_name(limit));
+        let _ = write!(line, ", hit the {} limit", limit.name());
     }
     if job.left_running {
         line += ", left processes running";
@@ -180,13 +180,5 @@ fn name(stream: Stream) -> &'static str {
     match stream {
         Stream::Stdout => "stdout",
         Stream::Stderr => "stderr",
-    }
-}
-
-fn limit_name(limit: Limit) -> &'static str {
-    match limit {
-        Limit::Memory => "memory",
-        Limit::Pids => "pids",
-        Limit::Tmp => "tmp",
     }
 }

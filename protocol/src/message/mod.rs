@@ -25,7 +25,7 @@ pub use graft::Graft;
 pub use lease::{
     Control, Ending, Event, Exec, MAX_LEASES, Program, Survivor, Terminal, WindowSize,
 };
-pub use limits::{LeaseUsage, Limit, Limits, Mechanism, Mechanisms, Usage};
+pub use limits::{LeaseUsage, Limit, Limits, Mechanism, Mechanisms, Reserve, Usage};
 pub use relay::{
     ConnectionId, Deafness, FIRST_STAND_IN, MAX_CONNECTIONS, RESOLV_CONF, RESOLVER, Relay, StandIn,
 };

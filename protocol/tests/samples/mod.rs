@@ -8,8 +8,14 @@ use hotcell_protocol::message::*;
 use hotcell_protocol::{Channel, Frame, WirePath};
 
 const SIZE: WindowSize = WindowSize { rows: 24, cols: 80 };
-const LIMITS: Limits =
-    Limits { memory: Some(1), pids: 2, millicpus: Some(3), tmp: Some(4), kernel_only: true };
+const LIMITS: Limits = Limits {
+    memory: Some(1),
+    pids: 2,
+    millicpus: Some(3),
+    tmp: Some(4),
+    disk: Reserve { least: 5, most: 6 },
+    kernel_only: true,
+};
 
 fn path(text: &str) -> WirePath {
     WirePath::new(text)
@@ -33,6 +39,7 @@ pub fn frames() -> Vec<(&'static str, Frame)> {
         ("event.hit.memory", event(Event::Hit(Limit::Memory))),
         ("event.hit.pids", event(Event::Hit(Limit::Pids))),
         ("event.hit.tmp", event(Event::Hit(Limit::Tmp))),
+        ("event.hit.disk", event(Event::Hit(Limit::Disk))),
         ("event.exited", event(Event::Exited { code: 2, left_running: true })),
         ("event.signalled", event(Event::Signalled { signal: 9, left_running: false })),
         ("cancel", Frame::Cancel { call: 1 }),

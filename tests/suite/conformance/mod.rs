@@ -18,6 +18,7 @@ macro_rules! conforms {
                 walls::a_mask_outlasts_the_hosts_save,
                 walls::protected_paths_hold,
                 walls::the_hands_are_out_of_reach,
+                walls::no_set_id_file_is_left,
                 walls::a_read_only_role_changes_nothing,
                 leases::run_behaves_like_the_command,
                 leases::a_timeout_ends_the_whole_tree,

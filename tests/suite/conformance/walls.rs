@@ -116,6 +116,27 @@ pub fn the_hands_are_out_of_reach(lab: Lab) {
     assert_eq!(mcp.exec("echo alive").stdout(), "alive");
 }
 
+pub fn no_set_id_file_is_left(lab: Lab) {
+    lab.host(
+        "mkdir -p tree/team && echo x >tree/tool && chmod 6755 tree/tool && chmod 2775 tree/team",
+    )
+    .ok();
+    lab.host("tar -cf tree.tar tree && rm -r tree").ok();
+    let mut mcp = Mcp::start(&lab);
+    let made = mcp.exec(
+        "set -e; mkdir -p node_modules/x target team
+        for file in a node_modules/x/b target/c ~/d; do touch $file; chmod 6751 $file; done
+        ln -s a link; chmod u+s,o-x link; chmod g+s team; chmod 2770 team
+        tar -xpf tree.tar; cp -pr tree copy
+        git init -q --shared shared; git -C shared commit -q --allow-empty -m first
+        stat -c %a a ~/d team tree/tool tree/team copy/team shared/.git/objects",
+    );
+    assert_eq!(made.stdout(), "750\n751\n2770\n755\n2775\n2775\n2775");
+    mcp.finish().ok();
+    assert_eq!(lab.host("find ~/project ~/.local/state ! -type d -perm /6000").stdout, "");
+    assert!(lab.exists("copy/tool"));
+}
+
 pub fn a_read_only_role_changes_nothing(lab: Lab) {
     lab.policy("hooks.start = ['echo kept >/dev/shm/file']\n[roles.looker]\nread_only = true");
     let before = lab.host("stat -c '%a %Y %s' README").ok();

@@ -6,6 +6,7 @@ use std::ops::Deref;
 
 use hotcell_protocol::message::{
     Answer, Ending, Enforcement, Event, Limits, Mechanism, Mechanisms, Relay, Reply, Request,
+    Reserve,
 };
 use hotcell_protocol::{Assembler, CallId, Frame, Hello, MAX_CHUNK, capability, decode, encode};
 use hotcell_tests::{Lab, Lasting, TcpMock, memory_kib};
@@ -152,8 +153,14 @@ impl Guest {
 }
 
 pub fn booted(notes: Vec<String>) -> Reply {
-    let in_force =
-        Limits { memory: None, pids: 64, millicpus: None, tmp: None, kernel_only: false };
+    let in_force = Limits {
+        memory: None,
+        pids: 64,
+        millicpus: None,
+        tmp: None,
+        disk: Reserve::DEFAULT,
+        kernel_only: false,
+    };
     let (memory, pids) = (Mechanism::Engine, Mechanism::Engine);
     let limits = Mechanisms { memory, pids, cpus: None, in_force };
     Reply::Booted(Enforcement { landlock: None, limits, notes })

@@ -18,7 +18,7 @@ use rustix::fs::{AtFlags, Mode, OFlags, fchmod, mkdirat, renameat, symlinkat, un
 use rustix::io::Errno;
 
 use super::draft::{Draft, Found, MAX_FILE, Node, Slot, SlotId};
-use super::staged::{Staged, copy_metadata, overwrite, random_name, rename_to_free};
+use super::staged::{KEPT_MODE, Staged, copy_metadata, overwrite, random_name, rename_to_free};
 use crate::files::cause::{Cause, Failure};
 use crate::files::locate::{Place, handle, open_file};
 
@@ -268,7 +268,7 @@ impl Journal<'_> {
 
     fn set_executable(&mut self, file: Rc<File>, executable: Option<bool>) -> Result<(), Cause> {
         let Some(executable) = executable else { return Ok(()) };
-        let old = file.metadata()?.mode() & 0o7777;
+        let old = file.metadata()?.mode() & KEPT_MODE;
         if executable != (old & 0o100 != 0) {
             // Whoever may read it may run it.
             let new = if executable { old | 0o100 | (old & 0o044) >> 2 } else { old & !0o111 };

@@ -9,14 +9,17 @@ use std::rc::Rc;
 
 use rustix::fs::{
     AtFlags, CWD, FallocateFlags, FlockOperation, Mode, OFlags, RenameFlags, XattrFlags, fallocate,
-    fgetxattr, flistxattr, flock, fremovexattr, fsetxattr, linkat, openat, renameat, renameat_with,
-    unlinkat,
+    fchmod, fgetxattr, flistxattr, flock, fremovexattr, fsetxattr, linkat, openat, renameat,
+    renameat_with, unlinkat,
 };
 use rustix::io::Errno;
 use rustix::rand::{GetRandomFlags, getrandom};
 
 use crate::files::cause::Cause;
 use crate::files::locate::handle;
+
+/// The bits of a mode that a changed file keeps.
+pub const KEPT_MODE: u32 = 0o1777;
 
 /// Renames, unless `new` exists.
 pub fn rename_to_free(from: &OwnedFd, old: &OsStr, to: &OwnedFd, new: &OsStr) -> Result<(), Errno> {
@@ -52,8 +55,8 @@ pub fn copy_metadata(old: &File, new: &File) -> Result<(), Cause> {
     for (name, value) in kept.iter().filter(|&(name, value)| inherited.get(name) != Some(value)) {
         fsetxattr(new, name.as_slice(), value, XattrFlags::empty())?;
     }
-    // Last, because a change of owner clears the set-id bits and an ACL sets the others.
-    Ok(new.set_permissions(wanted.permissions())?)
+    // Last, because an ACL sets the mode too. As after any write by work, no set-id bit stays.
+    Ok(fchmod(new, Mode::from_raw_mode(wanted.mode() & KEPT_MODE))?)
 }
 
 fn attributes(file: &File) -> Result<BTreeMap<Vec<u8>, Vec<u8>>, Errno> {

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use hotcell_protocol::message::{Limit, Program};
+use hotcell_protocol::message::Program;
 use serde_json::{Value, json};
 
 use super::JobId;
@@ -59,13 +59,7 @@ impl Logged {
                 self.expired = true;
                 self.limit("time");
             }
-            Progress::Hit(limit) => {
-                self.limit(match limit {
-                    Limit::Memory => "memory",
-                    Limit::Pids => "pids",
-                    Limit::Tmp => "tmp",
-                });
-            }
+            Progress::Hit(limit) => self.limit(limit.name()),
             Progress::Exited(exit) => {
                 for why in &exit.refusals {
                     self.recorder.event("refusal", json!({"job": self.job, "why": why}));

@@ -74,7 +74,8 @@ impl Jobs {
                 return Err(error);
             }
         };
-        locked(&self.spools).overflow_into(&cell.places().state);
+        locked(&self.spools)
+            .overflow_into(&cell.places().state, cell.enforcement().limits.in_force.disk);
         let mut table = locked(&self.table);
         table.last += 1;
         lease.name_job(table.last);

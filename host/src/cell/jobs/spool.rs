@@ -11,6 +11,8 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use hotcell_protocol::message::Reserve;
+
 use crate::places::make_private_folder;
 
 const BLOCK: usize = 32 << 10;
@@ -54,6 +56,7 @@ enum Block {
 
 struct Disk {
     folder: Option<PathBuf>,
+    reserve: Reserve,
     file: Option<File>,
     slots: usize,
     max_slots: usize,
@@ -68,12 +71,20 @@ impl Default for Spools {
 
 impl Spools {
     fn with_caps(per_stream: usize, max_slots: usize) -> Self {
-        let disk = Disk { folder: None, file: None, slots: 0, max_slots, free: Vec::new() };
+        let disk = Disk {
+            folder: None,
+            reserve: Reserve::DEFAULT,
+            file: None,
+            slots: 0,
+            max_slots,
+            free: Vec::new(),
+        };
         Self { streams: HashMap::new(), opened: 0, per_stream, disk }
     }
 
     /// Names the folder for the file, which is made only when it is needed.
-    pub fn overflow_into(&mut self, folder: &Path) {
+    pub fn overflow_into(&mut self, folder: &Path, reserve: Reserve) {
+        self.disk.reserve = reserve;
         self.disk.folder.get_or_insert_with(|| folder.to_owned());
     }
 
@@ -202,6 +213,15 @@ impl Disk {
             }
         };
         let slot = self.free.last().copied().unwrap_or(self.slots);
+        if self.free.is_empty() {
+            let disk = rustix::fs::fstatvfs(&*file)?;
+            let (size, free) = (disk.f_blocks * disk.f_frsize, disk.f_bavail * disk.f_frsize);
+            // The whole file counts as one piece, or it could take the reserve block by block.
+            let held = (slot * BLOCK) as u64;
+            if !self.reserve.allows(held + BLOCK as u64, free + held, size) {
+                return Err(io::ErrorKind::StorageFull.into());
+            }
+        }
         file.write_all_at(block, (slot * BLOCK) as u64)?;
         if self.free.pop().is_none() {
             self.slots += 1;
@@ -290,7 +310,7 @@ mod tests {
     fn little_output_makes_no_file_and_the_last_stream_takes_the_file_along() {
         let folder = tempfile::tempdir().unwrap();
         let mut spools = Spools::default();
-        spools.overflow_into(folder.path());
+        spools.overflow_into(folder.path(), Reserve::DEFAULT);
         let id = spools.open();
         spools.append(id, &sample(0, BLOCK - 1));
         assert!(spools.disk.file.is_none());
@@ -305,7 +325,7 @@ mod tests {
     fn an_ended_stream_keeps_little_in_memory() {
         let folder = tempfile::tempdir().unwrap();
         let mut spools = Spools::default();
-        spools.overflow_into(folder.path());
+        spools.overflow_into(folder.path(), Reserve::DEFAULT);
         for length in [MOST_HELD, MOST_HELD + 1, BLOCK - 1, BLOCK, 3 * BLOCK - 1] {
             let (id, bytes) = (spools.open(), sample(0, length));
             spools.append(id, &bytes);
@@ -322,7 +342,7 @@ mod tests {
     fn an_ended_stream_yields_to_a_live_one() {
         let folder = tempfile::tempdir().unwrap();
         let mut spools = Spools::with_caps(8, 10);
-        spools.overflow_into(folder.path());
+        spools.overflow_into(folder.path(), Reserve::DEFAULT);
         let (old, new) = (spools.open(), spools.open());
         spools.append(old, &sample(0, 8 * BLOCK));
         spools.finish(old);
@@ -343,7 +363,7 @@ mod tests {
             let folder = tempfile::tempdir().unwrap();
             let mut spools = Spools::with_caps(6, 11);
             if has_disk {
-                spools.overflow_into(folder.path());
+                spools.overflow_into(folder.path(), Reserve::DEFAULT);
             }
             let ids = [spools.open(), spools.open(), spools.open()];
             let samples = [0, 1, 2].map(|stream| sample(stream, 90 * BLOCK));

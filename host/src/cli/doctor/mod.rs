@@ -17,7 +17,7 @@ use crate::backend::container::{Freshness, Recipe};
 use crate::backend::native::remedy;
 use crate::cell::{Cell, enforcement_json, mechanism_name};
 use crate::places::Places;
-use crate::policy::{Policy, format_size};
+use crate::policy::{Policy, format_reserve, format_size};
 use crate::text::escaped_path;
 
 #[derive(clap::Args)]
@@ -139,6 +139,10 @@ fn judge(enforcement: &Enforcement) -> [Finding; 2] {
     parts.extend(limits.millicpus.zip(by.cpus).map(|(millicpus, mechanism)| {
         format!("{} processors by {}", f64::from(millicpus) / 1000.0, mechanism_name(mechanism))
     }));
+    parts.extend(
+        (limits.disk.most > 0)
+            .then(|| format!("{} of each disk kept free", format_reserve(limits.disk))),
+    );
     let sampled = [Some(by.memory), Some(by.pids), by.cpus].contains(&Some(Mechanism::Watchdog));
     let limits = match sampled {
         true => Finding::warning("limits", parts.join(", "), remedy(FaultKind::Limits)),

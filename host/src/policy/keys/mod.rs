@@ -9,7 +9,7 @@ mod values;
 use anyhow::{Result, bail};
 
 pub use self::unknown::{unknown, unknown_among};
-use self::values::{file, idle, pattern, pids, size, version, within};
+use self::values::{file, idle, pattern, pids, reserve, size, version, within};
 pub use self::values::{hook, persist, word};
 use super::backend::{BACKENDS, Backend, HANDS, read_command, read_image, read_user};
 use super::document::Item;
@@ -209,6 +209,12 @@ pub const KEYS: &[Key] = &[
         about: "Room in /tmp, /var/tmp and /dev/shm together. Default: half of limits.memory.",
         shape: Shape::Size,
         read: |layer, item| size(item, 64 << 10).map(|set| layer.tmp = Some(set)),
+    },
+    Key {
+        name: "limits.disk",
+        about: "Room that jobs must leave free on each disk, or 0. Default: a tenth, at most 1GiB.",
+        shape: Shape::Size,
+        read: |layer, item| reserve(item).map(|set| layer.disk = Some(set)),
     },
     Key {
         name: "limits.enforce",

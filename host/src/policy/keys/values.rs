@@ -5,6 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
+use hotcell_protocol::message::Reserve;
 
 use super::VERSION;
 use crate::policy::document::Item;
@@ -61,6 +62,14 @@ pub fn size(item: &Item, least: u64) -> Result<Set<u64>> {
             format_size(least)
         ))),
     }
+}
+
+pub fn reserve(item: &Item) -> Result<Set<Reserve>> {
+    let bytes = match size(item, 0)?.value {
+        0 => 0,
+        _ => size(item, 64 << 10)?.value,
+    };
+    Ok(item.sets(Reserve::exactly(bytes)))
 }
 
 pub fn idle(item: &Item) -> Result<Set<Duration>> {

@@ -96,3 +96,15 @@ fn the_ceilings_remote_command_is_the_only_one() {
     machine.write(USER, "remote.command = ['ssh', 'box', '-A']");
     machine.refuses("beyond the operator's ceiling");
 }
+
+#[test]
+fn the_ceiling_raises_a_disks_reserve_and_never_lowers_it() {
+    let machine = Machine::with(&[(CEILING, "limits.disk = '100M'")]);
+    let on_small_and_large =
+        || [200 << 20, 1 << 40].map(|size| machine.load().limits.disk.on(size));
+    assert_eq!(on_small_and_large(), [100 << 20, 1 << 30]);
+    machine.write(USER, "limits.disk = 0");
+    assert_eq!(on_small_and_large(), [100 << 20; 2]);
+    machine.write(USER, "limits.disk = '5G'");
+    assert_eq!(on_small_and_large(), [5 << 30; 2]);
+}

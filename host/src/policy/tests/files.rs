@@ -82,6 +82,7 @@ fn a_mistake_is_named_with_its_line() {
         ("[limits]\npids =\u{a0}5", "unusual space"),
         ("[limits]\nmemory = 512", "A number alone is bytes"),
         ("[limits]\ntmp = 0", "less than 64KiB"),
+        ("[limits]\ndisk = 5", "A number alone is bytes"),
         ("[limits]\npids = 0", "not between 1 and"),
         ("[limits]\npids = 1.5", "not a whole number"),
         ("[limits]\ncpus = nan", "not a plain number"),

@@ -20,6 +20,8 @@ fn each_widening_needs_trust() {
         ("extends", "['b']"),
         ("limits.memory", "'5G'"),
         ("limits.tmp", "'3G'"),
+        ("limits.disk", "'1023M'"),
+        ("limits.disk", "0"),
         ("limits.pids", "4097"),
         ("limits.cpus", "1.5"),
         ("limits.enforce", "'any'"),
@@ -37,7 +39,7 @@ fn narrowing_and_restating_need_none() {
     let text = "extends = ['readonly']\nbackend = 'native'\nworkspace.mode = 'rw'\n\
                 paths = { private = ['x'], protected = ['y'], persist = ['~/.cache'] }\n\
                 env = { set = { CI = '1' }, pass = ['TERM'] }\n\
-                limits = { memory = '4G', tmp = '2G', pids = 4096, cpus = 64, enforce = 'any' }";
+                limits = { memory = '4G', tmp = '2G', disk = '1G', pids = 4096, cpus = 64, enforce = 'any' }";
     assert!(is_private(&Machine::with(&[(WORKSPACE, text)]).load(), "x"));
 }
 

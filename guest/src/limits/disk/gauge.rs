@@ -1,0 +1,167 @@
+//! The file systems that work can write to, and the room on each.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashSet;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::rc::Rc;
+
+use bincode::{Decode, Encode};
+use hotcell_protocol::message::Reserve;
+use rustix::fs::{self, Mode, OFlags};
+use tokio::task::{JoinHandle, spawn_local};
+
+use crate::hands::Hands;
+use crate::limits::held::{OpenFile, cached_stat, device_of, is_temporary};
+use crate::{mount_table, parcel, sys};
+
+/// These hold nothing that lasts.
+const VIRTUAL: [&str; 6] = ["proc", "devpts", "mqueue", "sysfs", "cgroup", "cgroup2"];
+/// The kernel knows the room on these by itself. Any other may ask a server, which may be dead.
+const LOCAL: [&str; 12] = [
+    "ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "bcachefs", "tmpfs", "overlay", "vfat",
+    "exfat",
+];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Resource {
+    Bytes,
+    Inodes,
+}
+
+impl Resource {
+    /// More than work can take in a second.
+    pub fn fastest_use(self) -> f64 {
+        match self {
+            Self::Bytes => (4u64 << 30) as f64,
+            Self::Inodes => 250_000.0,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Room {
+    pub free: u64,
+    pub reserve: u64,
+}
+
+impl Room {
+    pub fn step(self) -> u64 {
+        Reserve::step(self.free, self.reserve)
+    }
+}
+
+#[derive(Clone, Copy, Encode, Decode)]
+struct Reading {
+    bytes: u64,
+    free_bytes: u64,
+    inodes: u64,
+    free_inodes: u64,
+}
+
+pub struct Disk {
+    pub device: u64,
+    mount: OwnedFd,
+    /// Absent for a local disk.
+    scout: Option<Scout>,
+}
+
+/// A process that asks for a disk's room in PID 1's stead, since the answer may never come.
+#[derive(Default)]
+struct Scout {
+    latest: Rc<Cell<Option<Reading>>>,
+    wanted: Rc<tokio::sync::Notify>,
+    listening: RefCell<Option<JoinHandle<io::Result<()>>>>,
+}
+
+impl Disk {
+    /// One for each file system, without the temporary folders, which have a limit of their own.
+    pub fn all_writable() -> Vec<Self> {
+        let mut seen = HashSet::new();
+        let mounts = mount_table::read().unwrap_or_default().into_iter();
+        let lasting = mounts.filter(|mount| {
+            mount.writable && !VIRTUAL.contains(&&*mount.kind) && mount.point != *"/dev"
+        });
+        let open = |mounted: mount_table::Mounted| {
+            let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+            let mount = fs::open(&mounted.point, flags, Mode::empty()).ok()?;
+            let device = device_of(&cached_stat(&mount, "")?);
+            let scout = (!LOCAL.contains(&&*mounted.kind)).then(Scout::default);
+            (seen.insert(device) && !is_temporary(device)).then_some(Self { device, mount, scout })
+        };
+        lasting.filter_map(open).collect()
+    }
+
+    /// The room that a file takes here. Of one on a server, the kernel knows only its length.
+    pub fn bytes_of(&self, file: &OpenFile) -> u64 {
+        if self.scout.is_some() { file.length } else { file.bytes }
+    }
+
+    /// None where the file system does not count this resource.
+    pub fn room(&self, hands: &Hands, resource: Resource) -> Option<Room> {
+        let reading = match &self.scout {
+            Some(scout) => scout.latest(hands, &self.mount),
+            None => read(&self.mount),
+        }?;
+        let reserve = hands.limiter.reserve.on(reading.bytes);
+        match resource {
+            _ if reading.bytes == 0 => None,
+            Resource::Bytes => Some(Room { free: reading.free_bytes, reserve }),
+            // The same share of them is kept.
+            Resource::Inodes => (reading.inodes > 0).then(|| Room {
+                free: reading.free_inodes,
+                reserve: (reserve as f64 / reading.bytes as f64 * reading.inodes as f64) as u64,
+            }),
+        }
+    }
+}
+
+impl Scout {
+    /// Returns the answer to an earlier question, and asks again.
+    fn latest(&self, hands: &Hands, mount: &OwnedFd) -> Option<Reading> {
+        let mut listening = self.listening.borrow_mut();
+        // Work can kill the process.
+        if listening.as_ref().is_none_or(JoinHandle::is_finished) {
+            *listening = self.start(hands, mount).ok();
+        }
+        self.wanted.notify_one();
+        self.latest.get()
+    }
+
+    fn start(&self, hands: &Hands, mount: &OwnedFd) -> io::Result<JoinHandle<io::Result<()>>> {
+        let (mut socket, theirs) = parcel::pair()?;
+        hands.children.spawn(|| {
+            if sys::keep_only(&[theirs.as_fd(), mount.as_fd()]).is_ok() {
+                while parcel::receive_blocking::<()>(&theirs).is_ok()
+                    && parcel::send_blocking(&theirs, &read(mount)).is_ok()
+                {}
+            }
+            0
+        })?;
+        let (latest, wanted) = (self.latest.clone(), self.wanted.clone());
+        Ok(spawn_local(async move {
+            loop {
+                wanted.notified().await;
+                parcel::send(&mut socket, &()).await?;
+                latest.set(parcel::receive(&mut socket).await?);
+            }
+        }))
+    }
+}
+
+impl Drop for Scout {
+    /// The process leaves when its socket closes.
+    fn drop(&mut self) {
+        self.listening.get_mut().iter().for_each(JoinHandle::abort);
+    }
+}
+
+fn read(mount: &OwnedFd) -> Option<Reading> {
+    let disk = fs::fstatvfs(mount).ok()?;
+    Some(Reading {
+        bytes: disk.f_blocks.saturating_mul(disk.f_frsize),
+        free_bytes: disk.f_bavail.saturating_mul(disk.f_frsize),
+        inodes: disk.f_files,
+        free_inodes: disk.f_favail,
+    })
+}

@@ -1,0 +1,158 @@
+//! Stops the job that takes a disk's last reserve.
+//!
+//! The kernel says how much room is left, but not who took the rest, and it may have been the
+//! person. So a job is stopped only on evidence: files that it has open for writing grew, or the
+//! disk shrinks while the job runs and not while it is paused.
+
+mod gauge;
+mod suspects;
+mod trial;
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use hotcell_protocol::message::Limit;
+use tokio::sync::Notify;
+use tokio::time::sleep;
+
+use self::gauge::{Disk, Resource, Room};
+use self::suspects::Snapshot;
+use super::patrol::thread_time;
+use crate::hands::Hands;
+
+const SHORTEST_REST: Duration = Duration::from_millis(2);
+const LONGEST_REST: Duration = Duration::from_millis(200);
+/// A command that ends sooner costs no sample.
+const FIRST_REST: Duration = Duration::from_millis(5);
+/// On a disk where nothing moves, a sample comes no sooner than this.
+const QUIET_REST: Duration = Duration::from_millis(20);
+/// The watch rests at least this many times as long as it worked.
+const THRIFT: u32 = 2;
+
+/// How the rest of the hands reach the watch.
+#[derive(Default)]
+pub struct DiskWatch {
+    pub(super) started: Notify,
+    knows_the_mounts: Cell<bool>,
+}
+
+impl DiskWatch {
+    pub fn mounts_changed(&self) {
+        self.knows_the_mounts.set(false);
+    }
+}
+
+/// The bytes or the inodes of one disk.
+struct Account {
+    disk: Rc<Disk>,
+    resource: Resource,
+    /// What was free at the last sample.
+    free: u64,
+    /// Only near the reserve.
+    mark: Option<Mark>,
+}
+
+/// The moment since which a loss of room is counted.
+struct Mark {
+    free: u64,
+    when: Instant,
+    jobs: Snapshot,
+}
+
+pub async fn watch_disks(hands: Rc<Hands>) {
+    let watch = &hands.limiter.disks;
+    let mut accounts = Vec::new();
+    while hands.limiter.reserve.most > 0 {
+        watch.started.notified().await;
+        let mut rest = FIRST_REST;
+        loop {
+            sleep(rest).await;
+            if hands.leases.is_empty() {
+                break;
+            }
+            if !watch.knows_the_mounts.replace(true) {
+                accounts = open_accounts();
+            }
+            let begun = thread_time();
+            rest = LONGEST_REST;
+            let mut losses = Vec::new();
+            for (index, account) in accounts.iter_mut().enumerate() {
+                let Some(room) = account.room(&hands) else { continue };
+                rest = rest.min(account.rest(room));
+                losses.extend(account.sample(&hands, room).map(|loss| (index, loss)));
+            }
+            rest = rest.max(thread_time().saturating_sub(begun) * THRIFT);
+            for (index, loss) in losses {
+                accounts[index].judge(&hands, loss).await;
+            }
+        }
+        accounts.iter_mut().for_each(|account| account.mark = None);
+    }
+}
+
+fn open_accounts() -> Vec<Account> {
+    let of_disk = |disk: Rc<Disk>| {
+        [Resource::Bytes, Resource::Inodes].map(|resource| Account {
+            disk: disk.clone(),
+            resource,
+            free: u64::MAX,
+            mark: None,
+        })
+    };
+    Disk::all_writable().into_iter().map(Rc::new).flat_map(of_disk).collect()
+}
+
+/// A step's worth of room went, and the disk is under its reserve.
+struct Loss {
+    step: u64,
+    since: Mark,
+}
+
+impl Account {
+    fn room(&self, hands: &Hands) -> Option<Room> {
+        self.disk.room(hands, self.resource)
+    }
+
+    /// The next sample comes before work could take much of the reserve.
+    fn rest(&self, Room { free, reserve }: Room) -> Duration {
+        let headroom = free.saturating_sub(reserve).max(free / 8);
+        let time = Duration::from_secs_f64(headroom as f64 / self.resource.fastest_use());
+        time.max(if free < self.free { SHORTEST_REST } else { QUIET_REST })
+    }
+
+    fn sample(&mut self, hands: &Hands, room: Room) -> Option<Loss> {
+        self.free = room.free;
+        if room.free >= room.reserve.saturating_mul(2) {
+            self.mark = None;
+            return None;
+        }
+        let step = room.step();
+        if let Some(mark) = &mut self.mark {
+            mark.free = mark.free.max(room.free);
+            if mark.free - room.free < step {
+                return None;
+            }
+        }
+        let jobs = Snapshot::take(hands, &self.disk);
+        let since = self.mark.replace(Mark { free: room.free, when: Instant::now(), jobs })?;
+        (room.free < room.reserve).then_some(Loss { step, since })
+    }
+
+    async fn judge(&mut self, hands: &Hands, Loss { step, since }: Loss) {
+        let Some(now) = &self.mark else { return };
+        let suspects = now.jobs.active_since(&since.jobs);
+        // What a job that is being killed still wrote is no evidence against the others.
+        if suspects.is_empty() || suspects.iter().any(|suspect| suspect.lease.is_doomed()) {
+            return;
+        }
+        let by_files = suspects.iter().max_by_key(|suspect| suspect.growth);
+        match by_files.filter(|it| self.resource == Resource::Bytes && it.growth > step / 4) {
+            Some(writer) => writer.lease.kill_for(Limit::Disk),
+            None => {
+                let free = || self.room(hands).map_or(0, |room| room.free);
+                trial::hold(hands, &suspects, free, step, now.when - since.when).await;
+            }
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! A seccomp filter that passes some calls to another process (seccomp_unotify(2)).
+
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+
+use seccompiler::sock_filter;
+
+use super::checked;
+
+/// Puts this thread under `program`, and returns the listener for the calls that it passes on.
+pub fn apply_filter_with_listener(program: &[sock_filter]) -> io::Result<OwnedFd> {
+    let len = program.len().try_into().map_err(io::Error::other)?;
+    let program = libc::sock_fprog { len, filter: program.as_ptr().cast_mut().cast() };
+    let (mode, flags) = (libc::SECCOMP_SET_MODE_FILTER, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER);
+    // SAFETY: seccompiler's `sock_filter` has the kernel's layout, and the kernel only reads `len` of them.
+    let raw =
+        checked(unsafe { libc::syscall(libc::SYS_seccomp, mode, flags, &raw const program) })?;
+    // SAFETY: with this flag the call returns a new descriptor, which has no other owner.
+    Ok(unsafe { OwnedFd::from_raw_fd(raw as _) })
+}
+
+/// It fails if the caller was interrupted since the listener became readable.
+pub fn receive_call(listener: BorrowedFd) -> io::Result<libc::seccomp_notif> {
+    // SAFETY: `seccomp_notif` is all integers.
+    let mut call: libc::seccomp_notif = unsafe { std::mem::zeroed() };
+    let request = libc::SECCOMP_IOCTL_NOTIF_RECV;
+    // SAFETY: this request writes one `seccomp_notif`.
+    checked(unsafe { libc::ioctl(listener.as_raw_fd(), request, &raw mut call) }.into())?;
+    Ok(call)
+}
+
+/// Whether the caller still waits, and so still owns its process number.
+pub fn call_is_waiting(listener: BorrowedFd, id: u64) -> bool {
+    let request = libc::SECCOMP_IOCTL_NOTIF_ID_VALID;
+    // SAFETY: this request reads one `u64`.
+    unsafe { libc::ioctl(listener.as_raw_fd(), request, &raw const id) == 0 }
+}
+
+/// Gives the caller a copy of `file`, and returns the number that it has there.
+pub fn give_descriptor(
+    listener: BorrowedFd,
+    id: u64,
+    file: BorrowedFd,
+    close_on_exec: bool,
+) -> io::Result<i64> {
+    let newfd_flags = if close_on_exec { libc::O_CLOEXEC as u32 } else { 0 };
+    let srcfd = file.as_raw_fd() as u32;
+    let gift = libc::seccomp_notif_addfd { id, flags: 0, srcfd, newfd: 0, newfd_flags };
+    let request = libc::SECCOMP_IOCTL_NOTIF_ADDFD;
+    // SAFETY: this request reads one `seccomp_notif_addfd`.
+    checked(unsafe { libc::ioctl(listener.as_raw_fd(), request, &raw const gift) }.into())
+}
+
+pub fn answer_call(listener: BorrowedFd, answer: libc::seccomp_notif_resp) -> io::Result<()> {
+    let request = libc::SECCOMP_IOCTL_NOTIF_SEND;
+    // SAFETY: this request reads one `seccomp_notif_resp`.
+    checked(unsafe { libc::ioctl(listener.as_raw_fd(), request, &raw const answer) }.into())
+        .map(drop)
+}
