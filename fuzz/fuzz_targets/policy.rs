@@ -2,6 +2,8 @@
 #![no_main]
 #![allow(dead_code, unused_imports)]
 
+#[path = "../../host/src/credentials/mod.rs"]
+mod credentials;
 #[path = "../../host/src/places.rs"]
 mod places;
 #[path = "../../host/src/policy/mod.rs"]

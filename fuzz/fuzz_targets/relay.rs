@@ -83,6 +83,11 @@ mod places {
 }
 
 #[allow(dead_code)]
+#[path = "../../host/src/credentials"]
+mod credentials {
+    pub mod tokens;
+}
+#[allow(dead_code)]
 #[path = "../../host/src/record/runs/redact.rs"]
 mod redact;
 #[allow(dead_code)]

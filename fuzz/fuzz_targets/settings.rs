@@ -48,6 +48,8 @@ mod workflow {
 
 #[path = "../../host/src/tools/arguments.rs"]
 mod arguments;
+#[path = "../../host/src/credentials/mod.rs"]
+mod credentials;
 #[path = "../../host/src/backend/native/view/redact.rs"]
 mod redact;
 #[path = "../../host/src/net/registries.rs"]
@@ -70,6 +72,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         b'j' => editor(&text, "settings.json"),
         b't' => editor(&text, "settings.toml"),
         b'c' => credentials(&text),
+        b'f' => project_file(bytes),
         b'n' => registry(&text),
         b'p' => account(&text),
         b's' => skill(&text),
@@ -103,6 +106,23 @@ fn credentials(text: &str) {
     }
     if let Some(shown) = redact::redacted(&text, redact::Syntax::Toml) {
         shown.parse::<toml::Table>().unwrap();
+    }
+}
+
+/// A project's settings that are shown without their credentials are never longer for it, and a
+/// token on a line of its own is in none of them.
+fn project_file(content: &[u8]) {
+    let token = ["ghp", &"a1B2".repeat(9)].join("_");
+    let content = [token.as_bytes(), b"\n", content].concat();
+    for name in [".npmrc", ".mcp.json", "uv.toml", "key.pem", "notes"] {
+        let suspicion = credentials::Suspicion::of("/".as_ref(), name.as_ref()).unwrap();
+        match suspicion.examine(&Ok(content.clone())) {
+            credentials::Verdict::Cleaned(shown) => {
+                assert!(shown.len() < content.len() && !shown.starts_with(token.as_bytes()));
+            }
+            credentials::Verdict::Open => assert!(name == "notes" && content.contains(&0)),
+            credentials::Verdict::Withheld(_) => {}
+        }
     }
 }
 

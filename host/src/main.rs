@@ -1,7 +1,7 @@
 //! The brain: it holds the policy and drives the hands in a cell.
 //!
 //! Imports point one way: `cli`, `mcp` → `control` → `tools` → `cell` →
-//! `backend`, `net`, `record` → `policy`. `places` and `text` serve them all.
+//! `backend`, `net`, `record` → `policy`. `credentials`, `places` and `text` serve them all.
 //! `agents`, `editors` and `tasks` are for `cli` alone.
 #![forbid(unsafe_code)]
 
@@ -10,6 +10,7 @@ mod backend;
 mod cell;
 mod cli;
 mod control;
+mod credentials;
 mod editors;
 mod mcp;
 mod net;

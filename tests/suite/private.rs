@@ -1,5 +1,9 @@
 //! Private paths can be neither read nor changed, by any route.
 
+mod contents;
+mod git_logins;
+mod own_keys;
+
 use std::os::unix::net::UnixListener;
 
 use hotcell_tests::{Lab, Mcp, is_root, skip};
@@ -14,6 +18,41 @@ fn lab_with_secret() -> Lab {
     lab.write("app/deep/.env.local", SECRET);
     lab.write("app/deep/plain", "plain\n");
     lab
+}
+
+/// A module of tests for each case, which takes a lab with a repository: one for each backend.
+macro_rules! on_every_backend {
+    ($($case:ident),*) => {$(
+        mod $case {
+            use hotcell_tests::Lab;
+
+            #[test]
+            fn native() {
+                super::$case(Lab::with_repository());
+            }
+
+            #[test]
+            fn docker() {
+                Lab::on_engine("docker").into_iter().for_each(super::$case);
+            }
+
+            #[test]
+            fn remote() {
+                Lab::over_ssh().into_iter().for_each(super::$case);
+            }
+        }
+    )*};
+}
+use on_every_backend;
+
+/// In pieces, so that this file holds no token and no key.
+fn token() -> String {
+    ["ghp", &"hunter2Zq9".repeat(4)[..36]].join("_")
+}
+
+fn private_key() -> String {
+    let edge = |word| format!("-----{word} PRIVATE KEY-----\n");
+    [edge("BEGIN"), "MIIEvhunter2QIBADANBgkqhkiG9w0BAQEFAASC\n".into(), edge("END")].concat()
 }
 
 #[track_caller]

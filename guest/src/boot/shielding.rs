@@ -21,13 +21,15 @@ pub struct Shielding {
     /// By mount id. The kernel drops a cover when the host replaces the file
     /// under it, so only the mount on top can say whether one still stands.
     covers: HashMap<u64, Cover>,
+    /// By their files' identities, which also their copies within a read-only folder have.
+    stand_ins: HashMap<(u64, u64), Cover>,
     /// What must be read-only once a mask comes off it.
     protected: HashSet<PathBuf>,
 }
 
 impl Shielding {
     pub(super) fn new(root: Root) -> Self {
-        Self { root, covers: HashMap::new(), protected: HashSet::new() }
+        Self { root, covers: HashMap::new(), stand_ins: HashMap::new(), protected: HashSet::new() }
     }
 
     pub(super) fn root_mut(&mut self) -> &mut Root {
@@ -40,7 +42,7 @@ impl Shielding {
         }
         let mut trail = Trail::default();
         for shield in &shields.raise {
-            self.raise(&mut trail, shield.path.as_path(), shield.cover)
+            self.raise(&mut trail, shield.path.as_path(), &shield.cover)
                 .with_context(|| format!("cannot cover {}", shield.path))?;
         }
         for (name, content) in &shields.publish {
@@ -54,7 +56,7 @@ impl Shielding {
 
     fn lift(&mut self, path: &Path) -> Result<()> {
         while let Some(top) = self.root.reach(path)? {
-            if !matches!(self.cover_on(&top)?, Some(Cover::Hide | Cover::Decoy { .. })) {
+            if !self.cover_on(&top)?.is_some_and(Cover::is_mask) {
                 break;
             }
             match unmount(hotcell_mirror::handle_path(&top), UnmountFlags::DETACH) {
@@ -65,13 +67,13 @@ impl Shielding {
             }
         }
         match self.protected.contains(path) {
-            true => self.raise(&mut Trail::default(), path, Cover::ReadOnly),
+            true => self.raise(&mut Trail::default(), path, &Cover::ReadOnly),
             false => Ok(()),
         }
     }
 
-    fn raise(&mut self, trail: &mut Trail, path: &Path, cover: Cover) -> Result<()> {
-        if cover == Cover::ReadOnly {
+    fn raise(&mut self, trail: &mut Trail, path: &Path, cover: &Cover) -> Result<()> {
+        if *cover == Cover::ReadOnly {
             self.protected.insert(path.to_owned());
         }
         let mut tries = 0;
@@ -87,7 +89,7 @@ impl Shielding {
         }
     }
 
-    fn cover(&mut self, path: &Path, target: &OwnedFd, cover: Cover) -> std::io::Result<()> {
+    fn cover(&mut self, path: &Path, target: &OwnedFd, cover: &Cover) -> std::io::Result<()> {
         let kind = kind_of(target)?;
         let mount = match (cover, self.cover_on(target)?) {
             (_, Some(standing)) if standing == cover => return Ok(()),
@@ -96,28 +98,38 @@ impl Shielding {
             _ if kind.is_symlink() => return self.root.pin(path, target),
             (Cover::ReadOnly, None) => tree::copy(target, "", Access::ReadOnly)?,
             (Cover::Decoy { size, mtime, executable }, _) if !kind.is_dir() => {
-                self.root.stage.decoy(size, mtime, executable)?
+                self.root.stage.decoy(*size, *mtime, *executable)?
             }
-            (Cover::Hide | Cover::Decoy { .. }, _) => self.root.stage.mask(kind.is_dir())?,
+            (Cover::StandIn(content), _) if !kind.is_dir() => {
+                let mount = self.root.stage.file(content)?;
+                self.stand_ins.insert(identity(&mount)?, cover.clone());
+                return Ok(tree::attach(&mount, target)?);
+            }
+            (Cover::Hide | Cover::Decoy { .. } | Cover::StandIn(_), _) => {
+                self.root.stage.mask(kind.is_dir())?
+            }
         };
         tree::attach(&mount, target)?;
-        self.covers.extend(mount_rooted_at(&mount)?.map(|id| (id, cover)));
+        self.covers.extend(mount_rooted_at(&mount)?.map(|id| (id, cover.clone())));
         Ok(())
     }
 
     /// A cover's id can come back on a mount that is no cover, such as the
     /// copy of a mask inside a read-only folder. So a mask must also look like one.
-    fn cover_on(&self, what: &OwnedFd) -> std::io::Result<Option<Cover>> {
+    fn cover_on(&self, what: &OwnedFd) -> std::io::Result<Option<&Cover>> {
         let Some(id) = mount_rooted_at(what)? else { return Ok(None) };
+        if let Some(stand_in) = self.stand_ins.get(&identity(what)?) {
+            return Ok(Some(stand_in));
+        }
         let is_mask = self.root.stage.is_mask(what)?;
         Ok(match self.covers.get(&id) {
-            Some(&decoy @ Cover::Decoy { .. }) if is_mask => Some(decoy),
-            _ if is_mask => Some(Cover::Hide),
+            Some(decoy @ Cover::Decoy { .. }) if is_mask => Some(decoy),
+            _ if is_mask => Some(&Cover::Hide),
             _ if rustix::fs::fstatvfs(what)?
                 .f_flag
                 .contains(rustix::fs::StatVfsMountFlags::RDONLY) =>
             {
-                self.covers.get(&id).copied().filter(|&cover| cover == Cover::ReadOnly)
+                self.covers.get(&id).filter(|cover| **cover == Cover::ReadOnly)
             }
             _ => None,
         })
@@ -127,6 +139,10 @@ impl Shielding {
 fn mount_rooted_at(what: &OwnedFd) -> std::io::Result<Option<u64>> {
     let status = statx(what, "", AtFlags::EMPTY_PATH, StatxFlags::MNT_ID)?;
     Ok(status.stx_attributes.contains(StatxAttributes::MOUNT_ROOT).then_some(status.stx_mnt_id))
+}
+
+fn identity(what: &OwnedFd) -> std::io::Result<(u64, u64)> {
+    Ok(fstat(what).map(|status| (status.st_dev, status.st_ino))?)
 }
 
 fn was_replaced(target: &OwnedFd, cause: &std::io::Error) -> bool {

@@ -12,6 +12,7 @@ use hotcell_protocol::message::{
 use hotcell_protocol::{CallId, Channel, Credit, Frame, WirePath};
 use tokio::task::JoinHandle;
 
+use super::guard::Foreground;
 use super::history::Change;
 use super::link::{Call, Incoming, Link};
 use super::sample::Sample;
@@ -31,6 +32,9 @@ pub struct Command {
     pub deadline: Option<Duration>,
     pub deadline_outlives_command: bool,
     pub read_only: bool,
+    /// Whether its caller waits for it, and it is no whole agent. The keys that appear while such
+    /// a command runs may be its own.
+    pub foreground: bool,
 }
 
 impl Command {
@@ -44,6 +48,7 @@ impl Command {
             deadline: None,
             deadline_outlives_command: true,
             read_only: false,
+            foreground: true,
         }
     }
 
@@ -97,6 +102,8 @@ pub struct Lease {
     unharvested: bool,
     /// What is told once the harvest is in.
     held: Option<(Receipt, Incoming)>,
+    /// Until the command exits.
+    foreground: Option<Foreground>,
     /// Until all that it can have changed is checkpointed.
     change: Option<Change>,
     /// What is told once the checkpoint is taken, with its notes.
@@ -139,6 +146,8 @@ impl Lease {
             change = cell.begin_change("exec", &line).await;
             Some(Box::new(cell.walls.begin_work()))
         };
+        let foreground = (command.foreground && !command.read_only)
+            .then(|| cell.walls.consult(|guard| guard.in_foreground(&line)));
         let mut call = cell.hold.link.open(&Request::Exec(exec), work)?;
         match call.next().await? {
             Incoming::Event(Event::Started) => Ok(Self {
@@ -150,6 +159,7 @@ impl Lease {
                 limit_notes: Some(Vec::new()),
                 unharvested: !command.read_only,
                 held: None,
+                foreground,
                 change,
                 saving: None,
             }),
@@ -263,6 +273,9 @@ impl Lease {
     fn exit(&mut self, status: Status, left_running: bool) -> Progress {
         let walls = &self.cell.walls;
         walls.settle();
+        if self.foreground.take().is_some_and(Foreground::end) {
+            walls.settle();
+        }
         let output = std::mem::take(&mut self.samples).map(|sample| sample.bytes()).concat();
         let mut notes = self.limit_notes.take().unwrap_or_default();
         let failed = status != Status::Code(0);

@@ -69,6 +69,7 @@ pub fn run(args: Args) -> Result<u8> {
         terminal: terminal::wanted(),
         deadline: args.timeout,
         role: None,
+        is_agent: true,
     };
     let (files, name) = (args.cell.loader((places.clone(), policy.clone())), name.clone());
     // A reload must keep what the agent needs.

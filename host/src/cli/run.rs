@@ -86,6 +86,7 @@ impl CommandOptions {
             terminal: terminal::wanted(),
             deadline: self.timeout,
             role: self.role,
+            is_agent: false,
         }
     }
 }

@@ -113,6 +113,8 @@ pub struct Exec {
     pub terminal: Option<Terminal>,
     pub deadline: Option<Duration>,
     pub role: Option<String>,
+    /// Whether it is a whole agent, beside which the person works.
+    pub is_agent: bool,
 }
 
 impl Exec {
@@ -138,6 +140,7 @@ impl Exec {
             terminal: self.terminal,
             deadline: self.deadline,
             read_only: role.is_some_and(|role| role.read_only),
+            foreground: !self.is_agent,
             ..Command::new(program, self.folder.within(&cell.places().workspace))
         })
     }

@@ -9,6 +9,7 @@ use super::destination::Destination;
 use super::granted::is_of_grant;
 use super::layer::{Layer, Set};
 use super::mount::{self, Mode, Mount};
+use super::neighbour::Neighbour;
 use super::network::Routes;
 use super::paths::steers_git;
 use super::pattern::Pattern;
@@ -153,7 +154,7 @@ impl Policy {
         let mode = if writable { Mode::Rw } else { Mode::Ro };
         let mount = Mount { guest: host.clone(), host, mode, links: Vec::new() };
         mount::check(&mount, &self.paths, places)?;
-        self.check_names(&mount.host, writable)?;
+        self.check_names(&mount.host, writable, places)?;
         if age == Age::New {
             mount::check_present(&mount)?;
             let about = fs::metadata(&mount.host)?;
@@ -167,9 +168,13 @@ impl Policy {
     }
 
     /// What a grant of the folder around it would hide or protect is not given alone either.
-    fn check_names(&self, host: &Path, writable: bool) -> Result<()> {
+    fn check_names(&self, host: &Path, writable: bool, places: &Places) -> Result<()> {
         let (top, paths) = (Path::new("/"), &self.paths);
-        let private = paths.private.shipped_beneath(top, host).map(|found| ("private", found));
+        let projects =
+            Neighbour::covering(host, places).filter(|_| !paths.frees(host, &places.workspace));
+        let private = paths.private.shipped_beneath(top, host);
+        let private =
+            private.or(projects.as_ref().map(|rule| (host, rule))).map(|found| ("private", found));
         let protected = paths.protected.shipped_beneath(top, host).filter(|_| writable);
         if let Some((kind, (path, rule))) = private.or(protected.map(|it| ("protected", it))) {
             bail!(

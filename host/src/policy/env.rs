@@ -102,8 +102,12 @@ fn check_file(what: &str, file: &Located, paths: &PathRules, places: &Places) ->
     if let Some(rule) = paths.private.ceiling.covering(&file.path, &places.workspace) {
         bail!("{what} {name} is private ({}), and no policy can lift that", rule.origin);
     }
+    let is_private = || {
+        paths.private.covering(&file.path, &places.workspace).is_some()
+            || paths.has_secret(&file.path, &places.workspace)
+    };
     ensure!(
-        !file.redirected || paths.private.covering(&file.path, &places.workspace).is_none(),
+        !file.redirected || !is_private(),
         "{what} is a symlink to {name}, which is private\n\
          A cell can make such a link. If you mean its target, name that instead."
     );

@@ -7,11 +7,13 @@ use anyhow::{Result, ensure};
 use super::destination::{Destination, HostPattern};
 use super::layer::entries;
 use super::mount::{Mode, Mount};
+use super::neighbour::Neighbour;
 use super::network::Verdict;
 use super::paths::{Rules, steers_git};
-use super::pattern::Rule;
+use super::pattern::{Rule, file_pattern};
 use super::wording::quoted;
 use super::{Policy, source};
+use crate::credentials;
 use crate::places::Places;
 use crate::text::escaped_path;
 
@@ -68,10 +70,11 @@ impl Policy {
 
     /// `path` is absolute, and need not exist.
     pub fn explain(&self, path: &Path, places: &Places) -> Result<Explanation> {
-        Ok(self.explain_resolved(&source::follow(path, &places.workspace)?.path, &places.workspace))
+        Ok(self.explain_resolved(&source::follow(path, &places.workspace)?.path, places))
     }
 
-    fn explain_resolved(&self, path: &Path, workspace: &Path) -> Explanation {
+    fn explain_resolved(&self, path: &Path, places: &Places) -> Explanation {
+        let workspace = &*places.workspace;
         let mode = if self.workspace_writable { Mode::Rw } else { Mode::Ro };
         let own =
             Mount { host: workspace.into(), guest: workspace.into(), mode, links: Vec::new() };
@@ -106,9 +109,24 @@ impl Policy {
             return because("private", Some(rule), reasons);
         }
         let Some(mount) = mount else { return because("outside", None, vec![OUTSIDE.to_owned()]) };
-        if let Some(found) =
-            in_grant(private, "private").or_else(|| in_grant(protected, "protected"))
+        if let Some(found) = in_grant(private, "private") {
+            return found;
+        }
+        let lift = match path.strip_prefix(workspace) {
+            Ok(beneath) => file_pattern(beneath),
+            Err(_) => path.to_string_lossy().into_owned(),
+        };
+        let is_of_project = grant.is_some() && !self.paths.frees(path, workspace);
+        if let Some(rule) = is_of_project.then(|| Neighbour::covering(path, places)).flatten() {
+            return because("private", Some(&rule), by_rule("paths.private", &rule, Some(&lift)));
+        }
+        let top = grant.map_or(workspace, PathBuf::as_path);
+        if !steers_git(path)
+            && let Some(reasons) = by_content(self.paths.by_content(path, top, workspace), &lift)
         {
+            return because("private", None, reasons);
+        }
+        if let Some(found) = in_grant(protected, "protected") {
             return found;
         }
         let firm = protected.firmly_covering(path, workspace);
@@ -143,7 +161,21 @@ const OUTSIDE: &str = "It is in neither the workspace nor a mount. A cell sees i
     changes it, only if it belongs to the system folders or a toolchain. A [[mount]] brings it in.";
 const GIT: &str = "Git's hooks and config are always protected, because the host's git would run \
     or obey them. So is the folder that core.hooksPath names. No pattern lifts this: \
-    make the change on the host.";
+    make the change on the host. A cell sees the config without its credentials.";
+
+fn by_content(verdict: credentials::Verdict, lift: &str) -> Option<Vec<String>> {
+    let cause = match verdict {
+        credentials::Verdict::Open => return None,
+        credentials::Verdict::Withheld(cause) => {
+            format!("It is withheld, because {}.", cause.clause())
+        }
+        credentials::Verdict::Cleaned(_) => {
+            "A cell sees a read-only copy, without its credentials.".into()
+        }
+    };
+    let way = format!("To show all of it, add {} to paths.private.", quoted(&format!("!{lift}")));
+    Some(vec![cause, way, KNOWN_BYTES.to_owned()])
+}
 
 /// `lift` is what lifts the rule after a `!`, if anything does.
 fn by_rule(key: &str, rule: &Rule, lift: Option<&str>) -> Vec<String> {

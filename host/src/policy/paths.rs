@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::layer::{Layer, values};
-use super::pattern::{Pattern, Rule, glob_matches, literal_start};
+use super::pattern::{Pattern, Rule, WorkspaceGlob, glob_matches, literal_start};
 use crate::places::{Places, resolved};
 
 /// A rule about an absolute host path.
@@ -72,6 +72,23 @@ impl PathRules {
     /// As [`Self::private_in_grant`].
     pub fn protected_in_grant(&self, path: &Path, is_dir: bool) -> Option<&Rule> {
         self.protected.shipped(path, is_dir)
+    }
+
+    /// Whether a `!` rule of a person's names this absolute path, or a folder above it in the
+    /// workspace. What the file holds is then no reason to withhold it.
+    pub fn frees(&self, path: &Path, workspace: &Path) -> bool {
+        let names = |glob: &WorkspaceGlob| {
+            let beneath = path.strip_prefix(workspace).unwrap_or(Path::new(""));
+            beneath.ancestors().any(|part| {
+                let name = part.file_name().map(OsStr::as_bytes);
+                name.is_some_and(|it| {
+                    glob.matches(part.as_os_str().as_bytes(), it, part != beneath)
+                })
+            })
+        };
+        let mut lifts =
+            self.private.layered.patterns.iter().filter(|it| it.lifts && !it.rule.shipped);
+        lifts.any(|it| it.matches_host(path) || it.in_workspace.as_ref().is_some_and(names))
     }
 
     /// What would be private beneath `link` if it were a folder, from there. A wildcard stays in it.
@@ -218,7 +235,7 @@ pub(super) struct List {
 }
 
 impl List {
-    fn new(patterns: Vec<Pattern>) -> Self {
+    pub fn new(patterns: Vec<Pattern>) -> Self {
         let (mut for_workspace, mut starts, mut ends) = (Vec::new(), [false; 256], [false; 256]);
         for (index, pattern) in patterns.iter().enumerate().rev() {
             let Some(glob) = &pattern.in_workspace else { continue };
@@ -234,6 +251,14 @@ impl List {
 
     fn in_workspace(&self, path: &[u8], name: &[u8], is_dir: bool) -> Option<&Pattern> {
         self.matches(path, name, is_dir, |_| true)
+    }
+
+    /// The rule that holds for `path` itself, which lies `beneath` the folder that the list is for.
+    pub fn naming(&self, path: &Path, beneath: &Path, is_dir: bool) -> Option<&Rule> {
+        let name = beneath.file_name()?.as_bytes();
+        let inside = self.in_workspace(beneath.as_os_str().as_bytes(), name, is_dir);
+        let last = inside.or_else(|| self.patterns.iter().rfind(|it| it.matches_host(path)))?;
+        (!last.lifts).then_some(&last.rule)
     }
 
     /// The last match among the patterns that count.

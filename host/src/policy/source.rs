@@ -116,7 +116,7 @@ pub fn read_text_within(largest: u64, path: &Path, workspace: &Path) -> Result<S
 
 /// Follows no symlink in the workspace, where one may have appeared since the path was located,
 /// and does not wait for a FIFO's writer.
-fn open(path: &Path, workspace: &Path) -> io::Result<File> {
+pub fn open(path: &Path, workspace: &Path) -> io::Result<File> {
     let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY;
     let (start, beneath) = match path.strip_prefix(workspace) {
         Ok(beneath) => (workspace, beneath),

@@ -232,6 +232,7 @@ impl<'a> Stack<'a> {
         let rules = PathRules::new(&self.merged, &self.ceiling, &[], places);
         file.starts_with(&places.workspace)
             && rules.private.reaching(file, &places.workspace).is_none()
+            && !rules.has_secret(file, &places.workspace)
     }
 
     fn parse(&mut self, named: &Path, file: &Path) -> Result<Layer> {

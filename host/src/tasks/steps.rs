@@ -191,6 +191,7 @@ impl<A: Audience> Driver<'_, A> {
         let argv = launch.headless_argv(&arguments, &prompt(state, turn.step, patch))?;
         let program = Program::Argv(argv.into_iter().map(OsString::into_vec).collect());
         let mut command = Command::new(program, cell.places().workspace.clone());
+        command.foreground = false;
         let task = state.task().map_or("", |task| &task.id);
         command.env =
             vec![("HOTCELL_STEP".into(), step.into()), ("HOTCELL_TASK".into(), task.into())];

@@ -93,6 +93,7 @@ impl Exec {
         let mut command = Command::new(Program::Shell(self.command.clone().into_bytes()), cwd);
         command.env = self.variables()?;
         command.stdin = self.stdin.is_some() || self.background || self.tty;
+        command.foreground = !self.background;
         command.terminal = self.tty.then_some(TERMINAL);
         let default = if self.background { 0 } else { DEFAULT_TIMEOUT_MS };
         command.deadline = deadline(self.timeout_ms.unwrap_or(default));

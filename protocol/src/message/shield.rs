@@ -8,7 +8,7 @@ pub const PUBLISHED: &str = "/run/hotcell";
 /// A change to what is hidden or read-only. The fields apply in their order.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Encode, Decode)]
 pub struct Shields {
-    /// Paths whose `Hide` or `Decoy` comes off. Other covers last for the cell's life.
+    /// Paths whose [mask](Cover::is_mask) comes off. Other covers last for the cell's life.
     pub lift: Vec<WirePath>,
     /// Raising a shield that still stands does nothing, and a path that does
     /// not exist is passed over.
@@ -32,7 +32,7 @@ pub struct Shield {
     pub cover: Cover,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Encode, Decode)]
+#[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub enum Cover {
     /// Every access fails. A file looks like a device.
     Hide,
@@ -46,4 +46,13 @@ pub enum Cover {
     ReadOnly,
     /// Only the name is held in place.
     Pin,
+    /// A read-only file with this content takes the file's place.
+    StandIn(Vec<u8>),
+}
+
+impl Cover {
+    /// Whether it keeps the content of the path from the cell.
+    pub fn is_mask(&self) -> bool {
+        !matches!(self, Self::ReadOnly | Self::Pin)
+    }
 }

@@ -100,6 +100,13 @@ pub fn requests() -> Vec<(&'static str, Request)> {
     let mut all = vec![
         ("boot", Request::Boot(plan)),
         ("shield", Request::Shield(shields)),
+        (
+            "stand-in",
+            Request::Shield(Shields {
+                raise: vec![Shield { path: path("/b"), cover: Cover::StandIn(vec![1]) }],
+                ..Shields::default()
+            }),
+        ),
         ("graft", Request::Graft(graft)),
         ("exec.argv", exec(Program::Argv(vec![b"ls".to_vec(), vec![0xff]]), true)),
         ("exec.shell", exec(Program::Shell(b"ls".to_vec()), false)),

@@ -70,7 +70,7 @@ fn a_checkout_of_a_protected_file_gets_a_note_whose_command_finishes_it() {
     lab.host("echo 1 >.envrc && git add -A && git commit -qm 1 && git switch -qc other").ok();
     lab.host("echo 2 >.envrc && git commit -qam 2 && git switch -q main").ok();
     let answer = Mcp::start(&lab).exec("git switch other");
-    answer.notes(".envrc is protected by the rule `.envrc`").notes("`git restore -- .envrc`");
+    answer.notes(".envrc is protected by the rule `.envrc`").notes("`git diff -- .envrc`");
     assert_eq!(lab.read(".envrc"), "1\n");
     assert_eq!(lab.host("git restore -- .envrc && git status --porcelain && cat .envrc").ok(), "2");
 }

@@ -98,6 +98,57 @@ fn what_a_folders_grant_would_cover_is_not_granted_alone() {
     fails(&mut mcp, "cat ~/src/api/deep/.env.local", "Permission denied");
 }
 
+fn a_projects_own_private_paths_hold(lab: &Lab) {
+    lab.write(
+        "~/src/api/hotcell.toml",
+        "extends = ['base.toml']\npaths.private = ['keys.txt', '!.env']",
+    );
+    lab.write("~/src/api/base.toml", "paths.private = ['conf/vault/']");
+    lab.write("~/src/broken/hotcell.toml", "paths.private = [");
+    for name in [
+        "api/code",
+        "api/keys.txt",
+        "api/deep/keys.txt",
+        "api/conf/vault/a",
+        "api/.env",
+        "api/id_rsa",
+        "web/keys.txt",
+        "broken/code",
+    ] {
+        lab.write(format!("~/src/{name}"), name);
+    }
+    lab.host("git init -q ~/src/api && git -C ~/src/api remote add origin https://me:hunter2@forge.test/a").ok();
+    let mut mcp = started(lab);
+    request(&mut mcp, json!({"path": "~/src/api/keys.txt"})).refused("is private");
+    grant(lab, "~/src/api/deep", "ro");
+    fails(&mut mcp, "cat ~/src/api/deep/keys.txt", "Permission denied");
+    grant(lab, "~/src", "ro");
+    assert_eq!(mcp.exec("cd ~/src; cat api/code web/keys.txt").stdout(), "api/codeweb/keys.txt");
+    for name in [
+        "api/keys.txt",
+        "api/deep/keys.txt",
+        "api/conf/vault/a",
+        "api/.env",
+        "api/id_rsa",
+        "broken/code",
+    ] {
+        fails(&mut mcp, &format!("cat ~/src/{name}"), "Permission denied");
+    }
+    assert_eq!(mcp.exec("git -C ~/src/api remote get-url origin").stdout(), "https://forge.test/a");
+    lab.write("~/src/web/hotcell.toml", "paths.private = ['keys.txt']");
+    fails(&mut mcp, "cat ~/src/web/keys.txt", "Permission denied");
+}
+
+#[test]
+fn a_granted_project_keeps_what_its_own_policy_makes_private() {
+    a_projects_own_private_paths_hold(&Lab::new());
+}
+
+#[test]
+fn on_docker_a_granted_project_keeps_what_its_own_policy_makes_private() {
+    Lab::on_engine("docker").iter().for_each(a_projects_own_private_paths_hold);
+}
+
 #[test]
 fn a_workspace_in_a_protected_folder_of_a_grant_stays_writable() {
     let mut lab = Lab::new();

@@ -18,7 +18,7 @@ use crate::text::escaped_path;
 /// The file that a cover sits on. Inode numbers come back quickly, so its birth counts too.
 type Identity = (u64, Option<SystemTime>);
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq)]
 struct Covered {
     mask: Option<Cover>,
     read_only: bool,
@@ -64,9 +64,13 @@ impl Covers {
                 }
                 continue;
             }
-            match covered.mask {
+            match &covered.mask {
                 Some(_) if about.is_dir() => binds.add(&folder_mask, path, Reach::Hidden),
-                Some(Cover::Decoy { size, mtime, executable }) => {
+                Some(Cover::StandIn(content)) => {
+                    let file = scratch.file(format!("stand-in-{number}"), content, 0o644)?;
+                    binds.add(&file, path, Reach::ReadOnly);
+                }
+                &Some(Cover::Decoy { size, mtime, executable }) => {
                     binds.add(
                         &decoy(scratch, number, size, mtime, executable)?,
                         path,
@@ -88,7 +92,7 @@ impl Covers {
     pub fn renew(&mut self, shields: &Shields) -> Renewal {
         self.take(shields);
         self.wanted.retain(|path, wanted| {
-            self.launched.get(path).copied().unwrap_or_default().differs_from(wanted)
+            self.launched.get(path).cloned().unwrap_or_default().differs_from(wanted)
         });
         // The kernel drops a cover when the host replaces its file. And a protected file that is
         // new to us is the person's, so the guard would let running work's changes to it stand.
@@ -112,15 +116,15 @@ impl Covers {
     fn take(&mut self, shields: &Shields) {
         let lifts = shields.lift.iter().map(|path| (path.as_path(), None));
         for (path, cover) in lifts
-            .chain(shields.raise.iter().map(|shield| (shield.path.as_path(), Some(shield.cover))))
+            .chain(shields.raise.iter().map(|shield| (shield.path.as_path(), Some(&shield.cover))))
         {
-            let before = self.launched.get(path).copied().unwrap_or_default();
+            let before = self.launched.get(path).cloned().unwrap_or_default();
             let covered = self.wanted.entry(path.to_owned()).or_insert(before);
             match cover {
                 None => covered.mask = None,
                 Some(Cover::ReadOnly) => covered.read_only = true,
                 Some(Cover::Pin) => {}
-                Some(mask) => covered.mask = Some(mask),
+                Some(mask) => covered.mask = Some(mask.clone()),
             }
             let about = self.trees.host_of(path).and_then(|host| fs::symlink_metadata(host).ok());
             covered.identity = about.map(|about| (about.ino(), about.created().ok()));
@@ -170,9 +174,8 @@ impl Covers {
 impl Covered {
     /// What does not exist needs no cover, and a file that was never masked needs no lift.
     fn differs_from(&self, wanted: &Self) -> bool {
-        let needed =
-            |covered: &Self| (covered.mask.is_some() || covered.read_only).then_some(*covered);
-        wanted.identity.is_some() && needed(self) != needed(wanted)
+        let is_needed = |covered: &Self| covered.mask.is_some() || covered.read_only;
+        wanted.identity.is_some() && (is_needed(self) || is_needed(wanted)) && self != wanted
     }
 }
 

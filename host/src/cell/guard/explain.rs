@@ -4,10 +4,13 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use hotcell_protocol::message::Cover;
+
 use super::host_command::config_command;
 use super::masks::{Masks, Secret};
 use super::protected::{Protected, Reason};
 use super::sight::Sight;
+use crate::credentials::Kind;
 use crate::text::{escaped, shell_word};
 
 const MOST_NOTES: usize = 3;
@@ -17,6 +20,16 @@ const MOST_WORDS: usize = 512;
 const REFUSED_ACCESS: [&str; 3] = ["ermission denied", "EACCES", "AccessDenied"];
 const REFUSED_CHANGE: [&str; 5] =
     ["ead-only file system", "esource busy", "EROFS", "EBUSY", "ross-device link"];
+
+/// How git and package managers report a login that is missing.
+const REFUSED_LOGIN: [&str; 6] = [
+    "could not read Username",
+    "uthentication failed",
+    "Unauthorized",
+    "E401",
+    "ENEEDAUTH",
+    "error: 40",
+];
 
 pub struct Explainer<'a> {
     pub sight: &'a Sight,
@@ -32,7 +45,9 @@ impl Explainer<'_> {
 
     /// Work that wrote a file does not expect to be locked out of it, or that git leaves it out.
     pub fn newly_hidden(&self, hosts: &[PathBuf]) -> Vec<String> {
-        hosts.iter().filter_map(|host| self.private(host)).take(MOST_NOTES).collect()
+        let notes =
+            hosts.iter().filter_map(|host| self.private(host).or_else(|| self.stand_in(host)));
+        notes.take(MOST_NOTES).collect()
     }
 
     pub fn command(&self, line: &str, cwd: &Path, output: &[u8], failed: bool) -> Vec<String> {
@@ -57,6 +72,13 @@ impl Explainer<'_> {
                     self.private(&host).or_else(|| self.read_only(&host).filter(|_| change)),
                 );
             }
+        }
+        if failed && says(&output, &REFUSED_LOGIN) {
+            let is_gits = says(&output, &["fatal: "]);
+            let of_its_kind = self.masks.hidden().iter().filter(|(_, mask)| {
+                matches!(mask.secret, Secret::Content(of, _) if (of.kind == Kind::GitConfig) == is_gits)
+            });
+            notes.extend(of_its_kind.filter_map(|(path, _)| self.stand_in(path)));
         }
         let mut distinct = Vec::new();
         for note in notes {
@@ -94,7 +116,7 @@ impl Explainer<'_> {
         let changing = REFUSED_CHANGE.iter().any(|sign| row.contains(sign));
         hosts.find_map(|host| {
             if row.contains("unable to unlink") || row.contains("unable to create file") {
-                self.checkout(&host, row)
+                self.checkout(&host)
             } else if row.starts_with("error: open(") {
                 // Git distrusts a decoy whose time is that of the index itself.
                 let file = shell_word(&self.sight.shown(&host));
@@ -111,21 +133,31 @@ impl Explainer<'_> {
         })
     }
 
-    fn checkout(&self, host: &Path, row: &str) -> Option<String> {
+    fn checkout(&self, host: &Path) -> Option<String> {
         let private = self.masks.hiding(host).map(|(_, secret)| secret.to_string());
         let why = private.or_else(|| Some(self.protected.owner(host)?.1.to_string()))?;
         let name = self.sight.shown(host);
-        let removed = row.contains("unable to unlink") && !row.contains("unlink old");
-        let finish = if removed { "rm" } else { "git restore" };
+        // The file may hold edits of the person's, so no command that replaces it is safe to advise.
         Some(format!(
-            "{name} is {why}, so git left it as it was. A person can review the change and finish \
-             it on the host with `{finish} -- {}`.",
+            "{name} is {why}, so git left it as it was. On the host, `git diff -- {}` shows how it \
+             differs from git's version, and a person can take over what is wanted.",
             shell_word(&name)
         ))
     }
 
+    /// For a file that the cell has a cleaned copy of.
+    fn stand_in(&self, host: &Path) -> Option<String> {
+        self.masks.hidden().get(host).filter(|mask| matches!(mask.cover, Cover::StandIn(_)))?;
+        let name = self.sight.shown(host);
+        Some(format!(
+            "{name} holds a credential, so the cell sees a read-only copy without it. A person can \
+             lend the credential with [secrets] in the policy, or show the whole file with \
+             \"!{name}\" under `private` in its [paths]."
+        ))
+    }
+
     fn private(&self, host: &Path) -> Option<String> {
-        let (hidden, secret) = self.masks.hiding(host)?;
+        let (hidden, secret) = self.masks.hiding(host).filter(|_| self.stand_in(host).is_none())?;
         let name = self.sight.shown(hidden);
         let lift = |entry: &str| {
             format!("lift the rule with \"!{entry}\" under `private` in the policy's [paths]")
@@ -135,12 +167,17 @@ impl Explainer<'_> {
             shell_word(&hidden.to_string_lossy())
         );
         let way = match secret {
-            Secret::Pattern(rule) if rule.shipped && self.sight.relative(hidden).is_none() => {
+            Secret::Pattern(_) | Secret::Content(..) if self.sight.relative(hidden).is_none() => {
                 format!("A person can {}.", lift(&name))
             }
             Secret::Pattern(rule) if rule.shipped => format!(
                 "{ask} A person can also give the cell other values with `files` in the policy's [env], or {}. \
                  Such a file is readable while it is a copy of one that git tracks, or if a file tool wrote it.",
+                lift(&name)
+            ),
+            Secret::Content(..) => format!(
+                "{ask} A person can also {}. Such a file is readable while it is a copy of one that \
+                 git tracks, or if a file tool or a foreground command that names it wrote it.",
                 lift(&name)
             ),
             Secret::Pattern(_) if hidden.is_file() => {
@@ -155,7 +192,9 @@ impl Explainer<'_> {
     }
 
     fn read_only(&self, host: &Path) -> Option<String> {
-        let (covered, reason) = self.protected.owner(host)?;
+        let Some((covered, reason)) = self.protected.owner(host) else {
+            return self.stand_in(host);
+        };
         let way = match reason {
             Reason::GitHooks => {
                 "A person can install the hook by running the same command on the host."

@@ -5,18 +5,21 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use hotcell_protocol::message::Cover;
+use sha2::{Digest, Sha256};
 
 use super::Moment;
 use super::disk::{self, Identity, Look};
 use super::git::Repositories;
 use super::known::Known;
 use super::round::Round;
+use super::search::Search;
 use super::watch::Sign;
+use crate::credentials::{Cause, Suspicion};
 use crate::policy::Rule;
 use crate::text::escaped;
 
 /// A larger file is not compared with what the cell knows, and stays hidden.
-const LARGEST_COMPARED: u64 = 8 << 20;
+pub const LARGEST_COMPARED: u64 = 8 << 20;
 
 /// Why a path is hidden. It reads as the end of "it is …".
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -25,6 +28,8 @@ pub enum Secret {
     Pattern(Rule),
     /// A rule about a host path.
     Host(Rule),
+    /// The file's name or content, by the judgement of [`super::suspects`].
+    Content(Suspicion, Cause),
     /// Something in `/etc` that not everyone may read.
     Roots,
     Socket,
@@ -44,6 +49,7 @@ impl fmt::Display for Secret {
                 let (pattern, origin) = (escaped(&rule.pattern), escaped(&rule.origin));
                 write!(f, "private by the rule `{pattern}` ({origin})")
             }
+            Self::Content(_, cause) => write!(f, "private because {}", cause.clause()),
             Self::Roots => f.write_str("private as one of root's secrets"),
             Self::Socket => f.write_str("private as a socket of a program on the host"),
         }
@@ -59,6 +65,10 @@ pub struct Mask {
 impl Mask {
     pub fn is_on(&self, file: &Look) -> bool {
         self.look.identity == file.identity
+    }
+
+    fn is_for_content(&self) -> bool {
+        matches!(self.secret, Secret::Content(..))
     }
 }
 
@@ -111,6 +121,22 @@ impl Masks {
     /// Whether `path` is a match that stays readable.
     pub fn is_readable(&self, path: &Path) -> bool {
         self.readable.contains_key(path)
+    }
+
+    /// Whether the file at `path` is covered, or was once and is now readable.
+    pub fn is_judged(&self, path: &Path) -> bool {
+        self.hidden.contains_key(path) || self.is_readable(path)
+    }
+
+    /// Whether a rule, and not its content, decides on the file at `path`.
+    pub fn is_ruled(&self, path: &Path) -> bool {
+        self.is_named(path) || self.hidden.get(path).is_some_and(|mask| !mask.is_for_content())
+    }
+
+    /// Whether a file with the name of `copy` is hidden outside the outputs of builds.
+    pub fn has_original_of(&self, copy: &Path, search: &Search) -> bool {
+        let mut namesakes = self.hidden.keys().filter(|it| it.file_name() == copy.file_name());
+        namesakes.any(|path| !search.is_in_output(path))
     }
 
     /// Whether `path` is a symlink on the way to something private.
@@ -169,18 +195,24 @@ impl Masks {
         disk::remove_beneath(&mut self.readable, path);
     }
 
-    pub fn visit(&mut self, path: &Path, look: &Look, sign: Sign, round: &mut Round) {
+    /// Returns whether a rule makes `path` private.
+    pub fn visit(&mut self, path: &Path, look: &Look, sign: Sign, round: &mut Round) -> bool {
         let matched = round.ground.search.private(path, look.kind.is_dir());
         let named = self.named.get(path).map(|named| named.secret.clone());
         let secrets = [matched.cloned().map(Secret::Pattern), named].into_iter().flatten();
-        match secrets.min_by_key(Secret::is_a_guess) {
-            Some(secret) if look.kind.is_symlink() => {
+        let Some(secret) = secrets.min_by_key(Secret::is_a_guess) else {
+            if !(look.kind.is_file() && self.hidden.get(path).is_some_and(Mask::is_for_content)) {
                 self.changed |= self.hidden.remove(path).is_some();
-                self.name(path, &secret, round);
             }
-            Some(secret) => drop(self.due.insert(path.to_owned(), (secret, sign))),
-            None => self.changed |= self.hidden.remove(path).is_some(),
+            return false;
+        };
+        if look.kind.is_symlink() {
+            self.changed |= self.hidden.remove(path).is_some();
+            self.name(path, &secret, round);
+        } else {
+            self.due.insert(path.to_owned(), (secret, sign));
         }
+        true
     }
 
     /// Visits the readable matches that changed. A write need not raise an event.
@@ -202,19 +234,22 @@ impl Masks {
     }
 
     pub fn judge(&mut self, repositories: &mut Repositories, round: &mut Round) {
-        while let Some((path, (secret, sign))) = self.due.pop_first() {
+        // A copy in a build's output is known by the name of its original.
+        let due = std::mem::take(&mut self.due).into_iter();
+        let search = &round.ground.search;
+        let (copies, others): (Vec<_>, Vec<_>) = due.partition(|(it, _)| search.is_in_output(it));
+        for (path, (secret, sign)) in others.into_iter().chain(copies) {
             let Some(look) = disk::look(&path).filter(|look| !look.kind.is_symlink()) else {
                 continue;
             };
+            if self.is_stray(&path, &look, &secret, round) {
+                continue;
+            }
             if secret.is_a_guess() && look.kind.is_file() {
                 // Asked first: git writes the index after the files, and then drops its lock.
                 let checking_out = repositories.is_busy_around(&path);
                 if self.is_known(&path, repositories) {
-                    if self.hidden.remove(&path).is_some() {
-                        self.changed = true;
-                        round.lift(&path);
-                    }
-                    self.readable.insert(path, look);
+                    self.show(&path, Some(&look), round);
                     continue;
                 }
                 let unfinished = checking_out || (sign == Sign::Opened && look.links == 1);
@@ -222,12 +257,53 @@ impl Masks {
                     continue;
                 }
                 if round.moment != Moment::Idle && !self.hidden.contains_key(&path) {
-                    self.fresh.push(path.clone());
+                    self.announce(&path);
                 }
             }
             let tracked = look.kind.is_file().then(|| repositories.decoy_for(&path)).flatten();
             self.hide(&path, &look, secret, tracked.unwrap_or(Cover::Hide), round);
         }
+    }
+
+    /// Whether `path` is a match in a build's output that is no copy of a private file. A build's
+    /// own files must stay removable, and a mask holds the folders above it in place.
+    fn is_stray(&self, path: &Path, look: &Look, secret: &Secret, round: &Round) -> bool {
+        let search = &round.ground.search;
+        let is_copy = || {
+            let is_old = round.by_person(path) || self.is_judged(path);
+            look.kind.is_file()
+                && ((secret.is_a_guess() && is_old) || self.has_original_of(path, search))
+        };
+        search.is_in_output(path) && !self.is_named(path) && !is_copy()
+    }
+
+    /// Takes any mask off `path`. With its `look`, checkpoints are told that it is no secret now.
+    pub fn show(&mut self, path: &Path, look: Option<&Look>, round: &mut Round) {
+        if self.hidden.remove(path).is_some() {
+            self.changed = true;
+            round.lift(path);
+        }
+        match look {
+            Some(look) => drop(self.readable.insert(path.to_owned(), *look)),
+            None if self.readable.get(path).is_some_and(|old| disk::look(path) == Some(*old)) => {}
+            None => drop(self.readable.remove(path)),
+        }
+    }
+
+    /// Takes the file at `path` for the cell's own, in later cells too.
+    pub fn trust(&mut self, path: &Path, look: &Look, round: &mut Round) {
+        if let Ok(content) = disk::read(path, LARGEST_COMPARED)
+            && let Err(error) = self.known.remember(&Sha256::digest(content).into())
+        {
+            let name = round.ground.search.sight.shown(path);
+            round.note(format!("{name} will be private to later cells: {error:#}."));
+        }
+        self.show(path, Some(look), round);
+    }
+
+    /// Has work told that `path`, which it may have written, is hidden now.
+    pub fn announce(&mut self, path: &Path) {
+        self.fresh.push(path.to_owned());
     }
 
     /// What was hidden during work since the last call.
@@ -241,15 +317,20 @@ impl Masks {
         if content.is_empty() {
             return !self.hidden.contains_key(path) || self.known.has(&content);
         }
-        if repositories.has_blob_around(path, &content) {
-            // It stays known when work takes it out of the index.
-            self.known.learn(&content);
-            return true;
-        }
-        self.known.has(&content)
+        self.knows(path, &content, repositories)
     }
 
-    fn hide(
+    /// Whether the cell has seen `content`, which is what the file at `path` holds.
+    pub fn knows(&mut self, path: &Path, content: &[u8], repositories: &mut Repositories) -> bool {
+        if repositories.has_blob_around(path, content) {
+            // It stays known when work takes it out of the index.
+            self.known.learn(content);
+            return true;
+        }
+        self.known.has(content)
+    }
+
+    pub fn hide(
         &mut self,
         path: &Path,
         look: &Look,
@@ -261,7 +342,11 @@ impl Masks {
             Some(old) if old.cover == cover => {}
             // Between lifting one cover and raising another, running work could open the file.
             Some(old) if round.moment != Moment::Idle && old.is_on(look) => {
-                cover = old.cover;
+                // A stand-in goes on top of what is there, and so does what follows it.
+                if ![&old.cover, &cover].iter().any(|it| matches!(it, Cover::StandIn(_))) {
+                    cover = old.cover.clone();
+                }
+                self.changed = true;
             }
             Some(old) if old.is_on(look) => {
                 round.lift(path);
@@ -269,7 +354,7 @@ impl Masks {
             }
             _ => self.changed = true,
         }
-        round.raise(path, cover);
+        round.raise(path, cover.clone());
         for link in self.named.get(path).iter().flat_map(|named| &named.links) {
             round.raise(link, Cover::Pin);
         }

@@ -2,7 +2,7 @@
 //!
 //! The guard runs on the host and tells the hands what to cover. `scan` and `watch` say which
 //! names may have changed; a `Round` then visits each of them and shows it to `masks`,
-//! `protected` and `git`. A visit goes by what is on disk at that moment, never by the event, so
+//! `suspects`, `protected` and `git`. A visit goes by what is on disk at that moment, never by the event, so
 //! visiting too often does no harm and a new scan repairs any loss of events. Paths are the host's
 //! until a round ends.
 
@@ -25,6 +25,7 @@ mod search;
 mod sight;
 mod standing;
 mod survey;
+mod suspects;
 mod visit;
 mod watch;
 mod witness;
@@ -44,13 +45,15 @@ use self::git::{CellGit, Repositories, UserGit};
 use self::known::Known;
 use self::masks::{Masks, Secret};
 pub use self::opening::Opening;
-use self::protected::{Protected, Reason};
+use self::protected::Reason;
 use self::quarantine::Quarantine;
 use self::round::{Ground, Round};
 use self::search::Search;
 use self::sight::Sight;
 pub use self::standing::Standing;
 use self::survey::Survey;
+pub use self::suspects::Foreground;
+use self::suspects::Suspects;
 use self::visit::Keepers;
 use self::watch::{Sign, Watch};
 use crate::backend::Exposed;
@@ -98,11 +101,12 @@ impl Guard {
 
         let mut notes = Vec::new();
         let user_git = UserGit::read(places, &sight, &mut notes);
-        let search = Search::new(sight, policy);
+        let search = Search::new(sight, places, policy);
         let mut guard = Self {
             roots: scan_roots(places, &search),
             keepers: Keepers::new(
                 Masks::new(Known::new(places)),
+                Suspects::new(places),
                 Repositories::new(places, &user_git),
             ),
             survey: Survey::new(&places.state),
@@ -121,7 +125,7 @@ impl Guard {
 
         let keepers = &mut guard.keepers;
         let mut round = Round::new(&mut guard.ground, Moment::Idle);
-        name_settings(places, policy, &user_git, &mut keepers.protected, &mut round);
+        name_settings(places, policy, &user_git, keepers, &mut round);
         for root in &guard.roots {
             if *root != places.workspace {
                 round.keep_in_view(root);
@@ -174,7 +178,7 @@ impl Guard {
             let batch = round.ground.watch.drain();
             if moment != Moment::Idle {
                 let Ground { witness, search, watch, .. } = &*round.ground;
-                witness.changed(&batch, &search.sight, number == 0 && watch.is_incomplete());
+                witness.changed(&batch, search, number == 0 && watch.is_incomplete());
             }
             if batch.overflowed || (number == 0 && round.needs_scan()) {
                 keepers.rescan(&self.roots, &mut round);
@@ -185,7 +189,7 @@ impl Guard {
             keepers.work_off(&mut round);
         }
         let changes = round.finish()?;
-        if moment == Moment::Settling {
+        if moment != Moment::Working {
             let fresh = self.keepers.masks.take_fresh();
             self.notes.extend(self.explainer().newly_hidden(&fresh));
         }
@@ -195,15 +199,23 @@ impl Guard {
     /// A file tool wrote `file`, so the cell knows its bytes. A refresh must follow.
     pub fn wrote(&mut self, file: &Written) {
         let search = &self.ground.search;
-        let masks = &mut self.keepers.masks;
+        let Keepers { masks, suspects, .. } = &mut self.keepers;
         let Some(path) = search.sight.host(file.path.as_path()) else { return };
-        if search.private(&path, false).is_some() || masks.is_named(&path) {
+        if search.private(&path, false).is_some()
+            || masks.is_named(&path)
+            || suspects.may_cover(&path, search)
+        {
             if let Err(error) = masks.known.remember(&file.sha256) {
                 let name = search.sight.shown(&path);
                 self.notes.push(format!("{name} will be private to later cells: {error:#}."));
             }
-            masks.reconsider();
+            self.keepers.reconsider();
         }
+    }
+
+    /// A command begins for which its caller waits. It may make keys of its own.
+    pub fn in_foreground(&self, line: &str) -> Foreground {
+        self.keepers.suspects.commands.begin(line)
     }
 
     /// Notes for a command that ended. `output` is a bounded head and tail of what it printed.
@@ -252,14 +264,16 @@ fn make_own_folders(places: &Places, sight: &Sight) -> Result<()> {
     folders.filter(|folder| sight.writes(folder)).try_for_each(|it| make_private_folder(&it))
 }
 
-/// Protects what hotcell and the host's git obey.
+/// Protects what hotcell and the host's git obey, and has the known places of secrets looked at.
 fn name_settings(
     places: &Places,
     policy: &Policy,
     user_git: &UserGit,
-    protected: &mut Protected,
+    Keepers { protected, suspects, .. }: &mut Keepers,
     round: &mut Round,
 ) {
+    suspects.recall(round);
+    suspects.include(&user_git.files, round);
     for folder in &places.own_as_named {
         protected.pin(folder, &Reason::PolicyFile, round);
     }
@@ -271,11 +285,11 @@ fn name_settings(
     }
 }
 
-/// The workspace, the granted folders, and the git folder at the top of each other tree that work
-/// can write to.
+/// The workspace, the granted folders, the git folders that the workspace's repository has
+/// elsewhere, and the git folder at the top of each other tree that work can write to.
 fn scan_roots(places: &Places, search: &Search) -> Vec<PathBuf> {
     let others = search.sight.trees.iter().filter(|tree| {
-        tree.writable
+        (tree.writable || tree.host.iter().any(|name| name.as_encoded_bytes().ends_with(b".git")))
             && !tree.host.starts_with(&places.workspace)
             && !tree.host.starts_with(&places.state)
     });

@@ -91,7 +91,7 @@ impl Guard {
         // Nothing was protected in those that work could only read.
         keepers.repositories.forget_where(|path| needs_cover(&path) && !before.writes(path));
         round.sight_of_work = Some(before);
-        name_settings(places, policy, &user_git, &mut keepers.protected, &mut round);
+        name_settings(places, policy, &user_git, keepers, &mut round);
         for root in roots.iter().filter(|root| !self.roots.contains(root) || **root == tree.host) {
             round.keep_in_view(root);
             round.visit(root.clone(), Sign::Opened);

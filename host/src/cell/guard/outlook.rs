@@ -14,8 +14,9 @@ impl Guard {
     /// One whose bytes the cell knows comes with how it looked then.
     pub fn judged(&self) -> BTreeMap<PathBuf, Option<Look>> {
         let (masks, sight) = (&self.keepers.masks, &self.ground.search.sight);
-        let hidden = masks.hidden().keys().map(|path| (path, None));
-        let all = hidden.chain(masks.readable().iter().map(|(path, look)| (path, Some(*look))));
+        let hidden = masks.hidden().keys().chain(self.keepers.suspects.spared());
+        let hidden = hidden.map(|path| (path, None));
+        let all = masks.readable().iter().map(|(path, look)| (path, Some(*look))).chain(hidden);
         all.filter_map(|(path, look)| Some((sight.relative(path)?.to_owned(), look))).collect()
     }
 

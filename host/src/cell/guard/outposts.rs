@@ -24,6 +24,11 @@ impl Outposts {
         self.paths.insert(path.to_owned(), glance(path).ok().flatten());
     }
 
+    /// Whether `path` is one of them, or lies beneath one.
+    pub fn holds(&self, path: &Path) -> bool {
+        path.ancestors().any(|above| self.paths.contains_key(above))
+    }
+
     /// Makes a change in `folder` stir the watch.
     pub fn listen_to(&mut self, folder: &Path, watch: &Watch) {
         if self.parents.insert(folder.to_owned()) {

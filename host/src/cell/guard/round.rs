@@ -151,8 +151,7 @@ impl<'a> Round<'a> {
     }
 
     pub fn lift(&mut self, path: &Path) {
-        let masks = |cover: &Cover| matches!(cover, Cover::Hide | Cover::Decoy { .. });
-        self.raise.retain(|(raised, cover)| raised != path || !masks(cover));
+        self.raise.retain(|(raised, cover)| raised != path || !cover.is_mask());
         self.lift.push(path.to_owned());
     }
 
@@ -265,11 +264,10 @@ impl<'a> Round<'a> {
         let lift =
             self.lift.iter().flat_map(|path| sight.guests(path)).map(WirePath::new).collect();
         let mut raise: Vec<_> = (self.raise.iter())
-            .flat_map(|(path, cover)| sight.guests(path).map(|guest| (guest, *cover)))
+            .flat_map(|(path, cover)| sight.guests(path).map(|guest| (guest, cover.clone())))
             .collect();
         // A folder's cover goes on before those within it, and a mask last, so that it can be lifted.
-        let order = |cover: &Cover| !matches!(cover, Cover::ReadOnly | Cover::Pin);
-        raise.sort_by(|a, b| (&a.0, order(&a.1)).cmp(&(&b.0, order(&b.1))));
+        raise.sort_by(|a, b| (&a.0, a.1.is_mask()).cmp(&(&b.0, b.1.is_mask())));
         raise.dedup();
         let shield = |(guest, cover): (PathBuf, _)| Shield { path: WirePath::new(guest), cover };
         let raise = raise.into_iter().map(shield).collect();

@@ -1,23 +1,31 @@
 //! Where the guard looks, and which names deserve a closer look.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use std::sync::{LazyLock, OnceLock};
+use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
 
 use serde::Deserialize;
 
 use super::disk::{self, Identity};
 use super::scan::{Finds, Listing, Scan};
 use super::sight::Sight;
-use crate::policy::{PathRules, Policy, Rule};
+use super::suspects::MOST_IN_A_FOLDER;
+use crate::credentials::{self, Suspicion};
+use crate::places::Places;
+use crate::policy::{Neighbour, POLICY_NAME, PathRules, Policy, Rule};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Names {
     skipped: HashSet<String>,
+    outputs: Vec<String>,
+    bulk_of_outputs: Vec<String>,
     git_stores: Vec<String>,
 }
+
+/// How many folders deep a build's output is searched, itself included.
+const OUTPUT_DEPTH: usize = 5;
 
 static NAMES: LazyLock<Names> = LazyLock::new(|| {
     let shipped = include_str!("../../../../policies/guard/search.toml");
@@ -37,6 +45,9 @@ pub struct Search {
     spelled_out: Vec<PathBuf>,
     host_rules_reach: OnceLock<bool>,
     grants: Vec<Granted>,
+    /// The other projects in and around those, each with how its policy looked when it was read.
+    projects: BTreeMap<PathBuf, (Option<disk::Look>, Neighbour)>,
+    places: Places,
 }
 
 /// A granted folder, which is searched as the workspace is.
@@ -46,12 +57,14 @@ struct Granted {
 }
 
 impl Search {
-    pub fn new(sight: Sight, policy: &Policy) -> Self {
+    pub fn new(sight: Sight, places: &Places, policy: &Policy) -> Self {
         let rules = policy.paths.clone();
         let spelled_out =
             rules.spelled_out().iter().map(|path| sight.workspace.join(path)).collect();
-        let (host_rules_reach, grants) = Default::default();
-        let mut search = Self { sight, rules, spelled_out, host_rules_reach, grants };
+        let (host_rules_reach, grants, projects) = Default::default();
+        let places = places.clone();
+        let mut search =
+            Self { sight, rules, spelled_out, host_rules_reach, grants, projects, places };
         search.take_grants(&policy.granted);
         search
     }
@@ -64,6 +77,27 @@ impl Search {
             host_rules_reach: self.rules.host_rules_reach(top),
         };
         self.grants = folders.map(grant).collect();
+        let around: Vec<_> =
+            self.granted().flat_map(|top| top.ancestors()).map(Path::to_owned).collect();
+        for top in &around {
+            self.take_project(top);
+        }
+    }
+
+    /// Reads the policy at `top`, if a grant shows some of that project. True if the policy is new.
+    pub fn take_project(&mut self, top: &Path) -> bool {
+        let is_shown = self.is_in_grant(top) || self.granted().any(|it| it.starts_with(top));
+        if !is_shown || top.starts_with(&self.sight.workspace) {
+            return false;
+        }
+        let look = disk::look(&disk::trace(&top.join(POLICY_NAME)).end);
+        if self.projects.get(top).is_some_and(|(old, _)| *old == look) {
+            return false;
+        }
+        let Some(project) = Neighbour::read(top, &self.places) else { return false };
+        self.spelled_out.extend(project.spelled_out());
+        self.projects.insert(top.to_owned(), (look, project));
+        true
     }
 
     pub fn granted(&self) -> impl Iterator<Item = &PathBuf> {
@@ -89,9 +123,63 @@ impl Search {
     pub fn private(&self, path: &Path, is_dir: bool) -> Option<&Rule> {
         match self.sight.relative(path) {
             Some(relative) => self.rules.private(relative, is_dir),
-            None if self.is_in_grant(path) => self.rules.private_in_grant(path, is_dir),
+            None if self.is_in_grant(path) => self
+                .private_in_project(path, is_dir)
+                .or_else(|| self.rules.private_in_grant(path, is_dir)),
             None => None,
         }
+    }
+
+    fn private_in_project(&self, path: &Path, is_dir: bool) -> Option<&Rule> {
+        let mut around = path.ancestors().skip(1).filter_map(|top| self.projects.get(top));
+        let rule = around.find_map(|(_, project)| project.private(path, is_dir));
+        rule.filter(|_| !self.sight.workspace.starts_with(path) && !self.frees(path))
+    }
+
+    /// Whether the person has lifted whatever makes `path` private.
+    pub fn frees(&self, path: &Path) -> bool {
+        self.rules.frees(path, &self.sight.workspace)
+    }
+
+    /// Whether `file` is among vendored code or fixtures, whose keys are nobody's secret.
+    pub fn is_published(&self, file: &Path, is_in_work_tree: bool) -> bool {
+        let folder = file.parent().and_then(|folder| self.beneath_top(folder));
+        folder.is_some_and(|folder| credentials::is_published(folder, is_in_work_tree))
+    }
+
+    /// `path` from the workspace, or else from the innermost granted folder that holds it.
+    fn beneath_top<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        let granted = self.granted().filter_map(|top| path.strip_prefix(top).ok());
+        let own = path.strip_prefix(&self.sight.workspace).ok();
+        own.or_else(|| granted.min_by_key(|rest| rest.as_os_str().len()))
+    }
+
+    /// The outermost folder of a build's output that is `path` or holds it.
+    fn output_at<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        let is_named_so = |folder: &&Path| {
+            folder.file_name().is_some_and(|name| NAMES.outputs.iter().any(|it| name == &**it))
+        };
+        let outputs = path.ancestors().filter(is_named_so);
+        outputs.filter(|it| self.beneath_top(it).is_some() && self.is_skipped(it)).last()
+    }
+
+    /// Whether `path` lies beneath a folder of a build's output.
+    pub fn is_in_output(&self, path: &Path) -> bool {
+        path.parent().is_some_and(|folder| self.output_at(folder).is_some())
+    }
+
+    /// Whether `folder` is a part of a build's output that is searched for copies of secrets.
+    pub fn is_searched_for_copies(&self, folder: &Path) -> bool {
+        let Some(output) = self.output_at(folder) else { return false };
+        let within = folder.strip_prefix(output).unwrap_or(folder);
+        let is_bulk = |name: &OsStr| {
+            let is_in = |names: &[String]| names.iter().any(|it| name == &**it);
+            is_in(&NAMES.bulk_of_outputs) || (is_bulk(name) && !is_in(&NAMES.outputs))
+        };
+        within.iter().count() < OUTPUT_DEPTH
+            && !within.iter().any(is_bulk)
+            && self.private(output, true).is_none()
+            && self.reaches(output)
     }
 
     /// Whether `path` is in the workspace, and a rule about host paths names it.
@@ -148,47 +236,72 @@ impl Search {
             })
     }
 
-    /// Picks what matches a rule, sockets, and what may be part of a git repository.
-    pub fn scan(&self, scan: Scan<'_>, root: &Path) -> Finds {
-        scan.walk(
-            root,
-            |folder: &Path, listing: &Listing, picked: &mut Vec<_>, enter: &mut Vec<_>| {
-                let mut relative =
-                    folder.strip_prefix(&self.sight.workspace).ok().map(Path::to_owned);
-                for entry in listing.entries() {
-                    let is_dir = entry.kind.is_dir();
-                    let is_outside = relative.is_none();
-                    let outside = || {
-                        let path = folder.join(entry.name);
-                        (
-                            self.private(&path, is_dir).is_some(),
-                            self.protected(&path, is_dir).is_some(),
-                        )
-                    };
-                    let (private, protected) = relative.as_mut().map_or_else(outside, |path| {
-                        path.push(entry.name);
-                        let is_link = entry.kind.is_symlink();
-                        let private = self.rules.private(path, is_dir).is_some()
-                            || (is_link && self.rules.private_beyond(path).next().is_some());
-                        let protected = self.rules.protected(path, is_dir).is_some()
-                            || (is_link && self.rules.protected_beyond(path).next().is_some());
-                        path.pop();
-                        (private, protected)
-                    });
-                    let of_git = entry.name == ".git" || entry.name == "HEAD";
-                    if private || protected || of_git || entry.kind.is_socket() {
-                        picked.push(folder.join(entry.name));
-                    }
-                    if is_dir && !private {
-                        let is_due = |sub: &PathBuf| match is_outside {
-                            true => *sub != self.sight.workspace && self.enters(sub),
-                            false => !self.is_skipped(sub),
-                        };
-                        enter.extend(Some(folder.join(entry.name)).filter(is_due));
-                    }
-                }
-            },
-        )
+    /// Picks what matches a rule, what may hold a secret, sockets, and what may be part of a git
+    /// repository. The files whose names suggest no secret but allow for one come apart.
+    pub fn scan(&self, scan: Scan<'_>, root: &Path) -> (Finds, Vec<PathBuf>) {
+        let all = Mutex::new(Vec::new());
+        let sift = |folder: &Path, listing: &Listing, picked: &mut Vec<_>, enter: &mut Vec<_>| {
+            let ordinary = self.sift(folder, listing, picked, enter);
+            if !ordinary.is_empty() && !folder.iter().any(|name| name == ".git") {
+                all.lock().unwrap_or_else(PoisonError::into_inner).extend(ordinary);
+            }
+        };
+        (scan.walk(root, sift), all.into_inner().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    fn sift(
+        &self,
+        folder: &Path,
+        listing: &Listing,
+        picked: &mut Vec<PathBuf>,
+        enter: &mut Vec<PathBuf>,
+    ) -> Vec<PathBuf> {
+        let mut relative = folder.strip_prefix(&self.sight.workspace).ok().map(Path::to_owned);
+        let (is_outside, is_output) = (relative.is_none(), self.is_searched_for_copies(folder));
+        let mut ordinary = Vec::new();
+        for entry in listing.entries() {
+            let is_dir = entry.kind.is_dir();
+            let outside = || {
+                let path = folder.join(entry.name);
+                (self.private(&path, is_dir).is_some(), self.protected(&path, is_dir).is_some())
+            };
+            let (private, protected) = relative.as_mut().map_or_else(outside, |path| {
+                path.push(entry.name);
+                let is_link = entry.kind.is_symlink();
+                let private = self.rules.private(path, is_dir).is_some()
+                    || (is_link && self.rules.private_beyond(path).next().is_some());
+                let protected = self.rules.protected(path, is_dir).is_some()
+                    || (is_link && self.rules.protected_beyond(path).next().is_some());
+                path.pop();
+                (private, protected)
+            });
+            let suspicion = (!is_dir).then(|| Suspicion::of(folder, entry.name)).flatten();
+            let is_suspect = suspicion.is_some_and(|it| it.is_suggestive())
+                || (!is_dir && credentials::is_git_config_name(entry.name));
+            let of_git = entry.name == ".git" || entry.name == "HEAD";
+            if (private && !(is_dir && is_output))
+                || is_suspect
+                || entry.kind.is_socket()
+                || (!is_output && (protected || of_git))
+            {
+                picked.push(folder.join(entry.name));
+            } else if suspicion.is_some() && entry.kind.is_file() {
+                ordinary.push(entry.name);
+            }
+            if is_dir && (!private || is_output) {
+                let sub = folder.join(entry.name);
+                let is_due = match is_outside {
+                    _ if is_output => false,
+                    true => sub != self.sight.workspace && self.enters(&sub),
+                    false => !self.is_skipped(&sub),
+                };
+                enter.extend((is_due || self.is_searched_for_copies(&sub)).then_some(sub));
+            }
+        }
+        if ordinary.len() > MOST_IN_A_FOLDER {
+            return Vec::new();
+        }
+        ordinary.into_iter().map(|name| folder.join(name)).collect()
     }
 
     /// Every name that these files have in the workspace, the skipped folders included.

@@ -65,7 +65,7 @@ impl Guard {
         let covers = [
             protected.owner(path).filter(|(top, _)| *top == path).map(|_| Cover::ReadOnly),
             masks.leads_to_one(path).then_some(Cover::Pin),
-            masks.hidden().get(path).map(|mask| mask.cover),
+            masks.hidden().get(path).map(|mask| mask.cover.clone()),
         ];
         let path = WirePath::new(path);
         covers.into_iter().flatten().map(move |cover| Shield { path: path.clone(), cover })

@@ -4,8 +4,7 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::search::is_bulk;
-use super::sight::Sight;
+use super::search::{Search, is_bulk};
 use super::watch::Batch;
 use crate::record::Recorder;
 
@@ -15,14 +14,15 @@ pub struct Witness(pub Option<Recorder>);
 
 impl Witness {
     /// `batch` came while work was running.
-    pub fn changed(&self, batch: &Batch, sight: &Sight, is_incomplete: bool) {
+    pub fn changed(&self, batch: &Batch, search: &Search, is_incomplete: bool) {
         let missed = batch.overflowed || is_incomplete;
         let Some(recorder) = self.0.as_ref().filter(|_| missed || !batch.first.is_empty()) else {
             return;
         };
         let is_gits = |path: &Path| path.iter().any(|name| name == ".git");
-        let names = batch.first.iter().filter_map(|(path, change)| {
-            Some((sight.relative(path).filter(|path| !is_gits(path))?.to_owned(), *change))
+        let first = batch.first.iter().filter(|(path, _)| !search.is_in_output(path));
+        let names = first.filter_map(|(path, change)| {
+            Some((search.sight.relative(path).filter(|path| !is_gits(path))?.to_owned(), *change))
         });
         recorder.touched(names, missed, is_bulk);
     }

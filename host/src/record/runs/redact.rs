@@ -10,21 +10,12 @@ use base64::prelude::BASE64_STANDARD_NO_PAD;
 use memchr::memmem;
 use serde_json::Value;
 
+use crate::credentials::tokens::token;
+
 const MARK: &str = "[redacted]";
 
 /// Hiding a shorter value would garble the record, and the gaps would give it away.
 const SHORTEST_SECRET: usize = 4;
-
-/// How well-known tokens begin. `eyJ` begins a JWT.
-#[rustfmt::skip]
-const PREFIXES: [&str; 33] = [
-    "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-", "glrt-", "sk-", "sk_live_",
-    "sk_test_", "rk_live_", "whsec_", "xoxa-", "xoxb-", "xoxp-", "xoxs-", "xapp-", "AKIA", "ASIA",
-    "AIza", "ya29.", "npm_", "pypi-", "hf_", "dop_v1_", "dckr_pat_", "shpat_", "SG.", "hvs.",
-    "gsk_", "AGE-SECRET-KEY-", "eyJ",
-];
-/// How many characters must follow such a prefix.
-const SHORTEST_TOKEN: usize = 16;
 
 /// Within how many bytes `name:password` shows what it is. It keeps `-u=-u=…` from being quadratic.
 const LOGIN_SHOWS: usize = 256;
@@ -141,20 +132,6 @@ fn credentials(text: &str) -> Vec<Range<usize>> {
         spans.extend(value);
     }
     spans
-}
-
-/// Where in a word a token begins.
-fn token(word: &str) -> Option<usize> {
-    let starts = word.match_indices(['_', '-', '.']).map(|(at, _)| at + 1);
-    [0].into_iter().chain(starts).take_while(|at| word.len() - at > SHORTEST_TOKEN).find(|&at| {
-        let mut rests = PREFIXES.iter().filter_map(|prefix| word[at..].strip_prefix(prefix));
-        // A name such as `npm_config_ignore_scripts` has neither a digit nor a capital.
-        let is_random = |rest: &str| {
-            rest.bytes().take(64).any(|byte| byte.is_ascii_digit() || byte.is_ascii_uppercase())
-                || !rest.bytes().take(SHORTEST_TOKEN).any(|byte| b"_-.".contains(&byte))
-        };
-        rests.any(|rest| rest.len() >= SHORTEST_TOKEN && is_random(rest))
-    })
 }
 
 /// The credential that `name`, which ends at `end`, announces.

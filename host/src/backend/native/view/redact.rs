@@ -5,6 +5,8 @@
 use serde::Deserialize;
 use toml::{Table, Value};
 
+use crate::credentials::urls::{WITHHELD, split_login, without_tokens};
+
 /// A key is a credential's if one of its words ends in one of these,
 const SECRET_ENDINGS: [&str; 9] =
     ["token", "tokens", "password", "passwd", "passphrase", "secret", "key", "pwd", "credentials"];
@@ -17,10 +19,6 @@ const SECRET_MAVEN_ELEMENTS: [(&str, &str); 4] = [
     ("<proxies", "</proxies>"),
     ("<properties", "</properties>"),
 ];
-
-/// What stands in a URL's path where a token was.
-const WITHHELD: &str = "withheld";
-const SHORTEST_TOKEN: usize = 16;
 
 #[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -134,7 +132,7 @@ fn is_secret(key: &str) -> bool {
 }
 
 /// `text`, with the user-info, the query and the tokens in the path taken from each URL in it.
-pub fn without_logins(text: &str) -> String {
+fn without_logins(text: &str) -> String {
     let mut kept = String::new();
     let mut rest = text;
     while let Some((before, after)) = rest.split_once("://") {
@@ -145,15 +143,7 @@ pub fn without_logins(text: &str) -> String {
             url = &url[..url[..next].rfind([',', '|']).unwrap_or(url.len())];
         }
         rest = &after[url.len()..];
-        let authority = &url[..url.find('/').unwrap_or(url.len())];
-        // A password may hold a slash, which leaves a colon with no port after it.
-        let cut_short = authority
-            .rsplit_once(':')
-            .is_some_and(|(_, port)| port.parse::<u16>().is_err() && !port.contains(['@', ']']));
-        let login = if cut_short { url.rfind('@') } else { authority.rfind('@') };
-        // The `git` of `ssh://git@host` is no secret, and caches are filed under it.
-        let login = login.filter(|&at| !before.ends_with("ssh") || url[..at].contains(':'));
-        let address = &url[login.map_or(0, |at| at + 1)..];
+        let (_, address) = split_login(before, url);
         let place = address.split('?').next().unwrap_or_default();
         let is_local = before.ends_with("file");
         let place = if is_local { place.to_owned() } else { without_tokens(place) };
@@ -163,51 +153,6 @@ pub fn without_logins(text: &str) -> String {
         }
     }
     kept + rest
-}
-
-/// `address` is a host and a path. Gemfury, Cloudsmith, MyGet and Anaconda take a token in the path.
-fn without_tokens(address: &str) -> String {
-    let (host, path) = address.split_at(address.find('/').unwrap_or(address.len()));
-    // Azure names projects and feeds by UUIDs, which open nothing.
-    let has_ids = path.contains("/_packaging/");
-    let is_delimiter = |c: char| !c.is_ascii_alphanumeric() && !"-_.~%+=".contains(c);
-    let mut kept = host.to_owned();
-    for piece in path.split_inclusive(is_delimiter) {
-        let word = piece.trim_end_matches(is_delimiter);
-        let is_token = if has_uuid(word) { !has_ids } else { is_token(word) };
-        kept.extend([if is_token { WITHHELD } else { word }, &piece[word.len()..]]);
-    }
-    kept
-}
-
-fn has_uuid(word: &str) -> bool {
-    let is_hex = |part: &str| part.chars().all(|c| c.is_ascii_hexdigit());
-    let lengths: Vec<_> = word.split('-').map(|it| if is_hex(it) { it.len() } else { 0 }).collect();
-    lengths.windows(5).any(|lengths| lengths == [8, 4, 4, 4, 12])
-}
-
-fn is_token(word: &str) -> bool {
-    // Base64 has dashes of its own. Names with many dashes and digits are in lower case.
-    let is_mixed = word.contains(char::is_uppercase) && word.contains(char::is_lowercase);
-    (is_mixed && is_random(word)) || word.split(|c: char| !c.is_alphanumeric()).any(is_random)
-}
-
-/// Whether `text` is long, and has too many traits that are rare in words and names.
-fn is_random(text: &str) -> bool {
-    let (mut traits, mut consonants, mut last) = (0, 0, ' ');
-    for this in text.chars() {
-        let letter = this.to_ascii_lowercase();
-        let is_consonant = letter.is_alphabetic() && !"aeiouy".contains(letter);
-        consonants = if is_consonant { consonants + 1 } else { 0 };
-        let turns = (last.is_lowercase() && this.is_uppercase())
-            || (last.is_alphabetic() && this.is_numeric())
-            || (last.is_numeric() && this.is_alphabetic());
-        traits +=
-            [turns, consonants > 3, "jqxz".contains(letter)].map(usize::from).iter().sum::<usize>();
-        last = this;
-    }
-    text.len() >= SHORTEST_TOKEN
-        && (traits * 4 >= text.len().min(40) || text.chars().all(|c| c.is_ascii_hexdigit()))
 }
 
 #[cfg(test)]

@@ -11,6 +11,8 @@ const PATH_LENGTH: u16 = 0x0fff;
 
 pub struct Entry<'a> {
     pub path: &'a [u8],
+    /// The hash of its blob.
+    pub id: &'a [u8],
     pub mode: u32,
     pub size: u32,
     /// In seconds.
@@ -94,7 +96,10 @@ impl<'a> Cursor<'a> {
         let size = if self.compressed { end + 1 } else { (end + 1).next_multiple_of(8) };
         self.at += bytes.get(..size)?.len();
         let (mtime, mode, size) = (number(bytes, 8)?, number(bytes, 24)?, number(bytes, 36)?);
-        Some((Entry { path: &self.path, mode, size, mtime }, kept))
+        Some((
+            Entry { path: &self.path, id: &bytes[40..40 + self.hash_size], mode, size, mtime },
+            kept,
+        ))
     }
 
     /// Each block must begin where the one before it ends, and with a whole path.

@@ -3,7 +3,7 @@
 //! Decoding a large one takes milliseconds, so a question first looks for the bytes that a
 //! positive answer would need, where it can.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -21,11 +21,18 @@ const LARGEST: u64 = 512 << 20;
 /// A few bytes of a compressed index can stand for a long path.
 const MOST_PATH_BYTES: usize = 32 << 20;
 
+/// After so many searches, decoding it once is cheaper. A project can track hundreds of test keys.
+const MOST_SEARCHES: usize = 16;
+
 pub struct Index {
     folder: PathBuf,
     /// None if there is a file that cannot be read.
     data: Option<Vec<u8>>,
     hash: OnceCell<Kind>,
+    /// How often it was searched for a blob.
+    searches: Cell<usize>,
+    /// The starts of its blobs' hashes, in order, once it was searched often.
+    blobs: OnceCell<Vec<[u8; 20]>>,
 }
 
 impl Index {
@@ -38,7 +45,13 @@ impl Index {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Some(Vec::new()),
             other => other.ok(),
         };
-        Self { folder: folder.to_owned(), data, hash: OnceCell::new() }
+        Self {
+            folder: folder.to_owned(),
+            data,
+            hash: OnceCell::new(),
+            searches: Cell::new(0),
+            blobs: OnceCell::new(),
+        }
     }
 
     pub fn has_blob(&self, content: &[u8]) -> bool {
@@ -46,8 +59,23 @@ impl Index {
         hasher.update(format!("blob {}\0", content.len()).as_bytes());
         hasher.update(content);
         let Ok(id) = hasher.try_finalize() else { return false };
+        if self.searches.replace(self.searches.get() + 1) >= MOST_SEARCHES {
+            let start = id.as_bytes().first_chunk();
+            return start.is_some_and(|start| self.blobs().binary_search(start).is_ok());
+        }
         let has = |index: &Self| index.holds(id.as_bytes());
         has(self) || self.shared().is_some_and(|shared| has(&shared))
+    }
+
+    fn blobs(&self) -> &[[u8; 20]] {
+        self.blobs.get_or_init(|| {
+            let mut blobs = Vec::new();
+            for index in [Some(self), self.shared().as_ref()].into_iter().flatten() {
+                index.entries(|entry| blobs.extend(entry.id.first_chunk::<20>()));
+            }
+            blobs.sort_unstable();
+            blobs
+        })
     }
 
     /// A cover that git takes for the unchanged file, if it tracks `relative`.
@@ -59,7 +87,7 @@ impl Index {
             return None;
         }
         let mut decoy = None;
-        self.entries(|Entry { path: tracked, mode, size, mtime }| {
+        self.entries(|Entry { path: tracked, mode, size, mtime, .. }| {
             if tracked == path {
                 let executable = mode == 0o100_755;
                 decoy = Some(Cover::Decoy { size: size.into(), mtime: mtime.into(), executable });

@@ -1,0 +1,162 @@
+//! Which files may hold a secret, by their names. Every name of a workspace is asked about.
+
+use std::borrow::Cow;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use gix_glob::wildmatch;
+use serde::{Deserialize, Serialize};
+
+use super::lists::{LISTS, has};
+
+/// What a file is taken for, from the least strict to the most.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    /// Git reads it, and it is shown without its credentials.
+    GitConfig,
+    /// A tool reads it, and it is shown without its credentials.
+    Settings,
+    /// It is withheld if it has a credential, since more may stand beside that one.
+    Notes,
+    /// It is withheld for its name.
+    Private,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Syntax {
+    Json,
+    Toml,
+    Lines,
+}
+
+/// Why a file deserves a look, and how its content is to be judged.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Suspicion {
+    pub kind: Kind,
+    /// Whether its name suggests a credential. Otherwise only its extension allows for one.
+    suggestive: bool,
+    /// Whether git tracks it, in another version.
+    pub(super) tracked: bool,
+    pub(super) syntax: Syntax,
+}
+
+struct Pattern {
+    folder: Option<&'static str>,
+    name: &'static str,
+    /// What every match starts with, and ends with.
+    head: &'static str,
+    tail: &'static str,
+    kind: Kind,
+    /// The first that matches decides.
+    rank: usize,
+}
+
+/// The patterns by their first byte or, if that is a wildcard, by their last two. Most names meet
+/// none.
+static PATTERNS: LazyLock<Vec<Vec<Pattern>>> = LazyLock::new(|| {
+    let mut buckets: Vec<_> = std::iter::repeat_with(Vec::new).take(512).collect();
+    let lists = [
+        (&LISTS.settings, Kind::Settings),
+        (&LISTS.private, Kind::Private),
+        (&LISTS.keys, Kind::Notes),
+    ];
+    let all = lists.into_iter().flat_map(|(list, kind)| list.iter().map(move |it| (it, kind)));
+    for (rank, (text, kind)) in all.enumerate() {
+        let (folder, name) = text.split_once('/').map_or((None, &**text), |(a, b)| (Some(a), b));
+        let head = name.split('*').next().unwrap_or_default();
+        let tail = name.rsplit('*').next().unwrap_or_default();
+        let [by_start, by_end] = buckets_of(name.as_bytes());
+        let bucket = if head.is_empty() { by_end } else { by_start };
+        buckets[bucket].push(Pattern { folder, name, head, tail, kind, rank });
+    }
+    buckets
+});
+
+fn buckets_of(name: &[u8]) -> [usize; 2] {
+    let end = name.last_chunk().map_or(0, |[a, b]| a.wrapping_mul(31) ^ b);
+    [name.first().copied().unwrap_or(0).into(), 256 + usize::from(end)]
+}
+
+impl Pattern {
+    fn matches(&self, folder: &Path, name: &[u8]) -> bool {
+        let is_in = |wanted| folder.file_name().is_some_and(|it| it.eq_ignore_ascii_case(wanted));
+        name.starts_with(self.head.as_bytes())
+            && name.ends_with(self.tail.as_bytes())
+            && self.folder.is_none_or(is_in)
+            && wildmatch(self.name.into(), name.into(), wildmatch::Mode::empty())
+    }
+}
+
+impl Suspicion {
+    pub const GIT_CONFIG: Self =
+        Self { kind: Kind::GitConfig, suggestive: true, tracked: false, syntax: Syntax::Lines };
+
+    /// Of a file with this name in `folder`.
+    pub fn of(folder: &Path, name: &OsStr) -> Option<Self> {
+        let mut name = Cow::Borrowed(name.as_bytes());
+        if name.iter().any(u8::is_ascii_uppercase) {
+            name.to_mut().make_ascii_lowercase();
+        }
+        let name = original(&name);
+        let extension = match memchr::memrchr(b'.', name) {
+            Some(dot) if dot > 0 => &name[dot + 1..],
+            _ => b"",
+        };
+        let syntax = match extension {
+            b"json" | b"jsonc" => Syntax::Json,
+            b"toml" => Syntax::Toml,
+            _ => Syntax::Lines,
+        };
+        let patterns = buckets_of(name).into_iter().flat_map(|bucket| &PATTERNS[bucket]);
+        let first = patterns.filter(|it| it.matches(folder, name)).min_by_key(|it| it.rank);
+        let kind = match first {
+            Some(first) if !words(name).any(|word| has(&LISTS.templates, word)) => {
+                return Some(Self { kind: first.kind, suggestive: true, tracked: false, syntax });
+            }
+            _ if has(&LISTS.other_settings, extension) => Kind::Settings,
+            _ if has(&LISTS.other_notes, extension) || first.is_some() => Kind::Notes,
+            _ => return None,
+        };
+        Some(Self { kind, suggestive: false, tracked: false, syntax })
+    }
+
+    /// Whether the file's name suggests a credential.
+    pub fn is_suggestive(&self) -> bool {
+        self.suggestive
+    }
+
+    /// What is left of it for a changed version of a file that git tracks. The name alone does not
+    /// withhold such a file, and nor do the marks of a conflict.
+    pub fn of_tracked(self) -> Option<Self> {
+        let kind = self.kind.min(Kind::Notes);
+        self.suggestive.then_some(Self { kind, tracked: true, syntax: Syntax::Lines, ..self })
+    }
+}
+
+/// Whether a file of this name in a git folder is its configuration, or a copy of that.
+pub fn is_git_config_name(name: &OsStr) -> bool {
+    matches!(original(name.as_bytes()), b"config" | b"config.worktree")
+}
+
+/// Whether what is in `folder` has been published, so that it is nobody's secret. `folder` starts
+/// at the top of the project.
+pub fn is_published(folder: &Path, is_in_work_tree: bool) -> bool {
+    folder.iter().map(OsStr::as_bytes).any(|name| {
+        has(&LISTS.vendored, name)
+            || (!is_in_work_tree && words(name).any(|word| has(&LISTS.fixtures, word)))
+    })
+}
+
+/// The name of the file that `name` is a backup of, or else `name`.
+fn original(name: &[u8]) -> &[u8] {
+    let mut stems = LISTS.backups.iter().filter_map(|ending| name.strip_suffix(ending.as_bytes()));
+    stems.find(|stem| !stem.is_empty()).unwrap_or(name)
+}
+
+fn words(name: &[u8]) -> impl Iterator<Item = &[u8]> {
+    name.split(|byte| !byte.is_ascii_alphabetic())
+}
