@@ -74,13 +74,14 @@ impl Places {
         )
     }
 
-    /// `PATH` without the folders of the workspace, for what we run on the host and what that runs.
+    /// `PATH` without the folders of this and other workspaces, for what we run on the host and
+    /// what that runs.
     pub fn host_path(&self) -> std::ffi::OsString {
         let path = env::var_os("PATH").unwrap_or_default();
         let is_safe = |folder: &PathBuf| {
             folder.is_absolute()
-                && !folder.starts_with(&self.workspace)
-                && !resolved(folder).starts_with(&self.workspace)
+                && !self.is_in_a_workspace(folder)
+                && !self.is_in_a_workspace(&resolved(folder))
         };
         // An empty one would mean the current folder.
         env::join_paths(env::split_paths(&path).filter(is_safe))
@@ -99,6 +100,12 @@ impl Places {
         candidates
             .into_iter()
             .find(|program| program.is_file() && is_safe(program) && is_safe(&resolved(program)))
+    }
+
+    /// Whether `path` is, or lies in, this workspace or one that has had a cell.
+    pub fn is_in_a_workspace(&self, path: &Path) -> bool {
+        path.starts_with(&self.workspace)
+            || self.workspaces_above(&path.join("any")).next().is_some()
     }
 
     /// What no cell may see.

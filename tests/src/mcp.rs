@@ -150,6 +150,11 @@ impl Mcp {
         }
     }
 
+    /// Whether a message with this method came while another was awaited.
+    pub fn has_unclaimed(&self, method: &str) -> bool {
+        self.unclaimed.iter().any(|message| message["method"] == method)
+    }
+
     #[track_caller]
     fn next_message(&mut self) -> Value {
         if self.output.buffer().is_empty() {

@@ -1,5 +1,7 @@
 //! The MCP server and `hotcell call`: protocol, arguments, and the life of their cell.
 
+mod backlog;
+
 use std::io::{BufRead, BufReader, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;

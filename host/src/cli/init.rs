@@ -1,16 +1,13 @@
 //! `hotcell init`: writes a policy file, and sets editors up to work through hotcell.
 
 use std::env;
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::Command;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use similar::TextDiff;
 
-use super::options::CellOptions;
 use super::{learn, output};
-use crate::editors::{self, Change, Editor, Plan, launch};
+use crate::editors::{self, Change, Editor, Plan};
 use crate::net;
 use crate::places::Places;
 use crate::policy::{self, Request};
@@ -22,7 +19,7 @@ pub struct Args {
     #[arg(long, value_name = "EDITOR", value_delimiter = ',', ignore_case = true)]
     editor: Vec<Editor>,
 
-    /// Leave the editor's own shell and file tools on
+    /// Leave the editor's own shell, file and web tools on
     #[arg(long, requires = "editor", conflicts_with = "remove")]
     keep_builtins: bool,
 
@@ -79,21 +76,6 @@ pub fn run(args: Args) -> Result<u8> {
     Ok(0)
 }
 
-/// For a server that `init` registered: picks the workspace, and starts this process anew if it
-/// lacks variables that `init` saw.
-pub fn enter_project(project: &str, options: &mut CellOptions) -> Result<()> {
-    if options.workspace.is_none() {
-        options.workspace = Some(launch::workspace(project)?);
-        policy::check_found_workspace(&options.places()?)?;
-    }
-    let missing = launch::missing_variables(&options.places()?)?;
-    if missing.is_empty() {
-        return Ok(());
-    }
-    let error = Command::new(env::current_exe()?).args(env::args_os().skip(1)).envs(missing).exec();
-    Err(error).context("cannot start hotcell again with the toolchains' variables")
-}
-
 /// Says what would keep the new set-up from working. Only `hotcell trust` accepts a policy.
 fn warn(places: &Places, editors: &[Editor]) -> Result<()> {
     if let Err(error) = policy::load(places, &Request::default()) {
@@ -102,7 +84,9 @@ fn warn(places: &Places, editors: &[Editor]) -> Result<()> {
     for (editor, audit) in editors::audit(places)? {
         if let (true, Ok(audit)) = (editors.contains(&editor), audit) {
             let name = editor.name();
-            audit.obstacles.iter().for_each(|what| output::note(&format!("{name}: {what}")));
+            for what in audit.obstacles.iter().chain(&audit.lacks) {
+                output::note(&format!("{name}: {what}"));
+            }
         }
     }
     if !editors.is_empty() && env::current_exe()?.starts_with(&places.workspace) {

@@ -1,13 +1,21 @@
 //! `hotcell mcp`
 
+use std::env;
 use std::io::{self, IsTerminal};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result, anyhow};
 
+use super::options::CellOptions;
 use super::session::{Seat, SessionOptions, interruption};
 use super::{block_on, output};
-use crate::control::Kind;
+use crate::control::{Caller, Kind, Server};
+use crate::editors::{Corrections, launch};
+use crate::places::Places;
+use crate::tools::{DEFAULT_MAX_OUTPUT, Folder, Session, Settings, Workbench};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -17,12 +25,21 @@ pub struct Args {
     /// Find the workspace and the toolchains that `init` set up under this name
     #[arg(long, value_name = "NAME")]
     project: Option<String>,
+
+    /// What this process said about its variables before it started anew
+    #[arg(long, hide = true)]
+    note: Vec<String>,
 }
 
 pub fn run(mut args: Args) -> Result<u8> {
-    if let Some(project) = &args.project {
-        super::init::enter_project(project, &mut args.session.options)?;
+    let options = &mut args.session.options;
+    if let (Some(project), None) = (&args.project, &options.workspace) {
+        options.workspace = Some(launch::workspace(project)?);
+        crate::policy::check_found_workspace(&options.places()?)?;
     }
+    let settled = settle_variables(options, args.project.is_some());
+    output::notes(&args.note);
+    let max_output = args.session.max_output.unwrap_or(DEFAULT_MAX_OUTPUT);
     if io::stdin().is_terminal() {
         output::note(
             "this server waits for an agent's messages, and Ctrl-D ends it. `hotcell init --editor \
@@ -31,15 +48,54 @@ pub fn run(mut args: Args) -> Result<u8> {
     }
     block_on(async {
         let interrupted = interruption()?;
-        let (seat, caller) = args.session.open(Some(crate::tools::token()?));
+        let (seat, caller) = match settled {
+            Ok(()) => args.session.open(Some(crate::tools::token()?)),
+            Err(why) => refusing(format!("{why:#}")),
+        };
         begin(&seat).await;
         let status = tokio::select! {
-            served = crate::mcp::serve(caller) => served.map(|()| 0),
+            served = crate::mcp::serve(caller, max_output, args.note) => served.map(|()| 0),
             status = interrupted => Ok(status),
         };
         output::notes(&seat.leave().await);
         status
     })
+}
+
+/// Starts this process anew if the client's variables need correcting, since a process cannot
+/// safely change its own. A corrected variable needs no second correction, so this ends.
+fn settle_variables(options: &CellOptions, is_project: bool) -> Result<()> {
+    // A workspace that is missing or unfit now is reported by each call, and may be there by then.
+    let places = match Places::find(options.workspace.as_deref()) {
+        Ok(places) if places.check_workspace().is_ok() => places,
+        _ => Places::find(Some(Path::new("/")))?.at(Path::new("/nonexistent")),
+    };
+    let policy = || options.load().ok().map(|(_, policy)| policy);
+    let Corrections { values, notes } = Corrections::find(&places, is_project, policy)?;
+    if values.is_empty() {
+        return Ok(());
+    }
+    let names: Vec<_> = values.keys().collect();
+    tracing::debug!(?names, "starting again with these variables set or removed");
+    let mut command = Command::new(env::current_exe()?);
+    command.args(env::args_os().skip(1)).args(notes.iter().map(|note| format!("--note={note}")));
+    for (name, value) in values {
+        match value {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
+    }
+    Err(command.exec()).context("cannot start hotcell again with the right variables")
+}
+
+/// A session that starts no cell and answers each call with `why`: few people see a server's log.
+fn refusing(why: String) -> (Seat, Caller) {
+    let workbench = Workbench::new(move || Err(anyhow!("{why}")));
+    let folder = Folder::from_here(None);
+    let settings =
+        Settings { folder, max_output: DEFAULT_MAX_OUTPUT, role: None, connection: None };
+    let seat = Seat::Own(Server::new(Arc::clone(&workbench)), None);
+    (seat, Caller::Own(Session::new(Arc::clone(&workbench), settings), workbench))
 }
 
 /// Starts or joins the cell ahead of the first call. A failure is for the client's log: each call

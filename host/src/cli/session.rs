@@ -31,7 +31,7 @@ pub struct SessionOptions {
 
     /// The most output or file content in one result [default: 16KiB]
     #[arg(long, value_name = "SIZE", value_parser = crate::policy::parse_size)]
-    max_output: Option<u64>,
+    pub max_output: Option<u64>,
 }
 
 /// Whose cell a session works in.

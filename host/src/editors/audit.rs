@@ -5,16 +5,18 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use serde_json::Value;
 
-use super::catalogue::{Client, Editor, Setting, clients};
+use super::catalogue::{Client, Editor, clients};
 use super::edit::{Wish, at};
 use super::file::SettingsFile;
 use super::server::{Server, is_disabled};
-use super::{NAME, launch, syntax};
+use super::{NAME, launch, opencode, syntax, variables};
 use crate::places::Places;
 
 pub struct Audit {
     /// Why the editor may not start hotcell, or not obey these settings.
     pub obstacles: Vec<String>,
+    /// The variables that a server which it starts would lack, as sentences.
+    pub lacks: Vec<String>,
     /// Its shell and file tools that are not turned off.
     pub tools: BTreeSet<String>,
     pub web: Vec<String>,
@@ -51,22 +53,18 @@ pub fn is_set_up(name: &str, places: &Places) -> bool {
 fn examine(client: &Client, server: &Server, places: &Places) -> Result<Audit> {
     let mut web = Vec::new();
     for (tool, switches) in &client.web {
-        if !switches.iter().any(|switch| holds(switch, places).unwrap_or(false)) {
+        if !switches.iter().any(|switch| switch.holds(places).unwrap_or(false)) {
             web.push(tool.clone());
         }
     }
     Ok(Audit {
         obstacles: obstacles(client, server, places)?,
+        lacks: variables::lacking(client, server, places)?,
         tools: tools_left_on(client, places)?,
         web,
         servers: other_servers(client, places)?,
         unchecked: client.unchecked.clone(),
     })
-}
-
-fn holds(setting: &Setting, places: &Places) -> Result<bool> {
-    let value = SettingsFile::named(&setting.file, places).value()?;
-    Ok(setting.edits(places).iter().all(|edit| edit.holds(&value)))
 }
 
 fn obstacles(client: &Client, server: &Server, places: &Places) -> Result<Vec<String>> {
@@ -82,9 +80,17 @@ fn obstacles(client: &Client, server: &Server, places: &Places) -> Result<Vec<St
         );
     }
     if let Some(trusted) = &client.trusted
-        && !holds(trusted, places)?
+        && !trusted.holds(places)?
     {
         found.push("it ignores this folder's settings until you trust the folder in it".into());
+    }
+    if let Some(setting) = &client.no_dotenv
+        && !setting.holds(places)?
+    {
+        found.push(
+            "it loads the workspace's .env, which a cell can make; run `hotcell init` for it again"
+                .into(),
+        );
     }
     for name in &client.strict {
         let text = SettingsFile::named(name, places).read()?.map(|it| syntax::as_edited(&it));
@@ -96,7 +102,9 @@ fn obstacles(client: &Client, server: &Server, places: &Places) -> Result<Vec<St
 }
 
 fn tools_left_on(client: &Client, places: &Places) -> Result<BTreeSet<String>> {
-    let overruled = overruled(client, places)?;
+    if client.ordered_rules {
+        return Ok(opencode::Rules::read(places)?.tools_left_on());
+    }
     let mut tools = BTreeSet::new();
     for setting in &client.settings {
         let Some(label) = &setting.turns_off else { continue };
@@ -104,7 +112,7 @@ fn tools_left_on(client: &Client, places: &Places) -> Result<BTreeSet<String>> {
         for edit in setting.edits(places) {
             let holds = match (edit.key.last(), &edit.wish) {
                 (None, Wish::Default(text)) => tools_line(&value) == tools_line(text),
-                (name, _) => edit.holds(&value) && name.is_none_or(|it| !overruled.contains(it)),
+                _ => edit.holds(&value),
             };
             if !holds {
                 tools.insert(match &edit.wish {
@@ -120,19 +128,6 @@ fn tools_left_on(client: &Client, places: &Places) -> Result<BTreeSet<String>> {
 /// The allow-list of an agent's definition.
 fn tools_line(text: &Value) -> Option<&str> {
     text.as_str()?.lines().find(|line| line.starts_with("tools:"))
-}
-
-/// The rules that a later `*` makes void.
-fn overruled(client: &Client, places: &Places) -> Result<Vec<String>> {
-    let file = SettingsFile::named(&client.server.file, places);
-    let (Some(rules), Some(draft)) = (&client.rules, file.draft(file.read()?.as_deref())?) else {
-        return Ok(Vec::new());
-    };
-    if draft.value[rules].get("*").is_none_or(|rule| rule == "deny") {
-        return Ok(Vec::new());
-    }
-    let names = syntax::keys_in_order(&draft.text, std::slice::from_ref(rules))?;
-    Ok(names.into_iter().take_while(|name| name != "*").collect())
 }
 
 fn other_servers(client: &Client, places: &Places) -> Result<BTreeSet<String>> {

@@ -8,6 +8,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::edit::{Edit, Key, Wish};
+use super::file::SettingsFile;
+use super::opencode;
 use crate::places::Places;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Deserialize)]
@@ -30,10 +32,17 @@ pub struct Client {
     #[serde(default)]
     pub one_list: bool,
     pub options: BTreeMap<String, String>,
-    /// A table in the server's file whose last match wins, and where "x" means `{"*": "x"}`.
-    pub rules: Option<String>,
+    /// Whether it has OpenCode's rules, which [`opencode`] writes and reads.
+    #[serde(default)]
+    pub ordered_rules: bool,
+    pub forward: Option<Forward>,
+    #[serde(default)]
+    pub desktop: bool,
+    /// Without this, the client gives the server the variables of a `.env` in the workspace.
+    pub no_dotenv: Option<Setting>,
     pub settings: Vec<Setting>,
     pub servers: Vec<Setting>,
+    #[serde(default)]
     pub web: BTreeMap<String, Vec<Setting>>,
     #[serde(default)]
     pub strict: Vec<String>,
@@ -41,6 +50,35 @@ pub struct Client {
     pub trusted: Option<Setting>,
     pub next: String,
     pub unchecked: Option<String>,
+}
+
+/// The key in the server's file that makes a client pass on a variable that it would withhold.
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Forward {
+    /// It holds names.
+    List(String),
+    /// It maps each name to `${NAME}`, which the client expands.
+    Table(String),
+}
+
+impl Forward {
+    pub fn edit(&self, variable: &str) -> Edit {
+        let (Self::List(key) | Self::Table(key)) = self;
+        let key = key.split('.').map(str::to_owned);
+        match self {
+            Self::List(_) => Edit { key: key.collect(), wish: Wish::Add(variable.into()) },
+            Self::Table(_) => Edit {
+                key: key.chain([variable.to_owned()]).collect(),
+                wish: Wish::Default(reference(variable).into()),
+            },
+        }
+    }
+}
+
+/// What stands for the client's own value of a variable.
+pub fn reference(variable: &str) -> String {
+    format!("${{{variable}}}")
 }
 
 #[derive(Deserialize)]
@@ -80,16 +118,31 @@ impl Client {
     /// The files that `init` may change, each once.
     pub fn files(&self) -> Vec<&str> {
         let mut files = vec![self.server.file.as_str()];
-        for setting in &self.settings {
+        for setting in self.wanted(false) {
             if !files.contains(&setting.file.as_str()) {
                 files.push(&setting.file);
             }
         }
+        files.extend(self.ordered_rules.then_some(opencode::INNER_FILE));
         files
+    }
+
+    /// The settings that `init` writes. Web tools are turned off for the workspace alone.
+    pub fn wanted(&self, keep_builtins: bool) -> impl Iterator<Item = &Setting> {
+        let web = self.web.values().flatten();
+        let web = web.filter(move |it| !keep_builtins && !it.file.starts_with(['~', '$']));
+        let settings = self.settings.iter();
+        let settings = settings.filter(move |it| !(keep_builtins && it.turns_off.is_some()));
+        settings.chain(web).chain(&self.no_dotenv)
     }
 }
 
 impl Setting {
+    pub fn holds(&self, places: &Places) -> Result<bool> {
+        let value = SettingsFile::named(&self.file, places).value()?;
+        Ok(self.edits(places).iter().all(|edit| edit.holds(&value)))
+    }
+
     pub fn key(&self, places: &Places) -> Key {
         let workspace = places.workspace.to_string_lossy();
         let parts = self.key.split('.').filter(|part| !part.is_empty());

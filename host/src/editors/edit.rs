@@ -23,6 +23,8 @@ pub enum Wish {
     Default(Value),
     /// An item of a list.
     Add(Value),
+    /// The last items of a list.
+    EndWith(Vec<Value>),
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -58,6 +60,7 @@ impl Edit {
             Wish::Set(value) => found == value,
             Wish::Default(_) => true,
             Wish::Add(item) => found.as_array().is_some_and(|items| items.contains(item)),
+            Wish::EndWith(last) => found.as_array().is_some_and(|items| items.ends_with(last)),
         })
     }
 
@@ -79,7 +82,14 @@ impl Step {
     pub fn serves(&self, edit: &Edit) -> bool {
         match self {
             Self::Made { key } | Self::Set { key, .. } => edit.key.starts_with(key),
-            Self::Added { key, item } => edit.key == *key && edit.wish == Wish::Add(item.clone()),
+            Self::Added { key, item } => {
+                edit.key == *key
+                    && match &edit.wish {
+                        Wish::Add(wanted) => wanted == item,
+                        Wish::EndWith(last) => last.contains(item),
+                        Wish::Set(_) | Wish::Default(_) => false,
+                    }
+            }
         }
     }
 }
@@ -125,18 +135,28 @@ impl Draft {
                 steps.push(Step::Set { key: key.clone(), value: value.clone(), was });
                 self.accept(self.syntax.set(&self.text, key, value)?)
             }
-            Wish::Add(item) => {
-                let text = if let Some(found) = found {
-                    ensure!(found.is_array(), "`{}` is not a list", key.join("."));
-                    self.syntax.push(&self.text, key, item)?
-                } else {
-                    note(steps, Step::Made { key: key.clone() });
-                    self.syntax.set(&self.text, key, &json!([item]))?
-                };
-                note(steps, Step::Added { key: key.clone(), item: item.clone() });
-                self.accept(text)
+            Wish::Add(item) => self.push(key, item, steps),
+            Wish::EndWith(last) => {
+                // What an earlier run added moves behind what a person has added since.
+                let is_ours =
+                    |step: &mut Step| matches!(step, Step::Added { .. }) && step.serves(edit);
+                let earlier: Vec<_> = steps.extract_if(.., is_ours).collect();
+                earlier.iter().try_for_each(|step| self.undo(step))?;
+                last.iter().try_for_each(|item| self.push(key, item, steps))
             }
         }
+    }
+
+    fn push(&mut self, key: &Key, item: &Value, steps: &mut Vec<Step>) -> Result<()> {
+        let text = if let Some(found) = at(&self.value, key) {
+            ensure!(found.is_array(), "`{}` is not a list", key.join("."));
+            self.syntax.push(&self.text, key, item)?
+        } else {
+            note(steps, Step::Made { key: key.clone() });
+            self.syntax.set(&self.text, key, &json!([item]))?
+        };
+        note(steps, Step::Added { key: key.clone(), item: item.clone() });
+        self.accept(text)
     }
 
     /// Leaves what a person has changed since, unless it is inside an entry of hotcell's.

@@ -55,6 +55,10 @@ impl SettingsFile {
         {
             path.set_extension("jsonc");
         }
+        Self::at(path, in_workspace, places)
+    }
+
+    pub fn at(path: PathBuf, in_workspace: bool, places: &Places) -> Self {
         let syntax = syntax::of(&path);
         if in_workspace {
             return Self { base: places.workspace.clone(), path, in_workspace, syntax };

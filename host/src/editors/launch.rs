@@ -2,7 +2,8 @@
 //!
 //! Settings files are shared with teammates, so they name no path. Here are a link to hotcell, and
 //! for each workspace its path and the variables of the shell in which `init` ran. The folder
-//! ignores `XDG_STATE_HOME`, because that may be one of the variables that are missing.
+//! ignores `XDG_STATE_HOME`, because that may be one of the variables that are missing. A cell
+//! may be shown the folder, so it holds no secret and no password.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
@@ -15,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::catalogue::clients;
 use super::receipts::{VERSION, read_record};
 use super::server::Server;
+use super::variables;
 use crate::backend::native::view::toolchain_variables;
 use crate::places::{Places, write_private_file};
 use crate::text::{escaped, escaped_path};
@@ -46,6 +48,10 @@ pub(super) fn remember(places: &Places, mut projects: BTreeSet<String>) -> Resul
     let own = ["PATH", "XDG_STATE_HOME", "XDG_RUNTIME_DIR"].map(String::from);
     let names = toolchain_variables()?.into_iter().chain(own);
     let variables = names.filter_map(|name| env::var_os(&name).map(|value| (name, value)));
+    let passed = variables::remembered().filter_map(|name| {
+        Some((name.to_owned(), variables::without_login(name, &env::var_os(name)?)?))
+    });
+    let variables = variables.chain(passed);
     let workspace = places.workspace.clone().into();
     let record = Record { version: VERSION, workspace, projects, variables: variables.collect() };
     write_private_file(&file, &serde_json::to_vec(&record)?)?;
@@ -108,23 +114,14 @@ pub fn workspace(project: &str) -> Result<PathBuf> {
     }
 }
 
-/// What this process lacks of the variables that `init` saw. Once they are set, it lacks nothing.
-pub fn missing_variables(places: &Places) -> Result<Vec<(String, OsString)>> {
-    let Some(record) = read_record::<Record>(&record_file(places))? else { return Ok(Vec::new()) };
-    let missing = |(name, value): (String, OsString)| {
-        let value = match env::var_os(&name) {
-            own if name == "PATH" => completed_path(&own.unwrap_or_default(), &value)?,
-            None if name != "XDG_RUNTIME_DIR" || Path::new(&value).is_dir() => value,
-            _ => return None,
-        };
-        Some((name, value))
-    };
-    Ok(record.variables.into_iter().filter_map(missing).collect())
+/// The variables that `init` saw. None if it has not run in this workspace.
+pub(super) fn remembered(places: &Places) -> Result<Option<BTreeMap<String, OsString>>> {
+    Ok(read_record::<Record>(&record_file(places))?.map(|record| record.variables))
 }
 
 /// None if `own` lacks nothing. What it adds comes first, as a virtualenv that was activated
 /// since should, but the system's folders must not hide the remembered toolchains.
-fn completed_path(own: &OsStr, remembered: &OsStr) -> Option<OsString> {
+pub(super) fn completed_path(own: &OsStr, remembered: &OsStr) -> Option<OsString> {
     let own: Vec<_> = env::split_paths(own).filter(|entry| entry != Path::new("")).collect();
     let usable = |entry: &PathBuf| entry.is_absolute() && entry.is_dir();
     let remembered: Vec<_> = env::split_paths(remembered).filter(usable).collect();

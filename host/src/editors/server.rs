@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::NAME;
-use super::catalogue::Client;
+use super::catalogue::{Client, Forward, reference};
 use super::edit::{Edit, Key, Wish, at};
 use super::file::SettingsFile;
 use super::launch::SCRIPT;
@@ -87,7 +87,11 @@ impl Server {
         }
         let entry = at(&self.settings, &self.key).unwrap_or(&Value::Null);
         let variables = ["env", "environment"].iter().filter_map(|key| entry[key].as_object());
-        extras.extend(variables.flatten().map(|(name, _)| format!("{name}=…")));
+        // To pass on the client's own value is what most clients do unasked.
+        let forwards = matches!(client.forward, Some(Forward::Table(_)));
+        let chosen =
+            variables.flatten().filter(|(name, value)| !forwards || **value != reference(name));
+        extras.extend(chosen.map(|(name, _)| format!("{name}=…")));
         let steering = ["cwd", "envFile", "url", "httpUrl"];
         let steering = steering.into_iter().filter(|key| !entry[key].is_null());
         extras.extend(steering.map(|key| format!("{key}: …")));

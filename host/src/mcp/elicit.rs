@@ -3,6 +3,9 @@
 //! After an `initialize` handshake we send the client a request of our own. From the 2026-07-28
 //! revision on, the call ends with the question and the client repeats it with the answer. Either
 //! way the answer is a part of the message that a model cannot write: it has only the arguments.
+//!
+//! Clients also answer with no person there: they accept with the form's defaults, or decline. So
+//! the form has no default, and only a value in its field counts as an answer.
 
 use std::collections::{HashSet, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -26,6 +29,8 @@ const MOST_OPEN: usize = 64;
 const KEY: &str = "access";
 /// How often an open dialog is checked for an answer that came another way.
 const GLANCE: std::time::Duration = std::time::Duration::from_millis(500);
+const UNANSWERED: &str = "The editor's dialog brought no answer, which is neither a yes nor a \
+    no. It is not shown again for this request, so ask the person to run the command.";
 
 #[derive(Default)]
 pub struct Dialogs(Mutex<Kept>);
@@ -87,15 +92,16 @@ impl Dialogs {
 }
 
 /// The dialog outlasts the call, since a person may take longer than a client waits for a tool.
+/// The task ends with a note for the agent, if there is one.
 pub fn put_as_request(
     caller: Arc<Caller>,
     peer: Peer<RoleServer>,
     request: RequestStatus,
-) -> JoinHandle<Result<()>> {
+) -> JoinHandle<Option<String>> {
     tokio::spawn(async move {
-        let question = ServerRequest::ElicitRequest(form(&request)?);
+        let question = ServerRequest::ElicitRequest(form(&request).ok()?);
         let mut asked =
-            peer.send_cancellable_request(question, PeerRequestOptions::no_options()).await?;
+            peer.send_cancellable_request(question, PeerRequestOptions::no_options()).await.ok()?;
         let answered_elsewhere = async {
             let is_pending = |it: &RequestStatus| it.id == request.id && it.state == State::Pending;
             while caller.order(Order::List).await.is_ok_and(|it| it.requests.iter().any(is_pending))
@@ -106,45 +112,49 @@ pub fn put_as_request(
         tokio::select! {
             answer = &mut asked.rx => match answer {
                 Ok(Ok(ClientResult::ElicitResult(answer))) => obey(&caller, request.id, answer).await,
-                _ => Ok(()),
+                _ => Some(UNANSWERED.into()),
             },
-            () = answered_elsewhere => Ok(asked.cancel(Some("it is no longer pending".into())).await?),
+            () = answered_elsewhere => {
+                let _ = asked.cancel(Some("it is no longer pending".into())).await;
+                None
+            }
         }
     })
 }
 
+/// Returns a note for the agent, if there is one.
 pub async fn obey_responses(
     caller: &Caller,
     id: String,
     given: Option<InputResponses>,
-) -> Result<()> {
+) -> Option<String> {
     let answer = given.and_then(|mut given| serde_json::from_value(given.remove(KEY)?).ok());
     match answer {
         Some(answer) => obey(caller, id, answer).await,
-        None => Ok(()),
+        None => Some(UNANSWERED.into()),
     }
 }
 
-async fn obey(caller: &Caller, id: String, answer: ElicitResult) -> Result<()> {
+async fn obey(caller: &Caller, id: String, answer: ElicitResult) -> Option<String> {
     let by = Way::Elicitation;
     let ticked = answer.content.as_ref().and_then(|content| content.get("approve"));
     let order = match (answer.action, ticked) {
         (ElicitationAction::Accept, Some(Value::Bool(true))) => {
             Order::Approve { id, save: false, by }
         }
-        (ElicitationAction::Decline, _) | (ElicitationAction::Accept, Some(Value::Bool(false))) => {
-            Order::Deny { id, by }
-        }
-        // Also an acceptance without the field, which a client can give with no person there.
-        _ => return Ok(()),
+        (ElicitationAction::Accept, Some(Value::Bool(false))) => Order::Deny { id, by },
+        _ => return Some(UNANSWERED.into()),
     };
-    caller.order(order).await.map(drop)
+    caller.order(order).await.err().map(|error| format!("{error:#}"))
 }
 
 /// It has a field, because some clients accept a form without one unseen.
 fn form(request: &RequestStatus) -> Result<ElicitRequest> {
-    let approve =
-        json!({ "type": "boolean", "title": "Allow it while this cell runs", "default": true });
+    let approve = json!({
+        "type": "boolean",
+        "title": "Allow it while this cell runs",
+        "description": "Yes allows it, and no refuses it. If you close this, the request stays open.",
+    });
     let schema =
         json!({ "type": "object", "properties": { "approve": approve }, "required": ["approve"] });
     Ok(ElicitRequest::new(ElicitRequestParams::FormElicitationParams {

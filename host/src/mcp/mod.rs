@@ -1,6 +1,7 @@
 //! Serves the tools over MCP, on standard input and output.
 
 mod elicit;
+mod pace;
 mod server;
 mod stdio;
 
@@ -9,19 +10,29 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use rmcp::ServiceExt;
 use rmcp::service::ServerInitializeError;
+use rmcp::transport::async_rw::AsyncRwTransport;
 use tokio_util::sync::CancellationToken;
 
+use self::pace::{Pace, Paced};
 use crate::control::Caller;
 
 /// How long calls in flight may go on once input has ended. Clients send TERM after about two seconds.
 const GRACE: Duration = Duration::from_secs(1);
 
-/// Returns when the client has left.
-pub async fn serve(caller: Caller) -> Result<()> {
+/// Returns when the client has left. `max_output` is the session's, and the first result carries
+/// the `notes`.
+pub async fn serve(caller: Caller, max_output: u64, notes: Vec<String>) -> Result<()> {
     let input_ended = CancellationToken::new();
-    let streams = stdio::open(input_ended.clone()).context("cannot use stdin and stdout")?;
+    let (input, output) =
+        stdio::open(input_ended.clone()).context("cannot use stdin and stdout")?;
+    let pace = Pace::new();
+    let transport = Paced {
+        transport: AsyncRwTransport::new(input, output),
+        pace: pace.clone(),
+        client_left: input_ended.clone(),
+    };
     let serving = async {
-        match server::Server::new(caller).serve(streams).await {
+        match server::Server::new(caller, pace, max_output, notes).serve(transport).await {
             Ok(service) => Ok(service.waiting().await.map(drop)?),
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
             Err(error) => Err(error).context("the MCP handshake failed"),

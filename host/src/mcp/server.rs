@@ -1,7 +1,7 @@
 //! Translates between MCP's messages and a session.
 
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use super::elicit::{self, Dialogs};
+use super::pace::{self, Pace};
 use crate::control::Caller;
 use crate::tools::{self, Definition, Effect, Outcome, SANDBOX_REQUEST, TOOLS};
 
@@ -28,11 +29,28 @@ const INSTRUCTIONS: &str = "These tools work in a sandbox that holds the project
 pub struct Server {
     caller: Arc<Caller>,
     dialogs: Dialogs,
+    pace: Arc<Pace>,
+    max_output: u64,
+    /// What the agent has yet to be told about the server's start.
+    notes: Mutex<Vec<String>>,
 }
 
 impl Server {
-    pub fn new(caller: Caller) -> Self {
-        Self { caller: Arc::new(caller), dialogs: Dialogs::default() }
+    pub fn new(caller: Caller, pace: Arc<Pace>, max_output: u64, notes: Vec<String>) -> Self {
+        let (caller, dialogs, notes) = (Arc::new(caller), Dialogs::default(), Mutex::new(notes));
+        Self { caller, dialogs, pace, max_output, notes }
+    }
+
+    /// How many bytes the result of this call may hold.
+    fn largest_result(&self, call: &CallToolRequestParams) -> usize {
+        let asked = call.arguments.as_ref().and_then(|arguments| arguments.get("max_output"));
+        let bytes = match asked {
+            _ if call.name == "view_image" => None,
+            None | Some(Value::Null) => Some(self.max_output),
+            Some(Value::String(digits)) => digits.parse().ok(),
+            Some(number) => number.as_u64(),
+        };
+        bytes.and_then(|bytes| bytes.try_into().ok()).unwrap_or(usize::MAX)
     }
 
     /// A request for access, from a client that can put it to the person.
@@ -47,15 +65,15 @@ impl Server {
             let arguments = json!({ "action": "wait", "id": id, "wait_ms": wait_ms });
             self.call(SANDBOX_REQUEST, arguments, context)
         };
-        let finish = |mut outcome: Outcome, notes: Vec<String>, obeyed: anyhow::Result<()>| {
-            outcome.add_notes(notes.into_iter().chain(obeyed.err().map(|it| format!("{it:#}"))));
+        let finish = |mut outcome: Outcome, notes: Vec<String>, remark: Option<String>| {
+            outcome.add_notes(notes.into_iter().chain(remark));
             respond(outcome)
         };
         let none = || Some(json!(0));
         if let Some(open) = call.request_state.and_then(|state| self.dialogs.take_back(&state)) {
-            let obeyed =
+            let remark =
                 elicit::obey_responses(&self.caller, open.id.clone(), call.input_responses).await;
-            return finish(wait(&open.id, wait_ms.or_else(none)).await, open.notes, obeyed);
+            return finish(wait(&open.id, wait_ms.or_else(none)).await, open.notes, remark);
         }
         let asked = self.call(SANDBOX_REQUEST, arguments.into(), context).await;
         let field = |name| asked.fields.get(name).cloned().unwrap_or_default();
@@ -66,7 +84,7 @@ impl Server {
         };
         let notes = serde_json::from_value(field("notes")).unwrap_or_default();
         let Some(request) = self.dialogs.due(&self.caller, &id).await else {
-            return finish(wait(&id, wait_ms.or_else(none)).await, notes, Ok(()));
+            return finish(wait(&id, wait_ms.or_else(none)).await, notes, None);
         };
         if context.protocol_version().is_some_and(|version| !version.has_initialize()) {
             return self
@@ -78,11 +96,10 @@ impl Server {
             elicit::put_as_request(Arc::clone(&self.caller), context.peer.clone(), request);
         tokio::select! {
             biased;
-            outcome = wait(&id, wait_ms.clone()) => finish(outcome, notes, Ok(())),
+            outcome = wait(&id, wait_ms.clone()) => finish(outcome, notes, None),
             // A dialog that was closed leaves nothing to wait for, unless the agent said so.
-            obeyed = dialog => {
-                let obeyed = obeyed.unwrap_or(Ok(()));
-                finish(wait(&id, wait_ms.or_else(none)).await, notes, obeyed)
+            remark = dialog => {
+                finish(wait(&id, wait_ms.or_else(none)).await, notes, remark.ok().flatten())
             }
         }
     }
@@ -136,13 +153,22 @@ impl ServerHandler for Server {
         // MCP counts an unknown tool among the errors of the protocol.
         let tool = tools::find(&request.name)
             .map_err(|error| ErrorData::invalid_params(error.to_string(), None))?;
+        let argument_bytes = request.arguments.iter().flatten().map(|(_, it)| pace::size(it)).sum();
+        let admission = self.pace.admit(argument_bytes, self.largest_result(&request));
+        let Some(_permit) = context.ct.run_until_cancelled(admission).await else {
+            return Err(ErrorData::internal_error("the call was cancelled", None));
+        };
         let action = request.arguments.as_ref().and_then(|arguments| arguments.get("action"));
         let asks = tool.name == SANDBOX_REQUEST && action.is_some_and(|it| it == "request");
         if asks && elicit::is_offered(&context) {
             return Ok(self.call_asking(request, &context).await);
         }
         let arguments = request.arguments.unwrap_or_default().into();
-        Ok(respond(self.call(tool.name, arguments, &context).await))
+        let mut outcome = self.call(tool.name, arguments, &context).await;
+        if !context.ct.is_cancelled() {
+            outcome.add_notes(self.notes.lock().unwrap_or_else(PoisonError::into_inner).drain(..));
+        }
+        Ok(respond(outcome))
     }
 }
 

@@ -46,7 +46,7 @@ fn after_a_handshake_the_editor_is_asked_in_an_own_or_a_joined_cell() {
         let long = Some(PATIENCE.as_millis() / 2);
         for (path, wait_ms, result, expected) in [
             ("~/a", long, json!({"action": "accept", "content": {"approve": true}}), "approved"),
-            ("~/b", long, json!({"action": "decline"}), "denied"),
+            ("~/b", None, json!({"action": "decline"}), "pending"),
             (
                 "~/a/../c",
                 long,
@@ -108,21 +108,62 @@ fn in_the_2026_revision_the_question_is_a_result_and_only_its_state_answers_it()
     for options in [&["mcp"][..], &["mcp", "--cell", "shared"]] {
         let lab = lab();
         let mut mcp = Mcp::over(lab.start(options));
-        for (path, action, expected) in
-            [("~/a", "accept", "approved"), ("~/b", "decline", "denied")]
-        {
+        for (path, action, approve, expected) in [
+            ("~/a", "accept", true, "approved"),
+            ("~/b", "accept", false, "denied"),
+            ("~/c", "decline", true, "pending"),
+        ] {
             let asked = call(&mut mcp, path, json!({}));
             assert_eq!(asked["resultType"], "input_required", "{asked}");
             let (key, question) =
                 asked["inputRequests"].as_object().unwrap().iter().next().unwrap();
             assert_eq!(question["method"], "elicitation/create");
-            let with = |state: &Value, action| json!({"requestState": state, "inputResponses": {key: {"action": action, "content": {"approve": true}}}});
-            let guessed = call(&mut mcp, path, with(&pending(&lab)[0]["id"], "accept"));
+            let with = |state: &Value, action, approve| json!({"requestState": state, "inputResponses": {key: {"action": action, "content": {"approve": approve}}}});
+            let guessed = call(&mut mcp, path, with(&pending(&lab)[0]["id"], "accept", true));
             assert_eq!(guessed["structuredContent"]["state"], "pending", "{guessed}");
-            let answered = call(&mut mcp, path, with(&asked["requestState"], action));
+            let answered = call(&mut mcp, path, with(&asked["requestState"], action, approve));
             assert_eq!(answered["structuredContent"]["state"], expected, "{answered}");
         }
         assert_eq!(lab.exec("cat ~/a/file ~/b/file").denied("No such file").stdout, "a");
+    }
+}
+
+/// What a client sends when nobody has touched the form.
+fn defaults(form: &Value) -> Value {
+    let fields = form["params"]["requestedSchema"]["properties"].as_object().unwrap();
+    let filled =
+        fields.iter().filter_map(|(name, it)| Some((name.clone(), it.get("default")?.clone())));
+    json!({"action": "accept", "content": Value::Object(filled.collect())})
+}
+
+#[test]
+fn a_clients_own_answer_leaves_the_request_pending_and_is_not_asked_for_again() {
+    let answers: [fn(&Value) -> Value; 3] =
+        [defaults, |_| json!({"action": "decline"}), |_| json!({"action": "cancel"})];
+    for (answer, shakes_hands) in answers.into_iter().flat_map(|it| [(it, true), (it, false)]) {
+        let lab = lab();
+        let (mut mcp, first, again);
+        if shakes_hands {
+            mcp = with_dialogs(&lab, &[]);
+            let (call, dialog) = raise(&mut mcp, "~/a", None);
+            reply(&mut mcp, &dialog, answer(&dialog));
+            first = mcp.answer(call).fields;
+            again = request(&mut mcp, json!({"path": "~/a"})).fields;
+        } else {
+            mcp = Mcp::over(lab.start(&["mcp"]));
+            let asked = call(&mut mcp, "~/a", json!({}));
+            let given = json!({"access": answer(&asked["inputRequests"]["access"])});
+            let more = json!({"requestState": asked["requestState"], "inputResponses": given});
+            first = call(&mut mcp, "~/a", more)["structuredContent"].take();
+            again = call(&mut mcp, "~/a", json!({}))["structuredContent"].take();
+        }
+        assert_eq!((&first["state"], &again["state"]), (&json!("pending"), &json!("pending")));
+        assert!(first["notes"].to_string().contains("neither a yes nor a no"), "{first}");
+        assert!(!mcp.has_unclaimed("elicitation/create"));
+        lab.exec("cat ~/a/file").denied("No such file");
+        let command: Vec<_> = again["command"].as_str().unwrap().split(' ').skip(1).collect();
+        lab.hotcell(&command).ok();
+        assert_eq!(lab.exec("cat ~/a/file").ok(), "a");
     }
 }
 

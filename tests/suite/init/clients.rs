@@ -62,13 +62,18 @@ fn claude_code_works_through_hotcell_alone() {
     claude.lab.set_env("ANTHROPIC_BASE_URL", MODEL);
     claude.lab.set_env("ANTHROPIC_API_KEY", "none");
     claude.lab.set_env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
+    // Else it offers its web tools only when the model searches for them.
+    claude.lab.set_env("ENABLE_TOOL_SEARCH", "false");
     let lab = &claude.lab;
     // What a person's answer to its first question leaves.
     let trusted = json!({lab.workspace.to_str().unwrap(): {"hasTrustDialogAccepted": true}});
     lab.write("~/.claude.json", json!({"projects": trusted}).to_string());
     let builtins = |tools: &Value| {
         let offered = |name: &&str| tools.as_array().unwrap().contains(&json!(name));
-        ["Bash", "Read", "Edit", "Write"].into_iter().filter(offered).count()
+        ["Bash", "Read", "Edit", "Write", "WebFetch", "WebSearch"]
+            .into_iter()
+            .filter(offered)
+            .count()
     };
 
     init(lab, &["--editor", "claude"]).ok();
@@ -83,13 +88,17 @@ fn claude_code_works_through_hotcell_alone() {
 
     init(lab, &["--remove"]).ok();
     let (_, tools, _) = claude.run(".", &["-p", "go"], json!([]));
-    assert_eq!(builtins(&tools), 4, "{tools}");
+    assert_eq!(builtins(&tools), 6, "{tools}");
 }
 
 #[test]
 fn codex_works_through_hotcell_alone() {
-    let Some(codex) = Client::new("codex_cli_bin/bin/codex") else { return };
+    let Some(mut codex) = Client::new("codex_cli_bin/bin/codex") else { return };
+    codex.lab.set_env("DB_TOKEN", "open-sesame");
     let lab = &codex.lab;
+    lab.policy(
+        "network.allow = ['far.test']\nsecrets.DB = { from_env = 'DB_TOKEN', expose = true }",
+    );
     let provider = format!("[model_providers.local]\nname = 'local'\nbase_url = '{MODEL}/v1'");
     let trusted = format!("[projects.{:?}]\ntrust_level = 'trusted'", lab.workspace);
     lab.write("~/.codex/config.toml", format!("model_provider = 'local'\n{provider}\n{trusted}"));
@@ -110,12 +119,28 @@ fn codex_works_through_hotcell_alone() {
     assert!(results[1].contains("walled-42"), "{results:?}");
     assert!(results[2].contains("read-only") && !lab.exists("patched"), "{results:?}");
 
+    // It was not set when `init` ran, so only Codex can have passed it on. Nothing listens there.
+    codex.lab.set_env("ALL_PROXY", "http://127.0.0.1:9");
+    codex.lab.set_env("NO_PROXY", "127.0.0.1");
+    let lab = &codex.lab;
+    let fetch =
+        script("text(await tools.mcp__hotcell__exec({command: 'echo is-${#DB}; curl far.test'}))");
+    let (.., results) = codex.run(".", &["exec", "go"], json!([fetch]));
+    assert!(results[0].contains("is-11") && results[0].contains("host's ALL_PROXY"), "{results:?}");
+    // Its default model gets no search from another provider, whatever the settings say.
+    let searches_the_web = || {
+        let (_, tools, _) = codex.run(".", &["exec", "--model", "other", "go"], json!([]));
+        tools.as_array().unwrap().contains(&json!("web_search"))
+    };
+    assert!(!searches_the_web());
+
     // This stands for a person's review of the hook that `init` wrote.
     let reviewed = ["exec", "--dangerously-bypass-hook-trust", "go"];
     let (.., results) = codex.run(".", &reviewed, json!([patch]));
     assert!(results[0].contains("tools of the hotcell server"), "{results:?}");
 
     init(lab, &["--remove"]).ok();
+    assert!(searches_the_web());
     let (.., results) = codex.run(".", &["exec", "go"], json!([list]));
     assert!(results[0].contains("exec_command") && !results[0].contains("hotcell"), "{results:?}");
 }

@@ -5,35 +5,30 @@ use super::*;
 #[test]
 fn doctor_says_what_bypasses_the_cell() {
     let lab = lab_with_settings();
-    let findings = || {
-        let report = lab.hotcell(&["doctor", "--json"]).json();
-        let line = |check: &Value| format!("{} {}\n", check["name"], check["detail"]);
-        report["checks"].as_array().unwrap().iter().map(line).collect::<String>().replace('"', "")
-    };
-    let assert_has = |found: &str, lines: &[&str]| {
-        lines.iter().for_each(|line| assert!(found.contains(line), "{line} is not in {found}"));
-    };
     init(&lab, &["--editor", EVERY_EDITOR]).ok();
     lab.write("~/.claude.json", r#"{"mcpServers": {"mail": {"url": "x"}}}"#);
-    let found = findings();
-    assert!(!found.contains("its own tools"), "{found}");
+    let found = findings(&lab);
+    assert!(!found.contains("its own tools") && !found.contains("its web tools"), "{found}");
     assert_has(
         &found,
         &[
             "claude has hotcell",
-            "claude its web tools bypass the cell: WebFetch, WebSearch\n",
             "claude other MCP servers bypass the cell: db, mail\n",
             "codex it ignores this folder's settings",
             "zed this may bypass the cell",
         ],
     );
 
-    replace(&lab, ".claude/settings.json", "\"Edit\"", "\"WebFetch\" /* c */");
+    replace(&lab, ".claude/settings.json", "\"Edit\"", "\"Other\" /* c */");
+    for file in [".claude/settings.json", ".claude/settings.local.json"] {
+        replace(&lab, file, "WebSearch", "Other");
+    }
+    replace(&lab, ".codex/config.toml", "disabled", "live");
     replace(&lab, "opencode.jsonc", "\"list\": \"deny\"", "\"*\": \"ask\", \"list\": \"deny\"");
     replace(&lab, ".github/agents/hotcell.agent.md", "['", "['execute', '");
     replace(&lab, ".gemini/settings.json", "{", "{{");
     init(&lab, &["--editor", "cursor", "--remove"]).ok();
-    let found = findings();
+    let found = findings(&lab);
     assert!(!found.contains("cursor"), "{found}");
     assert_has(
         &found,
@@ -42,6 +37,7 @@ fn doctor_says_what_bypasses_the_cell() {
             "claude its web tools bypass the cell: WebSearch\n",
             "claude it ignores .claude/settings.json",
             "opencode its own tools bypass the cell: bash, edit, glob, grep, read\n",
+            "codex its web tools bypass the cell: web_search\n",
             "vscode its own tools bypass",
             "gemini cannot parse .gemini/settings.json",
         ],

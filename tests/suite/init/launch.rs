@@ -1,7 +1,7 @@
 //! The command that `init` registers, started as an editor on the desktop would start it.
 
 use std::path::Path;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 use hotcell_tests::{Lab, Mcp, Process, hotcell_binary};
 use serde_json::{Value, json};
@@ -23,14 +23,19 @@ fn lab_with_toolchain() -> Lab {
 }
 
 fn start(lab: &Lab, entry: &Value, folder: &Path, path: &str) -> Process {
+    Process::spawn(command(lab, entry, folder).env("PATH", path))
+}
+
+/// The entry's command, with no variable but `HOME` and a bare `PATH`.
+pub fn command(lab: &Lab, entry: &Value, folder: &Path) -> Command {
     let list = |part: &Value| part.as_array().cloned().unwrap_or_else(|| vec![part.clone()]);
     let words = [list(&entry["command"]), list(&entry["args"])].concat();
     let expand = |word: &str| word.replace("${workspaceFolder}", lab.workspace.to_str().unwrap());
     let words: Vec<_> = words.iter().filter_map(Value::as_str).map(expand).collect();
     let mut command = lab.command(&words[0]);
-    command.args(&words[1..]).env_clear().env("HOME", &lab.home).env("PATH", path);
+    command.args(&words[1..]).env_clear().env("HOME", &lab.home).env("PATH", BARE);
     command.current_dir(folder).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    Process::spawn(&mut command)
+    command
 }
 
 fn run(server: Process, line: &str) -> String {

@@ -4,8 +4,10 @@ pub mod clients;
 mod doctor;
 mod files;
 mod launch;
+mod opencode;
 mod refusals;
 mod removal;
+mod variables;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -48,6 +50,18 @@ pub fn init(lab: &Lab, arguments: &[&str]) -> Outcome {
 
 pub fn settings(lab: &Lab, file: &str) -> Value {
     serde_json::from_str(&lab.read(file)).unwrap()
+}
+
+/// What `doctor` finds, a line for each check.
+fn findings(lab: &Lab) -> String {
+    let report = lab.hotcell(&["doctor", "--json"]).json();
+    let line = |check: &Value| format!("{} {}\n", check["name"], check["detail"]);
+    report["checks"].as_array().unwrap().iter().map(line).collect::<String>().replace('"', "")
+}
+
+#[track_caller]
+fn assert_has(found: &str, lines: &[&str]) {
+    lines.iter().for_each(|line| assert!(found.contains(line), "{line} is not in {found}"));
 }
 
 fn lab_with_settings() -> Lab {

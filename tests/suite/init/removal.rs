@@ -24,7 +24,7 @@ fn a_second_run_changes_nothing_and_removal_leaves_no_trace() {
 fn removal_keeps_what_a_person_changed_since() {
     let lab = lab_with_settings();
     init(&lab, &["--editor", EVERY_EDITOR]).ok();
-    replace(&lab, ".claude/settings.json", "\"Glob\"", "\"Glob\", \"WebFetch\"");
+    replace(&lab, ".claude/settings.json", "\"Glob\"", "\"Glob\", \"Agent\"");
     replace(&lab, ".claude/settings.local.json", "{", "{\"model\": \"m\",");
     replace(&lab, ".mcp.json", "\"mcp\"", "\"mcp\", \"--policy\", \"readonly\"");
     replace(&lab, ".codex/config.toml", "'x'", "'y'");
@@ -32,7 +32,7 @@ fn removal_keeps_what_a_person_changed_since() {
     replace(&lab, "hotcell.toml", "# [limits]", "[limits]");
     init(&lab, &["--remove"]).says("hotcell.toml stays").ok();
 
-    let denied = json!({"permissions": {"deny": ["Bash", "WebFetch"]}});
+    let denied = json!({"permissions": {"deny": ["Bash", "Agent"]}});
     assert_eq!(settings(&lab, ".claude/settings.json"), denied);
     assert_eq!(settings(&lab, ".claude/settings.local.json"), json!({"model": "m"}));
     assert_eq!(settings(&lab, ".mcp.json"), json!({"mcpServers": {"db": {"command": "db"}}}));

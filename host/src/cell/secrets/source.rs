@@ -18,10 +18,10 @@ const COMMAND_LIMIT: Duration = Duration::from_secs(60);
 
 pub async fn fetch(source: &SecretSource, places: &Places) -> Result<Vec<u8>> {
     let value = match source {
-        SecretSource::Env(name) => std::env::var_os(name).map(OsStringExt::into_vec).with_context(|| {
+        SecretSource::Env(name) => std::env::var_os(name).filter(|value| !value.is_empty()).map(OsStringExt::into_vec).with_context(|| {
             format!(
-                "the variable {} is not set\nSet it where hotcell starts. An editor may hand its \
-                 MCP servers only the variables that its settings name.",
+                "the variable {} is not set, or is empty\nSet it where hotcell starts. Codex and \
+                 Gemini CLI pass it on once `hotcell init --editor NAME` has named it in their settings.",
                 escaped(name)
             )
         })?,

@@ -24,12 +24,13 @@ pub fn examine(places: &Places) -> Vec<Finding> {
 }
 
 fn judge(name: &'static str, audit: Audit) -> Vec<Finding> {
-    let Audit { obstacles, tools, web, servers, unchecked } = audit;
+    let Audit { obstacles, lacks, tools, web, servers, unchecked } = audit;
     let mut findings = Vec::new();
-    if tools.is_empty() && obstacles.is_empty() {
+    if tools.is_empty() && obstacles.is_empty() && lacks.is_empty() {
         findings.push(Finding::ok(name, "has hotcell, and its shell and file tools are set off"));
     }
-    findings.extend(obstacles.into_iter().map(|what| Finding::warning(name, what, None)));
+    findings
+        .extend(obstacles.into_iter().chain(lacks).map(|what| Finding::warning(name, what, None)));
     let mut bypass = |what: &str, names: Vec<String>, remedy: &str| {
         if !names.is_empty() {
             let detail = format!("{what} the cell: {}", names.join(", "));
@@ -42,7 +43,7 @@ fn judge(name: &'static str, audit: Audit) -> Vec<Finding> {
     bypass(
         "its web tools bypass",
         web,
-        "They can send out what the agent has read. Turn them off in the editor.",
+        &format!("They can send out what the agent has read. {init}"),
     );
     bypass(
         "other MCP servers bypass",

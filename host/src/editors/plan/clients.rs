@@ -1,7 +1,7 @@
 //! Which of a client's settings files get which edits, and which of them are taken back.
 
 use anyhow::{Result, ensure};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::Plan;
 use super::files::id;
@@ -9,6 +9,7 @@ use crate::editors::catalogue::Client;
 use crate::editors::edit::{Edit, Wish};
 use crate::editors::file::SettingsFile;
 use crate::editors::server::{Server, only_narrow};
+use crate::editors::{opencode, variables};
 use crate::text::escaped;
 
 impl Plan<'_> {
@@ -36,13 +37,13 @@ impl Plan<'_> {
                 extras.join(" ")
             ));
         }
-        self.projects.insert(server.project(self.places));
+        self.projects.get_or_insert_default().insert(server.project(self.places));
         for name in client.files() {
             let file = SettingsFile::named(name, self.places);
             // Other workspaces may rely on what is in the user's own settings.
             let holder = self.holder(editor);
             let shared = self.receipt(&file).holders.iter().any(|other| *other != holder);
-            let edits = self.edits(client, &server, name, keep_builtins && !shared);
+            let edits = self.edits(client, &server, name, keep_builtins && !shared)?;
             match edits.first() {
                 None => self.release(&file, editor)?,
                 Some(Edit { key, wish: Wish::Default(Value::String(text)) }) if key.is_empty() => {
@@ -66,21 +67,26 @@ impl Plan<'_> {
         server: &Server,
         file: &str,
         keep_builtins: bool,
-    ) -> Vec<Edit> {
+    ) -> Result<Vec<Edit>> {
         let mut edits = Vec::new();
         if file == client.server.file {
             edits = server.edits(client, self.places);
-            if let Some(rules) = &client.rules
-                && let Some(rule) = server.settings[rules].as_str()
-            {
-                edits.push(Edit { key: vec![rules.clone()], wish: Wish::Set(json!({"*": rule})) });
+            if let Some(forward) = &client.forward {
+                let secrets = variables::of_secrets(self.places);
+                let names = variables::forwarded().chain(secrets.iter().map(String::as_str));
+                edits.extend(names.map(|name| forward.edit(name)));
             }
         }
-        let wanted = client.settings.iter().filter(|setting| {
-            setting.file == file && !(keep_builtins && setting.turns_off.is_some())
-        });
+        // A rule for every tool must become a table before any other rule is put in.
+        if client.ordered_rules && file == client.server.file {
+            edits.extend(opencode::rule_as_table(&server.settings, &[]));
+        }
+        let wanted = client.wanted(keep_builtins).filter(|setting| setting.file == file);
         edits.extend(wanted.flat_map(|setting| setting.edits(self.places)));
-        edits
+        if client.ordered_rules && !keep_builtins {
+            edits.extend(opencode::Rules::read(self.places)?.denials(file));
+        }
+        Ok(edits)
     }
 
     pub(super) fn take_back_client(
@@ -105,7 +111,7 @@ impl Plan<'_> {
                 Some(server)
                     if file.in_workspace && !self.receipts.files.contains_key(&id(file)) =>
                 {
-                    self.guess(file, &self.edits(client, server, name, false))?;
+                    self.guess(file, &self.edits(client, server, name, false)?)?;
                 }
                 _ => self.release(file, editor)?,
             }

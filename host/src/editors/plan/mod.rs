@@ -44,7 +44,8 @@ pub struct Plan<'a> {
     pub next: Vec<String>,
     old_receipts: Receipts,
     receipts: Receipts,
-    projects: BTreeSet<String>,
+    /// The names under which the editors find the workspace. None when a set-up is taken back.
+    projects: Option<BTreeSet<String>>,
 }
 
 impl<'a> Plan<'a> {
@@ -65,7 +66,7 @@ impl<'a> Plan<'a> {
             next: Vec::new(),
             old_receipts: receipts.clone(),
             receipts,
-            projects: BTreeSet::new(),
+            projects: None,
         })
     }
 
@@ -76,6 +77,7 @@ impl<'a> Plan<'a> {
         keep_options: bool,
     ) -> Result<Self> {
         let mut plan = Self::new(places)?;
+        plan.projects = Some(BTreeSet::new());
         let policy = SettingsFile::named(POLICY_FILE, places);
         if policy.path.symlink_metadata().is_err() {
             plan.create(&policy, POLICY);
@@ -109,8 +111,8 @@ impl<'a> Plan<'a> {
     /// Makes every change or, if one fails, none.
     pub fn carry_out(&self) -> Result<()> {
         let (places, quarantine) = (self.places, Quarantine::of(self.places));
-        if !self.projects.is_empty() {
-            launch::remember(places, self.projects.clone())?;
+        if let Some(projects) = &self.projects {
+            launch::remember(places, projects.clone())?;
         }
         let put = |file: &SettingsFile, text: &Option<String>| match text {
             Some(text) => file.write(text, &quarantine),
@@ -139,6 +141,10 @@ impl<'a> Plan<'a> {
         self.receipts.save(places)?;
         let clients = clients()?;
         let has_server = |client| Server::read(client, places).is_ok_and(|it| it.exists());
-        if clients.values().any(has_server) { Ok(()) } else { launch::forget(places) }
+        if self.projects.is_some() || clients.values().any(has_server) {
+            Ok(())
+        } else {
+            launch::forget(places)
+        }
     }
 }
