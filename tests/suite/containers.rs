@@ -71,7 +71,10 @@ fn the_engine_is_given_every_wall_and_limit() {
     assert_eq!(container["HostConfig"]["LogConfig"]["Type"], "none");
     assert!(container["Config"]["Image"].as_str().unwrap().starts_with("sha256:"));
     let limits = lab.hotcell(&["doctor", "--json"]).json()["enforcement"]["limits"].take();
-    assert_eq!(limits, json!({"memory": "engine", "pids": "engine", "cpus": "engine"}));
+    assert_eq!(
+        limits,
+        json!({"memory": "engine", "pids": "engine", "cpus": "engine", "disk": "watchdog"})
+    );
 }
 
 #[test]

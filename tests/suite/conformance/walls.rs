@@ -132,6 +132,10 @@ pub fn no_set_id_file_is_left(lab: Lab) {
         stat -c %a a ~/d team tree/tool tree/team copy/team shared/.git/objects",
     );
     assert_eq!(made.stdout(), "750\n751\n2770\n755\n2775\n2775\n2775");
+    // Such a call reaches no more than any other. In a container only Landlock guards this folder.
+    denied(&mut mcp, "tar -xpf tree.tar -C /.hotcell/state --strip-components 1 tree/tool", "");
+    mcp.exec("tar -xpf tree.tar -C target --strip-components 1 tree/tool && test -f target/tool")
+        .stdout();
     mcp.finish().ok();
     assert_eq!(lab.host("find ~/project ~/.local/state ! -type d -perm /6000").stdout, "");
     assert!(lab.exists("copy/tool"));

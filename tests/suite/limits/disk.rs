@@ -196,6 +196,22 @@ fn output_that_the_brain_keeps_leaves_the_reserve_alone() {
 }
 
 #[test]
+fn a_checkpoint_leaves_room_and_undo_works_after_a_runaway() {
+    let mut disk = SmallDisk::native(Lab::new(), "~/.local/state", "");
+    disk.mcp.exec("echo mine >notes").stdout();
+    disk.assert_stopped("while head -c 1000000 /dev/zero; do sleep .002; done >~/out.log");
+    // Its copy would just fit, and leave next to nothing.
+    let free = disk.free();
+    let large = disk.mcp.exec(&format!("head -c {} /dev/urandom >data", free - 4 * MIB));
+    large.notes("could not be checkpointed").stdout();
+    assert!(disk.free() > free - MIB);
+    disk.mcp.exec("rm data").stdout();
+    disk.mcp.exec("echo mistake >notes").stdout();
+    disk.mcp.call("checkpoint", json!({"action": "undo"})).ok();
+    assert_eq!(disk.lab.read("notes"), "mine\n");
+}
+
+#[test]
 fn the_reserve_is_shown_and_a_workspace_cannot_lower_it_untrusted() {
     let lab = Lab::new();
     assert!(lab.hotcell(&["doctor"]).stdout.contains("a tenth (at most 1GiB) of each disk"));

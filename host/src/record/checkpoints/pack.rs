@@ -7,6 +7,8 @@ use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use hotcell_protocol::message::Reserve;
+
 use super::{Digest, create_private};
 
 pub const HEADING: &[u8; 16] = b"hotcell pack v1\n";
@@ -118,6 +120,9 @@ impl PackWriter {
             Some(file) => file,
             None => self.file.insert(create_private(&self.staging)?),
         };
+        if self.written > 0 {
+            leave_room(file, self.written, self.buffer.len() as u64)?;
+        }
         file.write_all_at(&self.buffer, self.written)?;
         self.written = self.end();
         self.buffer.clear();
@@ -128,6 +133,17 @@ impl PackWriter {
         self.written = self.written.min(end);
         self.buffer.truncate((end - self.written) as usize);
         self.file.as_ref().map_or(Ok(()), |file| file.set_len(self.written))
+    }
+}
+
+/// A job that was stopped at a disk's reserve leaves much new data, and its copy must not take the
+/// rest. The reserve is there for checkpoints too, so a pack may use half, and a small one more.
+fn leave_room(pack: &File, size: u64, more: u64) -> io::Result<()> {
+    let disk = rustix::fs::fstatvfs(pack)?;
+    let kept = size.min(Reserve::DEFAULT.on(disk.f_blocks * disk.f_frsize) / 2);
+    match (disk.f_bavail * disk.f_frsize).saturating_sub(more) < kept {
+        true => Err(rustix::io::Errno::NOSPC.into()),
+        false => Ok(()),
     }
 }
 
