@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
+use rustix::io::Errno;
 
 use crate::text::{escaped, escaped_json, escaped_lines};
 
@@ -46,6 +47,11 @@ pub fn json(value: &impl serde::Serialize) -> Result<()> {
 /// By convention a message's first line gives the cause, and later lines the remedy.
 pub fn error(error: &anyhow::Error) {
     let _ = writeln!(io::stderr(), "hotcell: {}", escaped_lines(&format!("{error:#}")));
+    if error.root_cause().downcast_ref() == Some(&Errno::NOSYS) {
+        let remedy = "hotcell needs system calls that are withheld inside another cell, and in \
+                      some other sandboxes. Run it outside those.";
+        let _ = writeln!(io::stderr(), "{remedy}");
+    }
 }
 
 pub fn note(sentence: &str) {
