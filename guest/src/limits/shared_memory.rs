@@ -90,7 +90,7 @@ impl<'a> Held<'a> {
             return mapped.total();
         }
         let table = self.processes.read(&format!("{}/smaps", process.living_thread));
-        let (mut claimed, mut of_others) = (0, 0);
+        let (mut claimed, mut of_objects, mut of_others) = (0, 0, 0);
         // Each mapping has a heading, then its figures, then a line of flags.
         let mappings = table.iter().flat_map(|table| table.split("\nVmFlags:"));
         for mapping in mappings.map(|it| it.strip_prefix(' ').map_or(it, after_line)) {
@@ -98,18 +98,20 @@ impl<'a> Held<'a> {
             let bytes = |key| value_of(mapping, key).unwrap_or(0) << 10;
             let share = bytes("Pss:").saturating_sub(bytes("Anonymous:"));
             let mut candidates = objects_mapped_by(mapping).into_iter().flatten();
-            match candidates.find(|it| self.objects.contains_key(it)) {
-                Some(object) => {
-                    self.objects
-                        .entry(object)
-                        .and_modify(|(left, _)| *left = left.saturating_sub(share));
-                    claimed += share;
+            let object = candidates.find(|it| self.objects.contains_key(it));
+            match object.and_then(|object| self.objects.get_mut(&object)) {
+                Some((left, _)) => {
+                    // Shares grow while others exit, so together they can exceed the object.
+                    let taken = share.min(*left);
+                    *left -= taken;
+                    claimed += taken;
+                    of_objects += share;
                 }
                 None => of_others += share,
             }
         }
         // What was unmapped between the two readings is in its object again, and must not count here too.
-        mapped.anonymous + mapped.shared.min(claimed + of_others)
+        mapped.anonymous + claimed + mapped.shared.saturating_sub(of_objects).min(of_others)
     }
 
     pub fn shares(&self) -> Shares {

@@ -32,7 +32,7 @@ pub struct Census {
 }
 
 /// What a process maps, with each shared page divided among its users, and without cached files.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Mapped {
     /// With what is swapped out.
     pub anonymous: u64,
@@ -146,11 +146,15 @@ impl Processes {
     }
 
     pub fn mapped_memory(&self, process: &Process) -> Mapped {
-        let Some(table) = self.read(&format!("{}/smaps_rollup", process.living_thread)) else {
-            return Mapped { anonymous: process.resident_bytes(), shared: 0 };
+        let from = |name, [anonymous, swapped, shared]: [&str; 3]| {
+            let table = self.read(&format!("{}/{name}", process.living_thread))?;
+            let bytes = |key| value_of(&table, key).unwrap_or(0) << 10;
+            Some(Mapped { anonymous: bytes(anonymous) + bytes(swapped), shared: bytes(shared) })
         };
-        let bytes = |key| value_of(&table, key).unwrap_or(0) << 10;
-        Mapped { anonymous: bytes("Pss_Anon:") + bytes("SwapPss:"), shared: bytes("Pss_Shmem:") }
+        // A process can close the first to us. The second divides nothing, and is empty once it exits.
+        from("smaps_rollup", ["Pss_Anon:", "SwapPss:", "Pss_Shmem:"])
+            .or_else(|| from("status", ["RssAnon:", "VmSwap:", "RssShmem:"]))
+            .unwrap_or_default()
     }
 
     /// The links to what `process` has open, as paths beneath `/proc`.

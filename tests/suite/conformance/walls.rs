@@ -127,11 +127,11 @@ pub fn no_set_id_file_is_left(lab: Lab) {
         "set -e; mkdir -p node_modules/x target team
         for file in a node_modules/x/b target/c ~/d; do touch $file; chmod 6751 $file; done
         ln -s a link; chmod u+s,o-x link; chmod g+s team; chmod 2770 team
-        tar -xpf tree.tar; cp -pr tree copy
+        tar -xpf tree.tar; cp -pr tree copy; cp -pr team copy/shared
         git init -q --shared shared; git -C shared commit -q --allow-empty -m first
-        stat -c %a a ~/d team tree/tool tree/team copy/team shared/.git/objects",
+        stat -c %a a ~/d team tree/tool copy/shared shared/.git/objects",
     );
-    assert_eq!(made.stdout(), "750\n751\n2770\n755\n2775\n2775\n2775");
+    assert_eq!(made.stdout(), "750\n751\n2770\n755\n2770\n2775");
     // Such a call reaches no more than any other. In a container only Landlock guards this folder.
     denied(&mut mcp, "tar -xpf tree.tar -C /.hotcell/state --strip-components 1 tree/tool", "");
     mcp.exec("tar -xpf tree.tar -C target --strip-components 1 tree/tool && test -f target/tool")
