@@ -33,7 +33,11 @@ pub async fn start(
     let given_env = policy.env.for_cell(&places)?;
     let fingerprint = super::grants::fingerprint(&given_env);
     let (secrets, bundle) = Secrets::gather(&places, &policy, &continuity.recorder).await?;
-    let mut footing = Footing::of(&places, &policy)?;
+    // A failure waits for the boot. Where that fails too, as in another cell, it has the remedy.
+    let (mut footing, found) = match Footing::of(&places, &policy) {
+        Ok(footing) => (footing, Ok(())),
+        Err(error) => (Footing::default(), Err(error)),
+    };
     let Launched {
         wire,
         booting,
@@ -88,7 +92,9 @@ pub async fn start(
     let failure = match answers.await {
         Ok((Reply::Booted(mut enforcement), Reply::Done)) => {
             notes.add(std::mem::take(&mut enforcement.notes));
-            if let Err(error) = relay.apply(&policy).await.and_then(|_| walls.publish(bundle)) {
+            if let Err(error) =
+                found.and(relay.apply(&policy).await).and_then(|_| walls.publish(bundle))
+            {
                 hold.end("the cell failed to start").await;
                 return Err(error.context("cannot start the cell"));
             }
