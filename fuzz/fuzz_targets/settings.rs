@@ -115,8 +115,8 @@ fn project_file(content: &[u8]) {
     let token = ["ghp", &"a1B2".repeat(9)].join("_");
     let content = [token.as_bytes(), b"\n", content].concat();
     for name in [".npmrc", ".mcp.json", "uv.toml", "key.pem", "notes"] {
-        let suspicion = credentials::Suspicion::of("/".as_ref(), name.as_ref()).unwrap();
-        match suspicion.examine(&Ok(content.clone())) {
+        let suspicion = credentials::Suspicion::at(name.as_ref()).unwrap();
+        match suspicion.examine(&Ok(content.clone()), &[]) {
             credentials::Verdict::Cleaned(shown) => {
                 assert!(shown.len() < content.len() && !shown.starts_with(token.as_bytes()));
             }

@@ -100,12 +100,12 @@ impl Shielding {
             (Cover::Decoy { size, mtime, executable }, _) if !kind.is_dir() => {
                 self.root.stage.decoy(*size, *mtime, *executable)?
             }
-            (Cover::StandIn(content), _) if !kind.is_dir() => {
-                let mount = self.root.stage.file(content)?;
+            (Cover::StandIn { content, executable }, _) if !kind.is_dir() => {
+                let mount = self.root.stage.stand_in(content, *executable)?;
                 self.stand_ins.insert(identity(&mount)?, cover.clone());
                 return Ok(tree::attach(&mount, target)?);
             }
-            (Cover::Hide | Cover::Decoy { .. } | Cover::StandIn(_), _) => {
+            (Cover::Hide | Cover::Decoy { .. } | Cover::StandIn { .. }, _) => {
                 self.root.stage.mask(kind.is_dir())?
             }
         };

@@ -61,8 +61,16 @@ impl Stage {
 
     /// A read-only mount of a new file.
     pub fn file(&mut self, content: &[u8]) -> io::Result<OwnedFd> {
+        self.stand_in(content, false)
+    }
+
+    /// As [`Self::file`], for one that may have to be a program.
+    pub fn stand_in(&mut self, content: &[u8], executable: bool) -> io::Result<OwnedFd> {
         let mut file = self.new_file()?;
         file.write_all(content)?;
+        if executable {
+            fchmod(&file, Mode::from(0o755))?;
+        }
         tree::copy(file, "", Access::ReadOnly)
     }
 

@@ -23,9 +23,15 @@ pub fn is_credential(name: &str) -> bool {
             last.eq_ignore_ascii_case(second) && last_word(before).1.eq_ignore_ascii_case(first)
         })
     };
+    // Variables often end in what they are for, as `TOKEN_GITHUB` does.
+    let is_variable_one = || {
+        has(&lists.variable_words, last.as_bytes())
+            || name.ends_with("PASS")
+            || name.split('_').any(|word| has(&lists.endings, word.as_bytes()))
+    };
     lists.endings.iter().any(ends_in)
-        || has(&lists.words, last.as_bytes())
-        || (is_variable(name) && name != "PWD" && has(&lists.variable_words, last.as_bytes()))
+        || (has(&lists.words, last.as_bytes()) && name != "PWD")
+        || (is_variable(name) && is_variable_one())
         || lists.phrases.iter().any(is_phrase)
         || is_bundlers_login(name)
 }
@@ -66,7 +72,7 @@ impl Field<'_> {
         let (text, before) = (self.text, &self.text[..self.name.start]);
         let (name, after) = (&text[self.name.clone()], &text[self.name.end..]);
         if before.ends_with('<') && after.starts_with('>') {
-            return Some(self.name.end + 1..self.until(self.name.end, |c| c == '<'));
+            return Some(self.name.end + 1..self.name.end + after.find("</")?);
         }
         let closing = QUOTES.iter().find(|quote| after.starts_with(**quote)).copied();
         let is_in_string = self.is_in_string && closing != Some("\"");
@@ -103,9 +109,8 @@ impl Field<'_> {
         let end = self.name.end + closing.map_or(0, str::len);
         let end = end + usize::from(self.text[end..].starts_with(']'));
         let sign = self.until(end, |c| c != ' ' && c != '\t');
-        let is_listed = name.starts_with('-')
-            || self.text[..self.name.start].ends_with("('")
-            || self.text[..self.name.start].ends_with("( '");
+        let opening = self.text[..self.name.start].trim_end_matches(['\'', '"']).trim_end();
+        let is_listed = name.starts_with('-') || opening.ends_with("define(");
         let length = match &self.text.as_bytes()[sign..] {
             [b':', b':', ..] | [b'=', b'=', b' ', ..] | [b':', b'/', b'/', ..] => return None,
             [b'=', b'>', ..] | [b':', b'=', ..] => 2,
@@ -157,22 +162,39 @@ impl Field<'_> {
     }
 }
 
-/// Whether `value` only says where the credential is, or is a switch.
+/// Whether `value` is to be replaced by the credential, as `${TOKEN}` is.
+pub fn is_placeholder(value: &str) -> bool {
+    let pairs = [("{", "}"), ("[", "]"), ("<", ">"), ("`", "`"), ("%(", ")s")];
+    let is_between =
+        |(open, close): &(&str, &str)| value.starts_with(open) && value.ends_with(close);
+    ["${", "$(", "op://"].iter().any(|start| value.starts_with(start))
+        || (pairs.iter().any(is_between) && !value.starts_with("<![CDATA["))
+        || value.strip_prefix('$').is_some_and(is_variable)
+}
+
+/// Whether `value` only says where the credential is, or is a switch or a count.
 pub fn is_reference(value: &str) -> bool {
-    let value = value.trim();
+    const SWITCHES: [&str; 8] = ["true", "false", "null", "none", "yes", "no", "on", "off"];
+    let value = value.trim().trim_end_matches([',', ';']);
     let schemes = ["Bearer ", "Basic ", "Token ", "token "];
     let value = schemes.iter().find_map(|scheme| value.strip_prefix(scheme)).unwrap_or(value);
-    let starts =
-        ["${", "$(", "{", "[", "<", "`", "%(", "op://", "./", "../", "~/", "$HOME/", "$PWD/"];
     let callee = value.split(['(', '[']).next().unwrap_or_default();
     let is_call = callee.len() < value.len()
         && callee.chars().all(|c| c.is_ascii_alphabetic() || "_.:".contains(c))
-        && value.trim_end_matches([',', ';']).ends_with([')', ']']);
+        && value.ends_with([')', ']']);
+    let is_file = value
+        .rsplit_once('/')
+        .and_then(|(_, name)| name.rsplit_once('.'))
+        .is_some_and(|(_, end)| end.len() <= 4 && !value.contains([':', ' ']));
+    // A URL's own login and tokens are found as any URL's are.
+    let is_place = ["./", "../", "~/", "$HOME/", "$PWD/", "http://", "https://"]
+        .iter()
+        .any(|it| value.starts_with(it));
     !value.contains(char::is_alphanumeric)
-        || starts.iter().any(|start| value.starts_with(start))
-        || value.strip_prefix('$').is_some_and(is_variable)
-        || ["true", "false", "null", "none", "yes", "no", "on", "off", "0", "1"]
-            .iter()
-            .any(|word| value.trim_end_matches(',').eq_ignore_ascii_case(word))
+        || is_placeholder(value)
+        || SWITCHES.iter().any(|word| value.eq_ignore_ascii_case(word))
+        || (value.len() <= 4 && value.bytes().all(|byte| byte.is_ascii_digit()))
         || is_call
+        || is_file
+        || is_place
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::fields::{self, Field};
 use super::tokens::{is_surely_a_token, looks_random, token};
-use super::urls::{split_login, without_tokens};
+use super::urls::{has_uuid, is_random, split_login, without_tokens};
 
 /// No name of a field is longer. A longer word is data, and is not taken apart.
 const LONGEST_NAME: usize = 128;
@@ -17,8 +17,8 @@ const VALUE_SHOWS: usize = 256;
 pub enum Form {
     /// Any value where a credential belongs, such as `password: postgres`.
     Possible,
-    /// Any value where a token belongs. Unlike passwords, tokens are not made up for tests.
-    Token,
+    /// Any login in a URL.
+    Login,
     /// A well-known token, or a random value where a credential belongs.
     Sure,
     PrivateKey,
@@ -32,13 +32,14 @@ pub struct Found {
 }
 
 impl Found {
-    fn new(span: Range<usize>, form: Form) -> Self {
+    pub fn new(span: Range<usize>, form: Form) -> Self {
         Self { span, form, instead: String::new() }
     }
 }
 
-/// The credentials in `content`, in order. With `url_tokens`, those in the paths of URLs too.
-pub fn find(content: &[u8], url_tokens: bool) -> Vec<Found> {
+/// The credentials in `content`, in order. If `is_thorough`, so is every random word, also in the
+/// path of a URL.
+pub fn find(content: &[u8], is_thorough: bool) -> Vec<Found> {
     // Every form is ASCII, and a byte for a byte keeps the offsets in any encoding.
     let ascii = content.iter().map(|&byte| if byte.is_ascii() { char::from(byte) } else { '?' });
     let text: String = ascii.collect();
@@ -60,17 +61,17 @@ pub fn find(content: &[u8], url_tokens: bool) -> Vec<Found> {
         let next = private_key(&text, &name)
             .or_else(|| {
                 let has_slashes = text[name.end..].starts_with("://");
-                has_slashes.then(|| url(&text, &text[name.clone()], name.end + 3, url_tokens))?
+                has_slashes.then(|| url(&text, &text[name.clone()], name.end + 3, is_thorough))?
             })
             .or_else(|| {
                 let before = text[..name.start].strip_suffix("//")?;
                 let starts_line = before.is_empty() || before.ends_with(['\n', '"']);
-                starts_line.then(|| url(&text, "", name.start, url_tokens))?
+                starts_line.then(|| url(&text, "", name.start, is_thorough))?
             })
             .or_else(|| known_token(&text, &name))
             .or_else(|| announced_word(&text, &name))
             .or_else(|| credential_field(&field))
-            .or_else(|| random_variable(&text, &name));
+            .or_else(|| is_thorough.then(|| random_word(&text, &name))?);
         at = next.as_ref().map_or(name.end, |next| next.span.end.max(name.end));
         // The quotes between a name and its value count too.
         if let Some(between) = next.as_ref().and_then(|next| text.get(name.end..next.span.start)) {
@@ -88,7 +89,8 @@ fn private_key(text: &str, name: &Range<usize>) -> Option<Found> {
     let (label, _) = label.split_once("-----").filter(|(it, _)| it.contains("PRIVATE KEY"))?;
     let body = &text[name.end + label.len() + 5..];
     // Documents and parsers have the first line of a key, with no key after it.
-    let first = body.trim_start_matches("\\r").trim_start_matches("\\n").trim_start();
+    let first = body.trim_start_matches("\\r").trim_start_matches("\\n");
+    let first = first.trim_start_matches(|c: char| c.is_whitespace() || c == '\\');
     if !first.starts_with(char::is_alphanumeric) {
         return None;
     }
@@ -100,20 +102,28 @@ fn private_key(text: &str, name: &Range<usize>) -> Option<Found> {
 
 /// The login of the URL that goes on at `start`, after its `scheme` and two slashes, with the
 /// tokens in its path.
-fn url(text: &str, scheme: &str, start: usize, url_tokens: bool) -> Option<Found> {
+fn url(text: &str, scheme: &str, start: usize, is_thorough: bool) -> Option<Found> {
     let rest = &text[start..];
+    // A password may have a single quote, unless the URL stands between such.
+    let is_quoted = text[..start.saturating_sub(scheme.len() + 3)].ends_with('\'');
     let ends = |(at, c): &(usize, char)| {
-        c.is_whitespace() || "\"'<>\\".contains(*c) || rest[*at..].starts_with("://")
+        c.is_whitespace()
+            || "\"<>\\".contains(*c)
+            || (*c == '\'' && is_quoted)
+            || rest[*at..].starts_with("://")
     };
     let url = &rest[..rest.char_indices().find(ends).map_or(rest.len(), |(at, _)| at)];
     let (login, address) = split_login(scheme, url);
     let secret = login.rsplit(':').next()?.trim_end_matches('@');
-    let has_login = !fields::is_reference(secret) || login.split(':').any(is_surely_a_token);
-    let form = if has_login && looks_random(login) { Form::Sure } else { Form::Possible };
+    // Azure's URLs name the organisation as their user.
+    let is_in_path = !login.contains(':') && address.split('/').nth(1) == Some(secret);
+    let has_login = !(secret.is_empty() || fields::is_placeholder(secret) || is_in_path)
+        || login.split(':').any(is_surely_a_token);
+    let form = if has_login && looks_random(login) { Form::Sure } else { Form::Login };
     let place = address.split(['?', '#']).next()?;
     // Without a scheme it is npm's name of a registry, and a field follows the path.
     let place = if scheme.is_empty() { place.rsplit_once(':')?.0 } else { place };
-    let cleaned = (url_tokens && scheme != "file").then(|| without_tokens(place));
+    let cleaned = (is_thorough && scheme != "file").then(|| without_tokens(place));
     match cleaned.filter(|cleaned| cleaned != place) {
         Some(instead) => {
             Some(Found { span: start..start + login.len() + place.len(), form, instead })
@@ -138,15 +148,17 @@ fn known_token(text: &str, name: &Range<usize>) -> Option<Found> {
 fn announced_word(text: &str, name: &Range<usize>) -> Option<Found> {
     let is_login = match &text[name.clone()] {
         "Bearer" => false,
-        "-u" => true,
+        "-u" | "--user" => true,
         _ => return None,
     };
     let rest = text[name.end..].strip_prefix(' ')?;
+    let rest = rest.trim_start_matches(['\\', '"', '\'']);
     let word = rest.split(|c: char| c.is_whitespace() || "\"'\\".contains(c)).next()?;
+    let start = text.len() - rest.len();
     let has_password = word.split_once(':').is_some_and(|(_, it)| it.parse::<u32>().is_err());
     let fits = if is_login { has_password } else { word.len() > 8 };
     (fits && !fields::is_reference(word))
-        .then(|| Found::new(name.end + 1..name.end + 1 + word.len(), form_of(word)))
+        .then(|| Found::new(start..start + word.len(), form_of(word)))
 }
 
 fn credential_field(field: &Field) -> Option<Found> {
@@ -164,23 +176,21 @@ fn credential_field(field: &Field) -> Option<Found> {
     if fields::is_reference(start) {
         return None;
     }
-    let least =
-        if name.to_ascii_lowercase().contains("token") { Form::Token } else { Form::Possible };
-    Some(Found::new(field.value()?, form_of(start).max(least)))
+    Some(Found::new(field.value()?, form_of(start)))
 }
 
-/// The value of a variable whose name says nothing, if that is one random word. It could be a hash.
-fn random_variable(text: &str, name: &Range<usize>) -> Option<Found> {
-    let rest = text[name.end..].trim_start_matches(['"', ' ']).strip_prefix(['=', ':'])?;
-    let rest = rest.trim_start_matches(['"', '\'', ' ']);
-    let word = rest.split(|c: char| !c.is_ascii_alphanumeric() && !"+/_-".contains(c)).next()?;
-    let start = text.len() - rest.len();
-    let is_random = fields::is_variable(&text[name.clone()])
-        && !word.starts_with('/')
-        && !rest[word.len()..].starts_with(['.', ':'])
-        && looks_random(word);
-    let form = if is_surely_a_token(word) { Form::Sure } else { Form::Possible };
-    is_random.then(|| Found::new(start..start + word.len(), form))
+/// A word that nothing announces, if it is too random for a name and is no hash.
+fn random_word(text: &str, name: &Range<usize>) -> Option<Found> {
+    let (before, word) = (&text[..name.start], &text[name.clone()]);
+    let is_hash = word.starts_with("sha256-")
+        || word.starts_with("sha512-")
+        || (matches!(word.len(), 40 | 64) && word.bytes().all(|byte| byte.is_ascii_hexdigit()));
+    if is_hash || before.ends_with(['/', '\\', '+']) || !looks_random(word) || !is_random(word) {
+        return None;
+    }
+    let rest = &text[name.end..];
+    let rest = rest.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || "+/~_-.".contains(c));
+    Some(Found::new(name.start..text.len() - rest.len(), Form::Possible))
 }
 
 /// Of a value that stands where a credential belongs.
@@ -188,7 +198,16 @@ fn form_of(value: &str) -> Form {
     match value.trim_start() {
         key if key.starts_with("-----BEGIN") && key.contains("PRIVATE KEY") => Form::PrivateKey,
         _ if value.contains("EXAMPLE") => Form::Possible,
+        word if is_generated(word.trim_end()) => Form::Sure,
         _ if looks_random(value) || value.split(' ').any(is_surely_a_token) => Form::Sure,
         _ => Form::Possible,
     }
+}
+
+/// Whether `word` is a UUID, or base64 whose slashes leave it no long run.
+fn is_generated(word: &str) -> bool {
+    let is_base64 = word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte));
+    let kinds = [u8::is_ascii_digit, u8::is_ascii_uppercase, u8::is_ascii_lowercase];
+    let is_mixed = kinds.iter().all(|kind| word.as_bytes().iter().any(kind));
+    (word.len() == 36 && has_uuid(word)) || (word.len() >= 32 && is_base64 && is_mixed)
 }

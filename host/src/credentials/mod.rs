@@ -11,11 +11,13 @@ mod names;
 pub mod tokens;
 pub mod urls;
 
+use std::collections::HashSet;
 use std::io;
 
 use jsonc_parser::ParseOptions;
 
 use self::forms::{Form, Found};
+use self::names::Syntax;
 pub use self::names::{Kind, Suspicion, is_git_config_name, is_published};
 
 /// A file with an ordinary name is passed over if it is larger. Keys and settings are small.
@@ -72,14 +74,17 @@ impl Suspicion {
         }
     }
 
-    /// `read` is the outcome of reading at most [`Self::largest`] bytes. Git's configuration gets
-    /// a verdict as plain text here; whoever can parse it does better with [`without_logins`].
-    pub fn examine(&self, read: &io::Result<Vec<u8>>) -> Verdict {
+    /// `read` is the outcome of reading at most [`Self::largest`] bytes. A credential that one of
+    /// the `known` texts has too is no secret. Git's configuration gets a verdict as plain text
+    /// here; whoever can parse it does better with [`without_logins`].
+    pub fn examine(&self, read: &io::Result<Vec<u8>>, known: &[&[u8]]) -> Verdict {
         let content = match (read, self.kind) {
             (Ok(content), _) if content.trim_ascii().is_empty() => return Verdict::Open,
             (Ok(content), Kind::Private) if is_public(content) => return Verdict::Open,
             (_, Kind::Private) => return Verdict::Withheld(Cause::Name),
             (Ok(content), _) if !content.contains(&0) => content,
+            // Such as the program that a build makes of `gen_key.c`.
+            (_, Kind::Notes) if self.syntax == Syntax::Bare => return Verdict::Open,
             _ if !self.is_suggestive() => return Verdict::Open,
             (Ok(_), _) => return Verdict::Withheld(Cause::Binary),
             (Err(error), _) if error.kind() == io::ErrorKind::FileTooLarge => {
@@ -87,18 +92,20 @@ impl Suspicion {
             }
             (Err(_), _) => return Verdict::Withheld(Cause::Unreadable),
         };
-        let has_url_tokens = self.kind == Kind::Settings && self.is_suggestive();
-        let found = forms::find(content, has_url_tokens);
-        let has_key = found.iter().any(|it| it.form == Form::PrivateKey);
-        let least = match self.kind {
-            _ if !self.is_suggestive() => Form::Sure,
-            // A project's own settings have passwords such as `postgres`, which its tests need.
-            Kind::Settings if self.tracked => Form::Token,
-            _ => Form::Possible,
+        let is_thorough = self.kind == Kind::Settings && self.is_suggestive();
+        let mut found = self.find(content, is_thorough);
+        let value = |text: &[u8], it: &Found| -> Vec<u8> {
+            text[it.span.clone()].iter().copied().filter(|byte| *byte != b'\r').collect()
         };
-        let is_found = found.iter().any(|it| it.form >= least);
+        let values = |text: &&[u8]| -> Vec<_> {
+            self.find(text, is_thorough).iter().map(|it| value(text, it)).collect()
+        };
+        let known: HashSet<_> = known.iter().flat_map(values).collect();
+        found.retain(|it| !known.contains(&value(content, it)));
+        let has_key = found.iter().any(|it| it.form == Form::PrivateKey);
+        let is_found = found.iter().any(|it| self.is_suggestive() || it.form >= Form::Sure);
         match self.kind {
-            _ if has_key && !has_url_tokens => Verdict::Withheld(Cause::PrivateKey),
+            _ if has_key && !is_thorough => Verdict::Withheld(Cause::PrivateKey),
             Kind::Notes if is_found => Verdict::Withheld(Cause::Credential),
             Kind::Settings | Kind::GitConfig if is_found => match without(content, &found) {
                 cleaned if self.is_malformed(content) || self.is_malformed(&cleaned) => {
@@ -106,10 +113,24 @@ impl Suspicion {
                 }
                 cleaned => Verdict::Cleaned(cleaned),
             },
-            _ if has_url_tokens && content.len() > LONGEST_STUB && self.is_malformed(content) => {
+            _ if is_thorough && content.len() > LONGEST_STUB && self.is_malformed(content) => {
                 Verdict::Withheld(Cause::Malformed)
             }
             _ => Verdict::Open,
+        }
+    }
+
+    fn find(&self, content: &[u8], is_thorough: bool) -> Vec<Found> {
+        // A file such as `db_password` has the bare secret, and nothing else.
+        let word = content.trim_ascii();
+        let is_bare = self.kind == Kind::Notes
+            && self.is_suggestive()
+            && word.first().is_some_and(|first| !b"{[".contains(first))
+            && !word.iter().any(u8::is_ascii_whitespace)
+            && (!word.contains(&b'=') || word.ends_with(b"="));
+        match is_bare {
+            true => vec![Found::new(0..content.trim_ascii_end().len(), Form::Possible)],
+            false => forms::find(content, is_thorough),
         }
     }
 
@@ -118,18 +139,25 @@ impl Suspicion {
         let text = String::from_utf8_lossy(content);
         let text = text.trim_start_matches('\u{feff}');
         match self.syntax {
-            names::Syntax::Json => {
+            Syntax::Json => {
                 let options = ParseOptions::default();
                 jsonc_parser::parse_to_ast(text, &Default::default(), &options).is_err()
             }
-            names::Syntax::Toml => toml::de::DeTable::parse(text).is_err(),
-            names::Syntax::Lines => false,
+            Syntax::Toml => toml::de::DeTable::parse(text).is_err(),
+            Syntax::Lines | Syntax::Bare => false,
         }
     }
 }
 
-/// One value of a setting, without the logins, tokens and credential fields within it.
+/// One value of a setting, without the logins of its URLs and what is surely a credential.
 pub fn without_logins(value: &[u8]) -> Vec<u8> {
+    let mut found = forms::find(value, false);
+    found.retain(|it| it.form >= Form::Login);
+    without(value, &found)
+}
+
+/// One value of a setting, without anything that may be a credential.
+pub fn without_any(value: &[u8]) -> Vec<u8> {
     without(value, &forms::find(value, false))
 }
 

@@ -31,6 +31,8 @@ pub enum Syntax {
     Json,
     Toml,
     Lines,
+    /// The file has no extension, so it may be a program.
+    Bare,
 }
 
 /// Why a file deserves a look, and how its content is to be judged.
@@ -40,7 +42,7 @@ pub struct Suspicion {
     /// Whether its name suggests a credential. Otherwise only its extension allows for one.
     suggestive: bool,
     /// Whether git tracks it, in another version.
-    pub(super) tracked: bool,
+    tracked: bool,
     pub(super) syntax: Syntax,
 }
 
@@ -95,6 +97,10 @@ impl Suspicion {
     pub const GIT_CONFIG: Self =
         Self { kind: Kind::GitConfig, suggestive: true, tracked: false, syntax: Syntax::Lines };
 
+    pub fn at(file: &Path) -> Option<Self> {
+        Self::of(file.parent()?, file.file_name()?)
+    }
+
     /// Of a file with this name in `folder`.
     pub fn of(folder: &Path, name: &OsStr) -> Option<Self> {
         let mut name = Cow::Borrowed(name.as_bytes());
@@ -102,26 +108,39 @@ impl Suspicion {
             name.to_mut().make_ascii_lowercase();
         }
         let name = original(&name);
-        let extension = match memchr::memrchr(b'.', name) {
-            Some(dot) if dot > 0 => &name[dot + 1..],
-            _ => b"",
+        let (stem, extension) = match memchr::memrchr(b'.', name) {
+            Some(dot) if dot > 0 => (&name[..dot], &name[dot + 1..]),
+            _ => (name, &b""[..]),
         };
         let syntax = match extension {
             b"json" | b"jsonc" => Syntax::Json,
             b"toml" => Syntax::Toml,
+            b"" => Syntax::Bare,
             _ => Syntax::Lines,
         };
         let patterns = buckets_of(name).into_iter().flat_map(|bucket| &PATTERNS[bucket]);
         let first = patterns.filter(|it| it.matches(folder, name)).min_by_key(|it| it.rank);
-        let kind = match first {
-            Some(first) if !words(name).any(|word| has(&LISTS.templates, word)) => {
-                return Some(Self { kind: first.kind, suggestive: true, tracked: false, syntax });
+        let is_in_vault = || {
+            matches!(extension, b"" | b"txt")
+                && folder.file_name().is_some_and(|it| has(&LISTS.vaults, it.as_bytes()))
+        };
+        let suggested = first.map(|it| it.kind).or_else(|| is_in_vault().then_some(Kind::Notes));
+        let is_template =
+            || has(&LISTS.harmless, name) || words(name).any(|word| has(&LISTS.templates, word));
+        let kind = match suggested {
+            Some(kind) if !is_template() => {
+                return Some(Self { kind, suggestive: true, tracked: false, syntax });
             }
             _ if has(&LISTS.other_settings, extension) => Kind::Settings,
-            _ if has(&LISTS.other_notes, extension) || first.is_some() => Kind::Notes,
+            _ if has(&LISTS.other_notes, extension) || suggested.is_some() => Kind::Notes,
+            _ if has(&LISTS.settings_in_code, stem) => Kind::Settings,
             _ => return None,
         };
         Some(Self { kind, suggestive: false, tracked: false, syntax })
+    }
+
+    pub fn is_tracked(&self) -> bool {
+        self.tracked
     }
 
     /// Whether the file's name suggests a credential.
@@ -131,9 +150,8 @@ impl Suspicion {
 
     /// What is left of it for a changed version of a file that git tracks. The name alone does not
     /// withhold such a file, and nor do the marks of a conflict.
-    pub fn of_tracked(self) -> Option<Self> {
-        let kind = self.kind.min(Kind::Notes);
-        self.suggestive.then_some(Self { kind, tracked: true, syntax: Syntax::Lines, ..self })
+    pub fn of_tracked(self) -> Self {
+        Self { kind: self.kind.min(Kind::Notes), tracked: true, syntax: Syntax::Lines, ..self }
     }
 }
 
@@ -145,16 +163,28 @@ pub fn is_git_config_name(name: &OsStr) -> bool {
 /// Whether what is in `folder` has been published, so that it is nobody's secret. `folder` starts
 /// at the top of the project.
 pub fn is_published(folder: &Path, is_in_work_tree: bool) -> bool {
-    folder.iter().map(OsStr::as_bytes).any(|name| {
-        has(&LISTS.vendored, name)
-            || (!is_in_work_tree && words(name).any(|word| has(&LISTS.fixtures, word)))
-    })
+    let names = || folder.iter().map(OsStr::as_bytes);
+    let is_of_fixtures = || {
+        names().flat_map(words).any(|word| has(&LISTS.fixtures, word))
+            && !names().any(|name| has(&LISTS.deployments, name))
+    };
+    names().any(|name| has(&LISTS.vendored, name)) || (!is_in_work_tree && is_of_fixtures())
 }
 
-/// The name of the file that `name` is a backup of, or else `name`.
-fn original(name: &[u8]) -> &[u8] {
-    let mut stems = LISTS.backups.iter().filter_map(|ending| name.strip_suffix(ending.as_bytes()));
-    stems.find(|stem| !stem.is_empty()).unwrap_or(name)
+/// The name of the file that `name` is a copy of, or else `name`.
+fn original(mut name: &[u8]) -> &[u8] {
+    if let [b'#', within @ .., b'#'] = name {
+        name = within;
+    }
+    loop {
+        let digits = name.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
+        let unnumbered = name[..name.len() - digits].strip_suffix(b".").filter(|_| digits > 0);
+        let mut stems = LISTS.backups.iter().filter_map(|it| name.strip_suffix(it.as_bytes()));
+        match unnumbered.or_else(|| stems.next()) {
+            Some(stem) if !stem.is_empty() => name = stem,
+            _ => return name,
+        }
+    }
 }
 
 fn words(name: &[u8]) -> impl Iterator<Item = &[u8]> {

@@ -6,12 +6,11 @@ use super::lists::LISTS;
 use super::*;
 
 fn suspicion(path: &str) -> Option<Suspicion> {
-    let path = Path::new(path);
-    Suspicion::of(path.parent()?, path.file_name()?)
+    Suspicion::at(Path::new(path))
 }
 
 fn verdict(path: &str, content: &str) -> Verdict {
-    suspicion(path).map_or(Verdict::Open, |it| it.examine(&Ok(content.into())))
+    suspicion(path).map_or(Verdict::Open, |it| it.examine(&Ok(content.into()), &[]))
 }
 
 #[test]
@@ -57,6 +56,18 @@ fn settings_lose_their_credentials_and_nothing_else() {
         ),
         (".bundle/config", "BUNDLE_PATH: \"vendor\"\nBUNDLE_GEMS__A__TEST: \"«me:pw»\"\n"),
         (".cargo/config.toml", "[registries.a]\ntoken = \"\"\"«a\nb»\"\"\"\nindex = 'x'\n"),
+        (
+            ".envrc",
+            "TOKEN_FORGE=«a»\nSSHPASS=«b»\nDB_PW=\"«{x9!»\"\nMAX_TOKEN=4096\nSSL_KEY=certs/a.key\n",
+        ),
+        (".envrc", "curl --user '«me:pw»' https://«me:it's@»a.test/ 'https://b.test/'\n"),
+        (
+            ".mcp.json",
+            r#"{"args": ["-t", "«Zq9xK2pW7vB4nM8cJ3~a/b»"], "rev": "0123456789abcdef0123456789abcdef01234567"}"#,
+        ),
+        ("wp-config.php", "define(\"DB_PASSWORD\", \"«pw»\");"),
+        (".mvn/settings.xml", "<password>«<![CDATA[pw]]>»</password>"),
+        ("config.yaml", "token: «123e4567-e89b-12d3-a456-426614174000»\nport: 1\n"),
         ("nuget.config", "<add key=\"ClearTextPassword\" value=\"«pw»\" /><a b=\"c\"/>"),
         (".mvn/settings.xml", "<username>me</username><password>«p w»</password>"),
         ("wp-config.php", "define( 'DB_PASSWORD', '«pw»' );\ndefine('DB_NAME', 'a');"),
@@ -76,6 +87,27 @@ fn settings_lose_their_credentials_and_nothing_else() {
             panic!("nothing is found in {text}");
         };
         assert_eq!(String::from_utf8_lossy(&shown), kept);
+    }
+}
+
+#[test]
+fn copies_and_bare_secrets_are_withheld_and_programs_are_not() {
+    for name in [
+        "terraform.tfstate.1700000000.backup",
+        "credentials (1).json",
+        ".prod.env.swp",
+        "#.env#",
+        ".env copy",
+        "debug.env",
+        "server.key.1",
+        "secrets/database",
+        "api_key.txt",
+        "jwt_secret",
+    ] {
+        assert!(matches!(verdict(name, "hunter2\n"), Verdict::Withheld(_)), "{name}");
+    }
+    for name in ["gen_key", "test_rsa", "secrets/tool"] {
+        assert_eq!(verdict(name, "\x7fELF\0"), Verdict::Open, "{name}");
     }
 }
 

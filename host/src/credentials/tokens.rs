@@ -34,6 +34,8 @@ pub fn is_surely_a_token(word: &str) -> bool {
     let has_shape = match &word[..3] {
         "eyJ" => word.split('.').filter(|part| part.len() >= SHORTEST_TOKEN).count() == 3,
         "AKI" | "ASI" => rest.len() == SHORTEST_TOKEN,
+        // Names of packages, functions and branches start so too.
+        "sk-" | "hf_" | "npm" | "pyp" | "SG." => looks_random(rest),
         _ => true,
     };
     let is_filler = |part: &str| part.trim_matches(['x', 'X', '0']).is_empty();

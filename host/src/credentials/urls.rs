@@ -32,7 +32,7 @@ pub fn without_tokens(address: &str) -> String {
     kept
 }
 
-fn has_uuid(word: &str) -> bool {
+pub fn has_uuid(word: &str) -> bool {
     let is_hex = |part: &str| part.chars().all(|c| c.is_ascii_hexdigit());
     let lengths: Vec<_> = word.split('-').map(|it| if is_hex(it) { it.len() } else { 0 }).collect();
     lengths.windows(5).any(|lengths| lengths == [8, 4, 4, 4, 12])
@@ -45,7 +45,7 @@ fn is_token(word: &str) -> bool {
 }
 
 /// Whether `text` is long, and has too many traits that are rare in words and names.
-fn is_random(text: &str) -> bool {
+pub fn is_random(text: &str) -> bool {
     let (mut traits, mut consonants, mut last) = (0, 0, ' ');
     for this in text.chars() {
         let letter = this.to_ascii_lowercase();

@@ -22,7 +22,7 @@ impl PathRules {
             let is_judged = path.is_file()
                 && !credentials::is_published(folder.strip_prefix(top).ok()?, is_in_work_tree)
                 && !self.frees(path, workspace);
-            is_judged.then(|| suspicion.examine(&read(path, suspicion.largest(), top)))
+            is_judged.then(|| suspicion.examine(&read(path, suspicion.largest(), top), &[]))
         };
         examine().unwrap_or(Verdict::Open)
     }

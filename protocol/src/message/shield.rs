@@ -47,7 +47,10 @@ pub enum Cover {
     /// Only the name is held in place.
     Pin,
     /// A read-only file with this content takes the file's place.
-    StandIn(Vec<u8>),
+    StandIn {
+        content: Vec<u8>,
+        executable: bool,
+    },
 }
 
 impl Cover {

@@ -103,7 +103,10 @@ pub fn requests() -> Vec<(&'static str, Request)> {
         (
             "stand-in",
             Request::Shield(Shields {
-                raise: vec![Shield { path: path("/b"), cover: Cover::StandIn(vec![1]) }],
+                raise: vec![Shield {
+                    path: path("/b"),
+                    cover: Cover::StandIn { content: vec![1], executable: true },
+                }],
                 ..Shields::default()
             }),
         ),

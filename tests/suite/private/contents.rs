@@ -84,8 +84,10 @@ fn settings_are_shown_without_their_credentials(lab: Lab) {
         ("app/config.yaml", format!("port: 1\nforge: {}\n", token())),
     ];
     files.iter().for_each(|(name, content)| drop(lab.write(name, content)));
+    lab.write_program("env.sh", "#!/bin/sh\nexport A_TOKEN=hunter2\necho ran\n");
     let mut mcp = Mcp::start(&lab);
     assert_no_trace(&mut mcp);
+    assert_eq!(mcp.exec("./env.sh").stdout(), "ran");
     let mut shown = |name: &str| mcp.exec(&format!("cat {name}")).stdout().to_owned();
     assert_eq!(shown(".npmrc"), "registry=https://a.test/\n//a.test/:_authToken=");
     assert_eq!(shown(".envrc"), "use flake\nexport STRIPE_KEY=");
@@ -194,38 +196,77 @@ fn no_index_entry_crowd_or_removed_symlink_opens_a_secret_to_a_later_cell() {
 }
 
 #[test]
-fn crowded_folders_and_the_deepest_ordinary_files_are_passed_over() {
-    let lab = Lab::new();
-    for (folder, others) in [("few", 255), ("crowd", 256)] {
-        lab.host(&format!("mkdir {folder} && cd {folder} && seq {others} | xargs touch")).ok();
-        lab.write(format!("{folder}/notes"), token());
+fn the_search_reads_500_ordinary_files_from_the_top_down() {
+    let lab = Lab::with_repository();
+    let fill = |folder: &str, files: usize| {
+        lab.host(&format!("mkdir -p {folder} && cd {folder} && seq {files} | xargs touch")).ok()
+    };
+    fill("tracked", 600);
+    lab.host("git add -A").ok();
+    fill("crowd", 600);
+    fill("data", 4096);
+    for name in ["tracked/notes", "deep/er/notes", "data/notes"] {
+        lab.write(name, token());
     }
-    lab.write("crowd/id_rsa", private_key());
-    lab.host("for n in a b c; do mkdir $n && (cd $n && seq 248 | xargs touch); done").ok();
-    lab.write("deep/er/notes", token());
-    lab.cell("cat crowd/notes deep/er/notes").ok();
-    lab.cell("cat few/notes").denied(DENIED);
-    lab.cell("cat crowd/id_rsa").denied(DENIED);
-    lab.host("rm a/1").ok();
-    lab.cell("cat deep/er/notes").denied(DENIED);
+    lab.write("data/id_rsa", private_key());
+    for name in ["tracked/notes", "deep/er/notes", "data/id_rsa"] {
+        lab.cell(&format!("cat {name}")).denied(DENIED);
+    }
+    for folder in ["a", "b", "c", "d", "e"] {
+        fill(folder, 100);
+    }
+    lab.write("deep/est/notes", token());
+    lab.cell("cat data/notes deep/est/notes").ok();
+    lab.host("rm -r e").ok();
+    lab.cell("cat deep/est/notes").denied(DENIED);
 }
 
 #[test]
-fn a_tracked_file_stays_readable_when_changed_unless_it_gains_a_credential() {
+fn a_tracked_file_stays_readable_unless_it_gains_a_credential() {
     let lab = Lab::with_repository();
-    lab.write("dev.tfvars", "size = 1\n");
-    lab.write("config/database.yml", "password: postgres\npool: 1\n");
-    lab.write(".vscode/settings.json", "{}");
-    lab.write(".npmrc", "fund=false\n");
-    (0..40)
-        .for_each(|it| drop(lab.write(format!("tests/{it}.pem"), private_key() + &it.to_string())));
-    lab.host("git add -A && git commit -qm settings && sed -i s/1/2/ dev.tfvars config/*").ok();
-    lab.write(".vscode/settings.json", "<<<<<<< ours\n{}\n=======\n{ }\n>>>>>>> theirs\n");
-    lab.host("echo //a.test/:_authToken=hunter2 >>.npmrc && echo x >>tests/9.pem").ok();
-    assert_eq!(lab.cell("cat dev.tfvars config/*").ok(), "size = 2\npassword: postgres\npool: 2");
-    lab.cell("cat .vscode/settings.json tests/[0-8].pem tests/??.pem").ok();
-    assert_eq!(lab.cell("cat .npmrc").ok(), "fund=false\n//a.test/:_authToken=");
+    let settings = format!("password=postgres\ncsrfToken={}\nsize=7\n", token());
+    let changed = ["dev.tfvars", "gradle.properties", "config/database.yml", "config.yaml"];
+    changed.iter().for_each(|name| drop(lab.write(name, &settings)));
+    for number in 0..40 {
+        lab.write(format!("tests/{number}.pem"), private_key().replace("MII", &number.to_string()));
+    }
+    lab.write(".gitattributes", "*.pem text eol=crlf\n");
+    lab.host("git add -A && git commit -qm a && git gc -q && rm tests/1* && git restore tests")
+        .ok();
+    lab.host(&format!("sed -i s/size=7/size=80/ {}", changed.join(" "))).ok();
+    lab.cell("cat tests/* && git commit -qam b").ok();
+    for name in changed {
+        assert_eq!(
+            lab.host(&format!("git show HEAD:{name}")).stdout,
+            settings.replace("=7", "=80")
+        );
+    }
+
+    lab.host("echo _password=new >>gradle.properties && echo a=1 >prod.env && git add -N prod.env")
+        .ok();
+    lab.host(&format!("echo 'b: {}' >>config.yaml", token().replace('Z', "Y"))).ok();
+    lab.write("tests/9.pem", private_key());
+    for name in ["gradle.properties", "config.yaml"] {
+        assert_eq!(lab.cell(&format!("cat {name}")).stdout, settings.replace("=7", "=80"));
+    }
     lab.cell("cat tests/9.pem").denied(DENIED);
+    lab.cell("cat prod.env").denied(DENIED);
+    assert_eq!(lab.cell("git diff --name-only -- gradle.properties config.yaml").ok(), "");
+}
+
+#[test]
+fn a_conflict_in_tracked_settings_can_be_read_and_given_up() {
+    let lab = Lab::with_repository();
+    lab.write("ci.env", "DB_PASSWORD=postgres\nA=1\n");
+    lab.write(".vscode/settings.json", "{\"editor.tabSize\": 1}\n");
+    lab.host(
+        "git add -A && git commit -qm a && git switch -qc other && sed -i s/1/2/ ci.env .vscode/* &&
+         git commit -qam b && git switch -q main && sed -i s/1/3/ ci.env .vscode/* &&
+         git commit -qam c && ! git merge -q other",
+    )
+    .ok();
+    assert_eq!(lab.cell("cat ci.env .vscode/* | grep -c '<<<<<<<'").ok(), "2");
+    lab.cell("git checkout -q --theirs ci.env && git add ci.env").ok();
 }
 
 #[test]

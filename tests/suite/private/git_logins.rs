@@ -90,6 +90,22 @@ fn a_linked_worktree_a_read_only_workspace_and_a_mounted_home_show_none_either()
 }
 
 #[test]
+fn settings_that_only_resemble_credentials_keep_their_meaning() {
+    let lab = Lab::with_repository();
+    lab.host(
+        "git remote add -t fix-token origin git@forge-pat:org/a.git &&
+         git remote add azure https://org@dev.azure.test/org/a/_git/a &&
+         git config alias.up 'push -u origin:main' && git config filter.a.clean 'sed s/password=.*//' &&
+         git config branch.feat/sk-1234-AddSomethingVeryLongHere.remote origin",
+    )
+    .ok();
+    let settings = lab.host("git config --local --list").ok();
+    assert_eq!(lab.cell("cat .git/config").stdout, lab.read(".git/config"));
+    lab.host("git config http.extraheader hunter2").ok();
+    assert_eq!(lab.cell("git config --local --list").ok(), settings);
+}
+
+#[test]
 fn a_login_that_fails_for_it_gets_a_note() {
     let lab = Lab::with_repository();
     let fail = "echo \"fatal: could not read Username for 'https://forge.test'\" >&2; exit 128";

@@ -48,11 +48,11 @@ fn what_the_person_saves_during_a_command_is_hidden_once_that_ends() {
     );
     let mut mcp = Mcp::start(&lab);
     mcp.exec("sleep .1").stdout();
-    let call = mcp.begin("exec", json!({"command": "bash wait.bash"}));
+    let call = mcp.begin("exec", json!({"command": "bash wait.bash old.pem"}));
     eventually("the command runs", || lab.exists("began"));
     lab.write("new.pem", private_key());
     lab.cell("cat new.pem").denied(DENIED);
-    // A file from before the command is not the command's.
+    // A file from before the command is not the command's, even if its line names the file.
     lab.write("old.pem", private_key() + "old");
     mcp.answer(call).stdout();
     assert_hidden(&mut mcp, "new.pem");

@@ -66,8 +66,9 @@ impl Covers {
             }
             match &covered.mask {
                 Some(_) if about.is_dir() => binds.add(&folder_mask, path, Reach::Hidden),
-                Some(Cover::StandIn(content)) => {
-                    let file = scratch.file(format!("stand-in-{number}"), content, 0o644)?;
+                Some(Cover::StandIn { content, executable }) => {
+                    let mode = if *executable { 0o755 } else { 0o644 };
+                    let file = scratch.file(format!("stand-in-{number}"), content, mode)?;
                     binds.add(&file, path, Reach::ReadOnly);
                 }
                 &Some(Cover::Decoy { size, mtime, executable }) => {

@@ -147,7 +147,7 @@ impl Explainer<'_> {
 
     /// For a file that the cell has a cleaned copy of.
     fn stand_in(&self, host: &Path) -> Option<String> {
-        self.masks.hidden().get(host).filter(|mask| matches!(mask.cover, Cover::StandIn(_)))?;
+        self.masks.hidden().get(host).filter(|mask| matches!(mask.cover, Cover::StandIn { .. }))?;
         let name = self.sight.shown(host);
         Some(format!(
             "{name} holds a credential, so the cell sees a read-only copy without it. A person can \

@@ -343,7 +343,7 @@ impl Masks {
             // Between lifting one cover and raising another, running work could open the file.
             Some(old) if round.moment != Moment::Idle && old.is_on(look) => {
                 // A stand-in goes on top of what is there, and so does what follows it.
-                if ![&old.cover, &cover].iter().any(|it| matches!(it, Cover::StandIn(_))) {
+                if ![&old.cover, &cover].iter().any(|it| matches!(it, Cover::StandIn { .. })) {
                     cover = old.cover.clone();
                 }
                 self.changed = true;

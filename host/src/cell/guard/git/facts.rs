@@ -34,8 +34,8 @@ impl Facts {
     }
 
     /// Shows `each` the path of every entry of the index.
-    pub fn tracked(&self, each: impl FnMut(&[u8])) {
-        Index::read(&self.folder).each_path(each);
+    pub fn tracked(&self, mut each: impl FnMut(&[u8])) {
+        Index::read(&self.folder).each_entry(|entry| each(entry.path));
     }
 
     pub fn excludes(&self) -> Vec<u8> {

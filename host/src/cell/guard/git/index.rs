@@ -70,9 +70,7 @@ impl Index {
     fn blobs(&self) -> &[[u8; 20]] {
         self.blobs.get_or_init(|| {
             let mut blobs = Vec::new();
-            for index in [Some(self), self.shared().as_ref()].into_iter().flatten() {
-                index.entries(|entry| blobs.extend(entry.id.first_chunk::<20>()));
-            }
+            self.each_entry(|entry| blobs.extend(entry.id.first_chunk::<20>()));
             blobs.sort_unstable();
             blobs
         })
@@ -116,9 +114,9 @@ impl Index {
         Some(links)
     }
 
-    pub fn each_path(&self, mut each: impl FnMut(&[u8])) {
+    pub fn each_entry(&self, mut each: impl FnMut(Entry<'_>)) {
         for index in [Some(self), self.shared().as_ref()].into_iter().flatten() {
-            index.entries(|entry| each(entry.path));
+            index.entries(&mut each);
         }
     }
 

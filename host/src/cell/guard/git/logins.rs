@@ -23,7 +23,7 @@ pub fn without_credentials(text: &[u8]) -> Cleaning {
     // An old token often survives in a comment, and a copy has none.
     let has_one = |line: &[u8]| {
         let start = line.iter().position(|byte| b"#;".contains(byte));
-        start.is_some_and(|at| credentials::without_logins(&line[at..]) != line[at..])
+        start.is_some_and(|at| credentials::without_any(&line[at..]) != line[at..])
     };
     let verdict = match kept == settings && !text.split(|&byte| byte == b'\n').any(has_one) {
         true => Verdict::Open,
@@ -40,16 +40,26 @@ pub fn included_by(file: &Path, home: &Path) -> Vec<PathBuf> {
 /// None if the whole setting is a credential.
 fn cleaned(mut setting: Setting) -> Option<Setting> {
     let value = setting.value.as_deref().unwrap_or_default();
-    let is_secret = setting.key == "extraheader" || credentials::is_field(&setting.key, value);
+    let is_secret = matches!(&*setting.key, "extraheader" | "key" | "oauth")
+        || credentials::is_field(&setting.key, value);
     if is_secret && !value.is_empty() && setting.section != "alias" {
         return None;
     }
-    setting.subsection = setting.subsection.as_deref().map(credentials::without_logins);
+    // Names of branches and refspecs such as `refs/heads/auth:refs/x` only look like credentials.
+    if matches!(&*setting.key, "fetch" | "push" | "merge") {
+        return Some(setting);
+    }
+    if setting.section != "branch" {
+        setting.subsection = setting.subsection.as_deref().map(credentials::without_logins);
+    }
     setting.value = setting.value.as_deref().map(|value| {
         // A proxy needs no scheme, so its login is in no URL.
         let has_scheme = memchr::memmem::find(value, b"://").is_some();
         match memchr::memrchr(b'@', value).filter(|_| setting.key == "proxy" && !has_scheme) {
             Some(at) => value[at + 1..].to_vec(),
+            None if setting.section == "credential" || value.starts_with(b"http") => {
+                credentials::without_any(value)
+            }
             None => credentials::without_logins(value),
         }
     });

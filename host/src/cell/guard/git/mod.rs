@@ -1,6 +1,7 @@
 //! Git, read from its files: the brain never runs it.
 
 mod allowed;
+mod blobs;
 mod config;
 mod entries;
 mod facts;
@@ -12,6 +13,7 @@ mod paths;
 mod publish;
 mod repositories;
 mod sequencer;
+pub mod tracked;
 mod user;
 mod work_tree;
 

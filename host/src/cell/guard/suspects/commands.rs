@@ -20,6 +20,20 @@ struct Running {
     has_spared: bool,
 }
 
+impl Running {
+    /// True also where the disk records no births.
+    fn is_older_than(&self, file: &Look) -> bool {
+        // A file's times come from a clock that lags by a tick, so it seems a little older.
+        const TICK: Duration = Duration::from_millis(10);
+        let age = file.identity.born.and_then(|(seconds, nanoseconds)| {
+            let born = Duration::new(seconds.try_into().ok()?, nanoseconds);
+            SystemTime::UNIX_EPOCH.checked_add(born)?.elapsed().ok()
+        });
+        let ran = self.began.elapsed();
+        ran < LONGEST && age.is_none_or(|age| age <= ran + TICK)
+    }
+}
+
 #[derive(Default)]
 struct State {
     running: BTreeMap<u64, Running>,
@@ -58,19 +72,14 @@ impl Commands {
         self.state().running.values().any(|it| it.began.elapsed() < LONGEST && names(&it.line))
     }
 
+    pub fn could_have_made(&self, file: &Look) -> bool {
+        self.state().running.values().any(|command| command.is_older_than(file))
+    }
+
     /// The latest one that could have made `file`, which is then spared for that command's sake.
     pub fn spare(&self, file: &Look) -> Option<u64> {
-        // A file's times come from a clock that lags by a tick, so it seems a little older.
-        const TICK: Duration = Duration::from_millis(20);
-        let age = file.identity.born.and_then(|(seconds, nanoseconds)| {
-            let born = Duration::new(seconds.try_into().ok()?, nanoseconds);
-            SystemTime::UNIX_EPOCH.checked_add(born)?.elapsed().ok()
-        });
         let mut state = self.state();
-        let (id, command) = state.running.iter_mut().rfind(|(_, command)| {
-            let ran = command.began.elapsed();
-            ran < LONGEST && age.is_none_or(|age| age <= ran + TICK)
-        })?;
+        let (id, command) = state.running.iter_mut().rfind(|(_, it)| it.is_older_than(file))?;
         command.has_spared = true;
         Some(*id)
     }

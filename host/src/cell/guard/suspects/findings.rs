@@ -89,7 +89,7 @@ mod tests {
         let scratch = tempfile::tempdir().unwrap();
         let file = scratch.path().join("findings.json");
         let sample = r#"{"version":1,"files":[[{"Unix":[47,97]},
-            {"kind":"notes","suggestive":false,"tracked":false,"syntax":"lines"}]]}"#;
+            {"kind":"notes","suggestive":false,"tracked":false,"syntax":"bare"}]]}"#;
         fs::write(&file, sample).unwrap();
         let expected = Suspicion::of(Path::new("/"), "a".as_ref());
         assert_eq!(Findings::load(file).all().get(Path::new("/a")), expected.as_ref());

@@ -7,6 +7,7 @@
 mod commands;
 mod findings;
 mod ordinary;
+mod tracked;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -162,13 +163,13 @@ impl Suspects {
         let suspicions = self.suspicions(path, true, search);
         suspicions
             .into_iter()
-            .any(|it| it.examine(&disk::read(path, it.largest())) != Verdict::Open)
+            .any(|it| it.examine(&disk::read(path, it.largest()), &[]) != Verdict::Open)
     }
 
     /// Judges what is due. That can queue more visits, and the ordinary files wait for those.
     pub fn judge(&mut self, court: &mut Court) {
         if self.due.is_empty() && !self.ordinary.is_empty() {
-            self.due = ordinary::sift(std::mem::take(&mut self.ordinary), court.repositories);
+            self.due = ordinary::sift(&std::mem::take(&mut self.ordinary), court.repositories);
         }
         // A copy in a build's output is known by the name of its original.
         let due = std::mem::take(&mut self.due).into_iter();
@@ -222,7 +223,9 @@ impl Suspects {
         if old.is_none() && !self.is_found(path) {
             let may_be_works =
                 !court.round.by_person(path) && court.protected.owner(path).is_none();
-            if may_be_works && self.commands.name(path) {
+            // What a command only reads, and the person changes meanwhile, is older than it.
+            let is_new = self.commands.could_have_made(look) || court.masks.is_readable(path);
+            if may_be_works && is_new && self.commands.name(path) {
                 return court.masks.trust(path, look, court.round);
             }
             let command = match was_spared {
@@ -244,7 +247,10 @@ impl Suspects {
         let (cause, cover) = match verdict {
             Verdict::Cleaned(text) if text.len() <= *room => {
                 *room -= text.len();
-                (Cause::Credential, Cover::StandIn(text))
+                (
+                    Cause::Credential,
+                    Cover::StandIn { content: text, executable: look.mode & 0o100 != 0 },
+                )
             }
             verdict => {
                 let cause =
@@ -269,19 +275,10 @@ impl Suspects {
         let is_in_work_tree = court.repositories.tops_around(path).next().is_some();
         for suspicion in self.suspicions(path, is_in_work_tree, search) {
             let content = disk::read(path, suspicion.largest());
-            if suspicion.kind == Kind::GitConfig {
-                match self.examine_git_config(path, &content, court) {
-                    Verdict::Open => continue,
-                    _ if content
-                        .as_ref()
-                        .is_ok_and(|it| court.masks.knows(path, it, court.repositories)) =>
-                    {
-                        return None;
-                    }
-                    verdict => return Some((suspicion, verdict)),
-                }
-            }
-            let verdict = suspicion.examine(&content);
+            let verdict = match suspicion.kind {
+                Kind::GitConfig => self.examine_git_config(path, &content, court),
+                _ => suspicion.examine(&content, &[]),
+            };
             if verdict == Verdict::Open {
                 continue;
             }
@@ -290,13 +287,13 @@ impl Suspects {
             if whole.is_some_and(|it| court.masks.knows(path, it, court.repositories)) {
                 return None;
             }
-            // Work can put any path into the index, so that counts only for a file that had no secret.
-            if self.is_found(path) || court.repositories.decoy_for(path).is_none() {
-                return Some((suspicion, verdict));
-            }
-            let changed = suspicion.of_tracked().map(|it| (it, it.examine(&content)));
-            if let Some(changed) = changed.filter(|(_, verdict)| *verdict != Verdict::Open) {
-                return Some(changed);
+            // Work can put any path into the index, so that excuses no file which had a secret.
+            let may_be_tracked = suspicion.is_tracked() || !self.is_found(path);
+            let judged = may_be_tracked
+                .then(|| tracked::examine(path, suspicion, &content, court.repositories));
+            match judged.flatten().unwrap_or((suspicion, verdict)) {
+                (_, Verdict::Open) => {}
+                judged => return Some(judged),
             }
         }
         None
@@ -308,7 +305,7 @@ impl Suspects {
         content: &io::Result<Vec<u8>>,
         court: &mut Court,
     ) -> Verdict {
-        let Ok(text) = content else { return Suspicion::GIT_CONFIG.examine(content) };
+        let Ok(text) = content else { return Suspicion::GIT_CONFIG.examine(content, &[]) };
         let cleaning = git::without_credentials(text);
         // Work's own configuration could include any file, to have it judged more mildly.
         let is_persons =

@@ -1,37 +1,85 @@
-//! Chooses which of the files with ordinary names are read. A project can have any number of them,
-//! and a cell's start must not grow with that.
+//! Finds the secrets among the files with ordinary names. A project can have any number of those,
+//! and a cell's start must not grow with that, so only some are read.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::os::unix::ffi::OsStrExt;
+use std::collections::{BTreeMap, HashMap};
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use crate::cell::guard::git::{Facts, Repositories};
-use crate::cell::guard::watch::Sign;
+use rustix::fs::CWD;
 
-/// A folder with more of them holds data or generated files, and a scan takes none from it.
-pub const MOST_IN_A_FOLDER: usize = 256;
-/// People keep their secrets near the top, so the deepest files are passed over.
-const MOST_READ: usize = 1000;
+use crate::cell::guard::disk::{self, Look};
+use crate::cell::guard::git::{Repositories, tracked};
+use crate::cell::guard::watch::Sign;
+use crate::credentials::{Suspicion, Verdict};
+
+/// A folder with more of them holds data, and a scan takes none from it.
+pub const MOST_IN_A_FOLDER: usize = 4096;
+/// One with more that git does not track holds generated files, and comes last.
+const CROWD: usize = 100;
+const MOST_READ: usize = 500;
+const MOST_BYTES: usize = 2 << 20;
+/// How many tracked files are asked for their size, to tell whether they have changed.
+const MOST_COMPARED: usize = 5000;
 /// Reading fewer files costs less than reading the index.
 const FEW: usize = 16;
 
-/// Leaves out what git tracks, and then what is beyond the limit.
-pub fn sift(files: Vec<(PathBuf, Sign)>, repositories: &Repositories) -> BTreeMap<PathBuf, Sign> {
-    let mut by_top = BTreeMap::<_, HashMap<_, _>>::new();
-    for (number, (file, _)) in files.iter().enumerate() {
-        if let Some(top) = repositories.tops_around(file).next() {
-            let beneath = file.strip_prefix(top).unwrap_or(file).as_os_str().as_bytes();
-            by_top.entry(top.as_os_str()).or_default().insert(beneath, number);
+/// Those of `files` that seem to hold a credential. The files of one folder stand together.
+pub fn sift(files: &[(PathBuf, Sign)], repositories: &Repositories) -> BTreeMap<PathBuf, Sign> {
+    let folders: Vec<_> = files.chunk_by(|a, b| folder_of(&a.0) == folder_of(&b.0)).collect();
+    let sizes = tracked_sizes(&folders, repositories);
+    let size_of = |file: &Path| sizes.get(file.as_os_str()).copied();
+    let mut folders = folders;
+    // People keep their secrets near the top.
+    folders.sort_by_cached_key(|files| {
+        let untracked = files.iter().filter(|(file, _)| size_of(file).is_none()).count();
+        (untracked > CROWD, files[0].0.iter().count())
+    });
+
+    let (mut compared, mut bytes) = (0, 0);
+    let is_new = |(file, _): &&(PathBuf, Sign)| {
+        size_of(file).is_none_or(|size| {
+            compared += 1;
+            compared <= MOST_COMPARED
+                && Look::at(CWD, file.as_os_str()).is_ok_and(|look| look.size != u64::from(size))
+        })
+    };
+    let mut found = BTreeMap::new();
+    for (file, sign) in folders.into_iter().flatten().filter(is_new).take(MOST_READ) {
+        let Some(suspicion) = Suspicion::at(file) else { continue };
+        let content = disk::read(file, suspicion.largest());
+        if suspicion.examine(&content, &[]) != Verdict::Open {
+            found.insert(file.clone(), *sign);
+        }
+        bytes += content.map_or(0, |content| content.len());
+        if bytes > MOST_BYTES {
+            break;
         }
     }
-    let mut tracked = BTreeSet::<usize>::new();
-    for (top, numbers) in by_top.iter().filter(|(_, numbers)| numbers.len() > FEW) {
-        if let Some(facts) = Facts::of(Path::new(top)) {
-            facts.tracked(|path| tracked.extend(numbers.get(path)));
-        }
+    found
+}
+
+fn folder_of(file: &Path) -> &[u8] {
+    let bytes = file.as_os_str().as_encoded_bytes();
+    &bytes[..memchr::memrchr(b'/', bytes).unwrap_or(0)]
+}
+
+/// The sizes that git knows of the files in `folders`, from one pass over each index.
+fn tracked_sizes<'a>(
+    folders: &[&'a [(PathBuf, Sign)]],
+    repositories: &'a Repositories,
+) -> HashMap<&'a OsStr, u32> {
+    let mut by_top = BTreeMap::<&OsStr, HashMap<_, _>>::new();
+    for files in folders {
+        let Some(top) = repositories.tops_around(&files[0].0).next() else { continue };
+        let whole = files.iter().map(|(file, _)| file.as_os_str());
+        let by_rest = whole.map(|it| (&it.as_encoded_bytes()[top.as_os_str().len() + 1..], it));
+        by_top.entry(top.as_os_str()).or_default().extend(by_rest);
     }
-    let others = files.into_iter().enumerate().filter(|(number, _)| !tracked.contains(number));
-    let mut others: Vec<_> = others.map(|(_, file)| file).collect();
-    others.sort_by_cached_key(|(file, _)| file.iter().count());
-    others.into_iter().take(MOST_READ).collect()
+    let mut sizes = HashMap::new();
+    for (top, files) in by_top.iter().filter(|(_, files)| files.len() > FEW) {
+        tracked::sizes(Path::new(top), |path, size| {
+            sizes.extend(files.get(path).map(|whole| (*whole, size)));
+        });
+    }
+    sizes
 }
