@@ -61,9 +61,12 @@ struct Mark {
 }
 
 pub async fn watch_disks(hands: Rc<Hands>) {
+    if hands.limiter.reserve.most == 0 {
+        return;
+    }
     let watch = &hands.limiter.disks;
     let mut accounts = Vec::new();
-    while hands.limiter.reserve.most > 0 {
+    loop {
         watch.started.notified().await;
         let mut rest = FIRST_REST;
         loop {
