@@ -214,10 +214,10 @@ mod tests {
     proptest! {
         #[test]
         fn no_mix_of_pieces_opens_the_clipboard(
-            pieces in proptest::collection::vec(proptest::sample::select(&[
+            pieces in proptest::collection::vec(proptest::sample::select(vec![
                 &b"\x1b"[..], b"]", b"52;", b"0;", b"\x07", b"\\", b"P", b"[", b"\n", b"\x18",
                 b"\xc2", b"\x9d", b"\x9c", b"\xe2\x80", b"\x1b]", b"m", b"\x7f",
-            ][..]), 0..24),
+            ]), 0..24),
         ) {
             let mut filter = Filter::default();
             let shown: Vec<u8> = pieces.iter().flat_map(|piece| filter.pass(piece)).collect();
