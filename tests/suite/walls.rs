@@ -284,6 +284,7 @@ attempt('plain', lambda it: os.open(it, os.O_CREAT, 0o1711), False)
 attempt('tmpfile', lambda it: os.link('/proc/self/fd/%d' % os.open('.', os.O_TMPFILE | os.O_RDWR, 0o2711), it, dst_dir_fd=here), False)
 attempt('mknod', lambda it: os.mknod(it, stat.S_IFREG | 0o4711), False)
 attempt('openat2', lambda it: call(437, here, it.encode(), struct.pack('3Q', os.O_CREAT, 0o4711, 0), 24), False)
+attempt('how', lambda it: call(437, here, it.encode(), struct.pack('3Q', os.O_CREAT, 0o711, 0), 24), False)
 attempt('listener', lambda it: call({'x86_64': 317}.get(os.uname().machine, 277), 1, 8, 0))
 attempt('capability', lambda it: os.setxattr(it, 'security.capability', struct.pack('5I', 0x2000001, 128, 0, 0, 0)))
 "#;
@@ -299,7 +300,7 @@ fn no_call_puts_a_set_id_bit_or_a_capability_on_a_file() {
         lab.cell("python3 set_id.py").ok().replace('\n', ", "),
         "chmod 711, fchmod 711, fchmodat 711, fchmodat2 711, lchmod 711, thread 711, \
          missing ENOENT, mkdir 3711, open 711, again EEXIST, creat 700, plain 1711, tmpfile 711, mknod EPERM, \
-         openat2 ENOSYS, listener EPERM, capability EPERM"
+         openat2 ENOSYS, how 711, listener EPERM, capability EPERM"
     );
     assert_eq!(lab.host("find . ! -type d -perm /6000; cat open").ok(), "made");
 }

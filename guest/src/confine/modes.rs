@@ -52,7 +52,10 @@ pub fn instructions(subject: Subject) -> BpfProgram {
         Subject::Hands => vec![answer(CHMOD_AND_OPEN, REFUSE)],
         Subject::Command => vec![answer(CHMOD_AND_OPEN, REFUSE), no_openat2()],
         Subject::RefereedCommand => {
-            vec![refer(CHMOD_AND_OPEN), refer(&[(libc::SYS_fallocate, &[])]), no_openat2()]
+            vec![
+                refer(CHMOD_AND_OPEN),
+                refer(&[(libc::SYS_fallocate, &[]), (libc::SYS_openat2, &[])]),
+            ]
         }
     };
     [answer(MKNOD, REFUSE), particular.concat()].concat()

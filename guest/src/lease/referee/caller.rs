@@ -56,11 +56,16 @@ impl Caller {
         Ok(Place { start, path: path.to_vec(), is_descriptor: own.is_some() && path.is_empty() })
     }
 
-    fn path_at(&self, address: u64) -> Result<Vec<u8>> {
+    /// Fills as much of `bytes` as its memory has at `address`, and returns how much that was.
+    pub fn read(&self, address: u64, bytes: &mut [u8]) -> Result<usize> {
         let memory = fs::openat(&self.folder, "mem", OFlags::CLOEXEC, Mode::empty());
         let memory = File::from(memory.map_err(|_| Errno::PERM)?);
+        memory.read_at(bytes, address).map_err(|_| Errno::FAULT)
+    }
+
+    fn path_at(&self, address: u64) -> Result<Vec<u8>> {
         let mut bytes = [0; libc::PATH_MAX as usize];
-        let length = memory.read_at(&mut bytes, address).map_err(|_| Errno::FAULT)?;
+        let length = self.read(address, &mut bytes)?;
         let path = CStr::from_bytes_until_nul(&bytes[..length]).map_err(|_| Errno::NAMETOOLONG)?;
         Ok(path.to_bytes().to_vec())
     }

@@ -11,6 +11,7 @@
 
 mod caller;
 
+use std::mem::offset_of;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use libc::seccomp_notif;
@@ -51,15 +52,27 @@ impl<'a> Referee<'a> {
     /// For when the listener is readable.
     pub fn answer_one(&mut self) {
         let Ok(call) = sys::receive_call(self.as_fd()) else { return };
-        let answer = if libc::c_long::from(call.data.nr) != libc::SYS_fallocate {
-            self.act_for(&call)
-        } else if self.would_take_reserve(&call) == Ok(true) {
-            self.kept_reserve = true;
-            Err(Errno::NOSPC)
-        } else {
-            Ok(Answer::Proceeds)
+        let answer = match libc::c_long::from(call.data.nr) {
+            libc::SYS_fallocate if self.would_take_reserve(&call) == Ok(true) => {
+                self.kept_reserve = true;
+                Err(Errno::NOSPC)
+            }
+            libc::SYS_fallocate => Ok(Answer::Proceeds),
+            libc::SYS_openat2 if self.has_plain_mode(&call) == Ok(true) => Ok(Answer::Proceeds),
+            // The program then falls back to `openat`, whose mode is an argument.
+            libc::SYS_openat2 => Err(Errno::NOSYS),
+            _ => self.act_for(&call),
         };
         self.send(&call, answer);
+    }
+
+    /// Whether an `openat2` asks for no set-id bit. Another thread could change the mode after this
+    /// look, and would gain an empty file: the kernel drops the bits when work gives it any content.
+    fn has_plain_mode(&self, call: &seccomp_notif) -> Result<bool> {
+        let mut mode = [0; 8];
+        let address = call.data.args[2].wrapping_add(offset_of!(libc::open_how, mode) as u64);
+        Caller::of(call, self.as_fd())?.read(address, &mut mode)?;
+        Ok(u64::from_ne_bytes(mode) & u64::from(SET_ID) == 0)
     }
 
     /// It does nothing if the call was interrupted, or has its answer already.
