@@ -37,6 +37,8 @@ mod workflow;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
+    // This keeps the text in the binary, where a brain looks for it.
+    std::hint::black_box(hotcell_protocol::VERSION_MARK);
     let outcome = match std::env::args_os().nth(1) {
         Some(mode) if mode == "native" => {
             let outcome = keeper::run(None);

@@ -7,6 +7,10 @@ const MAGIC: [u8; 8] = *b"hotcell\0";
 /// Changes when the framing or the bytes of a message do. New messages come as capabilities.
 pub const VERSION: u32 = 2;
 
+/// The hands' binary has this text, which ends in [`VERSION`]. So a brain can tell what an image's
+/// hands speak without running them.
+pub const VERSION_MARK: &str = "hotcell hands, protocol 2\0";
+
 /// What a guest can list in its [`Hello`]. A peer ignores names that it does not know.
 pub mod capability {
     /// Builds a cell from namespaces: `Boot` and `Shield`.

@@ -28,7 +28,7 @@ pub use codec::{Bulk, MAX_FRAME, Receiver, decode, encode};
 pub use credit::{Allowance, Credit, WINDOW};
 pub use error::Error;
 pub use frame::{CallId, Channel, Frame, MAX_CHUNK};
-pub use hello::{Hello, VERSION, capability};
+pub use hello::{Hello, VERSION, VERSION_MARK, capability};
 pub use parts::{Assembler, MAX_MESSAGE};
 pub use sender::Sender;
 pub use socket_table::tcp_listeners;

@@ -253,6 +253,23 @@ fn an_image_with_only_the_hands_serves_the_file_tools() {
 }
 
 #[test]
+fn an_images_hands_of_another_version_are_passed_over_unless_the_policy_insists() {
+    let Some(lab) = docker() else { return };
+    let image = Own::new(&lab, "docker");
+    lab.write("~/old/Dockerfile", format!("FROM {IMAGE}\nCOPY hotcell-hands /usr/local/bin/\n"));
+    // The handshake of version 1.
+    lab.write_program(
+        "~/old/hotcell-hands",
+        "#!/bin/sh\nprintf '\\24\\0\\0\\0hotcell\\0\\1\\0\\0\\0\\0\\0\\0\\0\\0\\0\\0\\0'; cat\n",
+    );
+    lab.host(&format!("docker build -qt {} ~/old", image.2)).ok();
+    image.policy("");
+    assert_eq!(lab.cell("echo served").ok(), "served");
+    image.policy("hands = 'image'");
+    lab.cell("true").refused("protocol version 1").says("hotcell image build");
+}
+
+#[test]
 fn hands_that_are_missing_old_or_foreign_get_the_command_that_mends_it() {
     let Some(lab) = docker() else { return };
     lab.policy("container.hands = 'image'");

@@ -46,7 +46,8 @@ mod tests {
     #[test]
     fn the_images_accounts_stay_and_ours_has_the_cells_home() {
         let passwd = "root:x:0:0::/root:/bin/bash\nnode:x:1000:1000::/home/node:/bin/sh".to_owned();
-        let image = Contents { has_hands: false, passwd, group: "root:x:0:".into() };
+        let image =
+            Contents { has_hands: false, protocol: None, passwd, group: "root:x:0:".into() };
         let known = Account::new(&image, (1000, 0), "/home/me");
         assert_eq!(known.passwd, "root:x:0:0::/root:/bin/bash\nnode:x:1000:0::/home/me:/bin/sh\n");
         assert_eq!(known.group, "root:x:0:\n");

@@ -5,6 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use hotcell_protocol::VERSION_MARK;
 use serde::{Deserialize, Serialize};
 
 use super::engine::Engine;
@@ -15,6 +16,7 @@ use crate::text::shell_word;
 /// Where an image has its own hands.
 pub const BAKED_HANDS: &str = "/usr/local/bin/hotcell-hands";
 
+const LARGEST_HANDS: u64 = 256 << 20;
 const LARGEST_ACCOUNT_FILE: u64 = 1 << 20;
 
 #[derive(Deserialize)]
@@ -42,6 +44,8 @@ struct Config {
 #[derive(Serialize, Deserialize)]
 pub struct Contents {
     pub has_hands: bool,
+    /// The protocol's version that its hands speak, if they say so.
+    pub protocol: Option<u32>,
     pub passwd: String,
     pub group: String,
 }
@@ -151,10 +155,19 @@ impl Image {
                 copy.filter(|(_, about)| about.is_file() && about.len() <= LARGEST_ACCOUNT_FILE);
             file.and_then(|(path, _)| crate::text::read_lossy(path).ok()).unwrap_or_default()
         });
-        let contents = Contents { has_hands: hands.is_some(), passwd, group };
+        let binary =
+            hands.as_ref().filter(|(_, about)| about.is_file() && about.len() <= LARGEST_HANDS);
+        let protocol = binary.and_then(|(path, _)| protocol_of(&fs::read(path).ok()?));
+        let contents = Contents { has_hands: hands.is_some(), protocol, passwd, group };
         write_private_file(&kept, &serde_json::to_vec(&contents)?)?;
         Ok(contents)
     }
+}
+
+fn protocol_of(binary: &[u8]) -> Option<u32> {
+    let start = VERSION_MARK.trim_end_matches(|c: char| c == '\0' || c.is_ascii_digit());
+    let rest = &binary[memchr::memmem::find(binary, start.as_bytes())? + start.len()..];
+    str::from_utf8(&rest[..memchr::memchr(0, rest)?]).ok()?.parse().ok()
 }
 
 /// As engines spell it.
@@ -163,5 +176,14 @@ pub fn native_architecture() -> &'static str {
         "x86_64" => "amd64",
         "aarch64" => "arm64",
         same => same,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_hands_say_which_protocol_they_speak() {
+        let spoken = super::protocol_of(crate::backend::hands::BINARY);
+        assert_eq!(spoken, Some(hotcell_protocol::VERSION));
     }
 }

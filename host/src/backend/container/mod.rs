@@ -101,8 +101,11 @@ impl Prepared {
         let scratch = Scratch::new(&engine, places)?;
         let contents = image.contents(&engine, places, &scratch).await?;
         let mut view = View::plan(places, policy, git_folders, (&image, &contents), &scratch)?;
+        // Hands of another version would be refused, and ours can serve in their place.
+        let are_best = contents.protocol == Some(hotcell_protocol::VERSION) || !image.is_native();
         let hands = match (policy.container.hands, contents.has_hands) {
-            (Hands::Auto | Hands::Image, true) => PathBuf::from(BAKED_HANDS),
+            (Hands::Auto, true) if are_best => PathBuf::from(BAKED_HANDS),
+            (Hands::Image, true) => PathBuf::from(BAKED_HANDS),
             (Hands::Image, false) => bail!(
                 "the image {name} has no {BAKED_HANDS}\n\
                  Bake the hands in with `hotcell image build`, or set container.hands = \"host\"."

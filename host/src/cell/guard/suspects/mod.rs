@@ -124,10 +124,12 @@ impl Suspects {
     ) {
         let is_followed = self.is_followed(path) || masks.is_judged(path);
         match own_suspicion(path) {
-            Some(own) if look.kind.is_symlink() && own.is_suggestive() => {
-                if !round.ground.search.frees(path) {
-                    self.name(path, own, round);
-                }
+            Some(own)
+                if look.kind.is_symlink()
+                    && own.is_suggestive()
+                    && !round.ground.search.frees(path) =>
+            {
+                self.name(path, own, round);
             }
             _ if !look.kind.is_file() => {}
             own if is_followed || own.is_some_and(|own| own.is_suggestive()) => {
