@@ -115,7 +115,7 @@ fn the_network_secrets_and_agents_that_show_prints_read_back() {
 fn the_default_policys_digest_changes_only_with_its_rules() {
     assert_eq!(
         show(&Lab::new())["digest"],
-        "38f501accfb1bb4ecec80d2427f5a08afd052bafbc61e7107636a51eb6ef111f"
+        "a84e91504e3b35ad5f83340866d175e6d5f7aea86aeca6d70d3152d86b9a1928"
     );
 }
 
