@@ -2,6 +2,7 @@
 
 mod host;
 mod index;
+mod links;
 mod others;
 mod sequencer;
 mod work;

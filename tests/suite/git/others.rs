@@ -71,6 +71,50 @@ fn a_made_mercurial_repository_keeps_what_is_harmless() {
 }
 
 #[test]
+fn a_made_mercurial_repository_names_none_of_the_hosts_variables() {
+    let lab = Lab::new();
+    if !lab.needs(&["hg"]) {
+        return;
+    }
+    let make = r"hg init n && printf '[paths]\na = https://a.test/$KEY\nb = https://b.test/\n' >n/.hg/hgrc";
+    let paths = "KEY=secret hg -R n paths && rm -r n";
+    assert!(lab.host(&format!("{make} && {paths}")).ok().contains("secret"));
+    lab.cell(make).says("lost some lines").ok();
+    assert_eq!(lab.host(paths).ok(), "b = https://b.test/");
+}
+
+#[test]
+fn mercurial_writes_through_no_symlink_of_works() {
+    let lab = Lab::new();
+    if !lab.needs(&["hg"]) {
+        return;
+    }
+    let plant = format!(
+        "mkdir -p .hg/store/data && ln -s {} .hg/store/data/file.i",
+        lab.path("~/victim").display()
+    );
+    let make = format!("hg init n && cd n && {plant}");
+    let commit = format!(": >~/victim; {COMMIT}; wc -c <~/victim");
+    assert_ne!(lab.host(&format!("{make} && {commit}; rm -r ../n")).ok(), "0");
+
+    lab.host("hg init").ok();
+    // Mercurial's own locks are symlinks, and this commit holds them until the guard has looked.
+    let mut mcp = Mcp::start(&lab);
+    let wait = "hooks.pretxncommit=touch held; until [ -e go ]; do sleep .05; done";
+    mcp.background(&format!("echo >a && hg commit -Am a -u me --config '{wait}'; touch done"));
+    hotcell_tests::eventually("the locks are held", || lab.exists("held"));
+    mcp.exec("test -L .hg/wlock && test -L .hg/store/lock && touch go").stdout();
+    hotcell_tests::eventually("the commit is made", || lab.exists("done"));
+    assert_eq!(quarantine(&lab), 0);
+    mcp.finish();
+
+    for (way, tree) in [(plant, "."), (make, "n")] {
+        lab.cell(&way).says(TAKEN).ok();
+        assert_eq!(lab.host(&format!("cd {tree} && {commit}")).ok(), "0", "{way}");
+    }
+}
+
+#[test]
 fn the_settings_behind_the_persons_pointer_are_protected() {
     let lab = Lab::new();
     lab.write("a/.hg/sharedpath", lab.path("target/h/.hg").to_str().unwrap());

@@ -130,8 +130,14 @@ fn saved_options_neither_run_a_program_nor_write_a_file() {
             "git cherry-pick ..@{-1}; git config -f .git/sequencer/opts options.strategy x/y",
             "cherry-pick",
         ),
-        ("git switch -q - && git rebase side; ln -sf ../../ran .git/rebase-merge/done", "rebase"),
-        ("git switch -q - && git rebase side; ln -sf ../ran .git/COMMIT_EDITMSG", "rebase"),
+        (
+            "git switch -q - && git rebase side; cd .git/rebase-merge; rm done; ln -s ../../ran done; cd ../..",
+            "rebase",
+        ),
+        (
+            "git switch -q - && git rebase side; rm .git/COMMIT_EDITMSG; ln -s ../ran .git/COMMIT_EDITMSG",
+            "rebase",
+        ),
         (
             "git format-patch --stdout ..@{-1} | git am; echo \"'--build-fake-ancestor=ran'\" >.git/rebase-apply/apply-opt",
             "am",

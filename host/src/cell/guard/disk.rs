@@ -31,7 +31,7 @@ pub struct Look {
     pub owner: u32,
     pub links: u32,
     pub size: u64,
-    changed: (i64, u32),
+    pub changed: (i64, u32),
 }
 
 impl Look {

@@ -185,7 +185,11 @@ impl Guard {
             } else if number > 0 && batch.changed.is_empty() {
                 break;
             }
-            batch.changed.into_iter().for_each(|(path, sign)| round.visit(path, sign));
+            for (path, sign) in batch.changed {
+                if keepers.repositories.hear(&path, &keepers.protected, &round) {
+                    round.visit(path, sign);
+                }
+            }
             keepers.work_off(&mut round);
         }
         let changes = round.finish()?;

@@ -278,7 +278,7 @@ impl Search {
             let suspicion = (!is_dir).then(|| Suspicion::of(folder, entry.name)).flatten();
             let is_suspect = suspicion.is_some_and(|it| it.is_suggestive())
                 || (!is_dir && credentials::is_git_config_name(entry.name));
-            let of_git = entry.name == ".git" || entry.name == "HEAD";
+            let of_git = [".git", "HEAD", ".hg"].iter().any(|name| entry.name == *name);
             if (private && !(is_dir && is_output))
                 || is_suspect
                 || entry.kind.is_socket()

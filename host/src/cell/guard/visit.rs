@@ -71,6 +71,7 @@ impl Keepers {
             let Self { masks, suspects, protected, repositories, .. } = self;
             masks.judge(repositories, round);
             suspects.judge(&mut Court { masks, protected, repositories, round });
+            self.repositories.check_conflicts(&self.masks, round);
             self.cover_other_names(round);
             if round.is_done() && self.suspects.is_done() {
                 return;

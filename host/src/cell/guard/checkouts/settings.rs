@@ -69,7 +69,11 @@ impl Dialect {
                 let (its_section, its_key) = pattern.split_once('.').unwrap_or(("", pattern));
                 its_section == section && (its_key == key || its_key == "*")
             };
-            is_name(key) && keys.iter().any(names) && is_plain_url(value.trim().trim_matches('"'))
+            // Mercurial fills in the host's variables, and would send them to a server or commit them.
+            is_name(key)
+                && keys.iter().any(names)
+                && !value.contains('$')
+                && is_plain_url(value.trim().trim_matches('"'))
         };
         line.split_once('=').is_some_and(is_listed)
     }

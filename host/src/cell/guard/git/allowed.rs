@@ -13,6 +13,7 @@ pub struct Lists {
     url_schemes: Vec<String>,
     global: Vec<String>,
     cell: String,
+    pub folders: Vec<String>,
     pub hooks: Vec<String>,
     pub strategies: Vec<String>,
     pub strategy_options: Vec<String>,

@@ -215,6 +215,10 @@ fn staging_name(id: &str) -> String {
     format!(".hotcell-{id}.sample")
 }
 
+pub(super) fn is_staging_name(name: &OsStr) -> bool {
+    name.as_bytes().starts_with(b".hotcell-") && name.as_bytes().ends_with(b".sample")
+}
+
 fn is_gone(error: &io::Error) -> bool {
     matches!(Errno::from_io_error(error), Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP))
 }

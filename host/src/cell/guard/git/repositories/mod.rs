@@ -10,11 +10,13 @@ use std::time::Instant;
 use hotcell_protocol::message::Cover;
 
 use self::settings::protect_hooks;
+use super::links::{Links, MERCURIAL};
 use super::sequencer::{self, Sequencers};
 use super::work_tree::{RecentIndexes, WorkTree};
-use super::{UserGit, layout, made};
+use super::{UserGit, layout, made, rerere};
 use crate::cell::guard::Moment;
 use crate::cell::guard::disk::{self, Identity, Look};
+use crate::cell::guard::masks::Masks;
 use crate::cell::guard::protected::{Protected, Reason};
 use crate::cell::guard::round::{GRACE, Round};
 use crate::cell::guard::watch::Sign;
@@ -52,6 +54,9 @@ pub struct Repositories {
     /// Those among them to check once the round has found every git folder.
     unchecked: BTreeSet<PathBuf>,
     sequencers: Sequencers,
+    links: Links,
+    /// The lists of conflicts to check once the round has found every work tree and mask.
+    conflicts: BTreeSet<PathBuf>,
     /// Whether the work trees changed since this was last cleared.
     pub changed: bool,
     /// Whether an index changed while work ran, when no mask can be exchanged for a decoy.
@@ -74,6 +79,8 @@ impl Repositories {
             pointers: BTreeMap::new(),
             unchecked: BTreeSet::new(),
             sequencers: Sequencers::default(),
+            links: Links::default(),
+            conflicts: BTreeSet::new(),
             changed: false,
             changed_under_work: false,
             reviewed: Instant::now(),
@@ -113,6 +120,7 @@ impl Repositories {
     pub fn forget(&mut self, path: &Path) {
         disk::remove_beneath(&mut self.folders, path);
         disk::remove_beneath(&mut self.pointers, path);
+        self.links.forget(path);
         self.changed |= !disk::remove_beneath(&mut self.trees, path).is_empty();
         if let Some(top) = path.parent().filter(|_| path.ends_with(".git")) {
             self.changed |= self.trees.remove(top).is_some();
@@ -134,8 +142,19 @@ impl Repositories {
         }
     }
 
-    pub fn recheck_all(&self, round: &mut Round) {
+    pub fn recheck_all(&mut self, round: &mut Round) {
         self.folders.keys().for_each(|path| round.visit(path.clone(), Sign::Seen));
+        self.links.recheck_all();
+    }
+
+    /// An event named `path`. False if that is among git's refs, logs and objects, where no rule
+    /// applies and only symlinks matter.
+    pub fn hear(&mut self, path: &Path, protected: &Protected, round: &Round) -> bool {
+        self.links.hear(path);
+        let mut steps = path.ancestors().zip(path.ancestors().skip(1));
+        let part = steps.find(|(_, above)| self.folders.contains_key(*above));
+        !part.is_some_and(|(part, _)| part != path && round.ground.search.is_skipped(part))
+            || protected.owner(path).is_some()
     }
 
     pub fn visit(
@@ -169,8 +188,11 @@ impl Repositories {
             Sequencers::visit_folder(path, look, round);
         } else if self.is_sequencers(parent, round) {
             self.sequencers.visit_file(path, look, hidden, round);
-        } else if sequencer::is_scratch(path) && self.folders.contains_key(parent) {
-            sequencer::take_if_link(path, look, round);
+        } else if name == rerere::LIST && self.folders.contains_key(parent) {
+            self.found_conflicts(path, round);
+        } else if name == MERCURIAL && look.kind.is_dir() && round.ground.search.sight.writes(path)
+        {
+            self.links.found_mercurial_folder(path, !round.by_person(path));
         }
 
         let is_made = |folder: &Path| self.folders.get(folder).is_some_and(|f| f.made_by_work);
@@ -199,6 +221,22 @@ impl Repositories {
             && round.ground.search.sight.writes(path)
     }
 
+    fn found_conflicts(&mut self, list: &Path, round: &mut Round) {
+        // No event on the list tells of a change to a file that it names.
+        round.at_settling(list);
+        if !round.by_person(list) {
+            self.conflicts.insert(list.to_owned());
+        }
+    }
+
+    pub fn check_conflicts(&mut self, masks: &Masks, round: &mut Round) {
+        while let Some(list) = self.conflicts.pop_first() {
+            let users = self.trees.iter().filter(|(_, tree)| list.parent() == Some(&tree.folder));
+            let tops: Vec<_> = users.map(|(top, _)| top.as_path()).collect();
+            rerere::check(&list, &tops, masks, round);
+        }
+    }
+
     fn found_folder(
         &mut self,
         path: &Path,
@@ -222,14 +260,15 @@ impl Repositories {
         if let Some(top) = path.parent().filter(|_| path.ends_with(".git")) {
             self.add_tree(top, path, !made_by_work, protected, round);
         }
-        sequencer::FOLDERS.iter().for_each(|name| round.visit(path.join(name), Sign::Seen));
+        for name in sequencer::FOLDERS.into_iter().chain([rerere::LIST]) {
+            round.visit(path.join(name), Sign::Seen);
+        }
+        if is_new && round.ground.search.sight.writes(path) {
+            self.links.found_git_folder(path, made_by_work);
+        }
         if made_by_work {
-            if is_new {
-                if self.persons_places.remove(path) {
-                    OBEYED.iter().for_each(|(name, _)| protected.unname(&path.join(name)));
-                }
-                let scratch = round.list(path).into_iter().filter(|it| sequencer::is_scratch(it));
-                scratch.for_each(|file| round.visit(file, Sign::Seen));
+            if is_new && self.persons_places.remove(path) {
+                OBEYED.iter().for_each(|(name, _)| protected.unname(&path.join(name)));
             }
             return OBEYED.iter().for_each(|(name, _)| round.visit(path.join(name), Sign::Seen));
         }
@@ -279,6 +318,7 @@ impl Repositories {
         while let Some(pointer) = self.unchecked.pop_first() {
             self.check_pointer(&pointer, protected, round);
         }
+        self.links.review(protected, round);
         let mut changed = false;
         let thorough = round.moment != Moment::Working || self.reviewed.elapsed() >= GRACE;
         for (top, tree) in &mut self.trees {

@@ -44,8 +44,6 @@ impl Sequencers {
     pub fn visit_folder(path: &Path, look: &Look, round: &mut Round) {
         if look.kind.is_dir() {
             round.list(path).into_iter().for_each(|file| round.visit(file, Sign::Seen));
-        } else {
-            take_if_link(path, look, round);
         }
     }
 
@@ -53,7 +51,7 @@ impl Sequencers {
     pub fn visit_file(&mut self, file: &Path, look: &Look, hidden: bool, round: &mut Round) {
         let name = file.file_name().and_then(|name| name.to_str()).unwrap_or_default();
         if name != TODO && !options::FILES.contains(&name) {
-            return take_if_link(file, look, round);
+            return;
         }
         let Some(folder) = file.parent().and_then(disk::look) else { return };
         let operation = self.0.entry(folder.identity).or_default();
@@ -111,21 +109,5 @@ impl Operation {
                 escaped(&String::from_utf8_lossy(command))
             ));
         }
-    }
-}
-
-/// Whether git writes a message or other passing state to a file of this name in a git folder, as
-/// it does to `COMMIT_EDITMSG`. `HEAD` may be a symlink, and git checks where it leads.
-pub fn is_scratch(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().as_encoded_bytes();
-    name != b"HEAD" && name.iter().all(|byte| byte.is_ascii_uppercase() || *byte == b'_')
-}
-
-/// Git writes to these files, and would put text of work's choice wherever a symlink leads.
-pub fn take_if_link(path: &Path, look: &Look, round: &mut Round) {
-    let is_persons =
-        round.by_person(path) || round.ground.quarantine.was_restored(path, look.identity);
-    if look.kind.is_symlink() && !is_persons {
-        round.confiscate(path, "the host's git would write through this symlink");
     }
 }
