@@ -2,6 +2,8 @@
 #![no_main]
 #![allow(dead_code, unused_imports)]
 
+#[path = "../../host/src/case.rs"]
+mod case;
 #[path = "../../host/src/credentials/mod.rs"]
 mod credentials;
 #[path = "../../host/src/places.rs"]

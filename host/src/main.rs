@@ -7,6 +7,7 @@
 
 mod agents;
 mod backend;
+mod case;
 mod cell;
 mod cli;
 mod control;

@@ -235,3 +235,30 @@ fn the_launcher_that_editors_run_is_protected_wherever_the_state_is() {
     lab.cell("ln -sf /bin/false ~/.local/state/hotcell/launch/hotcell").denied("Read-only");
     lab.cell("mv ~/.local/state/hotcell ~/.local/state/moved").denied("busy");
 }
+
+#[test]
+fn a_disk_that_ignores_case_is_refused() {
+    let lab = Lab::new();
+    // Only root may mount the image.
+    if !hotcell_tests::is_root() || !lab.needs(&["lowntfs-3g"]) {
+        return;
+    }
+    lab.host("truncate -s 8M ~/image && /usr/sbin/mkntfs -qFf ~/image && mkdir ~/disk").ok();
+    let on_disk = |options: &str, line: &str| {
+        let hotcell = hotcell_binary().display().to_string();
+        let line = format!(
+            "lowntfs-3g -o {options} ~/image ~/disk || exit; trap \"umount -l ~/disk\" EXIT; \
+             mkdir -p ~/disk/empty ~/disk/full && echo secret >~/disk/full/.env; {}",
+            line.replace("hotcell", &hotcell)
+        );
+        lab.host(&format!("unshare --mount bash -c '{line}'"))
+    };
+    for line in [
+        "cd ~/disk/full && hotcell run -- cat .ENV",
+        "cd ~/disk/empty && hotcell run -- touch .ENVRC",
+        "hotcell up && hotcell grant ~/disk/full; status=$?; hotcell down; exit $status",
+    ] {
+        on_disk("ignore_case", line).refused("is on a disk that ignores case");
+    }
+    on_disk("rw", "cd ~/disk/full && touch .ENV && hotcell run -- cat .ENV").ok();
+}

@@ -162,6 +162,9 @@ impl Policy {
                 about.is_dir() || about.is_file(),
                 "it is a socket, a pipe or a device, which would let the cell act on the host"
             );
+            if about.is_dir() {
+                crate::case::require_exact_names(&mount.host)?;
+            }
         }
         settings.lay(Layer { mounts: Some(vec![granted(mount)]), ..Layer::default() });
         Ok(())

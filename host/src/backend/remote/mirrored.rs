@@ -3,11 +3,10 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use hotcell_mirror::Scope;
 
 use super::slot::short_hash;
-use crate::text::escaped_path;
 
 pub const HOME: &str = "home";
 pub const WORKFLOW: &str = "workflow";
@@ -24,12 +23,7 @@ pub struct Mirrored {
 impl Mirrored {
     /// The workspace, or one of its git folders.
     pub fn tree(root: &Path) -> Result<Self> {
-        ensure!(
-            !ignores_case(root),
-            "{} is on a disk that ignores case, where `.ENV` from a copy would land on `.env`\n\
-             Move the workspace, or use another backend.",
-            escaped_path(root)
-        );
+        crate::case::require_exact_names(root)?;
         Ok(Self { area: area_of(root), root: root.to_owned(), scope: Scope::Whole })
     }
 
@@ -46,13 +40,4 @@ impl Mirrored {
 
 pub fn area_of(tree: &Path) -> String {
     format!("tree-{}", short_hash(tree.as_os_str().as_bytes()))
-}
-
-/// Whether something in `folder` also answers to a name that is not listed.
-fn ignores_case(folder: &Path) -> bool {
-    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-    let names: std::collections::HashSet<_> = entries.map(|entry| entry.file_name()).collect();
-    let mut others =
-        names.iter().flat_map(|name| [name.to_ascii_uppercase(), name.to_ascii_lowercase()]);
-    others.any(|other| !names.contains(&other) && folder.join(other).symlink_metadata().is_ok())
 }

@@ -123,6 +123,8 @@ impl Guard {
             told_of_watches: false,
         };
 
+        guard.roots.iter().try_for_each(|root| crate::case::require_exact_names(root))?;
+
         let keepers = &mut guard.keepers;
         let mut round = Round::new(&mut guard.ground, Moment::Idle);
         name_settings(places, policy, &user_git, keepers, &mut round);
