@@ -9,7 +9,7 @@ use std::{env, io};
 use anyhow::{Context, Result, bail, ensure};
 use sha2::{Digest, Sha256};
 
-use crate::text::{escaped_path, hex};
+use crate::text::{escaped, escaped_path, hex};
 
 /// Every path is absolute with its symlinks resolved, but those `as_named`.
 /// hotcell's own folders may not exist yet.
@@ -100,6 +100,28 @@ impl Places {
         candidates
             .into_iter()
             .find(|program| program.is_file() && is_safe(program) && is_safe(&resolved(program)))
+    }
+
+    /// Why [`Self::host_program`] found no `name` for the policy's `key`, and what to do.
+    pub fn no_host_program(&self, name: &str, key: &str) -> String {
+        let path = env::var_os("PATH").filter(|_| !name.contains('/')).unwrap_or_default();
+        let passed_over = env::split_paths(&path).find(|folder| {
+            folder.join(name).to_str().is_some_and(|path| self.host_program(path).is_some())
+                && folder.is_absolute()
+        });
+        let name = escaped(name);
+        match passed_over {
+            Some(folder) => format!(
+                "hotcell runs no `{name}` from {} for {key}: that folder of PATH is in a workspace \
+                 that has had a cell, which could have changed the program\n\
+                 If you trust it, name it by its absolute path.",
+                escaped_path(&folder)
+            ),
+            None => format!(
+                "there is no `{name}` for {key}\n\
+                 Name a program on PATH or by its absolute path, outside the workspace."
+            ),
+        }
     }
 
     /// Whether `path` is, or lies in, this workspace or one that has had a cell.

@@ -38,6 +38,8 @@ pub struct Client {
     pub forward: Option<Forward>,
     #[serde(default)]
     pub desktop: bool,
+    #[serde(default)]
+    pub ignores_dotenv: bool,
     /// Without this, the client gives the server the variables of a `.env` in the workspace.
     pub no_dotenv: Option<Setting>,
     pub settings: Vec<Setting>,

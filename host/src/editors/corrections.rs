@@ -13,13 +13,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use nix::unistd::{Uid, User};
 
-use super::catalogue::{Editor, clients};
+use super::catalogue::{Client, Editor, clients};
 use super::dotenv::Dotenv;
 use super::launch;
+use super::server::Server;
 use super::variables::{self, CA, ENGINE, ENGINE_FILES, PROXY, adds_only_a_login, are_rivals};
 use crate::backend::native::view::toolchain_variables;
 use crate::places::{Places, resolved};
-use crate::policy::{self, Policy, Request, cells_can_change, follow_links};
+use crate::policy::{self, Policy, Request, SET_ASIDE, cells_can_change, follow_links};
 use crate::text::{escaped, escaped_path};
 
 /// The variables that choose the policy, and trust and state, with their defaults in the home.
@@ -85,26 +86,45 @@ impl Corrections {
         let (steering, others): (Vec<_>, Vec<_>) =
             doubts.partition(|(name, _)| evidence.steers(name));
         for (name, why) in steering {
-            found.replace(name, &why, evidence.record.as_ref())?;
+            found.replace(name, &given[name], &why, &evidence)?;
         }
         if let Some(record) = evidence.record.as_ref().filter(|_| is_project) {
-            found.fill_in(record, &given);
+            found.fill_in(record, &given, &evidence);
         }
         // Any other could steer a program that the brain runs, as NODE_OPTIONS does.
         if found.values.is_empty() && !others.is_empty() {
+            if is_project && evidence.no_client_loads_dotenv() {
+                return Ok(found);
+            }
             let taken = policy().map(|policy| taken_by(&policy, places)).unwrap_or_default();
-            let others = others.into_iter().filter(|(name, _)| !taken.contains(name));
-            found.values.extend(others.map(|(name, _)| (name.clone(), None)));
+            found.remove(others.into_iter().filter(|(name, _)| !taken.contains(name)));
         }
         Ok(found)
     }
 
-    fn replace(&mut self, name: &str, why: &str, record: Option<&Variables>) -> Result<()> {
-        let shown = escaped(name);
+    fn remove<'a>(&mut self, doubts: impl Iterator<Item = (&'a String, String)>) {
+        let mut by_reason: BTreeMap<String, Vec<String>> = BTreeMap::new();
+        for (name, why) in doubts {
+            self.values.insert(name.clone(), None);
+            by_reason.entry(why).or_default().push(escaped(name));
+        }
+        self.notes.extend(by_reason.into_iter().map(|(why, names)| {
+            format!(
+                "hotcell runs programs on the host, such as a secret's from_command, without {}: \
+                 {why}. If one is needed, a person can set it in that command, as in [\"env\", \
+                 \"NAME=value\", \"program\"], or name it in the policy's env.pass, and then \
+                 restart this server.",
+                names.join(", ")
+            )
+        }));
+    }
+
+    fn replace(&mut self, name: &str, value: &OsStr, why: &str, evidence: &Evidence) -> Result<()> {
+        let (shown, record) = (escaped(name), evidence.record.as_ref());
         // The value may be the person's after all, and to drop one of these would widen the cell.
         let is_needed = OWN.iter().any(|(own, _)| *own == name)
             || name == "PATH"
-            || PROXY.contains(&name)
+            || names_a_proxy(name)
             || ENGINE.contains(&name);
         if is_needed && record.is_none() {
             bail!(
@@ -113,16 +133,28 @@ impl Corrections {
                  workspace from a shell that has it. Then restart this server."
             );
         }
-        self.values.insert(name.to_owned(), record.and_then(|all| all.get(name)).cloned());
+        let recorded = record.and_then(|all| all.get(name)).cloned();
+        if recorded.is_none() {
+            self.values.insert(format!("{SET_ASIDE}{name}"), Some(value.to_owned()));
+        }
+        self.values.insert(name.to_owned(), recorded);
+        let remedy = match evidence.init_records(name) {
+            true => {
+                "If it is a person's own, they can run `hotcell init` again from a shell that has it."
+            }
+            false => {
+                "The cell still gets it if the policy's env.pass names it, and a secret's \
+                 from_command can set it, as in [\"env\", \"NAME=value\", \"program\"]."
+            }
+        };
         self.notes.push(format!(
-            "hotcell did not take the variable {shown} from the client: {why}. If it is a \
-             person's own, they can run `hotcell init` again from a shell that has it."
+            "hotcell did not take the variable {shown} from the client: {why}. {remedy}"
         ));
         Ok(())
     }
 
-    fn fill_in(&mut self, record: &Variables, given: &Variables) {
-        let mut proxies = Vec::new();
+    fn fill_in(&mut self, record: &Variables, given: &Variables, evidence: &Evidence) {
+        let mut routes = Vec::new();
         for (name, value) in record {
             let is_passed = variables::remembered().any(|it| it == name);
             let value = match given.get(name) {
@@ -132,24 +164,30 @@ impl Corrections {
                 }
                 Some(_) => None,
                 None if is_passed && given.keys().any(|other| are_rivals(name, other)) => None,
+                None if is_passed && !evidence.may_be_withheld(name, given) => None,
                 None if name == "XDG_RUNTIME_DIR" && !Path::new(value).is_dir() => None,
                 None => Some(value.clone()),
             };
             let Some(value) = value else { continue };
             self.values.insert(name.clone(), Some(value));
-            if PROXY.contains(&name.as_str()) && !are_rivals(name, "NO_PROXY") {
-                proxies.push(name.as_str());
+            if names_a_proxy(name) || ENGINE.contains(&name.as_str()) {
+                routes.push(name.as_str());
             }
         }
-        if !proxies.is_empty() {
+        if !routes.is_empty() {
             self.notes.push(format!(
-                "The client did not pass on {}, so hotcell uses the proxy that `hotcell init` saw, \
-                 and lacks its password if it has one. If that fails, a person can start the client \
-                 from their shell, or run `hotcell init` again.",
-                proxies.join(", ")
+                "The client did not pass on {}, so hotcell uses what `hotcell init` saw, without \
+                 any password. If that fails, a person can start the client from a terminal, or run \
+                 `hotcell init --editor NAME` in a shell that has the right value, or none, and \
+                 restart this server.",
+                routes.join(", ")
             ));
         }
     }
+}
+
+fn names_a_proxy(name: &str) -> bool {
+    PROXY.contains(&name) && !are_rivals(name, "NO_PROXY")
 }
 
 /// The variables that the policy hands to the cell or to a secret.
@@ -186,13 +224,49 @@ impl<'a> Evidence<'a> {
         Ok(Self { places, record, dotenvs, toolchains, is_exposed })
     }
 
-    /// Whether the brain or its helpers obey this variable, whatever the policy says.
-    fn steers(&self, name: &str) -> bool {
-        name == "PATH"
-            || PATHS.contains(&name)
-            || PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+    /// The clients that the workspace's settings give hotcell to, with any whose settings cannot
+    /// be read. A client says which it is only in the handshake, which comes too late.
+    fn possible_clients(&self) -> Vec<(Client, Option<Server>)> {
+        let all = clients().unwrap_or_default().into_values().map(|client| {
+            let server = Server::read(&client, self.places).ok();
+            (client, server)
+        });
+        all.filter(|(_, server)| server.as_ref().is_none_or(Server::exists)).collect()
+    }
+
+    fn no_client_loads_dotenv(&self) -> bool {
+        let possible = self.possible_clients();
+        env::var_os("GEMINI_CLI").is_none()
+            && !possible.is_empty()
+            && possible.iter().all(|(client, server)| {
+                client.ignores_dotenv && server.as_ref().is_some_and(|it| !it.has_env_file())
+            })
+    }
+
+    /// Whether the person's shell may have this variable although the server lacks it.
+    fn may_be_withheld(&self, name: &str, given: &Variables) -> bool {
+        // A desktop has no TERM, or that of the console from which it was started.
+        let is_from_terminal = given.get("TERM").is_some_and(|term| {
+            !["", "dumb", "linux"].iter().any(|it| term == it) && self.doubt("TERM", term).is_none()
+        });
+        !is_from_terminal
+            || self.possible_clients().iter().any(|(client, server)| {
+                let both = client.forward.as_ref().zip(server.as_ref());
+                both.is_some_and(|(forward, server)| !forward.edit(name).holds(&server.settings))
+            })
+    }
+
+    fn init_records(&self, name: &str) -> bool {
+        launch::OWN_VARIABLES.contains(&name)
             || variables::remembered().any(|it| it == name)
             || self.toolchains.iter().any(|it| it == name)
+    }
+
+    /// Whether the brain or its helpers obey this variable, whatever the policy says.
+    fn steers(&self, name: &str) -> bool {
+        PATHS.contains(&name)
+            || PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+            || self.init_records(name)
     }
 
     /// Why a cell may have chosen this value, or can change what it leads to.
@@ -201,9 +275,9 @@ impl<'a> Evidence<'a> {
         let usual = OWN.iter().find(|(own, _)| *own == name).map(|it| self.places.home.join(it.1));
         let is_vouched = match recorded {
             Some(recorded) => recorded == value || adds_only_a_login(name, value, recorded),
-            None => self.record.is_some() && usual.as_deref() == Some(Path::new(value)),
+            None => usual.as_deref() == Some(Path::new(value)),
         };
-        if is_vouched || name == "HOME" {
+        if is_vouched || name == "HOME" || name.starts_with(SET_ASIDE) {
             return None;
         }
         if let Some(file) = self.dotenvs.iter().find(|file| file.may_set(name, value)) {

@@ -1,7 +1,8 @@
 //! Tells whether a variable may have come from a `.env` that a client loaded.
 //!
 //! A cell writes such a file for the client's parser, not for ours. So this is no parser: it takes
-//! any line that starts with the name, and whose first letters after that are the value's.
+//! any line that starts with the name, and whose first letters after that are the value's,
+//! unless they plainly go on.
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
@@ -44,6 +45,8 @@ impl Dotenv {
         let value = value.to_string_lossy();
         let start = from_first_letter(value.split(LINE_ENDS).next().unwrap_or_default());
         let is_in_name = |it: char| it.is_ascii_alphanumeric() || it == '_';
+        // Quotes, comments, escapes and expansions may all end a value. These never do.
+        let goes_on = |it: char| is_in_name(it) || ",./:-".contains(it);
         let assigns = |&(at, _): &(usize, &str)| {
             let (before, after) = (&text[..at], &text[at + name.len()..]);
             let is_blank =
@@ -52,7 +55,8 @@ impl Dotenv {
             let before = before.strip_suffix("export").unwrap_or(before).trim_end_matches(is_blank);
             (before.is_empty() || before.ends_with(LINE_ENDS))
                 && !after.starts_with(is_in_name)
-                && from_first_letter(after).starts_with(start)
+                && (from_first_letter(after).strip_prefix(start))
+                    .is_some_and(|rest| start.is_empty() || !rest.starts_with(goes_on))
         };
         text.match_indices(name).any(|found| assigns(&found))
     }

@@ -28,6 +28,9 @@ const FOLDER: &str = ".local/state/hotcell/launch";
 pub const SCRIPT: &str = "test -x ~/.local/state/hotcell/launch/hotcell && \
     exec ~/.local/state/hotcell/launch/hotcell \"$@\"; exec hotcell \"$@\"";
 
+/// What a record has beside the variables of the toolchains, the proxy, the CA and the engine.
+pub(super) const OWN_VARIABLES: [&str; 3] = ["PATH", "XDG_STATE_HOME", "XDG_RUNTIME_DIR"];
+
 const SYSTEM_FOLDERS: [&str; 4] = ["/usr", "/bin", "/sbin", "/snap"];
 
 #[derive(Serialize, Deserialize)]
@@ -45,8 +48,7 @@ fn record_file(places: &Places) -> PathBuf {
 pub(super) fn remember(places: &Places, mut projects: BTreeSet<String>) -> Result<()> {
     let file = record_file(places);
     projects.extend(read_record::<Record>(&file)?.into_iter().flat_map(|old| old.projects));
-    let own = ["PATH", "XDG_STATE_HOME", "XDG_RUNTIME_DIR"].map(String::from);
-    let names = toolchain_variables()?.into_iter().chain(own);
+    let names = toolchain_variables()?.into_iter().chain(OWN_VARIABLES.map(String::from));
     let variables = names.filter_map(|name| env::var_os(&name).map(|value| (name, value)));
     let passed = variables::remembered().filter_map(|name| {
         Some((name.to_owned(), variables::without_login(name, &env::var_os(name)?)?))

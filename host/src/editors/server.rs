@@ -44,6 +44,11 @@ impl Server {
         at(&self.settings, &self.key).is_some_and(is_disabled)
     }
 
+    /// Whether the entry tells the client to load a file of variables.
+    pub fn has_env_file(&self) -> bool {
+        at(&self.settings, &self.key).is_some_and(|entry| !entry["envFile"].is_null())
+    }
+
     /// What follows `mcp`.
     fn options(&self) -> &[String] {
         self.words.iter().position(|word| word == "mcp").map_or(&[], |at| &self.words[at + 1..])

@@ -15,7 +15,7 @@ use serde_json::Value;
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit, watch};
 use tokio_util::sync::CancellationToken;
 
-/// The bytes that running calls may have asked for, in each of the two pools.
+/// The bytes that running calls may have asked for, in each pool.
 const POOL: usize = 16 << 20;
 /// What a call counts as at least, and at most. So a pool admits from 8 to 1,024 calls.
 const LEAST_SHARE: usize = 16 << 10;
@@ -32,6 +32,8 @@ pub struct Pace {
     backlog: watch::Sender<Backlog>,
     small: Semaphore,
     large: Semaphore,
+    /// For calls that end jobs, which must not wait for the calls that await those jobs.
+    kills: Semaphore,
     /// Calls that were held up start in the order of their arrival.
     line: Mutex<()>,
 }
@@ -61,6 +63,7 @@ impl Pace {
             backlog: watch::Sender::default(),
             small: Semaphore::new(POOL),
             large: Semaphore::new(POOL),
+            kills: Semaphore::new(POOL),
             line: Mutex::new(()),
         })
     }
@@ -70,10 +73,15 @@ impl Pace {
         self: &Arc<Self>,
         argument_bytes: usize,
         result_bytes: usize,
+        is_kill: bool,
     ) -> Option<SemaphorePermit<'_>> {
         let _waiting = self.count(|it| &mut it.waiting_bytes, argument_bytes.max(LEAST_SHARE));
         let share = argument_bytes.max(result_bytes).clamp(LEAST_SHARE, MOST_SHARE);
-        let pool = if share <= SMALL { &self.small } else { &self.large };
+        let pool = match share {
+            _ if is_kill => &self.kills,
+            ..=SMALL => &self.small,
+            _ => &self.large,
+        };
         let permit = pool.acquire_many(share as u32).await.ok();
         let _first = self.line.lock().await;
         self.until(|backlog| backlog.unwritten < UNWRITTEN_TO_HOLD).await;

@@ -154,11 +154,12 @@ impl ServerHandler for Server {
         let tool = tools::find(&request.name)
             .map_err(|error| ErrorData::invalid_params(error.to_string(), None))?;
         let argument_bytes = request.arguments.iter().flatten().map(|(_, it)| pace::size(it)).sum();
-        let admission = self.pace.admit(argument_bytes, self.largest_result(&request));
+        let action = request.arguments.as_ref().and_then(|arguments| arguments.get("action"));
+        let is_kill = tool.name == "job" && action.is_some_and(|it| it == "kill");
+        let admission = self.pace.admit(argument_bytes, self.largest_result(&request), is_kill);
         let Some(_permit) = context.ct.run_until_cancelled(admission).await else {
             return Err(ErrorData::internal_error("the call was cancelled", None));
         };
-        let action = request.arguments.as_ref().and_then(|arguments| arguments.get("action"));
         let asks = tool.name == SANDBOX_REQUEST && action.is_some_and(|it| it == "request");
         if asks && elicit::is_offered(&context) {
             return Ok(self.call_asking(request, &context).await);

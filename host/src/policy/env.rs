@@ -17,6 +17,9 @@ use super::wording::quoted;
 use crate::places::Places;
 use crate::text::escaped_path;
 
+/// Put before the name of a variable that the host must not obey, but that `pass` may name.
+pub const SET_ASIDE: &str = "HOTCELL_SET_ASIDE_";
+
 #[derive(Debug, Clone)]
 pub struct Env {
     pass: Vec<String>,
@@ -39,7 +42,14 @@ impl Env {
 
     /// What is passed from this process, then the files' values, then what is set.
     pub fn for_cell(&self, places: &Places) -> Result<BTreeMap<OsString, OsString>> {
-        let passed = std::env::vars_os().filter(|(name, _)| self.passes(name));
+        let (mut own, mut aside) = (Vec::new(), Vec::new());
+        for (name, value) in std::env::vars_os() {
+            match name.to_str().and_then(|name| name.strip_prefix(SET_ASIDE)) {
+                Some(name) => aside.push((OsString::from(name), value)),
+                None => own.push((name, value)),
+            }
+        }
+        let passed = aside.into_iter().chain(own).filter(|(name, _)| self.passes(name));
         Ok(passed.chain(self.stated(places)?).collect())
     }
 

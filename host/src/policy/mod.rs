@@ -55,7 +55,7 @@ pub use self::agent_cell::Agent;
 pub use self::agents::PROMPT;
 pub use self::backend::{Backend, Container, Hands};
 pub use self::destination::{Destination, HostPattern, WEB_PORTS};
-pub use self::env::Env;
+pub use self::env::{Env, SET_ASIDE};
 pub use self::granted::GrantedFiles;
 use self::layer::{Layer, Set, entries, value};
 pub use self::mount::{Mode, Mount, cells_can_change};

@@ -13,6 +13,7 @@ fn doctor_says_what_bypasses_the_cell() {
         &found,
         &[
             "claude has hotcell",
+            "opencode has hotcell, and its shell, file and web tools are set off",
             "claude other MCP servers bypass the cell: db, mail\n",
             "codex it ignores this folder's settings",
             "zed this may bypass the cell",

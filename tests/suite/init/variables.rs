@@ -148,7 +148,10 @@ fn a_program_in_another_workspace_is_not_run_on_the_host() {
     lab.policy("");
     lab.hotcell(&["run", "--workspace", "../other", "--", "true"]).ok();
     lab.policy("secrets.A = { from_command = ['helper'], expose = true }");
-    lab.cell("echo $A").refused("no `helper`");
+    let folder = named(&lab, "~/other/bin");
+    lab.cell("echo $A").refused("no `helper`").says(&folder).says("has had a cell");
+    lab.policy(&format!("secrets.A = {{ from_command = ['{folder}/helper'], expose = true }}"));
+    assert_eq!(lab.cell("echo $A").ok(), "open-sesame");
 }
 
 #[test]
@@ -182,7 +185,10 @@ fn the_proxy_is_not_passed_by_and_its_password_is_written_nowhere() {
     assert_eq!(proxy.0.requests()[0].header("proxy-authorization"), Some("Basic bWU6aHVudGVyMg=="));
 
     let mut from_desktop = start(&lab, &entry, &[("DB_TOKEN", "hunter2-and-more")]);
-    assert_eq!(from_desktop.exec(line).notes("did not pass on HTTPS_PROXY").stdout(), "hello16");
+    assert_eq!(
+        from_desktop.exec(line).notes("did not pass on DOCKER_HOST, HTTPS_PROXY").stdout(),
+        "hello16"
+    );
     assert_eq!(proxy.0.requests()[1].header("proxy-authorization"), None);
     start(&lab, &entry, &[]).exec("true").refused("DB_TOKEN is not set");
 }
@@ -207,4 +213,99 @@ fn doctor_names_the_variables_that_a_client_would_withhold() {
     init(&lab, &["--editor", EVERY_EDITOR]).ok();
     let found = findings(&lab);
     assert!(!found.contains("do not pass on") && found.contains("may lack DB_TOKEN,"), "{found}");
+}
+
+fn entry_of_claude(lab: &Lab) -> Value {
+    init(lab, &["--editor", "claude"]).ok();
+    settings(lab, ".mcp.json")["mcpServers"]["hotcell"].take()
+}
+
+#[test]
+fn a_variable_of_both_shell_and_dotenv_is_kept_or_its_removal_is_explained() {
+    let lab = Lab::new();
+    let secret = |before: &str| {
+        format!(
+            "secrets.A = {{ from_command = [{before}'printenv', 'VAULT_ADDR'], expose = true }}"
+        )
+    };
+    lab.policy(&secret(""));
+    lab.write(".env", "VAULT_ADDR=vault.test\n");
+    let given = [("VAULT_ADDR", "vault.test"), ("GEMINI_CLI", "1")];
+    let entry = entry_of_claude(&lab);
+    let run = |entry, given| start(&lab, entry, given).exec("test $A = vault.test");
+    assert_eq!(run(&entry, &given[..1]).stdout(), "");
+
+    let by_hand = written_by_hand();
+    run(&by_hand, &given[..1]).refused("`printenv` failed").notes("without VAULT_ADDR");
+    run(&entry, &given).refused("`printenv` failed").notes("without VAULT_ADDR");
+    init(&lab, &["--editor", "opencode"]).ok();
+    run(&entry, &given[..1]).refused("`printenv` failed").notes("env.pass");
+    let passing = format!("env.pass = ['VAULT_ADDR']\n{}", secret(""));
+    for remedy in [passing, secret("'env', 'VAULT_ADDR=vault.test', ")] {
+        lab.policy(&remedy);
+        assert_eq!(run(&entry, &given).stdout(), "");
+    }
+}
+
+#[test]
+fn the_cell_gets_what_env_pass_names_although_the_host_does_not() {
+    let lab = Lab::new();
+    lab.policy(
+        "env.pass = ['LD_LIBRARY_PATH']\n[secrets.A]\nexpose = true\n\
+         from_command = ['sh', '-c', 'echo host:$LD_LIBRARY_PATH$TMPDIR']",
+    );
+    let (libraries, scratch) = (named(&lab, "lib"), named(&lab, ".tmp"));
+    let given = [("LD_LIBRARY_PATH", &*libraries), ("TMPDIR", &*scratch)];
+    let mut mcp = start(&lab, &entry_of_claude(&lab), &given);
+    let seen = mcp.exec(
+        "test $A = host: && echo $LD_LIBRARY_PATH; env | grep -e SET_ASIDE -e '/[.]tmp$'; true",
+    );
+    assert_eq!(seen.notes("TMPDIR").stdout(), libraries);
+    assert!(!seen.text.contains("hotcell init"), "{}", seen.text);
+}
+
+#[test]
+fn a_harmless_likeness_to_a_dotenv_refuses_nothing() {
+    let lab = Lab::new();
+    let run = |name, value| start(&lab, &written_by_hand(), &[(name, value)]).exec("true");
+    lab.write(".env", "NO_PROXY=localhost,127.0.0.1\nHTTPS_PROXY=http://127.0.0.1:90\n");
+    assert!(!run("NO_PROXY", "localhost").ok().text.contains("NO_PROXY"));
+    run("NO_PROXY", "localhost,127.0.0.1").ok().notes("NO_PROXY");
+    run("HTTPS_PROXY", "http://127.0.0.1:9").ok();
+    run("HTTPS_PROXY", "http://127.0.0.1:90").refused("HTTPS_PROXY");
+
+    lab.write(".env", vec![b'#'; 5 << 20]);
+    let (usual, other) = (named(&lab, "~/.config"), named(&lab, "~/other"));
+    run("XDG_CONFIG_HOME", &usual).ok();
+    run("XDG_CONFIG_HOME", &other).refused("XDG_CONFIG_HOME");
+}
+
+#[test]
+fn a_remembered_proxy_or_engine_fills_in_only_for_one_that_is_withheld() {
+    let mut lab = Lab::new();
+    lab.policy(
+        "[secrets.A]\nexpose = true\n\
+         from_command = ['sh', '-c', 'echo host: $HTTPS_PROXY $DOCKER_CONTEXT | tee ~/seen']",
+    );
+    lab.set_env("HTTPS_PROXY", "http://127.0.0.1:9");
+    lab.set_env("DOCKER_CONTEXT", "office");
+    init(&lab, &["--editor", "codex"]).ok();
+    let entry = entry_of_claude(&lab);
+    let terminal = [("TERM", "xterm")];
+    let seen = |given: &[(&str, &str)]| {
+        start(&lab, &entry, given).exec("true").ok();
+        lab.read("~/seen")
+    };
+    let both = "host: http://127.0.0.1:9 office\n";
+    assert_eq!(seen(&terminal), "host:\n");
+    assert_eq!(seen(&[]), both);
+
+    replace(&lab, ".codex/config.toml", "\"HTTPS_PROXY\", ", "");
+    assert_eq!(seen(&terminal), "host: http://127.0.0.1:9\n");
+    lab.write(".env", "TERM=xterm\n");
+    assert_eq!(seen(&terminal), both);
+
+    let away = format!("env -u HTTPS_PROXY -u DOCKER_CONTEXT {:?} init", hotcell_binary());
+    lab.host(&format!("{away} --editor claude")).ok();
+    assert_eq!(seen(&[]), "host:\n");
 }

@@ -80,3 +80,17 @@ fn a_small_call_does_not_wait_for_large_ones() {
     mcp.exec("touch go").stdout();
     calls.into_iter().for_each(|call| assert_eq!(mcp.answer(call).stdout(), ""));
 }
+
+#[test]
+fn a_kill_does_not_wait_for_the_calls_that_it_ends() {
+    let lab = Lab::new();
+    let mut mcp = Mcp::start(&lab);
+    let job = mcp.background("sleep 600");
+    let wait = json!({"action": "wait", "job": job, "max_output": 4 * MIB, "wait_ms": 600_000});
+    let waits: Vec<_> = (0..12).map(|_| mcp.begin("job", wait.clone())).collect();
+    mcp.exec("true").stdout();
+    mcp.job("kill", &job, json!({"max_output": 4 * MIB})).ok();
+    for call in waits {
+        assert_ne!(mcp.answer(call).string("state"), "running");
+    }
+}

@@ -132,11 +132,5 @@ async fn keep_end(mut errors: ChildStderr, words: Arc<Mutex<Vec<u8>>>) {
 
 /// Never one in the workspace, where a cell could have written it.
 fn program(name: &str, places: &Places) -> Result<PathBuf> {
-    places.host_program(name).with_context(|| {
-        format!(
-            "there is no `{}` for remote.command\n\
-             Name a program on PATH or by its absolute path, outside the workspace.",
-            escaped(name)
-        )
-    })
+    places.host_program(name).with_context(|| places.no_host_program(name, "remote.command"))
 }

@@ -44,12 +44,8 @@ fn without_line_end(mut value: Vec<u8>) -> Vec<u8> {
 async fn run(words: &[String], places: &Places, limit: Duration) -> Result<Vec<u8>> {
     let (name, arguments) = words.split_first().context("from_command is empty")?;
     let shown = escaped(name);
-    let program = places.host_program(name).with_context(|| {
-        format!(
-            "there is no `{shown}` for from_command\n\
-             Name a program on PATH or by its absolute path, outside the workspace."
-        )
-    })?;
+    let program =
+        places.host_program(name).with_context(|| places.no_host_program(name, "from_command"))?;
     let mut child = tokio::process::Command::new(program)
         .args(arguments)
         .current_dir("/")

@@ -27,7 +27,8 @@ fn judge(name: &'static str, audit: Audit) -> Vec<Finding> {
     let Audit { obstacles, lacks, tools, web, servers, unchecked } = audit;
     let mut findings = Vec::new();
     if tools.is_empty() && obstacles.is_empty() && lacks.is_empty() {
-        findings.push(Finding::ok(name, "has hotcell, and its shell and file tools are set off"));
+        let kinds = if web.is_empty() { "shell, file and web" } else { "shell and file" };
+        findings.push(Finding::ok(name, format!("has hotcell, and its {kinds} tools are set off")));
     }
     findings
         .extend(obstacles.into_iter().chain(lacks).map(|what| Finding::warning(name, what, None)));
