@@ -35,6 +35,28 @@ fn a_file_that_is_moved_to_a_private_or_protected_path_stays_on_the_host() {
 }
 
 #[test]
+fn what_the_cell_writes_at_such_a_path_has_one_copy_in_the_quarantine() {
+    for lab in labs() {
+        lab.host("echo A=1 >first && echo B=2 >second && echo C=3 >third").ok();
+        let mut mcp = Mcp::start(&lab);
+        mcp.exec("cp first .env.local").notes("quarantine has a copy").stdout();
+        mcp.exec("rm first && mv third /tmp/third").stdout();
+        mcp.exec("cat second >>.env.local && rm second").notes("quarantine has a copy").stdout();
+        mcp.exec("mv /tmp/third .envrc").notes("quarantine has a copy").stdout();
+        mcp.exec("head -c 1048577 /dev/zero >.env").notes("no copy of it: it is over 1 MiB");
+        mcp.finish();
+        assert_eq!(lab.host("ls -A").ok(), ".git\nREADME");
+        let listed = lab.hotcell(&["quarantine", "--json"]).json();
+        let entries = listed["entries"].as_array().unwrap();
+        assert_eq!(entries.len(), 2, "{listed}");
+        for entry in entries {
+            lab.hotcell(&["quarantine", "restore", "--yes", entry["id"].as_str().unwrap()]).ok();
+        }
+        assert_eq!(lab.host("cat .env.local .envrc").ok(), "A=1\nB=2\nC=3");
+    }
+}
+
+#[test]
 fn other_deletions_and_moves_go_through_beside_a_refused_file() {
     for lab in labs() {
         lab.host("echo B=2 >old && echo moved >from && mkdir dir && echo in >dir/file").ok();

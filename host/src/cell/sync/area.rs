@@ -1,5 +1,6 @@
 //! One folder and its copy.
 
+mod refused;
 mod stranded;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -106,8 +107,10 @@ impl Area {
             if self.due.is_empty() {
                 break;
             }
-            let stranded = self.keep_stranded(crew).await?;
-            let plan = self.plan(&stranded, crew)?;
+            let refused = self.refused_files(crew);
+            let copied = self.copy_refused(&refused, crew).await?;
+            let stranded = self.keep_stranded(refused, crew).await?;
+            let plan = self.plan(&stranded, &copied, crew)?;
             self.carry_out(plan, crew).await?;
         }
         Ok(())
@@ -164,7 +167,12 @@ impl Area {
         }
     }
 
-    fn plan(&mut self, stranded: &BTreeMap<PathBuf, PathBuf>, crew: &mut Crew) -> Result<Plan> {
+    fn plan(
+        &mut self,
+        stranded: &BTreeMap<PathBuf, PathBuf>,
+        copied: &BTreeMap<PathBuf, String>,
+        crew: &mut Crew,
+    ) -> Result<Plan> {
         let mut plan = Plan::default();
         // One for all, so that the files of a database keep together.
         let suffix = format!("conflict-{}", &random_name()?[..6]);
@@ -175,7 +183,9 @@ impl Area {
                     let (path, to) = (self.shown(&path), self.shown(to));
                     format!("{path} is kept, because the cell moved it to {to}, which is not brought back.")
                 });
-                notes.extend(kept.or(self.decide(path, &suffix, guard, &mut plan)));
+                let copy = copied.get(&path).map_or(String::new(), |it| format!(" {it}"));
+                let note = kept.or(self.decide(path, &suffix, guard, &mut plan));
+                notes.extend(note.map(|note| note + &copy));
             }
         });
         Ok(plan)

@@ -3,6 +3,7 @@
 //! An entry is a folder named by its id, with `entry.json` and the thing itself as `item`. The
 //! description is written first and removed last, so an item is never without one.
 
+mod copies;
 mod replace;
 mod restore;
 pub(super) mod tree;

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use hotcell_mirror::{alike, is_file, is_folder};
+use hotcell_mirror::{alike, is_folder};
 use hotcell_protocol::WirePath;
 use hotcell_protocol::message::{Node, Piece};
 
@@ -55,6 +55,7 @@ impl Area {
     /// conflict. Returns their paths, each with where the cell moved it.
     pub(super) async fn keep_stranded(
         &mut self,
+        refused: Vec<(PathBuf, Node)>,
         crew: &Crew,
     ) -> Result<BTreeMap<PathBuf, PathBuf>> {
         let renames = std::mem::take(&mut self.renames);
@@ -79,7 +80,7 @@ impl Area {
             }
         });
         if !deleted.is_empty() {
-            stranded.extend(self.match_contents(deleted, crew).await?);
+            stranded.extend(self.match_contents(deleted, refused).await?);
         }
         for path in stranded.keys() {
             self.ledger.set(path, Pair { here: None, ..self.ledger.get(path) });
@@ -92,16 +93,8 @@ impl Area {
     async fn match_contents(
         &self,
         deleted: Vec<(PathBuf, Node, u64)>,
-        crew: &Crew,
+        refused: Vec<(PathBuf, Node)>,
     ) -> Result<Vec<(PathBuf, PathBuf)>> {
-        let refused: Vec<_> = crew.walls.consult(|guard| {
-            let files = self.reported.iter().filter(|(path, node)| {
-                is_file(node.as_ref())
-                    && !alike(node.as_ref(), self.ledger.get(path).there.as_ref())
-            });
-            let refused = files.filter(|(path, _)| self.is_refused(path, guard));
-            refused.filter_map(|(path, node)| Some((path.clone(), node.clone()?))).collect()
-        });
         let head = |path: &Path, node: &Node| Piece {
             path: WirePath::new(path),
             node: node.clone(),
@@ -134,7 +127,7 @@ impl Area {
     }
 
     /// Whether the copy has something at `path` that may not come back.
-    fn is_refused(&self, path: &Path, guard: &Guard) -> bool {
+    pub(super) fn is_refused(&self, path: &Path, guard: &Guard) -> bool {
         let there = self.reported.get(path).cloned().unwrap_or_else(|| self.ledger.get(path).there);
         self.standing(path, there.as_ref(), guard) != Standing::Open
     }
