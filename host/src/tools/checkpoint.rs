@@ -178,7 +178,7 @@ fn report(Report { plan, after }: Report) -> Outcome {
         }
         Err(error) => outcome.add_notes([format!("The result has no checkpoint: {error:#}.")]),
     }
-    outcome.add_notes(plan.git_note());
+    outcome.add_notes(plan.git_note().into_iter().chain(plan.deleted_note()));
     if plan.not_restored.iter().any(|it| it.is_failure()) {
         outcome.fail("some paths could not be restored");
     }

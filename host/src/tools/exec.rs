@@ -71,6 +71,7 @@ impl Tool for Exec {
         }
         let wait_ms = self.wait_ms.unwrap_or(if self.background { 0 } else { DEFAULT_WAIT_MS });
         wait(call, &job, wait_ms, job.result()).await;
+        call.cell.detach(job.id(), self.background).await;
         unclaimed.0 = None;
         let mut outcome = job_report::news(&job, call.room(self.max_output));
         if outcome.text.contains("Read-only file system") {

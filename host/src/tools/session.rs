@@ -144,11 +144,6 @@ impl Session {
         let call = Call { cell, cwd, role, progress, workbench, locks, max_output: *max_output };
         let ran = (tool.run)(arguments, &call).await;
         let mut outcome = ran.unwrap_or_else(|error| Outcome::failure(&error));
-        if tool.name == "exec"
-            && let Some(job) = outcome.fields.get("job").and_then(Value::as_u64)
-        {
-            call.cell.continuity().history.detach(job);
-        }
         call.cell.secrets().redact_text(&mut outcome.text);
         call.cell.secrets().redact_fields(&mut outcome.fields);
         Ok(outcome)

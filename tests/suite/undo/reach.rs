@@ -97,3 +97,16 @@ fn a_lasting_cell_keeps_its_history_through_clients_and_a_relaunch_and_apart_fro
     assert_eq!(paths(&tool(&mut mcp, "undo", None).ok()["changed"]), ["ours"]);
     assert_eq!(lab.host("ls").ok(), "theirs");
 }
+
+#[test]
+fn a_series_of_single_calls_is_told_the_way_on() {
+    let lab = Lab::new();
+    lab.hotcell(&["call", "checkpoint", r#"{"action": "create", "label": "early"}"#]).ok();
+    lab.hotcell(&["call", "exec", r#"{"command": "touch made"}"#]).ok();
+    for arguments in [r#"{"action": "undo"}"#, r#"{"action": "restore", "id": "early"}"#] {
+        let said = lab.hotcell(&["call", "checkpoint", arguments]);
+        let said = format!("{}{}", said.stdout, said.stderr);
+        assert!(said.contains("`--cell NAME`") && said.contains("`hotcell undo`"), "{said}");
+    }
+    assert_eq!(paths(&super::undo(&lab)["changed"]), ["made"]);
+}

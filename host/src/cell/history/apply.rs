@@ -61,7 +61,9 @@ impl Tracker {
         plan.steps.retain(|step| !unmade.contains_key(&step.path));
         let is_cut_short = unmade.values().any(|it| it.why != "not_empty");
         plan.not_restored.splice(..0, std::mem::take(&mut unmade).into_values());
-        let partial = is_cut_short || !order.paths.is_empty();
+        // What this very change deleted is left for a person to bring back, so it still stands.
+        let is_withheld = plan.deleted_in.contains(&plan.target.id);
+        let partial = is_cut_short || is_withheld || !order.paths.is_empty();
         let occasion = Occasion {
             cause: plan.cause,
             always: true,

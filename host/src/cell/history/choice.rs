@@ -5,8 +5,10 @@ use std::collections::HashSet;
 use anyhow::{Result, bail};
 
 use super::Reach;
-use super::roster::is_call;
-use crate::record::checkpoints::{Cause, Checkpoint, Id};
+use super::reach::BEYOND_THE_CELL;
+use super::roster::{OVERDUE, is_call};
+use super::wording::origin;
+use crate::record::checkpoints::{Cause, Checkpoint, Id, Work};
 
 /// The last change that is not undone yet, so that each `undo` goes one further back.
 ///
@@ -40,22 +42,43 @@ pub fn last_change(reach: &Reach, anyone: bool) -> Result<Option<Checkpoint>> {
     Ok(persons.filter(|_| !saw_work))
 }
 
+/// The changes after the checkpoint `after` that no call made and that stand, newest first.
+fn outside_of_calls(reach: &Reach, after: Id) -> Result<impl Iterator<Item = Checkpoint>> {
+    let mut undone = HashSet::new();
+    let later = reach.newest_first()?.flatten().take_while(move |it| it.id > after);
+    Ok(later.filter(move |change| {
+        let is_live = !undone.contains(&change.id);
+        let undoes = change.cause == Cause::Undo && is_live && !change.partial;
+        undone.extend(change.target.filter(|_| undoes));
+        let is_by_call = change.target.is_some() || change.work.iter().any(is_call);
+        change.changed > 0 && !is_by_call && is_live
+    }))
+}
+
+/// A change after `last` that may be the rest of the asker's last command, or else a person's. A
+/// command that had outlasted its call before `last` was made is not the last one.
+fn rival(reach: &Reach, last: &Checkpoint) -> Result<Option<Checkpoint>> {
+    let is_later_command = |work: &Work| {
+        let is_same = |it: &Work| (&it.run, it.job, &it.tool) == (&work.run, work.job, &work.tool);
+        work.tool == OVERDUE && reach.is_askers(Some(&work.run)) && !last.work.iter().any(is_same)
+    };
+    Ok(outside_of_calls(reach, last.id)?.find(|it| it.work.iter().any(is_later_command)))
+}
+
 /// A sentence on the last change after the checkpoint `after` that no call made and that stands.
 /// Whoever asked for a bare undo may have meant that one.
 pub fn passed_over(reach: &Reach, after: Id) -> Result<Option<String>> {
-    let mut undone = HashSet::new();
-    for change in reach.newest_first()?.flatten().take_while(|it| it.id > after) {
-        undone.extend(change.target.filter(|_| change.cause == Cause::Undo));
-        let is_by_call = change.target.is_some() || change.work.iter().any(is_call);
-        if change.changed > 0 && !is_by_call && !undone.contains(&change.id) {
-            let (id, program) = (change.id, if reach.is_whole() { "hotcell " } else { "" });
-            let by = if change.work.is_empty() { "" } else { ", by a job or by a person" };
-            return Ok(Some(format!(
-                "Change {id} was made outside of any call{by}, and stays. `{program}diff {id}` shows it."
-            )));
-        }
-    }
-    Ok(None)
+    Ok(outside_of_calls(reach, after)?.next().map(|change| {
+        let (id, program) = (change.id, program(reach));
+        let by = if change.work.is_empty() { "" } else { ", by a job or by a person" };
+        format!(
+            "Change {id} was made outside of any call{by}, and stays. `{program}diff {id}` shows it."
+        )
+    }))
+}
+
+fn program(reach: &Reach) -> &'static str {
+    if reach.is_whole() { "hotcell " } else { "" }
 }
 
 /// The two ends of what `diff` shows. For a checkpoint that ends no change, or with `since`, that
@@ -73,7 +96,7 @@ pub fn to_show(
                 Ok::<_, anyhow::Error>(reach.newest_first()?.flatten().find(|it| it.changed > 0))
             };
             match last_change(reach, true)? {
-                Some(change) => change,
+                Some(change) => rival(reach, &change)?.unwrap_or(change),
                 None => match any()? {
                     Some(change) => change,
                     // The change that ends there may be out of reach.
@@ -97,10 +120,21 @@ pub fn to_undo(reach: &Reach, name: Option<&str>, anyone: bool) -> Result<Checkp
                 true => "`hotcell checkpoint list` shows all that was recorded. Changes are \
                     recorded in `mcp` and lasting cells, and by `run --checkpoint`."
                     .into(),
-                false => "The tool reaches only the changes of its own cell.".into(),
+                false => format!("The tool reaches only its own cell's changes. {BEYOND_THE_CELL}"),
             });
             bail!("there is no change to undo\n{way_on}");
         };
+        if let Some(later) = rival(reach, &change)? {
+            let (last, newer, program) = (change.id, later.id, program(reach));
+            bail!(
+                "nothing was undone, because either change {newer} or change {last} may be meant\n\
+                 Change {newer} was made while no call waited, by a person or by {}. Change {last} \
+                 is the last that a call made: {}. `{program}diff {newer}` shows the newer one, and \
+                 `{program}undo ID` takes either.",
+                origin(&later),
+                origin(&change)
+            );
+        }
         return Ok(change);
     };
     let change = reach.find(name)?;

@@ -22,6 +22,7 @@ mod reading;
 mod roster;
 mod survey;
 mod tracker;
+mod waits;
 mod watch;
 pub mod wording;
 
@@ -108,11 +109,6 @@ impl History {
     pub fn set_habit(&self, habit: Habit) {
         self.habit.get_or_init(|| habit);
     }
-
-    /// The call that started `job` has returned.
-    pub fn detach(&self, job: u64) {
-        locked(&self.shared).iter().for_each(|shared| shared.roster.detach(job));
-    }
 }
 
 impl Keeper {
@@ -198,11 +194,7 @@ impl Cell {
             return None;
         }
         let shared = self.shared().inspect_err(|error| self.notes.add([failure(error)])).ok()?;
-        if !shared.is_current(&self.policy()) {
-            self.walls.before_call();
-            let taken = joined(shared.take(self.terms(), Occasion::IF_CHANGED)).await;
-            self.notes.add(taken.err().map(|error| failure(&error)));
-        }
+        self.catch_up(&shared).await;
         let what = self.recorder().redacted(what);
         let mut short: String = what.chars().take(LONGEST_TEXT).collect();
         short.extend((short.len() < what.len()).then_some('…'));
@@ -245,6 +237,15 @@ impl Cell {
         }
         shared.roster.close();
         let _ = tokio::time::timeout(PARTING, shared.run(Tracker::leave)).await;
+    }
+
+    /// Ends the change so far, if there is one.
+    async fn catch_up(&self, shared: &Arc<Shared>) {
+        if !shared.is_current(&self.policy()) {
+            self.walls.before_call();
+            let taken = joined(shared.take(self.terms(), Occasion::IF_CHANGED)).await;
+            self.notes.add(taken.err().map(|error| failure(&error)));
+        }
     }
 
     fn is_tracked(&self) -> bool {

@@ -13,7 +13,7 @@ use super::tracker::Tracker;
 use super::{Terms, choice};
 use crate::cell::guard::Standing;
 use crate::cell::guard::quarantine::Quarantine;
-use crate::record::checkpoints::{Cause, Checkpoint, Difference, Entry, Trees};
+use crate::record::checkpoints::{Cause, Checkpoint, Difference, Entry, Id, Trees};
 use crate::text::escaped_path;
 
 #[derive(Clone, Default)]
@@ -53,6 +53,8 @@ pub struct Plan {
     /// Paths that were changed again since. With any, nothing is done.
     pub conflicts: Vec<PathBuf>,
     pub not_restored: Vec<NotRestored>,
+    /// The changes that deleted what is not restored for that reason.
+    pub(super) deleted_in: BTreeSet<Id>,
     /// The steps that a guard at work would take for work's.
     pub(super) guarded: BTreeSet<PathBuf>,
 }
@@ -123,6 +125,7 @@ impl Tracker {
         let rights = Rights::new(self, terms, order, &wanted, withdrawn)?;
         let (mut steps, mut conflicts, mut guarded) =
             (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
+        let mut deleted_in = BTreeSet::new();
         for change in trees.differences(wanted.tree, left)? {
             if let Some(why) = change.left_out().filter(|_| order.touches(&change.path)) {
                 refuse(&change.path, why.name());
@@ -148,6 +151,8 @@ impl Tracker {
             }
             if let Some(why) = needed.iter().find_map(|step| rights.refusal(step)) {
                 refuse(&change.path, why);
+                let deletions = needed.iter().filter_map(|step| rights.deletion(step));
+                deleted_in.extend(deletions.filter(|_| why == "deleted"));
                 continue;
             }
             for step in needed {
@@ -167,7 +172,7 @@ impl Tracker {
         let mut not_restored: Vec<_> = not_restored.into_values().collect();
         not_restored.sort_by_key(|it| !it.differs);
         let (steps, conflicts) = (steps.into_values().collect(), conflicts.into_iter().collect());
-        Ok(Plan { cause, target, wanted, now, steps, conflicts, not_restored, guarded })
+        Ok(Plan { cause, target, wanted, now, steps, conflicts, not_restored, deleted_in, guarded })
     }
 }
 
@@ -215,9 +220,12 @@ impl<'a> Rights<'a> {
         } else {
             self.is_protected(step) || self.is_quarantined(step)
         };
-        let is_withdrawn =
-            step.after.as_ref().is_some_and(|it| self.withdrawn.holds(&step.path, it));
-        is_refused.then_some("protected").or(is_withdrawn.then_some("deleted"))
+        is_refused.then_some("protected").or(self.deletion(step).map(|_| "deleted"))
+    }
+
+    /// The change that withdrew what `step` would write.
+    fn deletion(&self, step: &Difference) -> Option<Id> {
+        self.withdrawn.change_of(&step.path, step.after.as_ref()?)
     }
 
     fn is_quarantined(&self, step: &Difference) -> bool {

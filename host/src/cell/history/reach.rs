@@ -11,6 +11,11 @@ use crate::record::checkpoints::{Cause, Checkpoint, Difference, Digest, Entry, I
 use crate::record::checkpoints::{Why, Work};
 use crate::text::escaped;
 
+/// The way on for whoever looks for what another cell recorded.
+pub(super) const BEYOND_THE_CELL: &str = "Each `hotcell call` is a new cell, unless a series of \
+    them is given one `--cell NAME`. A person reaches the changes of every cell with `hotcell \
+    undo`, `diff` and `restore`.";
+
 /// A store, as one asker sees it.
 pub struct Reach {
     store: Store,
@@ -29,9 +34,10 @@ pub(super) struct Own {
 /// Files that are no longer an agent's to read, by name and by content.
 pub struct Withdrawn<'a> {
     trees: &'a Trees<'a>,
-    paths: HashSet<PathBuf>,
-    /// Each with the last tree that had the file.
-    contents: HashMap<Digest, Digest>,
+    /// Each with the change that withdrew it.
+    paths: HashMap<PathBuf, Id>,
+    /// Each with the last tree that had the file, and that change.
+    contents: HashMap<Digest, (Digest, Id)>,
 }
 
 impl Reach {
@@ -72,22 +78,25 @@ impl Reach {
             let name = escaped(&name.chars().take(60).collect::<String>());
             anyhow!(
                 "this cell has no checkpoint {name}\n\
-                 `list` shows those of this cell. Only a person reaches the others."
+                 `list` shows those of this cell. {BEYOND_THE_CELL}"
             )
         })
     }
 
+    pub(super) fn is_askers(&self, run: Option<&str>) -> bool {
+        self.own.as_ref().is_none_or(|own| run == Some(&own.run))
+    }
+
     /// Whether one of the asker's calls or restores made the change that ends at `end`.
     pub(super) fn is_by_call(&self, end: &Checkpoint) -> bool {
-        let counts = |run: Option<&str>| self.own.as_ref().is_none_or(|own| run == Some(&own.run));
-        end.work.iter().any(|work| is_call(work) && counts(Some(&work.run)))
-            || end.cause == Cause::Restore && counts(end.run.as_deref())
+        end.work.iter().any(|work| is_call(work) && self.is_askers(Some(&work.run)))
+            || end.cause == Cause::Restore && self.is_askers(end.run.as_deref())
     }
 
     /// What became private after the checkpoint `from`, or was deleted by none of the cell's calls.
     /// While only a job runs, that may well have been the person.
     pub fn withdrawn_since<'a>(&self, from: Id, trees: &'a Trees<'a>) -> Result<Withdrawn<'a>> {
-        let mut withdrawn = Withdrawn { trees, paths: HashSet::new(), contents: HashMap::new() };
+        let mut withdrawn = Withdrawn { trees, paths: HashMap::new(), contents: HashMap::new() };
         let Some(own) = &self.own else { return Ok(withdrawn) };
         let all = self.store.newest_first_from(from)?.collect::<Result<Vec<_>>>()?;
         for (end, start) in all.iter().zip(all.iter().skip(1)) {
@@ -95,7 +104,7 @@ impl Reach {
                 || self.is_by_call(end)
                 || !own.is_tracked && end.work.is_empty();
             if !is_own {
-                withdrawn.add(start.tree, end.tree)?;
+                withdrawn.add(start.tree, end)?;
             }
         }
         Ok(withdrawn)
@@ -123,8 +132,8 @@ impl Own {
 }
 
 impl Withdrawn<'_> {
-    fn add(&mut self, start: Digest, end: Digest) -> Result<()> {
-        let change = self.trees.differences(start, end)?;
+    fn add(&mut self, start: Digest, end: &Checkpoint) -> Result<()> {
+        let change = self.trees.differences(start, end.tree)?;
         let arrived: HashSet<_> =
             change.iter().filter_map(|it| content(it.after.as_ref()?)).collect();
         for Difference { path, before, after } in change {
@@ -132,8 +141,8 @@ impl Withdrawn<'_> {
             let is_gone = after.is_none_or(|it| it.left_out() == Some(Why::Private));
             // A file that was only renamed can still be read.
             if is_gone && content(&before).is_none_or(|it| !arrived.contains(&it)) {
-                self.paths.insert(path);
-                self.contents.extend(content(&before).map(|it| (it, start)));
+                self.paths.entry(path).or_insert(end.id);
+                self.contents.extend(content(&before).map(|it| (it, (start, end.id))));
             }
         }
         Ok(())
@@ -141,12 +150,20 @@ impl Withdrawn<'_> {
 
     /// Whether `entry`, which a checkpoint has at `path`, is one of them.
     pub fn holds(&self, path: &Path, entry: &Entry) -> bool {
+        self.change_of(path, entry).is_some()
+    }
+
+    /// The change that withdrew it, if it is.
+    pub fn change_of(&self, path: &Path, entry: &Entry) -> Option<Id> {
         // A twin that was there beside it is another file, not an earlier name of it.
         let is_twin = |tree: &Digest| {
             self.trees.entry(*tree, path).is_ok_and(|it| it.as_ref() == Some(entry))
         };
-        let last_tree = content(entry).and_then(|it| self.contents.get(&it));
-        !entry.is_folder() && self.paths.contains(path) || last_tree.is_some_and(|it| !is_twin(it))
+        let by_content = || {
+            let (last_tree, id) = self.contents.get(&content(entry)?)?;
+            (!is_twin(last_tree)).then_some(*id)
+        };
+        self.paths.get(path).copied().filter(|_| !entry.is_folder()).or_else(by_content)
     }
 }
 

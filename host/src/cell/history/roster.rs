@@ -16,12 +16,16 @@ const FOLDER: &str = "work-v1";
 /// A checkpoint names no more.
 const MOST_NAMED: usize = 64;
 
-/// Stands for the tool once a command has outlived its call.
+/// The tool of a command while a call waits for it.
+pub const EXEC: &str = "exec";
+/// Stands for the tool of what was meant to outlive its call.
 pub const JOB: &str = "job";
+/// Stands for the tool of a command that outlasted its call's wait, while no call waits for it.
+pub const OVERDUE: &str = "overdue";
 
 /// Whether `work` is a call, which is soon over. While only jobs run, a person goes on editing.
 pub fn is_call(work: &Work) -> bool {
-    work.tool != JOB && !(work.running && work.job.is_some())
+    work.tool != JOB && work.tool != OVERDUE
 }
 
 pub struct Roster {
@@ -41,6 +45,12 @@ struct Listed {
     key: u64,
     work: Work,
     is_over: bool,
+}
+
+impl Listed {
+    fn runs_as(&self, job: u64, tool: &str) -> bool {
+        self.work.job == Some(job) && self.work.tool == tool && !self.is_over
+    }
 }
 
 /// The work that one checkpoint accounts for.
@@ -78,13 +88,16 @@ impl Roster {
         self.post(&mut state);
     }
 
-    /// The call that started `job` has returned. What changes from now on is not that call's.
-    pub fn detach(&self, job: u64) {
+    /// Whether `job` still runs, and is listed under `tool`.
+    pub fn runs_as(&self, job: u64, tool: &str) -> bool {
+        self.state().listed.iter().any(|it| it.runs_as(job, tool))
+    }
+
+    /// Lists `job` under the tool `to`, if it still runs under `from`.
+    pub fn relist(&self, job: u64, from: &str, to: &str) {
         let mut state = self.state();
-        if let Some(listed) =
-            state.listed.iter_mut().find(|it| it.work.job == Some(job) && !it.is_over)
-        {
-            listed.work.tool = JOB.into();
+        if let Some(listed) = state.listed.iter_mut().find(|it| it.runs_as(job, from)) {
+            listed.work.tool = to.into();
             self.post(&mut state);
         }
     }

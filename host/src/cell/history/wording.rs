@@ -6,9 +6,11 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::plan::{NotRestored, Plan};
-use super::roster::JOB;
+use super::roster::{EXEC, is_call};
 use crate::record::checkpoints::{Cause, Checkpoint, Difference, Entry, Head, Work};
 use crate::text::{escaped, escaped_path, shell_word};
+
+const MOST_COMMANDS: usize = 5;
 
 /// An absolute path that someone gave, from the workspace. It need not exist.
 pub fn beneath(workspace: &Path, given: &Path) -> Result<PathBuf> {
@@ -39,14 +41,15 @@ pub fn origin(checkpoint: &Checkpoint) -> String {
     }
 }
 
-pub fn work(Work { tool, what, job, running, .. }: &Work) -> String {
+pub fn work(work: &Work) -> String {
+    let Work { tool, what, job, running, .. } = work;
     let job = match (job, running) {
         (Some(job), true) => format!(" (job {job}, still running then)"),
-        (Some(job), false) if tool == JOB => format!(" (job {job}, after its call)"),
+        (Some(job), false) if !is_call(work) => format!(" (job {job}, after its call)"),
         (Some(job), false) => format!(" (job {job})"),
         (None, _) => String::new(),
     };
-    let tool = if tool == JOB { "exec" } else { tool };
+    let tool = if is_call(work) { tool } else { EXEC };
     escaped(&if what.is_empty() { format!("{tool}{job}") } else { format!("{tool} `{what}`{job}") })
 }
 
@@ -178,6 +181,18 @@ impl Plan {
     pub fn git_note(&self) -> Option<String> {
         let command = self.git_command()?;
         Some(format!("Git's HEAD has moved since, and stays where it is. To return it: {command}"))
+    }
+
+    /// How a person brings back the deleted files that an agent may not.
+    pub fn deleted_note(&self) -> Option<String> {
+        let commands = self.deleted_in.iter().rev().map(|id| format!("`hotcell undo {id}`"));
+        let commands = shortened(commands, MOST_COMMANDS).join(", ");
+        (!commands.is_empty()).then(|| {
+            format!(
+                "What was deleted while no call ran may have been deleted by a person, who can \
+                 bring it back: {commands}."
+            )
+        })
     }
 
     pub fn git_command(&self) -> Option<String> {

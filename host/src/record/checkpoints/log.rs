@@ -63,7 +63,7 @@ pub struct Work {
     pub run: String,
     /// It had not been seen to end.
     pub running: bool,
-    /// It is `job` for a command that has outlived its call.
+    /// For a command that has outlived its call, it is `job` if that was meant, or else `overdue`.
     pub tool: String,
     /// The command line or the path, shortened and redacted.
     pub what: String,
