@@ -101,7 +101,10 @@ print('terminals', len(glob.glob('/dev/pts/[0-9]*')))
 }
 
 /// Each holds `SECRET`, or asks the terminal for something.
-const WITHHELD: [&[u8]; 16] = [
+const WITHHELD: [&[u8]; 19] = [
+    b"\x1b]0;\xe2\x80\x9d52;c;SECRET\x07",
+    b"\x1b]0;\xe6\x9d\xb152;c;SECRET\x07",
+    b"\x1b]9;7;SECRET\x07",
     b"\x1b]52;c;SECRET\x07",
     b"\x1b]52;c;?\x1b\\",
     b"\x1b]052;c;SECRET\xc2\x9c",
@@ -121,6 +124,7 @@ const WITHHELD: [&[u8]; 16] = [
 ];
 
 const DRAWING: &str = "\x1b[1;38:2::1:2:3mred\x1b[0m \x1b[?1049h\x1b[2;3H\x1b(0q\x1b(B\x1b7\x1b[6n\
+    \x1b]0;東京 2\x07\x1b]8;;file:///東\x07\x1b]9;3 tests failed\x07\
     \x1b]0;✳ title\x07\x1b]8;;http://a.test\x1b\\link\x1b]8;;\x1b\\\x1b]11;?\x07\x1bPq#0~\x1b\\ “ñ” 😀";
 
 /// Writes the file `codes`, and returns what a terminal may get of it.
@@ -165,6 +169,14 @@ fn attach_and_a_flood_withhold_them_too() {
     lab.write("flood", flood);
     let seen = Screen::open(&lab, "$HOTCELL run -- bash flood").await_text(">");
     assert!(seen == "0".repeat(30_000) + &shown, "{} bytes", seen.len());
+}
+
+#[test]
+fn a_string_that_is_never_closed_ends_with_its_line_unless_it_is_an_image() {
+    let lab = Lab::new();
+    lab.write("codes", "<\x1bX\na\x1b_\nb\x1b^\nc\x1b]\n52;c;d\x1bPq#0\n~\x1b\\>");
+    let seen = Screen::open(&lab, "$HOTCELL run -- cat codes").await_text(">").replace('\r', "");
+    assert!(seen.ends_with("<\na\nb\nc\n52;c;d\x1bPq#0~\x1b\\"), "{seen:?}");
 }
 
 #[test]

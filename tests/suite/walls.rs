@@ -306,6 +306,25 @@ fn no_call_puts_a_set_id_bit_or_a_capability_on_a_file() {
 }
 
 #[test]
+fn a_signal_does_not_interrupt_a_call_that_the_holder_has_begun() {
+    let lab = Lab::new();
+    if !lab.needs(&["python3"]) {
+        return;
+    }
+    // Python repeats an interrupted call, and would find the file that the first one made.
+    let program = "
+import os, signal
+signal.signal(signal.SIGALRM, lambda *_: None)
+signal.setitimer(signal.ITIMER_REAL, .0005, .0005)
+for n in range(100):
+    os.close(os.open(f'made{n}', os.O_CREAT | os.O_EXCL, 0o4755))
+signal.setitimer(signal.ITIMER_REAL, 0)
+";
+    lab.write("timed.py", program);
+    assert_eq!(lab.cell("python3 timed.py && ls made* | wc -l").ok(), "100");
+}
+
+#[test]
 fn a_chmod_with_a_set_id_bit_reaches_no_more_than_any_other() {
     let lab = Lab::with_repository();
     lab.write("data/file", "");

@@ -60,6 +60,10 @@ impl Census {
     pub fn cpu_ticks(&self, head: Pid) -> u64 {
         self.families.get(&head).into_iter().flatten().map(|process| process.cpu_ticks).sum()
     }
+
+    pub fn system_ticks(&self, head: Pid) -> u64 {
+        self.families.get(&head).into_iter().flatten().map(|process| process.system_ticks).sum()
+    }
 }
 
 impl AsFd for Processes {

@@ -17,6 +17,8 @@ pub struct Process {
     pub threads: u32,
     /// With that of the children that it reaped.
     pub cpu_ticks: u64,
+    /// The part of them that was spent in the kernel.
+    pub system_ticks: u64,
     pub resident_pages: u64,
     /// A thread whose files in `/proc` show the memory. The first has none once it exits.
     pub living_thread: Pid,
@@ -42,6 +44,7 @@ pub fn parse_stat(pid: Pid, stat: &str) -> Option<Process> {
         stopped: matches!(fields[0], "T" | "t"),
         threads,
         cpu_ticks: (14..=17).filter_map(field).fold(0, u64::saturating_add),
+        system_ticks: field(15)?.saturating_add(field(17)?),
         resident_pages: field(24)?,
         living_thread: pid,
         started: field(22)?,

@@ -11,11 +11,15 @@ use super::checked;
 pub fn apply_filter_with_listener(program: &[sock_filter]) -> io::Result<OwnedFd> {
     let len = program.len().try_into().map_err(io::Error::other)?;
     let program = libc::sock_fprog { len, filter: program.as_ptr().cast_mut().cast() };
-    let (mode, flags) = (libc::SECCOMP_SET_MODE_FILTER, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER);
-    // SAFETY: seccompiler's `sock_filter` has the kernel's layout, and the kernel only reads `len` of them.
-    let raw =
-        checked(unsafe { libc::syscall(libc::SYS_seccomp, mode, flags, &raw const program) })?;
-    // SAFETY: with this flag the call returns a new descriptor, which has no other owner.
+    let apply = |flags: libc::c_ulong| {
+        let mode = libc::SECCOMP_SET_MODE_FILTER;
+        let flags = flags | libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
+        // SAFETY: seccompiler's `sock_filter` has the kernel's layout, and the kernel only reads `len` of them.
+        checked(unsafe { libc::syscall(libc::SYS_seccomp, mode, flags, &raw const program) })
+    };
+    // A signal must not interrupt a call that is being made already. The flag came with Linux 5.19.
+    let raw = apply(libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV).or_else(|_| apply(0))?;
+    // SAFETY: with `NEW_LISTENER` the call returns a new descriptor, which has no other owner.
     Ok(unsafe { OwnedFd::from_raw_fd(raw as _) })
 }
 

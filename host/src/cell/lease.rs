@@ -298,8 +298,8 @@ fn explain_limit(limit: Limit, limits: &Limits) -> String {
         }
         Limit::Tmp => format!("The cell's /tmp is full at its limit of {}", size(limits.tmp)),
         Limit::Disk => format!(
-            "This job was kept from filling a disk, of which {} must stay free. What it wrote is \
-             still there, so remove what is not needed",
+            "A disk is low on room, so this job was kept from taking more: {} must stay free. What \
+             it wrote is still there, so remove what is not needed",
             format_reserve(limits.disk)
         ),
     };

@@ -87,6 +87,11 @@ impl Filter {
                 self.held.pop_if(|last| *last == 0xc2);
                 self.end_string(TERMINATOR, shown);
             }
+            // A stray opening must not swallow all later output.
+            (State::String, b'\n') if !is_sixel(&self.held[1..]) => {
+                self.state = State::Text;
+                shown.push(byte);
+            }
             (State::String, ..0x20) | (_, DELETE) => {}
             (State::String, _) => self.hold(byte),
 
@@ -146,12 +151,27 @@ impl Filter {
     }
 
     fn end_string(&mut self, terminator: &[u8], shown: &mut Vec<u8>) {
-        let passes = !self.held.contains(&C1_COMMAND)
+        let passes = !hides_command(&self.held)
             && str::from_utf8(&self.held[1..])
                 .is_ok_and(|text| !text.contains(char::is_control) && is_harmless_string(text));
         self.held.extend(terminator);
         self.end(passes, shown);
     }
+}
+
+/// Whether a terminal that does not read UTF-8 could find a command's number after part of a character.
+fn hides_command(string: &[u8]) -> bool {
+    let parameters = string.iter().rposition(|&byte| byte == b';').unwrap_or(0);
+    let is_numbered =
+        |rest: &[u8]| rest.iter().find(|it| it.is_ascii_graphic()).is_some_and(u8::is_ascii_digit);
+    string.windows(2).any(|pair| matches!(pair, [C1_COMMAND, b'0'..=b'9']))
+        || string[..parameters].split(|&byte| byte == C1_COMMAND).skip(1).any(is_numbered)
+}
+
+/// `string` lacks its escape. An image has only a few short parameters.
+fn is_sixel(string: &[u8]) -> bool {
+    let [b'P', rest @ ..] = string else { return false };
+    rest.iter().take(32).find(|byte| !matches!(byte, b'0'..=b'9' | b';')) == Some(&b'q')
 }
 
 fn is_harmless_sequence(sequence: &[u8]) -> bool {
@@ -180,19 +200,19 @@ fn is_harmless_string(string: &str) -> bool {
             "4" | "10" | "11" | "12" | "17" | "19" | "104" | "110" | "111" | "112" | "117"
             | "119" => true,
             // A notification or progress. ConEmu's other numbers here run programs.
-            "9" => rest.starts_with("4;") || rest.starts_with(char::is_alphabetic),
+            "9" => match rest.split_once(';') {
+                Some((first, _)) => first == "4" || first.starts_with(char::is_alphabetic),
+                None => rest.contains(char::is_alphabetic),
+            },
             "777" => rest.starts_with("notify;"),
             _ => false,
         }
-    } else if let Some(device_control) = string.strip_prefix('P') {
-        // A sixel image.
-        device_control.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';').starts_with('q')
     } else if let Some(image) = string.strip_prefix("_G") {
         // Any other medium of kitty's images is a file of the host, which it reads and may delete.
         let keys = image.split_once(';').map_or(image, |(keys, _)| keys);
         keys.split(',').all(|key| key == "t=d" || !key.contains("t="))
     } else {
-        false
+        is_sixel(string.as_bytes())
     }
 }
 

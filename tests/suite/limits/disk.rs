@@ -1,5 +1,7 @@
 //! `limits.disk`, on small file systems of the tests' own.
 
+use std::fs::File;
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::Stdio;
 
@@ -127,6 +129,58 @@ fn two_jobs_that_fill_it_together_are_both_stopped() {
         assert_eq!(disk.mcp.job("wait", &job, json!({"wait_ms": 60_000}))["limit_hit"], "disk");
     }
     assert!(disk.free() > 8 * MIB);
+}
+
+#[test]
+fn a_job_that_writes_in_bursts_is_stopped() {
+    for mut disk in SmallDisk::each(RESERVE) {
+        // Each file is whole before any sample can see it open twice.
+        disk.assert_stopped(
+            "for n in {1..14}; do for m in {1..16}; do head -c 1048576 /dev/zero >$n-$m; done
+            sleep 2.3; done",
+        );
+    }
+}
+
+#[test]
+fn a_log_of_the_persons_does_not_shield_a_runaway() {
+    let mut disk = SmallDisk::native(Lab::new(), ".", "");
+    disk.host("fallocate -l 440M taken");
+    let job =
+        disk.mcp.background("while ((++n)) && head -c 500k /dev/zero >$n; do sleep .005; done");
+    let mut log = File::create(disk.path.join("log")).unwrap();
+    let ended = loop {
+        log.write_all(&[0; 8192]).unwrap();
+        let answer = disk.mcp.job("wait", &job, json!({"wait_ms": 20}));
+        if answer["state"] != "running" {
+            break answer;
+        }
+    };
+    assert!(ended["limit_hit"] == "disk" && disk.free() > 8 * MIB, "{ended:#?}");
+}
+
+#[test]
+fn a_job_that_only_computes_is_not_paused_while_the_person_writes() {
+    for mut disk in SmallDisk::each(RESERVE) {
+        // It spends a while before it is ready, so that its start is a small part of its time.
+        let job = disk.mcp.background_until(
+            "trap 'echo paused' CONT; trap exit TERM
+            for ((n = 0; n < 200000; n++)); do :; done; echo ready; while :; do :; done",
+            "ready",
+        );
+        disk.host("for n in {1..8}; do head -c 16M /dev/zero >$n; sleep .3; done");
+        let seen = disk.mcp.job("wait", &job, json!({"wait_ms": 100}));
+        assert!(seen["state"] == "running" && !seen.text.contains("paused\n"), "{seen:#?}");
+    }
+}
+
+#[test]
+fn a_job_that_starts_on_a_low_disk_may_use_a_part_of_what_is_left() {
+    let mut disk = SmallDisk::native(Lab::new(), ".", "");
+    disk.host("fallocate -l 474M taken");
+    let piecemeal = "for n in {1..30}; do head -c 100k /dev/zero; sleep .005; done";
+    disk.mcp.exec(&format!("for m in 1 2 3; do {piecemeal} >part; rm part; done")).stdout();
+    disk.assert_stopped(&format!("while {piecemeal}; do :; done >all")).notes("low on room");
 }
 
 #[test]

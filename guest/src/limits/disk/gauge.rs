@@ -13,6 +13,7 @@ use tokio::task::{JoinHandle, spawn_local};
 
 use crate::hands::Hands;
 use crate::limits::held::{OpenFile, cached_stat, device_of, is_temporary};
+use crate::processes::{Process, Processes, value_of};
 use crate::{mount_table, parcel, sys};
 
 /// These hold nothing that lasts.
@@ -22,6 +23,9 @@ const LOCAL: [&str; 12] = [
     "ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "bcachefs", "tmpfs", "overlay", "vfat",
     "exfat",
 ];
+
+/// The kernel counts a process's writes to these apart from those to pipes and temporary files.
+const COUNTED: [&str; 3] = ["ext4", "xfs", "btrfs"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Resource {
@@ -49,6 +53,16 @@ impl Room {
     pub fn step(self) -> u64 {
         Reserve::step(self.free, self.reserve)
     }
+
+    /// The room that a job which starts now must leave. On a disk that is low already it may use a
+    /// quarter of what is left, or no build could run there.
+    pub fn floor(self) -> u64 {
+        if self.free < self.reserve {
+            (self.free / 4 * 3).max(self.reserve / 8)
+        } else {
+            self.reserve
+        }
+    }
 }
 
 #[derive(Clone, Copy, Encode, Decode)]
@@ -62,6 +76,7 @@ struct Reading {
 pub struct Disk {
     pub device: u64,
     mount: OwnedFd,
+    is_counted: bool,
     /// Absent for a local disk.
     scout: Option<Scout>,
 }
@@ -87,7 +102,13 @@ impl Disk {
             let mount = fs::open(&mounted.point, flags, Mode::empty()).ok()?;
             let device = device_of(&cached_stat(&mount, "")?);
             let scout = (!LOCAL.contains(&&*mounted.kind)).then(Scout::default);
-            (seen.insert(device) && !is_temporary(device)).then_some(Self { device, mount, scout })
+            let is_counted = COUNTED.contains(&&*mounted.kind);
+            (seen.insert(device) && !is_temporary(device)).then_some(Self {
+                device,
+                mount,
+                is_counted,
+                scout,
+            })
         };
         lasting.filter_map(open).collect()
     }
@@ -95,6 +116,17 @@ impl Disk {
     /// The room that a file takes here. Of one on a server, the kernel knows only its length.
     pub fn bytes_of(&self, file: &OpenFile) -> u64 {
         if self.scout.is_some() { file.length } else { file.bytes }
+    }
+
+    /// The bytes that `process` and the children that it reaped may have written here. None if it
+    /// hides them, as a holder does.
+    pub fn written_by(&self, processes: &Processes, process: &Process) -> Option<u64> {
+        let table = processes.read(&format!("{}/io", process.pid))?;
+        let count = |key| value_of(&table, key);
+        match self.is_counted {
+            true => Some(count("write_bytes:")?.saturating_sub(count("cancelled_write_bytes:")?)),
+            false => count("wchar:"),
+        }
     }
 
     /// None where the file system does not count this resource.

@@ -1,23 +1,26 @@
 //! Stops the job that takes a disk's last reserve.
 //!
 //! The kernel says how much room is left, but not who took the rest, and it may have been the
-//! person. So a job is stopped only on evidence: files that it has open for writing grew, or the
-//! disk shrinks while the job runs and not while it is paused.
+//! person. So a job is stopped only on evidence: files that it has open for writing grew, the
+//! disk shrinks while the job runs and not while it is paused, or it keeps losing as much as the
+//! job writes.
 
 mod gauge;
 mod suspects;
 mod trial;
 
 use std::cell::Cell;
+use std::collections::{HashMap, VecDeque};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use hotcell_protocol::CallId;
 use hotcell_protocol::message::Limit;
 use tokio::sync::Notify;
 use tokio::time::sleep;
 
 use self::gauge::{Disk, Resource, Room};
-use self::suspects::Snapshot;
+use self::suspects::{Snapshot, Suspect};
 use super::patrol::thread_time;
 use crate::hands::Hands;
 
@@ -29,6 +32,8 @@ const FIRST_REST: Duration = Duration::from_millis(5);
 const QUIET_REST: Duration = Duration::from_millis(20);
 /// The watch rests at least this many times as long as it worked.
 const THRIFT: u32 = 2;
+/// After this many trials in a row without a verdict, the jobs' write counters decide.
+const OPEN_CASES: usize = 3;
 
 /// How the rest of the hands reach the watch.
 #[derive(Default)]
@@ -51,6 +56,10 @@ struct Account {
     free: u64,
     /// Only near the reserve.
     mark: Option<Mark>,
+    /// The room that each job must leave.
+    floors: HashMap<CallId, u64>,
+    /// Where the latest losses began, if their trials ended without a verdict.
+    open_cases: VecDeque<Mark>,
 }
 
 /// The moment since which a loss of room is counted.
@@ -101,6 +110,8 @@ fn open_accounts() -> Vec<Account> {
             resource,
             free: u64::MAX,
             mark: None,
+            floors: HashMap::new(),
+            open_cases: VecDeque::new(),
         })
     };
     Disk::all_writable().into_iter().map(Rc::new).flat_map(of_disk).collect()
@@ -126,6 +137,11 @@ impl Account {
 
     fn sample(&mut self, hands: &Hands, room: Room) -> Option<Loss> {
         self.free = room.free;
+        let floor = |call| (call, self.floors.get(&call).copied().unwrap_or(room.floor()));
+        self.floors = hands.leases.running().iter().map(|(lease, _)| floor(lease.call)).collect();
+        if self.mark.is_none() {
+            self.open_cases.clear();
+        }
         if room.free >= room.reserve.saturating_mul(2) {
             self.mark = None;
             return None;
@@ -144,18 +160,35 @@ impl Account {
 
     async fn judge(&mut self, hands: &Hands, Loss { step, since }: Loss) {
         let Some(now) = &self.mark else { return };
-        let suspects = now.jobs.active_since(&since.jobs);
+        let mut open_cases = std::mem::take(&mut self.open_cases);
+        let mut suspects = now.jobs.active_since(&since.jobs);
         // What a job that is being killed still wrote is no evidence against the others.
-        if suspects.is_empty() || suspects.iter().any(|suspect| suspect.lease.is_doomed()) {
+        if suspects.iter().any(|suspect| suspect.lease.is_doomed()) {
             return;
         }
-        let by_files = suspects.iter().max_by_key(|suspect| suspect.growth);
-        match by_files.filter(|it| self.resource == Resource::Bytes && it.growth > step / 4) {
-            Some(writer) => writer.lease.kill_for(Limit::Disk),
-            None => {
-                let free = || self.room(hands).map_or(0, |room| room.free);
-                trial::hold(hands, &suspects, free, step, now.when - since.when).await;
+        let is_bytes = self.resource == Resource::Bytes;
+        let is_bound = |it: &Suspect| self.floors.get(&it.lease.call) > Some(&now.free);
+        suspects.retain(|it| is_bound(it) && (!is_bytes || it.could_have_taken(step)));
+        let Some(by_files) = suspects.iter().max_by_key(|suspect| suspect.growth) else { return };
+        if is_bytes && by_files.growth > step / 4 {
+            return by_files.lease.kill_for(Limit::Disk);
+        }
+        let free = || self.room(hands).map_or(0, |room| room.free);
+        if !trial::hold(hands, &suspects, free, step, now.when - since.when).await || !is_bytes {
+            return;
+        }
+        // A job that writes in bursts sleeps through its turns.
+        open_cases.push_back(since);
+        if open_cases.len() == OPEN_CASES
+            && let Some(first) = open_cases.pop_front()
+        {
+            let lost = first.free.saturating_sub(now.free);
+            let writers = now.jobs.active_since(&first.jobs).into_iter();
+            let writers = writers.filter(|it| is_bound(it) && it.wrote_about(lost));
+            if let Some(writer) = writers.min_by_key(|it| it.written.abs_diff(lost)) {
+                return writer.lease.kill_for(Limit::Disk);
             }
         }
+        self.open_cases = open_cases;
     }
 }

@@ -18,6 +18,8 @@ struct Job {
     lease: Rc<Lease>,
     holder: Pid,
     cpu_ticks: u64,
+    system_ticks: u64,
+    written: u64,
     is_running: bool,
     /// The bytes of each file on the disk that it has open for writing, by inode.
     files: HashMap<u64, u64>,
@@ -29,7 +31,22 @@ pub struct Suspect {
     pub holder: Pid,
     /// Of the files that it had open for writing at both moments.
     pub growth: u64,
+    /// By its own counters, which do not say where the bytes went.
+    pub written: u64,
     cpu_ticks: u64,
+    system_ticks: u64,
+}
+
+impl Suspect {
+    /// Room that is taken with no counted write, as by folders, still costs time in the kernel.
+    pub fn could_have_taken(&self, bytes: u64) -> bool {
+        self.written.max(self.growth) > bytes / 8 || self.system_ticks > self.cpu_ticks / 4
+    }
+
+    /// Bytes that pass through a pipe on their way can count twice.
+    pub fn wrote_about(&self, bytes: u64) -> bool {
+        (bytes - bytes / 4..bytes.saturating_mul(5) / 2).contains(&self.written)
+    }
 }
 
 impl Snapshot {
@@ -43,6 +60,8 @@ impl Snapshot {
             let job = Job {
                 holder: running.holder,
                 cpu_ticks: census.cpu_ticks(running.holder),
+                system_ticks: census.system_ticks(running.holder),
+                written: members().filter_map(|it| disk.written_by(processes, it)).sum(),
                 is_running: members().any(|process| process.running),
                 files: files.map(|file| (file.inode, disk.bytes_of(&file))).collect(),
                 lease,
@@ -56,15 +75,19 @@ impl Snapshot {
     pub fn active_since(&self, earlier: &Self) -> Vec<Suspect> {
         let suspect = |(call, job): (&CallId, &Job)| {
             let before = earlier.0.get(call);
+            let since = |count: fn(&Job) -> u64| count(job).saturating_sub(before.map_or(0, count));
             let cpu_ticks = job.cpu_ticks.abs_diff(before.map_or(0, |before| before.cpu_ticks));
+            let written = since(|job| job.written);
             let grown = |(inode, bytes): (&u64, &u64)| {
                 Some(bytes.saturating_sub(*before?.files.get(inode)?))
             };
-            (cpu_ticks > 0 || job.is_running || before.is_none()).then(|| Suspect {
+            (cpu_ticks > 0 || written > 0 || job.is_running || before.is_none()).then(|| Suspect {
                 lease: job.lease.clone(),
                 holder: job.holder,
                 growth: job.files.iter().filter_map(grown).sum(),
+                written,
                 cpu_ticks,
+                system_ticks: since(|job| job.system_ticks),
             })
         };
         let mut suspects: Vec<_> = self.0.iter().filter_map(suspect).collect();

@@ -20,26 +20,28 @@ const LONGEST_WAIT: Duration = Duration::from_secs(1);
 /// For the calls that were under way when their process was told to stop.
 const SETTLING: Duration = Duration::from_millis(10);
 const GLANCE: Duration = Duration::from_millis(1);
-/// A loss of less than this part of a step is noise, such as a log's next line.
-const NOISE: u64 = 64;
+/// A loss at less than this part of the pace that led to the trial is noise, such as a log's lines.
+const NOISE: f64 = 0.25;
 
-/// The disk lost `step` of its room within `period`.
+/// The disk lost `step` of its room within `period`. Returns whether the case stays open: the disk
+/// held still in each pause, but in the turns too.
 pub async fn hold(
     hands: &Hands,
     suspects: &[Suspect],
     free: impl Fn() -> u64,
     step: u64,
     period: Duration,
-) {
+) -> bool {
     // Long enough that a person's program which writes in bursts cannot miss every pause.
     let wait = (period * 2).clamp(SHORTEST_WAIT, LONGEST_WAIT);
+    let noise = (step as f64 * NOISE * wait.div_duration_f64(period).clamp(0.1, 1.0)) as u64;
     let shrinks = async || {
         let (mut most, end) = (free(), Instant::now() + wait);
         while Instant::now() < end {
             sleep(GLANCE).await;
             let now = free();
             most = most.max(now);
-            if most - now > step / NOISE {
+            if most - now > noise {
                 return true;
             }
         }
@@ -50,12 +52,13 @@ pub async fn hold(
     'turns: for turn in 0..pauses.len().min(MOST_TURNS) {
         for round in 1..=ROUNDS {
             if shrinks().await {
-                return;
+                return false;
             }
             pauses[turn].end();
             let shrank = shrinks().await;
             if shrank && round == ROUNDS {
-                return suspects[turn].lease.kill_for(Limit::Disk);
+                suspects[turn].lease.kill_for(Limit::Disk);
+                return false;
             }
             Pause::begin(hands, &mut pauses).await;
             if !shrank {
@@ -63,6 +66,7 @@ pub async fn hold(
             }
         }
     }
+    true
 }
 
 /// The processes of one job that we stopped. Dropping it lets them go on.
