@@ -179,12 +179,12 @@ fn credential_field(field: &Field) -> Option<Found> {
     Some(Found::new(field.value()?, form_of(start)))
 }
 
-/// A word that nothing announces, if it is too random for a name and is no hash.
+/// A word that nothing announces, if it is too random for a name and is no hash or key id.
 fn random_word(text: &str, name: &Range<usize>) -> Option<Found> {
     let (before, word) = (&text[..name.start], &text[name.clone()]);
     let is_hash = word.starts_with("sha256-")
         || word.starts_with("sha512-")
-        || (matches!(word.len(), 40 | 64) && word.bytes().all(|byte| byte.is_ascii_hexdigit()));
+        || (matches!(word.len(), 16 | 40 | 64) && word.bytes().all(|byte| byte.is_ascii_hexdigit()));
     if is_hash || before.ends_with(['/', '\\', '+']) || !looks_random(word) || !is_random(word) {
         return None;
     }
