@@ -184,7 +184,8 @@ fn random_word(text: &str, name: &Range<usize>) -> Option<Found> {
     let (before, word) = (&text[..name.start], &text[name.clone()]);
     let is_hash = word.starts_with("sha256-")
         || word.starts_with("sha512-")
-        || (matches!(word.len(), 16 | 40 | 64) && word.bytes().all(|byte| byte.is_ascii_hexdigit()));
+        || (matches!(word.len(), 16 | 40 | 64)
+            && word.bytes().all(|byte| byte.is_ascii_hexdigit()));
     if is_hash || before.ends_with(['/', '\\', '+']) || !looks_random(word) || !is_random(word) {
         return None;
     }
