@@ -83,19 +83,19 @@ fn a_symlink_in_another_workspace_does_not_move_a_mount() {
 #[test]
 fn a_repository_made_in_a_subfolder_does_not_shed_the_workspaces_policy() {
     let lab = Lab::with_repository();
-    lab.write("hotcell.toml", "paths.private = ['*.key']");
-    lab.write("app/a.key", "private");
+    lab.write("hotcell.toml", "paths.private = ['*.plan']");
+    lab.write("app/a.plan", "private");
     let in_app = |options: &str, line: &str| {
         let hotcell = hotcell_binary();
         lab.host(&format!("cd app && '{}' run {options} -- {line}", hotcell.display()))
     };
-    in_app("", "cat a.key").denied("Permission denied");
+    in_app("", "cat a.plan").denied("Permission denied");
     in_app("", "git init -q").ok();
-    in_app("", "cat a.key").refused("--workspace");
-    in_app("--workspace ..", "cat a.key").denied("Permission denied");
+    in_app("", "cat a.plan").refused("--workspace");
+    in_app("--workspace ..", "cat a.plan").denied("Permission denied");
 
     in_app("--workspace .", "true").ok();
-    assert_eq!(in_app("", "cat a.key").ok(), "private");
+    assert_eq!(in_app("", "cat a.plan").ok(), "private");
 }
 
 #[test]

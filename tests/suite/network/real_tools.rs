@@ -60,7 +60,8 @@ fn git_lists_refs_over_ssh() {
         );
         lab.cell(&list).denied(&format!("git.test:{port} was refused"));
         lab.policy(&format!(
-            "network.allow = ['git.test:{port}']\nnetwork.pin.'git.test' = '127.0.0.1'\n"
+            "network.allow = ['git.test:{port}']\nnetwork.pin.'git.test' = '127.0.0.1'\n\
+             paths.private = ['!key']\n"
         ));
         let head = lab.host("git rev-parse HEAD").ok();
         assert_eq!(lab.cell(&list).ok(), format!("{head}\trefs/heads/main"));
