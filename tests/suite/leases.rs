@@ -298,6 +298,9 @@ fn ten_thousand_commands_leave_nothing_behind() {
         json!({"command": ": & exit"}),
         json!({"command": ":", "cwd": "missing"}),
     ];
+    // Asked now, since the brain of a long run has a second child, which tends the record.
+    mcp.exec("true").stdout();
+    let [_, hands] = mcp.keeper_and_hands();
     let run = |mcp: &mut Mcp, count: usize| {
         for _ in 0..count / kinds.len() {
             let calls = kinds.clone().map(|arguments| mcp.begin("exec", arguments));
@@ -309,7 +312,6 @@ fn ten_thousand_commands_leave_nothing_behind() {
                 mcp.job("kill", &answers[3]["job"], json!({})).ok();
             }
         }
-        let [_, hands] = mcp.keeper_and_hands();
         eventually("only the spare holder is left", || children(hands).len() == 1);
         // Its answer comes after whatever the last lease had left to do.
         mcp.job("list", &Value::Null, json!({})).ok();
