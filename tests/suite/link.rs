@@ -7,23 +7,13 @@ use std::path::PathBuf;
 use std::process::Stdio;
 
 use hotcell_protocol::message::{
-    Answer, Ending, Enforcement, Event, Limits, Mechanism, Mechanisms, Plan, Relay, Reply, Request,
-    Reserve,
+    Answer, Ending, Enforcement, Event, Mechanism, Mechanisms, Plan, Relay, Reply, Request,
 };
 use hotcell_protocol::{Channel, Frame, Hello, MAX_CHUNK, capability, encode};
 use hotcell_tests::{Lab, Outcome, Process, eventually};
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::hostile::guest::framed;
-
-const LIMITS: Limits = Limits {
-    memory: None,
-    pids: 64,
-    millicpus: None,
-    tmp: None,
-    disk: Reserve::DEFAULT,
-    kernel_only: false,
-};
+use crate::hostile::guest::{LIMITS, framed};
 
 fn frame(frame: &Frame) -> Vec<u8> {
     framed(encode(frame))

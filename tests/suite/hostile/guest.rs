@@ -152,17 +152,18 @@ impl Guest {
     }
 }
 
+pub const LIMITS: Limits = Limits {
+    memory: None,
+    pids: 64,
+    millicpus: None,
+    tmp: None,
+    disk: Reserve::DEFAULT,
+    kernel_only: false,
+};
+
 pub fn booted(notes: Vec<String>) -> Reply {
-    let in_force = Limits {
-        memory: None,
-        pids: 64,
-        millicpus: None,
-        tmp: None,
-        disk: Reserve::DEFAULT,
-        kernel_only: false,
-    };
     let (memory, pids) = (Mechanism::Engine, Mechanism::Engine);
-    let limits = Mechanisms { memory, pids, cpus: None, in_force };
+    let limits = Mechanisms { memory, pids, cpus: None, in_force: LIMITS };
     Reply::Booted(Enforcement { landlock: None, limits, notes })
 }
 

@@ -234,11 +234,8 @@ impl Masks {
     }
 
     pub fn judge(&mut self, repositories: &mut Repositories, round: &mut Round) {
-        // A copy in a build's output is known by the name of its original.
-        let due = std::mem::take(&mut self.due).into_iter();
-        let search = &round.ground.search;
-        let (copies, others): (Vec<_>, Vec<_>) = due.partition(|(it, _)| search.is_in_output(it));
-        for (path, (secret, sign)) in others.into_iter().chain(copies) {
+        let due = round.ground.search.originals_first(std::mem::take(&mut self.due));
+        for (path, (secret, sign)) in due {
             let Some(look) = disk::look(&path).filter(|look| !look.kind.is_symlink()) else {
                 continue;
             };

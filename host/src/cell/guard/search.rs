@@ -168,6 +168,14 @@ impl Search {
         path.parent().is_some_and(|folder| self.output_at(folder).is_some())
     }
 
+    /// `due` in its order, but with what lies in a build's output last: a copy there is known by the
+    /// name of its original.
+    pub fn originals_first<T>(&self, due: BTreeMap<PathBuf, T>) -> Vec<(PathBuf, T)> {
+        let mut due = Vec::from_iter(due);
+        due.sort_by_cached_key(|(path, _)| self.is_in_output(path));
+        due
+    }
+
     /// Whether `folder` is a part of a build's output that is searched for copies of secrets.
     pub fn is_searched_for_copies(&self, folder: &Path) -> bool {
         let Some(output) = self.output_at(folder) else { return false };

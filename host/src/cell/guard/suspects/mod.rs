@@ -173,12 +173,9 @@ impl Suspects {
         if self.due.is_empty() && !self.ordinary.is_empty() {
             self.due = ordinary::sift(&std::mem::take(&mut self.ordinary), court.repositories);
         }
-        // A copy in a build's output is known by the name of its original.
-        let due = std::mem::take(&mut self.due).into_iter();
-        let search = &court.round.ground.search;
-        let (copies, others): (Vec<_>, Vec<_>) = due.partition(|(it, _)| search.is_in_output(it));
+        let due = court.round.ground.search.originals_first(std::mem::take(&mut self.due));
         let mut room = MOST_STAND_IN_BYTES;
-        for (path, sign) in others.into_iter().chain(copies) {
+        for (path, sign) in due {
             if let Some(look) = disk::look(&path).filter(|look| look.kind.is_file()) {
                 self.judge_file(&path, &look, sign, &mut room, court);
             }
