@@ -15,7 +15,7 @@ PYTHON_FILES = $(shell find tests -name '*.py')
 TEST := env --default-signal=INT,QUIT cargo test --locked --workspace
 AS_ORDINARY_USER := --config 'target."cfg(unix)".runner = ["$(CURDIR)/tests/scripts/as-ordinary-user"]'
 
-.PHONY: layout build test test-as-me test-as-ordinary-user test-vm test-install fuzz soak lint bench dist venv debug
+.PHONY: build test test-as-me test-as-ordinary-user test-vm test-install fuzz soak lint bench dist venv debug
 
 build:
 	cargo build --locked --release -p hotcell
@@ -56,10 +56,6 @@ lint: venv
 	"$(VENV)/bin/ruff" check --no-cache tests
 	"$(VENV)/bin/ruff" format --no-cache --check tests
 	$(if $(PYTHON_FILES),"$(VENV)/bin/mypy" --cache-dir target/mypy $(PYTHON_FILES))
-
-# Renews the lists of the functions that an ordinary cell runs.
-layout:
-	layout/renew
 
 bench: build venv
 	cargo run --locked --release -p hotcell-tests --bin bench -- $(FILTER)

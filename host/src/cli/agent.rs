@@ -5,18 +5,18 @@ use std::os::unix::ffi::OsStringExt;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use hotcell_agents::{Launch, variable};
+use hotcell_cell::Habit;
+use hotcell_places::Places;
+use hotcell_policy::{Backend, Policy, parse_duration};
+use hotcell_session::control::{Exec, Kind, Server};
+use hotcell_session::tools::{Folder, Workbench};
+use hotcell_text::{escaped, escaped_path};
 use serde_json::json;
 
 use super::foreground::Signals;
 use super::options::CellOptions;
 use super::{block_on, output, run, streams, terminal};
-use crate::agents::{self, Launch, variable};
-use crate::cell::history::Habit;
-use crate::control::{Exec, Kind, Server};
-use crate::places::Places;
-use crate::policy::{Backend, Policy, parse_duration};
-use crate::text::{escaped, escaped_path};
-use crate::tools::{Folder, Workbench};
 
 /// The status of a command that was not found.
 const NOT_FOUND: u8 = 127;
@@ -88,7 +88,7 @@ pub fn run(args: Args) -> Result<u8> {
         outcome
     })?;
     if status == NOT_FOUND && policy.backend != Backend::Native {
-        output::error(&anyhow!(agents::missing(&launch.agent, &policy)));
+        output::error(&anyhow!(hotcell_agents::missing(&launch.agent, &policy)));
     }
     Ok(status)
 }
@@ -98,7 +98,7 @@ fn list(places: &Places, policy: &Policy, as_json: bool) -> Result<()> {
     let width = all.iter().map(|agent| agent.name.len()).max().unwrap_or_default();
     let mut rows = Vec::new();
     for agent in &all {
-        let program = agents::find(agent, places);
+        let program = hotcell_agents::find(agent, places);
         let keys = agent.keys_at_hand(policy, &variable);
         let wanted = agent.keys_wanted(policy, &variable);
         if as_json {

@@ -5,6 +5,7 @@ use std::io::{IsTerminal, stdin, stdout};
 use anyhow::{Context, Result, bail};
 use hotcell_protocol::Channel;
 use hotcell_protocol::message::Control;
+use hotcell_session::control::{Attachment, Frame, JobStatus, Keys, Told};
 use rustix::process::Signal;
 
 use super::foreground::{Signals, TIMED_OUT};
@@ -12,7 +13,6 @@ use super::options::Target;
 use super::streams::{self, Outlet, Screening};
 use super::terminal::{self, Raw};
 use super::{block_on, output};
-use crate::control::{Attachment, Frame, JobStatus, Keys, Told};
 
 /// Ctrl-], as in telnet.
 const DETACH: u8 = 0x1d;

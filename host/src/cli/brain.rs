@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use hotcell_cell::Habit;
+use hotcell_session::control;
+use hotcell_session::control::{Kind, Name, Report, Server};
+use hotcell_session::tools::Workbench;
 
 use super::options::CellOptions;
 use super::session::interruption;
 use super::{block_on, output};
-use crate::cell::history::Habit;
-use crate::control::{self, Kind, Name, Report, Server};
-use crate::tools::Workbench;
 
 #[derive(clap::Args)]
 pub struct Args {

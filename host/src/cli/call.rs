@@ -1,12 +1,12 @@
 //! `hotcell call`
 
 use anyhow::{Result, anyhow, bail};
+use hotcell_cell::jobs::State;
+use hotcell_session::control::Kind;
 use tokio_util::sync::CancellationToken;
 
 use super::session::{Seat, SessionOptions, interruption};
 use super::{block_on, output};
-use crate::cell::jobs::State;
-use crate::control::Kind;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,12 +1,12 @@
 //! `hotcell exec`: as `run`, in a cell that is running already.
 
 use anyhow::Result;
+use hotcell_session::control::Exec;
 
 use super::foreground::{self, Signals};
 use super::options::Target;
 use super::run::{CommandOptions, needs_shell, not_started};
 use super::{block_on, output};
-use crate::control::Exec;
 
 #[derive(clap::Args)]
 pub struct Args {

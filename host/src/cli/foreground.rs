@@ -6,6 +6,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
+use hotcell_cell::{Exit, Progress, Status};
 use hotcell_protocol::Channel;
 use hotcell_protocol::message::{Control, Terminal};
 use rustix::process::Signal;
@@ -16,7 +17,6 @@ use super::output;
 use super::streams::{self, Outlet, Outlets};
 use super::terminal::{self, Raw};
 use super::tether::{Feed, Steering};
-use crate::cell::{Exit, Progress, Status};
 
 pub const TIMED_OUT: u8 = 124;
 
@@ -39,7 +39,7 @@ pub struct Signals(Vec<(Signal, unix::Signal)>);
 impl Signals {
     pub fn catch() -> Result<Self> {
         // Whoever started us with a signal ignored, as `nohup` does, meant that for the command.
-        let status = crate::text::read_lossy("/proc/self/status").unwrap_or_default();
+        let status = hotcell_text::read_lossy("/proc/self/status").unwrap_or_default();
         let ignored = status
             .lines()
             .find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());

@@ -6,9 +6,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-
-use crate::backend::hands;
-use crate::text::escaped_path;
+use hotcell_backend::hands;
+use hotcell_text::escaped_path;
 
 #[derive(clap::Subcommand)]
 pub enum Args {

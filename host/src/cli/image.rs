@@ -1,11 +1,11 @@
 //! `hotcell image build`
 
 use anyhow::Result;
+use hotcell_backend::container::{Freshness, Recipe};
 use serde_json::json;
 
 use super::options::CellOptions;
 use super::{block_on, output};
-use crate::backend::container::{Freshness, Recipe};
 
 #[derive(clap::Subcommand)]
 pub enum Args {

@@ -4,14 +4,13 @@ use std::env;
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
+use hotcell_editors::{Change, Editor, Plan};
+use hotcell_places::Places;
+use hotcell_policy::Request;
+use hotcell_text::escaped;
 use similar::TextDiff;
 
 use super::{learn, output};
-use crate::editors::{self, Change, Editor, Plan};
-use crate::net;
-use crate::places::Places;
-use crate::policy::{self, Request};
-use crate::text::escaped;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -44,7 +43,7 @@ pub fn run(args: Args) -> Result<u8> {
     let places = Places::find(args.workspace.as_deref())?;
     places.check_workspace()?;
     if args.workspace.is_none() {
-        policy::check_found_workspace(&places)?;
+        hotcell_policy::check_found_workspace(&places)?;
     }
     let _lock = (!args.dry_run).then(|| Plan::lock(&places)).transpose()?;
     let plan = if args.remove {
@@ -78,10 +77,10 @@ pub fn run(args: Args) -> Result<u8> {
 
 /// Says what would keep the new set-up from working. Only `hotcell trust` accepts a policy.
 fn warn(places: &Places, editors: &[Editor]) -> Result<()> {
-    if let Err(error) = policy::load(places, &Request::default()) {
+    if let Err(error) = hotcell_policy::load(places, &Request::default()) {
         format!("no cell can start yet: {error:#}").lines().for_each(output::note);
     }
-    for (editor, audit) in editors::audit(places)? {
+    for (editor, audit) in hotcell_editors::audit(places)? {
         if let (true, Ok(audit)) = (editors.contains(&editor), audit) {
             let name = editor.name();
             for what in audit.obstacles.iter().chain(&audit.lacks) {
@@ -100,8 +99,8 @@ fn warn(places: &Places, editors: &[Editor]) -> Result<()> {
 
 /// It only prints: a cell that reaches a registry can also publish to it.
 fn propose_registries(places: &Places) -> Result<()> {
-    let mut registries = net::registries(&places.home);
-    if let Ok(policy) = policy::load(places, &Request::default()) {
+    let mut registries = hotcell_net::registries(&places.home);
+    if let Ok(policy) = hotcell_policy::load(places, &Request::default()) {
         registries.retain(|registry| !registry.is_within(policy.destinations()));
     }
     if registries.is_empty() {

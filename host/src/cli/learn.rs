@@ -3,11 +3,11 @@
 use std::io::{self, IsTerminal};
 
 use anyhow::Result;
+use hotcell_places::Places;
+use hotcell_policy::{Access, Destination};
 
 use super::confirm::confirmed;
 use super::output;
-use crate::places::Places;
-use crate::policy::{self, Access, Destination};
 
 /// It all goes to stderr, since stdout is the command's.
 pub fn offer(places: &Places, used: Vec<Destination>, yes: bool) -> Result<()> {
@@ -19,8 +19,9 @@ pub fn offer(places: &Places, used: Vec<Destination>, yes: bool) -> Result<()> {
     if !yes && !io::stdin().is_terminal() {
         output::note("nothing was saved. Add that line to a policy, or run this again with --yes.");
     } else if confirmed(yes, "Allow them in this workspace from now on?")? {
-        let save =
-            |destination| policy::save_grant(places, &Access::Network(destination)).map(drop);
+        let save = |destination| {
+            hotcell_policy::save_grant(places, &Access::Network(destination)).map(drop)
+        };
         used.into_iter().try_for_each(save)?;
         output::note("they are saved in your own grants for this workspace.");
     }

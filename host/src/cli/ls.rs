@@ -1,12 +1,12 @@
 //! `hotcell ls`
 
 use anyhow::Result;
+use hotcell_places::Places;
+use hotcell_session::control::{Client, Registry, Status};
+use hotcell_text::escaped;
 
 use super::figures::{maybe, size, span, table};
 use super::{block_on, output};
-use crate::control::{Client, Registry, Status};
-use crate::places::Places;
-use crate::text::escaped;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -8,14 +8,14 @@ use std::process::Command;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
+use hotcell_editors::{Corrections, launch};
+use hotcell_places::Places;
+use hotcell_session::control::{Caller, Kind, Server};
+use hotcell_session::tools::{DEFAULT_MAX_OUTPUT, Folder, Session, Settings, Workbench};
 
 use super::options::CellOptions;
 use super::session::{Seat, SessionOptions, interruption};
 use super::{block_on, output};
-use crate::control::{Caller, Kind, Server};
-use crate::editors::{Corrections, launch};
-use crate::places::Places;
-use crate::tools::{DEFAULT_MAX_OUTPUT, Folder, Session, Settings, Workbench};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -35,7 +35,7 @@ pub fn run(mut args: Args) -> Result<u8> {
     let options = &mut args.session.options;
     if let (Some(project), None) = (&args.project, &options.workspace) {
         options.workspace = Some(launch::workspace(project)?);
-        crate::policy::check_found_workspace(&options.places()?)?;
+        hotcell_policy::check_found_workspace(&options.places()?)?;
     }
     let settled = settle_variables(options, args.project.is_some());
     output::notes(&args.note);
@@ -49,7 +49,7 @@ pub fn run(mut args: Args) -> Result<u8> {
     block_on(async {
         let interrupted = interruption()?;
         let (seat, caller) = match settled {
-            Ok(()) => args.session.open(Some(crate::tools::token()?)),
+            Ok(()) => args.session.open(Some(hotcell_session::tools::token()?)),
             Err(why) => refusing(format!("{why:#}")),
         };
         begin(&seat).await;

@@ -83,7 +83,7 @@ enum Command {
     Top(top::Args),
     /// Stop a cell and all that runs in it
     Down(down::Args),
-    #[command(name = crate::control::BRAIN_COMMAND, hide = true)]
+    #[command(name = hotcell_session::control::BRAIN_COMMAND, hide = true)]
     Brain(brain::Args),
     #[command(flatten)]
     Access(access::Command),

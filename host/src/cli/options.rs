@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use hotcell_places::Places;
+use hotcell_policy::{Destination, Policy, Request};
+use hotcell_session::control::{Client, Name, Registry, Wanted};
 
 use super::output;
-use crate::control::{Client, Name, Registry, Wanted};
-use crate::places::Places;
-use crate::policy::{self, Destination, Policy, Request};
 
 // Which running cell a command means.
 #[derive(clap::Args)]
@@ -68,7 +68,7 @@ impl CellOptions {
     pub fn places(&self) -> Result<Places> {
         let places = Places::find(self.workspace.as_deref())?;
         if self.workspace.is_none() {
-            policy::check_found_workspace(&places)?;
+            hotcell_policy::check_found_workspace(&places)?;
         }
         Ok(places)
     }
@@ -95,7 +95,7 @@ impl CellOptions {
     /// The places and the policy of the cell that these options describe.
     pub fn load(&self) -> Result<(Places, Policy)> {
         let places = self.places()?;
-        let policy = policy::load(&places, &self.request())?;
+        let policy = hotcell_policy::load(&places, &self.request())?;
         Ok((places, policy))
     }
 }

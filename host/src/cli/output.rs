@@ -3,9 +3,8 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
+use hotcell_text::{escaped, escaped_json, escaped_lines};
 use rustix::io::Errno;
-
-use crate::text::{escaped, escaped_json, escaped_lines};
 
 /// The reader of our standard output left, which is no failure worth a message.
 #[derive(Debug)]

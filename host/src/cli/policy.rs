@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use hotcell_policy::{Destination, Policy, Request, Review};
+use hotcell_text::escaped_path;
 use serde_json::json;
 
 use super::options::{CellOptions, hint_at_network};
 use super::output;
-use crate::policy::{self, Destination, Policy, Request, Review};
-use crate::text::escaped_path;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -59,7 +59,7 @@ pub fn run(args: Args) -> Result<u8> {
         Action::Explain { network, options, .. } => {
             explain_destination(&network.unwrap_or_default().parse()?, &options)
         }
-        Action::Schema => output::json(&policy::schema()),
+        Action::Schema => output::json(&hotcell_policy::schema()),
     }?;
     Ok(0)
 }
@@ -69,7 +69,7 @@ fn check(file: Option<&Path>, options: &Options) -> Result<()> {
     ensure!(file.is_none() || request.file.is_none(), "give either FILE or --policy, not both");
     let request = Request { file: file.or(request.file), ..request };
     let places = options.cell.places()?;
-    let Review { policy, untrusted, .. } = policy::review(&places, &request)?;
+    let Review { policy, untrusted, .. } = hotcell_policy::review(&places, &request)?;
     if options.json {
         let (digest, files) = (policy.digest(), files(&policy));
         return output::json(&json!({ "digest": digest, "files": files, "untrusted": untrusted }));
@@ -78,7 +78,7 @@ fn check(file: Option<&Path>, options: &Options) -> Result<()> {
     for file in &policy.files {
         output::line(&format!("  read {}", escaped_path(file)))?;
     }
-    let own = escaped_path(&policy::grants_file(&places));
+    let own = escaped_path(&hotcell_policy::grants_file(&places));
     output::line(&format!("Your own settings for this workspace alone go in {own}"))?;
     if !untrusted.is_empty() {
         output::line("No cell starts until `hotcell trust` has accepted:")?;

@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
+use hotcell_guard::quarantine::{Entry, Quarantine};
+use hotcell_places::Places;
+use hotcell_text::{escaped, escaped_path};
 use serde_json::json;
 
 use super::confirm::confirmed;
 use super::output;
-use crate::cell::guard::quarantine::{Entry, Quarantine};
-use crate::places::Places;
-use crate::text::{escaped, escaped_path};
 
 const MOST_SHOWN: u64 = 1 << 20;
 

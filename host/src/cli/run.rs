@@ -8,16 +8,15 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use clap::builder::{OsStringValueParser, TypedValueParser};
+use hotcell_cell::{CallError, Habit};
+use hotcell_policy::{Destination, parse_duration};
 use hotcell_protocol::message::FaultKind;
+use hotcell_session::control::{Exec, Kind, Server};
+use hotcell_session::tools::{Folder, Workbench};
 
 use super::foreground::{self, Signals};
 use super::options::CellOptions;
 use super::{block_on, learn, output, streams, terminal};
-use crate::cell::CallError;
-use crate::cell::history::Habit;
-use crate::control::{Exec, Kind, Server};
-use crate::policy::{Destination, parse_duration};
-use crate::tools::{Folder, Workbench};
 
 #[derive(clap::Args)]
 pub struct Args {

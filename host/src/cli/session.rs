@@ -4,13 +4,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
+use hotcell_cell::Habit;
+use hotcell_places::Places;
+use hotcell_session::control::{Caller, Guest, Name, Server};
+use hotcell_session::tools::{DEFAULT_MAX_OUTPUT, Folder, Session, Settings, Workbench};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::options::CellOptions;
-use crate::cell::history::Habit;
-use crate::control::{Caller, Guest, Name, Server};
-use crate::places::Places;
-use crate::tools::{DEFAULT_MAX_OUTPUT, Folder, Session, Settings, Workbench};
 
 #[derive(clap::Args)]
 pub struct SessionOptions {
@@ -30,7 +30,7 @@ pub struct SessionOptions {
     role: Option<String>,
 
     /// The most output or file content in one result [default: 16KiB]
-    #[arg(long, value_name = "SIZE", value_parser = crate::policy::parse_size)]
+    #[arg(long, value_name = "SIZE", value_parser = hotcell_policy::parse_size)]
     pub max_output: Option<u64>,
 }
 
@@ -58,7 +58,7 @@ impl SessionOptions {
         // A relaunch must not depend on the current folder, which may be moved or deleted by then.
         let mut options = self.options;
         options.workspace = places.as_ref().map(|it| it.workspace.clone()).or(options.workspace);
-        options.policy = options.policy.map(|file| crate::policy::anchored(&file).unwrap_or(file));
+        options.policy = options.policy.map(|file| hotcell_policy::anchored(&file).unwrap_or(file));
         let workbench = Workbench::new(move || options.load());
         // Only `mcp` has a connection, and so a while before its first call.
         workbench.set_habit(settings.connection.as_ref().map_or(Habit::OnDemand, |_| Habit::Ready));

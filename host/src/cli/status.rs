@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use hotcell_policy::format_duration;
+use hotcell_session::control::{JobStatus, Status};
+use hotcell_text::{escaped, escaped_lines};
 
 use super::figures::{job_state, maybe, size, span, table};
 use super::options::Target;
 use super::{block_on, output};
-use crate::control::{JobStatus, Status};
-use crate::policy::format_duration;
-use crate::text::{escaped, escaped_lines};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -5,6 +5,7 @@ use std::io::{self, IsTerminal, stdin};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
+use hotcell_backend::native::piping::{Spout, write_now};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{FileType, fstat, stat};
 use rustix::io::{Errno, retry_on_intr};
@@ -13,7 +14,6 @@ use tokio::sync::mpsc;
 use super::escapes::Filter;
 use super::terminal;
 use super::tether::Steering;
-use crate::backend::native::piping::{Spout, write_now};
 
 /// After this much, stdout is worth a [`Spout`].
 const FLOOD: u64 = 1 << 20;

@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
+use hotcell_backend::native::piping::Lane;
+use hotcell_cell::jobs::Streamed;
+use hotcell_cell::{Progress, Remote};
 use hotcell_protocol::message::Control;
-
-use crate::backend::native::piping::Lane;
-use crate::cell::jobs::Streamed;
-use crate::cell::{Progress, Remote};
-use crate::control::{Controls, Events};
+use hotcell_session::control::{Controls, Events};
 
 pub trait Feed {
     /// Nothing is lost if the future is dropped.

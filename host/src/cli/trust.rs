@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use hotcell_places::Places;
+use hotcell_policy::{Request, Review};
+use hotcell_text::escaped_path;
 
 use super::confirm::confirmed;
 use super::output;
-use crate::places::Places;
-use crate::policy::{self, Request, Review};
-use crate::text::escaped_path;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,7 +23,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<u8> {
     let places = Places::find(args.workspace.as_deref())?;
-    let Review { widenings, untrusted, .. } = policy::review(&places, &Request::default())?;
+    let Review { widenings, untrusted, .. } = hotcell_policy::review(&places, &Request::default())?;
     let workspace = escaped_path(&places.workspace);
     if widenings.is_empty() {
         output::line(&format!("Nothing in {workspace} widens access, so it needs no trust."))?;
@@ -40,7 +40,7 @@ pub fn run(args: Args) -> Result<u8> {
         return Ok(1);
     }
     // The set that was shown, whatever the file says by now.
-    policy::remember(&places, &widenings)?;
+    hotcell_policy::remember(&places, &widenings)?;
     output::line("These are trusted.")?;
     Ok(0)
 }

@@ -1,10 +1,10 @@
 //! `hotcell up`
 
 use anyhow::{Result, ensure};
+use hotcell_session::control::{Kind, Name};
 
 use super::options::CellOptions;
 use super::{block_on, output};
-use crate::control::{Kind, Name};
 
 #[derive(clap::Args)]
 pub struct Args {

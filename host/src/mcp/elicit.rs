@@ -11,6 +11,9 @@ use std::collections::{HashSet, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
+use hotcell_cell::grants::{RequestStatus, State};
+use hotcell_session::control::{Caller, Order, Way};
+use hotcell_session::tools::token;
 use rmcp::model::{
     ClientResult, ElicitRequest, ElicitRequestParams, ElicitResult, ElicitationAction,
     InputRequest, InputRequiredResult, InputResponses, ServerRequest,
@@ -19,10 +22,6 @@ use rmcp::service::{PeerRequestOptions, RequestContext};
 use rmcp::{Peer, RoleServer};
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
-
-use crate::cell::grants::{RequestStatus, State};
-use crate::control::{Caller, Order, Way};
-use crate::tools::token;
 
 /// Questions that a client has not come back with. Their requests stay pending.
 const MOST_OPEN: usize = 64;

@@ -8,13 +8,13 @@ mod stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use hotcell_session::control::Caller;
 use rmcp::ServiceExt;
 use rmcp::service::ServerInitializeError;
 use rmcp::transport::async_rw::AsyncRwTransport;
 use tokio_util::sync::CancellationToken;
 
 use self::pace::{Pace, Paced};
-use crate::control::Caller;
 
 /// How long calls in flight may go on once input has ended. Clients send TERM after about two seconds.
 const GRACE: Duration = Duration::from_secs(1);

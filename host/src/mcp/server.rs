@@ -3,6 +3,9 @@
 use std::pin::pin;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use hotcell_session::control::Caller;
+use hotcell_session::tools;
+use hotcell_session::tools::{Definition, Effect, Outcome, SANDBOX_REQUEST, TOOLS};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
     ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities,
@@ -15,8 +18,6 @@ use tokio::sync::mpsc;
 
 use super::elicit::{self, Dialogs};
 use super::pace::{self, Pace};
-use crate::control::Caller;
-use crate::tools::{self, Definition, Effect, Outcome, SANDBOX_REQUEST, TOOLS};
 
 const INSTRUCTIONS: &str = "These tools work in a sandbox that holds the project at its usual \
     path, with the user's toolchains. Use them for all commands and files, and prefer the file \

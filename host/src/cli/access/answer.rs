@@ -3,16 +3,16 @@
 use std::io::{IsTerminal, Write, stderr, stdin};
 
 use anyhow::{Result, bail};
+use hotcell_cell::grants::{RequestStatus, State};
+use hotcell_session::control::{Client, Order, Way};
+use hotcell_text::{escaped, escaped_path};
 use serde_json::json;
 
 use super::report;
 use super::requests::ledgers;
-use crate::cell::grants::{RequestStatus, State};
 use crate::cli::confirm::confirmed;
 use crate::cli::options::Target;
 use crate::cli::output;
-use crate::control::{Client, Order, Way};
-use crate::text::{escaped, escaped_path};
 
 #[derive(clap::Args)]
 pub struct Denial {

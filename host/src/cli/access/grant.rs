@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use hotcell_cell::grants::Want;
+use hotcell_session::control::Order;
 use serde_json::json;
 
 use super::report;
-use crate::cell::grants::Want;
 use crate::cli::options::{Target, hint_at_network};
-use crate::control::Order;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("access").required(true))]

@@ -1,11 +1,11 @@
 //! `hotcell reload`
 
 use anyhow::Result;
+use hotcell_session::control::Order;
 use serde_json::json;
 
 use super::report;
 use crate::cli::options::Target;
-use crate::control::Order;
 
 #[derive(clap::Args)]
 pub struct Args {

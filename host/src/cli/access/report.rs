@@ -1,12 +1,12 @@
 //! How a change of access is told.
 
 use anyhow::Result;
+use hotcell_session::control::Client;
+use hotcell_session::tools::Change;
+use hotcell_text::escaped;
 use serde_json::{Value, json};
 
 use crate::cli::output;
-use crate::control::Client;
-use crate::text::escaped;
-use crate::tools::Change;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Verb {

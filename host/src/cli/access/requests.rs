@@ -1,16 +1,16 @@
 //! `hotcell requests`, and the look into every cell that ids need.
 
 use anyhow::{Error, Result};
+use hotcell_cell::grants::State;
+use hotcell_places::Places;
+use hotcell_session::control::{Client, Ledger, Order, Registry};
+use hotcell_text::escaped_path;
 use serde_json::json;
 use tokio::task::JoinSet;
 
-use crate::cell::grants::State;
 use crate::cli::figures::span;
 use crate::cli::options::Target;
 use crate::cli::output;
-use crate::control::{Client, Ledger, Order, Registry};
-use crate::places::Places;
-use crate::text::escaped_path;
 
 #[derive(clap::Args)]
 pub struct Args {

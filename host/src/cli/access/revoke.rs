@@ -1,18 +1,17 @@
 //! `hotcell revoke`
 
 use anyhow::{Result, bail};
+use hotcell_cell::grants::{Grant, GrantStatus};
+use hotcell_places::{Places, resolved};
+use hotcell_session::control::{Client, Order, Registry};
+use hotcell_session::tools::Change;
+use hotcell_text::escaped;
 use serde_json::json;
 
 use super::report::{self, Verb};
 use super::requests::ledgers;
-use crate::cell::grants::{Grant, GrantStatus};
 use crate::cli::options::Target;
 use crate::cli::output;
-use crate::control::{Client, Order, Registry};
-use crate::places::{Places, resolved};
-use crate::policy;
-use crate::text::escaped;
-use crate::tools::Change;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -113,7 +112,8 @@ async fn revoke_elsewhere(first: &Client, change: &mut Change) -> Result<()> {
 
 /// With no cell running, only saved grants exist.
 fn forget(places: &Places, word: Option<&str>, as_json: bool) -> Result<u8> {
-    let saved = policy::saved_grants(places)?.into_iter().map(|it| Grant::saved(places, it));
+    let saved =
+        hotcell_policy::saved_grants(places)?.into_iter().map(|it| Grant::saved(places, it));
     let mut saved: Vec<_> = saved.collect();
     if let Some(word) = word {
         let listed = as_listed(word, &saved.iter().map(Grant::status).collect::<Vec<_>>());
@@ -123,7 +123,7 @@ fn forget(places: &Places, word: Option<&str>, as_json: bool) -> Result<u8> {
         }
     }
     for grant in &saved {
-        policy::forget_grant(places, &grant.claim.access)?;
+        hotcell_policy::forget_grant(places, &grant.claim.access)?;
     }
     let change = Change {
         grants: saved.iter().map(Grant::status).collect(),

@@ -1,8 +1,9 @@
 //! For each editor that is set up here, what still bypasses the cell.
 
+use hotcell_editors::{Audit, audit};
+use hotcell_places::Places;
+
 use super::finding::Finding;
-use crate::editors::{Audit, audit};
-use crate::places::Places;
 
 pub fn examine(places: &Places) -> Vec<Finding> {
     // In the home folder, the same files are the user's settings for every project.

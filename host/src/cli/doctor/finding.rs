@@ -1,6 +1,5 @@
+use hotcell_text::{escaped, escaped_lines};
 use serde::Serialize;
-
-use crate::text::{escaped, escaped_lines};
 
 /// What one check found.
 #[derive(Serialize)]

@@ -6,19 +6,19 @@ mod finding;
 mod trial;
 
 use anyhow::Result;
+use hotcell_backend::container::{Freshness, Recipe};
+use hotcell_backend::native::remedy;
+use hotcell_cell::{Cell, enforcement_json, mechanism_name};
+use hotcell_places::Places;
+use hotcell_policy::{Policy, format_reserve, format_size};
 use hotcell_protocol::message::{Enforcement, FaultKind, Mechanism};
+use hotcell_text::escaped_path;
 use serde_json::json;
 
 use self::finding::{Finding, Status};
 use self::trial::Trial;
 use super::options::CellOptions;
 use super::{block_on, output};
-use crate::backend::container::{Freshness, Recipe};
-use crate::backend::native::remedy;
-use crate::cell::{Cell, enforcement_json, mechanism_name};
-use crate::places::Places;
-use crate::policy::{Policy, format_reserve, format_size};
-use crate::text::escaped_path;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -9,13 +9,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use hotcell_backend::container::image_name;
+use hotcell_cell::{Cell, Command, Progress, Status};
+use hotcell_places::{Places, make_private_folder};
+use hotcell_policy::{Container, Policy, Request};
 use hotcell_protocol::message::{Ending, Enforcement, Program};
 
 use super::finding::Finding;
-use crate::backend::container::image_name;
-use crate::cell::{Cell, Command, Progress, Status};
-use crate::places::{Places, make_private_folder};
-use crate::policy::{self, Container, Policy, Request};
 
 const POLICY: &str =
     "[workspace]\nmode = 'rw'\n[paths]\nprivate = ['./private']\nprotected = ['./protected']\n";
@@ -94,7 +94,7 @@ impl Trial {
         let file = top.join("policy.toml");
         fs::write(&file, POLICY)?;
         let mut policy =
-            policy::load(&places, &Request { file: Some(&file), image: None, ..*request })?;
+            hotcell_policy::load(&places, &Request { file: Some(&file), image: None, ..*request })?;
         if let Some(usual) = usual {
             policy.backend = usual.backend;
             policy.remote_command = usual.remote_command.clone();
@@ -179,6 +179,6 @@ fn finding(name: &'static str, detail: &str, outcome: Result<()>) -> Finding {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        let _ = crate::places::remove_tree(&self.state);
+        let _ = hotcell_places::remove_tree(&self.state);
     }
 }

@@ -6,16 +6,15 @@ use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 
 use anyhow::Result;
+use hotcell_places::Places;
+use hotcell_record::artifacts::{Artifact, Artifacts};
+use hotcell_record::{Archive, Change, Recorder, look, set_path};
+use hotcell_store::Store;
+use hotcell_text::{escaped, escaped_path};
 use serde_json::{Value, json};
 
 use super::super::figures::{maybe, table};
 use super::{Which, counted, output, size};
-use crate::places::Places;
-use crate::record::Recorder;
-use crate::record::checkpoints::Store;
-use crate::record::runs::artifacts::{Artifact, Artifacts};
-use crate::record::runs::{Archive, Change, look, set_path};
-use crate::text::{escaped, escaped_path};
 
 /// How many files the summary names.
 const SUMMARIZED: usize = 5;

@@ -4,13 +4,13 @@ use std::io::{self, BufWriter, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use hotcell_checkpoint::wording::shortened;
+use hotcell_record::bundle;
+use hotcell_store::Store;
+use hotcell_text::{escaped_path, shell_word};
 use serde_json::json;
 
 use super::{Which, counted, output, size};
-use crate::cell::history::wording::shortened;
-use crate::record::checkpoints::Store;
-use crate::record::runs::bundle;
-use crate::text::{escaped_path, shell_word};
 
 /// How many private paths a refusal names.
 const MOST_NAMED: usize = 10;

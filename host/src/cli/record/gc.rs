@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use hotcell_places::Places;
+use hotcell_policy::{parse_duration, parse_size};
+use hotcell_record::{Archive, Expired, Run};
+use hotcell_store::{Collected, KEPT_AGE, KEPT_SIZE, Store};
 use serde::Serialize;
 
 use super::{counted, output, size};
-use crate::places::Places;
-use crate::policy::{parse_duration, parse_size};
-use crate::record::checkpoints::{Collected, KEPT_AGE, KEPT_SIZE, Store};
-use crate::record::runs::{self, Archive, Expired, Run};
 
 /// How many bytes of events are kept, of all workspaces together.
 const RUNS_SIZE: u64 = 256 << 20;
@@ -48,12 +48,12 @@ pub fn run(args: Args) -> Result<u8> {
         if let Err(error) = collect(&places, &args, &mut notes) {
             notes.push(format!("Old runs could not be removed: {error:#}").replace('\n', ". "));
         }
-        runs::collected(&places, &notes.join(" "));
+        hotcell_record::collected(&places, &notes.join(" "));
         return Ok(0);
     }
     let collected = collect(&places, &args, &mut notes);
     output::notes(&notes);
-    runs::collected(&places, "");
+    hotcell_record::collected(&places, "");
     let report = collected?;
     if args.json {
         output::json(&report)?;

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use hotcell_record::{Event, Link, command_line};
+use hotcell_text::escaped;
 use serde_json::{Value, json};
 
 use super::{Which, local_time, output};
-use crate::record::runs::{Event, Link, command_line};
-use crate::text::escaped;
 
 /// How often `--follow` looks for more.
 const POLL: Duration = Duration::from_millis(100);

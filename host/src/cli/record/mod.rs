@@ -10,13 +10,13 @@ mod verify;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use hotcell_places::Places;
+use hotcell_record::{Archive, Run};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 pub use self::artifacts::summarize;
 use super::output;
-use crate::places::Places;
-use crate::record::runs::{Archive, Run};
 
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
@@ -74,7 +74,7 @@ fn local_time(millis: u64) -> String {
 }
 
 fn counted(count: impl TryInto<usize>, noun: &str) -> String {
-    crate::cell::history::wording::count(count.try_into().unwrap_or(usize::MAX), noun)
+    hotcell_checkpoint::wording::count(count.try_into().unwrap_or(usize::MAX), noun)
 }
 
 fn size(bytes: u64) -> String {

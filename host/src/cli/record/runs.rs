@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use hotcell_places::Places;
+use hotcell_record::{Archive, Run, State, now};
+use hotcell_text::escaped;
 use serde_json::json;
 
 use super::super::figures::{maybe, span, table};
 use super::{counted, local_time, output};
-use crate::places::Places;
-use crate::record::runs::{Archive, Run, State, now};
-use crate::text::escaped;
 
 /// How many runs the table has, unless it is told.
 const LISTED: usize = 20;

@@ -3,16 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use hotcell_checkpoint::Offline;
+use hotcell_places::Places;
+use hotcell_record::check::Checked;
+use hotcell_record::{Archive, bundle, check};
+use hotcell_store::{Finding, Severity, Store};
+use hotcell_text::escaped;
 use serde_json::json;
 
 use super::{counted, output};
-use crate::cell::history::Offline;
-use crate::places::Places;
-use crate::record::checkpoints::Store;
-use crate::record::runs::check::{self, Checked};
-use crate::record::runs::{Archive, bundle};
-use crate::record::{Finding, Severity};
-use crate::text::escaped;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -85,7 +84,7 @@ fn refill(places: &Places, folder: &Path) -> Result<()> {
     let mut known = runs.iter().map(|run| places.at(&run.workspace())).chain([places.clone()]);
     let places = known.find(|places| folder.starts_with(places.workspace_state()));
     let places = places.context("it is not known; name it with --workspace")?;
-    let policy = crate::policy::load(&places, &Default::default())?;
+    let policy = hotcell_policy::load(&places, &Default::default())?;
     Offline::open(places, policy)?.present().map(drop)
 }
 

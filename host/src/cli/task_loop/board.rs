@@ -1,11 +1,11 @@
 //! The live list of tasks at the bottom of a terminal.
 
 use hotcell_protocol::message::WindowSize;
+use hotcell_tasks::{Standing, State, Step};
+use hotcell_text::escaped;
 
 use super::wording;
 use crate::cli::figures::span;
-use crate::tasks::{Standing, State, Step};
-use crate::text::escaped;
 
 /// It fits the window, with the active task in view.
 pub fn lines(state: &State, used_ms: u64, step_ms: u64, window: WindowSize) -> Vec<String> {

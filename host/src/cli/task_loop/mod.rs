@@ -8,18 +8,20 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use hotcell_places::Places;
+use hotcell_policy::{anchored, parse_duration};
+use hotcell_session::control::{Kind, Server};
+use hotcell_tasks::{
+    Budgets, CellChoice, Cells, Crew, Driver, Journal, Limits, Lock, Past, Settings, State,
+    TasksFile,
+};
+use hotcell_text::escaped_path;
 use tokio_util::sync::CancellationToken;
 
 use self::view::View;
 use super::foreground::Signals;
 use super::options::CellOptions;
 use super::{block_on, output};
-use crate::control::{Kind, Server};
-use crate::places::Places;
-use crate::policy::{anchored, parse_duration};
-use crate::tasks::{Budgets, CellChoice, Cells, Crew, Driver, Journal, Limits, Lock, Past};
-use crate::tasks::{Settings, State, TasksFile};
-use crate::text::escaped_path;
 
 /// The status after `hotcell down`, as after SIGTERM.
 const TAKEN_DOWN: u8 = 128 + 15;

@@ -5,12 +5,12 @@ use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
 use anyhow::Result;
+use hotcell_tasks::{Audience, Entry, State, Transition};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep};
 
 use super::{board, wording};
 use crate::cli::{output, terminal};
-use crate::tasks::{Audience, Entry, State, Transition};
 
 const REFRESH: Duration = Duration::from_secs(1);
 

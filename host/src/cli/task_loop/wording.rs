@@ -1,15 +1,16 @@
 //! How a loop's transitions and its end are told. Whatever came from an agent is escaped.
 
 use anyhow::Result;
+use hotcell_checkpoint::wording;
+use hotcell_checkpoint::wording::{count, shortened};
+use hotcell_places::Places;
+use hotcell_store::{Difference, Id, Store};
+use hotcell_tasks::{Standing, State, Step, Task, Transition, Verdict};
+use hotcell_text::{escaped, escaped_json};
 use serde_json::{Value, json};
 
-use crate::cell::history::wording::{self as history, count, shortened};
 use crate::cli::figures::{span, table};
 use crate::cli::output;
-use crate::places::Places;
-use crate::record::checkpoints::{Difference, Id, Store};
-use crate::tasks::{Standing, State, Step, Task, Transition, Verdict};
-use crate::text::{escaped, escaped_json};
 
 /// How many lines of a step's text are shown: its first, and its last ones.
 const MOST_LINES: usize = 12;
@@ -148,7 +149,7 @@ fn summary(state: &State, changed: &[Difference]) -> Vec<String> {
                 count(changed.len(), "file"),
                 diff_command(from, to)
             ));
-            let each = changed.iter().map(|it| format!("{} {}", it.name(), history::name(it)));
+            let each = changed.iter().map(|it| format!("{} {}", it.name(), wording::name(it)));
             lines.extend(shortened(each, MOST_ARTIFACTS).iter().map(|line| format!("  {line}")));
         }
         None => lines.push("No file changed.".to_owned()),
@@ -168,7 +169,7 @@ fn summary_json(state: &State, changed: &[Difference]) -> Value {
         "status": state.status,
         "used_ms": state.used_ms,
         "tasks": state.tasks.iter().map(task).collect::<Value>(),
-        "artifacts": changed.iter().map(history::difference_json).collect::<Value>(),
+        "artifacts": changed.iter().map(wording::difference_json).collect::<Value>(),
     })
 }
 

@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use hotcell_cell::grants::RequestStatus;
+use hotcell_session::control::{Client, Entry, Name, Status};
 use tokio::task::JoinSet;
-
-use crate::cell::grants::RequestStatus;
-use crate::control::{Client, Entry, Name, Status};
 
 pub struct Board {
     /// Its cell is chosen until a key says otherwise.

@@ -3,11 +3,10 @@
 //! The list changes under a person's hands, so a key never answers "the first". One key opens a
 //! request, which then stays on the screen by its id, and a second key answers it.
 
+use hotcell_cell::grants::RequestStatus;
+use hotcell_session::control::{Client, Entry, Order, Way};
+use hotcell_text::escaped;
 use tokio::task::JoinSet;
-
-use crate::cell::grants::RequestStatus;
-use crate::control::{Client, Entry, Order, Way};
-use crate::text::escaped;
 
 #[derive(Default)]
 pub struct Desk {

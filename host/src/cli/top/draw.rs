@@ -1,5 +1,8 @@
 //! The screen of `top`: the cells, then the chosen one's gauges and jobs.
 
+use hotcell_session::control::JobStatus;
+use hotcell_session::tools::ScopeTodos;
+use hotcell_text::{escaped, escaped_lines, escaped_path};
 use ratatui::Frame;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
@@ -10,9 +13,6 @@ use ratatui::widgets::{Block, Borders, Cell, LineGauge, Paragraph, Row, Table, T
 use super::board::{Board, Sample};
 use super::desk::{Desk, Open};
 use crate::cli::figures::{job_state, maybe, size, span};
-use crate::control::JobStatus;
-use crate::text::{escaped, escaped_lines, escaped_path};
-use crate::tools::ScopeTodos;
 
 pub fn board(frame: &mut Frame, board: &Board, desk: &Desk) {
     if let Some(open) = &desk.open {

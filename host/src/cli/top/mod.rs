@@ -8,6 +8,8 @@ use std::io::{IsTerminal, stdin, stdout};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use hotcell_places::Places;
+use hotcell_session::control::Registry;
 use ratatui::DefaultTerminal;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{MissedTickBehavior, interval};
@@ -16,8 +18,6 @@ use self::board::Board;
 use self::desk::Desk;
 use super::session::interruption;
 use super::{block_on, streams};
-use crate::control::Registry;
-use crate::places::Places;
 
 const REFRESH: Duration = Duration::from_secs(1);
 

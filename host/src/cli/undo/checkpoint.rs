@@ -1,12 +1,12 @@
 //! `hotcell checkpoint`
 
 use anyhow::Result;
+use hotcell_checkpoint::wording;
+use hotcell_store::{Checkpoint, Store};
 use serde_json::json;
 
 use super::{Options, age};
-use crate::cell::history::wording;
 use crate::cli::{figures, output};
-use crate::record::checkpoints::{Checkpoint, Store};
 
 #[derive(clap::Args)]
 pub struct Args {

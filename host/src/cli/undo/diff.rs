@@ -5,14 +5,14 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::ColorChoice;
+use hotcell_checkpoint::wording::count;
+use hotcell_checkpoint::{Order, Reach, choice, wording};
+use hotcell_store::{Difference, Line, Lines, Objects, Patch};
+use hotcell_text::escaped;
 use serde_json::json;
 
 use super::{Options, from_workspace};
-use crate::cell::history::wording::{self, count};
-use crate::cell::history::{Order, Reach, choice};
 use crate::cli::output;
-use crate::record::checkpoints::{Difference, Line, Lines, Objects, Patch};
-use crate::text::escaped;
 
 /// The most signs in a row of `--stat`, and the most columns that its names are padded to.
 const WIDEST: usize = 50;

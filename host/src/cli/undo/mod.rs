@@ -7,11 +7,11 @@ mod revert;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use hotcell_checkpoint::{Offline, wording};
+use hotcell_places::{Places, resolved};
+use hotcell_store::Store;
 
 use super::options::CellOptions;
-use crate::cell::history::{Offline, wording};
-use crate::places::{Places, resolved};
-use crate::record::checkpoints::Store;
 
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
@@ -70,7 +70,7 @@ impl Options {
     }
 
     fn open(&self, places: &Places) -> Result<Offline> {
-        Offline::open(places.clone(), crate::policy::load(places, &self.cell().request())?)
+        Offline::open(places.clone(), hotcell_policy::load(places, &self.cell().request())?)
     }
 
     /// For a command that has nothing to do without a checkpoint, and so must not take the first.
@@ -97,5 +97,5 @@ fn from_workspace(places: &Places, given: &[PathBuf]) -> Result<Vec<PathBuf>> {
 }
 
 fn age(time_ms: u64) -> String {
-    super::figures::span(crate::record::runs::now().saturating_sub(time_ms)) + " ago"
+    super::figures::span(hotcell_record::now().saturating_sub(time_ms)) + " ago"
 }

@@ -4,14 +4,14 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::Result;
+use hotcell_checkpoint::wording::{count, shortened};
+use hotcell_checkpoint::{Order, Plan, Reach, Report, choice, wording};
+use hotcell_store::{Cause, Difference, Entry};
+use hotcell_text::escaped_path;
 
 use super::{Options, age, from_workspace};
-use crate::cell::history::wording::{self, count, shortened};
-use crate::cell::history::{Order, Plan, Reach, Report, choice};
 use crate::cli::confirm::confirmed;
 use crate::cli::output;
-use crate::record::checkpoints::{Cause, Difference, Entry};
-use crate::text::escaped_path;
 
 /// How many paths are named in each list. `--json` has them all.
 const MOST_SHOWN: usize = 20;

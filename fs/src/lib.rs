@@ -1,0 +1,4 @@
+//! Opens, examines, walks and watches files by descriptor.
+#![forbid(unsafe_code)]
+
+pub mod disk;

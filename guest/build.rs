@@ -1,6 +1,0 @@
-#[path = "../layout/link.rs"]
-mod link;
-
-fn main() {
-    link::compactly("hands.ld");
-}

@@ -1,0 +1,106 @@
+//! Whole agents in a cell: from an agent's table to a policy and a command line.
+#![forbid(unsafe_code)]
+
+mod program;
+
+use std::env;
+use std::ffi::OsString;
+
+use anyhow::{Context, Result};
+use hotcell_places::Places;
+use hotcell_policy::{Agent, Backend, PROMPT, Policy};
+use hotcell_text::escaped;
+
+pub use self::program::find;
+
+/// What a command has in place of the address of the model's API.
+const BASE_URL: &str = "{base_url}";
+
+/// All that starting an agent takes.
+pub struct Launch {
+    pub agent: Agent,
+    /// For its cell.
+    pub policy: Policy,
+    /// For the person, before it starts.
+    pub notes: Vec<String>,
+    command: Vec<OsString>,
+}
+
+pub fn variable(name: &str) -> Option<OsString> {
+    env::var_os(name)
+}
+
+impl Launch {
+    /// Refuses an agent that is unknown, not installed or without a key.
+    pub fn plan(places: &Places, policy: &Policy, name: &str) -> Result<Self> {
+        let agent = policy.agent(places, name)?;
+        let url = agent.base_url(&variable)?.map(|url| url.value.text);
+        let fill = |word: &String| match &url {
+            Some(url) => word.replace(BASE_URL, url).into(),
+            None => OsString::from(word),
+        };
+        let mut command: Vec<_> = agent.command.iter().map(fill).collect();
+
+        // Any other cell has its own programs.
+        let mut folder = None;
+        if policy.backend == Backend::Native {
+            let program = find(&agent, places).with_context(|| missing(&agent, policy))?;
+            let reach = program::reach(&program, places, policy)?;
+            (command[0], folder) = (reach.program.into(), reach.folder);
+        }
+        let mut policy = policy.with_agent(places, &agent, &variable)?;
+        if let Some(folder) = folder {
+            policy = policy
+                .with_program(places, folder)
+                .with_context(|| format!("cannot bring the program of {name} into the cell"))?;
+        }
+
+        let mut notes = Vec::new();
+        if hotcell_editors::is_set_up(name, places) {
+            match &agent.after_init {
+                Some(words) => command.extend(words.iter().map(fill)),
+                None => notes.push(format!(
+                    "this workspace's settings send {name} to `hotcell mcp`, which cannot start in \
+                     a cell. If it has no tools, run `hotcell init --remove --editor {name}`."
+                )),
+            }
+        }
+        Ok(Self { agent, policy, notes, command })
+    }
+
+    pub fn argv(&self, arguments: &[OsString]) -> Vec<OsString> {
+        [&self.command, arguments].concat()
+    }
+
+    /// Carries out one prompt, and exits. The prompt stays within one argument.
+    pub fn headless_argv(&self, arguments: &[OsString], prompt: &str) -> Result<Vec<OsString>> {
+        let name = &self.agent.name;
+        let words = self.agent.headless.as_ref().with_context(|| {
+            format!("the agent {name} takes no prompt\nSet agents.{name}.headless in the policy.")
+        })?;
+        let mut argv = self.argv(arguments);
+        argv.extend(words.iter().map(|word| word.replace(PROMPT, prompt).into()));
+        Ok(argv)
+    }
+}
+
+/// Says that the agent's program is not where a cell of this policy looks, and how to get it.
+pub fn missing(agent: &Agent, policy: &Policy) -> String {
+    let (name, program) = (&agent.name, escaped(&agent.command[0]));
+    let install = match &agent.install {
+        Some(line) => format!("Install it with: {}", escaped(line)),
+        None => format!("Install it, or correct agents.{name}.command."),
+    };
+    match policy.backend {
+        Backend::Native => {
+            format!("the program {program} is not installed, or not on PATH\n{install}")
+        }
+        Backend::Remote => {
+            format!("the other machine seems to lack the program {program}\n{install}")
+        }
+        Backend::Docker | Backend::Podman => format!(
+            "the image seems to lack the program {program}\n\
+             Add \"{name}\" to container.agents in the policy, and run `hotcell image build`."
+        ),
+    }
+}

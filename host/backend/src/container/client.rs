@@ -1,0 +1,115 @@
+//! A running container, as we see it: the engine's client, which is our child.
+
+use std::io::Read;
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use hotcell_protocol::message::{FaultKind, UNSHARED};
+use tokio::net::unix::pipe;
+use tokio::process::{Child, Command};
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+
+use super::engine::{Engine, PATIENCE};
+use super::scratch::Scratch;
+use crate::{Remedies, Streams};
+
+const LOG: &str = "client.log";
+
+pub struct Container {
+    engine: Engine,
+    client: Child,
+    scratch: Arc<Scratch>,
+    /// Whether its hands are the image's own.
+    baked: bool,
+    /// Of what earlier brains left.
+    pub(super) clearing: Option<JoinHandle<()>>,
+    /// It ends with this one.
+    pub(super) ferry: Option<Box<Container>>,
+}
+
+impl Container {
+    /// `client` runs the container that has the name of `scratch`, attached.
+    pub(super) fn spawn(
+        engine: &Engine,
+        client: &mut Command,
+        scratch: Arc<Scratch>,
+        baked: bool,
+    ) -> Result<(Self, Streams)> {
+        let mut client = client
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(std::fs::File::create(scratch.path.join(LOG))?)
+            .spawn()?;
+        let (output, input) =
+            client.stdout.take().zip(client.stdin.take()).context("the client has no pipes")?;
+        let streams = Streams {
+            from_hands: pipe::Receiver::from_owned_fd(output.into_owned_fd()?)?,
+            to_hands: pipe::Sender::from_owned_fd(input.into_owned_fd()?)?,
+        };
+        let engine = engine.clone();
+        Ok((Self { engine, client, scratch, baked, clearing: None, ferry: None }, streams))
+    }
+
+    /// The start of what the engine's client and the hands wrote to standard error.
+    pub fn last_words(&self) -> Option<String> {
+        let mut words = Vec::new();
+        let log = std::fs::File::open(self.scratch.path.join(LOG)).ok()?;
+        log.take(1024).read_to_end(&mut words).ok()?;
+        Some(String::from_utf8_lossy(&words).trim().replace('\n', " "))
+            .filter(|words| !words.is_empty())
+    }
+
+    pub fn remedies(&self) -> Remedies {
+        let (engine, baked) = (self.engine.name(), self.baked);
+        Box::new(move |kind| {
+            Some(match kind {
+                Some(FaultKind::Mount) => format!(
+                    "The engine must mount what it is asked to, and nothing more. Check \
+                     `{engine} context show` and its settings."
+                ),
+                Some(FaultKind::Landlock) => {
+                    "The engine's kernel or seccomp profile lacks it. To do without this wall, \
+                     put `landlock = \"optional\"` in your policy."
+                        .into()
+                }
+                Some(FaultKind::Limits) => {
+                    format!("`{engine} info` says which limits the engine can enforce.")
+                }
+                _ if baked => "If the image's own hands are the cause, renew them with `hotcell \
+                               image build`, or set container.hands = \"host\"."
+                    .into(),
+                _ => return None,
+            })
+        })
+    }
+
+    /// For when its output ended before a word was said. Whether the hands ran, and found
+    /// themselves under another kernel.
+    pub(super) async fn was_elsewhere(&mut self) -> bool {
+        let exit = timeout(PATIENCE, self.client.wait()).await;
+        matches!(exit, Ok(Ok(status)) if status.code() == Some(UNSHARED.into()))
+    }
+
+    /// For when the hands' input is closed. True if the engine confirmed that the container is gone.
+    pub async fn end(&mut self, stream_ended: bool) -> bool {
+        // The client leaves once the engine has removed the container. Until then one may still be coming up.
+        let patience = if stream_ended { PATIENCE } else { Duration::ZERO };
+        if timeout(patience, self.client.wait()).await.is_err() {
+            let _ = self.client.kill().await;
+        }
+        let mut gone = self.engine.remove(&self.scratch.name).await;
+        if gone {
+            self.scratch.remove();
+            if let Some(clearing) = self.clearing.take() {
+                let _ = clearing.await;
+            }
+            if let Some(ferry) = &mut self.ferry {
+                gone = Box::pin(ferry.end(stream_ended)).await;
+            }
+        }
+        gone
+    }
+}

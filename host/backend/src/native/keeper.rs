@@ -1,0 +1,94 @@
+//! Starts the hands on this machine. Our child is their keeper, which ends the
+//! cell when its input closes, and closes its output once the cell is dead.
+
+use std::io::{self, IoSlice};
+use std::mem::MaybeUninit;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::process::Stdio;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use hotcell_places::Places;
+use rustix::net::{RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, recv, sendmsg};
+use tokio::net::unix::pipe;
+use tokio::process::{Child, Command};
+
+use super::{Lender, hands_file};
+use crate::Streams;
+
+/// The way to the user's systemd. The hands get nothing else of our environment.
+const PASSED: [&str; 2] = ["XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"];
+
+pub struct Keeper {
+    process: Child,
+    /// The other end of its standard error.
+    side: UnixStream,
+    pub lender: Lender,
+}
+
+impl Keeper {
+    /// Once the cell is over, the keeper empties the folder `trash`.
+    pub fn start(places: &Places, trash: &Path) -> Result<(Self, Streams)> {
+        let (side, theirs) = UnixStream::pair()?;
+        // A socket, because the hands can splice a flood of output only into one.
+        let (output, their_output) = UnixStream::pair()?;
+        output.set_nonblocking(true)?;
+        let lender = Lender(Arc::new(output.try_clone()?));
+        let output = pipe::Receiver::from_owned_fd_unchecked(output.into())?;
+        let spawn = |program: &Path| spawn(program, trash, &their_output, &theirs);
+        let mut process = hands_file::start(places, spawn)?;
+        let input = process.stdin.take().context("the hands have no input")?;
+        let to_hands = pipe::Sender::from_owned_fd(input.into_owned_fd()?)?;
+        Ok((Self { process, side, lender }, Streams { from_hands: output, to_hands }))
+    }
+
+    /// Keeps a copy of `fd` open until the cell is dead, even if we are killed.
+    /// It waits unread in the keeper's socket.
+    pub fn park(&self, fd: BorrowedFd) -> io::Result<()> {
+        let mut room = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut rights = SendAncillaryBuffer::new(&mut room);
+        let fds = [fd];
+        rights.push(SendAncillaryMessage::ScmRights(&fds));
+        sendmsg(
+            &self.side,
+            &[IoSlice::new(&[0])],
+            &mut rights,
+            SendFlags::NOSIGNAL | SendFlags::DONTWAIT,
+        )?;
+        Ok(())
+    }
+
+    /// The start of what the hands wrote to standard error.
+    pub fn last_words(&self) -> Option<String> {
+        let mut words = [0; 1024];
+        let (length, _) = recv(&self.side, &mut words, RecvFlags::DONTWAIT).ok()?;
+        Some(String::from_utf8_lossy(&words[..length]).trim().to_owned())
+            .filter(|words| !words.is_empty())
+    }
+
+    /// The kernel then kills the cell's PID 1, and so all in it.
+    pub fn kill(&mut self) {
+        let _ = self.process.start_kill();
+    }
+}
+
+fn spawn(
+    program: &Path,
+    trash: &Path,
+    output: &UnixStream,
+    side: &UnixStream,
+) -> io::Result<Child> {
+    Command::new(program)
+        .arg0("hotcell-hands")
+        .arg("native")
+        .env_clear()
+        // As an argument it would name the project, and `pkill -f` with that would find the hands.
+        .env("HOTCELL_TRASH", trash)
+        .envs(PASSED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
+        .stdin(Stdio::piped())
+        .stdout(OwnedFd::from(output.try_clone()?))
+        .stderr(OwnedFd::from(side.try_clone()?))
+        .spawn()
+}

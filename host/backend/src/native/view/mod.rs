@@ -1,0 +1,141 @@
+//! What a native cell sees, as a list of mounts for the hands to attach.
+//!
+//! The hands add `/proc`, `/dev` and the temporary folders. The guard masks what
+//! is private in the trees that are listed here.
+
+mod catalogue;
+mod layout;
+mod neighbours;
+mod planner;
+mod redact;
+mod resolve;
+mod search_path;
+mod stale;
+mod system;
+mod system_files;
+mod toolchains;
+mod uppers;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::{self, Permissions};
+use std::os::fd::BorrowedFd;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use hotcell_places::{Places, make_private_folder};
+use hotcell_policy::{Exposed, Mode, Policy};
+use hotcell_protocol::WirePath;
+use hotcell_protocol::message::{Mount, Source};
+use hotcell_text::escaped_path;
+
+use self::catalogue::Catalogue;
+pub use self::catalogue::toolchain_variables;
+use self::layout::{Entry, Layout};
+use self::neighbours::Neighbours;
+use self::planner::Planner;
+pub use self::planner::{SPARE_HOME, may_cover};
+use self::uppers::Slot;
+
+const OVERLAYS: &str = "overlays";
+
+pub struct View {
+    /// A parent comes before what lies beneath it.
+    pub mounts: Vec<Mount>,
+    /// Every host tree that the cell sees, the workspace included.
+    pub exposed: Vec<Exposed>,
+    /// The policy's variables are laid over these.
+    pub env: BTreeMap<OsString, OsString>,
+    pub notes: Vec<String>,
+    layout: Layout,
+    slot: Slot,
+    neighbours: Neighbours,
+}
+
+impl View {
+    /// `git_folders` are the host folders outside the workspace that its repository needs.
+    pub fn plan(places: &Places, policy: &Policy, git_folders: &[PathBuf]) -> Result<Self> {
+        let catalogue = Catalogue::shipped()?;
+        let mut planner = Planner::new(places, policy, git_folders);
+        planner.add_system_folders()?;
+        let home = planner.add_home();
+        planner.add_workspace(git_folders);
+        planner.add_policy_mounts()?;
+        planner.add_toolchains(&catalogue);
+        planner.add_search_path(&catalogue);
+        planner.add_account(&home);
+        planner.add_hosts();
+        planner.add_name_server();
+        planner.add_ssh_includes();
+        let Planner { layout, env, notes, .. } = planner;
+        let layout = layout.settle()?;
+
+        let state = policy.cell_state(places);
+        let slot = Slot::take(&state.join(OVERLAYS))?;
+        let list = state.join("mount-points");
+        let neighbours = Neighbours::join(&list, &layout)
+            .with_context(|| format!("cannot use {}", escaped_path(&list)))?;
+        let mount = |(guest, entry)| {
+            Ok(Mount { target: WirePath::new(guest), source: source(guest, entry, &slot)? })
+        };
+        let mounts = layout.entries().map(mount).collect::<Result<_>>()?;
+        let exposed = layout.entries().filter_map(exposed).collect();
+        Ok(Self { mounts, exposed, env, notes, layout, slot, neighbours })
+    }
+
+    /// Where [`Self::plan`] puts what is slow to remove.
+    pub fn trash(places: &Places, policy: &Policy) -> PathBuf {
+        policy.cell_state(places).join(OVERLAYS).join(uppers::TRASH)
+    }
+
+    /// The locked descriptors, which must stay open until the cell is dead.
+    pub fn locks(&self) -> Vec<BorrowedFd<'_>> {
+        vec![self.slot.descriptor(), self.neighbours.descriptor()]
+    }
+
+    /// Unlocks once the cell is gone, whoever still has a copy of the descriptors.
+    pub fn release(&self) {
+        self.slot.release();
+        self.neighbours.release();
+    }
+
+    /// Guest paths in the lasting home where other cells have mounts, each returned once.
+    /// They need a pin. It costs one `stat` when there are none.
+    pub fn foreign_mount_points(&mut self) -> Vec<PathBuf> {
+        self.neighbours.news(&self.layout)
+    }
+
+    /// Tells the other cells of a mount point that a grant is about to make.
+    pub fn announce(&mut self, guest: &Path) -> Result<()> {
+        self.neighbours.add(guest, &self.layout).context("cannot list a mount point")
+    }
+}
+
+/// What every cell sees of its machine, if the machine has it.
+pub fn system_folders() -> Result<Vec<PathBuf>> {
+    Ok(catalogue::System::shipped()?.folders)
+}
+
+fn source(guest: &Path, entry: &Entry, slot: &Slot) -> Result<Source> {
+    Ok(match entry {
+        Entry::Tree { host, mode: Mode::Cow } => slot.source(host, guest)?,
+        Entry::Tree { host, mode } => {
+            Source::Bind { path: WirePath::new(host), writable: *mode == Mode::Rw }
+        }
+        Entry::Lasting(kept) => {
+            // An earlier cell may have closed it. It cannot have replaced it: that was its mount.
+            if fs::set_permissions(kept, Permissions::from_mode(0o700)).is_err() {
+                make_private_folder(kept)?;
+            }
+            Source::Home { path: WirePath::new(kept) }
+        }
+        Entry::File(content) => Source::File { content: content.clone() },
+        Entry::Link(to) => Source::Symlink { to: WirePath::new(to) },
+    })
+}
+
+fn exposed((guest, entry): (&Path, &Entry)) -> Option<Exposed> {
+    let Entry::Tree { host, mode } = entry else { return None };
+    Some(Exposed { host: host.clone(), guest: guest.to_owned(), writable: *mode == Mode::Rw })
+}

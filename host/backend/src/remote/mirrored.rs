@@ -1,0 +1,43 @@
+//! The folders of this machine that have a copy on another.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use hotcell_mirror::Scope;
+
+use super::slot::short_hash;
+
+pub const HOME: &str = "home";
+pub const WORKFLOW: &str = "workflow";
+/// The rest of the workflow state is locks, which mean nothing on another machine.
+const RECORDS: [&str; 3] = ["documents", "memories", "todos"];
+
+#[derive(Clone)]
+pub struct Mirrored {
+    pub area: String,
+    pub root: PathBuf,
+    pub scope: Scope,
+}
+
+impl Mirrored {
+    /// The workspace, or one of its git folders.
+    pub fn tree(root: &Path) -> Result<Self> {
+        hotcell_places::case::require_exact_names(root)?;
+        Ok(Self { area: area_of(root), root: root.to_owned(), scope: Scope::Whole })
+    }
+
+    /// The workflow state, and what is to `persist` of the cell's home.
+    pub fn state(workflow: PathBuf, home: PathBuf, persist: Vec<PathBuf>) -> [Self; 2] {
+        [(WORKFLOW, workflow, RECORDS.map(PathBuf::from).into()), (HOME, home, persist)]
+            .map(|(area, root, only)| Self { area: area.into(), root, scope: Scope::State(only) })
+    }
+
+    pub fn holds_anything(&self) -> bool {
+        !matches!(&self.scope, Scope::State(only) if only.is_empty())
+    }
+}
+
+pub fn area_of(tree: &Path) -> String {
+    format!("tree-{}", short_hash(tree.as_os_str().as_bytes()))
+}

@@ -1,0 +1,189 @@
+//! What a remote cell sees: the other machine's system folders, and the workspace at its host path.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use anyhow::{Result, bail, ensure};
+use hotcell_places::Places;
+use hotcell_policy::{Exposed, Policy};
+use hotcell_protocol::WirePath;
+use hotcell_protocol::message::{Cover, Machine, Mount, Shield, Source, Survey};
+use hotcell_text::{escaped, escaped_path};
+
+use super::mirrored::{HOME, Mirrored, WORKFLOW, area_of};
+use super::slot::Slot;
+use crate::native::view::{SPARE_HOME, may_cover, system_folders};
+
+const USUAL_PATH: [&str; 3] = ["/usr/local/bin", "/usr/bin", "/bin"];
+
+/// What is decided before the other machine is asked.
+pub struct Sketch {
+    /// The workspace and its git folders.
+    pub exposed: Vec<Exposed>,
+    system: Vec<PathBuf>,
+    private: Vec<PathBuf>,
+    home: PathBuf,
+    state: Vec<Mirrored>,
+}
+
+pub struct View {
+    pub mounts: Vec<Mount>,
+    /// For the other machine's own secrets, of which the guard knows nothing.
+    pub masks: Vec<Shield>,
+    pub state: WirePath,
+    pub env: BTreeMap<OsString, OsString>,
+    pub mirrored: Vec<Mirrored>,
+}
+
+impl Sketch {
+    pub fn new(places: &Places, policy: &Policy, git_folders: &[PathBuf]) -> Result<Self> {
+        if let Some(mount) = policy.mounts.first() {
+            bail!(
+                "the remote backend has no mounts, and the policy has one of {}\n\
+                 Remove that [[mount]], or choose another backend.",
+                escaped_path(&mount.host)
+            );
+        }
+        let system = system_folders()?;
+        let trees: Vec<_> = git_folders.iter().chain([&places.workspace]).collect();
+        let named = &places.home;
+        let is_taken = system.iter().any(|folder| named.starts_with(folder));
+        let home = if may_cover(named) && !is_taken { named.clone() } else { SPARE_HOME.into() };
+        let holds_tree = |kept: &&PathBuf| {
+            let kept = home.join(kept);
+            trees.iter().any(|tree| tree.starts_with(&kept) || kept.starts_with(tree))
+                || kept == home
+        };
+        if let Some(kept) = policy.persist.iter().find(holds_tree) {
+            bail!(
+                "a remote cell cannot persist ~/{}, which is its whole home or overlaps the workspace\n\
+                 Name the folders that a program keeps its state in under paths.persist.",
+                escaped_path(kept)
+            );
+        }
+        let kept_home = policy.cell_state(places).join("home");
+        let state = Mirrored::state(places.workflow_state(), kept_home, policy.persist.clone());
+        let writable = policy.workspace_writable;
+        let exposed =
+            |tree: &&PathBuf| Exposed { host: (*tree).clone(), guest: (*tree).clone(), writable };
+        Ok(Self {
+            exposed: trees.iter().map(exposed).collect(),
+            private: private_in(&system, places, policy)?,
+            state: state.into(),
+            system,
+            home,
+        })
+    }
+
+    pub fn survey(&self, slot: &Slot) -> Survey {
+        let trees = self.exposed.iter().map(|tree| area_of(&tree.host));
+        Survey {
+            copy: slot.copy.clone(),
+            areas: trees.chain([HOME, WORKFLOW].map(String::from)).collect(),
+            system: self.system.iter().map(WirePath::new).collect(),
+            private: self.private.iter().map(WirePath::new).collect(),
+            home: WirePath::new(&self.home),
+            probes: self.exposed.iter().map(|tree| WirePath::new(&tree.host)).collect(),
+        }
+    }
+
+    pub fn complete(&mut self, machine: Machine) -> Result<View> {
+        let area = |name: &str| WirePath::new(machine.copy.as_path().join(name));
+        let mut mirrored = Vec::new();
+        let mut mounts = machine.mounts.clone();
+        mounts.push(Mount {
+            target: WirePath::new(&self.home),
+            source: Source::Home { path: area(HOME) },
+        });
+        for (index, Exposed { host, writable, .. }) in self.exposed.iter().enumerate() {
+            if let Some(secret) =
+                machine.hidden.iter().find(|secret| host.starts_with(secret.as_path()))
+            {
+                bail!(
+                    "the workspace's path lies in {}, which is private on the other machine\n\
+                     Move the workspace, or use another account there.",
+                    escaped_path(secret.as_path())
+                );
+            }
+            let mut path = WirePath::new(host);
+            if !is_shared(host, &machine, index) {
+                mirrored.push(Mirrored::tree(host)?);
+                path = area(&area_of(host));
+            }
+            mounts.push(Mount {
+                target: WirePath::new(host),
+                source: Source::Bind { path, writable: *writable },
+            });
+        }
+        mounts.sort_by(|a, b| a.target.as_path().cmp(b.target.as_path()));
+        mirrored.extend(self.state.drain(..).filter(Mirrored::holds_anything));
+
+        let mut folders: Vec<_> = machine.search_path.iter().map(WirePath::as_path).collect();
+        let missing: Vec<_> = USUAL_PATH
+            .map(Path::new)
+            .into_iter()
+            .filter(|usual| !folders.contains(usual))
+            .collect();
+        folders.extend(missing);
+        let env = [
+            ("PATH", env::join_paths(folders)?),
+            ("HOME", self.home.clone().into()),
+            ("USER", machine.user.clone().into()),
+            ("LOGNAME", machine.user.clone().into()),
+        ];
+        Ok(View {
+            mounts,
+            masks: machine
+                .hidden
+                .iter()
+                .map(|path| Shield { path: path.clone(), cover: Cover::Hide })
+                .collect(),
+            state: area(WORKFLOW),
+            env: env.into_iter().map(|(name, value)| (name.into(), value)).collect(),
+            mirrored,
+        })
+    }
+}
+
+/// The same folder, for the same user, under the same kernel. A network file system does not
+/// count, since the guard would get no events for what the cell writes there.
+fn is_shared(tree: &Path, machine: &Machine, probe: usize) -> bool {
+    let boot_id = fs::read_to_string("/proc/sys/kernel/random/boot_id");
+    let identity = |about: fs::Metadata| Some((about.dev(), about.ino()));
+    boot_id.is_ok_and(|ours| ours.trim() == machine.boot_id)
+        && machine.uid == rustix::process::geteuid().as_raw()
+        && tree.metadata().is_ok_and(|about| machine.probed.get(probe) == Some(&identity(about)))
+}
+
+/// The policy's private paths that could lie in the other machine's system folders.
+fn private_in(system: &[PathBuf], places: &Places, policy: &Policy) -> Result<Vec<PathBuf>> {
+    let is_glob =
+        |part: &std::ffi::OsStr| part.as_bytes().iter().any(|byte| b"*?[\\".contains(byte));
+    let mut paths = Vec::new();
+    for private in policy.paths.private_on_host() {
+        let start: PathBuf = private.path.iter().take_while(|part| !is_glob(part)).collect();
+        let overlaps =
+            system.iter().any(|folder| start.starts_with(folder) || folder.starts_with(&start));
+        if !overlaps || start.starts_with(&places.home) || start.starts_with(&places.workspace) {
+            continue;
+        }
+        if start == private.path {
+            let within = system.iter().filter(|folder| folder.starts_with(&start)).cloned();
+            paths.extend(within.chain([start.clone()]));
+            continue;
+        }
+        // The shipped one is for host keys, which only root reads, and those are hidden anyway.
+        ensure!(
+            private.rule.shipped,
+            "the private rule `{}` ({}) has a wildcard, which a remote cell cannot apply to the \
+             other machine's system folders\nName the paths in full, or choose another backend.",
+            escaped(&private.rule.pattern),
+            escaped(&private.rule.origin)
+        );
+    }
+    Ok(paths)
+}

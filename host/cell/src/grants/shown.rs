@@ -1,0 +1,136 @@
+//! Requests and grants as they are reported. Their text is raw, and `Display` escapes it.
+
+use std::fmt;
+
+use hotcell_policy::Access;
+use hotcell_text::escaped;
+use serde::{Deserialize, Serialize};
+
+use crate::jobs::JobId;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Pending,
+    Approved,
+    Denied,
+    /// Its path was swapped, the policy no longer allows it, or its grant was revoked.
+    Stale,
+}
+
+/// What is asked for or granted: a path and its mode, a destination or a port.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Subject {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mode: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub network: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub publish: Option<u16>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct RequestStatus {
+    pub id: String,
+    pub state: State,
+    #[serde(flatten)]
+    pub subject: Subject,
+    pub reason: String,
+    /// The agent asked. Otherwise a program tried the destination.
+    pub explicit: bool,
+    pub age_ms: u64,
+    /// Those that a relaunch for its grant ended.
+    pub ended_jobs: Vec<EndedJob>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct GrantStatus {
+    pub id: String,
+    /// The request that it answered.
+    pub request: Option<String>,
+    #[serde(flatten)]
+    pub subject: Subject,
+    pub saved: bool,
+    /// Of a published port.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct EndedJob {
+    pub job: JobId,
+    pub command: String,
+}
+
+impl State {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pending => "pending",
+            Self::Approved => "approved",
+            Self::Denied => "denied",
+            Self::Stale => "stale",
+        }
+    }
+}
+
+impl From<&Access> for Subject {
+    fn from(access: &Access) -> Self {
+        match access {
+            Access::Path { path, writable } => Self {
+                path: Some(path.to_string_lossy().into_owned()),
+                mode: Some(if *writable { "rw" } else { "ro" }.to_owned()),
+                ..Self::default()
+            },
+            Access::Network(place) => Self { network: Some(place.to_string()), ..Self::default() },
+            Access::Publish(port) => Self { publish: Some(*port), ..Self::default() },
+        }
+    }
+}
+
+/// The mode comes first, so that no file name can imitate it.
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.path, &self.network, self.publish) {
+            (Some(path), ..) if self.mode.as_deref() == Some("rw") => {
+                write!(f, "read-write access to {}", escaped(path))
+            }
+            (Some(path), ..) => write!(f, "read-only access to {}", escaped(path)),
+            (_, Some(place), _) => write!(f, "network access to {}", escaped(place)),
+            (.., Some(port)) => write!(f, "the publishing of port {port} on the host's loopback"),
+            _ => f.write_str("an access that this hotcell does not know"),
+        }
+    }
+}
+
+impl RequestStatus {
+    /// What a person decides on, safe to show.
+    pub fn question(&self) -> String {
+        match (self.explicit, self.reason.is_empty()) {
+            (true, false) => format!(
+                "The agent asks for {}\nIts reason, in its own words: {}",
+                self.subject,
+                escaped(&self.reason)
+            ),
+            (true, true) => format!("The agent asks for {}\nIt gave no reason.", self.subject),
+            (false, _) => format!("A program in the cell was refused {}", self.subject),
+        }
+    }
+}
+
+impl GrantStatus {
+    /// Whether a person could mean it by `word`.
+    pub fn answers_to(&self, word: &str) -> bool {
+        let Subject { path, network, publish, .. } = &self.subject;
+        self.id == word
+            || [&self.request, path, network].iter().any(|name| name.as_deref() == Some(word))
+            || publish.is_some_and(|port| port.to_string() == word)
+    }
+}
+
+impl fmt::Display for EndedJob {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "job {} (`{}`)", self.job, escaped(&self.command))
+    }
+}

@@ -1,0 +1,337 @@
+//! A command in the cell, as the brain follows it.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hotcell_backend::native::piping::Lane;
+use hotcell_guard::Foreground;
+use hotcell_policy::{format_reserve, format_size};
+use hotcell_protocol::message::{
+    Control, Ending, Event, Exec, Limit, Limits, Program, Reply, Request, Terminal,
+};
+use hotcell_protocol::{CallId, Channel, Credit, Frame, WirePath};
+use tokio::task::JoinHandle;
+
+use super::history::Change;
+use super::link::{Call, Incoming, Link};
+use super::sample::Sample;
+use super::sync::{Errand, Receipt};
+use super::{CallError, Cell};
+
+/// The fields mean what they do in the protocol's `Exec`.
+pub struct Command {
+    pub program: Program,
+    pub cwd: PathBuf,
+    /// Laid over the cell's environment.
+    pub env: Vec<(OsString, OsString)>,
+    pub stdin: bool,
+    pub terminal: Option<Terminal>,
+    pub deadline: Option<Duration>,
+    pub deadline_outlives_command: bool,
+    pub read_only: bool,
+    /// Whether its caller waits for it, and it is no whole agent. The keys that appear while such
+    /// a command runs may be its own.
+    pub foreground: bool,
+}
+
+impl Command {
+    pub fn new(program: Program, cwd: PathBuf) -> Self {
+        Self {
+            program,
+            cwd,
+            env: Vec::new(),
+            stdin: false,
+            terminal: None,
+            deadline: None,
+            deadline_outlives_command: true,
+            read_only: false,
+            foreground: true,
+        }
+    }
+
+    pub fn line(&self) -> String {
+        match &self.program {
+            Program::Argv(words) => String::from_utf8_lossy(&words.join(&b' ')).into_owned(),
+            Program::Shell(line) => String::from_utf8_lossy(line).into_owned(),
+        }
+    }
+}
+
+pub enum Progress {
+    Output(Channel, Vec<u8>),
+    /// This much more of stdout is in the lane. Only after [`Remote::divert_stdout`].
+    Diverted(usize),
+    /// The deadline passed, and the lease is being ended.
+    Expired,
+    Hit(Limit),
+    Exited(Exit),
+    /// Always the last.
+    Ended(Result<Ending, CallError>),
+}
+
+#[derive(Debug, Clone)]
+pub struct Exit {
+    pub status: Status,
+    pub left_running: bool,
+    /// On the rules and limits that the command met.
+    pub notes: Vec<String>,
+    /// Those of the notes that say what the walls refused, which nothing else puts on the record.
+    pub refusals: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Status {
+    Code(u8),
+    Signal(u8),
+}
+
+/// Dropping it ends the lease.
+pub struct Lease {
+    cell: Arc<Cell>,
+    call: Call,
+    line: String,
+    cwd: PathBuf,
+    /// Of stdout, and of the other streams. Refusals show there, and nowhere else.
+    samples: [Sample; 2],
+    /// Kept for the command's exit. What it left running can meet a limit after that.
+    limit_notes: Option<Vec<String>>,
+    /// Whether it may have changed a remote cell's copy since the last harvest.
+    unharvested: bool,
+    /// What is told once the harvest is in.
+    held: Option<(Receipt, Incoming)>,
+    /// Until the command exits.
+    foreground: Option<Foreground>,
+    /// Until all that it can have changed is checkpointed.
+    change: Option<Change>,
+    /// What is told once the checkpoint is taken, with its notes.
+    saving: Option<(JoinHandle<Vec<String>>, Progress)>,
+}
+
+/// Acts on a lease from wherever its output is not being read.
+#[derive(Clone)]
+pub struct Remote {
+    call: CallId,
+    link: Arc<Link>,
+    input: Arc<Credit>,
+}
+
+impl Lease {
+    pub(super) async fn start(cell: Arc<Cell>, command: Command) -> Result<Self, CallError> {
+        let line = command.line();
+        cell.relay.begin(&line);
+        let mut env = cell.env.clone();
+        env.insert("PWD".into(), command.cwd.clone().into());
+        env.extend(command.env);
+        let exec = Exec {
+            program: command.program,
+            cwd: WirePath::new(&command.cwd),
+            env: env.into_iter().map(|(name, value)| (name.into_vec(), value.into_vec())).collect(),
+            stdin: command.stdin,
+            terminal: command.terminal,
+            deadline_ms: command
+                .deadline
+                .map(|time| time.as_millis().try_into().unwrap_or(u64::MAX)),
+            deadline_outlives_command: command.deadline_outlives_command,
+            read_only: command.read_only,
+        };
+        cell.sync(Errand::Deliver).await?;
+        let mut change = None;
+        let work: Option<Box<dyn Send>> = if command.read_only {
+            cell.walls.before_call();
+            None
+        } else {
+            change = cell.begin_change("exec", &line).await;
+            Some(Box::new(cell.walls.begin_work()))
+        };
+        let foreground = (command.foreground && !command.read_only)
+            .then(|| cell.walls.consult(|guard| guard.in_foreground(&line)));
+        let mut call = cell.hold.link.open(&Request::Exec(exec), work)?;
+        match call.next().await? {
+            Incoming::Event(Event::Started) => Ok(Self {
+                cell,
+                call,
+                line,
+                cwd: command.cwd,
+                samples: Default::default(),
+                limit_notes: Some(Vec::new()),
+                unharvested: !command.read_only,
+                held: None,
+                foreground,
+                change,
+                saving: None,
+            }),
+            Incoming::Answer(Err(fault)) => {
+                cell.notes.add(cell.relay.explain(&line, fault.message.as_bytes(), true));
+                Err(CallError::Fault(fault))
+            }
+            _ => Err(cell.hold.link.lied()),
+        }
+    }
+
+    /// Taking output returns its credit, so a caller that stops asking stops the command's writes.
+    pub async fn next(&mut self) -> Progress {
+        loop {
+            if let Some((saving, _)) = &mut self.saving {
+                let notes = saving.await.unwrap_or_default();
+                if let Some((_, mut progress)) = self.saving.take() {
+                    match &mut progress {
+                        Progress::Exited(exit) => exit.notes.extend(notes),
+                        _ => self.cell.notes.add(notes),
+                    }
+                    return progress;
+                }
+            }
+            let progress = self.advance().await;
+            let Some(change) = &self.change else { return progress };
+            let is_over = match &progress {
+                Progress::Exited(exit) => !exit.left_running,
+                Progress::Ended(Ok(_)) => {
+                    self.cell.walls.settle();
+                    true
+                }
+                _ => return progress,
+            };
+            let saving = change.save(&self.cell, is_over);
+            self.change.take_if(|_| is_over);
+            let Some(saving) = saving else { return progress };
+            self.saving = Some((saving, progress));
+        }
+    }
+
+    /// Checkpoints name it by this number.
+    pub fn name_job(&self, job: u64) {
+        self.change.iter().for_each(|change| change.name_job(job));
+    }
+
+    async fn advance(&mut self) -> Progress {
+        match self.incoming().await {
+            Ok(Incoming::Data(channel, bytes)) => {
+                self.samples[usize::from(channel != Channel::Stdout)].add(&bytes);
+                Progress::Output(channel, bytes)
+            }
+            Ok(Incoming::Diverted(length)) => Progress::Diverted(length),
+            Ok(Incoming::Event(Event::Expired)) => Progress::Expired,
+            Ok(Incoming::Event(Event::Hit(limit))) => {
+                let note = explain_limit(limit, &self.cell.enforcement.limits.in_force);
+                match &mut self.limit_notes {
+                    Some(notes) => notes.push(note),
+                    None => self.cell.notes.add([note]),
+                }
+                Progress::Hit(limit)
+            }
+            Ok(Incoming::Event(Event::Exited { code, left_running })) => {
+                self.exit(Status::Code(code), left_running)
+            }
+            Ok(Incoming::Event(Event::Signalled { signal, left_running })) => {
+                self.exit(Status::Signal(signal), left_running)
+            }
+            Ok(Incoming::Answer(Ok(Reply::Ended(ending)))) => Progress::Ended(Ok(ending)),
+            Ok(_) => Progress::Ended(Err(self.cell.hold.link.lied())),
+            Err(lost) => Progress::Ended(Err(lost)),
+        }
+    }
+
+    pub fn cell(&self) -> &Cell {
+        &self.cell
+    }
+
+    pub fn remote(&self) -> Remote {
+        Remote {
+            call: self.call.id,
+            link: self.cell.hold.link.clone(),
+            input: self.call.input.clone(),
+        }
+    }
+
+    /// It may be cancelled at any point, and loses nothing.
+    async fn incoming(&mut self) -> Result<Incoming, CallError> {
+        loop {
+            if let Some((receipt, _)) = &mut self.held {
+                let harvested = receipt.done().await;
+                if let Some((_, incoming)) = self.held.take() {
+                    return harvested.map(|()| incoming);
+                }
+            }
+            let incoming = self.call.next().await?;
+            let Some(syncer) = self.cell.syncer.as_ref().filter(|_| self.unharvested) else {
+                return Ok(incoming);
+            };
+            self.unharvested = match incoming {
+                Incoming::Event(
+                    Event::Exited { left_running, .. } | Event::Signalled { left_running, .. },
+                ) => left_running,
+                Incoming::Answer(_) => false,
+                _ => return Ok(incoming),
+            };
+            self.held = Some((syncer.order(Errand::Harvest), incoming));
+        }
+    }
+
+    fn exit(&mut self, status: Status, left_running: bool) -> Progress {
+        let walls = &self.cell.walls;
+        walls.settle();
+        if self.foreground.take().is_some_and(Foreground::end) {
+            walls.settle();
+        }
+        let output = std::mem::take(&mut self.samples).map(|sample| sample.bytes()).concat();
+        let mut notes = self.limit_notes.take().unwrap_or_default();
+        let failed = status != Status::Code(0);
+        let refusals = walls.explain_command(&self.line, &self.cwd, &output, failed);
+        notes.extend_from_slice(&refusals);
+        notes.extend(self.cell.relay.explain(&self.line, &output, failed));
+        Progress::Exited(Exit { status, left_running, notes, refusals })
+    }
+}
+
+fn explain_limit(limit: Limit, limits: &Limits) -> String {
+    let size = |bytes: Option<u64>| format_size(bytes.unwrap_or_default());
+    let what = match limit {
+        Limit::Memory => format!(
+            "The cell reached its memory limit of {}, so this job was killed",
+            size(limits.memory)
+        ),
+        Limit::Pids => {
+            format!("The cell reached its limit of {} processes and threads", limits.pids)
+        }
+        Limit::Tmp => format!("The cell's /tmp is full at its limit of {}", size(limits.tmp)),
+        Limit::Disk => format!(
+            "A disk is low on room, so this job was kept from taking more: {} must stay free. What \
+             it wrote is still there, so remove what is not needed",
+            format_reserve(limits.disk)
+        ),
+    };
+    let change = if limit == Limit::Disk { "lower" } else { "raise" };
+    format!("{what}. A person can {change} `limits.{}` in the policy.", limit.name())
+}
+
+impl Remote {
+    pub fn id(&self) -> CallId {
+        self.call
+    }
+
+    /// Waits while the command is not reading. False once the lease has ended.
+    pub async fn write(&self, bytes: &[u8]) -> bool {
+        self.link.sender().data(self.call, Channel::Stdin, &self.input, bytes).await
+    }
+
+    pub fn close_input(&self) {
+        self.link.sender().send(&Frame::End { call: self.call, channel: Channel::Stdin });
+    }
+
+    pub fn control(&self, control: Control) {
+        self.link.sender().send(&Frame::Control { call: self.call, control });
+    }
+
+    /// From now on, large pieces of stdout go to `lane` without passing through our memory.
+    pub fn divert_stdout(&self, lane: Arc<Lane>) {
+        self.link.divert_stdout(self.call, lane);
+    }
+
+    /// TERM to every process, then KILL.
+    pub fn end(&self) {
+        self.link.sender().send(&Frame::Cancel { call: self.call });
+    }
+}

@@ -1,0 +1,236 @@
+//! A running cell.
+#![forbid(unsafe_code)]
+
+mod continuity;
+mod enforcement;
+mod error;
+mod footing;
+pub mod grants;
+mod history;
+pub mod hooks;
+mod inbox;
+pub mod jobs;
+mod launch;
+mod lease;
+mod life;
+mod link;
+mod notes;
+pub mod relay;
+mod sample;
+mod secrets;
+mod state;
+mod sync;
+mod vetting;
+mod walls;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::Path;
+use std::sync::{Arc, PoisonError, RwLock};
+use std::time::Duration;
+
+use hotcell_backend::native::Lender;
+use hotcell_places::Places;
+use hotcell_policy::{Backend, Policy};
+use hotcell_protocol::message::{Enforcement, FileCall, FileOp, FileReply, Reply, Request, Usage};
+use hotcell_record::Recorder;
+
+pub use self::continuity::Continuity;
+pub use self::enforcement::{enforcement_json, mechanism_name};
+pub use self::error::CallError;
+pub use self::history::Habit;
+pub use self::lease::{Command, Exit, Lease, Progress, Remote, Status};
+use self::life::Hold;
+use self::notes::Notes;
+use self::relay::Relay;
+pub use self::secrets::Secrets;
+pub use self::state::HeldLock;
+use self::sync::{Errand, Syncer};
+use self::walls::Walls;
+
+/// How long `stop` lets leases end in their own way. The hands send KILL well before it.
+const ORDERLY_STOP: Duration = Duration::from_secs(5);
+
+const UNHARVESTED: &str = "The cell's last changes may still be on the other machine. The next cell of this \
+    workspace brings them back.";
+
+/// Dropping it ends the cell, with no grace for its work.
+pub struct Cell {
+    places: Places,
+    policy: RwLock<Arc<Policy>>,
+    /// Of the policy that it started under.
+    first_digest: String,
+    /// A fingerprint of the variables that the policy gave.
+    given_env: u64,
+    /// Only a native cell has one.
+    lender: Option<Lender>,
+    continuity: Arc<Continuity>,
+    enforcement: Enforcement,
+    env: BTreeMap<OsString, OsString>,
+    secrets: Secrets,
+    walls: Arc<Walls>,
+    notes: Arc<Notes>,
+    relay: Arc<Relay>,
+    /// Only a remote cell has one.
+    syncer: Option<Syncer>,
+    hold: Hold,
+}
+
+impl Cell {
+    pub async fn start(
+        places: Places,
+        policy: impl Into<Arc<Policy>>,
+        continuity: Arc<Continuity>,
+    ) -> anyhow::Result<Arc<Self>> {
+        life::start(places, policy.into(), continuity)
+            .await
+            .inspect(Self::begin_history)
+            .map(Arc::new)
+    }
+
+    pub fn record_launch(&self) {
+        let (backend, is_copy) = (self.policy().backend, self.works_on_a_copy());
+        self.recorder().launched(&self.places, backend, &self.first_digest, is_copy);
+    }
+
+    pub fn places(&self) -> &Places {
+        &self.places
+    }
+
+    /// The policy in force.
+    pub fn policy(&self) -> Arc<Policy> {
+        Arc::clone(&self.policy.read().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    pub fn continuity(&self) -> &Continuity {
+        &self.continuity
+    }
+
+    pub fn recorder(&self) -> &Recorder {
+        &self.continuity().recorder
+    }
+
+    pub fn relay(&self) -> &Arc<Relay> {
+        &self.relay
+    }
+
+    pub fn secrets(&self) -> &Secrets {
+        &self.secrets
+    }
+
+    pub fn enforcement(&self) -> &Enforcement {
+        &self.enforcement
+    }
+
+    /// Whether commands get this variable.
+    pub fn sets(&self, variable: &std::ffi::OsStr) -> bool {
+        self.env.contains_key(variable)
+    }
+
+    /// Whether its changes reach the workspace by a harvest.
+    pub fn works_on_a_copy(&self) -> bool {
+        self.syncer.is_some()
+    }
+
+    /// Why the cell is over, if it is.
+    pub fn lost(&self) -> Option<String> {
+        self.hold.link.why_lost()
+    }
+
+    /// Why its guard ended the cell, if it did. That is among the notes too.
+    pub fn guard_failure(&self) -> Option<String> {
+        self.walls.failure()
+    }
+
+    /// What became of its workspace or its state, if that is no longer where the cell had it.
+    pub fn displaced(&self) -> Option<String> {
+        self.walls.displaced()
+    }
+
+    /// Ends a cell that has lost a folder, or cannot have the shields that the next call needs, so
+    /// that a new one can take its place.
+    pub fn before_call(&self) {
+        self.walls.check_footing();
+        if self.policy().backend != Backend::Native {
+            self.walls.before_call();
+        }
+    }
+
+    /// Returns once the command was executed, or the hands have given up waiting for that.
+    pub async fn spawn(self: &Arc<Self>, command: Command) -> Result<Lease, CallError> {
+        Lease::start(self.clone(), command).await
+    }
+
+    /// Dropping the future cancels the call.
+    pub async fn file(&self, call: FileCall) -> Result<FileReply, CallError> {
+        self.sync(Errand::Deliver).await?;
+        let mut change = None;
+        let work = if call.read_only || call.op.only_reads() {
+            self.walls.before_call();
+            None
+        } else {
+            change = self.begin_file_change(&call.op).await;
+            Some(Box::new(self.walls.begin_work()) as Box<dyn Send>)
+        };
+        let could_write = work.is_some();
+        let starts_within = matches!(call.op, FileOp::Read { skip: 1.., .. });
+        let Reply::File(mut reply) =
+            self.hold.link.open(&Request::File(call), work)?.answer().await?
+        else {
+            return Err(self.hold.link.lied());
+        };
+        if let FileReply::Read(page) = &mut reply {
+            self.secrets.redact_page(page, starts_within);
+        }
+        if could_write {
+            reply.written().iter().for_each(|file| self.walls.wrote(file));
+            self.walls.settle();
+            self.sync(Errand::Harvest).await?;
+            self.end_file_change(change).await;
+        }
+        Ok(reply)
+    }
+
+    pub async fn await_port(&self, port: u16) -> Result<(), CallError> {
+        self.hold.link.open(&Request::AwaitPort(port), None)?.answer().await.map(drop)
+    }
+
+    pub async fn usage(&self) -> Result<Usage, CallError> {
+        match self.hold.link.open(&Request::Usage, None)?.answer().await? {
+            Reply::Usage(usage) => Ok(usage),
+            _ => Err(self.hold.link.lied()),
+        }
+    }
+
+    /// What happened that no result has told yet.
+    pub fn take_notes(&self) -> Vec<String> {
+        let mut notes = [self.notes.take(), self.relay.take_notes()].concat();
+        notes.iter_mut().for_each(|note| self.secrets.redact_text(note));
+        notes
+    }
+
+    /// The rule that keeps a file tool from this path, and the way to ask.
+    pub fn explain_path(&self, path: &Path, writing: bool) -> Option<String> {
+        self.walls.explain_path(path, writing)
+    }
+
+    /// Ends every lease and then the cell. There may be notes afterwards.
+    /// True if the kernel confirmed that no process is left.
+    pub async fn stop(&self) -> bool {
+        let _ = tokio::time::timeout(ORDERLY_STOP, self.hold.link.cancel_all()).await;
+        self.relay.drain().await;
+        if self.sync(Errand::Everything).await.is_err() {
+            self.notes.add([UNHARVESTED.to_owned()]);
+        }
+        let confirmed = self.hold.end("the cell was stopped").await;
+        self.end_history().await;
+        confirmed
+    }
+
+    async fn sync(&self, errand: Errand) -> Result<(), CallError> {
+        match &self.syncer {
+            Some(syncer) => syncer.order(errand).done().await,
+            None => Ok(()),
+        }
+    }
+}

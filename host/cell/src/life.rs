@@ -1,0 +1,209 @@
+//! A cell from the launch of its hands to their confirmed end.
+
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use hotcell_backend::Housing;
+use hotcell_places::Places;
+use hotcell_policy::Policy;
+use hotcell_protocol::Error;
+use hotcell_protocol::message::Reply;
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+
+use super::footing::{Footing, Role};
+use super::launch::{Launched, Wire, launch};
+use super::link::{Link, SILENCE};
+use super::relay::Relay;
+use super::sync::{Errand, Syncer};
+use super::walls::Walls;
+use super::{CallError, Cell, Continuity, Notes, Secrets};
+
+/// How long the kernel may take to end every process of a cell.
+const DYING: Duration = Duration::from_secs(20);
+
+pub async fn start(
+    places: Places,
+    policy: Arc<Policy>,
+    continuity: Arc<Continuity>,
+) -> Result<Cell> {
+    let given_env = policy.env.for_cell(&places)?;
+    let fingerprint = super::grants::fingerprint(&given_env);
+    let (secrets, bundle) = Secrets::gather(&places, &policy, &continuity.recorder).await?;
+    // A failure waits for the boot. Where that fails too, as in another cell, it has the remedy.
+    let (mut footing, found) = match Footing::of(&places, &policy) {
+        Ok(footing) => (footing, Ok(())),
+        Err(error) => (Footing::default(), Err(error)),
+    };
+    let Launched {
+        wire,
+        booting,
+        shielding,
+        mut guard,
+        housing,
+        fittings,
+        mut env,
+        notes: first_notes,
+        copies,
+    } = launch(&places, &policy).await?;
+    let notes = Arc::new(Notes::default());
+    notes.add(first_notes);
+    notes.add(policy.passed_over.clone());
+    guard.report_to(continuity.recorder.clone());
+    env.extend(guard.env());
+    secrets.furnish(&mut env, given_env);
+    for tree in guard.trees().iter().filter(|tree| tree.writable) {
+        footing.add(&tree.host, Role::Mount);
+    }
+    let watcher = guard.watcher().map(|fd| fd.try_clone_to_owned()).transpose()?;
+    let (link, remedies) = (wire.link.clone(), housing.remedies());
+    let lender = match &housing {
+        Housing::Native(keeper) => Some(keeper.lender.clone()),
+        _ => None,
+    };
+    let walls = Walls::new(guard, footing, fittings, link.clone(), notes.clone());
+    let relay = Relay::new(&link, policy.clone(), secrets.broker(), continuity.recorder.clone());
+    let (ended, over) = watch::channel(false);
+    let start = |copies| Syncer::start(copies, walls.clone(), notes.clone());
+    let (syncer, syncing) = copies.map(start).unzip();
+    let life = Life { wire, walls: walls.clone(), notes: notes.clone(), housing, syncing };
+    tokio::spawn(async move {
+        ended.send_replace(life.run(watcher).await);
+    });
+    let hold = Hold { link, over };
+    // The hands are still busy, so it costs nothing now.
+    let first_digest = policy.digest();
+    let answers = async {
+        let booted = booting.answer().await?;
+        if let Some(syncer) = &syncer {
+            syncer.order(Errand::Deliver).done().await?;
+        }
+        Ok((
+            booted,
+            match shielding {
+                Some(shielding) => shielding.answer().await?,
+                None => Reply::Done,
+            },
+        ))
+    };
+    let failure = match answers.await {
+        Ok((Reply::Booted(mut enforcement), Reply::Done)) => {
+            notes.add(std::mem::take(&mut enforcement.notes));
+            if let Err(error) =
+                found.and(relay.apply(&policy).await).and_then(|_| walls.publish(bundle))
+            {
+                hold.end("the cell failed to start").await;
+                return Err(error.context("cannot start the cell"));
+            }
+            // Only now are they sure to exist.
+            walls
+                .stand_on_state([policy.cell_state(&places).join("home"), places.workflow_state()]);
+            tracing::debug!(?enforcement, "the cell is up");
+            return Ok(Cell {
+                places,
+                policy: policy.into(),
+                first_digest,
+                given_env: fingerprint,
+                lender,
+                continuity,
+                enforcement,
+                env,
+                secrets,
+                walls,
+                notes,
+                relay,
+                syncer,
+                hold,
+            });
+        }
+        Ok(_) => hold.link.lied(),
+        Err(failure) => failure,
+    };
+    hold.end("the cell failed to start").await;
+    let (kind, why) = match failure {
+        CallError::Fault(fault) => (Some(fault.kind), fault.message),
+        CallError::Lost(why) => (None, why),
+    };
+    let remedy = remedies(kind).map(|remedy| format!("\n{remedy}")).unwrap_or_default();
+    Err(anyhow!("cannot start the cell: {why}{remedy}"))
+}
+
+/// Dropping it ends the cell.
+pub struct Hold {
+    pub link: Arc<Link>,
+    /// Set when the cell is over and swept, to whether the kernel confirmed its end.
+    over: watch::Receiver<bool>,
+}
+
+impl Hold {
+    pub async fn end(&self, why: &str) -> bool {
+        self.link.lose(why.to_owned());
+        let _ = self.over.clone().changed().await;
+        *self.over.borrow()
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        self.link.lose("the cell was stopped".into());
+    }
+}
+
+struct Life {
+    wire: Wire,
+    walls: Arc<Walls>,
+    notes: Arc<Notes>,
+    housing: Housing,
+    syncing: Option<JoinHandle<()>>,
+}
+
+impl Life {
+    async fn run(mut self, watcher: Option<OwnedFd>) -> bool {
+        let Wire { link, frames, writing, hello } = &mut self.wire;
+        let needs = self.housing.needs();
+        let listening = async {
+            let hello = match hello.take() {
+                Some(hello) => hello,
+                None => frames.hello().await?,
+            };
+            link.greeted(&hello);
+            match needs.iter().find(|needed| !hello.offers(needed)) {
+                Some(missing) => Ok(Some(format!("the hands lack the capability `{missing}`"))),
+                None => link.listen(frames).await.map(|()| None),
+            }
+        };
+        let why = tokio::select! {
+            biased;
+            () = link.until_lost() => None,
+            heard = listening => Some(match heard {
+                Ok(Some(why)) => why,
+                Ok(None) | Err(Error::Truncated) => match self.housing.last_words() {
+                    Some(words) => format!("{}: {words}", self.housing.demise()),
+                    None => self.housing.demise().into(),
+                },
+                Err(cause) => format!("the hands broke the protocol: {cause}"),
+            }),
+            () = link.beat() => Some(format!("the hands did not answer for {} s", SILENCE.as_secs())),
+            never = self.walls.watch(watcher) => never,
+        };
+        why.into_iter().for_each(|why| link.lose(why));
+        // Closing their input is the order to end.
+        writing.abort();
+        let stream_ended = timeout(DYING, frames.discard_rest()).await.is_ok();
+        let confirmed = self.housing.end(stream_ended).await;
+        if !confirmed {
+            self.notes.add([
+                "The cell was killed, but it is not confirmed that all its processes ended.".into(),
+            ]);
+        }
+        // What it is still writing must be there for the guard's last look.
+        if let Some(syncing) = self.syncing {
+            let _ = syncing.await;
+        }
+        self.walls.close(confirmed, self.housing);
+        confirmed
+    }
+}

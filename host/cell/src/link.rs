@@ -1,0 +1,331 @@
+//! The brain's end of the frame stream. Whatever the hands send, they cannot
+//! make it hold more than a call's credit, or reach a call that they do not
+//! answer to. The first frame that breaks a rule ends the link.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+use std::time::Duration;
+
+use hotcell_backend::native::piping::Lane;
+use hotcell_protocol::message::{Answer, Event, Reply, Request};
+use hotcell_protocol::{
+    Allowance, Assembler, Bulk, CallId, Channel, Credit, Error, Frame, Hello, Receiver, Sender,
+    WINDOW, decode,
+};
+use tokio::net::unix::pipe;
+use tokio::sync::watch;
+
+use super::CallError;
+use super::inbox::Inbox;
+use super::relay::Relay;
+use super::sample::TAIL;
+use super::vetting::vet;
+
+const HEARTBEAT: Duration = Duration::from_secs(5);
+/// After this long without a frame, either side takes the other for dead.
+pub const SILENCE: Duration = Duration::from_secs(30);
+/// More than a lease has to tell.
+const MOST_EVENTS: u8 = 16;
+const NO_LEASE: Error = Error::Violation("a stream or event of a call that is no open lease");
+
+pub struct Link {
+    sender: Sender,
+    calls: Mutex<Calls>,
+    lost: watch::Sender<Option<String>>,
+    /// Heartbeats since the last frame. A count, so that our own suspension does not count against the hands.
+    unanswered: AtomicU32,
+    hello: OnceLock<Hello>,
+    relay: OnceLock<Weak<Relay>>,
+}
+
+#[derive(Default)]
+struct Calls {
+    newest: CallId,
+    open: HashMap<CallId, Open>,
+}
+
+struct Open {
+    inbox: Inbox,
+    /// Only a lease has streams and events.
+    lease: Option<Streams>,
+    /// Dropped when the hands answer, even if the caller has stopped listening.
+    _while_open: Option<Box<dyn Send>>,
+}
+
+#[derive(Default)]
+struct Streams {
+    input: Arc<Credit>,
+    outputs: HashMap<Channel, Allowance>,
+    events: u8,
+    /// Where the bulk of stdout goes, if not to memory.
+    lane: Option<Arc<Lane>>,
+}
+
+impl Drop for Streams {
+    fn drop(&mut self) {
+        self.input.close();
+    }
+}
+
+pub enum Incoming {
+    Data(Channel, Vec<u8>),
+    /// This much more of stdout is in the lane.
+    Diverted(usize),
+    Event(Event),
+    Answer(Answer),
+}
+
+impl Incoming {
+    /// The credit that it holds.
+    fn weight(&self) -> Option<(Channel, usize)> {
+        match self {
+            Self::Data(channel, bytes) => Some((*channel, bytes.len())),
+            Self::Diverted(length) => Some((Channel::Stdout, *length)),
+            Self::Event(_) | Self::Answer(_) => None,
+        }
+    }
+}
+
+/// Dropping it before its answer cancels it.
+pub struct Call {
+    pub id: CallId,
+    pub input: Arc<Credit>,
+    link: Arc<Link>,
+    inbox: Inbox,
+}
+
+impl Link {
+    pub fn new(sender: Sender) -> Arc<Self> {
+        Arc::new(Self {
+            sender,
+            calls: Mutex::default(),
+            lost: watch::Sender::new(None),
+            unanswered: AtomicU32::new(0),
+            hello: OnceLock::new(),
+            relay: OnceLock::new(),
+        })
+    }
+
+    pub fn sender(&self) -> &Sender {
+        &self.sender
+    }
+
+    /// Keeps the hands' handshake.
+    pub fn greeted(&self, hello: &Hello) {
+        self.hello.get_or_init(|| hello.clone());
+    }
+
+    /// Whether the hands listed this capability.
+    pub fn offers(&self, capability: &str) -> bool {
+        self.hello.get().is_some_and(|hello| hello.offers(capability))
+    }
+
+    pub fn serve_relay(&self, relay: &Arc<Relay>) {
+        self.relay.get_or_init(|| Arc::downgrade(relay));
+    }
+
+    pub fn open(
+        self: &Arc<Self>,
+        request: &Request,
+        while_open: Option<Box<dyn Send>>,
+    ) -> Result<Call, CallError> {
+        let mut calls = self.calls();
+        if let Some(why) = self.why_lost() {
+            return Err(CallError::Lost(why));
+        }
+        calls.newest += 1;
+        let id = calls.newest;
+        self.sender.request(id, request).map_err(CallError::too_large)?;
+        let lease = matches!(request, Request::Exec(_)).then(Streams::default);
+        let input = lease.as_ref().map(|streams| streams.input.clone()).unwrap_or_default();
+        let (sender, inbox) = Inbox::pair();
+        calls.open.insert(id, Open { inbox: sender, lease, _while_open: while_open });
+        Ok(Call { id, input, link: self.clone(), inbox })
+    }
+
+    /// Cancels every open call, and waits until they are answered.
+    pub async fn cancel_all(&self) {
+        let open: Vec<CallId> = self.calls().open.keys().copied().collect();
+        open.iter().for_each(|&call| self.sender.send(&Frame::Cancel { call }));
+        while open.iter().any(|call| self.calls().open.contains_key(call)) {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+    }
+
+    pub fn is_busy(&self) -> bool {
+        !self.calls().open.is_empty()
+    }
+
+    pub fn why_lost(&self) -> Option<String> {
+        self.lost.borrow().clone()
+    }
+
+    pub async fn until_lost(&self) {
+        let _ = self.lost.subscribe().wait_for(Option::is_some).await;
+    }
+
+    /// Fails every call, now and later. The first reason stands.
+    pub fn lose(&self, why: String) {
+        self.lost.send_if_modified(|lost| lost.is_none() && lost.replace(why).is_none());
+        let open = std::mem::take(&mut self.calls().open);
+        drop(open);
+    }
+
+    /// Ends the link over an answer that does not fit its call.
+    pub fn lied(&self) -> CallError {
+        let why = "the hands broke the protocol: an answer that does not fit its call";
+        self.lose(why.into());
+        CallError::Lost(why.into())
+    }
+
+    /// Delivers frames until the stream ends.
+    pub async fn listen(&self, frames: &mut Receiver<pipe::Receiver>) -> Result<(), Error> {
+        let mut replies = Assembler::default();
+        // glibc keeps twice the largest block that was ever freed. With less than a
+        // window, a flood would give its pages back and fault them in again and again.
+        drop(std::hint::black_box(Vec::<u8>::with_capacity(WINDOW)));
+        loop {
+            if let Some(bulk) = frames.bulk().await? {
+                self.divert(bulk, frames).await?;
+            }
+            let Some(frame) = frames.frame().await? else { return Ok(()) };
+            self.unanswered.store(0, Ordering::Relaxed);
+            self.deliver(frame, &mut replies)?;
+            // Frames that are already buffered would otherwise keep this thread from every other task.
+            tokio::task::consume_budget().await;
+        }
+    }
+
+    pub fn divert_stdout(&self, call: CallId, lane: Arc<Lane>) {
+        if let Some(streams) = self.calls().streams(call) {
+            streams.lane = Some(lane);
+        }
+    }
+
+    /// Moves a payload to its lane, if it has one. Its end stays, because any may be the last for the sample.
+    async fn divert(&self, bulk: Bulk, frames: &mut Receiver<pipe::Receiver>) -> Result<(), Error> {
+        let lane = self.calls().streams(bulk.call).and_then(|streams| streams.lane.clone());
+        let Some(lane) = lane.filter(|_| bulk.channel == Channel::Stdout) else { return Ok(()) };
+        let length = lane.fill(frames.stream(), bulk.length.saturating_sub(TAIL)).await?;
+        frames.diverted(length);
+        match length {
+            0 => Ok(()),
+            _ => self.post(&mut self.calls(), bulk.call, Incoming::Diverted(length)),
+        }
+    }
+
+    /// Returns when the hands have been silent for too long.
+    pub async fn beat(&self) {
+        while HEARTBEAT * self.unanswered.fetch_add(1, Ordering::Relaxed) < SILENCE {
+            tokio::time::sleep(HEARTBEAT).await;
+            self.sender.send(&Frame::Ping);
+        }
+    }
+
+    fn deliver(&self, frame: Frame, replies: &mut Assembler) -> Result<(), Error> {
+        const NO_CALL: Error = Error::Violation("a reply to a call that is not open");
+        let frame = match self.relay.get().and_then(Weak::upgrade) {
+            Some(relay) => relay.take(frame)?,
+            None => Some(frame),
+        };
+        let Some(frame) = frame else { return Ok(()) };
+        let mut calls = self.calls();
+        let (call, incoming) = match frame {
+            Frame::Pong => return Ok(()),
+            Frame::Data { call, channel, bytes } if channel != Channel::Stdin => {
+                (call, Incoming::Data(channel, bytes))
+            }
+            Frame::Credit { call, channel: Channel::Stdin, bytes } => {
+                return calls.streams(call).ok_or(NO_LEASE)?.input.refill(bytes);
+            }
+            Frame::Event { call, event } => {
+                let streams = calls.streams(call).ok_or(NO_LEASE)?;
+                streams.events += 1;
+                if streams.events > MOST_EVENTS {
+                    return Err(Error::Violation("too many events for one lease"));
+                }
+                (call, Incoming::Event(event))
+            }
+            Frame::Reply { call, last, part } if calls.open.contains_key(&call) => {
+                if let Some(body) = replies.push(call, last, part)? {
+                    let answer = vet(decode(&body)?)?;
+                    let open = calls.open.remove(&call).ok_or(NO_CALL)?;
+                    // What `open` holds may make calls of its own when it is dropped.
+                    drop(calls);
+                    open.inbox.post(Incoming::Answer(answer));
+                }
+                return Ok(());
+            }
+            Frame::Reply { .. } => return Err(NO_CALL),
+            _ => return Err(Error::Violation("a frame that only the brain may send")),
+        };
+        self.post(&mut calls, call, incoming)
+    }
+
+    fn post(&self, calls: &mut Calls, call: CallId, incoming: Incoming) -> Result<(), Error> {
+        let weight = incoming.weight();
+        if let Some((channel, bytes)) = weight {
+            let streams = calls.streams(call).ok_or(NO_LEASE)?;
+            streams.outputs.entry(channel).or_default().receive(bytes)?;
+        }
+        let unheard = calls.open.get(&call).is_some_and(|open| !open.inbox.post(incoming));
+        // Output that nobody takes still needs its credit, or the lease could never finish.
+        if let Some((channel, bytes)) = weight.filter(|_| unheard) {
+            self.consume(calls, call, channel, bytes);
+        }
+        Ok(())
+    }
+
+    fn consume(&self, calls: &mut Calls, call: CallId, channel: Channel, bytes: usize) {
+        let allowance = calls.streams(call).and_then(|streams| streams.outputs.get_mut(&channel));
+        if let Some(bytes) = allowance.and_then(|allowance| allowance.consume(bytes)) {
+            self.sender.send(&Frame::Credit { call, channel, bytes });
+        }
+    }
+
+    fn calls(&self) -> MutexGuard<'_, Calls> {
+        self.calls.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Calls {
+    fn streams(&mut self, call: CallId) -> Option<&mut Streams> {
+        self.open.get_mut(&call)?.lease.as_mut()
+    }
+}
+
+impl Call {
+    /// Taking data returns its credit.
+    pub async fn next(&mut self) -> Result<Incoming, CallError> {
+        let lost =
+            || CallError::Lost(self.link.why_lost().unwrap_or_else(|| "the call is over".into()));
+        let incoming = self.inbox.take().await.ok_or_else(lost)?;
+        if let Some((channel, bytes)) = incoming.weight() {
+            self.link.consume(&mut self.link.calls(), self.id, channel, bytes);
+        }
+        Ok(incoming)
+    }
+
+    /// For a call that is no lease.
+    pub async fn answer(mut self) -> Result<Reply, CallError> {
+        match self.next().await? {
+            Incoming::Answer(answer) => answer.map_err(CallError::Fault),
+            _ => Err(self.link.lied()),
+        }
+    }
+}
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        let mut calls = self.link.calls();
+        if calls.open.contains_key(&self.id) {
+            self.link.sender.send(&Frame::Cancel { call: self.id });
+            for incoming in self.inbox.close() {
+                if let Some((channel, bytes)) = incoming.weight() {
+                    self.link.consume(&mut calls, self.id, channel, bytes);
+                }
+            }
+        }
+    }
+}

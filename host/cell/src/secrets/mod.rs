@@ -1,0 +1,131 @@
+//! The policy's secrets, for one cell: what its commands get, and what they must never see.
+
+mod redact;
+mod source;
+mod trust;
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use hotcell_net::broker::{Broker, Brokered, Forms};
+use hotcell_places::Places;
+use hotcell_policy::{Policy, SecretReach, SecretSource};
+use hotcell_record::Recorder;
+
+pub use self::redact::Redacted;
+
+type Env = BTreeMap<OsString, OsString>;
+
+#[derive(Default)]
+pub struct Secrets {
+    broker: Option<Arc<Broker>>,
+    /// Each secret's placeholder, or its value if it is exposed.
+    variables: Env,
+    /// What the cell must not have: the values that are brokered, or are for another cell.
+    kept_out: Forms,
+    /// What tools must not show.
+    exposed: Forms,
+    /// Whether the cell has a bundle of certificates from us.
+    bundled: bool,
+}
+
+impl Secrets {
+    /// Also returns the files to publish in the cell.
+    pub(super) async fn gather(
+        places: &Places,
+        policy: &Policy,
+        recorder: &Recorder,
+    ) -> Result<(Self, Vec<(String, Vec<u8>)>)> {
+        let mut secrets = Self::default();
+        let mut lent = Vec::new();
+        for secret in &policy.secrets {
+            let about = || format!("cannot use the secret {} ({})", secret.name, secret.origin);
+            let value = source::fetch(&secret.source, places).await.with_context(about)?;
+            let forms = Forms::of([&value[..]]);
+            forms.iter().for_each(|form| recorder.hide(form));
+            let shown = match &secret.reach {
+                SecretReach::Exposed => {
+                    secrets.exposed = secrets.exposed.and(forms.iter().map(Vec::from));
+                    OsString::from_vec(value)
+                }
+                SecretReach::Hosts(hosts) => {
+                    secrets.kept_out = secrets.kept_out.and(forms.iter().map(Vec::from));
+                    let one =
+                        Brokered::new(&secret.name, value, hosts.clone()).with_context(about)?;
+                    let placeholder = one.placeholder.clone();
+                    lent.push(one);
+                    placeholder.into()
+                }
+            };
+            secrets.variables.insert(secret.name.clone().into(), shown);
+        }
+        // Another variable may have the same value. No command is run for that: it may prompt.
+        for source in policy.withheld_secrets() {
+            if !matches!(source, SecretSource::Command(_))
+                && let Ok(value) = source::fetch(&source, places).await
+            {
+                let forms = Forms::of([&value[..]]);
+                forms.iter().for_each(|form| recorder.hide(form));
+                secrets.kept_out = secrets.kept_out.and(forms.iter().map(Vec::from));
+            }
+        }
+        if lent.is_empty() && !trust::is_custom(policy) {
+            return Ok((secrets, Vec::new()));
+        }
+        let mut trusted = trust::roots(places, policy)?;
+        if !lent.is_empty() {
+            let broker = Broker::new(lent, &trusted)?;
+            trusted.push(broker.certificate().clone());
+            secrets.broker = Some(Arc::new(broker));
+        }
+        secrets.bundled = !trusted.is_empty();
+        let bundle = secrets.bundled.then(|| (trust::BUNDLE.to_owned(), trust::bundle(&trusted)));
+        Ok((secrets, bundle.into_iter().collect()))
+    }
+
+    /// Completes the cell's environment. `given` is what the policy's `[env]` yields.
+    pub(super) fn furnish(&self, env: &mut Env, given: Env) {
+        if self.bundled {
+            env.extend(trust::variables());
+        }
+        for (name, value) in given {
+            // What `env.set` says of a bundle stands. What was passed names a file of the host.
+            let is_stated = || std::env::var_os(&name).is_none_or(|hosts| hosts != value);
+            if self.may_pass(&name, &value) || (is_stated() && !self.is_kept_out(&value)) {
+                env.insert(name, value);
+            }
+        }
+        env.extend(self.variables.clone());
+    }
+
+    /// Whether `env.pass` may take this variable from a person's shell.
+    pub fn may_pass(&self, name: &OsStr, value: &OsStr) -> bool {
+        let names_bundle = self.bundled && trust::VARIABLES.iter().any(|ours| name == *ours);
+        !names_bundle && !self.is_kept_out(value)
+    }
+
+    /// Whether the value of any of them is in `text`.
+    pub fn appear_in(&self, text: &str) -> bool {
+        [&self.kept_out, &self.exposed].into_iter().any(|forms| has_any(text.as_ref(), forms))
+    }
+
+    fn is_kept_out(&self, value: &OsStr) -> bool {
+        has_any(value, &self.kept_out)
+    }
+
+    pub(super) fn exposed(&self) -> Forms {
+        self.exposed.clone()
+    }
+
+    /// Only a cell that has a secret with `hosts` has one.
+    pub fn broker(&self) -> Option<Arc<Broker>> {
+        self.broker.clone()
+    }
+}
+
+fn has_any(text: &OsStr, forms: &Forms) -> bool {
+    !forms.is_empty() && forms.scrub(&mut text.as_bytes().to_vec())
+}

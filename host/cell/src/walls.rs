@@ -1,0 +1,276 @@
+//! Keeps the cell's shields current, and tells the guard whether work was running.
+
+mod opening;
+
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use hotcell_backend::{Fittings, Housing, Renewal};
+use hotcell_guard::{Guard, Moment};
+use hotcell_protocol::message::{Request, Shields, Written};
+use tokio::net::unix::pipe;
+use tokio::sync::Notify;
+
+use super::footing::{Footing, Role};
+use super::link::Link;
+use super::{CallError, Notes};
+
+/// While work runs, the guard also looks this often for what raises no event.
+const ROUND: Duration = Duration::from_secs(1);
+
+pub struct Walls {
+    state: Mutex<State>,
+    link: Arc<Link>,
+    notes: Arc<Notes>,
+    work_began: Notify,
+}
+
+struct State {
+    guard: Guard,
+    footing: Footing,
+    /// Why the cell was ended for a folder that left its path.
+    lost_footing: Option<String>,
+    fittings: Fittings,
+    /// Why the cell must end before it serves another call.
+    outdated: Option<String>,
+    /// Why the guard ended the cell.
+    failure: Option<String>,
+    /// Calls that could be writing.
+    working: usize,
+    /// Dropped after the guard. A keeper then does the slow last close of the watcher.
+    housing: Option<Housing>,
+}
+
+/// Stands for one call that could be writing.
+pub struct Work(Arc<Walls>);
+
+impl Walls {
+    pub fn new(
+        guard: Guard,
+        footing: Footing,
+        fittings: Fittings,
+        link: Arc<Link>,
+        notes: Arc<Notes>,
+    ) -> Arc<Self> {
+        guard.watcher().into_iter().for_each(|watcher| footing.wake(watcher));
+        Arc::new(Self {
+            state: Mutex::new(State {
+                guard,
+                footing,
+                lost_footing: None,
+                fittings,
+                outdated: None,
+                failure: None,
+                working: 0,
+                housing: None,
+            }),
+            link,
+            notes,
+            work_began: Notify::new(),
+        })
+    }
+
+    /// Brings the shields up to date, ahead of any request that is sent afterwards.
+    pub fn settle(&self) {
+        self.refresh(&mut self.state(), Moment::Settling);
+    }
+
+    /// As [`Self::settle`], but where that is not enough it ends the cell.
+    pub fn before_call(&self) {
+        let mut state = self.state();
+        self.refresh(&mut state, Moment::Settling);
+        state.outdated.iter().for_each(|why| self.link.lose(why.clone()));
+    }
+
+    pub fn begin_work(self: &Arc<Self>) -> Work {
+        self.before_call();
+        self.state().working += 1;
+        self.work_began.notify_one();
+        Work(self.clone())
+    }
+
+    pub fn stand_on_state(&self, folders: [PathBuf; 2]) {
+        folders.iter().for_each(|folder| self.state().footing.add(folder, Role::State));
+    }
+
+    /// Ends the cell if any of its folders has left its path.
+    pub fn check_footing(&self) {
+        self.stands(&mut self.state(), &[Role::Workspace, Role::Mount, Role::State]);
+    }
+
+    /// Why the cell was ended, if that was for a folder that left its path.
+    pub fn lost_footing(&self) -> Option<String> {
+        self.state().lost_footing.clone()
+    }
+
+    /// What became of the workspace or of the cell's state, if that is not in its place now.
+    pub fn displaced(&self) -> Option<String> {
+        self.state().footing.lost(&[Role::Workspace, Role::State])
+    }
+
+    pub fn failure(&self) -> Option<String> {
+        self.state().failure.clone()
+    }
+
+    pub fn consult<T>(&self, ask: impl FnOnce(&Guard) -> T) -> T {
+        ask(&self.state().guard)
+    }
+
+    /// For paths that a remote cell's copy has only now. A folder comes before what is in it.
+    pub fn raise_again(&self, paths: &[PathBuf]) {
+        let raise: Vec<_> =
+            self.consult(|guard| paths.iter().flat_map(|path| guard.shields_on(path)).collect());
+        let renewal = self.state().fittings.renew(Shields { raise, ..Shields::default() });
+        if let Ok(Renewal::Send(shields)) = renewal {
+            self.send(shields);
+        }
+    }
+
+    /// Puts files where the cell can read them, ahead of any request that is sent afterwards.
+    pub fn publish(&self, publish: Vec<(String, Vec<u8>)>) -> anyhow::Result<()> {
+        if !publish.is_empty() {
+            let renewal = self.state().fittings.renew(Shields { publish, ..Shields::default() })?;
+            if let Renewal::Send(shields) = renewal {
+                self.send(shields);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn wrote(&self, file: &Written) {
+        self.state().guard.wrote(file);
+    }
+
+    pub fn explain_command(
+        &self,
+        line: &str,
+        cwd: &Path,
+        output: &[u8],
+        failed: bool,
+    ) -> Vec<String> {
+        self.state().guard.explain_command(line, cwd, output, failed)
+    }
+
+    pub fn explain_path(&self, path: &Path, writing: bool) -> Option<String> {
+        self.state().guard.explain_path(path, writing)
+    }
+
+    /// Follows the host's changes as they happen, so that running jobs meet them too.
+    pub async fn watch(&self, watcher: Option<OwnedFd>) -> ! {
+        let watcher = watcher.and_then(|fd| pipe::Receiver::from_owned_fd_unchecked(fd).ok());
+        let events = async {
+            while let Some(watcher) = &watcher
+                && watcher.readable().await.is_ok()
+            {
+                // The guard does the reading. This only marks the descriptor as drained.
+                let _ = watcher.try_io(|| Err::<(), _>(std::io::ErrorKind::WouldBlock.into()));
+                self.refresh(&mut self.state(), Moment::Working);
+                tokio::task::yield_now().await;
+            }
+        };
+        let rounds = async {
+            loop {
+                self.work_began.notified().await;
+                while self.state().working > 0 {
+                    tokio::time::sleep(ROUND).await;
+                    self.check_footing();
+                    self.refresh(&mut self.state(), Moment::Working);
+                }
+            }
+        };
+        tokio::join!(events, rounds).1
+    }
+
+    /// The last look, after the cell ended. Its overlays are free only if that is confirmed.
+    pub fn close(&self, confirmed: bool, housing: Housing) {
+        let mut state = self.state();
+        state.housing = Some(housing);
+        // What has taken the path of one of its folders is no work of this cell's.
+        if state.working > 0 && state.footing.lost(&[Role::Workspace]).is_none() {
+            let mut trees = state.guard.trees().to_vec();
+            if trees.extract_if(.., |tree| state.footing.has_lost(&tree.host)).count() > 0 {
+                state.guard.see_only(trees);
+            }
+            self.look(&mut state, Moment::Settling);
+        }
+        if confirmed {
+            state.fittings.release();
+        }
+    }
+
+    /// `moment` holds if work is running.
+    fn refresh(&self, state: &mut State, moment: Moment) {
+        if self.stands(state, &[Role::Workspace, Role::Mount]) {
+            self.look(state, moment);
+        }
+    }
+
+    /// False if the cell was ended for a folder that left its path, now or before.
+    fn stands(&self, state: &mut State, roles: &[Role]) -> bool {
+        if state.lost_footing.is_none() {
+            state.lost_footing = state.footing.lost(roles);
+        }
+        state.lost_footing.iter().for_each(|why| self.link.lose(why.clone()));
+        state.lost_footing.is_none()
+    }
+
+    fn look(&self, state: &mut State, moment: Moment) {
+        let changes = state.guard.refresh(if state.working > 0 { moment } else { Moment::Idle });
+        let renewal = changes.and_then(|changes| {
+            self.notes.add(changes.notes);
+            state.fittings.renew(changes.shields)
+        });
+        state.outdated = None;
+        match renewal {
+            Ok(Renewal::Current) => {}
+            Ok(Renewal::Send(shields)) => self.send(shields),
+            Ok(Renewal::EndNow(why)) if self.link.is_busy() => self.link.lose(why),
+            Ok(Renewal::EndNow(why) | Renewal::EndBeforeNextCall(why)) => {
+                state.outdated = Some(why)
+            }
+            Err(cause) => {
+                let why = format!("private or protected paths could not be kept so: {cause:#}");
+                // There may be no call left to fail with it.
+                self.notes.add([why.clone()]);
+                state.failure.get_or_insert_with(|| why.clone());
+                self.link.lose(why);
+            }
+        }
+    }
+
+    /// If this fails, the hands refuse every later request, so nobody need wait for it.
+    fn send(&self, shields: Shields) {
+        let (link, notes) = (self.link.clone(), self.notes.clone());
+        match self.link.open(&Request::Shield(shields), None) {
+            Ok(call) => drop(tokio::spawn(async move {
+                if let Err(CallError::Fault(fault)) = call.answer().await {
+                    let why = format!("a wall could not be renewed: {fault}");
+                    notes.add([why.clone()]);
+                    link.lose(why);
+                }
+            })),
+            Err(cause) => self.link.lose(format!("a wall could not be renewed: {cause}")),
+        }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for Work {
+    fn drop(&mut self) {
+        // Once the link is lost, work counts as running until `close`. This
+        // also keeps a refresh that loses the link from locking the state twice.
+        if self.0.link.why_lost().is_none() {
+            let mut state = self.0.state();
+            self.0.refresh(&mut state, Moment::Settling);
+            // The guard has not looked then, so the last look must take this work into account.
+            if state.lost_footing.is_none() {
+                state.working -= 1;
+            }
+        }
+    }
+}

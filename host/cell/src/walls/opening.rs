@@ -1,0 +1,52 @@
+//! Lets a running cell see more.
+
+use anyhow::Result;
+use hotcell_backend::Fittings;
+use hotcell_guard::{Moment, Opening};
+use hotcell_places::Places;
+use hotcell_policy::{Exposed, Policy};
+use hotcell_protocol::message::{Request, Shields};
+
+use super::Walls;
+use crate::footing::Role;
+use crate::link::Call;
+
+impl Walls {
+    /// Sends the `request` that is made of the shields for `opening`, ahead of any later shield.
+    /// Returns its call, and the trees that the cell saw before.
+    pub fn open(
+        &self,
+        places: &Places,
+        policy: &Policy,
+        opening: &Opening,
+        request: impl FnOnce(Shields) -> Request,
+    ) -> Result<(Call, Vec<Exposed>)> {
+        let mut state = self.state();
+        if let (Fittings::Native(view), Opening::Tree(tree)) = (&mut state.fittings, opening) {
+            view.announce(&tree.guest)?;
+        }
+        if let Opening::Tree(tree) = opening {
+            state.footing.add(&tree.host, Role::Mount);
+            state.guard.watcher().into_iter().for_each(|watcher| state.footing.wake(watcher));
+        }
+        self.refresh(&mut state, Moment::Settling);
+        let moment = if state.working > 0 { Moment::Settling } else { Moment::Idle };
+        let before = state.guard.trees().to_vec();
+        let opened = state.guard.open(places, policy, opening, moment).and_then(|changes| {
+            self.notes.add(changes.notes);
+            Ok((self.link.open(&request(changes.shields), None)?, before))
+        });
+        // The guard counts on shields that the hands never got.
+        opened
+            .inspect_err(|cause| self.link.lose(format!("a grant could not be guarded: {cause:#}")))
+    }
+
+    /// For an opening that the hands did not make.
+    pub fn shut(&self, opening: &Opening, before: Vec<Exposed>) {
+        match opening {
+            Opening::Tree(_) => self.state().guard.see_only(before),
+            // The guard has given up its mask, and would not renew it.
+            Opening::File { .. } => self.link.lose("a private file could not be granted".into()),
+        }
+    }
+}

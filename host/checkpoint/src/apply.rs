@@ -1,0 +1,271 @@
+//! Carries a plan out. Every step is made in a folder that was reached with no symlink, and only
+//! if what is there is still what the last checkpoint holds. A file takes its name in one rename,
+//! once its hash has been checked.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use hotcell_guard::quarantine::Quarantine;
+use hotcell_store::{Checkpoint, Difference, Entry};
+use rustix::fs::{self, AtFlags, Gid, Mode, OFlags, RenameFlags, Uid};
+use rustix::io::Errno;
+
+use super::Terms;
+use super::disk::{self, Stat, Unlocked};
+use super::nodes::Node;
+use super::plan::{NotRestored, Order, Plan};
+use super::survey::STAGED;
+use super::tracker::{Occasion, Tracker};
+
+/// What an undo or a restore came to. Its plan has only the steps that were made.
+pub struct Report {
+    pub plan: Plan,
+    /// The checkpoint that was taken afterwards, or why none could be. None after a conflict.
+    pub after: Option<Result<Checkpoint>>,
+}
+
+/// A step was not made, though nothing failed.
+#[derive(Debug)]
+struct Passed(&'static str);
+
+impl std::fmt::Display for Passed {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.0)
+    }
+}
+
+const CHANGED: Passed = Passed("changed");
+
+impl Tracker {
+    /// What [`Self::revert`] would do now.
+    pub fn propose(&mut self, terms: &Terms, order: &Order) -> Result<Plan> {
+        let lock = self.writer.lock()?;
+        self.prepare(&lock, terms, order)
+    }
+
+    pub fn revert(&mut self, terms: &Terms, order: &Order) -> Result<Report> {
+        let lock = self.writer.lock()?;
+        let mut plan = self.prepare(&lock, terms, order)?;
+        if !plan.conflicts.is_empty() {
+            return Ok(Report { plan, after: None });
+        }
+        // The store is about to have the only copy of what is replaced.
+        self.writer.take_unsynced().sync()?;
+        let mut unmade = self.apply(&plan);
+        plan.steps.retain(|step| !unmade.contains_key(&step.path));
+        let is_cut_short = unmade.values().any(|it| it.why != "not_empty");
+        plan.not_restored.splice(..0, std::mem::take(&mut unmade).into_values());
+        // What this very change deleted is left for a person to bring back, so it still stands.
+        let is_withheld = plan.deleted_in.contains(&plan.target.id);
+        let partial = is_cut_short || is_withheld || !order.paths.is_empty();
+        let occasion = Occasion {
+            cause: plan.cause,
+            always: true,
+            label: None,
+            target: Some(plan.target.id),
+            partial,
+        };
+        let after = self.take(&lock, terms, occasion).map(|taken| taken.checkpoint);
+        Ok(Report { plan, after: Some(after) })
+    }
+
+    fn prepare(&mut self, lock: &File, terms: &Terms, order: &Order) -> Result<Plan> {
+        self.doubt_everything();
+        let now = self.take(lock, terms, Occasion::IF_CHANGED);
+        let now =
+            now.context("nothing was changed, because the present state cannot be saved first")?;
+        self.plan(terms, order, now.checkpoint)
+    }
+
+    fn apply(&self, plan: &Plan) -> BTreeMap<PathBuf, NotRestored> {
+        let mut hands = Hands { tracker: self, plan, last: None, unlocked: Unlocked::default() };
+        let mut unmade = BTreeMap::new();
+        let mut attempt = |step: &Difference, act: &mut dyn FnMut() -> Result<()>| {
+            if !unmade.contains_key(&step.path)
+                && let Err(error) = act()
+            {
+                let mut missed = NotRestored::differing(step.path.clone(), "failed");
+                match error.downcast_ref() {
+                    Some(Passed(why)) => missed.why = why,
+                    None => missed.error = Some(format!("{error:#}")),
+                }
+                unmade.insert(step.path.clone(), missed);
+            }
+        };
+        for step in plan.steps.iter().rev().filter(|step| needs_removal(step)) {
+            attempt(step, &mut || hands.remove(step));
+        }
+        for step in &plan.steps {
+            attempt(step, &mut || hands.put(step));
+        }
+        // Modes come last and from the inside out, since one may close a folder.
+        for step in plan.steps.iter().rev() {
+            if let Some(Entry::Folder { mode, .. }) = step.after {
+                attempt(step, &mut || hands.set_mode(step, mode));
+            }
+        }
+        unmade
+    }
+}
+
+/// A rename replaces neither a folder by something else, nor something else by a folder.
+fn needs_removal(step: &Difference) -> bool {
+    let is_folder = |entry: &Option<Entry>| entry.as_ref().map(Entry::is_folder);
+    step.before.is_some() && is_folder(&step.before) != is_folder(&step.after)
+}
+
+struct Hands<'a> {
+    tracker: &'a Tracker,
+    plan: &'a Plan,
+    /// The folder of the last step, and what had to be unlocked on the way to it.
+    last: Option<(&'a Path, OwnedFd)>,
+    unlocked: Unlocked,
+}
+
+impl<'a> Hands<'a> {
+    fn remove(&mut self, step: &'a Difference) -> Result<()> {
+        let (folder, name) = self.spot(step)?;
+        self.check(step, &folder, name)?;
+        let is_folder = step.before.as_ref().is_some_and(Entry::is_folder);
+        match fs::unlinkat(
+            &folder,
+            name,
+            if is_folder { AtFlags::REMOVEDIR } else { AtFlags::empty() },
+        ) {
+            Err(Errno::NOTEMPTY) if step.after.is_some() => {
+                bail!("a folder that holds other files is in its place")
+            }
+            Err(Errno::NOTEMPTY) => Err(anyhow::Error::msg(Passed("not_empty"))),
+            other => Ok(other?),
+        }
+    }
+
+    fn put(&mut self, step: &'a Difference) -> Result<()> {
+        let Some(entry) = step.after.as_ref() else { return Ok(()) };
+        let replaces = step.before.is_some() && !needs_removal(step);
+        if replaces && entry.is_folder() {
+            return Ok(());
+        }
+        let (folder, name) = self.spot(step)?;
+        let is_guarded = self.plan.guarded.contains(&step.path);
+        // Running work must not foresee the name under which something protected is written.
+        let is_taken = || Stat::at(&folder, STAGED.as_ref()).is_ok();
+        let random = (is_guarded || is_taken()).then(hotcell_mirror::random_name).transpose()?;
+        let staged = random.map_or(STAGED.to_owned(), |random| format!(".hotcell-{random}.sample"));
+        let staged = if entry.is_folder() && !is_guarded { name } else { staged.as_ref() };
+        let arrive = || {
+            self.make(entry, &folder, staged)?;
+            hand_over(&folder, staged, if replaces { name } else { OsStr::new("") });
+            if is_guarded {
+                let places = &self.tracker.places;
+                Quarantine::of(places).vouch(
+                    &places.workspace.join(&step.path),
+                    &folder,
+                    staged,
+                )?;
+            }
+            if replaces {
+                self.check(step, &folder, name)?;
+                return Ok(fs::renameat(&folder, staged, &folder, name)?);
+            }
+            if staged == name { Ok(()) } else { rename_anew(&folder, staged, name) }
+        };
+        arrive().inspect_err(|_| {
+            if staged != name {
+                let flags = if entry.is_folder() { AtFlags::REMOVEDIR } else { AtFlags::empty() };
+                let _ = fs::unlinkat(&folder, staged, flags);
+            }
+        })
+    }
+
+    fn make(&self, entry: &Entry, folder: &OwnedFd, name: &OsStr) -> Result<()> {
+        match entry {
+            Entry::File { mode, content, .. } => {
+                let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+                let file = File::from(fs::openat(folder, name, flags, Mode::RUSR | Mode::WUSR)?);
+                self.tracker.writer.objects().copy(*content, &file)?;
+                fs::fchmod(&file, Mode::from_raw_mode(mode & 0o777))?;
+            }
+            Entry::Symlink { target } => fs::symlinkat(target, folder, name)?,
+            Entry::Folder { mode, .. } => {
+                fs::mkdirat(folder, name, Mode::from_raw_mode(mode | 0o700))?
+            }
+            Entry::LeftOut(_) => {}
+        }
+        Ok(())
+    }
+
+    fn set_mode(&mut self, step: &'a Difference, mode: u32) -> Result<()> {
+        let (folder, name) = self.spot(step)?;
+        let handle = disk::open(folder, name.as_ref(), OFlags::PATH | OFlags::DIRECTORY)?;
+        Ok(disk::set_mode(&handle, mode)?)
+    }
+
+    /// Fails unless what is there is what the checkpoint before the plan holds.
+    fn check(&self, step: &Difference, folder: &OwnedFd, name: &OsStr) -> Result<()> {
+        let held = self.tracker.root.get(&step.path);
+        // A checkpoint goes by the packs' indexes, so the file may be the last sound copy.
+        if let Some(Node::File(seen)) = held {
+            let sound = self.tracker.writer.objects().copy(seen.digest, io::sink());
+            sound.context("its present content is not safe in a checkpoint")?;
+        }
+        let is_unchanged = match (held, Stat::at(folder, name)) {
+            // Removing another name of a file moves its ctime.
+            (Some(Node::File(seen)), Ok(Stat { stamp, .. })) => {
+                (stamp.inode, stamp.size, stamp.mtime)
+                    == (seen.stamp.inode, seen.stamp.size, seen.stamp.mtime)
+            }
+            (Some(Node::Symlink(target)), Ok(_)) => fs::readlinkat(folder, name, Vec::new())
+                .is_ok_and(|found| found.as_bytes() == target.as_bytes()),
+            (Some(Node::Folder(_)), Ok(stat)) => stat.kind.is_dir(),
+            _ => false,
+        };
+        if is_unchanged { Ok(()) } else { Err(anyhow::Error::msg(CHANGED)) }
+    }
+
+    /// The folder of a step, which its owner may write to for now, and the name in it.
+    fn spot(&mut self, step: &'a Difference) -> io::Result<(OwnedFd, &'a OsStr)> {
+        let (parent, name) =
+            step.path.parent().zip(step.path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
+        if let Some((_, folder)) = self.last.as_ref().filter(|(last, _)| *last == parent) {
+            return Ok((folder.try_clone()?, name));
+        }
+        (self.last, self.unlocked) = (None, Unlocked::default());
+        let rights = |left: &Path| if left.as_os_str().is_empty() { 0o700 } else { 0o100 };
+        let (workspace, mut names) = (&self.tracker.places.workspace, parent.iter());
+        let mut folder = self.unlocked.folder(fs::CWD, workspace, rights(parent))?;
+        while let Some(next) = names.next() {
+            folder = self.unlocked.folder(&folder, next.as_ref(), rights(names.as_path()))?;
+        }
+        self.last = Some((parent, folder.try_clone()?));
+        Ok((folder, name))
+    }
+}
+
+/// What root restores belongs to the owner of what it replaces, or else of its folder.
+fn hand_over(folder: &OwnedFd, name: &OsStr, model: &OsStr) {
+    if rustix::process::geteuid().is_root()
+        && let Ok(Stat { owner: (user, group), .. }) = Stat::at(folder, model)
+        && (user, group) != (0, 0)
+    {
+        let (user, group) = (Some(Uid::from_raw(user)), Some(Gid::from_raw(group)));
+        let _ = fs::chownat(folder, name, user, group, AtFlags::SYMLINK_NOFOLLOW);
+    }
+}
+
+fn rename_anew(folder: &OwnedFd, from: &OsStr, to: &OsStr) -> Result<()> {
+    match fs::renameat_with(folder, from, folder, to, RenameFlags::NOREPLACE) {
+        // Network filesystems lack the flag.
+        Err(Errno::INVAL) if Stat::at(folder, to).is_err() => {
+            Ok(fs::renameat(folder, from, folder, to)?)
+        }
+        Err(Errno::EXIST | Errno::INVAL) => Err(anyhow::Error::msg(CHANGED)),
+        other => Ok(other?),
+    }
+}

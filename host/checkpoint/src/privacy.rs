@@ -1,0 +1,125 @@
+//! Which files' bytes must never be stored.
+//!
+//! A file that was once private stays so under any name, for as long as it is the same inode. So a
+//! rename or a hard link hides nothing, and nor does a later command that has a laxer policy.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use hotcell_fs::disk::Look;
+use hotcell_places::{Places, write_private_file};
+use hotcell_policy::{GrantedFiles, Policy};
+use serde::{Deserialize, Serialize};
+
+use super::disk::{Identity, Stat};
+use super::watch::Doubts;
+
+const VERSION: u32 = 1;
+const FILE: &str = "private.json";
+const MOST_REMEMBERED: usize = 4096;
+
+#[derive(Default, Serialize, Deserialize)]
+struct Stored {
+    /// Oldest first.
+    files: Vec<Identity>,
+    version: u32,
+}
+
+pub struct Privacy {
+    policy: Arc<Policy>,
+    granted: GrantedFiles,
+    /// Only if a rule about host paths may reach into it.
+    workspace: Option<PathBuf>,
+    judged: BTreeMap<PathBuf, Option<Look>>,
+    stored: Vec<Identity>,
+    identities: HashSet<Identity>,
+}
+
+pub enum Verdict {
+    Open,
+    Private,
+    /// Private by name, but the cell knows its bytes for as long as it looks like this.
+    Known(Look),
+}
+
+impl Privacy {
+    pub fn new(places: &Places, policy: Arc<Policy>) -> Self {
+        let reach = policy.paths.host_rules_reach(&places.workspace);
+        let (judged, stored, identities) = Default::default();
+        let (granted, workspace) = (policy.paths.granted_files(places), places.workspace.clone());
+        Self { policy, granted, workspace: reach.then_some(workspace), judged, stored, identities }
+    }
+
+    /// Takes the guard's present verdicts, and what other processes have remembered.
+    pub fn renew(
+        &mut self,
+        judged: BTreeMap<PathBuf, Option<Look>>,
+        store: &Path,
+        doubts: &mut Doubts,
+    ) -> Result<()> {
+        for path in judged.keys().chain(self.judged.keys()) {
+            if judged.get(path) != self.judged.get(path) {
+                doubts.at(path);
+            }
+        }
+        self.judged = judged;
+        let json = fs::read(store.join(FILE)).unwrap_or_default();
+        let stored: serde_json::Value = serde_json::from_slice(&json).unwrap_or_default();
+        let version = stored["version"].as_u64().unwrap_or(0);
+        ensure!(version <= VERSION.into(), "a newer hotcell wrote the checkpoints' {FILE}");
+        self.stored = serde_json::from_value::<Stored>(stored).unwrap_or_default().files;
+        self.identities = self.stored.iter().copied().collect();
+        Ok(())
+    }
+
+    pub fn judge(&mut self, path: &Path, stat: &Stat) -> Verdict {
+        // The name of a symlink's target is no secret. The guard hides the target.
+        if stat.kind.is_symlink() {
+            return Verdict::Open;
+        }
+        let judged = self.judged.get(path).copied();
+        if let Some(Some(look)) = judged {
+            self.identities.remove(&stat.identity);
+            return Verdict::Known(look);
+        }
+        let rules = &self.policy.paths;
+        let is_private = judged.is_some()
+            || rules.private(path, stat.kind.is_dir()).is_some()
+            || self.granted.holds(path)
+            || self.workspace.as_ref().is_some_and(|it| rules.private_by_host_rule(&it.join(path)));
+        if !is_private {
+            return Verdict::Open;
+        }
+        if stat.kind.is_file() || stat.kind.is_dir() {
+            self.identities.insert(stat.identity);
+        }
+        Verdict::Private
+    }
+
+    pub fn was_private(&self, stat: &Stat) -> bool {
+        self.identities.contains(&stat.identity)
+    }
+
+    /// Without a birth, an inode's number may soon be another file's, so it is not remembered.
+    pub fn remember(&self, store: &Path) -> Result<()> {
+        let known: HashSet<_> = self.stored.iter().collect();
+        let new = self.identities.iter().filter(|it| it.1 != 0 && !known.contains(it));
+        let old = self.stored.iter().filter(|it| self.identities.contains(it));
+        let mut files: Vec<_> = old.chain(new).copied().collect();
+        if files == self.stored {
+            return Ok(());
+        }
+        files.drain(..files.len().saturating_sub(MOST_REMEMBERED));
+        write_private_file(
+            &store.join(FILE),
+            &serde_json::to_vec(&Stored { files, version: VERSION })?,
+        )
+    }
+}
+
+pub fn still_known(file: &File, look: &Look) -> bool {
+    Look::of(file).is_ok_and(|now| now == *look)
+}

@@ -1,0 +1,175 @@
+//! Which of a workspace's checkpoints someone may use. A person has them all. An agent has those of
+//! its own cell, without the files that others have deleted.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow};
+use hotcell_store::{Cause, Checkpoint, Difference, Digest, Entry, Id, Store, Trees, Why, Work};
+use hotcell_text::escaped;
+
+use super::roster::is_call;
+
+/// The way on for whoever looks for what another cell recorded.
+pub(super) const BEYOND_THE_CELL: &str = "Each `hotcell call` is a new cell, unless a series of \
+    them is given one `--cell NAME`. A person reaches the changes of every cell with `hotcell \
+    undo`, `diff` and `restore`.";
+
+/// A store, as one asker sees it.
+pub struct Reach {
+    store: Store,
+    own: Option<Own>,
+}
+
+/// The history of one cell, through all its relaunches.
+pub(super) struct Own {
+    pub run: String,
+    /// The checkpoint that has the workspace as the cell found it, if there is one yet.
+    pub first: Option<Id>,
+    /// Whether its calls are checkpointed. If not, they cannot be told from a person's edits.
+    pub is_tracked: bool,
+}
+
+/// Files that are no longer an agent's to read, by name and by content.
+pub struct Withdrawn<'a> {
+    trees: &'a Trees<'a>,
+    /// Each with the change that withdrew it.
+    paths: HashMap<PathBuf, Id>,
+    /// Each with the last tree that had the file, and that change.
+    contents: HashMap<Digest, (Digest, Id)>,
+}
+
+impl Reach {
+    pub fn whole(store: &Store) -> Self {
+        Self { store: store.clone(), own: None }
+    }
+
+    pub(super) fn of_cell(store: &Store, own: Own) -> Self {
+        Self { store: store.clone(), own: Some(own) }
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.own.is_none()
+    }
+
+    pub fn newest_first(&self) -> Result<impl Iterator<Item = Result<Checkpoint>>> {
+        let first = self.own.as_ref().map_or(0, |own| own.first.unwrap_or(Id::MAX));
+        let shown = |checkpoint| match &self.own {
+            Some(own) => own.shown(checkpoint),
+            None => Some(checkpoint),
+        };
+        let all = self.store.newest_first_from(first)?;
+        Ok(all.filter_map(move |checkpoint| checkpoint.map(shown).transpose()))
+    }
+
+    /// By its number, or the newest with this label.
+    pub fn find(&self, name: &str) -> Result<Checkpoint> {
+        if self.is_whole() {
+            return self.store.find(name);
+        }
+        let is_meant =
+            |it: &Checkpoint| name.parse() == Ok(it.id) || it.label.as_deref() == Some(name);
+        self.newest_first()?.flatten().find(is_meant).ok_or_else(|| {
+            let name = escaped(&name.chars().take(60).collect::<String>());
+            anyhow!(
+                "this cell has no checkpoint {name}\n\
+                 `list` shows those of this cell. {BEYOND_THE_CELL}"
+            )
+        })
+    }
+
+    pub(super) fn is_askers(&self, run: Option<&str>) -> bool {
+        self.own.as_ref().is_none_or(|own| run == Some(&own.run))
+    }
+
+    /// Whether one of the asker's calls or restores made the change that ends at `end`.
+    pub(super) fn is_by_call(&self, end: &Checkpoint) -> bool {
+        end.work.iter().any(|work| is_call(work) && self.is_askers(Some(&work.run)))
+            || end.cause == Cause::Restore && self.is_askers(end.run.as_deref())
+    }
+
+    /// What became private after the checkpoint `from`, or was deleted by none of the cell's calls.
+    /// While only a job runs, that may well have been the person.
+    pub fn withdrawn_since<'a>(&self, from: Id, trees: &'a Trees<'a>) -> Result<Withdrawn<'a>> {
+        let mut withdrawn = Withdrawn { trees, paths: HashMap::new(), contents: HashMap::new() };
+        let Some(own) = &self.own else { return Ok(withdrawn) };
+        let all = self.store.newest_first_from(from)?.collect::<Result<Vec<_>>>()?;
+        for (end, start) in all.iter().zip(all.iter().skip(1)) {
+            let is_own = end.target.is_some()
+                || self.is_by_call(end)
+                || !own.is_tracked && end.work.is_empty();
+            if !is_own {
+                withdrawn.add(start.tree, end)?;
+            }
+        }
+        Ok(withdrawn)
+    }
+}
+
+impl Own {
+    fn shown(&self, checkpoint: Checkpoint) -> Option<Checkpoint> {
+        let is_ours = checkpoint.run.as_ref() == Some(&self.run);
+        if Some(checkpoint.id) == self.first {
+            // The change that ends there came before the cell.
+            let found = Checkpoint { changed: 0, work: Vec::new(), ..checkpoint };
+            return Some(match is_ours {
+                true => found,
+                false => {
+                    Checkpoint { cause: Cause::Auto, label: None, target: None, run: None, ..found }
+                }
+            });
+        }
+        let is_other_cells =
+            |work: &[Work]| !work.is_empty() && work.iter().all(|it| it.run != self.run);
+        (is_ours || checkpoint.target.is_some() || !is_other_cells(&checkpoint.work))
+            .then_some(checkpoint)
+    }
+}
+
+impl Withdrawn<'_> {
+    fn add(&mut self, start: Digest, end: &Checkpoint) -> Result<()> {
+        let change = self.trees.differences(start, end.tree)?;
+        let arrived: HashSet<_> =
+            change.iter().filter_map(|it| content(it.after.as_ref()?)).collect();
+        for Difference { path, before, after } in change {
+            let Some(before) = before.filter(|it| !it.is_folder()) else { continue };
+            let is_gone = after.is_none_or(|it| it.left_out() == Some(Why::Private));
+            // A file that was only renamed can still be read.
+            if is_gone && content(&before).is_none_or(|it| !arrived.contains(&it)) {
+                self.paths.entry(path).or_insert(end.id);
+                self.contents.extend(content(&before).map(|it| (it, (start, end.id))));
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether `entry`, which a checkpoint has at `path`, is one of them.
+    pub fn holds(&self, path: &Path, entry: &Entry) -> bool {
+        self.change_of(path, entry).is_some()
+    }
+
+    /// The change that withdrew it, if it is.
+    pub fn change_of(&self, path: &Path, entry: &Entry) -> Option<Id> {
+        // A twin that was there beside it is another file, not an earlier name of it.
+        let is_twin = |tree: &Digest| {
+            self.trees.entry(*tree, path).is_ok_and(|it| it.as_ref() == Some(entry))
+        };
+        let by_content = || {
+            let (last_tree, id) = self.contents.get(&content(entry)?)?;
+            (!is_twin(last_tree)).then_some(*id)
+        };
+        self.paths.get(path).copied().filter(|_| !entry.is_folder()).or_else(by_content)
+    }
+}
+
+/// Of a file that is not empty.
+fn content(entry: &Entry) -> Option<Digest> {
+    match entry {
+        Entry::File { content, size: 1.., .. } => Some(*content),
+        _ => None,
+    }
+}

@@ -1,0 +1,147 @@
+//! Reads the files that changed into a pack, on several threads if they are many.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::num::NonZero;
+use std::os::fd::OwnedFd;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, PoisonError};
+use std::thread;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use hotcell_fs::disk::Look;
+use hotcell_policy::format_size;
+use hotcell_store::{Digest, PackWriter, Why, Writer};
+use hotcell_text::escaped_path;
+use rustix::io::Errno;
+
+use super::disk::{self, Stat};
+use super::nodes::{Content, Node};
+use super::privacy::still_known;
+use super::survey::Scope;
+
+/// A workspace of data, or of sparse files, must not fill the disk with one checkpoint.
+const MOST_READ: u64 = 8 << 30;
+/// A larger file goes to the pack piece by piece.
+const LARGEST_HELD: u64 = 4 << 20;
+const TRIES: usize = 4;
+/// Less is done before a thread would have started.
+const FILES_A_THREAD: usize = 64;
+const MOST_THREADS: usize = 4;
+
+pub struct Unread {
+    pub path: PathBuf,
+    pub size: u64,
+    /// If it is private by name, how it must look for its bytes to be no secret.
+    pub known: Option<Look>,
+    pub included: bool,
+}
+
+pub struct Reading<'a> {
+    pub root: &'a OwnedFd,
+    pub scope: &'a Scope,
+    pub writer: &'a Writer,
+    pub pack: Mutex<&'a mut PackWriter>,
+}
+
+impl Reading<'_> {
+    /// Each file with what is there now, if anything is.
+    pub fn run(self, files: &[Unread]) -> Result<Vec<(&Unread, Option<Node>)>> {
+        ensure!(
+            files.iter().map(|file| file.size).fold(0, u64::saturating_add) <= MOST_READ,
+            "the files that are new or changed hold over {}; add data and build folders to .gitignore",
+            format_size(MOST_READ)
+        );
+        let next = AtomicUsize::new(0);
+        let work = || -> Result<Vec<_>> {
+            let (mut nodes, mut buffer) = (Vec::new(), Vec::new());
+            while let Some(file) = files.get(next.fetch_add(1, Ordering::Relaxed)) {
+                let node = self.file(file, &mut buffer);
+                nodes.push((
+                    file,
+                    node.inspect_err(|_| next.store(files.len(), Ordering::Relaxed))?,
+                ));
+            }
+            Ok(nodes)
+        };
+        let mut threads = (files.len() / FILES_A_THREAD).min(MOST_THREADS);
+        if threads > 1 {
+            threads = threads.min(thread::available_parallelism().map_or(1, NonZero::get));
+        }
+        thread::scope(|scope| {
+            let spawn = |_| thread::Builder::new().spawn_scoped(scope, work).ok();
+            let others: Vec<_> = (1..threads).filter_map(spawn).collect();
+            let mut nodes = work()?;
+            for other in others {
+                nodes.extend(other.join().map_err(|_| anyhow!("a reader of files failed"))??);
+            }
+            Ok(nodes)
+        })
+    }
+
+    fn file(&self, unread: &Unread, buffer: &mut Vec<u8>) -> Result<Option<Node>> {
+        let left_out = |why| Ok(Some(Node::LeftOut(why)));
+        let unreadable = || format!("cannot read {}", escaped_path(&unread.path));
+        for _ in 0..TRIES {
+            let file = match disk::open_file(self.root, &unread.path) {
+                Ok(file) => file,
+                Err(error) => match Errno::from_io_error(&error) {
+                    Some(Errno::NOENT | Errno::NOTDIR) => return Ok(None),
+                    Some(Errno::ACCESS | Errno::PERM) => return left_out(Why::Unreadable),
+                    // A symlink or a socket has taken its place, or it is under a lease.
+                    Some(Errno::LOOP | Errno::NXIO | Errno::AGAIN) => continue,
+                    _ => return Err(error).with_context(unreadable),
+                },
+            };
+            let stat = Stat::of(&file).with_context(unreadable)?;
+            let is_racy = stat.stamp.is_racy();
+            let is_secret = match &unread.known {
+                Some(look) => !still_known(&file, look),
+                None => !unread.included && self.scope.privacy.was_private(&stat),
+            };
+            if !stat.kind.is_file() {
+                continue;
+            } else if is_secret {
+                return left_out(Why::Private);
+            } else if stat.stamp.size > self.scope.max_file {
+                return left_out(Why::TooLarge);
+            } else if let Some(digest) = self
+                .store(&file, &stat, buffer)
+                .with_context(|| format!("cannot store {}", escaped_path(&unread.path)))?
+            {
+                let (mode, stamp) = (stat.mode & 0o777, stat.stamp);
+                return Ok(Some(Node::File(Content { mode, digest, stamp, is_racy })));
+            }
+        }
+        left_out(Why::Unstable)
+    }
+
+    /// None if it changed meanwhile, and then nothing is stored.
+    fn store(&self, file: &File, stat: &Stat, buffer: &mut Vec<u8>) -> io::Result<Option<Digest>> {
+        let (size, objects) = (stat.stamp.size, self.writer.objects());
+        let is_unchanged = || Stat::of(file).is_ok_and(|now| now.stamp == stat.stamp);
+        let pack = || self.pack.lock().unwrap_or_else(PoisonError::into_inner);
+        if size > LARGEST_HELD {
+            let mut is_whole = false;
+            let (digest, read) = pack().add_stream(file.take(size), size, |digest| {
+                is_whole = is_unchanged();
+                is_whole && !objects.has(digest)
+            })?;
+            return Ok((is_whole && read == size).then_some(digest));
+        }
+        buffer.resize(size as usize, 0);
+        match { file }.read_exact(buffer) {
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(None),
+            other => other?,
+        }
+        if !is_unchanged() {
+            return Ok(None);
+        }
+        let digest = Digest::of(buffer);
+        if !objects.has(&digest) {
+            pack().add(digest, buffer)?;
+        }
+        Ok(Some(digest))
+    }
+}

@@ -1,0 +1,147 @@
+//! What an editor's settings leave outside the cell.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use hotcell_places::Places;
+use serde_json::Value;
+
+use super::catalogue::{Client, Editor, clients};
+use super::edit::{Wish, at};
+use super::file::SettingsFile;
+use super::server::{Server, is_disabled};
+use super::{NAME, launch, opencode, syntax, variables};
+
+pub struct Audit {
+    /// Why the editor may not start hotcell, or not obey these settings.
+    pub obstacles: Vec<String>,
+    /// The variables that a server which it starts would lack, as sentences.
+    pub lacks: Vec<String>,
+    /// Its shell and file tools that are not turned off.
+    pub tools: BTreeSet<String>,
+    pub web: Vec<String>,
+    /// Other MCP servers.
+    pub servers: BTreeSet<String>,
+    pub unchecked: Option<String>,
+}
+
+/// Each editor that the workspace's settings give hotcell to.
+pub fn audit(places: &Places) -> Result<Vec<(Editor, Result<Audit>)>> {
+    let mut audits = Vec::new();
+    for (editor, client) in clients()? {
+        let text = || SettingsFile::named(&client.server.file, places).read().ok().flatten();
+        match Server::read(&client, places) {
+            Ok(server) if server.exists() => {
+                audits.push((editor, examine(&client, &server, places)))
+            }
+            Err(error) if text().is_some_and(|text| text.contains(NAME)) => {
+                audits.push((editor, Err(error)));
+            }
+            _ => {}
+        }
+    }
+    Ok(audits)
+}
+
+/// Whether the workspace's settings give hotcell to the client of this name.
+pub fn is_set_up(name: &str, places: &Places) -> bool {
+    clients().into_iter().flatten().any(|(editor, client)| {
+        editor.name() == name && Server::read(&client, places).is_ok_and(|server| server.exists())
+    })
+}
+
+fn examine(client: &Client, server: &Server, places: &Places) -> Result<Audit> {
+    let mut web = Vec::new();
+    for (tool, switches) in &client.web {
+        if !switches.iter().any(|switch| switch.holds(places).unwrap_or(false)) {
+            web.push(tool.clone());
+        }
+    }
+    Ok(Audit {
+        obstacles: obstacles(client, server, places)?,
+        lacks: variables::lacking(client, server, places)?,
+        tools: tools_left_on(client, places)?,
+        web,
+        servers: other_servers(client, places)?,
+        unchecked: client.unchecked.clone(),
+    })
+}
+
+fn obstacles(client: &Client, server: &Server, places: &Places) -> Result<Vec<String>> {
+    let mut found = Vec::new();
+    if server.is_disabled() {
+        found.push(format!("hotcell is disabled in {}", client.server.file));
+    }
+    if server.was_written_by_init() && !launch::is_ready(places) {
+        found.push(
+            "started from the desktop, it may not find hotcell or the toolchains, because \
+             `hotcell init` has not run here since this folder or hotcell was put in place"
+                .into(),
+        );
+    }
+    if let Some(trusted) = &client.trusted
+        && !trusted.holds(places)?
+    {
+        found.push("it ignores this folder's settings until you trust the folder in it".into());
+    }
+    if let Some(setting) = &client.no_dotenv
+        && !setting.holds(places)?
+    {
+        found.push(
+            "it loads the workspace's .env, which a cell can make; run `hotcell init` for it again"
+                .into(),
+        );
+    }
+    for name in &client.strict {
+        let text = SettingsFile::named(name, places).read()?.map(|it| syntax::as_edited(&it));
+        if text.is_some_and(|text| serde_json::from_str::<Value>(&text).is_err()) {
+            found.push(format!("it ignores {name}, which has comments or trailing commas"));
+        }
+    }
+    Ok(found)
+}
+
+fn tools_left_on(client: &Client, places: &Places) -> Result<BTreeSet<String>> {
+    if client.ordered_rules {
+        return Ok(opencode::Rules::read(places)?.tools_left_on());
+    }
+    let mut tools = BTreeSet::new();
+    for setting in &client.settings {
+        let Some(label) = &setting.turns_off else { continue };
+        let value = SettingsFile::named(&setting.file, places).value()?;
+        for edit in setting.edits(places) {
+            let holds = match (edit.key.last(), &edit.wish) {
+                (None, Wish::Default(text)) => tools_line(&value) == tools_line(text),
+                _ => edit.holds(&value),
+            };
+            if !holds {
+                tools.insert(match &edit.wish {
+                    Wish::Add(Value::String(item)) => label.replace("{item}", item),
+                    _ => label.clone(),
+                });
+            }
+        }
+    }
+    Ok(tools)
+}
+
+/// The allow-list of an agent's definition.
+fn tools_line(text: &Value) -> Option<&str> {
+    text.as_str()?.lines().find(|line| line.starts_with("tools:"))
+}
+
+fn other_servers(client: &Client, places: &Places) -> Result<BTreeSet<String>> {
+    let mut servers = BTreeSet::new();
+    for table in client.servers.iter().chain([&client.server]) {
+        let value = SettingsFile::named(&table.file, places).value()?;
+        let entries = at(&value, &table.key(places)).and_then(Value::as_object);
+        for (name, entry) in entries.into_iter().flatten() {
+            let ways = ["command", "url", "httpUrl", "settings", "source"];
+            let is_server = ways.iter().any(|way| entry.get(way).is_some());
+            if name != NAME && is_server && !is_disabled(entry) {
+                servers.insert(name.clone());
+            }
+        }
+    }
+    Ok(servers)
+}

@@ -1,0 +1,107 @@
+//! The shipped lists of harmless git settings.
+
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+use super::config::Setting;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Lists {
+    repository: Vec<String>,
+    url_schemes: Vec<String>,
+    global: Vec<String>,
+    cell: String,
+    pub folders: Vec<String>,
+    pub hooks: Vec<String>,
+    pub strategies: Vec<String>,
+    pub strategy_options: Vec<String>,
+    pub apply_options: Vec<String>,
+}
+
+pub static LISTS: LazyLock<Lists> = LazyLock::new(|| {
+    let shipped = include_str!("../../../policies/guard/git.toml");
+    toml::from_str(shipped).expect("the shipped git.toml is valid")
+});
+
+/// What every cell's git is set to.
+pub fn cell_settings() -> &'static str {
+    &LISTS.cell
+}
+
+pub fn from_the_user(setting: &Setting) -> bool {
+    is_listed(setting, &LISTS.global)
+}
+
+/// The caller still has to check where `core.worktree` leads.
+pub fn in_a_made_repository(setting: &Setting) -> bool {
+    let value = String::from_utf8_lossy(setting.value.as_deref().unwrap_or_default());
+    match (&*setting.section, &*setting.key) {
+        // Tests often set these to switch the feature off.
+        ("core", "fsmonitor") => value == "false",
+        ("core", "hookspath") => value == "/dev/null",
+        _ if !is_listed(setting, &LISTS.repository) => false,
+        // Git takes a URL wherever it takes a remote's name.
+        (_, "url" | "pushurl" | "remote" | "pushremote" | "pushdefault") => is_plain_url(&value),
+        ("submodule", "update") => matches!(&*value, "checkout" | "rebase" | "merge" | "none"),
+        _ => true,
+    }
+}
+
+fn is_listed(setting: &Setting, list: &[String]) -> bool {
+    list.iter().any(|pattern| {
+        let rest = pattern.strip_prefix(&*setting.section).and_then(|rest| rest.strip_prefix('.'));
+        let Some(rest) = rest else { return false };
+        match (rest.split_once('.'), &setting.subsection) {
+            _ if rest == "*" => true,
+            (None, None) => rest == setting.key,
+            (Some((sub, key)), Some(actual)) => {
+                key == setting.key && (sub == "*" || sub.as_bytes() == actual)
+            }
+            _ => false,
+        }
+    })
+}
+
+/// `name::address` and unknown schemes make git run a helper, and a leading dash reads as an option.
+pub fn is_plain_url(url: &str) -> bool {
+    let is_word = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c));
+    let address = match url.split_once(':') {
+        Some((name, rest)) if is_word(name) && rest.starts_with(':') => return false,
+        Some((name, rest)) if is_word(name) && rest.starts_with("//") => {
+            if !LISTS.url_schemes.iter().any(|scheme| scheme == name) {
+                return false;
+            }
+            &rest[2..]
+        }
+        _ => url,
+    };
+    !address.starts_with('-') && !url.contains(char::is_control)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::config::parse;
+    use super::*;
+
+    fn allows(text: &str) -> bool {
+        parse(text.as_bytes()).unwrap().iter().all(in_a_made_repository)
+    }
+
+    #[test]
+    fn keys_and_values_that_run_programs_are_not_allowed() {
+        for url in ["https://example.org/a", "git@example.org:a", "../a", "ssh://[::1]/a"] {
+            assert!(allows(&format!("[remote \"o\"]\nurl = {url}\n")), "{url}");
+        }
+        for url in ["ext::sh -c x", "helper://a", "-oProxyCommand=x:a", "ssh://-x/a"] {
+            assert!(!allows(&format!("[remote \"o\"]\nurl = {url}\n")), "{url}");
+            assert!(!allows(&format!("[branch \"b\"]\nremote = {url}\n")), "{url}");
+        }
+        assert!(allows("[submodule \"s\"]\nupdate = rebase\n[CORE]\nfileMode = true\n"));
+        assert!(!allows("[submodule \"s\"]\nupdate = !x\n"));
+        assert!(!allows("[core]\nfsmonitor = x\n"));
+        assert!(!allows("[core \"x\"]\nbare = true\n"));
+        assert!(!allows("[include]\npath = x\n"));
+    }
+}

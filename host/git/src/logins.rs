@@ -1,0 +1,68 @@
+//! Git's configuration, without the credentials that it may hold.
+
+use std::path::{Path, PathBuf};
+
+use hotcell_credentials::{Cause, Verdict};
+
+use super::config::{self, Setting};
+use super::paths;
+
+const HEADING: &str = "# hotcell shows this file without its credentials.\n";
+
+pub struct Cleaning {
+    pub verdict: Verdict,
+    /// Whether the file includes others.
+    pub has_includes: bool,
+}
+
+pub fn without_credentials(text: &[u8]) -> Cleaning {
+    let Some(settings) = config::parse(text) else {
+        return Cleaning { verdict: Verdict::Withheld(Cause::Malformed), has_includes: false };
+    };
+    let has_includes = settings.iter().any(|setting| setting.section.starts_with("include"));
+    let kept: Vec<_> = settings.iter().cloned().filter_map(cleaned).collect();
+    // An old token often survives in a comment, and a copy has none.
+    let has_one = |line: &[u8]| {
+        let start = line.iter().position(|byte| b"#;".contains(byte));
+        start.is_some_and(|at| hotcell_credentials::without_any(&line[at..]) != line[at..])
+    };
+    let verdict = match kept == settings && !text.split(|&byte| byte == b'\n').any(has_one) {
+        true => Verdict::Open,
+        false => Verdict::Cleaned([HEADING.as_bytes(), &config::render(&kept)].concat()),
+    };
+    Cleaning { verdict, has_includes }
+}
+
+/// Every file that git may read because it reads `file`.
+pub fn included_by(file: &Path, home: &Path) -> Vec<PathBuf> {
+    paths::reach(vec![file.to_owned()], home, |_| true).files.split_off(1)
+}
+
+/// None if the whole setting is a credential.
+fn cleaned(mut setting: Setting) -> Option<Setting> {
+    let value = setting.value.as_deref().unwrap_or_default();
+    let is_secret = matches!(&*setting.key, "extraheader" | "key" | "oauth")
+        || hotcell_credentials::is_field(&setting.key, value);
+    if is_secret && !value.is_empty() && setting.section != "alias" {
+        return None;
+    }
+    // Names of branches and refspecs such as `refs/heads/auth:refs/x` only look like credentials.
+    if matches!(&*setting.key, "fetch" | "push" | "merge") {
+        return Some(setting);
+    }
+    if setting.section != "branch" {
+        setting.subsection = setting.subsection.as_deref().map(hotcell_credentials::without_logins);
+    }
+    setting.value = setting.value.as_deref().map(|value| {
+        // A proxy needs no scheme, so its login is in no URL.
+        let has_scheme = memchr::memmem::find(value, b"://").is_some();
+        match memchr::memrchr(b'@', value).filter(|_| setting.key == "proxy" && !has_scheme) {
+            Some(at) => value[at + 1..].to_vec(),
+            None if setting.section == "credential" || value.starts_with(b"http") => {
+                hotcell_credentials::without_any(value)
+            }
+            None => hotcell_credentials::without_logins(value),
+        }
+    });
+    Some(setting)
+}

@@ -1,0 +1,86 @@
+//! The files that steer Mercurial, Sapling, Jujutsu, Breezy, Darcs and Pijul.
+//!
+//! The default policy's rules find and protect them. This adds what a pattern cannot say: the
+//! person's lead to further files, and those of a repository that work makes may be harmless.
+
+mod ids;
+mod pointers;
+mod settings;
+
+use std::path::Path;
+
+use hotcell_fs::disk;
+use hotcell_fs::disk::Look;
+
+pub use self::ids::ConfigIds;
+use self::pointers::Pointer;
+use self::settings::Dialect;
+use super::protected::{Protected, Reason};
+use super::round::Round;
+
+const LARGEST: u64 = 1 << 20;
+
+#[derive(Clone, Copy)]
+pub enum Part {
+    Settings(Dialect),
+    Pointer(Pointer),
+    ConfigId,
+}
+
+impl Part {
+    /// What a file is, going by the reason for which it is protected.
+    pub fn of(reason: &Reason) -> Option<Self> {
+        let Reason::Rule(rule) = reason else { return None };
+        Some(match rule.pattern.strip_prefix("**/")? {
+            ".hg/hgrc" | ".hg/hgrc-not-shared" | ".sl/config" | ".git/sl/config" => {
+                Self::Settings(Dialect::Mercurial)
+            }
+            ".bzr/branch/branch.conf" => Self::Settings(Dialect::Breezy),
+            "_darcs/prefs/defaults" | "_darcs/prefs/prefs" => Self::Settings(Dialect::Darcs),
+            ".pijul/config" | ".pijul/config.toml" => Self::Settings(Dialect::Pijul),
+            ".hg/sharedpath" => Self::Pointer(Pointer::Share { folder: ".hg", settings: "hgrc" }),
+            ".sl/sharedpath" => Self::Pointer(Pointer::Share { folder: ".sl", settings: "config" }),
+            ".jj/repo" => Self::Pointer(Pointer::JujutsuRepository),
+            ".jj/repo/store/git_target" | ".sl/store/gitdir" => Self::Pointer(Pointer::GitStore),
+            ".jj/repo/config-id" | ".jj/workspace-config-id" => Self::ConfigId,
+            _ => return None,
+        })
+    }
+}
+
+/// Protects what the person's `file` leads to.
+pub fn follow(file: &Path, reason: &Reason, protected: &mut Protected, round: &mut Round) {
+    let content = || disk::read(&disk::trace(file).end, LARGEST).unwrap_or_default();
+    match (Part::of(reason), reason) {
+        (Some(Part::Settings(Dialect::Mercurial)), _) | (_, Reason::Included) => {
+            for included in settings::includes(&content()) {
+                protected.name(&file.with_file_name(included), &Reason::Included, true, round);
+            }
+        }
+        (Some(Part::Pointer(pointer)), _) => pointer.follow(file, &content(), protected, round),
+        _ => {}
+    }
+}
+
+/// Makes work's `file` harmless where it is. False if it cannot stay.
+pub fn admit(file: &Path, look: &Look, part: Part, round: &mut Round) -> bool {
+    // A file with another name may be a hidden one, whose copy would not be hidden.
+    let content = disk::read(file, LARGEST).ok().filter(|_| !look.has_other_names());
+    let Some(content) = content else { return false };
+    // A write through a new hard link raises no event, and a pointer's target can be moved away.
+    round.at_settling(file);
+    match part {
+        Part::Settings(dialect) => {
+            let harmless = dialect.harmless_part(&content);
+            if harmless != content && !round.put_off(file) {
+                let reason = "a repository made in a cell keeps only plain settings that cannot make the host run a program";
+                round.shorten(file, look, &content, &harmless, "lost some lines", reason);
+            }
+            true
+        }
+        Part::Pointer(pointer) => {
+            pointer.is_harmless(file, &content, &round.ground.search) || round.put_off(file)
+        }
+        Part::ConfigId => false,
+    }
+}

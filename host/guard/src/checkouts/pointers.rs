@@ -1,0 +1,69 @@
+//! Files that hold the path of a folder whose settings the host then obeys.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path};
+
+use hotcell_fs::disk;
+use hotcell_git::is_git_folder;
+
+use crate::git::direct;
+use crate::protected::{Protected, Reason};
+use crate::round::Round;
+use crate::search::Search;
+
+#[derive(Clone, Copy)]
+pub enum Pointer {
+    /// It leads to a `folder` of this name, which has the file `settings`.
+    Share {
+        folder: &'static str,
+        settings: &'static str,
+    },
+    JujutsuRepository,
+    GitStore,
+}
+
+impl Pointer {
+    /// Protects the settings that the person's `file` leads to, also where no search goes.
+    pub fn follow(self, file: &Path, content: &[u8], protected: &mut Protected, round: &mut Round) {
+        let target = file.with_file_name(OsStr::from_bytes(content.trim_ascii_end()));
+        match self {
+            Self::Share { settings, .. } => {
+                protected.name(&target.join(settings), &Reason::Included, true, round);
+            }
+            Self::JujutsuRepository => {
+                protected.name(&target.join("config.toml"), &Reason::Included, true, round);
+            }
+            Self::GitStore => {
+                protected.pin(&target, &Reason::GitPointer, round);
+                let folder = disk::trace(&target).end;
+                if round.ground.search.sight.writes(&folder) {
+                    round.keep_in_view_once(&folder.join("HEAD"));
+                }
+            }
+        }
+    }
+
+    /// Whether work's `file` leads straight to a folder whose settings are checked.
+    pub fn is_harmless(self, file: &Path, content: &[u8], search: &Search) -> bool {
+        let path = Path::new(OsStr::from_bytes(content));
+        // A later cell could make a symlink of a folder that the path enters and leaves again.
+        let is_up = |part: &Component| *part == Component::ParentDir;
+        let is_straight = !path.components().skip_while(is_up).any(|part| is_up(&part));
+        // Some programs trim the path, and others do not.
+        let is_plain = is_straight && content.trim_ascii() == content;
+        let Some(target) = direct(&file.with_file_name(path)).filter(|_| is_plain) else {
+            return false;
+        };
+        let is_folder = disk::look(&target).is_some_and(|look| look.kind.is_dir());
+        search.reaches(&target.join("HEAD"))
+            && match self {
+                // Mercurial may take a relative path from the folder in which it was started.
+                Self::Share { folder, .. } => {
+                    is_folder && path.is_absolute() && target.ends_with(folder)
+                }
+                Self::JujutsuRepository => is_folder && target.ends_with(".jj/repo"),
+                Self::GitStore => disk::exists(&target) && is_git_folder(&target),
+            }
+    }
+}

@@ -1,0 +1,102 @@
+//! `.git` and `commondir` files. The person's lead to more that is theirs, and work's may lead only
+//! to a git folder that is checked.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use hotcell_fs::disk;
+use hotcell_fs::disk::Look;
+use hotcell_git::layout;
+
+use super::Repositories;
+use super::settings::protect_hooks;
+use crate::git::made;
+use crate::protected::{Protected, Reason};
+use crate::round::Round;
+
+impl Repositories {
+    /// `path` is the `.git` of `top`, and no folder.
+    pub(super) fn found_gitfile(
+        &mut self,
+        path: &Path,
+        top: &Path,
+        look: &Look,
+        protected: &mut Protected,
+        round: &mut Round,
+    ) {
+        let persons = round.by_person(path)
+            || protected.owner(path).is_some()
+            || protected.recognises(path, look, round);
+        if !persons {
+            return self.found_pointer(path);
+        }
+        self.pointers.remove(path);
+        // A symlink leads to a whole git folder, which must stay writable.
+        if look.kind.is_symlink() {
+            protected.pin(path, &Reason::GitPointer, round);
+        }
+        let end = disk::trace(path).end;
+        if disk::look(&end).is_some_and(|look| look.kind.is_file()) {
+            protected.name(path, &Reason::GitPointer, true, round);
+        }
+        let target = layout::gitfile_target(&end).unwrap_or_else(|| path.to_owned());
+        protected.pin(&target, &Reason::GitPointer, round);
+        let folder = disk::trace(&target).end;
+        self.add_tree(top, &folder, true, protected, round);
+        for folder in [layout::common_folder(&folder), folder] {
+            if !round.ground.search.sight.sees(&folder) || self.folders.contains_key(&folder) {
+                continue;
+            }
+            match disk::look(&folder) {
+                Some(look) if look.kind.is_dir() && layout::is_git_folder(&folder) => {
+                    self.found_folder(&folder, &look, true, protected, round);
+                    if !round.ground.search.reaches(&folder.join("HEAD")) {
+                        round.list(&folder);
+                    }
+                }
+                // Work could make it, where no scan may go.
+                _ => round.keep_in_view(&folder.join("HEAD")),
+            }
+        }
+    }
+
+    pub(super) fn found_pointer(&mut self, path: &Path) {
+        self.pointers.insert(path.to_owned(), ());
+        self.unchecked.insert(path.to_owned());
+    }
+
+    pub(super) fn check_pointer(
+        &mut self,
+        pointer: &Path,
+        protected: &mut Protected,
+        round: &mut Round,
+    ) {
+        let Some(parent) = pointer.parent().filter(|_| disk::exists(pointer)) else { return };
+        let is_gitfile = pointer.file_name() == Some(OsStr::new(".git"));
+        let target = if is_gitfile {
+            layout::gitfile_target(pointer)
+        } else {
+            layout::commondir_target(parent)
+        };
+        let known = |folder: &PathBuf| {
+            let identity = disk::look(folder).map(|look| look.identity);
+            self.folders.get(folder).is_some_and(|known| Some(known.identity) == identity)
+        };
+        match target.as_deref().and_then(made::direct).filter(known) {
+            Some(folder) if is_gitfile => self.add_tree(parent, &folder, false, protected, round),
+            Some(_) => {
+                let hooks = self.shared_hooks(parent, protected, round);
+                let users = self.trees.iter().filter(|(_, tree)| tree.folder == parent);
+                for top in users.map(|(top, _)| top) {
+                    protect_hooks(&hooks, top, false, protected, round);
+                }
+            }
+            // Git writes the pointer before the folder that it points to.
+            None if round.put_off(pointer) => {}
+            None => round.confiscate(
+                pointer,
+                "it would lead the host's git to a folder whose configuration hotcell has not checked",
+            ),
+        }
+    }
+}

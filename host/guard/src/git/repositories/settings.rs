@@ -1,0 +1,112 @@
+//! Protects what the person's git settings lead to: the files that they include, and hooks folders.
+
+use std::path::{Path, PathBuf};
+
+use hotcell_fs::disk;
+use hotcell_git::{allowed, layout, paths};
+
+use super::Repositories;
+use crate::protected::{Protected, Reason};
+use crate::round::Round;
+
+impl Repositories {
+    /// The person wrote or restored a part of a repository that work made.
+    pub(super) fn adopt_part(
+        &mut self,
+        path: &Path,
+        reason: &Reason,
+        protected: &mut Protected,
+        round: &mut Round,
+    ) {
+        protected.name(path, reason, true, round);
+        if let (Reason::GitConfig, Some(folder)) = (reason, path.parent()) {
+            self.follow_files(vec![path.to_owned()], folder, protected, round);
+        }
+    }
+
+    pub(super) fn follow_config(
+        &mut self,
+        folder: &Path,
+        protected: &mut Protected,
+        round: &mut Round,
+    ) {
+        // A file that work put where there was none is on its way to the quarantine.
+        let files = ["config", "config.worktree"].map(|name| folder.join(name));
+        let files = files.into_iter().filter(|file| protected.owner(file).is_some()).collect();
+        self.follow_files(files, folder, protected, round);
+    }
+
+    /// Protects what the person's configuration `files` of `folder` include, and the hooks they name.
+    fn follow_files(
+        &mut self,
+        files: Vec<PathBuf>,
+        folder: &Path,
+        protected: &mut Protected,
+        round: &mut Round,
+    ) {
+        let reach = paths::reach(files, &self.home, |file| {
+            protected.name(file, &Reason::GitConfig, true, round);
+            let end = disk::trace(file).end;
+            let trusted = is_persons(&end, protected, round);
+            self.configs.insert(end, folder.to_owned());
+            trusted
+        });
+        if reach.hooks.is_empty() {
+            return;
+        }
+        let users = self.trees.iter().filter(|(_, tree)| {
+            layout::common_folder(&tree.folder) == folder || tree.folder == folder
+        });
+        // A bare repository runs its hooks from its own folder.
+        for base in users.map(|(top, _)| top.as_path()).chain([folder]) {
+            protect_hooks(&reach.hooks, base, true, protected, round);
+        }
+    }
+
+    /// The hooks folders that `folder` gets from a repository of the person's. Each work tree has
+    /// its own copy of a relative one.
+    pub(super) fn shared_hooks(
+        &self,
+        folder: &Path,
+        protected: &Protected,
+        round: &Round,
+    ) -> Vec<PathBuf> {
+        let common = layout::common_folder(folder);
+        if self.folders.get(&common).is_none_or(|known| known.made_by_work) {
+            return Vec::new();
+        }
+        let files = vec![common.join("config"), folder.join("config.worktree")];
+        let trusted = |file: &Path| is_persons(&disk::trace(file).end, protected, round);
+        paths::reach(files, &self.home, trusted).hooks
+    }
+}
+
+pub(super) fn protect_hooks(
+    hooks: &[PathBuf],
+    base: &Path,
+    adopt: bool,
+    protected: &mut Protected,
+    round: &mut Round,
+) {
+    for path in hooks.iter().map(|path| base.join(path)) {
+        // A folder that holds the work tree cannot be read-only, so each hook in it is protected.
+        let end = disk::trace(&path).end;
+        if base.starts_with(&end) || round.ground.search.sight.workspace.starts_with(&end) {
+            for hook in &allowed::LISTS.hooks {
+                protected.name(&path.join(hook), &Reason::GitHooks, adopt, round);
+            }
+            continue;
+        }
+        protected.name(&path, &Reason::GitHooks, adopt, round);
+        // Husky's hooks in `.husky/_` only run their namesakes in `.husky`.
+        if let Some(parent) = path.parent().filter(|parent| path.ends_with("_") && *parent != base)
+        {
+            protected.name(parent, &Reason::GitHooks, adopt, round);
+        }
+    }
+}
+
+/// `file` has no symlink in it.
+fn is_persons(file: &Path, protected: &Protected, round: &Round) -> bool {
+    round.by_person(file) || protected.owner(file).is_some()
+}

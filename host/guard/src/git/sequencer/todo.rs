@@ -1,0 +1,80 @@
+//! The `exec` lines of a rebase's todo list.
+//!
+//! Git reads the list again after each command, and nothing on disk tells a paused rebase from one
+//! whose command lasts long. So no line is taken out. Each gets a start that ends its shell anywhere
+//! but in a cell, which nothing that follows on the line can undo.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use hotcell_git::layout;
+use hotcell_protocol::message::PUBLISHED;
+
+/// Every cell has that file, and none can make it on the host.
+static ONLY_IN_A_CELL: LazyLock<String> = LazyLock::new(|| {
+    format!(
+        "[ -e {PUBLISHED}/gitconfig ] || {{ echo 'hotcell: skipped outside a cell' >&2; exit 0; }}; "
+    )
+});
+
+fn lines(todo: &[u8]) -> impl Iterator<Item = &[u8]> {
+    todo.split_inclusive(|&byte| byte == b'\n')
+}
+
+/// The end of `line` from its command on, if git takes it for an `exec` line.
+fn command(line: &[u8]) -> Option<&[u8]> {
+    let line = line.trim_ascii_start();
+    let rest = line.strip_prefix(b"exec").or_else(|| line.strip_prefix(b"x"))?;
+    let padding = rest.iter().take_while(|byte| b" \t".contains(byte)).count();
+    (padding > 0).then(|| &rest[padding..])
+}
+
+pub fn commands(todo: &[u8]) -> impl Iterator<Item = &[u8]> {
+    lines(todo).filter_map(command).map(<[u8]>::trim_ascii_end)
+}
+
+pub fn first_confined(todo: &[u8]) -> Option<&[u8]> {
+    commands(todo).find_map(|command| command.strip_prefix(ONLY_IN_A_CELL.as_bytes()))
+}
+
+/// `todo`, with every command confined to cells that is not one of the `persons`.
+pub fn confined(todo: &[u8], persons: &HashSet<Vec<u8>>) -> Vec<u8> {
+    let start = ONLY_IN_A_CELL.as_bytes();
+    let is_works = |command: &&[u8]| {
+        !command.starts_with(start) && !persons.contains(command.trim_ascii_end())
+    };
+    let confine = |line: &[u8]| match command(line).filter(is_works) {
+        Some(command) => [b"exec ", start, command].concat(),
+        None => line.to_vec(),
+    };
+    lines(todo).flat_map(confine).collect()
+}
+
+/// The `--exec` commands of each git that now runs outside any cell on `git_folder`. The person
+/// may start a rebase while work runs, and its list is new then too.
+pub fn given_on_host(git_folder: &Path) -> Vec<Vec<u8>> {
+    let namespace = |process: &Path| fs::read_link(process.join("ns/mnt")).ok();
+    let ours = namespace(Path::new("/proc/self"));
+    let is_hosts_git = |process: &Path| {
+        let top = || fs::read_link(process.join("cwd")).ok();
+        fs::read(process.join("comm")).is_ok_and(|name| name == b"git\n")
+            && namespace(process).is_some_and(|its| Some(its) == ours)
+            && top().and_then(|top| layout::folder_of(&top)).as_deref() == Some(git_folder)
+    };
+    let processes = fs::read_dir("/proc").into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut commands = Vec::new();
+    for process in processes.filter(|process| is_hosts_git(process)) {
+        let line = fs::read(process.join("cmdline")).unwrap_or_default();
+        let mut words = line.split(|&byte| byte == 0);
+        while let Some(word) = words.next() {
+            let command = match word {
+                b"--exec" | b"-x" | b"-ix" => words.next(),
+                _ => word.strip_prefix(b"--exec=").or_else(|| word.strip_prefix(b"-x")),
+            };
+            commands.extend(command.map(|command| command.trim_ascii().to_vec()));
+        }
+    }
+    commands
+}

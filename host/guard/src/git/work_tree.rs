@@ -1,0 +1,116 @@
+//! A work tree, and its index as last read.
+
+use std::path::{Path, PathBuf};
+
+use hotcell_fs::disk;
+use hotcell_fs::disk::Look;
+use hotcell_git::index::Index;
+
+use crate::round::Round;
+
+/// Enough for a submodule and the repository around it. Work can make any number of huge indexes.
+const MOST_KEPT: usize = 2;
+
+/// The indexes that masks asked about last, by git folder and look, latest first.
+#[derive(Default)]
+pub struct RecentIndexes(Vec<((PathBuf, Option<Look>), Index)>);
+
+pub struct WorkTree {
+    /// Its git folder.
+    pub folder: PathBuf,
+    /// How the index looked when it was last noticed.
+    look: Option<Look>,
+    /// The same for the other half of a split index.
+    shared: Option<(PathBuf, Option<Look>)>,
+    /// Whether masks asked about the index since it changed.
+    consulted: bool,
+    /// Whether the index is still to be searched for gitlinks.
+    unsearched: bool,
+}
+
+impl WorkTree {
+    pub fn new(folder: &Path) -> Self {
+        Self {
+            folder: folder.to_owned(),
+            look: None,
+            shared: None,
+            consulted: false,
+            unsearched: false,
+        }
+    }
+
+    /// Whether a mask may depend on the index.
+    pub fn is_consulted(&self) -> bool {
+        self.consulted
+    }
+
+    /// Whether the index changed since the last call.
+    pub fn notice_change(&mut self) -> bool {
+        let look = disk::look(&self.folder.join("index"));
+        let changed = look != self.look
+            || self.shared.as_ref().is_some_and(|(file, look)| disk::look(file) != *look);
+        if changed {
+            self.shared = None;
+            (self.look, self.consulted, self.unsearched) = (look, false, true);
+        }
+        changed
+    }
+
+    pub fn index<'a>(&mut self, recent: &'a mut RecentIndexes) -> &'a Index {
+        self.notice_change();
+        self.consulted = true;
+        let kept = &mut recent.0;
+        let key = (self.folder.clone(), self.look);
+        let found = kept.iter().position(|(other, _)| *other == key).map(|at| kept.remove(at).1);
+        kept.retain(|((folder, _), _)| *folder != self.folder);
+        kept.truncate(MOST_KEPT - 1);
+        kept.insert(0, (key, found.unwrap_or_else(|| Index::read(&self.folder))));
+        &kept[0].1
+    }
+
+    /// `git status` runs git in every submodule that the index names, even in a skipped folder.
+    pub fn follow_gitlinks(&mut self, top: &Path, round: &mut Round) {
+        if !std::mem::take(&mut self.unsearched) || !round.ground.search.sight.writes(top) {
+            return;
+        }
+        let file = self.folder.join("index");
+        let persons = round.by_person(&file);
+        let index = Index::read(&self.folder);
+        if persons && !index.may_have_gitlinks() {
+            return;
+        }
+        self.shared = index.shared_file().map(|file| (file.clone(), disk::look(&file)));
+        // The next cell takes the index for the person's, and must find the same gitlinks.
+        let links = index.gitlinks().filter(|links| links.is_empty() || index.may_have_gitlinks());
+        if links.is_none() && !persons {
+            round.confiscate(
+                &file,
+                "it cannot be read, and could lead the host's git to a repository that hotcell \
+                 has not checked (`git reset` makes a new index)",
+            );
+        }
+        for link in links.into_iter().flatten() {
+            let dot_git = disk::trace(&top.join(link)).end.join(".git");
+            let search = &round.ground.search;
+            if search.sight.writes(&dot_git) && !search.reaches(&dot_git) {
+                round.keep_in_view(&dot_git);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_latest_indexes_stay_in_memory() {
+        let scratch = tempfile::tempdir().unwrap();
+        let mut recent = RecentIndexes::default();
+        for name in ["a", "b", "c", "b", "b"] {
+            WorkTree::new(&scratch.path().join(name)).index(&mut recent);
+        }
+        let kept = recent.0.iter().map(|((folder, _), _)| folder.file_name().unwrap());
+        assert_eq!(kept.collect::<Vec<_>>(), ["b", "c"]);
+    }
+}

@@ -1,0 +1,81 @@
+//! The contents that a workspace's cells are known to have seen, by their SHA-256.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use hotcell_places::{Places, write_private_file};
+use hotcell_text::hex;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+const VERSION: u32 = 1;
+const MOST_REMEMBERED: usize = 1024;
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    version: u32,
+    /// Of what file tools wrote to private names, oldest first.
+    sha256: Vec<String>,
+}
+
+pub struct Known {
+    file: PathBuf,
+    /// Known for this cell's life.
+    learnt: HashSet<String>,
+}
+
+impl Known {
+    pub fn new(places: &Places) -> Self {
+        Self { file: places.workspace_state().join("written.json"), learnt: HashSet::new() }
+    }
+
+    pub fn has(&self, content: &[u8]) -> bool {
+        let digest = hex(&Sha256::digest(content));
+        self.learnt.contains(&digest) || self.stored().is_some_and(|all| all.contains(&digest))
+    }
+
+    pub fn learn(&mut self, content: &[u8]) {
+        self.learnt.insert(hex(&Sha256::digest(content)));
+    }
+
+    /// Learns a digest for later cells too.
+    pub fn remember(&mut self, digest: &[u8; 32]) -> Result<()> {
+        let digest = hex(digest);
+        self.learnt.insert(digest.clone());
+        let Some(mut sha256) = self.stored() else { return Ok(()) };
+        sha256.retain(|old| *old != digest);
+        sha256.push(digest);
+        sha256.drain(..sha256.len().saturating_sub(MOST_REMEMBERED));
+        write_private_file(&self.file, &serde_json::to_vec(&Stored { version: VERSION, sha256 })?)
+    }
+
+    /// None if another version of hotcell wrote the file. A damaged one only makes more private.
+    fn stored(&self) -> Option<Vec<String>> {
+        let json = fs::read(&self.file).unwrap_or_default();
+        let value: serde_json::Value = serde_json::from_slice(&json).unwrap_or_default();
+        if value["version"].as_u64().is_some_and(|version| version != u64::from(VERSION)) {
+            return None;
+        }
+        Some(serde_json::from_value::<Stored>(value).map_or_else(|_| Vec::new(), |all| all.sha256))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn later_cells_know_the_last_1024_contents() {
+        let scratch = tempfile::tempdir().unwrap();
+        let cell = || Known { file: scratch.path().join("written"), learnt: HashSet::new() };
+        let sha256 = (0..1023).map(|it: u32| hex(&Sha256::digest(it.to_string()))).collect();
+        fs::write(cell().file, serde_json::to_vec(&Stored { version: 1, sha256 }).unwrap())
+            .unwrap();
+        cell().remember(&Sha256::digest("fits").into()).unwrap();
+        assert!(cell().has(b"0"));
+        cell().remember(&Sha256::digest("over").into()).unwrap();
+        assert!(!cell().has(b"0") && cell().has(b"1") && cell().has(b"over"));
+    }
+}

@@ -1,0 +1,31 @@
+//! What the guard tells the keeper of checkpoints.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use hotcell_fs::disk::Look;
+use hotcell_places::Places;
+
+use super::Guard;
+use super::git::UserGit;
+
+impl Guard {
+    /// The private names in the workspace that the guard has judged, by their paths from there.
+    /// One whose bytes the cell knows comes with how it looked then.
+    pub fn judged(&self) -> BTreeMap<PathBuf, Option<Look>> {
+        let (masks, sight) = (&self.keepers.masks, &self.ground.search.sight);
+        let hidden = masks.hidden().keys().chain(self.keepers.suspects.spared());
+        let hidden = hidden.map(|path| (path, None));
+        let all = masks.readable().iter().map(|(path, look)| (path, Some(*look))).chain(hidden);
+        all.filter_map(|(path, look)| Some((sight.relative(path)?.to_owned(), look))).collect()
+    }
+
+    pub fn user_excludes(&self, places: &Places) -> Vec<u8> {
+        UserGit::read(places, &self.ground.search.sight, &mut Vec::new()).excludes
+    }
+
+    /// Whether `folder` is one of those of dependencies and builds.
+    pub fn skips(&self, folder: &Path) -> bool {
+        self.ground.search.is_skipped(folder)
+    }
+}

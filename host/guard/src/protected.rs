@@ -1,0 +1,279 @@
+//! Protected paths: the person's are covered read-only, and work's go to the quarantine.
+//!
+//! Events name no author. Work cannot touch a covered name, so whatever happens to one is the
+//! person's doing; a new name is the person's only if no work ran.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use hotcell_fs::disk;
+use hotcell_fs::disk::{Identity, Look};
+use hotcell_policy::Rule;
+use hotcell_protocol::message::Cover;
+use hotcell_text::escaped;
+
+use super::Moment;
+use super::checkouts::{self, ConfigIds, Part};
+use super::quarantine::tree;
+use super::round::{GRACE, Round};
+use super::search::Search;
+use super::watch::Sign;
+
+/// Why a path is protected. It reads as the end of "it is …".
+#[derive(Debug, Clone)]
+pub enum Reason {
+    Rule(Rule),
+    PolicyFile,
+    GitConfig,
+    GitHooks,
+    GitPointer,
+    Included,
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let what = match self {
+            Self::Rule(Rule { pattern, origin, .. }) => {
+                return write!(
+                    f,
+                    "protected by the rule `{}` ({})",
+                    escaped(pattern),
+                    escaped(origin)
+                );
+            }
+            Self::PolicyFile => "a policy file of this cell",
+            Self::GitConfig => "git's configuration, which the host's git obeys",
+            Self::GitHooks => "git's hooks, which the host's git runs",
+            Self::GitPointer => "a pointer that tells the host's git where its configuration is",
+            Self::Included => "settings to which a repository leads the host's version control",
+        };
+        write!(f, "protected as {what}")
+    }
+}
+
+#[derive(Default)]
+pub struct Protected {
+    /// Protected by their whole path rather than by a pattern. They need not exist.
+    named: BTreeMap<PathBuf, Reason>,
+    /// The folders that lead to those. A symlink at one would lead the host elsewhere.
+    ways: BTreeMap<PathBuf, Reason>,
+    /// What is the person's, and covered.
+    owned: BTreeMap<PathBuf, Reason>,
+    /// The same by identity, since the person may rename a folder above them.
+    identities: HashSet<Identity>,
+    /// Editors and git remove a file a moment before they write it anew.
+    vanished: HashMap<PathBuf, Instant>,
+    /// Covered files whose other names are still to be found.
+    pub linked: HashMap<Identity, Reason>,
+    config_ids: ConfigIds,
+}
+
+impl Protected {
+    /// Protects whatever `path` leads to. With `adopt`, what is there now is the person's.
+    pub fn name(&mut self, path: &Path, reason: &Reason, adopt: bool, round: &mut Round) {
+        let planted = |link: &Path| {
+            !round.by_person(link)
+                && self.owner(link).is_none()
+                && (!adopt || self.ways.contains_key(link) || self.named.contains_key(link))
+        };
+        // Work's symlinks go to the quarantine, and what it then puts in their place must follow.
+        let trace = disk::trace_without(path, &planted);
+        let adopt = adopt && trace.doomed.is_empty();
+        for link in &trace.doomed {
+            self.ways.insert(link.clone(), reason.clone());
+            round.keep_in_view_once(link);
+        }
+        for link in &trace.links {
+            self.pin_link(link, reason, round);
+            if adopt && link == path {
+                // The person may replace the symlink by a file.
+                self.named.insert(link.clone(), reason.clone());
+            }
+        }
+        let sight = &round.ground.search.sight;
+        // A cover on the workspace, or above it, would make all of it read-only.
+        if sight.workspace.starts_with(&trace.end) || self.named.contains_key(&trace.end) {
+            return;
+        }
+        let inner = sight.trees_within(&trace.end).filter(|tree| tree.host != trace.end);
+        let ends = inner.map(|tree| &tree.host).chain([&trace.end]);
+        let ends: Vec<_> = ends.filter(|end| sight.writes(end)).cloned().collect();
+        let folders =
+            trace.detours.iter().map(PathBuf::as_path).chain(trace.end.ancestors().skip(1));
+        let ways: Vec<_> = folders
+            .filter(|way| !self.ways.contains_key(*way) && !sight.workspace.starts_with(way))
+            .filter(|way| sight.writes(way))
+            .collect();
+        for way in ways {
+            self.ways.insert(way.to_owned(), reason.clone());
+            round.keep_in_view(way);
+        }
+        for end in ends {
+            round.keep_in_view(&end);
+            if adopt && disk::exists(&end) {
+                self.owned.insert(end.clone(), reason.clone());
+            }
+            self.named.insert(end, reason.clone());
+        }
+    }
+
+    /// Holds the person's symlinks on the way to `path` in place, and leaves its end writable.
+    pub fn pin(&mut self, path: &Path, reason: &Reason, round: &mut Round) {
+        for link in disk::trace(path).links {
+            self.pin_link(&link, reason, round);
+        }
+    }
+
+    fn pin_link(&mut self, link: &Path, reason: &Reason, round: &mut Round) {
+        if round.ground.search.sight.writes(link) {
+            self.owned.entry(link.to_owned()).or_insert_with(|| reason.clone());
+            round.raise(link, Cover::Pin);
+        }
+    }
+
+    /// Takes back `name`.
+    pub fn unname(&mut self, path: &Path) {
+        self.named.remove(path);
+    }
+
+    /// The paths within `folder` that a scan of it would not pick.
+    pub fn named_beneath<'a>(&'a self, folder: &'a Path) -> impl Iterator<Item = &'a PathBuf> {
+        disk::beneath(&self.named, folder).chain(disk::beneath(&self.ways, folder))
+    }
+
+    pub fn covered(&self) -> impl Iterator<Item = &PathBuf> {
+        self.owned.keys()
+    }
+
+    /// The covered path that is `path` or holds it.
+    pub fn owner<'a>(&'a self, path: &'a Path) -> Option<(&'a Path, &'a Reason)> {
+        path.ancestors().find_map(|above| Some((above, self.owned.get(above)?)))
+    }
+
+    /// The outermost protected path that is `path` or holds it. A file that work may make, and
+    /// that is then judged by its content, does not count.
+    pub fn enclosing<'a>(
+        &self,
+        path: &'a Path,
+        is_dir: bool,
+        search: &Search,
+    ) -> Option<(&'a Path, Reason)> {
+        let outermost = self.outermost(path, is_dir, search);
+        outermost.filter(|(top, reason)| *top != path || Part::of(reason).is_none())
+    }
+
+    fn outermost<'a>(
+        &self,
+        path: &'a Path,
+        is_dir: bool,
+        search: &Search,
+    ) -> Option<(&'a Path, Reason)> {
+        let reason = |above: &Path| {
+            let rule =
+                || search.protected(above, is_dir || above != path).cloned().map(Reason::Rule);
+            self.named.get(above).cloned().or_else(rule)
+        };
+        let ancestors = path.ancestors().take_while(|above| *above != search.sight.workspace);
+        ancestors.filter_map(|above| Some((above, reason(above)?))).last()
+    }
+
+    /// Whether the file at `path` was the person's before, or the person restored it.
+    pub fn recognises(&self, path: &Path, look: &Look, round: &Round) -> bool {
+        self.owned.contains_key(path)
+            || self.identities.contains(&look.identity)
+            || self.vanished.get(path).is_some_and(|when| when.elapsed() < GRACE)
+            || round.ground.quarantine.was_restored(path, look.identity)
+    }
+
+    pub fn forget(&mut self, path: &Path, round: &mut Round) {
+        self.config_ids.missing(path, round);
+        self.vanished.retain(|_, when| when.elapsed() < GRACE);
+        for gone in disk::remove_beneath(&mut self.owned, path) {
+            if round.moment != Moment::Idle {
+                self.vanished.insert(gone, Instant::now());
+            }
+        }
+    }
+
+    pub fn visit(&mut self, path: &Path, look: &Look, sign: Sign, round: &mut Round) {
+        let enclosing = self.outermost(path, look.kind.is_dir(), &round.ground.search);
+        let way = || Some((path, self.ways.get(path).filter(|_| look.kind.is_symlink())?.clone()));
+        let Some((top, reason)) = enclosing.or_else(way) else { return };
+        if !round.ground.search.sight.writes(path) {
+            return;
+        }
+        let part = Part::of(&reason).filter(|_| top == path && look.kind.is_file());
+        if path.parent().is_some_and(|parent| self.owner(parent).is_some()) {
+            self.follow(path, look, &reason, round);
+        } else if let Some(Part::ConfigId) = Part::of(&reason).filter(|_| top == path) {
+            self.config_ids.visit(path, look, round);
+        } else if round.by_person(path) && top != path && round.ground.search.sight.writes(top) {
+            round.visit(top.to_owned(), Sign::Seen);
+        } else if round.by_person(path) || self.recognises(path, look, round) {
+            self.adopt(path, look, reason, round);
+        } else if look.kind.is_dir() {
+            self.clear_folder(path, sign, &reason, round);
+        } else if !part.is_some_and(|part| checkouts::admit(path, look, part, round))
+            && (sign == Sign::Closed || !round.put_off(path))
+        {
+            round.confiscate(path, &appeared(&reason));
+        }
+    }
+
+    fn adopt(&mut self, path: &Path, look: &Look, reason: Reason, round: &mut Round) {
+        round.raise(path, if look.kind.is_symlink() { Cover::Pin } else { Cover::ReadOnly });
+        if look.identity.born.is_some() {
+            self.identities.insert(look.identity);
+        }
+        self.owned.insert(path.to_owned(), reason.clone());
+        if look.kind.is_symlink() && !self.named.contains_key(path) && self.ways.contains_key(path)
+        {
+            // The person made a symlink of a folder on the way, so those paths lead elsewhere now.
+            let moved: Vec<_> = disk::beneath(&self.named, path).cloned().collect();
+            moved.iter().for_each(|named| self.name(named, &reason, true, round));
+        } else {
+            self.follow(path, look, &reason, round);
+        }
+    }
+
+    /// Protects the other ways to the content of something that is covered.
+    fn follow(&mut self, path: &Path, look: &Look, reason: &Reason, round: &mut Round) {
+        checkouts::follow(path, reason, self, round);
+        if look.kind.is_symlink() {
+            self.name(path, reason, true, round);
+        } else if look.has_other_names() {
+            self.linked.insert(look.identity, reason.clone());
+        } else if look.kind.is_dir() && !round.ground.search.is_skipped(path) {
+            let content = round.list(path);
+            // Some agents keep whole checkouts in their settings folder, and obey none of that.
+            if self.owned.contains_key(path) || !content.iter().any(|sub| sub.ends_with(".git")) {
+                let live = content.into_iter().filter(|sub| !is_sample(sub));
+                live.for_each(|sub| round.visit(sub, Sign::Seen));
+            }
+        }
+    }
+
+    /// While work runs a folder is only emptied, since a checkout fails if its folder goes.
+    fn clear_folder(&mut self, path: &Path, sign: Sign, reason: &Reason, round: &mut Round) {
+        let holds_restored = disk::beneath(&self.owned, path).next().is_some();
+        if holds_restored || (round.moment == Moment::Working && sign != Sign::Closed) {
+            if !holds_restored {
+                round.at_settling(path);
+            }
+            round.list(path).into_iter().for_each(|sub| round.visit(sub, Sign::Seen));
+        } else if !tree::remove_if_hollow(path) {
+            round.confiscate(path, &appeared(reason));
+        }
+    }
+}
+
+fn appeared(reason: &Reason) -> String {
+    format!("it appeared while work ran and is {reason}")
+}
+
+/// Git runs no hook that is named so.
+pub fn is_sample(path: &Path) -> bool {
+    path.extension().is_some_and(|end| end == "sample")
+}

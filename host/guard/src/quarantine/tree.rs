@@ -1,0 +1,187 @@
+//! Copying and removing by descriptors, so that no symlink that work plants is followed.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::Path;
+
+use hotcell_fs::disk;
+use hotcell_fs::disk::Look;
+use rustix::fs::{AtFlags, FileType, Mode, OFlags};
+
+use super::{new_id, staging_name};
+
+/// Bounds the descriptors and the stack that a tree can make us use.
+const DEEPEST: usize = 128;
+
+/// A name in an open folder.
+#[derive(Clone, Copy)]
+pub struct Spot<'a> {
+    pub folder: BorrowedFd<'a>,
+    pub name: &'a OsStr,
+}
+
+impl<'a> Spot<'a> {
+    pub fn new(folder: &'a OwnedFd, name: &'a (impl AsRef<OsStr> + ?Sized)) -> Self {
+        Self { folder: folder.as_fd(), name: name.as_ref() }
+    }
+
+    pub fn handle(self) -> io::Result<OwnedFd> {
+        let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        Ok(rustix::fs::openat(self.folder, self.name, flags, Mode::empty())?)
+    }
+
+    pub fn create(self, mode: u32) -> io::Result<File> {
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let file = rustix::fs::openat(self.folder, self.name, flags, Mode::RUSR | Mode::WUSR)?;
+        rustix::fs::fchmod(&file, Mode::from_raw_mode(mode & 0o777))?;
+        Ok(file.into())
+    }
+
+    /// Replaces what is at `to`.
+    pub fn rename_over(self, to: Spot<'_>) -> io::Result<()> {
+        Ok(rustix::fs::renameat(self.folder, self.name, to.folder, to.name)?)
+    }
+
+    /// Fails if something is at `to`.
+    pub fn rename(self, to: Spot<'_>) -> io::Result<()> {
+        let flags = rustix::fs::RenameFlags::NOREPLACE;
+        match rustix::fs::renameat_with(self.folder, self.name, to.folder, to.name, flags) {
+            // Some network filesystems lack the flag.
+            Err(rustix::io::Errno::INVAL) if to.handle().is_err() => self.rename_over(to),
+            other => Ok(other?),
+        }
+    }
+
+    /// Replaces the file at `to`, if that still is the one that looked like `look`.
+    fn rename_over_same(self, to: Spot<'_>, look: &Look) -> io::Result<bool> {
+        let is_same = |spot: Spot<'_>| {
+            let now = Look::at(spot.folder, spot.name)?;
+            io::Result::Ok((now.identity, now.size) == (look.identity, look.size))
+        };
+        if !is_same(to)? {
+            return Ok(false);
+        }
+        // Git may save a newer version just now. An exchange shows that, and can be taken back.
+        let flags = rustix::fs::RenameFlags::EXCHANGE;
+        match rustix::fs::renameat_with(self.folder, self.name, to.folder, to.name, flags) {
+            Ok(()) if is_same(self)? => Ok(true),
+            Ok(()) => self.rename_over(to).map(|()| false),
+            // Some network filesystems lack the flag.
+            Err(rustix::io::Errno::INVAL) => self.rename_over(to).map(|()| true),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Copies at most `budget` bytes, and takes them from it.
+    pub fn copy(self, to: Spot<'_>, budget: &mut u64) -> io::Result<()> {
+        self.copy_within(to, budget, DEEPEST)
+    }
+
+    fn copy_within(self, to: Spot<'_>, budget: &mut u64, depth: usize) -> io::Result<()> {
+        let (handle, look) = self.unlocked()?;
+        match look.kind {
+            FileType::RegularFile => {
+                let left_after = |size| budget.checked_sub(size).ok_or(io::ErrorKind::FileTooLarge);
+                left_after(look.size)?;
+                // It may still be growing.
+                let mut source = disk::reopen(handle)?.take(budget.saturating_add(1));
+                let mut copy = to.create(look.mode | 0o400)?;
+                *budget = left_after(io::copy(&mut source, &mut copy)?)?;
+                copy.sync_data()
+            }
+            FileType::Symlink => {
+                let target = rustix::fs::readlinkat(&handle, "", Vec::new())?;
+                Ok(rustix::fs::symlinkat(&*target, to.folder, to.name)?)
+            }
+            FileType::Directory => {
+                let depth = depth.checked_sub(1).ok_or(io::ErrorKind::InvalidFilename)?;
+                rustix::fs::mkdirat(to.folder, to.name, Mode::from_raw_mode(look.mode | 0o700))?;
+                let copy = to.handle()?;
+                names(&handle)?.iter().try_for_each(|name| {
+                    unless_gone(Spot::new(&handle, name).copy_within(
+                        Spot::new(&copy, name),
+                        budget,
+                        depth,
+                    ))
+                })
+            }
+            kind => Ok(rustix::fs::mknodat(
+                to.folder,
+                to.name,
+                kind,
+                Mode::from_raw_mode(look.mode),
+                0,
+            )?),
+        }
+    }
+
+    pub fn remove(self) -> io::Result<()> {
+        self.remove_within(true, DEEPEST)
+    }
+
+    /// Without `files`, it fails on the first thing that is no folder.
+    fn remove_within(self, files: bool, depth: usize) -> io::Result<()> {
+        if !Look::at(self.folder, self.name)?.kind.is_dir() {
+            let flags = if files { AtFlags::empty() } else { AtFlags::REMOVEDIR };
+            return Ok(rustix::fs::unlinkat(self.folder, self.name, flags)?);
+        }
+        let (handle, _) = self.unlocked()?;
+        let depth = depth.checked_sub(1).ok_or(io::ErrorKind::InvalidFilename)?;
+        for name in names(&handle)? {
+            unless_gone(Spot::new(&handle, &name).remove_within(files, depth))?;
+        }
+        Ok(rustix::fs::unlinkat(self.folder, self.name, AtFlags::REMOVEDIR)?)
+    }
+
+    fn unlocked(self) -> io::Result<(OwnedFd, Look)> {
+        let handle = self.handle()?;
+        let look = Look::of(&handle)?;
+        let needed = if look.kind.is_dir() { 0o700 } else { 0o400 };
+        if look.mode & needed != needed {
+            disk::set_mode(&handle, look.mode | needed)?;
+        }
+        Ok((handle, look))
+    }
+}
+
+/// Work may be removing the tree that we walk.
+fn unless_gone(result: io::Result<()>) -> io::Result<()> {
+    result
+        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
+
+fn names(folder: &OwnedFd) -> io::Result<Vec<OsString>> {
+    if !Look::of(folder)?.kind.is_dir() {
+        return Err(io::ErrorKind::NotADirectory.into());
+    }
+    fs::read_dir(hotcell_mirror::handle_path(folder))?.map(|entry| Ok(entry?.file_name())).collect()
+}
+
+/// Runs `operation` on `path` as a name in its open folder, whatever the modes on the way.
+pub fn at<T>(path: &Path, operation: impl Fn(Spot<'_>) -> io::Result<T>) -> io::Result<T> {
+    let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else {
+        return Err(io::ErrorKind::InvalidInput.into());
+    };
+    disk::forced(path, || {
+        operation(Spot::new(&disk::open(parent, OFlags::PATH | OFlags::DIRECTORY)?, name))
+    })
+}
+
+/// Gives the file that looked like `look` this `content` at once. False if it has changed since.
+pub fn swap(path: &Path, look: &Look, content: &[u8]) -> anyhow::Result<bool> {
+    let staged = staging_name(&new_id()?);
+    Ok(at(path, |spot| {
+        let staged = Spot { name: staged.as_ref(), ..spot };
+        let written = staged.create(look.mode | 0o600)?.write_all(content);
+        let swapped = written.and_then(|()| staged.rename_over_same(spot, look));
+        let _ = staged.remove();
+        swapped
+    })?)
+}
+
+/// Removes a folder that holds nothing but folders.
+pub fn remove_if_hollow(path: &Path) -> bool {
+    at(path, |spot| spot.remove_within(false, DEEPEST)).is_ok()
+}

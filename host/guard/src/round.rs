@@ -1,0 +1,276 @@
+//! One refresh: the paths still to visit, and what was decided so far.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use hotcell_fs::disk;
+use hotcell_protocol::WirePath;
+use hotcell_protocol::message::{Cover, Shield, Shields};
+
+use super::outposts::Outposts;
+use super::quarantine::Quarantine;
+use super::scan::{Listing, Scan};
+use super::search::Search;
+use super::sight::Sight;
+use super::watch::{Sign, Watch};
+use super::witness::Witness;
+use super::{Changes, Moment};
+
+/// How long running work gets to finish writing something before it is judged as it is.
+pub const GRACE: Duration = Duration::from_millis(750);
+
+/// A clone can bring hundreds of protected files, and nobody reads a note for each.
+const MOST_NOTES: usize = 8;
+
+/// What rounds work with, and leave to each other.
+pub struct Ground {
+    pub search: Search,
+    pub watch: Watch,
+    pub outposts: Outposts,
+    pub quarantine: Quarantine,
+    pub agenda: Agenda,
+    pub witness: Witness,
+}
+
+#[derive(Default)]
+pub struct Agenda {
+    /// What was put off, and since when.
+    waiting: BTreeMap<PathBuf, Instant>,
+    at_settling: BTreeSet<PathBuf>,
+    /// How many things went to the quarantine since work last settled.
+    taken: usize,
+    last_scan: Option<Instant>,
+    /// Whether a round was kept from seeing something, and no scan has made up for it.
+    missed: bool,
+}
+
+pub struct Round<'a> {
+    pub ground: &'a mut Ground,
+    pub moment: Moment,
+    /// What work has seen so far, in the round that takes a new tree in.
+    pub sight_of_work: Option<Sight>,
+    /// In order, so that a folder comes before its content.
+    queue: BTreeMap<PathBuf, Sign>,
+    waited: BTreeMap<PathBuf, Instant>,
+    asked_once: BTreeSet<PathBuf>,
+    lift: Vec<PathBuf>,
+    raise: Vec<(PathBuf, Cover)>,
+    notes: Vec<String>,
+    failure: Option<anyhow::Error>,
+    lockouts_before: u64,
+}
+
+impl<'a> Round<'a> {
+    pub fn new(ground: &'a mut Ground, moment: Moment) -> Self {
+        let waited = std::mem::take(&mut ground.agenda.waiting);
+        let mut queue = BTreeMap::new();
+        if moment == Moment::Settling {
+            let due = std::mem::take(&mut ground.agenda.at_settling);
+            queue.extend(due.into_iter().map(|path| (path, Sign::Seen)));
+        }
+        queue.extend(waited.keys().map(|path| (path.clone(), Sign::Opened)));
+        let (asked_once, lift, raise, notes) = Default::default();
+        Self {
+            ground,
+            moment,
+            sight_of_work: None,
+            queue,
+            waited,
+            asked_once,
+            lift,
+            raise,
+            notes,
+            failure: None,
+            lockouts_before: disk::lockouts(),
+        }
+    }
+
+    /// Whether what is new at `path` can only be the person's.
+    pub fn by_person(&self, path: &Path) -> bool {
+        let sight = self.sight_of_work.as_ref().unwrap_or(&self.ground.search.sight);
+        self.moment == Moment::Idle || !sight.writes(path)
+    }
+
+    pub fn visit(&mut self, path: PathBuf, sign: Sign) {
+        let known = self.queue.entry(path).or_insert(sign);
+        *known = sign.max(*known);
+    }
+
+    /// Watches `folder`, and returns what is in it.
+    pub fn list(&mut self, folder: &Path) -> Vec<PathBuf> {
+        let mut listing = Listing::default();
+        let scan = Scan { watch: Some(&self.ground.watch), force: true };
+        if let Err(error) = scan.list(folder, &mut listing) {
+            tracing::debug!(?folder, %error, "cannot list");
+        }
+        listing.entries().map(|entry| folder.join(entry.name)).collect()
+    }
+
+    pub fn next(&mut self) -> Option<(PathBuf, Sign)> {
+        self.queue.pop_first()
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.queue.is_empty()
+    }
+
+    /// Visits `path` now, and whenever it changes, even if no scan leads there.
+    pub fn keep_in_view(&mut self, path: &Path) {
+        let Ground { search, outposts, watch, .. } = &mut *self.ground;
+        if !search.reaches(path) {
+            outposts.add(path, watch);
+        }
+        self.visit(path.to_owned(), Sign::Seen);
+    }
+
+    /// As `keep_in_view`, for a path whose own visit may ask for it again.
+    pub fn keep_in_view_once(&mut self, path: &Path) {
+        if self.asked_once.insert(path.to_owned()) {
+            self.keep_in_view(path);
+        }
+    }
+
+    /// Leaves `path` to a later round, if work may still be busy with it and it has not waited long.
+    pub fn put_off(&mut self, path: &Path) -> bool {
+        let since = self.waited.get(path).copied().unwrap_or_else(Instant::now);
+        let patient = self.moment == Moment::Working && since.elapsed() < GRACE;
+        if patient {
+            self.ground.agenda.waiting.insert(path.to_owned(), since);
+        }
+        patient
+    }
+
+    pub fn at_settling(&mut self, path: &Path) {
+        self.ground.agenda.at_settling.insert(path.to_owned());
+    }
+
+    pub fn raise(&mut self, path: &Path, cover: Cover) {
+        self.raise.push((path.to_owned(), cover));
+    }
+
+    pub fn lift(&mut self, path: &Path) {
+        self.raise.retain(|(raised, cover)| raised != path || !cover.is_mask());
+        self.lift.push(path.to_owned());
+    }
+
+    pub fn note(&mut self, note: String) {
+        self.notes.push(note);
+    }
+
+    /// Ends the cell, once the rest of the round has done what it can.
+    pub fn fail(&mut self, error: anyhow::Error) {
+        self.failure.get_or_insert(error);
+    }
+
+    /// Moves `path` to the quarantine. `reason` completes "because …".
+    pub fn confiscate(&mut self, path: &Path, reason: &str) {
+        let taken = self.ground.quarantine.take(path, reason);
+        let name = self.ground.search.sight.shown(path);
+        self.report(taken, &format!("{name} was moved to the quarantine, because {reason}"));
+    }
+
+    /// Notes what happened, if the quarantine got an entry by it.
+    pub fn report(&mut self, entry: Result<Option<String>>, what: &str) {
+        match entry {
+            Ok(Some(id)) => {
+                self.ground.witness.quarantined(&id, what);
+                self.ground.agenda.taken += 1;
+                if self.ground.agenda.taken <= MOST_NOTES {
+                    self.note(format!(
+                        "{what}. A person can review it on the host with `hotcell quarantine show \
+                         {id}`, and put it back with `hotcell quarantine restore {id}`."
+                    ));
+                }
+            }
+            Ok(None) => {}
+            Err(error) => self.fail(error),
+        }
+    }
+
+    /// A listing of `folder` failed, so nobody knows what is in it.
+    pub fn cannot_read(&mut self, folder: &Path, error: &std::io::Error, forced: bool) {
+        use rustix::fs::Access;
+        let name = self.ground.search.sight.shown(folder);
+        if error.kind() == std::io::ErrorKind::PermissionDenied {
+            // Tests lock folders to see them refuse, so the mode is not forced at once.
+            if !forced {
+                if !self.put_off(folder) {
+                    self.visit(folder.to_owned(), Sign::Opened);
+                }
+                return;
+            }
+            // It is another user's, and the cell gets no further than we do.
+            if rustix::fs::access(folder, Access::EXEC_OK).is_err() {
+                return;
+            }
+        } else if error.kind() == std::io::ErrorKind::InvalidFilename && !self.by_person(folder) {
+            return self.confiscate(folder, "it lies too deep to be searched");
+        } else if error.kind() != std::io::ErrorKind::InvalidFilename && disk::exists(folder) {
+            return self.fail(anyhow::anyhow!(
+                "cannot search {name} for private and protected paths: {error}\n\
+                 Repair the folder, or list it under `private` in the policy's [paths]."
+            ));
+        }
+        self.raise(folder, Cover::Hide);
+        self.note(format!("{name} is hidden, because it cannot be searched for private files."));
+    }
+
+    /// Whether some folder has no watch or was missed, and it is time to make up for that.
+    pub fn needs_scan(&mut self) -> bool {
+        let last = &mut self.ground.agenda.last_scan;
+        let due = std::mem::take(&mut self.ground.agenda.missed)
+            || self.ground.watch.is_incomplete()
+                && (self.moment != Moment::Working
+                    || last.is_none_or(|last| last.elapsed() >= GRACE));
+        if due {
+            *last = Some(Instant::now());
+        }
+        due
+    }
+
+    /// Whether `path` was put off for as long as it may be.
+    pub fn has_waited(&self, path: &Path) -> bool {
+        self.waited.get(path).is_some_and(|since| since.elapsed() >= GRACE)
+    }
+
+    /// Whether something that seemed absent in this round may have been locked away instead.
+    pub fn was_locked_out(&self) -> bool {
+        disk::lockouts() != self.lockouts_before
+    }
+
+    pub fn finish(mut self) -> Result<Changes> {
+        if self.was_locked_out() {
+            // The last round comes after the cell has ended, when nothing fights back.
+            self.ground.agenda.missed = true;
+            anyhow::bail!(
+                "a program keeps changing the mode of a folder, so that it cannot be searched\n\
+                 Stop that program, and try again."
+            );
+        }
+        if let Some(failure) = self.failure {
+            return Err(failure);
+        }
+        if self.moment == Moment::Settling {
+            let more = std::mem::take(&mut self.ground.agenda.taken).saturating_sub(MOST_NOTES);
+            if more > 0 {
+                self.notes.push(format!(
+                    "{more} more went to the quarantine; `hotcell quarantine` on the host lists them."
+                ));
+            }
+        }
+        let sight = &self.ground.search.sight;
+        let lift =
+            self.lift.iter().flat_map(|path| sight.guests(path)).map(WirePath::new).collect();
+        let mut raise: Vec<_> = (self.raise.iter())
+            .flat_map(|(path, cover)| sight.guests(path).map(|guest| (guest, cover.clone())))
+            .collect();
+        // A folder's cover goes on before those within it, and a mask last, so that it can be lifted.
+        raise.sort_by(|a, b| (&a.0, a.1.is_mask()).cmp(&(&b.0, b.1.is_mask())));
+        raise.dedup();
+        let shield = |(guest, cover): (PathBuf, _)| Shield { path: WirePath::new(guest), cover };
+        let raise = raise.into_iter().map(shield).collect();
+        Ok(Changes { shields: Shields { lift, raise, publish: Vec::new() }, notes: self.notes })
+    }
+}

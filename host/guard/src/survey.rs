@@ -1,0 +1,143 @@
+//! Applies what `machine` finds, at the start and from time to time.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::anyhow;
+use hotcell_fs::disk;
+use hotcell_fs::disk::Look;
+use hotcell_policy::HostRule;
+use hotcell_text::escaped_path;
+
+use super::masks::{Masks, Secret};
+use super::protected::{Protected, Reason};
+use super::round::{Ground, Round};
+use super::{Moment, machine};
+
+/// A whole survey takes longer than a call should, so calls in quick succession share one.
+const INTERVAL: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Private,
+    Protected,
+}
+
+pub struct Survey {
+    /// hotcell's state. It is private, but the cell's home and caches come out of it.
+    state: PathBuf,
+    last: Option<Instant>,
+    /// Rules with a glob in a folder that the cell sees.
+    open: Vec<(Kind, HostRule)>,
+}
+
+impl Survey {
+    pub fn new(state: &Path) -> Self {
+        Self { state: state.to_owned(), last: None, open: Vec::new() }
+    }
+
+    /// Makes the next run a whole one.
+    pub fn expire(&mut self) {
+        self.last = None;
+    }
+
+    pub fn is_due(&self) -> bool {
+        self.last.is_none_or(|last| last.elapsed() >= INTERVAL)
+    }
+
+    pub fn run(&mut self, masks: &mut Masks, protected: &mut Protected, round: &mut Round) {
+        let whole = self.is_due();
+        let rules = if whole {
+            let rules = &round.ground.search.rules;
+            let private = rules.private_on_host().iter().map(|rule| (Kind::Private, rule.clone()));
+            let others =
+                rules.protected_on_host().iter().map(|rule| (Kind::Protected, rule.clone()));
+            self.open.clear();
+            private.chain(others).collect()
+        } else {
+            std::mem::take(&mut self.open)
+        };
+        for (kind, rule) in rules {
+            let Ground { search, outposts, watch, .. } = &mut *round.ground;
+            let is_followed = !rule.path.iter().any(|part| part == "**");
+            let mut is_open = false;
+            let paths = machine::expand(&rule.path, &search.sight, &mut |folder| {
+                if is_followed {
+                    outposts.listen_to(folder, watch);
+                    is_open = true;
+                }
+            });
+            for path in &paths {
+                match kind {
+                    Kind::Private => self.hide(path, &rule, masks, round),
+                    Kind::Protected => {
+                        let reason = Reason::Rule(rule.rule.clone());
+                        protected.name(path, &reason, round.moment == Moment::Idle, round);
+                    }
+                }
+            }
+            if is_open {
+                self.open.push((kind, rule));
+            }
+        }
+        if whole {
+            if self.last.is_some() {
+                hide_bound(&machine::bound_paths(), masks, round);
+            }
+            self.last = Some(Instant::now());
+        }
+    }
+
+    fn hide(&self, path: &Path, rule: &HostRule, masks: &mut Masks, round: &mut Round) {
+        let search = &round.ground.search;
+        let trace = disk::trace(path);
+        let inner = search.sight.trees_within(&trace.end).map(|tree| &tree.host);
+        let is_due = |host: &&PathBuf| !host.starts_with(&self.state) && !search.rules.lifted(host);
+        let inner: Vec<_> = inner.filter(is_due).cloned().collect();
+        let is_seen = search.sight.sees(&trace.end) && !search.rules.lifted(path);
+        if inner.is_empty() && !is_seen {
+            return;
+        }
+        let (secret, workspace) = (Secret::Host(rule.rule.clone()), &search.sight.workspace);
+        if inner.contains(workspace) || (is_seen && path == workspace) {
+            return round.fail(anyhow!(
+                "the workspace lies in {}, which is {secret}\n\
+                 Move the project, or lift the rule with a `!` entry under `private` in [paths].",
+                escaped_path(&trace.end)
+            ));
+        }
+        inner.iter().for_each(|host| masks.name(host, &secret, round));
+        if is_seen {
+            masks.name_traced(trace, &secret, round);
+        }
+    }
+}
+
+/// Hides those of the `bound` sockets that the cell sees.
+pub fn hide_bound(bound: &[PathBuf], masks: &mut Masks, round: &mut Round) {
+    for path in bound {
+        if round.ground.search.sight.sees(path)
+            && !masks.hidden().contains_key(path)
+            && let Some(look) = disk::look(path).filter(|look| look.kind.is_socket())
+        {
+            round.keep_in_view(path);
+            masks.hide_socket(path, &look, round);
+        }
+    }
+}
+
+/// Whether the socket at `path` belongs to a program outside the cell.
+pub fn is_hosts_socket(path: &Path, look: &Look, masks: &Masks, round: &mut Round) -> bool {
+    if masks.hidden().get(path).is_some_and(|mask| mask.is_on(look)) {
+        return true;
+    }
+    if round.by_person(path) && machine::is_live(path) {
+        return true;
+    }
+    let bound = machine::is_bound(path) && machine::is_live(path);
+    if !bound {
+        // The kernel makes the file just before it lists the socket.
+        round.put_off(path);
+    }
+    bound
+}

@@ -1,0 +1,260 @@
+//! Where things are on the host: the user's folders, hotcell's own, and the workspace.
+#![forbid(unsafe_code)]
+
+pub mod case;
+
+use std::fs::{self, DirBuilder};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::{env, io};
+
+use anyhow::{Context, Result, bail, ensure};
+use hotcell_text::{escaped, escaped_path, hex};
+use sha2::{Digest, Sha256};
+
+/// Every path is absolute with its symlinks resolved, but those `as_named`.
+/// hotcell's own folders may not exist yet.
+#[derive(Debug, Clone)]
+pub struct Places {
+    pub home: PathBuf,
+    /// `$HOME` as the user has it.
+    pub home_as_named: PathBuf,
+    /// `$XDG_CONFIG_HOME/hotcell`.
+    pub config: PathBuf,
+    /// `$XDG_STATE_HOME/hotcell`.
+    pub state: PathBuf,
+    /// For sockets: `$XDG_RUNTIME_DIR/hotcell`, else a folder in `state`.
+    pub runtime: PathBuf,
+    /// Those three as the environment names them.
+    pub own_as_named: [PathBuf; 3],
+    pub workspace: PathBuf,
+}
+
+impl Places {
+    /// Without a `workspace`, takes the git work tree around the current folder, else that folder.
+    pub fn find(workspace: Option<&Path>) -> Result<Self> {
+        let home_as_named = env::home_dir()
+            .filter(|home| home.is_absolute())
+            .context("the home folder is unknown; set HOME to an absolute path")?;
+        let home = resolved(&home_as_named);
+        let ours = |variable: &str| {
+            let base = env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+            base.map(|base| base.join("hotcell"))
+        };
+        let config = ours("XDG_CONFIG_HOME").unwrap_or_else(|| home.join(".config/hotcell"));
+        let state = ours("XDG_STATE_HOME").unwrap_or_else(|| home.join(".local/state/hotcell"));
+        let runtime = ours("XDG_RUNTIME_DIR").unwrap_or_else(|| state.join("run"));
+        Ok(Self {
+            config: resolved(&config),
+            state: resolved(&state),
+            runtime: resolved(&runtime),
+            own_as_named: [config, state, runtime],
+            workspace: find_workspace(workspace, &home)?,
+            home,
+            home_as_named,
+        })
+    }
+
+    /// Refuses a workspace that would hand a cell the machine, the home folder or hotcell itself.
+    pub fn check_workspace(&self) -> Result<()> {
+        let what = if self.workspace == Path::new("/") {
+            "is the root folder"
+        } else if self.workspace == self.home {
+            "is the home folder"
+        } else if self.home.starts_with(&self.workspace) {
+            "holds the home folder"
+        } else if self.own_folders().iter().any(|own| self.workspace.starts_with(own)) {
+            "is one of hotcell's own folders"
+        } else {
+            return Ok(());
+        };
+        bail!(
+            "the workspace {} {what}, which a cell must not have\n\
+             Change to a project's folder, or name one with --workspace.",
+            escaped_path(&self.workspace)
+        )
+    }
+
+    /// `PATH` without the folders of this and other workspaces, for what we run on the host and
+    /// what that runs.
+    pub fn host_path(&self) -> std::ffi::OsString {
+        let path = env::var_os("PATH").unwrap_or_default();
+        let is_safe = |folder: &PathBuf| {
+            folder.is_absolute()
+                && !self.is_in_a_workspace(folder)
+                && !self.is_in_a_workspace(&resolved(folder))
+        };
+        // An empty one would mean the current folder.
+        env::join_paths(env::split_paths(&path).filter(is_safe))
+            .ok()
+            .filter(|safe| !safe.is_empty())
+            .unwrap_or_else(|| "/nonexistent".into())
+    }
+
+    /// A program for the host, by its path or from [`Self::host_path`]. A cell could have left one in the workspace.
+    pub fn host_program(&self, name: &str) -> Option<PathBuf> {
+        let candidates: Vec<PathBuf> = match name.contains('/') {
+            true => vec![name.into()],
+            false => env::split_paths(&self.host_path()).map(|folder| folder.join(name)).collect(),
+        };
+        let is_safe = |path: &Path| path.is_absolute() && !path.starts_with(&self.workspace);
+        candidates
+            .into_iter()
+            .find(|program| program.is_file() && is_safe(program) && is_safe(&resolved(program)))
+    }
+
+    /// Why [`Self::host_program`] found no `name` for the policy's `key`, and what to do.
+    pub fn no_host_program(&self, name: &str, key: &str) -> String {
+        let path = env::var_os("PATH").filter(|_| !name.contains('/')).unwrap_or_default();
+        let passed_over = env::split_paths(&path).find(|folder| {
+            folder.join(name).to_str().is_some_and(|path| self.host_program(path).is_some())
+                && folder.is_absolute()
+        });
+        let name = escaped(name);
+        match passed_over {
+            Some(folder) => format!(
+                "hotcell runs no `{name}` from {} for {key}: that folder of PATH is in a workspace \
+                 that has had a cell, which could have changed the program\n\
+                 If you trust it, name it by its absolute path.",
+                escaped_path(&folder)
+            ),
+            None => format!(
+                "there is no `{name}` for {key}\n\
+                 Name a program on PATH or by its absolute path, outside the workspace."
+            ),
+        }
+    }
+
+    /// Whether `path` is, or lies in, this workspace or one that has had a cell.
+    pub fn is_in_a_workspace(&self, path: &Path) -> bool {
+        path.starts_with(&self.workspace)
+            || self.workspaces_above(&path.join("any")).next().is_some()
+    }
+
+    /// What no cell may see.
+    pub fn own_folders(&self) -> [&Path; 3] {
+        [&self.config, &self.state, &self.runtime]
+    }
+
+    /// The workspace as a file name: its own name, and a hash of its path.
+    pub fn workspace_key(&self) -> String {
+        let name = self.workspace.file_name().unwrap_or_default().to_string_lossy();
+        let plain = |c: &char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_');
+        let name: String = name.chars().filter(plain).skip_while(|&c| c == '-').take(24).collect();
+        let hash = Sha256::digest(self.workspace.as_os_str().as_bytes());
+        format!("{}-{}", if name.is_empty() { "cell" } else { &name }, hex(&hash[..8]))
+    }
+
+    /// Where what lasts for this workspace is kept. The `v1` is the version of its layout.
+    pub fn workspace_state(&self) -> PathBuf {
+        self.state.join("workspaces/v1").join(self.workspace_key())
+    }
+
+    /// Where the hands keep this workspace's todo lists, documents and memories.
+    pub fn workflow_state(&self) -> PathBuf {
+        self.workspace_state().join("workflow")
+    }
+
+    /// The same places, with another workspace.
+    pub fn at(&self, workspace: &Path) -> Self {
+        Self { workspace: workspace.to_owned(), ..self.clone() }
+    }
+
+    /// The folders above `path` that have been the workspace of a cell, innermost first.
+    pub fn workspaces_above<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = &'a Path> {
+        let above = path.ancestors().skip(1).take_while(|at| !self.home.starts_with(at));
+        above.filter(|folder| self.at(folder).workspace_state().exists())
+    }
+}
+
+/// Makes `path`, and what is missing above it, for the owner alone.
+pub fn make_private_folder(path: &Path) -> Result<()> {
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(path);
+    made.with_context(|| format!("cannot make the folder {}", escaped_path(path)))
+}
+
+/// Replaces the file at `path` in one step, for the owner alone, and makes its folder if needed.
+pub fn write_private_file(path: &Path, content: &[u8]) -> Result<()> {
+    let folder = path.parent().context("a file needs a folder")?;
+    make_private_folder(folder)?;
+    let write = || -> io::Result<()> {
+        let mut staged = tempfile::NamedTempFile::new_in(folder)?;
+        io::Write::write_all(&mut staged, content)?;
+        staged.persist(path)?;
+        Ok(())
+    };
+    write().with_context(|| format!("cannot write {}", escaped_path(path)))
+}
+
+/// Removes a file or a tree, also one with closed folders, as Go's cache and overlayfs make.
+pub fn remove_tree(path: &Path) -> io::Result<()> {
+    match fs::symlink_metadata(path) {
+        Ok(about) if about.is_dir() => fs::remove_dir_all(path).or_else(|_| {
+            open_folders(path)?;
+            fs::remove_dir_all(path)
+        }),
+        Ok(_) => fs::remove_file(path),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        Err(error) => Err(error),
+    }
+}
+
+fn open_folders(top: &Path) -> io::Result<()> {
+    let mut pending = vec![top.to_owned()];
+    while let Some(folder) = pending.pop() {
+        fs::set_permissions(&folder, fs::Permissions::from_mode(0o700))?;
+        for entry in fs::read_dir(folder)? {
+            let entry = entry?;
+            if entry.file_type()?.is_dir() {
+                pending.push(entry.path());
+            }
+        }
+    }
+    Ok(())
+}
+
+/// `path` with the symlinks resolved in as much of it as exists.
+pub fn resolved(path: &Path) -> PathBuf {
+    if is_plain(path) {
+        return path.components().collect();
+    }
+    match (fs::canonicalize(path), path.parent(), path.file_name()) {
+        (Ok(real), ..) => real,
+        (Err(_), Some(parent), Some(name)) => resolved(parent).join(name),
+        _ => path.to_owned(),
+    }
+}
+
+/// Whether `path` is known to need no resolving. It takes one system call, not one for each name.
+#[cfg(target_os = "linux")]
+fn is_plain(path: &Path) -> bool {
+    use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+    let flags = OFlags::PATH | OFlags::CLOEXEC;
+    path.is_absolute()
+        && !path.components().any(|part| part == std::path::Component::ParentDir)
+        && matches!(
+            openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS),
+            Ok(_) | Err(rustix::io::Errno::NOENT | rustix::io::Errno::ACCESS)
+        )
+}
+
+#[cfg(not(target_os = "linux"))]
+fn is_plain(_: &Path) -> bool {
+    false
+}
+
+fn find_workspace(given: Option<&Path>, home: &Path) -> Result<PathBuf> {
+    if let Some(given) = given {
+        let name = escaped_path(given);
+        let real =
+            fs::canonicalize(given).with_context(|| format!("cannot use the workspace {name}"))?;
+        ensure!(real.is_dir(), "the workspace {name} is not a folder");
+        return Ok(real);
+    }
+    let here = env::current_dir().context("cannot find the current folder")?;
+    // A repository of dotfiles at the home folder is not the project.
+    let mut above = here.ancestors().take_while(|folder| !home.starts_with(folder));
+    let tree = above.find(|folder| folder.join(".git").exists());
+    Ok(tree.unwrap_or(&here).to_owned())
+}

@@ -1,0 +1,165 @@
+//! The policy of a cell that an agent runs in.
+
+use std::ffi::OsString;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use hotcell_places::Places;
+
+use super::agents::Table;
+use super::base_url::BaseUrl;
+use super::destination::{Destination, HostPattern};
+use super::layer::{Layer, Set, Setting, entries, value};
+use super::network::Routes;
+use super::secrets::{Secrets, Terms};
+use super::{Policy, shipped};
+
+/// Looks up one of the host's variables.
+pub type Variables<'a> = &'a dyn Fn(&str) -> Option<OsString>;
+
+/// The shipped table of this name, with the policy's own laid over it.
+#[derive(Debug, Clone)]
+pub struct Agent {
+    pub name: String,
+    /// Never empty.
+    pub command: Vec<String>,
+    pub headless: Option<Vec<String>>,
+    pub after_init: Option<Vec<String>>,
+    pub install: Option<String>,
+    table: Table,
+}
+
+impl Policy {
+    /// Sorted by name.
+    pub fn agents(&self, places: &Places) -> Result<Vec<Agent>> {
+        let all = self.settings.agents.with_shipped(places)?;
+        all.0.iter().map(|(name, table)| Agent::new(name, table)).collect()
+    }
+
+    pub fn agent(&self, places: &Places, name: &str) -> Result<Agent> {
+        Agent::new(name, self.settings.agents.with_shipped(places)?.find(name)?)
+    }
+
+    /// This policy with all that the agent needs laid over it, under the ceiling.
+    pub fn with_agent(&self, places: &Places, agent: &Agent, host: Variables) -> Result<Self> {
+        let table = &agent.table;
+        let mut needs = Layer {
+            network: Routes { allow: table.hosts.clone(), ..Routes::default() },
+            persist: table.persist.clone(),
+            env_set: table.env.clone(),
+            start_hooks: table.prepare.clone().map(|script| vec![script]),
+            ..Layer::default()
+        };
+        let url = agent.base_url(host)?;
+        if let Some(Set { value: url, origin }) = &url {
+            self.check_not_denied(&url.server)?;
+            let server = Set { value: url.server.clone(), origin: origin.clone() };
+            needs.network.allow.get_or_insert_default().push(server);
+            // An agent may behave otherwise once the variable is set, even to its default.
+            if let Some(variable) = table.base_url_env.as_ref()
+                && origin != shipped::AGENTS.name
+            {
+                let text = Set { value: url.text.clone(), origin: origin.clone() };
+                needs.env_set.insert(variable.value.clone(), text);
+            }
+        }
+        agent.demand_key(self, host)?;
+        // A secret that the policy already has stays as it is.
+        let keys =
+            agent.keys(self, host).filter(|(name, _)| self.settings.secrets.get(name).is_none());
+        let keys = keys.map(|(name, terms)| Ok((name.clone(), self.aimed(terms, &url)?)));
+        needs.secrets = Secrets(Some(keys.collect::<Result<_>>()?));
+
+        let mut settings = self.settings.clone();
+        settings.lay(needs);
+        self.with_settings(settings, places)
+    }
+
+    /// A key that names no hosts goes to the model's API.
+    fn aimed(&self, key: &Terms, url: &Setting<BaseUrl>) -> Result<Terms> {
+        let has_reach = key.is_exposed() || !entries(&key.hosts).is_empty();
+        let Some(Set { value: url, origin }) = url.as_ref().filter(|_| !has_reach) else {
+            return Ok(key.clone());
+        };
+        ensure!(
+            url.is_tls || self.is_on_this_machine(&url.server),
+            "{origin}: the key would travel to {} unencrypted\nUse an https:// URL.",
+            url.server
+        );
+        let server = Set { value: url.server.clone(), origin: origin.clone() };
+        Ok(Terms { hosts: Some(vec![server]), ..key.clone() })
+    }
+
+    fn is_on_this_machine(&self, server: &Destination) -> bool {
+        server.is_localhost()
+            || match &server.host {
+                HostPattern::Name(name) => {
+                    self.network.pin.get(name).is_some_and(|at| at.is_loopback())
+                }
+                HostPattern::Address(at) => at.is_loopback(),
+                HostPattern::Beneath(_) => false,
+            }
+    }
+}
+
+impl Agent {
+    fn new(name: &str, table: &Table) -> Result<Self> {
+        fn of<T: Clone>(setting: &Setting<T>) -> Option<T> {
+            setting.as_ref().map(|set| set.value.clone())
+        }
+        let command = of(&table.command).with_context(|| {
+            format!("{}: the agent {name} has no command\nSet agents.{name}.command.", table.origin)
+        })?;
+        Ok(Self {
+            name: name.to_owned(),
+            command,
+            headless: of(&table.headless),
+            after_init: of(&table.after_init),
+            install: of(&table.install),
+            table: table.clone(),
+        })
+    }
+
+    /// From the host's variable, if that is set.
+    pub fn base_url(&self, host: Variables) -> Result<Setting<BaseUrl>> {
+        let variable = self.table.base_url_env.as_ref().map(|set| &set.value);
+        let given = variable.and_then(|name| Some((name, host(name).filter(|it| !it.is_empty())?)));
+        let Some((name, text)) = given else { return Ok(self.table.base_url.clone()) };
+        let origin = format!("${name}");
+        let value = text.to_string_lossy().parse().map_err(|error| anyhow!("{origin}: {error}"))?;
+        Ok(Some(Set { value, origin }))
+    }
+
+    /// The names of those of its keys that are to be had.
+    pub fn keys_at_hand(&self, policy: &Policy, host: Variables) -> Vec<String> {
+        self.keys(policy, host).map(|(name, _)| name.clone()).collect()
+    }
+
+    /// The variables of which one must be set. Empty if it has a key, or needs none.
+    pub fn keys_wanted(&self, policy: &Policy, host: Variables) -> Vec<String> {
+        if value(&self.table.keyless) == Some(true) || self.keys(policy, host).next().is_some() {
+            return Vec::new();
+        }
+        self.table.secrets.source_variables().cloned().collect()
+    }
+
+    fn keys(&self, policy: &Policy, host: Variables) -> impl Iterator<Item = (&String, &Terms)> {
+        self.table.secrets.iter().filter(move |(name, terms)| {
+            policy.settings.secrets.get(name).is_some()
+                || terms.variable().is_none_or(|name| host(name).is_some_and(|it| !it.is_empty()))
+        })
+    }
+
+    fn demand_key(&self, policy: &Policy, host: Variables) -> Result<()> {
+        let wanted = self.keys_wanted(policy, host);
+        let Some((key, _)) = self.table.secrets.iter().next().filter(|_| !wanted.is_empty()) else {
+            return Ok(());
+        };
+        bail!(
+            "the agent {0} has no key\n\
+             Set {1}, or give agents.{0}.secrets.{key} a from_file or from_command in your policy. \
+             The cell gets only a placeholder, and never your login files.",
+            self.name,
+            wanted.join(" or ")
+        )
+    }
+}

@@ -1,0 +1,254 @@
+//! `[agents.NAME]`: command-line agents as data. A table does nothing until its agent is started.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow};
+use hotcell_places::Places;
+use serde_json::{Value, json};
+
+use super::base_url::BaseUrl;
+use super::destination::Destination;
+use super::document::Item;
+use super::layer::{Layer, Listing, Set, Setting, add, entries, replace, values};
+use super::network::read_destination;
+use super::secrets::{self, Secrets, read_program};
+use super::widening::Widening;
+use super::wording::{quoted, spelled};
+use super::{env, keys, shipped};
+
+/// What `headless` has in place of the prompt.
+pub const PROMPT: &str = "{prompt}";
+
+const MOST_AGENTS: usize = 100;
+const KEYS: [&str; 13] = [
+    "command",
+    "headless",
+    "after_init",
+    "install",
+    "image",
+    "hosts",
+    "base_url",
+    "base_url_env",
+    "secrets",
+    "keyless",
+    "persist",
+    "env",
+    "prepare",
+];
+
+/// What one layer or several say of each agent.
+#[derive(Debug, Clone, Default)]
+pub struct Agents(pub BTreeMap<String, Table>);
+
+#[derive(Debug, Clone, Default)]
+pub struct Table {
+    pub origin: String,
+    pub command: Setting<Vec<String>>,
+    pub headless: Setting<Vec<String>>,
+    pub after_init: Setting<Vec<String>>,
+    pub install: Setting<String>,
+    pub image: Setting<String>,
+    pub hosts: Listing<Destination>,
+    pub base_url: Setting<BaseUrl>,
+    pub base_url_env: Setting<String>,
+    pub secrets: Secrets,
+    pub keyless: Setting<bool>,
+    pub persist: Listing<PathBuf>,
+    pub env: BTreeMap<String, Set<String>>,
+    pub prepare: Setting<String>,
+}
+
+impl Agents {
+    pub fn lay(&mut self, over: Self) {
+        for (name, table) in over.0 {
+            self.0.entry(name).or_default().lay(table);
+        }
+    }
+
+    /// These over the shipped ones, which no other cell pays for reading.
+    pub fn with_shipped(&self, places: &Places) -> Result<Self> {
+        let mut all = shipped::AGENTS.layer(places)?.agents;
+        all.lay(self.clone());
+        Ok(all)
+    }
+
+    pub fn find(&self, name: &str) -> Result<&Table> {
+        self.0.get(name).with_context(|| {
+            let names: Vec<_> = self.0.keys().map(String::as_str).collect();
+            format!(
+                "there is no agent {}\nThe agents are {}. An [agents.NAME] table in a policy adds one.",
+                quoted(name),
+                names.join(", ")
+            )
+        })
+    }
+
+    /// A table counts whole, because its keys decide together where a secret goes.
+    pub fn widenings(&self) -> impl Iterator<Item = Widening> {
+        self.0.iter().map(|(name, table)| {
+            let shown = table.shown().into_iter();
+            let mut terms: Vec<_> = shown.map(|(key, it, _)| format!("{key} = {it}")).collect();
+            terms.sort();
+            let value = format!("{{ {name} = {{ {} }} }}", terms.join(", "));
+            Widening { key: "agents", value, origin: table.origin.clone() }
+        })
+    }
+}
+
+/// Adds the fragment of each of `container.agents` to `container.setup`.
+pub fn add_to_image(merged: &mut Layer, places: &Places) -> Result<()> {
+    if entries(&merged.choices.agents).is_empty() {
+        return Ok(());
+    }
+    let all = merged.agents.with_shipped(places)?;
+    for Set { value: name, origin } in entries(&merged.choices.agents) {
+        let table = all.find(name).map_err(|error| anyhow!("{origin}: {error}"))?;
+        let fragment = table.image.clone().with_context(|| {
+            format!("{origin}: the agent {name} has no image fragment\nSet agents.{name}.image.")
+        })?;
+        let step = Set { origin: origin.clone(), ..fragment };
+        add(&mut merged.choices.setup, Some(vec![step]), PartialEq::eq);
+    }
+    Ok(())
+}
+
+impl Table {
+    fn lay(&mut self, over: Self) {
+        let Self {
+            origin,
+            command,
+            headless,
+            after_init,
+            install,
+            image,
+            hosts,
+            base_url,
+            base_url_env,
+            secrets,
+            keyless,
+            persist,
+            env,
+            prepare,
+        } = over;
+        self.origin = origin;
+        replace(&mut self.command, command);
+        replace(&mut self.headless, headless);
+        replace(&mut self.after_init, after_init);
+        replace(&mut self.install, install);
+        replace(&mut self.image, image);
+        add(&mut self.hosts, hosts, PartialEq::eq);
+        replace(&mut self.base_url, base_url);
+        replace(&mut self.base_url_env, base_url_env);
+        self.secrets.lay(secrets);
+        replace(&mut self.keyless, keyless);
+        add(&mut self.persist, persist, PartialEq::eq);
+        self.env.extend(env);
+        replace(&mut self.prepare, prepare);
+    }
+
+    /// Each dotted key that is set, with its value and origin.
+    pub fn shown(&self) -> Vec<(String, Value, &str)> {
+        fn one<T>(setting: &Setting<T>, show: impl Fn(&T) -> Value) -> Option<(Value, &str)> {
+            setting.as_ref().map(|set| (show(&set.value), &*set.origin))
+        }
+        fn bag<T>(listing: &Listing<T>, show: impl Fn(&T) -> String) -> Option<(Value, &str)> {
+            let mut all: Vec<_> = values(listing).map(show).collect();
+            all.sort();
+            Some((json!(all), &*entries(listing).last()?.origin))
+        }
+        let Self {
+            origin: _,
+            command,
+            headless,
+            after_init,
+            install,
+            image,
+            hosts,
+            base_url,
+            base_url_env,
+            secrets,
+            keyless,
+            persist,
+            env,
+            prepare,
+        } = self;
+        let mut all = Vec::from(
+            [
+                ("command", one(command, |it| json!(it))),
+                ("headless", one(headless, |it| json!(it))),
+                ("after_init", one(after_init, |it| json!(it))),
+                ("install", one(install, |it| json!(it))),
+                ("image", one(image, |it| json!(it))),
+                ("hosts", bag(hosts, Destination::to_string)),
+                ("base_url", one(base_url, |it| json!(it.text))),
+                ("base_url_env", one(base_url_env, |it| json!(it))),
+                ("keyless", one(keyless, |it| json!(it))),
+                ("persist", bag(persist, |path| format!("~/{}", spelled(path)))),
+                ("prepare", one(prepare, |it| json!(it))),
+            ]
+            .map(|(key, set)| (key.to_owned(), set)),
+        );
+        for (name, Set { value, origin }) in env {
+            all.push((format!("env.{name}"), Some((json!(value), origin))));
+        }
+        for (name, terms) in secrets.iter() {
+            if let Some(Set { value: source, origin }) = &terms.source {
+                let (key, value) = source.shown();
+                all.push((format!("secrets.{name}.{key}"), Some((value, origin))));
+            }
+            all.push((format!("secrets.{name}.hosts"), bag(&terms.hosts, Destination::to_string)));
+            all.push((format!("secrets.{name}.expose"), one(&terms.expose, |it| json!(it))));
+        }
+        all.into_iter().filter_map(|(key, set)| set.map(|(it, origin)| (key, it, origin))).collect()
+    }
+}
+
+pub fn read(table: &Item) -> Result<Agents> {
+    let agents = table.table()?;
+    if agents.len() > MOST_AGENTS {
+        return Err(table.error(format!("there are over {MOST_AGENTS} agents")));
+    }
+    let read = |(name, agent): (&str, Item)| {
+        let plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_');
+        if !(1..=64).contains(&name.len()) || !name.chars().all(plain) || name.starts_with('-') {
+            return Err(agent.error("an agent's name is 1 to 64 letters, digits, - and _"));
+        }
+        Ok((name.to_owned(), read_table(&agent)?))
+    };
+    agents.into_iter().map(read).collect::<Result<_>>().map(Agents)
+}
+
+fn read_table(agent: &Item) -> Result<Table> {
+    let mut table = Table { origin: agent.origin(), ..Table::default() };
+    for (key, item) in agent.table()? {
+        match key {
+            "command" => table.command = Some(read_program(&item)?),
+            "headless" => table.headless = Some(read_headless(&item)?),
+            "after_init" => table.after_init = Some(item.sets(item.list(Item::text)?)),
+            "install" => table.install = Some(keys::word(&item)?),
+            "image" => table.image = Some(keys::word(&item)?),
+            "hosts" => table.hosts = Some(item.list(read_destination)?),
+            "base_url" => table.base_url = Some(item.sets(item.blame(item.word()?.parse())?)),
+            "base_url_env" if secrets::is_variable(item.word()?) => {
+                table.base_url_env = Some(keys::word(&item)?);
+            }
+            "base_url_env" => return Err(item.error("this is not a variable's name")),
+            "secrets" => table.secrets = secrets::read(&item)?,
+            "keyless" => table.keyless = Some(item.truth()?),
+            "persist" => table.persist = Some(item.list(keys::persist)?),
+            "env" => table.env = env::read_set(&item)?,
+            "prepare" => table.prepare = Some(keys::hook(&item)?),
+            _ => return Err(keys::unknown_among(&item, &agent.key, &KEYS)),
+        }
+    }
+    Ok(table)
+}
+
+fn read_headless(item: &Item) -> Result<Set<Vec<String>>> {
+    let words = item.list(Item::text)?;
+    if words.iter().any(|word| word.contains(PROMPT)) {
+        return Ok(item.sets(words));
+    }
+    Err(item.error(format!("no argument has {PROMPT}\nWrite it as [\"--print\", \"{PROMPT}\"].")))
+}

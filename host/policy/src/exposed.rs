@@ -1,0 +1,12 @@
+//! What a cell sees of the host.
+
+use std::path::PathBuf;
+
+/// A host file or folder that a cell sees, and where it sees it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Exposed {
+    pub host: PathBuf,
+    pub guest: PathBuf,
+    /// Whether writes reach the host. They do not for a copy-on-write mount.
+    pub writable: bool,
+}

@@ -1,0 +1,212 @@
+//! Grants that last: edits to the user's own policy file for one workspace.
+
+use std::fs::File;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use hotcell_places::{Places, make_private_folder, resolved, write_private_file};
+use hotcell_text::escaped_path;
+use toml_edit::{Array, ArrayOfTables, DocumentMut, Item, Table, TableLike, Value, value};
+
+use super::access::Access;
+use super::destination::{Destination, parse_port};
+use super::document::Document;
+use super::pattern::file_pattern;
+use super::source::{self, LARGEST_FILE};
+use super::{grants_file, keys};
+
+/// Keeps `access`, which [`super::Policy::with_access`] has accepted, for later cells.
+pub fn save_grant(places: &Places, access: &Access) -> Result<()> {
+    edit(places, |top| {
+        forget(top, access, places);
+        match access {
+            Access::Network(place) => push(top, ["network", "allow"], place.to_string().into()),
+            Access::Publish(port) => push(top, ["network", "publish"], i64::from(*port).into()),
+            Access::Path { path, writable } => {
+                // By its name alone: work may have made that a symlink since it was granted.
+                let text = path.to_str().with_context(|| {
+                    format!("{} is not UTF-8, so no policy file can name it", escaped_path(path))
+                })?;
+                let Ok(beneath) = path.strip_prefix(&places.workspace) else {
+                    return push_mount(top, text, *writable);
+                };
+                let pattern = file_pattern(beneath);
+                push(top, ["paths", "private"], format!("!{pattern}").into())?;
+                if *writable { Ok(()) } else { push(top, ["paths", "protected"], pattern.into()) }
+            }
+        }
+    })
+}
+
+/// Takes `access` out of the file, in whichever mode it was saved, and says whether it was there.
+pub fn forget_grant(places: &Places, access: &Access) -> Result<bool> {
+    if !source::is_present(&grants_file(places))? {
+        return Ok(false);
+    }
+    edit(places, |top| Ok(forget(top, access, places)))
+}
+
+fn edit<T>(places: &Places, change: impl FnOnce(&mut Table) -> Result<T>) -> Result<T> {
+    let named = grants_file(places);
+    let folder = named.parent().context("a file needs a folder")?;
+    make_private_folder(folder)?;
+    // Two brains may save at once. The lock is on the folder, because the file is replaced.
+    let _turn = File::open(folder)
+        .and_then(|opened| opened.lock().map(|()| opened))
+        .with_context(|| format!("cannot lock {}", escaped_path(folder)))?;
+    let file = resolved(&named);
+    let name = escaped_path(&file);
+    let check = |text: &str| Document::new(&name, Some(folder), text, places).read(keys::read);
+    let before = match source::is_present(&file)? {
+        true => source::read_text(&file, &places.workspace)?,
+        false => {
+            format!("# Your own policy for {}\nversion = 1\n", escaped_path(&places.workspace))
+        }
+    };
+    check(&before)?;
+    let mut document: DocumentMut = before.parse()?;
+    let outcome = change(&mut document)?;
+    let after = document.to_string();
+    if after != before {
+        // A file that does not load would keep every cell of the workspace from starting.
+        check(&after).context("the grant cannot be saved")?;
+        ensure!(after.len() as u64 <= LARGEST_FILE, "{name} is full\nRemove some of its entries.");
+        write_private_file(&file, after.as_bytes())?;
+    }
+    Ok(outcome)
+}
+
+fn forget(top: &mut Table, access: &Access, places: &Places) -> bool {
+    match access {
+        Access::Network(place) => pull(top, ["network", "allow"], |entry| {
+            entry.as_str().and_then(|text| text.parse::<Destination>().ok()).as_ref() == Some(place)
+        }),
+        Access::Publish(port) => pull(top, ["network", "publish"], |entry| match entry.as_str() {
+            Some(text) => parse_port(text.trim()).ok() == Some(*port),
+            None => entry.as_integer() == Some(i64::from(*port)),
+        }),
+        Access::Path { path, .. } => {
+            // The path may have become a symlink since it was saved.
+            let mut found = forget_path(top, path, places);
+            found |= !found && forget_path(top, &resolved(path), places);
+            found
+        }
+    }
+}
+
+fn forget_path(top: &mut Table, path: &Path, places: &Places) -> bool {
+    if let Ok(beneath) = path.strip_prefix(&places.workspace) {
+        let pattern = file_pattern(beneath);
+        let lift = format!("!{pattern}");
+        let lifted = pull(top, ["paths", "private"], |entry| entry.as_str() == Some(&lift));
+        if lifted {
+            pull(top, ["paths", "protected"], |entry| entry.as_str() == Some(&pattern));
+        }
+        return lifted;
+    }
+    let grants = grants_file(places);
+    let names_it = |entry: Option<&Item>| {
+        let expand = |text: &str| source::expand(text.trim(), grants.parent()?, places).ok();
+        entry.and_then(Item::as_str).and_then(expand).is_some_and(|named| named == path)
+    };
+    let is_it = |mount: &dyn TableLike| {
+        names_it(mount.get("host"))
+            && (!mount.contains_key("guest") || names_it(mount.get("guest")))
+    };
+    match top.get_mut("mount") {
+        Some(Item::ArrayOfTables(mounts)) => {
+            let before = mounts.len();
+            mounts.retain(|mount| !is_it(mount));
+            mounts.len() < before
+        }
+        Some(Item::Value(Value::Array(mounts))) => {
+            remove_from(mounts, |mount| mount.as_inline_table().is_some_and(|it| is_it(it)))
+        }
+        Some(one) => one.as_table_like().is_some_and(is_it) && top.remove("mount").is_some(),
+        None => false,
+    }
+}
+
+fn push_mount(top: &mut Table, host: &str, writable: bool) -> Result<()> {
+    let mut mount = Table::new();
+    // Space around a value is dropped when it is read.
+    mount["host"] = value(if host.trim_end() == host { host.into() } else { format!("{host}/.") });
+    mount["mode"] = value(if writable { "rw" } else { "ro" });
+    let mounts = top.entry("mount").or_insert(ArrayOfTables::new().into());
+    if let Item::Table(one) = mounts {
+        one.set_dotted(false);
+        *mounts = Item::ArrayOfTables([one.clone()].into_iter().collect());
+    }
+    match mounts {
+        Item::ArrayOfTables(mounts) => mounts.push(mount),
+        other => append(as_list(other)?, mount.into_inline_table().into()),
+    }
+    Ok(())
+}
+
+fn push(top: &mut Table, [section, key]: [&str; 2], entry: Value) -> Result<()> {
+    let section = top.entry(section).or_insert(Table::new().into()).as_table_like_mut();
+    let list =
+        section.context("a section is not a table")?.entry(key).or_insert(value(Array::new()));
+    append(as_list(list)?, entry);
+    Ok(())
+}
+
+fn pull(top: &mut Table, [section, key]: [&str; 2], is_it: impl Fn(&Value) -> bool) -> bool {
+    let Some(list) = top.get_mut(section).and_then(Item::as_table_like_mut) else { return false };
+    list.get_mut(key).and_then(|it| as_list(it).ok()).is_some_and(|it| remove_from(it, is_it))
+}
+
+/// One value alone stands for a list of one.
+fn as_list(item: &mut Item) -> Result<&mut Array> {
+    if let Some(one) = item.as_value_mut().filter(|value| !value.is_array()) {
+        let mut list = Array::from_iter([one.clone().decorated("", "")]);
+        *list.decor_mut() = one.decor().clone();
+        *one = list.into();
+    }
+    item.as_array_mut().ok_or_else(|| anyhow!("a key is not a list"))
+}
+
+/// On a line of its own, if the list ends on one.
+fn append(list: &mut Array, entry: Value) {
+    let last = list.len().checked_sub(1).and_then(|last| list.get_mut(last));
+    let mut gap = String::new();
+    if let Some(last) = last {
+        gap += last.decor().suffix().and_then(|raw| raw.as_str()).unwrap_or_default();
+        last.decor_mut().set_suffix("");
+    }
+    gap += list.trailing().as_str().unwrap_or_default();
+    if gap.contains('\n') {
+        list.push_formatted(entry.decorated(format!("{}  ", gap.trim_end_matches(' ')), ""));
+        list.set_trailing("\n");
+        list.set_trailing_comma(true);
+    } else {
+        list.push(entry);
+    }
+}
+
+/// The parser keeps a comment with the entry after it, so that is where it moves.
+fn remove_from(list: &mut Array, is_it: impl Fn(&Value) -> bool) -> bool {
+    let before = list.len();
+    while let Some(index) = list.iter().collect::<Vec<_>>().into_iter().position(&is_it) {
+        let gone = list.remove(index);
+        let text = |raw: Option<&toml_edit::RawString>| {
+            raw.and_then(|raw| raw.as_str()).unwrap_or_default().to_owned()
+        };
+        let comments = text(gone.decor().prefix()) + &text(gone.decor().suffix());
+        if !comments.contains('#') {
+            continue;
+        }
+        let joined = |rest: String| {
+            format!("{}\n{}", comments.trim_end(), rest.strip_prefix('\n').unwrap_or(&rest))
+        };
+        match list.get_mut(index) {
+            Some(next) => {
+                let prefix = joined(text(next.decor().prefix()));
+                next.decor_mut().set_prefix(prefix);
+            }
+            None => list.set_trailing(joined(text(Some(list.trailing())))),
+        }
+    }
+    list.len() < before
+}

@@ -1,0 +1,187 @@
+//! Finds and reads the files that a policy is made of. A cell may have tampered with any part of
+//! a path that lies in the workspace, and may still be at it.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use hotcell_places::Places;
+use hotcell_text::escaped_path;
+use rustix::fs::{Mode, OFlags};
+
+use super::wording::quoted;
+
+pub const LARGEST_FILE: u64 = 256 * 1024;
+const MOST_LINKS: usize = 40;
+
+/// A path on the host. It need not exist.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Located {
+    /// Absolute, with no symlink in it.
+    pub path: PathBuf,
+    /// A symlink in the workspace led here, so a cell may have chosen the target.
+    pub redirected: bool,
+    /// Where the symlinks on the way lie that are outside the workspace.
+    pub outer_links: Vec<PathBuf>,
+}
+
+/// The absolute form of a path in a policy file whose folder is `base`.
+pub fn expand(text: &str, base: &Path, places: &Places) -> Result<PathBuf> {
+    ensure!(!text.is_empty() && !text.contains('\0'), "{} is not a path", quoted(text));
+    ensure!(
+        !text.starts_with('$'),
+        "{} starts with a variable, and none is expanded\nWrite ~/ for the home folder.",
+        quoted(text)
+    );
+    match Path::new(text).strip_prefix("~") {
+        Ok(rest) => Ok(places.home.join(rest)),
+        Err(_) if text.starts_with('~') => {
+            bail!("{} names another user's home folder\nWrite the absolute path.", quoted(text))
+        }
+        Err(_) => Ok(base.join(text)),
+    }
+}
+
+/// Resolves the absolute path `named`, and refuses it if a symlink in the workspace leads it out.
+pub fn locate(named: &Path, workspace: &Path) -> Result<Located> {
+    let found = follow(named, workspace)?;
+    ensure!(
+        !found.redirected || found.path.starts_with(workspace),
+        "{} leads out of the workspace through a symlink\n\
+         A cell can change such a link. If you mean its target, name that instead.",
+        escaped_path(named)
+    );
+    Ok(found)
+}
+
+/// As [`locate`], wherever the path leads. Not `canonicalize`, which hides where the links lay
+/// and fails on what is missing.
+pub fn follow(named: &Path, workspace: &Path) -> Result<Located> {
+    let steps = |path: &Path| -> Vec<OsString> {
+        let parts = path.components().filter(|part| *part != Component::CurDir);
+        parts.rev().map(|part| part.as_os_str().to_owned()).collect()
+    };
+    let mut ahead = steps(named);
+    let (mut path, mut redirected, mut links) = (PathBuf::new(), false, 0);
+    let mut outer_links = Vec::new();
+    while let Some(step) = ahead.pop() {
+        if step == ".." {
+            path.pop();
+            continue;
+        }
+        path.push(step);
+        if let Ok(target) = fs::read_link(&path) {
+            links += 1;
+            ensure!(links <= MOST_LINKS, "{} is a loop of symlinks", escaped_path(named));
+            if !path.starts_with(workspace) {
+                outer_links.push(path.clone());
+            }
+            path.pop();
+            redirected |= path.starts_with(workspace);
+            ahead.extend(steps(&target));
+        }
+    }
+    Ok(Located { path, redirected, outer_links })
+}
+
+/// Whether anything has this name. A dangling link or a closed folder is not absence: skipping
+/// such a layer would drop its restrictions.
+pub fn is_present(path: &Path) -> Result<bool> {
+    use io::ErrorKind::{NotADirectory, NotFound};
+    match fs::symlink_metadata(path) {
+        Ok(_) => Ok(true),
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(false),
+        Err(error) => Err(error).with_context(|| format!("cannot read {}", escaped_path(path))),
+    }
+}
+
+/// The text of a file that [`locate`] found, with `\n` for line ends.
+pub fn read_text(path: &Path, workspace: &Path) -> Result<String> {
+    read_text_within(LARGEST_FILE, path, workspace)
+}
+
+pub fn read_text_within(largest: u64, path: &Path, workspace: &Path) -> Result<String> {
+    let read = || {
+        let file = open(path, workspace)?;
+        ensure!(file.metadata()?.is_file(), "it is not a regular file");
+        let mut bytes = Vec::new();
+        file.take(largest + 1).read_to_end(&mut bytes)?;
+        ensure!(bytes.len() as u64 <= largest, "it is over {} KiB", largest / 1024);
+        decode(&bytes)
+    };
+    read().with_context(|| format!("cannot read {}", escaped_path(path)))
+}
+
+/// Follows no symlink in the workspace, where one may have appeared since the path was located,
+/// and does not wait for a FIFO's writer.
+pub fn open(path: &Path, workspace: &Path) -> io::Result<File> {
+    let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY;
+    let (start, beneath) = match path.strip_prefix(workspace) {
+        Ok(beneath) => (workspace, beneath),
+        Err(_) => (path, Path::new("")),
+    };
+    let mut opened = rustix::fs::open(start, flags, Mode::empty())?;
+    for name in beneath {
+        opened = rustix::fs::openat(&opened, name, flags | OFlags::NOFOLLOW, Mode::empty())?;
+    }
+    Ok(opened.into())
+}
+
+fn decode(bytes: &[u8]) -> Result<String> {
+    let text = match bytes {
+        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(bytes, u16::from_le_bytes)?,
+        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(bytes, u16::from_be_bytes)?,
+        _ => String::from_utf8(bytes.to_vec()).map_err(|error| {
+            let valid = &bytes[..error.utf8_error().valid_up_to()];
+            let line = valid.split(|&byte| byte == b'\n').count();
+            anyhow!("line {line} is not UTF-8\nSave the file as UTF-8.")
+        })?,
+    };
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+}
+
+fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String> {
+    let (pairs, odd) = bytes.as_chunks();
+    let text: Result<String, _> = char::decode_utf16(pairs.iter().copied().map(unit)).collect();
+    text.ok()
+        .filter(|_| odd.is_empty())
+        .context("it is neither UTF-8 nor UTF-16\nSave the file as UTF-8.")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn windows_encodings_decode_alike() {
+        let saved = "\u{feff}a = \"ñ\"\r\nb = 1\r\n";
+        let little: Vec<u8> = saved.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let big: Vec<u8> = saved.encode_utf16().flat_map(u16::to_be_bytes).collect();
+        for bytes in [saved.as_bytes(), &little, &big, &little[2..], &big[2..]] {
+            assert_eq!(decode(bytes).unwrap(), "a = \"ñ\"\nb = 1\n");
+        }
+        assert!(decode(&little[..7]).is_err());
+        assert!(decode(b"a = 1\n# \xe9\n").unwrap_err().to_string().starts_with("line 2 "));
+    }
+
+    #[test]
+    fn a_link_that_appears_after_locating_is_not_followed() {
+        let scratch = tempfile::tempdir().unwrap();
+        let root = scratch.path().canonicalize().unwrap();
+        let workspace = root.join("workspace");
+        fs::create_dir_all(workspace.join("conf")).unwrap();
+        fs::write(workspace.join("conf/file"), "inside").unwrap();
+        fs::write(root.join("file"), "outside").unwrap();
+        let found = locate(&workspace.join("conf/file"), &workspace).unwrap();
+        assert_eq!(read_text(&found.path, &workspace).unwrap(), "inside");
+
+        fs::remove_dir_all(workspace.join("conf")).unwrap();
+        symlink(&root, workspace.join("conf")).unwrap();
+        assert!(read_text(&found.path, &workspace).is_err());
+        assert!(locate(&found.path, &workspace).is_err());
+    }
+}

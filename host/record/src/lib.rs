@@ -1,0 +1,76 @@
+//! Each brain's life, as a run of hash-chained events.
+//!
+//! A brain hands events to its `recorder`, whose `writer` thread appends them to the run's own
+//! `spool`. So brains share no lock, and none of them opens SQLite. Whoever reads the `archive`
+//! folds the spools into the `database`, and so does the `upkeep` now and then.
+#![forbid(unsafe_code)]
+
+mod archive;
+pub mod artifacts;
+mod bound;
+pub mod bundle;
+pub mod check;
+mod database;
+mod event;
+mod expiry;
+mod recorder;
+mod redact;
+mod run;
+mod spool;
+#[cfg(test)]
+mod tests;
+mod touched;
+mod upkeep;
+mod writer;
+
+use std::path::PathBuf;
+
+use hotcell_places::Places;
+
+pub use self::archive::Archive;
+pub use self::event::{Event, Link, now, set_path};
+pub use self::expiry::Expired;
+pub use self::recorder::Recorder;
+pub use self::run::{Chain, Run, State, command_line};
+pub use self::touched::{Change, look};
+pub use self::upkeep::start_gc;
+
+const ID_DIGITS: usize = 12;
+
+/// Where the runs are kept.
+struct Layout {
+    root: PathBuf,
+}
+
+impl Layout {
+    fn of(places: &Places) -> Self {
+        Self { root: places.state.join("runs") }
+    }
+
+    fn database(&self) -> PathBuf {
+        self.root.join("runs.db")
+    }
+
+    fn spools(&self) -> PathBuf {
+        self.root.join("spool")
+    }
+
+    /// An id from a damaged row leads to no other file.
+    fn spool(&self, id: &str) -> PathBuf {
+        self.spools().join(if is_run_id(id) { id } else { "none" })
+    }
+
+    /// Its time is that of the last `gc`.
+    fn stamp(&self) -> PathBuf {
+        self.root.join("last-gc")
+    }
+}
+
+fn is_run_id(text: &str) -> bool {
+    text.len() == ID_DIGITS && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// Notes that `gc` has run. The next run passes on `note`, unless that is empty.
+pub fn collected(places: &Places, note: &str) {
+    upkeep::stamp_now(&Layout::of(places), note);
+}

@@ -1,0 +1,196 @@
+//! How a cell stands. This is also what `status --json` and `ls --json` print.
+
+use std::time::Duration;
+
+use hotcell_cell::grants::{GrantStatus, RequestStatus, State};
+use hotcell_cell::jobs::{JobId, Summary};
+use hotcell_cell::{Cell, enforcement_json};
+use hotcell_protocol::message::{LeaseUsage, Usage};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::registry::Entry;
+use super::{Kind, Name};
+use crate::tools::{Phase, ScopeTodos, Workbench};
+
+/// How long the hands get to measure. A cell that is too busy for it still has a status.
+const MEASURING: Duration = Duration::from_secs(5);
+/// How many ended jobs are listed.
+const LISTED_ENDED: usize = 10;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Status {
+    pub name: Name,
+    pub kind: Kind,
+    /// `starting`, `running`, `failed`, `lost`, `stopping` or `unreachable`.
+    pub state: String,
+    /// Why it is failed, lost or unreachable.
+    pub error: Option<String>,
+    pub workspace: String,
+    pub pid: u32,
+    pub age_ms: u64,
+    pub policy: Option<PolicyStatus>,
+    pub enforcement: Option<Value>,
+    pub limits: Option<LimitsStatus>,
+    pub usage: Option<Used>,
+    pub tmp_bytes: Option<u64>,
+    pub jobs: Vec<JobStatus>,
+    /// Of the whole workspace, the newest first.
+    #[serde(default)]
+    pub todos: Vec<ScopeTodos>,
+    #[serde(default)]
+    pub grants: Vec<GrantStatus>,
+    /// The pending ones, the oldest first.
+    #[serde(default)]
+    pub requests: Vec<RequestStatus>,
+    /// A process may have outlived an access that was taken back.
+    #[serde(default)]
+    pub revocation_unconfirmed: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct PolicyStatus {
+    pub digest: String,
+    pub revision: u64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct LimitsStatus {
+    pub memory: Option<u64>,
+    pub pids: u32,
+    pub cpus: Option<f64>,
+    pub tmp: Option<u64>,
+    /// Only a lasting cell has one.
+    pub idle_ms: Option<u64>,
+}
+
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Used {
+    pub memory_bytes: u64,
+    /// Processes and threads.
+    pub tasks: u64,
+    pub cpu_ms: u64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct JobStatus {
+    pub job: JobId,
+    pub command: String,
+    pub state: String,
+    pub exit_code: Option<u8>,
+    pub signal: Option<u8>,
+    pub left_running: bool,
+    pub age_ms: u64,
+    pub usage: Option<Used>,
+}
+
+impl Status {
+    /// What the registry alone can tell.
+    pub fn bare(entry: &Entry, state: &str, error: Option<String>) -> Self {
+        Self {
+            name: entry.name.clone(),
+            kind: entry.kind,
+            state: state.to_owned(),
+            error,
+            workspace: entry.workspace().to_string_lossy().into_owned(),
+            pid: entry.pid,
+            age_ms: entry.started.elapsed().unwrap_or_default().as_millis() as u64,
+            policy: None,
+            enforcement: None,
+            limits: None,
+            usage: None,
+            tmp_bytes: None,
+            jobs: Vec::new(),
+            todos: Vec::new(),
+            grants: Vec::new(),
+            requests: Vec::new(),
+            revocation_unconfirmed: false,
+        }
+    }
+
+    pub(super) async fn of(entry: &Entry, workbench: &Workbench) -> Self {
+        let (state, error, cell) = match workbench.phase() {
+            Phase::Starting(cell) => ("starting", None, cell),
+            Phase::Running(cell) if cell.lost().is_some() => ("lost", cell.lost(), None),
+            Phase::Running(cell) => ("running", None, Some(cell)),
+            Phase::Failed(why) => ("failed", Some(why), None),
+            Phase::Stopping => ("stopping", None, None),
+        };
+        let mut status = Self::bare(entry, state, error);
+        let mut usage = None;
+        if let Some(cell) = cell {
+            status.describe(&cell);
+            let (measured, todos) = tokio::join!(
+                tokio::time::timeout(MEASURING, cell.usage()),
+                tokio::time::timeout(MEASURING, ScopeTodos::all(&cell)),
+            );
+            usage = measured.ok().and_then(Result::ok);
+            status.todos = todos.unwrap_or_default();
+        }
+        status.usage = usage.as_ref().map(|usage| Used::sum(&usage.leases));
+        status.tmp_bytes = usage.as_ref().map(|usage| usage.tmp_bytes);
+        let grants = workbench.grants();
+        (status.grants, status.requests) = (grants.list(), grants.requests());
+        status.requests.retain(|request| request.state == State::Pending);
+        status.revocation_unconfirmed = grants.is_unconfirmed();
+        let mut ended = 0;
+        for job in workbench.jobs().list().iter().rev() {
+            ended += usize::from(job.ending.is_some());
+            if job.ending.is_none() || ended <= LISTED_ENDED {
+                status.jobs.push(JobStatus::of(job, usage.as_ref()));
+            }
+        }
+        status.jobs.reverse();
+        status
+    }
+
+    fn describe(&mut self, cell: &Cell) {
+        let (policy, limits) = (cell.policy(), &cell.enforcement().limits.in_force);
+        self.policy =
+            Some(PolicyStatus { digest: policy.digest(), revision: cell.grants().revision() });
+        self.enforcement = Some(enforcement_json(cell.enforcement()));
+        self.limits = Some(LimitsStatus {
+            memory: limits.memory,
+            pids: limits.pids,
+            cpus: limits.millicpus.map(|milli| f64::from(milli) / 1000.0),
+            tmp: limits.tmp,
+            idle_ms: (self.kind == Kind::Lasting).then_some(policy.idle.as_millis() as u64),
+        });
+    }
+}
+
+impl Used {
+    /// The figures are the hands', and so may be anything.
+    fn sum<'a>(leases: impl IntoIterator<Item = &'a LeaseUsage>) -> Self {
+        leases.into_iter().fold(Self::default(), |sum, lease| Self {
+            memory_bytes: sum.memory_bytes.saturating_add(lease.memory_bytes),
+            tasks: sum.tasks.saturating_add(lease.tasks.into()),
+            cpu_ms: sum.cpu_ms.saturating_add(lease.cpu_ms),
+        })
+    }
+}
+
+impl JobStatus {
+    pub(super) fn of(job: &Summary, usage: Option<&Usage>) -> Self {
+        let (exit_code, signal) = match job.status {
+            Some(hotcell_cell::Status::Code(code)) => (Some(code), None),
+            Some(hotcell_cell::Status::Signal(signal)) => (None, Some(signal)),
+            None => (None, None),
+        };
+        let mut leases = usage.iter().flat_map(|usage| &usage.leases);
+        Self {
+            job: job.id,
+            command: job.line.clone(),
+            state: job.state.name().to_owned(),
+            exit_code,
+            signal,
+            left_running: job.left_running,
+            age_ms: job.age.as_millis() as u64,
+            usage: leases.find(|lease| Some(lease.call) == job.lease).map(|it| Used::sum([it])),
+        }
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.state == "running" || self.left_running
+    }
+}

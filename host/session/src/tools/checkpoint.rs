@@ -1,0 +1,186 @@
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use hotcell_cell::Cell;
+use hotcell_checkpoint::wording::{count, shortened};
+use hotcell_checkpoint::{Order, Reach, Report, choice, wording};
+use hotcell_store::{Checkpoint, Difference, Patch, Trees};
+use hotcell_text::escaped_path;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::task::spawn_blocking;
+
+use super::definition::Tool;
+use super::session::Call;
+use super::{Effect, Outcome};
+
+/// How many checkpoints `list` gives.
+const MOST_LISTED: usize = 30;
+/// How many paths a result names in each list.
+const MOST_PATHS: usize = 100;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct CheckpointTool {
+    action: Action,
+    /// A checkpoint, or the change that ends at it. Default: the last change
+    id: Option<String>,
+    label: Option<String>,
+    /// Only this file or folder
+    path: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Action {
+    Create,
+    List,
+    Diff,
+    Undo,
+    Restore,
+}
+
+impl Tool for CheckpointTool {
+    const NAME: &str = "checkpoint";
+    const DESCRIPTION: &str = "Each call that changes the workspace's files is checkpointed. undo \
+        takes back one change; restore returns all files to `id`. Ignored files and .git stay.";
+    const EFFECT: Effect = Effect::Edits;
+
+    async fn run(self, call: &Call) -> Result<Outcome> {
+        let paths = self.path.as_deref().map(|path| in_workspace(call, path)).transpose()?;
+        let order =
+            Order { paths: paths.into_iter().collect(), own_history: true, ..Order::default() };
+        let (cell, id) = (Arc::clone(&call.cell), self.id.filter(|id| !id.is_empty()));
+        let order = match self.action {
+            Action::Create => {
+                let id = cell.checkpoint(self.label.filter(|it| !it.is_empty())).await?.id;
+                let mut outcome = Outcome::new(format!("checkpoint {id}"));
+                outcome.set("id", id.to_string());
+                return Ok(outcome);
+            }
+            Action::List => {
+                let reach = cell.own_history().await?;
+                return spawn_blocking(move || list(&reach)).await?;
+            }
+            Action::Diff => {
+                let (now, room) = (cell.present_checkpoint().await?, call.room(None));
+                let reach = cell.own_history().await?;
+                return spawn_blocking(move || {
+                    let ends = choice::to_show(&reach, id.as_deref(), false, &now)?;
+                    diff(&cell, &reach, ends, &order, room)
+                })
+                .await?;
+            }
+            Action::Undo => Order { undo: id, ..order },
+            Action::Restore => Order { restore: Some(id.context("`id` is missing")?), ..order },
+        };
+        call.check_may_write("files")?;
+        let is_bare = order.undo.is_none() && order.restore.is_none();
+        let reverted = cell.revert(order).await?;
+        let (reach, target) = (cell.own_history().await?, reverted.plan.target.id);
+        let mut outcome = report(reverted);
+        if is_bare {
+            outcome.add_notes(spawn_blocking(move || choice::passed_over(&reach, target)).await??);
+        }
+        Ok(outcome)
+    }
+}
+
+fn in_workspace(call: &Call, given: &str) -> Result<PathBuf> {
+    wording::beneath(&call.cell.places().workspace, &call.path(given)?)
+}
+
+fn list(reach: &Reach) -> Result<Outcome> {
+    let mut newest: Vec<_> = reach.newest_first()?.flatten().take(MOST_LISTED + 1).collect();
+    let is_cut = newest.drain(newest.len().min(MOST_LISTED)..).count() > 0;
+    let mut outcome = Outcome::new(if newest.is_empty() { "no checkpoints" } else { "" });
+    if is_cut {
+        outcome.say("[older ones are left out]");
+    }
+    newest.reverse();
+    for checkpoint in &newest {
+        let (changed, origin) =
+            (count(checkpoint.changed as usize, "path"), wording::origin(checkpoint));
+        outcome.say(&format!("{}: {changed} changed, {origin}", checkpoint.id));
+    }
+    outcome.set("checkpoints", newest.iter().map(wording::checkpoint_json).collect::<Value>());
+    outcome.set("truncated", is_cut);
+    Ok(outcome)
+}
+
+fn diff(
+    cell: &Cell,
+    reach: &Reach,
+    (from, to): (Checkpoint, Checkpoint),
+    order: &Order,
+    room: usize,
+) -> Result<Outcome> {
+    let mut changed = reach.store().changed(from.id, to.id)?;
+    let (reader, mut patch) = (reach.store().read()?, String::new());
+    let trees = Trees::of(&reader.objects);
+    let withdrawn = reach.withdrawn_since(from.id, &trees)?;
+    let is_withdrawn = |it: &Difference| it.ends().any(|end| withdrawn.holds(&it.path, end));
+    changed.retain(|it| order.selects(&it.path) && !cell.withholds(it) && !is_withdrawn(it));
+    for difference in &changed {
+        if patch.len() <= room {
+            for (_, line) in Patch::of(difference, &reader.objects)?.lines {
+                patch.extend([&line, "\n"]);
+            }
+        }
+    }
+    let is_cut = patch.len() > room;
+    patch.truncate(patch.floor_char_boundary(room));
+    let heading =
+        format!("from checkpoint {} to {}: {}", from.id, to.id, count(changed.len(), "path"));
+    let mut outcome = Outcome::new(heading);
+    if is_cut {
+        let line = |it| format!("{} {}", Difference::name(it), wording::name(it));
+        shortened(changed.iter().map(line), MOST_PATHS).iter().for_each(|line| outcome.say(line));
+    }
+    outcome.say(&patch);
+    outcome.set("id", to.id.to_string());
+    outcome.set("from", from.id.to_string());
+    outcome.set(
+        "changed",
+        changed.iter().take(MOST_PATHS).map(wording::difference_json).collect::<Value>(),
+    );
+    outcome.set("patch", patch);
+    outcome.set("truncated", is_cut || changed.len() > MOST_PATHS);
+    outcome.add_notes(is_cut.then(|| "The patch is cut to fit: narrow it with `path`.".to_owned()));
+    Ok(outcome)
+}
+
+fn report(Report { plan, after }: Report) -> Outcome {
+    let Some(after) = after else {
+        let paths = shortened(plan.conflicts.iter().map(|path| escaped_path(path)), MOST_PATHS);
+        let mut outcome = Outcome::failure(&anyhow!(
+            "conflict: change {} was not undone, because these were changed again since: {}\n\
+             Narrow the undo with `path`, or edit these by hand: a person may have changed them.",
+            plan.target.id,
+            paths.join(", ")
+        ));
+        outcome.set("conflicts", plan.json(MOST_PATHS)["conflicts"].take());
+        return outcome;
+    };
+    let mut outcome = Outcome::new(format!("{}: {}", plan.done(), wording::origin(&plan.target)));
+    let lines = plan.steps.iter().map(|step| format!("{} {}", step.name(), wording::name(step)));
+    for line in [shortened(lines, MOST_PATHS), plan.not_restored_lines(MOST_PATHS)].concat() {
+        outcome.say(&line);
+    }
+    if let Value::Object(fields) = plan.json(MOST_PATHS) {
+        outcome.fields = fields;
+    }
+    match after {
+        Ok(Checkpoint { id, .. }) => {
+            outcome.say(&format!("This is change {id}."));
+            outcome.set("id", id.to_string());
+        }
+        Err(error) => outcome.add_notes([format!("The result has no checkpoint: {error:#}.")]),
+    }
+    outcome.add_notes(plan.git_note().into_iter().chain(plan.deleted_note()));
+    if plan.not_restored.iter().any(|it| it.is_failure()) {
+        outcome.fail("some paths could not be restored");
+    }
+    outcome
+}

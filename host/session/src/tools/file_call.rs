@@ -1,0 +1,101 @@
+//! What the file tools share: the call to the hands, and refusals that teach.
+
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Result, anyhow};
+use hotcell_protocol::WirePath;
+use hotcell_protocol::message::{Cut, Fault, FaultKind, FileCall, FileOp, FileReply};
+use hotcell_text::escaped_path;
+
+use super::Outcome;
+use super::session::Call;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    Write,
+    Edit,
+    Patch,
+    Search,
+    List,
+}
+
+impl Access {
+    fn verb(self) -> &'static str {
+        match self {
+            Self::Read => "read",
+            Self::Write => "write",
+            Self::Edit => "edit",
+            Self::Patch => "patch",
+            Self::Search => "search",
+            Self::List => "list",
+        }
+    }
+
+    fn writes(self) -> bool {
+        matches!(self, Self::Write | Self::Edit | Self::Patch)
+    }
+}
+
+pub const DRIFTED: &str =
+    "The text matched only with whitespace ignored, so check the indentation.";
+
+pub async fn perform(call: &Call, op: FileOp) -> Result<FileReply> {
+    let read_only = call.read_only_role().is_some();
+    Ok(call.cell.file(FileCall { cwd: WirePath::new(&call.cwd), read_only, op }).await?)
+}
+
+/// The outcome for a reply other than the one that the tool hoped for.
+pub fn refusal(call: &Call, access: Access, reply: FileReply) -> Outcome {
+    let FileReply::Failed { path, fault } = reply else {
+        return Outcome::failure(&anyhow!("the cell answered another question than it was asked"));
+    };
+    let path = path.as_path();
+    let cause = anyhow!("cannot {} {}: {fault}", access.verb(), escaped_path(path));
+    let mut outcome = Outcome::failure(&cause);
+    let lesson = lesson(call, access, path, &fault);
+    if let Some(why) = &lesson {
+        let fields = serde_json::json!({"path": path.to_string_lossy(), "why": why});
+        call.cell.recorder().event("refusal", fields);
+    }
+    outcome.add_notes(lesson);
+    outcome
+}
+
+/// What was found `beneath` the path that was `given`, as a path to give to the next call.
+pub fn onward(given: &str, beneath: &WirePath) -> PathBuf {
+    let parts = Path::new(given).components().chain(beneath.as_path().components());
+    parts.filter(|part| *part != Component::CurDir).collect()
+}
+
+/// Sets `truncated`, and if so says why and what to do: `narrow`.
+pub fn report_cut(outcome: &mut Outcome, cut: Option<Cut>, narrow: &str) {
+    outcome.set("truncated", cut.is_some());
+    outcome.add_notes(cut.map(|cut| match cut {
+        Cut::Count => format!("There is more: raise `limit`, or {narrow}."),
+        Cut::Size => format!("There is more than fits in a result: {narrow}."),
+        Cut::Time => format!("The time ran out before the end: {narrow}."),
+        Cut::Oversized => "A line or a folder was too large to be read whole: use exec.".to_owned(),
+    }));
+}
+
+fn lesson(call: &Call, access: Access, path: &Path, fault: &Fault) -> Option<String> {
+    if !matches!(fault.kind, FaultKind::Denied | FaultKind::NotFound) {
+        return None;
+    }
+    if access.writes() && fault.kind == FaultKind::Denied && call.read_only_role().is_some() {
+        return call.read_only_note();
+    }
+    call.cell.explain_path(path, access.writes()).or_else(|| {
+        let mounts = &call.cell.policy().mounts;
+        let shared = path.starts_with(&call.cell.places().workspace)
+            || mounts.iter().any(|mount| path.starts_with(&mount.guest));
+        (!shared).then(|| {
+            "This path is outside the workspace, where the cell has only the system's folders \
+             and toolchains, read-only, and a /tmp and a home folder of its own. Ask for a \
+             host path with `sandbox_request`, or a person can share it with `hotcell grant` or \
+             a [[mount]] in the policy."
+                .to_owned()
+        })
+    })
+}

@@ -1,0 +1,300 @@
+//! Checks every byte of a store, and mends what is still to be had elsewhere.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::fs::{self, File};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use hotcell_places::write_private_file;
+use hotcell_text::escaped_path;
+
+use super::log::Logged;
+use super::pack::{self, HEADING, Span, Stretch};
+use super::tree::Manifest;
+use super::{
+    Digest, Entry, FORMAT, FORMAT_TEXT, Id, LOG, LONGEST_PATH, MOST_DEPTH, Objects, PACKS, READERS,
+    Store, Totals, Writer, names_in, stores_beside,
+};
+use crate::Finding;
+
+/// Ends the name of a damaged pack that a repair could not make good.
+pub(super) const ASIDE: &str = ".damaged";
+
+/// One pass over a store.
+#[derive(Default)]
+struct Check {
+    findings: Vec<Finding>,
+    /// The size of each object that matches its hash.
+    sound: HashMap<Digest, u64>,
+    damaged_packs: Vec<PathBuf>,
+    /// Objects that a checkpoint needs in vain.
+    lacking: BTreeSet<Digest>,
+    /// None for a manifest beneath which something could not be read.
+    totals: HashMap<Digest, Option<Totals>>,
+    /// Files and folders that others could use, with the modes that they should have.
+    open: Vec<(PathBuf, u32)>,
+}
+
+impl Store {
+    /// With `refill` it repairs too. That stores whatever the workspace has and the store lacks.
+    pub fn verify(&self, refill: Option<&dyn Fn() -> Result<()>>) -> Result<Vec<Finding>> {
+        let first = self.check()?;
+        let Some(refill) = refill.filter(|_| !first.findings.is_empty() && !self.bundled) else {
+            return Ok(first.findings);
+        };
+        let aside = self.salvage(&first)?;
+        let (mut last, mut trouble) = (self.check()?, None);
+        if !last.lacking.is_empty() {
+            let unread =
+                |error| Finding::warning("workspace", format!("it cannot be read: {error:#}"));
+            trouble = refill().err().map(unread);
+            last = self.check()?;
+        }
+        // A manifest that is found may name more that is lacking.
+        while self.borrow(&last.lacking)? {
+            last = self.check()?;
+        }
+        if last.lacking.is_empty() {
+            aside.iter().try_for_each(fs::remove_file)?;
+        }
+        let subjects = |findings: &[Finding]| -> HashSet<_> {
+            findings.iter().map(|finding| finding.subject.clone()).collect()
+        };
+        let remaining = subjects(&last.findings);
+        let mended = first.findings.into_iter().filter(|it| !remaining.contains(&it.subject));
+        Ok(mended.map(|it| it.mended(true)).chain(last.findings).chain(trouble).collect())
+    }
+
+    fn check(&self) -> Result<Check> {
+        let mut check = Check::default();
+        if !self.folder.exists() {
+            return Ok(check);
+        }
+        // Held from before the log is listed, so that no collection comes between.
+        let mut reader = self.read()?;
+        let log = self.log()?;
+        reader.objects.refresh()?;
+        let format = fs::read(self.folder.join(FORMAT));
+        if format.as_ref().map_or(!log.is_empty(), |text| text != FORMAT_TEXT) {
+            check.error(self.subject(FORMAT), "it is damaged or missing");
+        }
+        for name in names_in(&self.folder.join(PACKS))? {
+            let (path, subject) = (self.folder.join(PACKS).join(&name), self.subject(PACKS));
+            match pack::name_of(&name) {
+                Some(name) => check.pack(&path, name)?,
+                None if name.ends_with(ASIDE) => {}
+                None => check.stray(format!("{subject}/{name}")),
+            }
+        }
+        let mut strays = names_in(&self.folder.join(LOG))?;
+        strays.retain(|name| Logged::parse(name).is_none());
+        strays.iter().for_each(|name| check.stray(format!("{}/{name}", self.subject(LOG))));
+        for (place, logged) in log.iter().enumerate() {
+            let previous = place.checked_sub(1).map(|place| &log[place]);
+            check.checkpoint(self, &reader.objects, logged, previous);
+        }
+        if !self.bundled {
+            check.modes(&self.folder)?;
+        }
+        Ok(check)
+    }
+
+    /// Copies what is sound in each damaged pack, and sets the pack aside. Returns where.
+    fn salvage(&self, check: &Check) -> Result<Vec<PathBuf>> {
+        for (path, mode) in &check.open {
+            fs::set_permissions(path, fs::Permissions::from_mode(*mode))
+                .with_context(|| format!("cannot set the mode of {}", escaped_path(path)))?;
+        }
+        let _readers = self.take_lock(READERS, File::try_lock)?;
+        let mut writer = Writer::new(self.clone());
+        let lock = writer.lock()?;
+        write_private_file(&self.folder.join(FORMAT), FORMAT_TEXT)?;
+        let mut aside = Vec::new();
+        for path in &check.damaged_packs {
+            let Ok(file) = File::open(path) else { continue };
+            let mut pack = writer.pack();
+            for span in pack::likely_spans(&file)? {
+                // Each goes under its true hash, so what is damaged is only waste.
+                pack.add_stream(Stretch(&file, span), span.size, |_| true)?;
+            }
+            // A second name first: the copy may take this one, and no moment is without the objects.
+            let second = path.with_extension(&ASIDE[1..]);
+            let _ = fs::remove_file(&second);
+            let _ = fs::hard_link(path, &second).map(|()| aside.push(second));
+            writer.announce(&lock)?;
+            let copy = writer.add(&lock, pack, true)?.map(|name| writer.objects().path(name));
+            if copy.as_ref() != Some(path) {
+                fs::remove_file(path)?;
+            }
+        }
+        Ok(aside)
+    }
+
+    /// Copies objects from the stores of other workspaces. False if they have none of them.
+    fn borrow(&self, lacking: &BTreeSet<Digest>) -> Result<bool> {
+        if lacking.is_empty() {
+            return Ok(false);
+        }
+        let others = stores_beside(&self.folder).into_iter().filter(|other| *other != self.folder);
+        let others: Vec<_> = others.filter_map(|other| Self::at(other).ok()?.read().ok()).collect();
+        let mut writer = Writer::new(self.clone());
+        let lock = writer.lock()?;
+        let mut pack = writer.pack();
+        for &digest in lacking.iter().filter(|digest| !writer.objects().has(digest)) {
+            for (file, span) in others.iter().filter_map(|other| other.objects.find(digest).ok()) {
+                if !pack.has(&digest) {
+                    pack.add_stream(Stretch(&file, span), span.size, |found| *found == digest)?;
+                }
+            }
+        }
+        Ok(writer.add(&lock, pack, true)?.is_some())
+    }
+
+    fn subject(&self, name: &str) -> String {
+        match self.bundled {
+            true => name.to_owned(),
+            false => self.folder.join(name).to_string_lossy().into_owned(),
+        }
+    }
+}
+
+impl Check {
+    fn error(&mut self, subject: String, problem: impl Into<String>) {
+        self.findings.push(Finding::error(subject, problem));
+    }
+
+    fn stray(&mut self, subject: String) {
+        self.findings.push(Finding::warning(subject, "hotcell wrote no file of this name"));
+    }
+
+    fn pack(&mut self, path: &Path, name: Digest) -> Result<()> {
+        let unreadable = || format!("cannot read {}", escaped_path(path));
+        let file = File::open(path).with_context(unreadable)?;
+        let mut problems = Vec::new();
+        let heading = pack::read(&file, Span { offset: 0, size: HEADING.len() as u64 });
+        if !heading.is_ok_and(|heading| heading == HEADING) {
+            problems.push("its heading is damaged".to_owned());
+        }
+        let index = pack::read_index(&file, name).with_context(unreadable)?;
+        if index.is_none() {
+            problems.push("its index is damaged".to_owned());
+        }
+        for (digest, span) in index.into_iter().flatten() {
+            match Digest::of_stream(Stretch(&file, span), span.size, |_| Ok(())) {
+                Ok((found, size)) if found == digest => _ = self.sound.insert(digest, size),
+                _ => problems.push(format!("its object {digest:.12} does not match its hash")),
+            }
+        }
+        if !problems.is_empty() {
+            self.damaged_packs.push(path.to_owned());
+        }
+        problems.into_iter().for_each(|problem| self.error(format!("pack {name:.12}"), problem));
+        Ok(())
+    }
+
+    fn checkpoint(
+        &mut self,
+        store: &Store,
+        objects: &Objects,
+        logged: &Logged,
+        previous: Option<&Logged>,
+    ) {
+        let subject = format!("checkpoint {}", logged.id);
+        let checkpoint = match store.parse(logged) {
+            Ok(checkpoint) => checkpoint,
+            Err(error) => return self.error(subject, format!("{error:#}")),
+        };
+        // A bundle has only some, and a collection takes the oldest.
+        if let Some(previous) = previous.filter(|it| !store.bundled || logged.id - it.id <= 1)
+            && checkpoint.parent != Some(previous.digest)
+        {
+            let problem = "the chain is broken: the checkpoint before it is missing or is another";
+            self.error(subject.clone(), problem);
+        }
+        let totals = self.folder(objects, logged.id, checkpoint.tree, Path::new(""), false);
+        if totals.is_some_and(|totals| totals != checkpoint.totals()) {
+            self.error(subject, "its counts are not those of its tree");
+        }
+    }
+
+    fn folder(
+        &mut self,
+        objects: &Objects,
+        id: Id,
+        manifest: Digest,
+        path: &Path,
+        is_part: bool,
+    ) -> Option<Totals> {
+        if let Some(totals) = self.totals.get(&manifest) {
+            return *totals;
+        }
+        self.size_of(id, manifest, path)?;
+        let subject = format!("object {manifest:.12}");
+        let is_near = path.iter().count() <= MOST_DEPTH && path.as_os_str().len() <= LONGEST_PATH;
+        let each: Vec<_> = match Manifest::read(objects, manifest) {
+            Ok(Manifest::Parts(parts)) if !is_part => {
+                parts.iter().map(|part| self.folder(objects, id, *part, path, true)).collect()
+            }
+            Ok(Manifest::Entries(entries)) if is_near => entries
+                .iter()
+                .map(|(name, it)| self.entry(objects, id, it, &path.join(name)))
+                .collect(),
+            other => {
+                let why = other.err().map_or("it lies too deep".to_owned(), |it| format!("{it:#}"));
+                self.error(subject, why);
+                vec![None]
+            }
+        };
+        let totals = each.into_iter().sum();
+        self.totals.insert(manifest, totals);
+        totals
+    }
+
+    fn entry(&mut self, objects: &Objects, id: Id, entry: &Entry, path: &Path) -> Option<Totals> {
+        let agrees = match entry {
+            Entry::File { size, content, .. } => {
+                self.size_of(id, *content, path).is_none_or(|found| found == *size)
+            }
+            Entry::Folder { sealed, .. } => {
+                self.folder(objects, id, sealed.manifest, path, false)? == sealed.totals
+            }
+            Entry::Symlink { .. } | Entry::LeftOut(_) => true,
+        };
+        if !agrees {
+            let problem = format!("it gives a wrong size or count for {}", path.display());
+            self.error(format!("checkpoint {id}"), problem);
+        }
+        Some(entry.totals())
+    }
+
+    fn size_of(&mut self, id: Id, digest: Digest, path: &Path) -> Option<u64> {
+        let size = self.sound.get(&digest).copied();
+        if size.is_none() && self.lacking.insert(digest) {
+            let what = Path::new(".").join(path);
+            let problem =
+                format!("it is lost, and checkpoint {id} needs it for {}", what.display());
+            self.error(format!("object {digest:.12}"), problem);
+        }
+        size
+    }
+
+    fn modes(&mut self, path: &Path) -> Result<()> {
+        // A writer may have renamed what it staged.
+        let Ok(about) = fs::symlink_metadata(path) else { return Ok(()) };
+        let subject = path.to_string_lossy().into_owned();
+        if about.is_symlink() {
+            self.findings.push(Finding::warning(subject, "it is a symlink"));
+        } else if about.uid() != rustix::process::geteuid().as_raw() {
+            self.error(subject, "it belongs to another user");
+        } else if about.mode() & 0o077 != 0 {
+            let mode = about.mode() & 0o777;
+            self.error(subject, format!("its mode is {mode:03o}, which lets others in"));
+            self.open.push((path.to_owned(), if about.is_dir() { 0o700 } else { 0o600 }));
+        }
+        if about.is_dir() {
+            names_in(path)?.iter().try_for_each(|name| self.modes(&path.join(name)))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,173 @@
+//! Adding to a store, beside other processes that do.
+//!
+//! The lock's file holds a token, which is changed before anything else is. A writer that finds
+//! its own token there knows that the store is as it left it.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use hotcell_places::{make_private_folder, write_private_file};
+
+use super::log::Logged;
+use super::{
+    Checkpoint, Digest, FORMAT, FORMAT_TEXT, LOCK, LOG, Objects, PACKS, PackWriter, Store, VERSION,
+    create_private, names_in, sync,
+};
+
+/// Only the lock's holder writes to these, so what a killed writer left does not pile up.
+pub(super) const STAGED_PACK: &str = "staged.pack";
+pub(super) const STAGED_MANIFEST: &str = "staged.json";
+
+pub struct Writer {
+    store: Store,
+    objects: Objects,
+    last: Option<Logged>,
+    /// None too if it is damaged.
+    latest: Option<Checkpoint>,
+    token: Option<Vec<u8>>,
+    unsynced: Vec<PathBuf>,
+}
+
+/// Files that a power cut could still take.
+pub struct Unsynced(Vec<PathBuf>);
+
+impl Writer {
+    pub fn new(store: Store) -> Self {
+        let objects = Objects::none(&store.folder.join(PACKS));
+        Self::knowing(store, objects)
+    }
+
+    pub(super) fn knowing(store: Store, objects: Objects) -> Self {
+        Self { store, objects, last: None, latest: None, token: None, unsynced: Vec::new() }
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    pub fn objects(&self) -> &Objects {
+        &self.objects
+    }
+
+    pub fn latest(&self) -> Option<&Checkpoint> {
+        self.latest.as_ref()
+    }
+
+    /// Whether nobody else has changed the store since we held its lock.
+    pub fn is_current(&self) -> bool {
+        let mut token = [0; 32];
+        let read =
+            File::open(self.store.folder.join(LOCK)).and_then(|it| it.read_at(&mut token, 0));
+        read.is_ok_and(|length| self.token.as_deref() == Some(&token[..length]))
+    }
+
+    /// Waits for the lock, which is held until the file is closed, and catches up with others.
+    pub fn lock(&mut self) -> Result<File> {
+        let folder = self.store.folder.clone();
+        if !self.is_current() {
+            make_private_folder(&folder)?;
+        }
+        let lock = self.store.take_lock(LOCK, File::try_lock)?;
+        if self.is_current() {
+            return Ok(lock);
+        }
+        self.store.check_version()?;
+        if !folder.join(FORMAT).exists() {
+            write_private_file(&folder.join(FORMAT), FORMAT_TEXT)?;
+        }
+        make_private_folder(&folder.join(LOG))?;
+        make_private_folder(&folder.join(PACKS))?;
+        for name in names_in(&folder)? {
+            if [STAGED_PACK, STAGED_MANIFEST].contains(&&*name) || name.starts_with(".tmp") {
+                let _ = fs::remove_file(folder.join(name));
+            }
+        }
+        self.catch_up()?;
+        self.token = Some(fs::read(folder.join(LOCK))?);
+        if self.token.as_ref().is_some_and(|token| token.len() != 16) {
+            lock.set_len(0)?;
+            self.announce(&lock)?;
+        }
+        Ok(lock)
+    }
+
+    pub fn pack(&self) -> PackWriter {
+        PackWriter::new(self.store.folder.join(STAGED_PACK))
+    }
+
+    /// With `durable`, it is on disk when this returns.
+    pub fn add(&mut self, lock: &File, pack: PackWriter, durable: bool) -> Result<Option<Digest>> {
+        if pack.is_empty() {
+            return Ok(None);
+        }
+        self.announce(lock)?;
+        let folder = self.store.folder.join(PACKS);
+        let (name, index) = pack.finish(&folder, durable).with_context(|| self.unwritable())?;
+        self.objects.learn(name, index);
+        if durable {
+            sync(&folder)?;
+        } else {
+            self.unsynced.push(self.objects.path(name));
+        }
+        Ok(Some(name))
+    }
+
+    /// Gives `checkpoint` its number and its parent. All that it names must have been added.
+    pub fn publish(&mut self, lock: &File, checkpoint: Checkpoint) -> Result<Checkpoint> {
+        let checkpoint = Checkpoint {
+            id: self.last.map_or(1, |last| last.id + 1),
+            parent: self.last.map(|last| last.digest),
+            version: VERSION,
+            ..checkpoint
+        };
+        let json = serde_json::to_vec(&checkpoint)?;
+        let logged = Logged { id: checkpoint.id, digest: Digest::of(&json) };
+        let (staged, path) = (self.store.folder.join(STAGED_MANIFEST), self.store.path_of(&logged));
+        self.announce(lock)?;
+        let written = create_private(&staged).and_then(|mut file| file.write_all(&json));
+        let placed = written.and_then(|()| fs::rename(&staged, &path));
+        placed.inspect_err(|_| _ = fs::remove_file(&staged)).with_context(|| self.unwritable())?;
+        self.unsynced.push(path);
+        (self.last, self.latest) = (Some(logged), Some(checkpoint.clone()));
+        Ok(checkpoint)
+    }
+
+    /// What this writer has added since the last call.
+    pub fn take_unsynced(&mut self) -> Unsynced {
+        let mut paths = std::mem::take(&mut self.unsynced);
+        if !paths.is_empty() {
+            paths.extend([PACKS, LOG, ""].map(|name| self.store.folder.join(name)));
+        }
+        Unsynced(paths)
+    }
+
+    /// Tells other writers that the store is about to change.
+    pub(super) fn announce(&mut self, lock: &File) -> Result<()> {
+        let token = hotcell_text::random::bytes::<16>()?;
+        lock.write_all_at(&token, 0).with_context(|| self.unwritable())?;
+        self.token = Some(token.into());
+        Ok(())
+    }
+
+    pub(super) fn catch_up(&mut self) -> Result<()> {
+        self.last = self.store.last_logged()?;
+        self.latest = self.last.and_then(|last| self.store.load(&last).ok());
+        // A scan asks for each file and each folder, and must not wait for the disk each time.
+        let files = self.latest.as_ref().map_or(0, |latest| latest.files as usize);
+        self.objects.make_room(files.saturating_mul(2));
+        self.objects.refresh()
+    }
+
+    pub fn unwritable(&self) -> String {
+        format!("cannot write to {}", self.store.name())
+    }
+}
+
+impl Unsynced {
+    pub fn sync(self) -> Result<()> {
+        self.0.iter().try_for_each(|path| sync(path))
+    }
+}

@@ -1,0 +1,45 @@
+//! The task loop: an agent works through a graph of tasks, and a crash loses none of its progress.
+//!
+//! The `state` is a fold over each `transition` in the `journal`, and says what comes next. The
+//! `driver` does that, and records each transition before it acts on it. `steps` run in `cells`,
+//! with `prompts` going in and a `reply` coming out. `files` takes a failed attempt back.
+#![forbid(unsafe_code)]
+
+mod cells;
+mod driver;
+mod files;
+mod graph;
+mod journal;
+mod lock;
+mod prompts;
+mod reply;
+mod settings;
+mod state;
+mod steps;
+#[cfg(test)]
+mod tests;
+mod transition;
+
+pub use self::cells::{Cells, Crew};
+pub use self::driver::{Audience, Driver};
+pub use self::graph::Task;
+pub use self::journal::{Journal, Past};
+pub use self::lock::Lock;
+pub use self::settings::{Budgets, CellChoice, Limits, Settings, TasksFile};
+pub use self::state::{Standing, State};
+pub use self::transition::{Entry, Step, Transition, Verdict};
+
+/// The status of a loop in which a task failed or was skipped, or whose delivery failed.
+pub const FAILED: u8 = 1;
+/// The status of a loop whose agent gave no graph that could be used.
+pub const REFUSED: u8 = 125;
+
+/// `text` in about `room` bytes: its start, and its end, where errors are.
+fn shortened(text: &str, room: usize) -> String {
+    if text.len() <= room {
+        return text.to_owned();
+    }
+    let head = text.floor_char_boundary(room / 4);
+    let tail = text.ceil_char_boundary(text.len() - room * 3 / 4);
+    format!("{}\n[{} bytes left out]\n{}", &text[..head], tail - head, &text[tail..])
+}
