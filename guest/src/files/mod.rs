@@ -3,12 +3,12 @@
 
 mod cause;
 mod change;
-mod edit;
+pub mod edit;
 mod image;
 mod locate;
-mod patch;
+pub mod patch;
 mod read;
-mod text;
+pub mod text;
 mod tree;
 
 use std::path::Path;

@@ -14,8 +14,7 @@ use rustix::fs::{Dir, Mode, OFlags, openat};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, pidfd_send_signal};
 
-pub use self::stat::Process;
-use self::stat::parse_stat;
+pub use self::stat::{Process, parse_stat};
 
 pub struct Processes {
     /// A writable `/proc` outside the cell's root.

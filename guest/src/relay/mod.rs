@@ -2,6 +2,7 @@
 //! and hand it each lookup and each connection.
 
 mod addresses;
+pub mod dns;
 mod resolver;
 
 use std::cell::{Cell, RefCell};

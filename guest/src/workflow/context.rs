@@ -42,7 +42,7 @@ pub fn gather(
         nearest_first = vec![folder, top];
     }
     let mut reader = Reader::default();
-    let mut skills = skills::find(&nearest_first, &mut reader);
+    let mut skills = skills::find(&nearest_first, |path, room| reader.head(path, room));
     let mut files = Vec::new();
     if let Some(name) = skill {
         let path = choose(&skills, name)?.path.as_path().to_owned();
@@ -123,13 +123,13 @@ fn cut(path: &Path, mut content: String, room: usize) -> Guide {
 }
 
 #[derive(Default)]
-pub struct Reader {
+struct Reader {
     notes: Vec<String>,
 }
 
 impl Reader {
     /// The start of a text file: over `room` bytes of it, if it has that many.
-    pub fn head(&mut self, path: &Path, room: usize) -> Option<String> {
+    fn head(&mut self, path: &Path, room: usize) -> Option<String> {
         let cause = match read(path, room as u64 + 8) {
             Ok(text) => return Some(text),
             Err(cause) => cause,

@@ -9,10 +9,10 @@ pub mod context;
 mod documents;
 mod locks;
 mod memories;
-mod ranking;
+pub mod ranking;
 pub mod scope;
 mod shelf;
-mod skills;
+pub mod skills;
 #[cfg(test)]
 mod tests;
 mod todos;

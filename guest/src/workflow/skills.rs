@@ -7,9 +7,7 @@ use std::path::{Path, PathBuf};
 use hotcell_protocol::WirePath;
 use hotcell_protocol::message::Skill;
 
-use super::context::Reader;
-
-const SHELVES: [&str; 7] = [
+const SKILL_FOLDERS: [&str; 7] = [
     ".agents/skills",
     ".claude/skills",
     ".codex/skills",
@@ -25,13 +23,17 @@ const FRONT_MATTER: usize = 8 << 10;
 const LONGEST_NAME: usize = 100;
 const LONGEST_DESCRIPTION: usize = 1024;
 
-/// By name. Of two with one name, the first in `folders` counts.
-pub fn find(folders: &[&Path], reader: &mut Reader) -> Vec<Skill> {
-    let shelves = folders.iter().flat_map(|folder| SHELVES.map(|shelf| folder.join(shelf)));
+/// Lists the skills of `folders` by name. Of two with one name, the first in `folders` counts.
+/// `read_head` returns at least the given number of bytes from the start of a text file.
+pub fn find(
+    folders: &[&Path],
+    mut read_head: impl FnMut(&Path, usize) -> Option<String>,
+) -> Vec<Skill> {
+    let parents = folders.iter().flat_map(|folder| SKILL_FOLDERS.map(|name| folder.join(name)));
     let mut skills = BTreeMap::new();
-    for folder in shelves.flat_map(entries).take(MOST_ENTRIES) {
+    for folder in parents.flat_map(entries).take(MOST_ENTRIES) {
         let path = folder.join("SKILL.md");
-        let Some(text) = reader.head(&path, FRONT_MATTER) else { continue };
+        let Some(text) = read_head(&path, FRONT_MATTER) else { continue };
         let mut name = field(&text, "name")
             .unwrap_or_else(|| folder.file_name().unwrap_or_default().display().to_string());
         name.truncate(name.floor_char_boundary(LONGEST_NAME));
@@ -43,8 +45,8 @@ pub fn find(folders: &[&Path], reader: &mut Reader) -> Vec<Skill> {
     skills.into_values().collect()
 }
 
-fn entries(shelf: PathBuf) -> Vec<PathBuf> {
-    let entries = fs::read_dir(shelf).into_iter().flatten().map_while(Result::ok);
+fn entries(parent: PathBuf) -> Vec<PathBuf> {
+    let entries = fs::read_dir(parent).into_iter().flatten().map_while(Result::ok);
     let mut paths: Vec<_> = entries.take(MOST_ENTRIES).map(|entry| entry.path()).collect();
     paths.sort();
     paths
