@@ -1,5 +1,8 @@
-//! PID 1's own children. Only this module reaps, so a child that it lists
-//! still owns its number and is safe to signal by it.
+//! PID 1 forks its children through this module, and waits for them and for orphans nowhere else.
+//! So a child that is listed here still owns its number, and is safe to signal by it.
+//!
+//! A child starts with every signal blocked and with all of PID 1's descriptors. It must close
+//! those that it does not need.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -24,7 +27,7 @@ struct Entry {
     paused: bool,
 }
 
-/// A holder, or a process that serves PID 1. Dropping it does not end it.
+/// A reaper, or a process that serves PID 1. Dropping it does not end it.
 #[derive(Clone)]
 pub struct Child {
     pub pid: Pid,
@@ -40,13 +43,13 @@ impl Children {
             SignalFd::with_flags(&deaths, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
         let signals = sys::watch(signals.into(), Interest::READABLE)?;
         let children = Rc::new(Self::default());
-        let reaper = children.clone();
+        let listed = children.clone();
         tokio::task::spawn_local(async move {
             while let Ok(mut ready) = signals.readable().await {
                 ready.clear_ready();
                 let _ = rustix::io::read(signals.get_ref(), &mut [0; 128]);
-                reaper.reap();
-                // Work that keeps stopping its holder must not keep us from all else.
+                listed.reap();
+                // Work that keeps stopping its reaper must not keep us from all else.
                 tokio::task::yield_now().await;
             }
         });
@@ -68,7 +71,7 @@ impl Children {
         Child { pid, exit, children: self.clone() }
     }
 
-    /// Whether we started this process. Any other child of PID 1 is the orphan of a killed holder.
+    /// Whether we started this process. Any other child of PID 1 is the orphan of a killed reaper.
     pub fn started(&self, pid: Pid) -> bool {
         self.0.borrow().contains_key(&pid)
     }

@@ -1,5 +1,7 @@
 //! Turns errors into the protocol's faults.
 
+use std::io::Write;
+
 use hotcell_protocol::message::{Fault, FaultKind};
 
 pub trait OrFault<T> {
@@ -14,4 +16,15 @@ impl<T> OrFault<T> for anyhow::Result<T> {
             Fault::new(kind, format!("{error:#}"))
         })
     }
+}
+
+/// Reports a failure that no frame could carry.
+pub fn exit_status(outcome: anyhow::Result<()>) -> u8 {
+    outcome.map_or_else(
+        |error| {
+            let _ = writeln!(std::io::stderr(), "hotcell-hands: {error:#}");
+            125
+        },
+        |()| 0,
+    )
 }

@@ -1,64 +1,88 @@
-//! A cell that was built: what PID 1's tasks share.
+//! Builds or adopts a cell, and joins the parts that serve its calls. None of those parts knows of
+//! [`Hands`]: a request that touches several of them, as a new mount does, is carried out here.
 
 use std::cell::RefCell;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::OwnedFd;
 use std::rc::Rc;
 
+use anyhow::Context;
 use hotcell_protocol::Sender;
-use hotcell_protocol::message::{Adoption, Enforcement, Fault, FaultKind, Plan};
+use hotcell_protocol::message::{Adoption, Enforcement, Fault, FaultKind, Graft, Plan, Shields};
 
+use crate::adopt;
 use crate::boot::{self, Built, Shielding};
 use crate::children::Children;
 use crate::confine::Confinement;
-use crate::container;
 use crate::fault::OrFault;
-use crate::lease::Leases;
-use crate::limits::{self, Engine, Limiter, Site};
+use crate::file_worker::FileWorkers;
+use crate::lease::{LeaseRunner, LeaseTable};
+use crate::limits::{CellCgroups, Engine, Limiter};
 use crate::processes::Processes;
-use crate::worker::Workers;
+use crate::sandbox::Sandbox;
+use crate::watchdog::{self, DiskWatch};
 use crate::workflow::State;
 
+/// A running cell, as the server of the frame stream holds it.
 pub struct Hands {
-    pub sender: Sender,
-    pub shielding: Option<RefCell<Shielding>>,
-    pub confinement: Confinement,
-    pub children: Rc<Children>,
-    pub processes: Processes,
-    pub limiter: Limiter,
-    pub leases: Leases,
-    pub workers: Workers,
+    pub sandbox: Rc<Sandbox>,
+    pub leases: Rc<LeaseTable>,
+    pub runner: Rc<LeaseRunner>,
+    pub file_workers: FileWorkers,
     pub state: Option<State>,
+    /// A container has none, since the hands cannot mount there.
+    shielding: Option<RefCell<Shielding>>,
+    disk_watch: DiskWatch,
 }
 
 impl Hands {
     pub fn boot(
         plan: &Plan,
-        site: &Site,
+        cgroups: &CellCgroups,
         sender: Sender,
     ) -> Result<(Rc<Self>, Enforcement), Fault> {
-        let limiter = Limiter::new(site, None, plan.limits).or_fault(FaultKind::Limits)?;
+        let limiter = Limiter::new(cgroups, None, plan.limits).or_fault(FaultKind::Limits)?;
         let built = boot::build(plan, limiter.tmp_bytes()).or_fault(FaultKind::Mount)?;
         let confinement = Confinement::native(&built.writable, plan.landlock_optional)?;
         Self::start(built, limiter, confinement, sender)
     }
 
     pub fn adopt(adoption: &Adoption, sender: Sender) -> Result<(Rc<Self>, Enforcement), Fault> {
-        let built = container::adopt(adoption).or_fault(FaultKind::Mount)?;
+        let built = adopt::check(adoption).or_fault(FaultKind::Mount)?;
         let engine = Some(Engine::find(&adoption.limits));
-        let limiter =
-            Limiter::new(&Site::default(), engine, adoption.limits).or_fault(FaultKind::Limits)?;
+        let limiter = Limiter::new(&CellCgroups::default(), engine, adoption.limits)
+            .or_fault(FaultKind::Limits)?;
         let confinement = Confinement::contained(&built.writable, adoption.landlock_optional)?;
         Self::start(built, limiter, confinement, sender)
     }
 
-    pub fn is_contained(&self) -> bool {
-        self.shielding.is_none()
+    pub fn shield(&self, shields: &Shields) -> Result<(), Fault> {
+        let shielding = self.shielding.as_ref().context("the hands cannot mount in a container");
+        shielding.and_then(|it| it.borrow_mut().apply(shields)).or_fault(FaultKind::Mount)
     }
 
-    /// The descriptors that it takes to limit and confine a process, and `more`.
-    pub fn kit_and<'a>(&'a self, more: &[BorrowedFd<'a>]) -> Vec<BorrowedFd<'a>> {
-        let kit = self.limiter.descriptors().chain(self.confinement.descriptors());
-        kit.chain([self.processes.as_fd()]).chain(more.iter().copied()).collect()
+    /// The outer error is a shield that could not be raised. After the inner one the cell is as it was.
+    pub fn add_mount(&self, mount: &Graft) -> Result<Result<(), Fault>, Fault> {
+        let Some(shielding) = &self.shielding else {
+            let why = "a container's mounts cannot change";
+            return Ok(Err(Fault::new(FaultKind::Unsupported, why)));
+        };
+        let admit = |tree: &OwnedFd| {
+            if mount.writable {
+                self.sandbox.confinement.allow_writing(tree)?;
+                // The spare was confined ahead of time, without that rule.
+                self.runner.discard_spare();
+                self.disk_watch.mounts_changed();
+            }
+            // A read-only worker has a namespace of its own, which a writable mount must not reach.
+            self.file_workers.retire();
+            Ok(())
+        };
+        let added =
+            boot::add_mount(&mut shielding.borrow_mut(), mount, self.leases.any_read_only(), admit);
+        self.shield(&mount.shields)?;
+        Ok(added
+            .with_context(|| format!("cannot mount {}", mount.target))
+            .or_fault(FaultKind::Mount))
     }
 
     fn start(
@@ -72,19 +96,24 @@ impl Hands {
             limits: limiter.mechanisms(),
             notes: built.notes,
         };
-        let hands = Rc::new(Self {
-            sender,
-            shielding: built.shielding.map(RefCell::new),
-            confinement,
+        let sandbox = Rc::new(Sandbox {
             children: Children::start().or_fault(FaultKind::Other)?,
-            processes: Processes::new(built.proc),
+            confinement,
             limiter,
-            leases: Leases::default(),
-            workers: Workers::default(),
-            state: built.state.map(State::new).transpose().or_fault(FaultKind::Other)?,
+            processes: Processes::new(built.proc),
         });
-        tokio::task::spawn_local(limits::patrol(hands.clone()));
-        tokio::task::spawn_local(limits::watch_disks(hands.clone()));
-        Ok((hands, enforcement))
+        let state = built.state.map(State::new).transpose().or_fault(FaultKind::Other)?;
+        let leases = Rc::new(LeaseTable::default());
+        tokio::task::spawn_local(watchdog::watch_work(sandbox.clone(), leases.clone()));
+        let hands = Self {
+            disk_watch: DiskWatch::start(sandbox.clone(), leases.clone()),
+            runner: LeaseRunner::new(sandbox.clone(), leases.clone(), sender),
+            file_workers: FileWorkers::default(),
+            shielding: built.shielding.map(RefCell::new),
+            state,
+            sandbox,
+            leases,
+        };
+        Ok((Rc::new(hands), enforcement))
     }
 }

@@ -1,4 +1,4 @@
-//! This process's mounts, as `/proc/self/mountinfo` lists them.
+//! Reads this process's mounts from `/proc/self/mountinfo`.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
@@ -21,6 +21,7 @@ pub fn read() -> io::Result<Vec<Mounted>> {
     fs::read("/proc/self/mountinfo").map(|table| parse(&table))
 }
 
+/// Parses the text of a `mountinfo` file, and passes over any line that is malformed.
 pub fn parse(table: &[u8]) -> Vec<Mounted> {
     let text = |field| String::from_utf8_lossy(field).into_owned();
     let row = |line| {

@@ -18,12 +18,12 @@ use tokio::sync::oneshot;
 use tokio::task::{LocalSet, spawn_local};
 use tokio::time::timeout;
 
-use crate::fault::OrFault;
 use crate::hands::Hands;
-use crate::limits::{self, Site};
+use crate::limits::CellCgroups;
 use crate::relay::Relay;
-use crate::sync::Post;
-use crate::{lease, ports, worker, workflow};
+use crate::sandbox::Sandbox;
+use crate::sync::SyncClient;
+use crate::{ports, watchdog};
 
 const CAPABILITIES: &[&str] = &[
     capability::NATIVE,
@@ -40,9 +40,9 @@ const CAPABILITIES: &[&str] = &[
 const FIRST_SILENCE: Duration = Duration::from_secs(600);
 
 /// Where PID 1 finds itself.
-pub enum Ground<'a> {
-    /// Empty ones, which the keeper made.
-    Namespaces(&'a Site),
+pub enum StartedIn<'a> {
+    /// In empty namespaces, which the monitor made.
+    Namespaces(&'a CellCgroups),
     Container,
 }
 
@@ -50,22 +50,25 @@ pub enum Ground<'a> {
 ///
 /// The caller then exits, with no grace for the work: the kernel kills all
 /// that PID 1 leaves, and nobody watches the workspace any more.
-pub fn run(site: Result<Ground, Fault>, courier: Option<UnixStream>) -> Result<()> {
+pub fn run(started_in: Result<StartedIn, Fault>, sync_socket: Option<UnixStream>) -> Result<()> {
     SigSet::from(Signal::SIGPIPE).thread_block()?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    LocalSet::new().block_on(&runtime, serve(site, courier))
+    LocalSet::new().block_on(&runtime, serve(started_in, sync_socket))
 }
 
-async fn serve(site: Result<Ground<'_>, Fault>, courier: Option<UnixStream>) -> Result<()> {
+async fn serve(
+    started_in: Result<StartedIn<'_>, Fault>,
+    sync_socket: Option<UnixStream>,
+) -> Result<()> {
     let mut frames =
         Receiver::new(pipe::Receiver::from_owned_fd_unchecked(non_blocking(stdin())?)?);
     let outgoing = pipe::Sender::from_owned_fd_unchecked(non_blocking(stdout())?)?;
     let (sender, writing) = Sender::new(outgoing, &Hello::new(CAPABILITIES));
     let mut server = Server {
         sender,
-        site,
+        started_in,
         hands: None,
-        post: courier.map(Post::new).transpose()?.map(Rc::new),
+        sync_client: sync_socket.map(SyncClient::new).transpose()?.map(Rc::new),
         brain_relays: false,
         relay: None,
         breach: None,
@@ -106,9 +109,9 @@ fn non_blocking(stream: impl AsFd) -> Result<OwnedFd> {
 
 struct Server<'a> {
     sender: Sender,
-    site: Result<Ground<'a>, Fault>,
+    started_in: Result<StartedIn<'a>, Fault>,
     hands: Option<Rc<Hands>>,
-    post: Option<Rc<Post>>,
+    sync_client: Option<Rc<SyncClient>>,
     /// An older brain would take a lookup for a broken frame.
     brain_relays: bool,
     relay: Option<Rc<Relay>>,
@@ -176,50 +179,61 @@ impl Server<'_> {
             (Ok(Request::Boot(_) | Request::Adopt(_)), Some(_)) => {
                 refused(FaultKind::Other, "the cell is built already".into())
             }
-            (Ok(Request::Sync(op)), hands) => match (self.post.clone(), &self.site) {
+            (Ok(Request::Sync(op)), hands) => match (self.sync_client.clone(), &self.started_in) {
                 (_, Err(fault)) if hands.is_none() => Err(fault.clone()),
                 (None, _) => refused(FaultKind::Unsupported, "this cell is not remote".into()),
-                (Some(post), _) => {
+                (Some(sync_client), _) => {
                     let sender = self.sender.clone();
                     spawn_local(async move {
-                        reply(&sender, call, &post.perform(&op).await.map(Reply::Sync))
+                        reply(&sender, call, &sync_client.perform(&op).await.map(Reply::Sync))
                     });
                     return;
                 }
             },
             (Ok(_), None) => refused(FaultKind::Other, "the cell is not built".into()),
             (Ok(Request::Shield(shields)), Some(hands)) => {
-                let applied = match &hands.shielding {
-                    Some(shielding) => shielding.borrow_mut().apply(&shields),
-                    None => Err(anyhow::anyhow!("the hands cannot mount in a container")),
-                };
                 // The brain does not wait for this answer, so later requests may be here already.
-                applied.map(|()| Reply::Done).or_fault(FaultKind::Mount).inspect_err(|fault| {
+                hands.shield(&shields).map(|()| Reply::Done).inspect_err(|fault| {
                     self.breach = Some(fault.clone());
                 })
             }
-            (Ok(Request::Graft(graft)), Some(hands)) => crate::boot::graft(&hands, &graft)
+            (Ok(Request::Graft(mount)), Some(hands)) => hands
+                .add_mount(&mount)
                 .inspect_err(|fault| self.breach = Some(fault.clone()))
-                .and_then(|grafted| grafted.map(|()| Reply::Done)),
-            (Ok(Request::Usage), Some(hands)) => Ok(Reply::Usage(limits::usage(&hands))),
+                .and_then(|added| added.map(|()| Reply::Done)),
+            (Ok(Request::Usage), Some(hands)) => {
+                Ok(Reply::Usage(watchdog::usage(&hands.sandbox, &hands.leases)))
+            }
             (Ok(Request::Exec(exec)), Some(hands)) => {
                 if let Some(relay) = self.relay.as_ref().filter(|_| hands.leases.is_empty()) {
                     relay.free_ports();
                 }
-                let running = lease::run(hands, call, exec);
+                let running = hands.runner.clone().run(call, exec);
                 let sender = self.sender.clone();
                 spawn_local(async move { reply(&sender, call, &running.await.map(Reply::Ended)) });
                 return;
             }
             (Ok(Request::File(file)), Some(hands)) => {
                 return self.spawn_careful(call, async move |cancelled| {
-                    worker::perform(&hands, &file, cancelled).await.map(Reply::File)
+                    let Sandbox { children, confinement, .. } = &*hands.sandbox;
+                    hands
+                        .file_workers
+                        .perform(children, confinement, &file, cancelled)
+                        .await
+                        .map(Reply::File)
                 });
             }
             (Ok(Request::State(op)), Some(hands)) => {
                 let sender = self.sender.clone();
                 spawn_local(async move {
-                    reply(&sender, call, &workflow::perform(&hands, op).await.map(Reply::State));
+                    let Sandbox { children, confinement, .. } = &*hands.sandbox;
+                    let answer = match &hands.state {
+                        Some(state) => state.perform(children, confinement, op).await,
+                        None => {
+                            Err(Fault::new(FaultKind::Unsupported, "this cell has no state folder"))
+                        }
+                    };
+                    reply(&sender, call, &answer.map(Reply::State));
                 });
                 return;
             }
@@ -227,7 +241,7 @@ impl Server<'_> {
                 let relay = self.relay.clone();
                 return self.spawn(call, async move {
                     let is_ours = |at| relay.as_ref().is_some_and(|relay| relay.listens_at(at));
-                    ports::await_listener(&hands.processes, port, is_ours).await;
+                    ports::await_listener(&hands.sandbox.processes, port, is_ours).await;
                     Ok(Reply::Done)
                 });
             }
@@ -240,11 +254,11 @@ impl Server<'_> {
         let spent = Err(Fault::new(FaultKind::Other, "the cell failed to start"));
         let sender = self.sender.clone();
         let ((hands, walls), silence_ms) =
-            match (std::mem::replace(&mut self.site, spent)?, opening) {
-                (Ground::Namespaces(site), Request::Boot(plan)) => {
-                    (Hands::boot(plan, site, sender)?, plan.silence_ms)
+            match (std::mem::replace(&mut self.started_in, spent)?, opening) {
+                (StartedIn::Namespaces(cgroups), Request::Boot(plan)) => {
+                    (Hands::boot(plan, cgroups, sender)?, plan.silence_ms)
                 }
-                (Ground::Container, Request::Adopt(adoption)) => {
+                (StartedIn::Container, Request::Adopt(adoption)) => {
                     (Hands::adopt(adoption, sender)?, adoption.silence_ms)
                 }
                 _ => {
@@ -255,7 +269,6 @@ impl Server<'_> {
                 }
             };
         self.planned_silence = Some(Duration::from_millis(silence_ms));
-        lease::spare::after_boot(&hands);
         self.hands = Some(hands);
         self.relay = self.brain_relays.then(|| Relay::start(self.sender.clone()));
         Ok(Reply::Booted(walls))

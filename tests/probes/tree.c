@@ -17,7 +17,7 @@
 
 enum { LIFE_SECONDS = 600, MOST_FORKS = 400000 };
 
-static pid_t holder;
+static pid_t reaper;
 static int unready[2];
 
 static pid_t mortal(pid_t forked) {
@@ -35,9 +35,9 @@ static void tire(void) {
     rest(NULL);
 }
 
-static void kill_holder(int unused) {
+static void kill_reaper(int unused) {
     (void)unused;
-    kill(holder, SIGKILL);
+    kill(reaper, SIGKILL);
 }
 
 static void leave_an_heir(int unused) {
@@ -73,8 +73,8 @@ static void stream(void) {
     tire();
 }
 
-static void keep_holder_stopped(void) {
-    for (int i = 0; i < LIFE_SECONDS * 25 && kill(holder, SIGSTOP) == 0; i++) usleep(40000);
+static void keep_reaper_stopped(void) {
+    for (int i = 0; i < LIFE_SECONDS * 25 && kill(reaper, SIGSTOP) == 0; i++) usleep(40000);
 }
 
 static void take(const char *step) {
@@ -83,7 +83,7 @@ static void take(const char *step) {
     else if (!strcmp(step, "deaf")) signal(SIGTERM, SIG_IGN);
     else if (!strcmp(step, "polite")) signal(SIGTERM, say_farewell);
     else if (!strcmp(step, "heir")) signal(SIGTERM, leave_an_heir);
-    else if (!strcmp(step, "kill-holder")) signal(SIGTERM, kill_holder);
+    else if (!strcmp(step, "kill-reaper")) signal(SIGTERM, kill_reaper);
     else if (!strcmp(step, "orphan")) {
         if (mortal(fork()) > 0) _exit(0);
     } else if (!strcmp(step, "child") || !strcmp(step, "clone")) {
@@ -98,7 +98,7 @@ static void take(const char *step) {
         if (!strcmp(step, "stop")) raise(SIGSTOP);
         else if (!strcmp(step, "hop")) hop();
         else if (!strcmp(step, "stream")) stream();
-        else if (!strcmp(step, "stop-holder")) keep_holder_stopped();
+        else if (!strcmp(step, "stop-reaper")) keep_reaper_stopped();
         // The process then looks like a zombie, and lives.
         else if (!strcmp(step, "thread") && !pthread_create(&thread, NULL, rest, NULL))
             syscall(SYS_exit, 0);
@@ -107,7 +107,7 @@ static void take(const char *step) {
 }
 
 int main(int count, char **words) {
-    holder = getppid();
+    reaper = getppid();
     alarm(LIFE_SECONDS);
     int lock = count > 1 ? open(words[1], O_CREAT | O_RDWR, 0644) : -1;
     if (lock < 0 || flock(lock, LOCK_EX) || pipe(unready)) return perror("tree"), 2;

@@ -109,14 +109,14 @@ impl Mcp {
         job
     }
 
-    /// The host's numbers for the keeper and for the cell's PID 1.
+    /// The host's numbers for the monitor and for the cell's PID 1.
     #[track_caller]
-    pub fn keeper_and_hands(&self) -> [u32; 2] {
+    pub fn monitor_and_hands(&self) -> [u32; 2] {
         let only_child = |pid| match children(pid)[..] {
             [child] => child,
             ref others => panic!("{pid} has the children {others:?}"),
         };
-        let keeper = only_child(self.process.id());
-        [keeper, only_child(keeper)]
+        let monitor = only_child(self.process.id());
+        [monitor, only_child(monitor)]
     }
 }

@@ -11,8 +11,8 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 /// Steps of tests/probes/tree.c that others may follow, and those that come last.
-const STEPS: [&str; 7] = ["setsid", "orphan", "child", "clone", "deaf", "heir", "kill-holder"];
-const LAST_STEPS: [&str; 4] = ["stop", "stream", "stop-holder", "thread"];
+const STEPS: [&str; 7] = ["setsid", "orphan", "child", "clone", "deaf", "heir", "kill-reaper"];
+const LAST_STEPS: [&str; 4] = ["stop", "stream", "stop-reaper", "thread"];
 
 #[track_caller]
 fn plant(rig: &Rig, mcp: &mut Mcp, lock: &str, branches: &str) -> Value {
@@ -52,12 +52,12 @@ fn a_killed_brain_takes_the_whole_cell_with_it() {
     let rig = Rig::new("");
     let mut mcp = rig.mcp();
     plant(&rig, &mut mcp, "lock", "deaf+setsid+orphan deaf+stop");
-    let [keeper, hands] = mcp.keeper_and_hands();
+    let [monitor, hands] = mcp.monitor_and_hands();
     mcp.process.signal(Signal::KILL);
     let lives = |pid| {
         fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
     };
-    eventually("the keeper and the hands are gone", || !lives(keeper) && !lives(hands));
+    eventually("the monitor and the hands are gone", || !lives(monitor) && !lives(hands));
     assert!(!rig.is_locked("lock"));
 }
 
@@ -72,8 +72,8 @@ fn every_stubborn_tree_is_confirmed_gone_and_its_neighbour_lives() {
         "deaf+thread",
         "deaf+clone+orphan",
         "heir heir+setsid",
-        "deaf+stop-holder",
-        "kill-holder deaf+orphan deaf+stream",
+        "deaf+stop-reaper",
+        "kill-reaper deaf+orphan deaf+stream",
     ];
     for rig in Rig::each("") {
         let mut mcp = rig.mcp();
@@ -94,7 +94,7 @@ fn every_stubborn_tree_is_confirmed_gone_and_its_neighbour_lives() {
 fn a_process_that_keeps_forking_and_exiting_is_caught_in_flight() {
     for rig in Rig::each("") {
         let mut mcp = rig.mcp();
-        for tree in ["deaf+hop deaf+hop", "kill-holder deaf+hop"] {
+        for tree in ["deaf+hop deaf+hop", "kill-reaper deaf+hop"] {
             let job = plant(&rig, &mut mcp, "lock", tree);
             let killed = mcp.job("kill", &job, json!({}));
             assert_gone(&rig, &killed, "lock", tree);
@@ -115,7 +115,7 @@ fn term_comes_before_kill_and_reaches_a_stopped_process() {
 }
 
 #[test]
-fn a_command_that_kills_its_holder_is_over_only_when_its_tree_is() {
+fn a_command_that_kills_its_reaper_is_over_only_when_its_tree_is() {
     for rig in Rig::each("") {
         let mut mcp = rig.mcp();
         let tree = "./tree lock deaf+orphan deaf+stream deaf+child+child";
@@ -144,7 +144,7 @@ fn signalling_everything_ends_the_jobs_and_spares_the_cell() {
 fn killing_the_processes_that_wait_for_the_next_command_costs_no_call() {
     let rig = Rig::new("");
     let mut mcp = rig.mcp();
-    // The one child of PID 1 that is not this command's holder, and that child's own.
+    // The one child of PID 1 that is not this command's reaper, and that child's own.
     let find = "until spare=$(pgrep -P 1 | grep -vx $PPID) && child=$(pgrep -P $spare) \
         2>/dev/null; do :; done";
     let kill_spare = "-KILL $spare; while [[ -e /proc/$spare ]]; do :; done";
@@ -216,7 +216,7 @@ fn a_process_that_outlasts_kill_is_named_and_not_called_gone() {
     let mut mcp = rig.mcp();
     let Some(freezer) = Freezer::new() else { return skip("there is no version 1 freezer") };
     let job = plant(&rig, &mut mcp, "lock", "setsid");
-    let [_, hands] = mcp.keeper_and_hands();
+    let [_, hands] = mcp.monitor_and_hands();
     let commands = children(hands).into_iter().flat_map(children);
     freezer.freeze(commands.flat_map(children).next().expect("the tree's branch"));
 
@@ -300,7 +300,7 @@ fn ten_thousand_commands_leave_nothing_behind() {
     ];
     // Asked now, since the brain of a long run has a second child, which tends the record.
     mcp.exec("true").stdout();
-    let [_, hands] = mcp.keeper_and_hands();
+    let [_, hands] = mcp.monitor_and_hands();
     let run = |mcp: &mut Mcp, count: usize| {
         for _ in 0..count / kinds.len() {
             let calls = kinds.clone().map(|arguments| mcp.begin("exec", arguments));
@@ -312,7 +312,7 @@ fn ten_thousand_commands_leave_nothing_behind() {
                 mcp.job("kill", &answers[3]["job"], json!({})).ok();
             }
         }
-        eventually("only the spare holder is left", || children(hands).len() == 1);
+        eventually("only the spare reaper is left", || children(hands).len() == 1);
         // Its answer comes after whatever the last lease had left to do.
         mcp.job("list", &Value::Null, json!({})).ok();
         [mcp.process.id(), hands].map(holdings)
@@ -333,7 +333,7 @@ fn hands_that_are_short_of_descriptors_refuse_jobs_and_can_still_end_them() {
     command.args(["-c", "ulimit -n 256; exec \"$0\" mcp"]).arg(hotcell_tests::hotcell_binary());
     command.stdin(std::process::Stdio::piped()).stdout(std::process::Stdio::piped());
     let mut mcp = Mcp::over(Process::spawn(&mut command)).shake_hands();
-    let job = plant(&rig, &mut mcp, "lock", "kill-holder deaf+orphan");
+    let job = plant(&rig, &mut mcp, "lock", "kill-reaper deaf+orphan");
     let sleeper = json!({"command": "exec sleep 600", "background": true});
     let refusal = (0..100).map(|_| mcp.call("exec", sleeper.clone())).find(|start| start.is_error);
     refusal.expect("a refusal").refused("ulimit -Hn");

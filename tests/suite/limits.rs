@@ -194,7 +194,7 @@ fn a_command_whose_fork_is_refused_is_told_though_another_job_filled_the_cell() 
     for rig in Rig::each("pids = 40").filter(|rig| rig.mechanism("pids") != "watchdog") {
         let mut mcp = rig.mcp();
         mcp.background_until("exec ./glutton forks 30", "full");
-        // The pause lets the patrol see the refusal first.
+        // The pause lets the watchdog see the refusal first.
         let line = "./glutton forks 20 || { read -t 0.3; exit 1; }";
         assert_eq!(gorge(&mut mcp, line)["limit_hit"], "pids");
     }
@@ -252,7 +252,7 @@ fn the_temporary_folders_share_one_limit_which_is_named() {
 /// The folders of the cgroups that hold this server's work. None under the watchdog.
 fn cgroups_of(mcp: &mut Mcp) -> Vec<PathBuf> {
     mcp.background_until("echo ready; exec sleep 600", "ready");
-    let [_, hands] = mcp.keeper_and_hands();
+    let [_, hands] = mcp.monitor_and_hands();
     let sleeper = children(hands).into_iter().flat_map(children).find(|pid| {
         fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|line| !line.starts_with(b"hotcell"))
     });
@@ -271,23 +271,23 @@ fn cgroups_of(mcp: &mut Mcp) -> Vec<PathBuf> {
 fn cgroups_are_removed_however_the_cell_ends() {
     let rig = Rig::new("");
     let has_cgroups = rig.mechanism("memory") != "watchdog";
-    for end in ["normally", "brain", "keeper"] {
+    for end in ["normally", "brain", "monitor"] {
         let mut mcp = rig.mcp();
         let folders = cgroups_of(&mut mcp);
         assert_eq!(!folders.is_empty(), has_cgroups);
-        let [keeper, _] = mcp.keeper_and_hands();
+        let [monitor, _] = mcp.monitor_and_hands();
         match end {
             "normally" => drop(mcp.finish().ok()),
             "brain" => mcp.process.signal(Signal::KILL),
             _ => {
-                // Stopped, the brain cannot reap the keeper, whose number so stays its own.
+                // Stopped, the brain cannot reap the monitor, whose number so stays its own.
                 mcp.process.signal(Signal::STOP);
-                kill_process(Pid::from_raw(keeper as i32).unwrap(), Signal::KILL).unwrap();
+                kill_process(Pid::from_raw(monitor as i32).unwrap(), Signal::KILL).unwrap();
                 mcp.process.signal(Signal::KILL);
             }
         }
         eventually(&format!("the cgroups are removed: {end}"), || {
-            if end == "keeper" {
+            if end == "monitor" {
                 Outcome::of(&mut rig.hotcell(&["run", "--", "true"])).ok();
             }
             !folders.iter().any(|folder| folder.exists())

@@ -268,7 +268,7 @@ fn a_cell_that_ended_while_the_server_was_suspended_costs_no_call() {
     let lab = Lab::new();
     let mut mcp = Mcp::start(&lab);
     mcp.exec("true").stdout();
-    let [keeper, hands] = mcp.keeper_and_hands();
+    let [monitor, hands] = mcp.monitor_and_hands();
     let is_in = |pid: u32, state: &str| {
         fs::read_to_string(format!("/proc/{pid}/stat")).map_or(true, |stat| stat.contains(state))
     };
@@ -277,8 +277,8 @@ fn a_cell_that_ended_while_the_server_was_suspended_costs_no_call() {
     let waiting = mcp.begin("exec", json!({"command": "echo resumed"}));
     // The hands leave by themselves when the heartbeat stops, but only after half a minute.
     kill_process(Pid::from_raw(hands as i32).unwrap(), Signal::KILL).unwrap();
-    eventually("the keeper has closed the stream", || {
-        fs::read_link(format!("/proc/{keeper}/fd/1")).is_ok_and(|output| output.ends_with("null"))
+    eventually("the monitor has closed the stream", || {
+        fs::read_link(format!("/proc/{monitor}/fd/1")).is_ok_and(|output| output.ends_with("null"))
     });
     mcp.process.signal(Signal::CONT);
     assert_eq!(mcp.answer(waiting).notes("starts afresh").stdout(), "resumed");

@@ -256,7 +256,7 @@ fn what_the_kernel_leaves_of_an_overlay_does_not_pile_up() {
         assert_eq!(lab.cell("cat ~/.cache/pip/wheel").ok(), "host");
     }
     let left = || lab.host("ls -A ~/.local/state/hotcell/workspaces/v1/*/overlays/spent").ok();
-    eventually("the keeper empties the trash", || left().is_empty());
+    eventually("the monitor empties the trash", || left().is_empty());
 }
 
 #[test]

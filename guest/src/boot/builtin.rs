@@ -1,4 +1,4 @@
-//! The mounts that every native cell has.
+//! Makes the mounts that every native cell has: `/proc`, `/dev` and the temporary folders.
 
 use std::os::fd::OwnedFd;
 use std::path::Path;

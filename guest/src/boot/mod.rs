@@ -6,7 +6,7 @@
 //! change root back.
 
 mod builtin;
-mod graft;
+mod live_mount;
 mod pins;
 mod root;
 mod shielding;
@@ -20,7 +20,7 @@ use anyhow::{Context, Result};
 use hotcell_protocol::message::{Mount, Plan, Source};
 use rustix::process::{chdir, chroot, fchdir};
 
-pub use self::graft::{graft, lend};
+pub use self::live_mount::{add_mount, run_mount_helper};
 use self::root::{Region, Root};
 pub use self::shielding::Shielding;
 use self::stage::Stage;

@@ -1,8 +1,8 @@
-//! The cell's root, and walking it one name at a time. No walk follows a
-//! symlink: earlier cells and running work decide what lies here.
+//! Attaches mounts in the cell's root, which it walks one name at a time. No walk follows a
+//! symlink, because earlier cells and running work decide what lies there.
 
-mod dock;
-mod trail;
+mod pending;
+mod walk_cache;
 
 use std::ffi::OsStr;
 use std::io;
@@ -16,8 +16,8 @@ use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, RenameFlags, fstat};
 use rustix::io::Errno;
 use rustix::mount::{MountAttrFlags, MountPropagationFlags};
 
-use self::dock::{DOCKED, Dock};
-pub use self::trail::Trail;
+use self::pending::{PendingMount, TREE};
+pub use self::walk_cache::WalkCache;
 use super::pins::Pins;
 use super::stage::Stage;
 use super::tree::{self, Access};
@@ -50,13 +50,13 @@ pub struct Root {
     top: Rc<OwnedFd>,
     /// The folder of the stage that lies under `top`.
     skeleton: OwnedFd,
-    dock: Option<Dock>,
+    pending: Option<PendingMount>,
     /// In the order of attaching, so the last that matches a path is the one on top.
     regions: Vec<(PathBuf, Region)>,
     writable: Vec<OwnedFd>,
     pins: Pins,
     /// Of the mounts that the cell is built from.
-    built: Trail,
+    built: WalkCache,
 }
 
 impl Root {
@@ -70,7 +70,7 @@ impl Root {
             top: top.into(),
             built,
             skeleton: folder,
-            dock: None,
+            pending: None,
             regions,
             writable,
             pins,
@@ -88,7 +88,7 @@ impl Root {
     /// Makes the skeleton read-only. Later masks must reach read-only work in
     /// its own mount namespaces, so the mounts become shared.
     pub fn seal(&mut self) -> io::Result<()> {
-        self.built = Trail::default();
+        self.built = WalkCache::default();
         let none = MountPropagationFlags::empty();
         change_mount(
             &self.top,
@@ -138,19 +138,21 @@ impl Root {
     /// Opens `path` without following it, and pins the folders above it.
     /// `None` if work cannot reach it either.
     pub fn reach(&mut self, path: &Path) -> Result<Option<OwnedFd>> {
-        self.reach_along(&mut Trail::default(), path)
+        self.reach_along(&mut WalkCache::default(), path)
     }
 
     /// As [`Self::reach`], for one path of many.
-    pub fn reach_along(&mut self, trail: &mut Trail, path: &Path) -> Result<Option<OwnedFd>> {
+    pub fn reach_along(&mut self, cache: &mut WalkCache, path: &Path) -> Result<Option<OwnedFd>> {
         let way = names(path)?;
-        let dock = self.dock.as_ref().filter(|dock| path.starts_with(&dock.target));
-        let (mut walked, mut at) = match (trail.resume(path), dock) {
-            (Some(resumed), _) if dock.is_none_or(|dock| resumed.0.starts_with(&dock.target)) => {
+        let pending = self.pending.as_ref().filter(|pending| path.starts_with(&pending.target));
+        let (mut walked, mut at) = match (cache.resume(path), pending) {
+            (Some(resumed), _)
+                if pending.is_none_or(|pending| resumed.0.starts_with(&pending.target)) =>
+            {
                 resumed
             }
-            (_, Some(dock)) => {
-                (dock.target.clone(), open_entry(&dock.berth, OsStr::new(DOCKED))?.into())
+            (_, Some(pending)) => {
+                (pending.target.clone(), open_entry(&pending.folder, OsStr::new(TREE))?.into())
             }
             _ => (PathBuf::from("/"), self.top.clone()),
         };
@@ -164,9 +166,9 @@ impl Root {
                 }
                 Err(cause) => return Err(cause.into()),
             };
-            if !trail.has(&walked) {
+            if !cache.has(&walked) {
                 self.pin(&walked, &at)?;
-                trail.extend(&walked, &at);
+                cache.extend(&walked, &at);
             }
             walked.push(name);
             at = next.into();

@@ -10,7 +10,7 @@ use rustix::fs::{AtFlags, StatxAttributes, StatxFlags, fstat, statx};
 use rustix::io::Errno;
 use rustix::mount::{UnmountFlags, unmount};
 
-use super::root::{Root, Trail, kind_of};
+use super::root::{Root, WalkCache, kind_of};
 use super::tree::{self, Access};
 
 /// How often the host may replace a file under us before we give up.
@@ -40,9 +40,9 @@ impl Shielding {
         for path in &shields.lift {
             self.lift(path.as_path()).with_context(|| format!("cannot uncover {path}"))?;
         }
-        let mut trail = Trail::default();
+        let mut cache = WalkCache::default();
         for shield in &shields.raise {
-            self.raise(&mut trail, shield.path.as_path(), &shield.cover)
+            self.raise(&mut cache, shield.path.as_path(), &shield.cover)
                 .with_context(|| format!("cannot cover {}", shield.path))?;
         }
         for (name, content) in &shields.publish {
@@ -67,22 +67,22 @@ impl Shielding {
             }
         }
         match self.protected.contains(path) {
-            true => self.raise(&mut Trail::default(), path, &Cover::ReadOnly),
+            true => self.raise(&mut WalkCache::default(), path, &Cover::ReadOnly),
             false => Ok(()),
         }
     }
 
-    fn raise(&mut self, trail: &mut Trail, path: &Path, cover: &Cover) -> Result<()> {
+    fn raise(&mut self, cache: &mut WalkCache, path: &Path, cover: &Cover) -> Result<()> {
         if *cover == Cover::ReadOnly {
             self.protected.insert(path.to_owned());
         }
         let mut tries = 0;
         loop {
             tries += 1;
-            let Some(target) = self.root.reach_along(trail, path)? else { return Ok(()) };
+            let Some(target) = self.root.reach_along(cache, path)? else { return Ok(()) };
             match self.cover(path, &target, cover) {
                 Err(cause) if tries < TRIES && was_replaced(&target, &cause) => {
-                    *trail = Trail::default()
+                    *cache = WalkCache::default()
                 }
                 outcome => return Ok(outcome?),
             }

@@ -1,4 +1,5 @@
-//! The tmpfs at the root of the mount namespace, out of the cell's sight.
+//! The stage is the tmpfs at the root of the mount namespace. It holds the hands' own files and
+//! mounts, and work cannot see it.
 
 use std::fs::File;
 use std::io::{self, Write};

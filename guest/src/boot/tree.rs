@@ -1,4 +1,4 @@
-//! Detached mounts, and attaching them by descriptor.
+//! Makes detached mounts, and attaches them by descriptor.
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};

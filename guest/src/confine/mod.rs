@@ -1,5 +1,5 @@
-//! What is taken from a process before it does any work: its capabilities,
-//! then by Landlock and seccomp. The rules are prepared once, in PID 1.
+//! Confines a process before it does any work: drops its capabilities, and then applies Landlock
+//! and seccomp. PID 1 prepares the rules once, and each child enters them by itself.
 
 mod landlock;
 mod modes;
@@ -47,6 +47,11 @@ impl Confinement {
         })
     }
 
+    /// Whether the cell is a container, where the hands have no capability.
+    pub fn is_contained(&self) -> bool {
+        self.read_only_filter.is_some()
+    }
+
     pub fn landlock_abi(&self) -> Option<u32> {
         self.landlock.as_ref().map(Rules::abi)
     }
@@ -66,28 +71,28 @@ impl Confinement {
         self.filter_calls(Subject::Hands)
     }
 
-    /// As [`Self::enter`], for what becomes a command. Returns the listener for its holder.
+    /// As [`Self::enter`], for what becomes a command. Returns the listener for its reaper.
     pub fn enter_as_command(&self, read_only: bool) -> Result<Option<OwnedFd>> {
         self.enter_walls(read_only)?;
-        // The holder's mounts are writable, so it must not act for read-only work. The kernel
+        // The reaper's mounts are writable, so it must not act for read-only work. The kernel
         // refuses a second listener where whatever runs hotcell has one already.
         if !read_only
             && let Ok(listener) =
-                sys::apply_filter_with_listener(&self.program(Subject::RefereedCommand))
+                sys::apply_filter_with_listener(&self.program(Subject::SupervisedCommand))
         {
             return Ok(Some(listener));
         }
         self.filter_calls(Subject::Command).map(|()| None)
     }
 
-    /// For a holder's child that acts for its command, and ends before it runs any program.
-    pub fn enter_as_deputy(&self) -> Result<()> {
+    /// For a reaper's child that acts for its command, and ends before it runs any program.
+    pub fn enter_as_open_helper(&self) -> Result<()> {
         self.restrict(|rules| rules.enter(false))?;
         self.filter_calls(Subject::Hands)
     }
 
     fn enter_walls(&self, read_only: bool) -> Result<()> {
-        if self.read_only_filter.is_none() {
+        if !self.is_contained() {
             unshare(CloneFlags::CLONE_NEWCGROUP).context("cannot make a cgroup namespace")?;
             if read_only {
                 remount_read_only().context("cannot make the cell read-only")?;

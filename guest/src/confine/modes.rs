@@ -1,5 +1,6 @@
-//! The part of the seccomp filter that keeps set-id bits off files. In a cell such a bit does
-//! nothing, but on the host it would lend the rights of the cell's user to whoever runs the file.
+//! Builds the part of the seccomp filter that keeps set-id bits off files. In a cell such a bit
+//! does nothing, but on the host it would lend the rights of the cell's user to whoever runs the
+//! file.
 
 use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_JSET, BPF_K, BPF_LD, BPF_RET, BPF_W, c_long};
 use seccompiler::{BpfProgram, sock_filter};
@@ -38,8 +39,8 @@ const REFUSE: u32 = libc::SECCOMP_RET_ERRNO | libc::EPERM as u32;
 pub enum Subject {
     /// Code of the hands, such as the file tools.
     Hands,
-    /// A command whose holder answers the calls that need a closer look.
-    RefereedCommand,
+    /// A command whose reaper answers the calls that need a closer look.
+    SupervisedCommand,
     Command,
 }
 
@@ -51,7 +52,7 @@ pub fn instructions(subject: Subject) -> BpfProgram {
     let particular = match subject {
         Subject::Hands => vec![answer(CHMOD_AND_OPEN, REFUSE)],
         Subject::Command => vec![answer(CHMOD_AND_OPEN, REFUSE), no_openat2()],
-        Subject::RefereedCommand => {
+        Subject::SupervisedCommand => {
             vec![
                 refer(CHMOD_AND_OPEN),
                 refer(&[(libc::SYS_fallocate, &[]), (libc::SYS_openat2, &[])]),

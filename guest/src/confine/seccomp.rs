@@ -1,5 +1,5 @@
-//! The system calls that work may not make: those that namespaces do not
-//! contain, and the parts of the kernel that builds do not need and attacks do.
+//! Builds the seccomp filter. It refuses the system calls that namespaces do not contain, and the
+//! parts of the kernel that builds do not need and attacks do.
 
 use std::collections::BTreeMap;
 
@@ -104,7 +104,7 @@ pub fn filter(powerless_hands: bool) -> Result<BpfProgram> {
     // PID 1 has the same uid, so work could starve it of descriptors.
     let limits_another =
         SeccompRule::new(vec![int(0, Ne, 0)?, SeccompCondition::new(2, Qword, Ne, 0)?])?;
-    // The newest listener gets a call, so work could let through what its holder is to judge.
+    // The newest listener gets a call, so work could let through what its reaper is to judge.
     let listener = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
     let makes_listener = SeccompRule::new(vec![int(1, MaskedEq(listener), listener)?])?;
     let other_family = SOCKET_FAMILIES.map(|family| int(0, Ne, family as u64));

@@ -1,4 +1,4 @@
-//! Why a file operation failed, in words for a model.
+//! Says why a file operation failed, in words for a model.
 
 use std::io;
 use std::path::PathBuf;

@@ -23,6 +23,7 @@ struct Edited {
     drifted: bool,
 }
 
+/// Replaces `old` with `new` in the file at `path`. Unless `all` is set, `old` must occur once.
 pub fn file(
     path: &Path,
     old: &[u8],

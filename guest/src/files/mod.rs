@@ -1,4 +1,4 @@
-//! The file tools. They run in a worker process that is confined like a
+//! Implements the file tools. They run in a file worker that is confined like a
 //! command, so the kernel decides what they may touch.
 
 mod cause;

@@ -1,4 +1,5 @@
-//! The holder's child. It confines itself, waits for a command, and becomes it.
+//! The reaper's child runs this code. It confines itself, closes every descriptor but `orders`,
+//! waits there for a command, and becomes that command. The reaper waits for it.
 
 use std::ffi::OsStr;
 use std::io::{self, Write};
@@ -16,8 +17,8 @@ use rustix::{process, stdio};
 
 use crate::confine::change_folder;
 use crate::fault::OrFault;
-use crate::hands::Hands;
-use crate::{parcel, rights, sys};
+use crate::sandbox::Sandbox;
+use crate::{ipc, rights, sys};
 
 /// Where a shell may be. The absolute paths serve a command that brings its own `PATH`.
 const SHELLS: [(&str, &str); 5] = [
@@ -28,25 +29,25 @@ const SHELLS: [(&str, &str); 5] = [
     ("sh", "sh"),
 ];
 
-/// `limited` says whether this process came under the cell's limits. `holder` takes the listener of
+/// `limited` says whether this process came under the cell's limits. `reaper` takes the listener of
 /// its seccomp filter. Returns only on failure.
 pub fn await_and_run(
-    hands: &Hands,
+    sandbox: &Sandbox,
     limited: Result<()>,
     read_only: bool,
     orders: &UnixStream,
-    holder: &UnixStream,
+    reaper: &UnixStream,
 ) -> u8 {
     let ready = limited.or_fault(FaultKind::Limits).and_then(|()| {
         // When the machine runs out of memory, work goes before the person's own programs.
-        let _ = hands.processes.write("self/oom_score_adj", crate::limits::ORDINARY_OOM_SCORE);
+        let _ = sandbox.processes.write("self/oom_score_adj", crate::limits::ORDINARY_OOM_SCORE);
         let confine = || -> Result<()> {
             process::setsid()?;
-            if let Some(listener) = hands.confinement.enter_as_command(read_only)? {
-                rights::send(holder, [listener.as_fd()], &[])?;
+            if let Some(listener) = sandbox.confinement.enter_as_command(read_only)? {
+                rights::send(reaper, [listener.as_fd()], &[])?;
             }
             sys::close_all_except(orders.as_fd())?;
-            hands.limiter.restore_open_files()
+            sandbox.limiter.restore_open_files()
         };
         confine().or_fault(FaultKind::Other)
     });
@@ -59,7 +60,7 @@ pub fn await_and_run(
         Ok(()) => execute(&exec),
         Err(fault) => fault,
     };
-    if parcel::send_blocking(orders, &fault).is_err() {
+    if ipc::send_blocking(orders, &fault).is_err() {
         // PID 1 gave up waiting, so this ends as it would in a shell.
         let _ = writeln!(io::stderr(), "hotcell: {}", fault.message);
     }
@@ -88,7 +89,7 @@ fn rehearse() {
 }
 
 fn receive(orders: &UnixStream) -> Result<([OwnedFd; 3], Exec)> {
-    Ok((rights::receive(orders, RecvFlags::empty())?, parcel::receive_blocking(orders)?))
+    Ok((rights::receive(orders, RecvFlags::empty())?, ipc::receive_blocking(orders)?))
 }
 
 fn connect([input, output, errors]: [OwnedFd; 3], exec: &Exec) -> Result<()> {

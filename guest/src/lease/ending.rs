@@ -1,7 +1,7 @@
 //! Ends a process tree, and says whether that is confirmed.
 //!
 //! A census can miss a process, so it only finds whom to signal. The proof is
-//! the holder's clean exit or, when work killed the holder, that PID 1 has no
+//! the reaper's clean exit or, when work killed the reaper, that PID 1 has no
 //! child but its own: every orphan is such a child or descends from one.
 
 use std::time::Duration;
@@ -10,62 +10,56 @@ use hotcell_protocol::message::{Ending, Survivor};
 use rustix::process::{Pid, Signal};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::Lease;
+use super::table::{Force, Lease};
 use crate::children::Child;
-use crate::hands::Hands;
 use crate::limits::Slot;
 use crate::processes::{Census, Process};
+use crate::sandbox::Sandbox;
 
 /// From TERM to KILL.
 const GRACE: Duration = Duration::from_secs(2);
 /// From KILL to giving up. Freeing a large address space takes seconds.
-const PERSISTENCE: Duration = Duration::from_secs(20);
+const KILL_TIME_LIMIT: Duration = Duration::from_secs(20);
 const MOST_SURVIVORS: usize = 64;
 
 pub const GONE: Ending = Ending { gone: true, residual: Vec::new() };
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Force {
-    TermFirst,
-    Kill,
-}
-
 pub async fn end(
-    hands: &Hands,
+    sandbox: &Sandbox,
     lease: &Lease,
-    holder: &Child,
+    reaper: &Child,
     slot: Slot,
     force: Force,
     hurry: impl Future<Output = ()>,
 ) -> Ending {
-    let tree = Tree { hands, holder };
-    if force == Force::TermFirst && holder.status().is_none() {
-        for process in tree.members(&*hands.processes.shared_census().await) {
+    let tree = Tree { sandbox, reaper };
+    if force == Force::TermFirst && reaper.status().is_none() {
+        for process in tree.members(&*sandbox.processes.shared_census().await) {
             // A stopped process acts on TERM only once it runs.
-            hands.processes.signal(process, &[Signal::TERM, Signal::CONT]);
+            sandbox.processes.signal(process, &[Signal::TERM, Signal::CONT]);
         }
         tokio::select! {
-            () = holder.ended() => {}
+            () = reaper.ended() => {}
             () = hurry => {}
             () = sleep(GRACE) => {}
         }
     }
-    if tree.holder_left_cleanly() {
+    if tree.reaper_left_cleanly() {
         return GONE;
     }
-    lease.doomed.set(true);
-    let give_up = Instant::now() + PERSISTENCE;
+    lease.doom();
+    let give_up = Instant::now() + KILL_TIME_LIMIT;
     let mut pause = Duration::from_millis(1);
-    while !tree.holder_left_cleanly() {
-        hands.limiter.kill_slot(slot);
-        // While the holder reaps nothing, the dead keep their places under the
+    while !tree.reaper_left_cleanly() {
+        sandbox.limiter.kill_slot(slot);
+        // While the reaper reaps nothing, the dead keep their places under the
         // process limit, and a fork bomb cannot fill them again.
-        holder.pause(true);
+        reaper.pause(true);
         let census = tree.kill_the_living().await;
-        holder.pause(false);
-        let holder_was_killed =
-            !census.families.contains_key(&holder.pid) && holder.status().is_some();
-        if holder_was_killed && census.complete && tree.members(&census).next().is_none() {
+        reaper.pause(false);
+        let reaper_was_killed =
+            !census.families.contains_key(&reaper.pid) && reaper.status().is_some();
+        if reaper_was_killed && census.complete && tree.members(&census).next().is_none() {
             break;
         }
         if Instant::now() > give_up {
@@ -77,8 +71,8 @@ pub async fn end(
             });
             return Ending { gone: false, residual: residual.collect() };
         }
-        match holder.status() {
-            None => drop(timeout(pause, holder.ended()).await),
+        match reaper.status() {
+            None => drop(timeout(pause, reaper.ended()).await),
             Some(_) => sleep(pause).await,
         }
         pause = (pause * 2).min(Duration::from_millis(100));
@@ -87,21 +81,21 @@ pub async fn end(
 }
 
 struct Tree<'a> {
-    hands: &'a Hands,
-    holder: &'a Child,
+    sandbox: &'a Sandbox,
+    reaper: &'a Child,
 }
 
 impl Tree<'_> {
-    fn holder_left_cleanly(&self) -> bool {
-        self.holder.status().is_some_and(|status| status.exit_status() == Some(0))
+    fn reaper_left_cleanly(&self) -> bool {
+        self.reaper.status().is_some_and(|status| status.exit_status() == Some(0))
     }
 
     /// Whether this child of PID 1 heads processes of ours. Orphans do not
     /// show whose they were, but each one's lease is being ended anyway.
     fn claims(&self, head: Pid) -> bool {
-        match self.holder.status() {
-            None => head == self.holder.pid,
-            Some(_) => !self.holder_left_cleanly() && !self.hands.children.started(head),
+        match self.reaper.status() {
+            None => head == self.reaper.pid,
+            Some(_) => !self.reaper_left_cleanly() && !self.sandbox.children.started(head),
         }
     }
 
@@ -109,12 +103,12 @@ impl Tree<'_> {
         let families = census.families.iter().filter(|&(&head, _)| self.claims(head));
         families
             .flat_map(|(_, family)| family)
-            .filter(|process| !self.hands.children.started(process.pid))
+            .filter(|process| !self.sandbox.children.started(process.pid))
     }
 
     /// Kills until a census finds nobody alive, or for a few rounds. Returns the last census.
     async fn kill_the_living(&self) -> std::rc::Rc<Census> {
-        let processes = &self.hands.processes;
+        let processes = &self.sandbox.processes;
         let mut rounds = 0;
         loop {
             let census = processes.shared_census().await;
@@ -130,7 +124,7 @@ impl Tree<'_> {
     /// A process that forks and exits over and over is gone before a census
     /// ends. It has the newest number, though, and we get there first.
     fn chase(&self) -> usize {
-        let processes = &self.hands.processes;
+        let processes = &self.sandbox.processes;
         let mut struck = 0;
         let mut last = None;
         for _ in 0..32 {
@@ -140,7 +134,7 @@ impl Tree<'_> {
             }
             if let Some(process) = newest.and_then(|pid| processes.look_up(pid))
                 && !process.zombie
-                && !self.hands.children.started(process.pid)
+                && !self.sandbox.children.started(process.pid)
                 && processes.head_of(&process).is_some_and(|head| self.claims(head))
             {
                 processes.signal(&process, &[Signal::KILL]);

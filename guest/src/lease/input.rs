@@ -3,14 +3,12 @@
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::io;
-use std::rc::Rc;
 
-use hotcell_protocol::{Allowance, Channel, Error, Frame};
+use hotcell_protocol::{Allowance, Error};
 use rustix::termios::{LocalModes, SpecialCodeIndex, tcgetattr};
 use tokio::io::Interest;
 use tokio::sync::Notify;
 
-use super::Lease;
 use super::streams::End;
 
 /// What has arrived and is not yet written. The stream's credit bounds it.
@@ -48,10 +46,11 @@ impl Input {
 }
 
 /// Once the command stops reading, further input is dropped, so that the brain never stalls on it.
-pub async fn carry(lease: Rc<Lease>, mut end: Option<End>) {
+/// `give_credit` tells the brain that it may send that many more bytes.
+pub async fn carry(input: &Input, mut end: Option<End>, give_credit: impl Fn(u32)) {
     let mut at_line_start = true;
     loop {
-        let Some(bytes) = lease.input.next().await else {
+        let Some(bytes) = input.next().await else {
             // A terminal has no end to close, only a key that stands for one. It stays usable.
             match end.as_ref().and_then(|end| Some((end, tcgetattr(end.get_ref()).ok()?))) {
                 Some((terminal, modes)) => {
@@ -71,8 +70,8 @@ pub async fn carry(lease: Rc<Lease>, mut end: Option<End>) {
         {
             end = None;
         }
-        if let Some(bytes) = lease.input.allowance.borrow_mut().consume(bytes.len()) {
-            lease.sender.send(&Frame::Credit { call: lease.call, channel: Channel::Stdin, bytes });
+        if let Some(bytes) = input.allowance.borrow_mut().consume(bytes.len()) {
+            give_credit(bytes);
         }
     }
 }

@@ -12,16 +12,15 @@ use rustix::pipe::fcntl_setpipe_size;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::{JoinHandle, spawn_local};
 
-use super::Lease;
-use super::bypass::Bypass;
+use super::splice::{LazySplicePipe, SplicePipe};
 use super::streams::End;
-use crate::hands::Hands;
+use super::table::Lease;
 
-/// After this much, a stream is a flood: it gets a larger pipe, and takes the bypass.
+/// After this much, a stream is a flood: it gets a larger pipe, and takes the splice pipe.
 /// Large pipes count against a limit that all of the user's programs share.
 const FLOOD: u64 = 1 << 20;
 /// Less than this is cheaper to copy.
-const WORTH_BYPASSING: usize = 16 << 10;
+const WORTH_SPLICING: usize = 16 << 10;
 /// A flood of small writes would wake us, and then the brain, for each one. This lets them gather.
 const GATHERING: Duration = Duration::from_micros(100);
 /// More than a terminal holds. It cannot say how much it has.
@@ -34,9 +33,14 @@ pub struct Output {
 }
 
 impl Output {
-    pub fn start(hands: Rc<Hands>, lease: Rc<Lease>, channel: Channel, end: End) -> Self {
+    pub fn start(
+        splice_pipe: Rc<LazySplicePipe>,
+        lease: Rc<Lease>,
+        channel: Channel,
+        end: End,
+    ) -> Self {
         let (flushes, asked) = mpsc::unbounded_channel();
-        let task = spawn_local(Pump { hands, lease, channel, end, sent: 0 }.run(asked));
+        let task = spawn_local(Pump { splice_pipe, lease, channel, end, sent: 0 }.run(asked));
         Self { flushes, task }
     }
 
@@ -56,7 +60,7 @@ impl Drop for Output {
 }
 
 struct Pump {
-    hands: Rc<Hands>,
+    splice_pipe: Rc<LazySplicePipe>,
     lease: Rc<Lease>,
     channel: Channel,
     end: End,
@@ -125,11 +129,11 @@ impl Pump {
         let waiting = (ioctl_fionread(self.end.get_ref())? as usize).min(MAX_CHUNK);
         let flooding = self.sent >= FLOOD;
         let sent = if flooding
-            && waiting >= WORTH_BYPASSING
+            && waiting >= WORTH_SPLICING
             && self.channel != Channel::Terminal
-            && let Some(bypass) = self.hands.leases.bypass.get_or_init(|| Bypass::open().ok())
+            && let Some(splice_pipe) = self.splice_pipe.get()
         {
-            self.send_through(bypass, credit, waiting).await?
+            self.send_through(splice_pipe, credit, waiting).await?
         } else {
             self.copy(credit, waiting).await?
         };
@@ -153,15 +157,15 @@ impl Pump {
 
     async fn send_through(
         &self,
-        bypass: &Bypass,
+        splice_pipe: &SplicePipe,
         credit: &Credit,
         waiting: usize,
     ) -> io::Result<usize> {
-        // Credit comes first, or a stream that nobody reads would hold the bypass of all.
+        // Credit comes first, or a stream that nobody reads would hold the splice pipe of all.
         if !credit.spend(waiting).await {
             return Err(io::ErrorKind::BrokenPipe.into());
         }
-        let load = bypass.load(self.end.get_ref().as_fd(), waiting).await?;
+        let load = splice_pipe.load(self.end.get_ref().as_fd(), waiting).await?;
         let length = load.as_ref().map_or(0, |load| load.length);
         credit.refund(waiting - length);
         if let Some(load) = load {

@@ -1,4 +1,4 @@
-//! A command's standard streams: pipes, a terminal of the cell's own, or both.
+//! Makes a command's standard streams, which are pipes, a terminal of the cell's own, or both.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -25,7 +25,7 @@ pub struct Streams {
 
 pub struct Pty {
     master: End,
-    /// Held so that the terminal stays up for a command that closes it and opens `/dev/tty` later.
+    /// SharedMemory so that the terminal stays up for a command that closes it and opens `/dev/tty` later.
     slave: OwnedFd,
 }
 

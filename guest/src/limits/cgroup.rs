@@ -1,11 +1,11 @@
-//! One cgroup of a cell, in one hierarchy, and the files of its controllers.
+//! Reads and writes the controllers' files of one cgroup, in either version of the interface.
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use anyhow::{Context, Result};
 use hotcell_protocol::message::Mechanism;
-use rustix::fs::{AtFlags, Mode, OFlags, mkdirat, openat, unlinkat};
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, mkdirat, openat, unlinkat};
 use rustix::io::Errno;
 
 use crate::processes::{read_at, value_of};
@@ -180,4 +180,9 @@ pub fn set(cgroup: BorrowedFd, file: &str, value: &str) -> Result<()> {
         )
     };
     write().map(drop).with_context(|| format!("cannot write {value} to the cgroup's {file}"))
+}
+
+/// The text of `/proc/self/cgroup`, which names this process's cgroup in each hierarchy.
+pub(super) fn memberships() -> String {
+    read_at(CWD, "/proc/self/cgroup").unwrap_or_default()
 }

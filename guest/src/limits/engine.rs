@@ -1,11 +1,12 @@
-//! The cgroups that an engine put its container in. We can only read them, and are inside them ourselves.
+//! Finds the cgroups that an engine put its container in. The hands can only read them, and are
+//! inside them too.
 
 use std::cell::Cell;
 
 use hotcell_protocol::message::Limits;
 
+use super::cell_cgroups::own_cgroup;
 use super::cgroup::{Cgroup, Controller};
-use super::site::own_cgroup;
 use crate::processes::read_at;
 
 pub struct Engine {

@@ -11,33 +11,34 @@ use bincode::{Decode, Encode};
 use hotcell_protocol::message::{Limits, MAX_LEASES, Mechanism, Mechanisms, Reserve};
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
-use tokio::sync::Notify;
 
+use super::cell_cgroups::CellCgroups;
 use super::cgroup::{Cgroup, Controller};
-use super::disk::DiskWatch;
-use super::{Engine, Site};
+use super::engine::Engine;
 use crate::sys;
+
+/// The `oom_score_adj` of work, which puts it ahead of the person's own programs.
+pub const ORDINARY_OOM_SCORE: &str = "200";
 
 /// A lease's place under the limits. Places are used again, since a removed
 /// memory cgroup lingers in the kernel for as long as its page cache.
 #[derive(Clone, Copy, Encode, Decode)]
 pub struct Slot {
-    pub(super) number: u32,
+    pub number: u32,
     /// What the kernel had killed here before this lease.
-    pub(super) earlier_oom_kills: u64,
+    earlier_oom_kills: u64,
 }
 
 pub struct Limiter {
-    pub(super) memory: u64,
-    pub(super) pids: u32,
+    pub memory: u64,
+    pub pids: u32,
     millicpus: Option<u32>,
     tmp: u64,
     pub reserve: Reserve,
-    pub disks: DiskWatch,
     kernel_only: bool,
     cgroups: Vec<Cgroup>,
     /// In a container.
-    pub(super) engine: Option<Engine>,
+    engine: Option<Engine>,
     free_slots: RefCell<Vec<u32>>,
     slots_made: Cell<u32>,
     /// These are not used again: some kernels kill whatever `clone3` later puts into them.
@@ -46,14 +47,13 @@ pub struct Limiter {
     processors: Option<CpuSet>,
     /// The user's limit on descriptors. PID 1 raises its own.
     open_files: Rlimit,
-    pub(super) refused_forks: Cell<u64>,
+    refused_forks: Cell<u64>,
     /// When that count was last seen to grow.
-    pub(super) last_refusal: Cell<Option<Instant>>,
-    pub(super) started: Notify,
+    last_refusal: Cell<Option<Instant>>,
 }
 
 impl Limiter {
-    pub fn new(site: &Site, engine: Option<Engine>, limits: Limits) -> Result<Self> {
+    pub fn new(own: &CellCgroups, engine: Option<Engine>, limits: Limits) -> Result<Self> {
         let machine = rustix::system::sysinfo();
         let mebibytes = (machine.totalram * u64::from(machine.mem_unit)) >> 20;
         let memory = limits.memory.unwrap_or((mebibytes / 2) << 20);
@@ -63,9 +63,8 @@ impl Limiter {
             millicpus: limits.millicpus,
             tmp: limits.tmp.unwrap_or(memory / 2),
             reserve: limits.disk,
-            disks: DiskWatch::default(),
             kernel_only: limits.kernel_only,
-            cgroups: site.cgroups().map(Cgroup::try_clone).collect::<io::Result<_>>()?,
+            cgroups: own.cgroups().map(Cgroup::try_clone).collect::<io::Result<_>>()?,
             engine,
             free_slots: RefCell::default(),
             slots_made: Cell::new(0),
@@ -74,7 +73,6 @@ impl Limiter {
             open_files: getrlimit(Resource::Nofile),
             refused_forks: Cell::new(0),
             last_refusal: Cell::new(None),
-            started: Notify::new(),
         };
         for controller in Controller::ALL {
             match (limiter.cgroup(controller), controller, limits.millicpus) {
@@ -87,7 +85,7 @@ impl Limiter {
                     cgroup.limit_pids(limits.pids.saturating_add(1))?
                 }
                 (None, ..) if limits.kernel_only => {
-                    let why = site.obstacles.first().map_or("it is not delegated", String::as_str);
+                    let why = own.obstacles.first().map_or("it is not delegated", String::as_str);
                     bail!("no cgroup with the {} controller can be had: {why}", controller.name());
                 }
                 (None, Controller::Cpu, Some(millicpus)) => {
@@ -125,9 +123,31 @@ impl Limiter {
         self.tmp
     }
 
-    pub fn work_started(&self) {
-        self.started.notify_one();
-        self.disks.started.notify_one();
+    /// Whether the kernel has killed a process in `slot` for memory since the slot was taken.
+    pub fn was_oom_killed(&self, slot: Slot) -> bool {
+        let cgroup = self.cgroup(Controller::Memory);
+        cgroup.is_some_and(|cgroup| cgroup.oom_kills(slot.number) > slot.earlier_oom_kills)
+    }
+
+    /// Whether the kernel has killed for memory in the engine's cgroup since this was last asked.
+    pub fn engine_killed_for_memory(&self) -> bool {
+        self.engine.as_ref().is_some_and(Engine::killed_for_memory)
+    }
+
+    /// Whether the kernel has refused a fork since this was last asked.
+    pub fn refused_a_fork(&self) -> bool {
+        let cgroup = self.cgroup(Controller::Pids).or(self.engines(Controller::Pids));
+        let count = cgroup.map_or(0, Cgroup::refused_forks);
+        let has_grown = self.refused_forks.replace(count) < count;
+        if has_grown {
+            self.last_refusal.set(Some(Instant::now()));
+        }
+        has_grown
+    }
+
+    /// When [`Self::refused_a_fork`] was last true.
+    pub fn last_refusal(&self) -> Option<Instant> {
+        self.last_refusal.get()
     }
 
     pub fn take_slot(&self) -> io::Result<Slot> {
@@ -156,7 +176,7 @@ impl Limiter {
         }
     }
 
-    /// Forks, for a holder. `child` learns whether it came under the limits.
+    /// Forks, for a reaper. `child` learns whether it came under the limits.
     pub fn spawn(&self, slot: Slot, child: impl Fn(Result<()>) -> u8) -> io::Result<Pid> {
         let unified = self.cgroups.iter().find(|cgroup| cgroup.unified);
         let birthplace: Option<OwnedFd> =
@@ -183,11 +203,11 @@ impl Limiter {
         Ok(setrlimit(Resource::Nofile, self.open_files)?)
     }
 
-    pub(super) fn cgroup(&self, controller: Controller) -> Option<&Cgroup> {
+    pub fn cgroup(&self, controller: Controller) -> Option<&Cgroup> {
         self.cgroups.iter().find(|cgroup| cgroup.has(controller))
     }
 
-    pub(super) fn engines(&self, controller: Controller) -> Option<&Cgroup> {
+    fn engines(&self, controller: Controller) -> Option<&Cgroup> {
         self.engine.as_ref()?.cgroup(controller)
     }
 
@@ -197,7 +217,7 @@ impl Limiter {
         }
         // In a container the count would be the whole machine's.
         if self.cgroup(Controller::Pids).is_none() && self.engine.is_none() {
-            // It bounds a burst between two samples. The count is the user namespace's, holders included.
+            // It bounds a burst between two samples. The count is the user namespace's, reapers included.
             let most = u64::from(self.pids) + MAX_LEASES as u64 + 256;
             let most =
                 Some(getrlimit(Resource::Nproc).current.map_or(most, |users| users.min(most)));

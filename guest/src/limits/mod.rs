@@ -1,21 +1,16 @@
-//! Limits on what a cell's work uses. Each is enforced by a cgroup where one
-//! can be had, and else by the watchdog. PID 1, holders and workers stay
-//! outside, so that work at its limit cannot take them down.
+//! Sets the limits on what a cell's work uses, and reads how much it uses. A cgroup enforces each
+//! limit where one can be had, and [`crate::watchdog`] does otherwise. PID 1, reapers and workers
+//! stay outside the limits, so that work at its limit cannot take them down.
 
+mod cell_cgroups;
 mod cgroup;
-mod disk;
 mod engine;
-mod held;
 mod limiter;
-mod patrol;
-mod shared_memory;
-mod site;
+pub mod open_files;
+pub mod shared_memory;
 mod systemd;
 
-pub use disk::watch_disks;
+pub use cell_cgroups::CellCgroups;
+pub use cgroup::{Cgroup, Controller};
 pub use engine::Engine;
-pub use held::is_temporary;
-pub use limiter::{Limiter, Slot};
-pub use patrol::{ORDINARY_OOM_SCORE, account_for_exit, patrol, usage};
-pub use shared_memory::remove_abandoned_segments;
-pub use site::Site;
+pub use limiter::{Limiter, ORDINARY_OOM_SCORE, Slot};

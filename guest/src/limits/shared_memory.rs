@@ -1,11 +1,12 @@
-//! Memory that work holds without mapping it: in memfds, System V segments and temporary files.
-//! A process's own figures show only the mapped pages of these, so the watchdog adds the rest.
+//! Counts the memory that work holds without mapping it: in memfds, System V segments and temporary
+//! files. A process's own figures show only the mapped pages of these, so the watchdog adds the
+//! rest.
 
 use std::collections::HashMap;
 
 use rustix::process::Pid;
 
-use super::held::{TEMPORARY, open_files, temporary_device};
+use super::open_files::{TEMPORARY, open_files, temporary_device};
 use crate::processes::{Census, Process, Processes, value_of};
 use crate::sys;
 
@@ -16,8 +17,8 @@ enum Object {
     TemporaryFiles { device: u64 },
 }
 
-/// Each object's bytes that no process has claimed, and the holders of the jobs that keep it.
-pub struct Held<'a> {
+/// Each object's bytes that no process has claimed, and the reapers of the jobs that keep it.
+pub struct SharedMemory<'a> {
     processes: &'a Processes,
     objects: HashMap<Object, (u64, Vec<Pid>)>,
 }
@@ -25,7 +26,7 @@ pub struct Held<'a> {
 /// Bytes, by who holds them.
 #[derive(Default)]
 pub struct Shares {
-    /// By the job's holder. What several jobs have open is divided among them.
+    /// By the job's reaper. What several jobs have open is divided among them.
     pub of_jobs: HashMap<Pid, u64>,
     /// In segments whose maker and last user are gone.
     pub abandoned: u64,
@@ -47,24 +48,24 @@ pub fn of_machine() -> u64 {
     machine.sharedram * u64::from(machine.mem_unit)
 }
 
-impl<'a> Held<'a> {
-    pub fn find(processes: &'a Processes, census: &Census, holders: &[Pid]) -> Self {
+impl<'a> SharedMemory<'a> {
+    pub fn find(processes: &'a Processes, census: &Census, reapers: &[Pid]) -> Self {
         let members = || {
-            holders
+            reapers
                 .iter()
-                .flat_map(|&holder| census.descendants(holder).map(move |it| (holder, it)))
+                .flat_map(|&reaper| census.descendants(reaper).map(move |it| (reaper, it)))
         };
         let mut objects: HashMap<Object, (u64, Vec<Pid>)> = HashMap::new();
-        for (holder, process) in members() {
+        for (reaper, process) in members() {
             for file in open_files(processes, process).filter(|file| file.is_memfd(processes)) {
                 let memfd = Object::Memfd { device: file.device, inode: file.inode };
                 let (_, owners) = objects.entry(memfd).or_insert((file.bytes, Vec::new()));
-                owners.extend((owners.last() != Some(&holder)).then_some(holder));
+                owners.extend((owners.last() != Some(&reaper)).then_some(reaper));
             }
         }
-        let holder_of: HashMap<Pid, Pid> = members().map(|(holder, it)| (it.pid, holder)).collect();
+        let reaper_of: HashMap<Pid, Pid> = members().map(|(reaper, it)| (it.pid, reaper)).collect();
         for segment in segments(processes) {
-            let owner = segment.users.iter().find_map(|user| holder_of.get(&(*user)?)).copied();
+            let owner = segment.users.iter().find_map(|user| reaper_of.get(&(*user)?)).copied();
             // Otherwise it belongs to a job that is being killed.
             if owner.is_some() || segment.is_abandoned(processes) {
                 let owners = owner.into_iter().collect();

@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
-use super::site::memberships;
+use super::cgroup::memberships;
 
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIME_LIMIT: Duration = Duration::from_secs(20);
 /// How often we ask whether a scope that has not taken us in has failed.
-const DOUBT: Duration = Duration::from_millis(200);
+const RECHECK: Duration = Duration::from_millis(200);
 
 /// Moves this process into a new scope. systemd removes it when it is empty.
 pub fn enter_scope(unit: &str) -> Result<()> {
@@ -35,8 +35,8 @@ pub fn enter_scope(unit: &str) -> Result<()> {
     // The answer says only that the job is queued.
     let (queued, mut asked) = (Instant::now(), Instant::now());
     while !memberships().lines().any(|line| line.starts_with("0::") && line.ends_with(unit)) {
-        ensure!(queued.elapsed() < PATIENCE, "systemd did not start the scope {unit}");
-        if asked.elapsed() > DOUBT {
+        ensure!(queued.elapsed() < TIME_LIMIT, "systemd did not start the scope {unit}");
+        if asked.elapsed() > RECHECK {
             // One that failed is collected at once.
             ask_manager(&["GetUnit", "s", unit]).context("systemd could not start a scope")?;
             asked = Instant::now();
@@ -60,7 +60,7 @@ fn ask_manager(request: &[&str]) -> Result<()> {
     let answer = call
         .env("PATH", "/usr/bin:/bin:/run/current-system/sw/bin")
         .args(["call", "--allow-interactive-authorization=no"])
-        .arg(format!("--timeout={}", PATIENCE.as_secs()))
+        .arg(format!("--timeout={}", TIME_LIMIT.as_secs()))
         .args(["org.freedesktop.systemd1", "/org/freedesktop/systemd1"])
         .arg("org.freedesktop.systemd1.Manager")
         .args(request)

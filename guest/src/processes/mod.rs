@@ -1,4 +1,5 @@
-//! The cell's processes as `/proc` shows them, and signals that cannot reach a stranger.
+//! Lists the cell's processes from `/proc`, and signals them in a way that cannot reach another
+//! process which has taken over a number.
 
 mod stat;
 
@@ -53,6 +54,11 @@ impl Process {
 impl Census {
     pub fn descendants(&self, head: Pid) -> impl Iterator<Item = &Process> {
         self.families.get(&head).into_iter().flatten().filter(move |process| process.pid != head)
+    }
+
+    /// How many processes and threads descend from `head`.
+    pub fn tasks(&self, head: Pid) -> u32 {
+        self.descendants(head).map(|process| process.threads).sum()
     }
 
     /// With the head's own, since that has the time of the processes that it reaped.

@@ -1,4 +1,4 @@
-//! One process, as `/proc/PID/stat` shows it.
+//! Parses what `/proc/PID/stat` says of one process.
 
 use rustix::process::Pid;
 
@@ -26,6 +26,7 @@ pub struct Process {
     pub(super) started: u64,
 }
 
+/// Parses the text of the `stat` file of `pid`. Returns `None` if a field is missing.
 pub fn parse_stat(pid: Pid, stat: &str) -> Option<Process> {
     // A process picks its own name, brackets and spaces included.
     let (name, rest) = stat.split_once('(')?.1.rsplit_once(") ")?;

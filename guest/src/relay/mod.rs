@@ -1,5 +1,5 @@
-//! The cell's end of its network. The hands decide nothing: they listen where the brain says,
-//! and hand it each lookup and each connection.
+//! The relay is the cell's end of its network. The hands decide nothing: they listen where the
+//! brain says, and hand it each lookup and each connection.
 
 mod addresses;
 pub mod dns;

@@ -1,4 +1,5 @@
-//! The cell's name server. It knows what the brain tells it, and asks nobody else.
+//! Serves DNS in the cell, over UDP and TCP. The server knows what the brain tells it, and asks
+//! nobody else.
 
 use std::io;
 use std::net::{SocketAddr, SocketAddrV4};

@@ -15,7 +15,7 @@ use hotcell_protocol::message::{Node, Step, Survey, SyncReply};
 use super::survey::boot_id;
 
 /// Longer than a cell takes to notice that its link has stalled.
-const PATIENCE: Duration = Duration::from_secs(45);
+const TIME_LIMIT: Duration = Duration::from_secs(45);
 /// So many of the longest paths still fit in one message.
 const PAGE: usize = 2048;
 /// For one report, while work keeps deleting.
@@ -67,7 +67,7 @@ impl Areas {
         let begun = Instant::now();
         while let Err(cause) = lock.try_lock() {
             ensure!(
-                begun.elapsed() < PATIENCE,
+                begun.elapsed() < TIME_LIMIT,
                 "an earlier cell still has {}: {cause}",
                 folder.display()
             );

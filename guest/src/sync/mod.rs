@@ -1,9 +1,9 @@
-//! A cell on another machine than its brain.
+//! Serves a cell that runs on another machine than its brain.
 //!
-//! The *courier* keeps the copies of the brain's folders. The keeper forks it before any namespace
-//! is made, and kills it after PID 1. So work cannot name it, and it stands to the cell as a person
-//! on the host does: no shield stops it. PID 1 holds the other end of its socket, and only passes
-//! calls on.
+//! The *sync agent* keeps the copies of the brain's folders. The monitor forks it before any
+//! namespace is made, and kills and waits for it after PID 1. So work cannot name it, and it stands
+//! to the cell as a person on the host does: no shield stops it. It closes every descriptor but its
+//! socket. PID 1 holds the other end, and only passes calls on.
 
 mod areas;
 mod survey;
@@ -21,28 +21,28 @@ use tokio::sync::Mutex;
 
 use self::areas::Areas;
 use crate::fault::OrFault;
-use crate::{keeper, parcel, sys};
+use crate::{ipc, namespaces, sys};
 
-/// The keeper's hold on it. Dropping it ends the process.
-pub struct Courier(Pid);
+/// The monitor's hold on it. Dropping it ends the process.
+pub struct SyncAgent(Pid);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Standing {
+pub enum Placement {
     Free,
     /// In a container, where it can make no namespace.
     Contained,
 }
 
-impl Courier {
+impl SyncAgent {
     /// `folder` holds all that remote cells keep on this machine. The socket is for PID 1.
-    pub fn start(folder: &Path, standing: Standing) -> Result<(Self, UnixStream)> {
+    pub fn start(folder: &Path, placement: Placement) -> Result<(Self, UnixStream)> {
         let (ours, theirs) = UnixStream::pair()?;
-        let child = || u8::from(serve(&theirs, folder, standing).is_err());
-        Ok((Self(sys::spawn(child).context("cannot start the courier")?), ours))
+        let child = || u8::from(serve(&theirs, folder, placement).is_err());
+        Ok((Self(sys::spawn(child).context("cannot start the sync agent")?), ours))
     }
 }
 
-impl Drop for Courier {
+impl Drop for SyncAgent {
     fn drop(&mut self) {
         // Nobody has waited for it, so the number is still its own.
         let _ = process::kill_process(self.0, Signal::KILL);
@@ -50,10 +50,10 @@ impl Drop for Courier {
     }
 }
 
-/// PID 1's way to the courier. The lock is fair, so calls keep their order.
-pub struct Post(Mutex<tokio::net::UnixStream>);
+/// PID 1's way to the sync agent. The lock is fair, so calls keep their order.
+pub struct SyncClient(Mutex<tokio::net::UnixStream>);
 
-impl Post {
+impl SyncClient {
     pub fn new(socket: UnixStream) -> io::Result<Self> {
         socket.set_nonblocking(true)?;
         Ok(Self(Mutex::new(tokio::net::UnixStream::from_std(socket)?)))
@@ -65,21 +65,21 @@ impl Post {
             Fault::new(FaultKind::Other, format!("the process that keeps the copy failed: {cause}"))
         };
         let mut socket = self.0.lock().await;
-        parcel::send(&mut socket, op).await.map_err(failed)?;
-        parcel::receive(&mut socket).await.map_err(failed)?
+        ipc::send(&mut socket, op).await.map_err(failed)?;
+        ipc::receive(&mut socket).await.map_err(failed)?
     }
 }
 
-fn serve(socket: &UnixStream, folder: &Path, standing: Standing) -> Result<()> {
+fn serve(socket: &UnixStream, folder: &Path, placement: Placement) -> Result<()> {
     sys::close_all_except(socket.as_fd())?;
-    if standing == Standing::Free {
+    if placement == Placement::Free {
         // There no mode of the user's own files keeps us out. Where this fails, so does the cell.
-        keeper::enter_namespaces(CloneFlags::CLONE_NEWUSER)?;
+        namespaces::enter(CloneFlags::CLONE_NEWUSER)?;
     }
     let mut areas = None;
     loop {
-        let answer = perform(parcel::receive_blocking(socket)?, folder, &mut areas);
-        parcel::send_blocking(socket, &answer.or_fault(FaultKind::Other))?;
+        let answer = perform(ipc::receive_blocking(socket)?, folder, &mut areas);
+        ipc::send_blocking(socket, &answer.or_fault(FaultKind::Other))?;
     }
 }
 

@@ -1,13 +1,12 @@
-//! The system calls that no library wraps safely. All `unsafe` is here.
+//! Wraps the system calls that no library wraps safely. All `unsafe` code of the hands is here.
 
-mod ipc;
 mod mount;
 mod net;
 mod process;
 mod seccomp;
+mod shm;
 mod watch;
 
-pub use ipc::remove_segment;
 pub use mount::{MountChange, change_mount, make_writable};
 pub use net::raise_loopback;
 pub use process::{
@@ -17,6 +16,7 @@ pub use process::{
 pub use seccomp::{
     answer_call, apply_filter_with_listener, call_is_waiting, give_descriptor, receive_call,
 };
+pub use shm::remove_segment;
 pub use watch::watch;
 
 use std::io;

@@ -1,3 +1,5 @@
+//! Changes the attributes of mounts with `mount_setattr`.
+
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
 

@@ -1,3 +1,5 @@
+//! Configures the network interface of a new network namespace.
+
 use std::io;
 use std::os::fd::AsRawFd;
 

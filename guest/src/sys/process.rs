@@ -1,3 +1,6 @@
+//! Forks, and gives a forked child its descriptors, signals and Landlock rules. Whoever forks here
+//! must wait for the child, and a child never returns into its parent's code.
+
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 
@@ -10,7 +13,7 @@ const SIGNALS: std::ops::RangeInclusive<libc::c_int> = 1..=64;
 /// Forks. The child runs `child` and exits with its result, so it drops
 /// nothing of its parent's and never returns to the parent's event loop.
 pub fn spawn(child: impl FnOnce() -> u8) -> io::Result<Pid> {
-    // SAFETY: only the keeper, PID 1, the nursery and holders fork, and none
+    // SAFETY: only the monitor, PID 1, the fork server and reapers fork, and none
     // of them ever starts a thread, so no lock is held in the copy.
     let pid = checked(unsafe { libc::fork() }.into())?;
     Pid::from_raw(pid as _).map_or_else(|| exit(child()), Ok)

@@ -1,4 +1,4 @@
-//! A seccomp filter that passes some calls to another process (seccomp_unotify(2)).
+//! Lets a seccomp filter pass some calls to another process, as seccomp_unotify(2) describes.
 
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};

@@ -1,3 +1,5 @@
+//! Registers a descriptor with the event loop.
+
 use std::io;
 use std::os::fd::OwnedFd;
 

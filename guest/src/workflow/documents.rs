@@ -1,11 +1,11 @@
-//! Named JSON documents with revisions.
+//! Stores named JSON documents, each with a revision that a write can insist on.
 
 use anyhow::{Context, Result, bail};
 use hotcell_protocol::message::Stored;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::shelf::{Found, Record, Store, Turn, VERSION, check_length, check_name, now};
+use super::store::{Found, Record, Store, VERSION, WriteLock, check_length, check_name, now};
 
 pub const MOST_DOCUMENTS: usize = 1000;
 pub const LARGEST_VALUE: usize = 1 << 20;
@@ -56,7 +56,7 @@ pub fn write(
         RawValue::from_string(json).context("the value is not JSON")
     });
     let value = value.transpose()?;
-    let (slot, turn) = (store.slot::<Document>(&name), store.take_turn()?);
+    let (slot, lock) = (store.slot::<Document>(&name), store.lock_for_writing()?);
     let found = slot.load()?;
     let (last, current) = match &found {
         Found::Sound(Document { revision, value: Some(_), .. }) => (*revision, *revision),
@@ -75,8 +75,8 @@ pub fn write(
         ),
     }
     match found {
-        Found::Corrupt(_) => slot.set_aside(&turn)?,
-        Found::Absent if value.is_some() => make_room(store, &turn)?,
+        Found::Corrupt(_) => slot.set_aside(&lock)?,
+        Found::Absent if value.is_some() => make_room(store, &lock)?,
         _ => {}
     }
     if value.is_none() && current == 0 {
@@ -84,18 +84,18 @@ pub fn write(
     }
     let revision = last.checked_add(1).context("the document has run out of revisions")?;
     let document = Document { version: VERSION, name, revision, changed_us: now(), value };
-    slot.save(&document, &turn)?;
+    slot.save(&document, &lock)?;
     Ok(if document.value.is_some() { revision } else { 0 })
 }
 
 /// When the folder is full, forgets the document that was cleared longest ago.
-fn make_room(store: &Store, turn: &Turn) -> Result<()> {
+fn make_room(store: &Store, lock: &WriteLock) -> Result<()> {
     if store.slots::<Document>()?.len() < MOST_DOCUMENTS {
         return Ok(());
     }
     let cleared = store.all::<Document>()?.filter(|(_, document)| document.value.is_none());
     match cleared.min_by_key(|(_, document)| document.changed_us) {
-        Some((oldest, _)) => oldest.remove(turn),
+        Some((oldest, _)) => oldest.remove(lock),
         None => {
             bail!("the workspace has {MOST_DOCUMENTS} documents, which is the limit\n`clear` some.")
         }

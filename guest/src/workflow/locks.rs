@@ -1,4 +1,4 @@
-//! Named locks.
+//! Lets agents exclude each other with named locks.
 //!
 //! Between cells, a lock is the kernel's, on the byte of one empty file that its
 //! name hashes to. It belongs to the cell's open file, so it ends with the cell
@@ -14,7 +14,7 @@ use nix::fcntl::{FcntlArg, fcntl};
 use rustix::fs::{Mode, OFlags, openat};
 use sha2::{Digest, Sha256};
 
-use super::shelf::check_name;
+use super::store::check_name;
 
 pub const MOST_LOCKS: usize = 1000;
 
@@ -61,7 +61,7 @@ fn held(name: &str) -> String {
 pub struct Tokens(HashMap<String, String>);
 
 impl Tokens {
-    /// Whether the clerk may do `op`.
+    /// Whether the state worker may do `op`.
     pub fn admit(&self, op: &StateOp) -> Result<(), Fault> {
         let refusal = match op {
             StateOp::Lock { name, .. } if self.0.contains_key(name) => held(name),
@@ -78,7 +78,7 @@ impl Tokens {
         Err(Fault::new(FaultKind::Other, refusal))
     }
 
-    /// The clerk has done `op`.
+    /// The state worker has done `op`.
     pub fn note(&mut self, op: StateOp) {
         match op {
             StateOp::Lock { name, token } => drop(self.0.insert(name, token)),

@@ -1,4 +1,4 @@
-//! Short notes, recalled by relevance.
+//! Stores short notes, and recalls them by their relevance to a query.
 
 use std::cmp::Reverse;
 
@@ -7,7 +7,7 @@ use hotcell_protocol::message::{Memory, Stored};
 use serde::{Deserialize, Serialize};
 
 use super::ranking::Query;
-use super::shelf::{Found, Record, Store, VERSION, check_length, digest, now};
+use super::store::{Found, Record, Store, VERSION, check_length, digest, now};
 
 pub const MOST_MEMORIES: usize = 2000;
 const LONGEST_TITLE: usize = 300;
@@ -53,9 +53,9 @@ pub fn record(store: &Store, title: String, body: String, tags: Vec<String>) -> 
     tags.iter().try_for_each(|tag| check_length("a tag", tag, LONGEST_TAG))?;
     // From the content, so that cells need no counter and a repeated call adds nothing.
     let id = format!("m{}", digest(&serde_json::to_vec(&(&title, &body, &tags))?, 6));
-    let (slot, turn) = (store.slot(&id), store.take_turn()?);
+    let (slot, lock) = (store.slot(&id), store.lock_for_writing()?);
     match slot.load()? {
-        Found::Corrupt(_) => slot.set_aside(&turn)?,
+        Found::Corrupt(_) => slot.set_aside(&lock)?,
         Found::Absent => ensure!(
             store.slots::<Note>()?.len() < MOST_MEMORIES,
             "the workspace has {MOST_MEMORIES} memories, which is the limit\n`forget` some."
@@ -63,18 +63,18 @@ pub fn record(store: &Store, title: String, body: String, tags: Vec<String>) -> 
         Found::Sound(_) => {}
     }
     let note = Note { version: VERSION, id, changed_us: now(), title, body, tags };
-    slot.save(&note, &turn)?;
+    slot.save(&note, &lock)?;
     Ok(only(note))
 }
 
 pub fn forget(store: &Store, id: &str) -> Result<Stored> {
     check_length("the id", id, 64)?;
-    let (slot, turn) = (store.slot(id), store.take_turn()?);
+    let (slot, lock) = (store.slot(id), store.lock_for_writing()?);
     match slot.load()? {
         Found::Absent => bail!("no memory has the id `{id}`\n`recall` shows the ids."),
-        Found::Sound(note) => slot.remove(&turn).map(|()| only(note)),
+        Found::Sound(note) => slot.remove(&lock).map(|()| only(note)),
         Found::Corrupt(_) => {
-            slot.set_aside(&turn).map(|()| Stored::Memories { memories: Vec::new(), omitted: 0 })
+            slot.set_aside(&lock).map(|()| Stored::Memories { memories: Vec::new(), omitted: 0 })
         }
     }
 }

@@ -1,62 +1,67 @@
-//! What agents keep between calls: todo lists, documents, locks and memories.
+//! Stores what agents keep between calls: todo lists, documents, locks and memories.
 //!
-//! The state folder lies outside the cell's root. Only the `clerk`, a confined
-//! child of PID 1, works in it, so a slow disk holds up nothing else.
-//! `context` and `scope` read the workspace instead, and run in a file worker.
+//! The state folder lies outside the cell's root. Only the state worker, a confined child of PID 1,
+//! works in it, so a slow disk holds up nothing else. `context` and `scope` read the workspace
+//! instead, and run in a file worker.
 
-mod clerk;
 pub mod context;
 mod documents;
 mod locks;
 mod memories;
 pub mod ranking;
 pub mod scope;
-mod shelf;
 pub mod skills;
+mod store;
 #[cfg(test)]
 mod tests;
 mod todos;
+mod worker;
 
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
+use std::rc::Rc;
 
 use anyhow::{Context, Result};
-use hotcell_protocol::message::{Fault, FaultKind, StateOp, StateReply};
+use hotcell_protocol::message::{Fault, StateOp, StateReply};
 use tokio::sync::Mutex;
 
-use self::clerk::Clerk;
 use self::locks::Tokens;
-use crate::hands::Hands;
+use self::worker::StateWorker;
+use crate::children::Children;
+use crate::confine::Confinement;
 
 pub struct State {
     folder: OwnedFd,
-    /// Every lock of the cell lies on this one open file, which each clerk
-    /// inherits. So work that kills a clerk frees no lock.
+    /// Every lock of the cell lies on this one open file, which each state worker
+    /// inherits. So work that kills a state worker frees no lock.
     locks: OwnedFd,
-    /// Fair, so calls are served in their order.
-    desk: Mutex<Desk>,
+    /// The mutex is fair, so calls are served in their order.
+    serving: Mutex<Serving>,
 }
 
 #[derive(Default)]
-struct Desk {
-    clerk: Option<Clerk>,
+struct Serving {
+    worker: Option<StateWorker>,
     tokens: Tokens,
 }
 
 impl State {
     pub fn new(folder: OwnedFd) -> Result<Self> {
         let locks = locks::open(&folder).context("cannot open the workflow state's locks")?;
-        Ok(Self { folder, locks, desk: Mutex::default() })
+        Ok(Self { folder, locks, serving: Mutex::default() })
     }
-}
 
-/// The caller must not drop it half way.
-pub async fn perform(hands: &Hands, op: StateOp) -> Result<StateReply, Fault> {
-    let Some(state) = &hands.state else {
-        return Err(Fault::new(FaultKind::Unsupported, "this cell has no state folder"));
-    };
-    let Desk { clerk, tokens } = &mut *state.desk.lock().await;
-    tokens.admit(&op)?;
-    let reply = clerk::ask(clerk, hands, state, &op).await?;
-    tokens.note(op);
-    Ok(reply)
+    /// Has the state worker carry out `op`. The caller must not drop the future half way.
+    pub async fn perform(
+        &self,
+        children: &Rc<Children>,
+        confinement: &Confinement,
+        op: StateOp,
+    ) -> Result<StateReply, Fault> {
+        let Serving { worker, tokens } = &mut *self.serving.lock().await;
+        tokens.admit(&op)?;
+        let start = || StateWorker::start(children, confinement, &self.folder, self.locks.as_fd());
+        let reply = worker::ask(worker, start, &op).await?;
+        tokens.note(op);
+        Ok(reply)
+    }
 }

@@ -1,4 +1,4 @@
-//! Relevance by Okapi BM25, over texts made of weighted parts.
+//! Scores relevance by Okapi BM25, over texts that are made of weighted parts.
 
 use std::collections::HashMap;
 

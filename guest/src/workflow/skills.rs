@@ -1,4 +1,5 @@
-//! The catalogue of skills: folders with a `SKILL.md`, whose front matter names and describes them.
+//! Finds a project's skills. A skill is a folder with a `SKILL.md`, whose front matter names and
+//! describes it.
 
 use std::collections::BTreeMap;
 use std::fs;

@@ -1,4 +1,4 @@
-//! The clerk's work, on a scratch folder.
+//! The state worker's work, on a scratch folder.
 
 use std::fs::{self, File};
 use std::os::fd::{AsFd, OwnedFd};
@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use hotcell_protocol::message::{Memory, StateOp, Stored, Todo, TodoList, TodoOwner, TodoStatus};
 
-use super::{clerk, documents, locks, memories, todos};
+use super::{documents, locks, memories, todos, worker};
 
 struct Folder {
     scratch: tempfile::TempDir,
@@ -31,7 +31,7 @@ impl Folder {
     }
 
     fn ask(&self, op: StateOp) -> Result<Stored, String> {
-        let reply = clerk::serve(self.scratch.path(), self.locks.as_fd(), op);
+        let reply = worker::serve(self.scratch.path(), self.locks.as_fd(), op);
         reply.map(|reply| reply.found).map_err(|fault| fault.message)
     }
 

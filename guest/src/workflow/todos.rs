@@ -1,4 +1,4 @@
-//! Todo lists, one for each owner.
+//! Stores one todo list for each owner.
 
 use std::cmp::Reverse;
 
@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 use hotcell_protocol::message::{Todo, TodoList, TodoOwner, TodoStatus};
 use serde::{Deserialize, Serialize};
 
-use super::shelf::{Found, Record, Slot, Store, Turn, VERSION, check_length, now};
+use super::store::{Found, Record, Slot, Store, VERSION, WriteLock, check_length, now};
 
 pub const MOST_LISTS: usize = 1000;
 pub const MOST_TODOS: usize = 200;
@@ -76,11 +76,11 @@ pub fn write(store: &Store, TodoList { owner, mut todos }: TodoList) -> Result<V
     {
         next.status = TodoStatus::InProgress;
     }
-    let (slot, turn) = (slot(store, &owner), store.take_turn()?);
+    let (slot, lock) = (slot(store, &owner), store.lock_for_writing()?);
     match slot.load()? {
-        Found::Corrupt(_) => slot.set_aside(&turn)?,
-        Found::Sound(_) if todos.is_empty() => slot.remove(&turn)?,
-        Found::Absent if !todos.is_empty() => make_room(store, &turn)?,
+        Found::Corrupt(_) => slot.set_aside(&lock)?,
+        Found::Sound(_) if todos.is_empty() => slot.remove(&lock)?,
+        Found::Absent if !todos.is_empty() => make_room(store, &lock)?,
         _ => {}
     }
     if !todos.is_empty() {
@@ -89,20 +89,20 @@ pub fn write(store: &Store, TodoList { owner, mut todos }: TodoList) -> Result<V
         let TodoOwner { scope, role } = owner;
         let list =
             List { version: VERSION, scope, role, changed_us: now(), todos: items.collect() };
-        slot.save(&list, &turn)?;
+        slot.save(&list, &lock)?;
     }
     Ok(todos)
 }
 
 /// When the folder is full, forgets the list that was finished longest ago.
-fn make_room(store: &Store, turn: &Turn) -> Result<()> {
+fn make_room(store: &Store, lock: &WriteLock) -> Result<()> {
     if store.slots::<List>()?.len() < MOST_LISTS {
         return Ok(());
     }
     let is_finished = |list: &List| list.todos.iter().all(|item| item.status == TodoStatus::Done);
     let finished = store.all::<List>()?.filter(|(_, list)| is_finished(list));
     match finished.min_by_key(|(_, list)| list.changed_us) {
-        Some((oldest, _)) => oldest.remove(turn),
+        Some((oldest, _)) => oldest.remove(lock),
         None => bail!(
             "the workspace has {MOST_LISTS} unfinished todo lists, which is the limit\n\
              Finish or empty those of other scopes."

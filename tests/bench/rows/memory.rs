@@ -32,7 +32,7 @@ fn uncache_the_binary() {
 /// In MiB, by the server and all its processes.
 pub fn held_by(server: &Mcp) -> f64 {
     let family = family(server.process.id());
-    assert!(family.len() >= 3, "a cell has a brain, a keeper and a PID 1: {family:?}");
+    assert!(family.len() >= 3, "a cell has a brain, a monitor and a PID 1: {family:?}");
     family.into_iter().map(pss_in_kib).sum::<f64>() / 1024.0
 }
 

@@ -194,8 +194,8 @@ fn a_relaunch_is_an_event_of_the_same_run_and_the_doctors_cells_are_no_runs() {
     let brain = server.process.id();
     let threads = std::fs::read_dir(format!("/proc/{brain}/task")).unwrap().flatten();
     let children = threads.flat_map(|it| std::fs::read_to_string(it.path().join("children")));
-    let keeper = children.collect::<String>().trim().parse().unwrap();
-    rustix::process::kill_process(rustix::process::Pid::from_raw(keeper).unwrap(), Signal::KILL)
+    let monitor = children.collect::<String>().trim().parse().unwrap();
+    rustix::process::kill_process(rustix::process::Pid::from_raw(monitor).unwrap(), Signal::KILL)
         .unwrap();
     eventually("the cell is new", || server.exec("echo $SECOND")["stdout"] == "yes\n");
     server.finish().ok();

@@ -86,7 +86,7 @@ fn a_brokered_secret_leaves_no_trace(
 
 #[test]
 fn a_brokered_secret_leaves_no_trace_in_a_native_cell() {
-    a_brokered_secret_leaves_no_trace(Lab::new(), "", |_, mcp| mcp.keeper_and_hands()[0]);
+    a_brokered_secret_leaves_no_trace(Lab::new(), "", |_, mcp| mcp.monitor_and_hands()[0]);
 }
 
 #[test]
@@ -117,7 +117,7 @@ fn an_exposed_value_is_on_no_disk_or_command_line(lab: &mut Lab) -> Mcp {
     let of = |pid, part| fs::read(format!("/proc/{pid}/{part}")).unwrap_or_default();
     assert!(holds(&of(brain, "environ"), VALUE));
     assert!(tree(brain).into_iter().all(|pid| !holds(&of(pid, "cmdline"), VALUE)));
-    // These are the keeper, the engine's client or ssh.
+    // These are the monitor, the engine's client or ssh.
     assert!(children(brain).into_iter().all(|pid| !holds(&of(pid, "environ"), VALUE)));
     let open = fs::read_dir(format!("/proc/{brain}/fd")).unwrap().flatten().map(|fd| fd.path());
     let files: Vec<_> = open.filter(|fd| fd.is_file()).filter_map(|fd| fs::read(fd).ok()).collect();

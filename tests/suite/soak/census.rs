@@ -23,7 +23,7 @@ pub fn family(pid: u32) -> Vec<u32> {
     [pid].into_iter().chain(children(pid).into_iter().flat_map(family)).collect()
 }
 
-/// Its parent is the brain's keeper.
+/// Its parent is the brain's monitor.
 pub fn hands_of(brain: u32) -> u32 {
     children(brain).into_iter().flat_map(children).next().expect("a running cell has hands")
 }

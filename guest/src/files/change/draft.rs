@@ -1,4 +1,4 @@
-//! What some paths hold now, and what they are to hold.
+//! A draft records what some paths hold, and what they are to hold once it is committed.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;

@@ -51,6 +51,7 @@ impl Section<'_> {
 pub struct Source(Vec<u8>);
 
 impl Source {
+    /// Takes the text of a patch, and undoes a conversion of its line endings to CRLF.
     pub fn new(patch: &[u8]) -> Self {
         // A header that ends in CRLF shows that every line gained a CR on its way.
         let header = text::lines(patch).find(|line| is_envelope(line) || is_diff(line));

@@ -1,4 +1,4 @@
-//! The paths in a diff's headers.
+//! Reads the paths in a diff's headers.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;

@@ -8,13 +8,18 @@ use super::{BOM, Slack, Text, body, clip, ending, nearest, places};
 /// Enough matches to show that there are too many.
 const SEVERAL: usize = 6;
 
+/// What a hunk does with one of its lines.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mark {
+    /// The line is context, and stays.
     Keep,
+    /// The line is in the old text only.
     Remove,
+    /// The line is in the new text only.
     Add,
 }
 
+/// One run of changed lines in a patch, with the context that places it.
 #[derive(Default)]
 pub struct Hunk<'a> {
     /// Each with its ending, unless the patch says that it has none.
@@ -23,6 +28,7 @@ pub struct Hunk<'a> {
     pub stated: Option<usize>,
     /// Lines that come before it, outermost first.
     pub anchors: Vec<&'a [u8]>,
+    /// The patch says that its old lines end the file.
     pub at_end: bool,
     /// A program wrote it, so its endings are meant as they are.
     pub literal: bool,
@@ -42,7 +48,7 @@ struct Splice<'a> {
     hunk: usize,
 }
 
-/// The error names the hunk.
+/// Applies `hunks` to `text` in their order. The error names the hunk that does not fit.
 pub fn apply(text: &Text, hunks: &[Hunk]) -> Result<Applied, String> {
     let mut splices = Vec::new();
     let (mut cursor, mut shift, mut drifted) = (0, 0, false);

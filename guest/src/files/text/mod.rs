@@ -1,4 +1,4 @@
-//! A file as lines of bytes, and the ways to find some lines in it.
+//! Splits a file into lines of bytes, and finds runs of lines in it, exactly or despite whitespace.
 
 mod hunks;
 mod nearest;
@@ -63,13 +63,15 @@ impl Reduced {
     }
 }
 
+/// The content of a text file, split into lines that can be searched.
 pub struct Text<'a> {
-    /// With their endings.
+    /// The lines, with their endings.
     pub lines: Vec<&'a [u8]>,
     reduced: [OnceCell<Reduced>; 3],
 }
 
 impl<'a> Text<'a> {
+    /// Fails if `content` is binary, or has too many lines.
     pub fn new(content: &'a [u8]) -> Result<Self, Cause> {
         require_text(content, content.len() as u64)?;
         if memchr::memchr_iter(b'\n', content).count() > MAX_LINES {

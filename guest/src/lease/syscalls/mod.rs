@@ -1,19 +1,20 @@
-//! The holder's answers to the calls that a command's seccomp filter cannot judge by itself.
+//! The reaper answers the calls that a command's seccomp filter cannot judge by itself.
 //!
 //! A mode with a set-id bit is ordinary for a folder or in an archive, and must not hold for a
-//! file. So the holder makes such a call itself, without the bits, which leaves work no moment to
+//! file. So the reaper makes such a call itself, without the bits, which leaves work no moment to
 //! swap the target. An `fallocate` takes its room faster than any sample, so it is measured first.
 //!
-//! The holder does this since it is an ancestor of all its job's processes, which is what Yama
-//! asks of a reader of their memory, and since a dead mount then holds up this job alone. For an
-//! `open` it forks a deputy and waits for it: Landlock must judge that call, and would keep the
-//! holder from reading its job's memory ever after.
+//! The reaper does this since it is an ancestor of all its job's processes, which is what Yama asks
+//! of a reader of their memory, and since a dead mount then holds up this job alone. For an `open`
+//! it forks an *open helper* and waits for it: Landlock must judge that call, and would keep the
+//! reaper from reading its job's memory ever after.
 
 mod caller;
 
 use std::mem::offset_of;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
+use hotcell_protocol::message::Reserve;
 use libc::seccomp_notif;
 use rustix::fs::{self, FileType, Mode, OFlags};
 use rustix::io::{Errno, Result, retry_on_intr};
@@ -21,13 +22,14 @@ use rustix::process::{WaitOptions, umask, waitpid};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
 use self::caller::{Caller, Place};
-use crate::confine::SET_ID;
-use crate::hands::Hands;
-use crate::{limits, sys};
+use crate::confine::{Confinement, SET_ID};
+use crate::limits::open_files::is_temporary;
+use crate::sys;
 
-pub struct Referee<'a> {
+pub struct SyscallHandler<'a> {
     listener: OwnedFd,
-    hands: &'a Hands,
+    confinement: &'a Confinement,
+    reserve: Reserve,
     /// Whether a call was refused for the sake of a disk's reserve.
     pub kept_reserve: bool,
 }
@@ -38,15 +40,15 @@ enum Answer {
     Proceeds,
 }
 
-impl AsFd for Referee<'_> {
+impl AsFd for SyscallHandler<'_> {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.listener.as_fd()
     }
 }
 
-impl<'a> Referee<'a> {
-    pub fn new(listener: OwnedFd, hands: &'a Hands) -> Self {
-        Self { listener, hands, kept_reserve: false }
+impl<'a> SyscallHandler<'a> {
+    pub fn new(listener: OwnedFd, confinement: &'a Confinement, reserve: Reserve) -> Self {
+        Self { listener, confinement, reserve, kept_reserve: false }
     }
 
     /// For when the listener is readable.
@@ -99,12 +101,12 @@ impl<'a> Referee<'a> {
         let (size, free) = (disk.f_blocks * disk.f_frsize, disk.f_bavail * disk.f_frsize);
         Ok(mode as i32 & MOVES_OR_FREES == 0
             && size > 0
-            && !self.hands.limiter.reserve.allows(length.saturating_sub(covered), free, size)
-            && !limits::is_temporary(stat.st_dev))
+            && !self.reserve.allows(length.saturating_sub(covered), free, size)
+            && !is_temporary(stat.st_dev))
     }
 
     fn act_for(&self, call: &seccomp_notif) -> Result<Answer> {
-        // From here on the holder can reach and change no file that work cannot.
+        // From here on the reaper can reach and change no file that work cannot.
         let kept = thread::capabilities(None)?.permitted & CapabilitySet::SYS_PTRACE;
         let inheritable = CapabilitySet::empty();
         let sets = CapabilitySets { effective: kept, permitted: kept, inheritable };
@@ -136,7 +138,7 @@ impl<'a> Referee<'a> {
         }
     }
 
-    /// The deputy answers the call. What this returns counts only if the deputy was killed first.
+    /// The open helper answers the call. What this returns counts only if the open helper was killed first.
     fn open(
         &self,
         call: &seccomp_notif,
@@ -147,10 +149,10 @@ impl<'a> Referee<'a> {
     ) -> Result<Answer> {
         let errno = |cause| Errno::from_io_error(&cause).unwrap_or(Errno::IO);
         let open_and_give = || {
-            self.hands.confinement.enter_as_deputy().map_err(|_| Errno::PERM)?;
+            self.confinement.enter_as_open_helper().map_err(|_| Errno::PERM)?;
             umask(mask);
             let file = place.open(flags, Mode::from_raw_mode(mode as u32 & 0o7777 & !SET_ID))?;
-            // `/proc/self` is the deputy's.
+            // `/proc/self` is the open helper's.
             if fs::fstatfs(&file)?.f_type == fs::PROC_SUPER_MAGIC {
                 return Err(Errno::PERM);
             }
@@ -158,12 +160,12 @@ impl<'a> Referee<'a> {
             let number = sys::give_descriptor(self.as_fd(), call.id, file.as_fd(), closes);
             number.map(Answer::Returns).map_err(errno)
         };
-        let deputy = sys::spawn(|| {
+        let helper = sys::spawn(|| {
             self.send(call, open_and_give());
             0
         });
-        let deputy = deputy.map_err(errno)?;
-        retry_on_intr(|| waitpid(Some(deputy), WaitOptions::empty()))?;
+        let helper = helper.map_err(errno)?;
+        retry_on_intr(|| waitpid(Some(helper), WaitOptions::empty()))?;
         Err(Errno::INTR)
     }
 }

@@ -1,4 +1,4 @@
-//! Finds where a cell's cgroups may go, makes them, and removes them. The keeper does all three.
+//! Finds where a cell's cgroups may go, makes them, and removes them. The monitor does all three.
 //!
 //! They go only beneath the cgroup that hotcell was started in, or beneath a
 //! scope that systemd delegates. Each is locked for its cell's life, so one
@@ -9,11 +9,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::fs::{
-    AtFlags, CWD, Dir, FileType, FlockOperation, Mode, OFlags, flock, mkdirat, open, openat,
-    unlinkat,
+    AtFlags, Dir, FileType, FlockOperation, Mode, OFlags, flock, mkdirat, open, openat, unlinkat,
 };
 
-use super::cgroup::{Cgroup, Controller, set};
+use super::cgroup::{Cgroup, Controller, memberships, set};
 use super::systemd;
 use crate::mount_table::{self, Mounted};
 use crate::processes::read_at;
@@ -21,7 +20,7 @@ use crate::processes::read_at;
 const PREFIX: &str = "hotcell-cell-";
 
 #[derive(Default)]
-pub struct Site {
+pub struct CellCgroups {
     claims: Vec<Claim>,
     /// Why a cgroup could not be had, for a policy that insists on one.
     pub obstacles: Vec<String>,
@@ -33,9 +32,9 @@ struct Claim {
     cgroup: Cgroup,
 }
 
-impl Site {
+impl CellCgroups {
     pub fn claim() -> Self {
-        let mut site = Self::default();
+        let mut cgroups = Self::default();
         let mounts = mount_table::read().unwrap_or_default();
         let mut wanted = Controller::ALL.to_vec();
         for line in memberships().lines() {
@@ -46,7 +45,7 @@ impl Site {
                 wanted.extract_if(.., |controller| named(controller)).collect();
             if let Some(first) = controllers.first() {
                 let folder = mounted_at(&mounts, Some(first.name()), path);
-                site.add(
+                cgroups.add(
                     folder
                         .and_then(|folder| Claim::make(open_folder(&folder)?, false, controllers)),
                 );
@@ -54,16 +53,16 @@ impl Site {
         }
         // A scope takes milliseconds, which `cpu` alone is not worth.
         if wanted.iter().any(|&controller| controller != Controller::Cpu) {
-            site.add(claim_unified(&mounts, &wanted));
+            cgroups.add(claim_unified(&mounts, &wanted));
         }
-        site
+        cgroups
     }
 
     pub fn cgroups(&self) -> impl Iterator<Item = &Cgroup> {
         self.claims.iter().map(|claim| &claim.cgroup)
     }
 
-    /// Removes what cells left whose keepers were killed.
+    /// Removes what cells left whose monitors were killed.
     pub fn clear_abandoned(&self) {
         for claim in &self.claims {
             for name in subfolders(&claim.parent).filter(|name| name.starts_with(PREFIX)) {
@@ -90,7 +89,7 @@ impl Site {
 
 impl Claim {
     fn make(parent: OwnedFd, unified: bool, controllers: Vec<Controller>) -> Result<Self> {
-        // Another keeper may take it for abandoned before we lock it.
+        // Another monitor may take it for abandoned before we lock it.
         for _ in 0..8 {
             let name = format!("{PREFIX}{}", random_name()?);
             mkdirat(&parent, &name, Mode::from(0o755)).context("cannot make a cgroup")?;
@@ -154,10 +153,6 @@ pub(super) fn own_cgroup(controller: Controller) -> Result<Cgroup> {
     Ok(Cgroup { folder, unified, controllers: vec![controller] })
 }
 
-pub(super) fn memberships() -> String {
-    read_at(CWD, "/proc/self/cgroup").unwrap_or_default()
-}
-
 /// The controllers and the path in a line of `/proc/self/cgroup`.
 fn membership(line: &str) -> Option<(&str, &str)> {
     line.split_once(':')?.1.split_once(':')
@@ -207,7 +202,7 @@ fn subfolders(folder: &OwnedFd) -> impl Iterator<Item = String> + use<> {
         .filter(|name| !name.starts_with('.'))
 }
 
-/// It begins with the keeper's number, which tells a person whose it is.
+/// It begins with the monitor's number, which tells a person whose it is.
 fn random_name() -> Result<String> {
     Ok(format!("{}-{}", std::process::id(), &hotcell_mirror::random_name()?[..8]))
 }

@@ -1,4 +1,4 @@
-//! Records on disk: a folder for each kind, and a JSON file with a `version` for each record.
+//! Keeps records on disk. Each kind has a folder, and each record a JSON file with a `version`.
 //!
 //! Writers of all cells take turns by one lock, and replace a file by rename
 //! once its bytes are on the disk. So readers need no lock.
@@ -22,7 +22,7 @@ pub const VERSION: u32 = 1;
 const LARGEST_FILE: u64 = 8 << 20;
 const MOST_NOTES: usize = 8;
 
-const TURN: &str = "writing";
+const WRITE_LOCK: &str = "writing";
 /// Only the writer whose turn it is uses this name, so killed writers leave one file at most.
 const STAGED: &str = "staged";
 const ASIDE: &str = "corrupt";
@@ -53,7 +53,7 @@ pub enum Found<T> {
 }
 
 /// The right to write, until it is dropped or its process dies.
-pub struct Turn {
+pub struct WriteLock {
     _lock: File,
 }
 
@@ -73,9 +73,10 @@ impl<'a> Store<'a> {
         self.notes.into_inner()
     }
 
-    pub fn take_turn(&self) -> Result<Turn> {
-        let lock = create(&self.folder.join(TURN)).and_then(|file| file.lock().map(|()| file));
-        Ok(Turn { _lock: lock.context("cannot lock the state folder")? })
+    pub fn lock_for_writing(&self) -> Result<WriteLock> {
+        let lock =
+            create(&self.folder.join(WRITE_LOCK)).and_then(|file| file.lock().map(|()| file));
+        Ok(WriteLock { _lock: lock.context("cannot lock the state folder")? })
     }
 
     /// The file's name is a hint of `key` for people, and its hash. No other byte of it gets there.
@@ -166,7 +167,7 @@ impl<T: Record> Slot<'_, T> {
         self.store.folder.join(&self.file)
     }
 
-    pub fn save(&self, record: &T, _: &Turn) -> Result<()> {
+    pub fn save(&self, record: &T, _: &WriteLock) -> Result<()> {
         let write = || {
             let mut bytes = serde_json::to_vec(record)?;
             bytes.push(b'\n');
@@ -178,14 +179,14 @@ impl<T: Record> Slot<'_, T> {
         write().with_context(|| format!("cannot write {}", self.file.display()))
     }
 
-    pub fn remove(&self, _: &Turn) -> Result<()> {
+    pub fn remove(&self, _: &WriteLock) -> Result<()> {
         let removed = fs::remove_file(self.path());
         let synced = removed.and_then(|()| sync(&self.store.folder.join(T::FOLDER)));
         synced.with_context(|| format!("cannot remove {}", self.file.display()))
     }
 
     /// Keeps a corrupt file where no write reaches it, and says so.
-    pub fn set_aside(&self, _: &Turn) -> Result<()> {
+    pub fn set_aside(&self, _: &WriteLock) -> Result<()> {
         let name = self.file.file_name().unwrap_or_default().display();
         let aside = Path::new(ASIDE).join(format!("{name}.{}", now()));
         let moved = self.store.rename(&self.file, &aside);

@@ -1,5 +1,5 @@
-//! A cell that an engine built. The hands are its PID 1, with no capability,
-//! so they can only check the walls, and refuse to serve behind wrong ones.
+//! Takes over a cell that an engine built. The hands are its PID 1, with no capability, so they
+//! can only check the walls, and refuse to serve behind wrong ones.
 
 mod mounts;
 
@@ -7,46 +7,15 @@ use std::os::fd::OwnedFd;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use hotcell_protocol::message::{Adoption, HANDS_FOLDER, PUBLISHED, Reach, SHORTCUT, UNSHARED};
+use hotcell_protocol::message::{Adoption, HANDS_FOLDER, Reach};
 use rustix::fs::{CWD, Mode, OFlags, open};
-use rustix::io::Errno;
 use rustix::process;
 
 use crate::boot::Built;
 use crate::processes::read_at;
-use crate::serve::{self, Ground};
-use crate::sync::{Courier, Standing};
-use crate::{keeper, sys};
 
-pub fn run() -> Result<()> {
-    keeper::refuse_tracing()?;
-    sys::default_signals()?;
-    if take_shortcut().is_err() {
-        std::process::exit(UNSHARED.into());
-    }
-    serve::run(Ok(Ground::Container), None)
-}
-
-/// Keeps copies in `folder`, for a cell in another container.
-pub fn ferry(folder: &Path) -> Result<()> {
-    sys::default_signals()?;
-    let (_courier, socket) = Courier::start(folder, Standing::Contained)?;
-    serve::run(Ok(Ground::Container), Some(socket))
-}
-
-fn take_shortcut() -> rustix::io::Result<()> {
-    let [input, output] = SHORTCUT.map(|name| Path::new(PUBLISHED).join(name));
-    let open = |path, access| open(path, access | OFlags::NONBLOCK, Mode::empty());
-    // The input first. If the output then has a reader, the brain was there to hang up on us.
-    let input = match open(input, OFlags::RDONLY) {
-        Err(Errno::NOENT) => return Ok(()),
-        input => input?,
-    };
-    rustix::stdio::dup2_stdout(open(output, OFlags::WRONLY)?)?;
-    rustix::stdio::dup2_stdin(input)
-}
-
-pub fn adopt(adoption: &Adoption) -> Result<Built> {
+/// Checks the container against `adoption`, and opens what PID 1 needs of it.
+pub fn check(adoption: &Adoption) -> Result<Built> {
     check_process()?;
     mounts::check(&adoption.mounts)?;
     let handle = |path: &Path, flags| -> Result<OwnedFd> {

@@ -1,4 +1,4 @@
-//! One value at a time between PID 1 and its children, each with its length in front.
+//! Sends one value at a time between PID 1 and its children, each with its length in front.
 //!
 //! They talk over sockets because a socket, unlike a pipe, cannot be opened again through `/proc`.
 

@@ -1,5 +1,8 @@
-//! The holder process: it forks the command's process, and waits for the whole tree. Meanwhile it
-//! is the tree's [`Referee`].
+//! The reaper runs this code. It forks the command's process and waits for the whole tree, and
+//! meanwhile it answers the system calls that the tree's seccomp filter passes to it.
+//!
+//! After its fork it closes all that it inherited but `reports` and Landlock's rules. Its child
+//! sends it the seccomp listener over a socket of their own.
 
 use std::io;
 use std::os::fd::AsFd;
@@ -15,22 +18,22 @@ use rustix::net::RecvFlags;
 use rustix::process::{Pid, Signal, WaitOptions, getpid, set_child_subreaper, wait};
 
 use super::command;
-use super::referee::Referee;
-use crate::hands::Hands;
+use super::syscalls::SyscallHandler;
 use crate::limits::Slot;
-use crate::{parcel, rights, sys};
+use crate::sandbox::Sandbox;
+use crate::{ipc, rights, sys};
 
-/// What a holder is born with. Both sockets lead to PID 1.
-pub struct Birth {
+/// What a reaper is born with. Both sockets lead to PID 1.
+pub struct ReaperSpec {
     pub slot: Slot,
     pub read_only: bool,
-    /// The holder keeps it.
+    /// The reaper keeps it.
     pub reports: UnixStream,
     /// Its child keeps it. It brings a command, and closes at `execve`.
     pub orders: UnixStream,
 }
 
-/// What the holder sends when the command ends. Before it comes the command's number, or a fault.
+/// What the reaper sends when the command ends. Before it comes the command's number, or a fault.
 #[derive(Clone, Copy, Encode, Decode)]
 pub struct Report {
     pub code: Option<u8>,
@@ -41,7 +44,7 @@ pub struct Report {
 }
 
 impl Report {
-    /// Stands in for the report of a holder that was killed.
+    /// Stands in for the report of a reaper that was killed.
     pub const KILLED: Self = Self {
         code: None,
         signal: Signal::KILL.as_raw() as u8,
@@ -50,20 +53,22 @@ impl Report {
     };
 }
 
-impl Birth {
-    /// The holder's life, up to its exit status.
-    pub fn live(&self, hands: &Hands) -> u8 {
+impl ReaperSpec {
+    /// The reaper's life, up to its exit status.
+    pub fn run(&self, sandbox: &Sandbox) -> u8 {
         let fork = || {
             set_child_subreaper(Some(getpid()))?;
             // Or the child would copy and close those of every other job a second time.
-            sys::close_others(&hands.kit_and(&[self.reports.as_fd(), self.orders.as_fd()]))?;
+            sys::close_others(
+                &sandbox.descriptors_and(&[self.reports.as_fd(), self.orders.as_fd()]),
+            )?;
             let (ours, theirs) = UnixStream::pair()?;
-            let command = hands.limiter.spawn(self.slot, |limited| {
-                command::await_and_run(hands, limited, self.read_only, &self.orders, &theirs)
+            let command = sandbox.limiter.spawn(self.slot, |limited| {
+                command::await_and_run(sandbox, limited, self.read_only, &self.orders, &theirs)
             })?;
             Ok((command, ours))
         };
-        u8::from(hold(fork(), &self.reports, hands).is_err())
+        u8::from(reap(fork(), &self.reports, sandbox).is_err())
     }
 }
 
@@ -72,27 +77,29 @@ pub fn cannot_start(cause: impl std::fmt::Display) -> Fault {
 }
 
 /// It succeeds only once it has no child.
-fn hold(
+fn reap(
     command: io::Result<(Pid, UnixStream)>,
     reports: &UnixStream,
-    hands: &Hands,
+    sandbox: &Sandbox,
 ) -> io::Result<()> {
     let from_child = command.iter().map(|(_, socket)| socket.as_fd());
-    let kept = from_child.chain(hands.confinement.descriptors()).chain([reports.as_fd()]);
+    let kept = from_child.chain(sandbox.confinement.descriptors()).chain([reports.as_fd()]);
     sys::keep_only(&kept.collect::<Vec<_>>())?;
     let number = command.as_ref().map(|(pid, _)| pid.as_raw_pid()).map_err(cannot_start);
-    parcel::send_blocking(reports, &number)?;
+    ipc::send_blocking(reports, &number)?;
     let (command, from_child) = command?;
     // Every signal is blocked here, so a death before this is not missed.
     let deaths = SignalFd::with_flags(&SigSet::from(SIGCHLD), SfdFlags::SFD_NONBLOCK)?;
     // The child closes the socket when it is confined, with or without a listener.
     let listener = retry_on_intr(|| rights::receive(&from_child, RecvFlags::empty()));
     drop(from_child);
-    let mut referee = listener.ok().map(|[listener]| Referee::new(listener, hands));
+    let mut handler = listener.ok().map(|[listener]| {
+        SyscallHandler::new(listener, &sandbox.confinement, sandbox.limiter.reserve)
+    });
     // A later process of the job can get the command's number.
     let mut is_reported = false;
     loop {
-        await_death(&deaths, referee.as_mut())?;
+        await_death(&deaths, handler.as_mut())?;
         let mut ended = None;
         let left_running = loop {
             match wait(WaitOptions::NOHANG) {
@@ -108,9 +115,9 @@ fn hold(
                 code: status.exit_status().map(|code| code as u8),
                 signal: status.terminating_signal().unwrap_or_default() as u8,
                 left_running,
-                met_reserve: referee.as_ref().is_some_and(|referee| referee.kept_reserve),
+                met_reserve: handler.as_ref().is_some_and(|handler| handler.kept_reserve),
             };
-            parcel::send_blocking(reports, &report)?;
+            ipc::send_blocking(reports, &report)?;
         }
         if !left_running {
             return Ok(());
@@ -118,18 +125,18 @@ fn hold(
     }
 }
 
-/// Answers the job's calls until a child of the holder has changed its state.
-fn await_death(deaths: &SignalFd, mut referee: Option<&mut Referee>) -> io::Result<()> {
+/// Answers the job's calls until a child of the reaper has changed its state.
+fn await_death(deaths: &SignalFd, mut handler: Option<&mut SyscallHandler>) -> io::Result<()> {
     loop {
         let mut awaited = vec![PollFd::new(deaths, PollFlags::IN)];
-        awaited.extend(referee.as_deref().map(|referee| PollFd::new(referee, PollFlags::IN)));
+        awaited.extend(handler.as_deref().map(|handler| PollFd::new(handler, PollFlags::IN)));
         retry_on_intr(|| poll(&mut awaited, None))?;
         if !awaited[0].revents().is_empty() {
             return Ok(deaths.read_signal().map(drop)?);
         }
         // Otherwise the listener has hung up, since the job's last process is exiting.
         let is_called = awaited[1].revents().contains(PollFlags::IN);
-        referee = referee.filter(|_| is_called);
-        referee.iter_mut().for_each(|referee| referee.answer_one());
+        handler = handler.filter(|_| is_called);
+        handler.iter_mut().for_each(|handler| handler.answer_one());
     }
 }

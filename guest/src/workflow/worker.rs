@@ -1,43 +1,49 @@
-//! The process that works in the state folder.
+//! The state worker is the process that works in the state folder.
 //!
-//! PID 1 forks it at the first call, and again if work has killed it. It keeps
-//! one socket and the file of locks, and Landlock holds it to that one folder.
+//! PID 1 forks it at the first call, and again if work has killed it, and waits for it. The worker
+//! closes every descriptor but its socket and the file of locks, and Landlock holds it to that one
+//! folder.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::Result;
 use hotcell_protocol::message::{Fault, FaultKind, StateOp, StateReply, Stored};
 
-use super::shelf::Store;
-use super::{State, documents, locks, memories, todos};
-use crate::children::Child;
+use super::store::Store;
+use super::{documents, locks, memories, todos};
+use crate::children::{Child, Children};
+use crate::confine::Confinement;
 use crate::fault::OrFault;
-use crate::hands::Hands;
-use crate::{parcel, sys};
+use crate::{ipc, sys};
 
 /// For a disk that hangs, or another cell that was frozen in the middle of a write.
-const PATIENCE: Duration = Duration::from_secs(50);
+const TIME_LIMIT: Duration = Duration::from_secs(50);
 
 type Answer = Result<StateReply, Fault>;
 
-pub struct Clerk {
+pub struct StateWorker {
     process: Child,
     socket: tokio::net::UnixStream,
 }
 
-impl Drop for Clerk {
+impl Drop for StateWorker {
     fn drop(&mut self) {
         self.process.kill();
     }
 }
 
-/// Has the clerk in `post` do `op`, and leaves one there for the next call.
-pub async fn ask(post: &mut Option<Clerk>, hands: &Hands, state: &State, op: &StateOp) -> Answer {
-    // Work may kill the clerk at any moment. Only a document would show a second write, and a
+/// Has the state worker in `idle` do `op`, and leaves one there for the next call.
+pub async fn ask(
+    idle: &mut Option<StateWorker>,
+    start: impl Fn() -> io::Result<StateWorker>,
+    op: &StateOp,
+) -> Answer {
+    // Work may kill the state worker at any moment. Only a document would show a second write, and a
     // socket that is reset or broken was not read to its end.
     let may_repeat = |cause: &io::Error| {
         matches!(cause.kind(), io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset)
@@ -45,21 +51,21 @@ pub async fn ask(post: &mut Option<Clerk>, hands: &Hands, state: &State, op: &St
     };
     let mut tries = 2;
     loop {
-        let kept = post.take().filter(|clerk| clerk.process.status().is_none());
+        let kept = idle.take().filter(|worker| worker.process.status().is_none());
         let asking = async {
-            let mut clerk = kept.map_or_else(|| start(hands, state), Ok)?;
-            parcel::send(&mut clerk.socket, op).await?;
-            io::Result::Ok((parcel::receive(&mut clerk.socket).await?, clerk))
+            let mut worker = kept.map_or_else(&start, Ok)?;
+            ipc::send(&mut worker.socket, op).await?;
+            io::Result::Ok((ipc::receive(&mut worker.socket).await?, worker))
         };
         tries -= 1;
-        let why = match tokio::time::timeout(PATIENCE, asking).await {
-            Ok(Ok((answer, clerk))) => {
-                *post = Some(clerk);
+        let why = match tokio::time::timeout(TIME_LIMIT, asking).await {
+            Ok(Ok((answer, worker))) => {
+                *idle = Some(worker);
                 return answer;
             }
             Ok(Err(cause)) if tries > 0 && may_repeat(&cause) => continue,
             Ok(Err(cause)) => format!("failed ({cause})"),
-            Err(_) => format!("did not answer for {} s", PATIENCE.as_secs()),
+            Err(_) => format!("did not answer for {} s", TIME_LIMIT.as_secs()),
         };
         let message = format!(
             "the process that keeps the state {why}\nA change was made whole or not at all; \
@@ -69,20 +75,26 @@ pub async fn ask(post: &mut Option<Clerk>, hands: &Hands, state: &State, op: &St
     }
 }
 
-fn start(hands: &Hands, state: &State) -> io::Result<Clerk> {
-    let (socket, theirs) = parcel::pair()?;
-    let process = hands.children.spawn(|| {
-        let locks = state.locks.as_fd();
-        let enter = || {
-            rustix::process::fchdir(&state.folder)?;
-            sys::keep_only(&[theirs.as_fd(), locks])?;
-            hands.confinement.enter_current_folder()
-        };
-        let confined = enter().or_fault(FaultKind::Other);
-        while serve_one(&theirs, locks, &confined).is_ok() {}
-        0
-    })?;
-    Ok(Clerk { process, socket })
+impl StateWorker {
+    pub fn start(
+        children: &Rc<Children>,
+        confinement: &Confinement,
+        folder: &OwnedFd,
+        locks: BorrowedFd,
+    ) -> io::Result<Self> {
+        let (socket, theirs) = ipc::pair()?;
+        let process = children.spawn(|| {
+            let enter = || {
+                rustix::process::fchdir(folder)?;
+                sys::keep_only(&[theirs.as_fd(), locks])?;
+                confinement.enter_current_folder()
+            };
+            let confined = enter().or_fault(FaultKind::Other);
+            while serve_one(&theirs, locks, &confined).is_ok() {}
+            0
+        })?;
+        Ok(Self { process, socket })
+    }
 }
 
 fn serve_one(
@@ -90,9 +102,9 @@ fn serve_one(
     locks: BorrowedFd,
     confined: &Result<(), Fault>,
 ) -> io::Result<()> {
-    let op = parcel::receive_blocking(socket)?;
+    let op = ipc::receive_blocking(socket)?;
     let answer: Answer = confined.clone().and_then(|()| serve(Path::new("."), locks, op));
-    parcel::send_blocking(socket, &answer)
+    ipc::send_blocking(socket, &answer)
 }
 
 pub fn serve(folder: &Path, locks: BorrowedFd, op: StateOp) -> Answer {

@@ -1,4 +1,4 @@
-//! The files that processes have open, and the room that each takes.
+//! Lists the files that processes have open, and the room that each takes.
 
 use std::os::fd::AsFd;
 

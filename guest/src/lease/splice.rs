@@ -8,6 +8,7 @@
 //!   makes a short read discard the rest of a packet. So the stream must be a
 //!   socket. On any other, output is copied.
 
+use std::cell::OnceCell;
 use std::io::{self, stdout};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
@@ -20,8 +21,18 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
-/// A cell has one, from its first flood on. It holds one payload at a time.
-pub struct Bypass(Arc<Mutex<Ends>>);
+/// The one splice pipe of a cell, which is opened at the cell's first flood.
+#[derive(Default)]
+pub struct LazySplicePipe(OnceCell<Option<SplicePipe>>);
+
+impl LazySplicePipe {
+    pub fn get(&self) -> Option<&SplicePipe> {
+        self.0.get_or_init(|| SplicePipe::open().ok()).as_ref()
+    }
+}
+
+/// A pipe that only PID 1 holds. It carries one payload at a time.
+pub struct SplicePipe(Arc<Mutex<Ends>>);
 
 struct Ends {
     entrance: OwnedFd,
@@ -29,15 +40,15 @@ struct Ends {
     stream: AsyncFd<OwnedFd>,
 }
 
-/// Bytes in the bypass, which is taken until they are delivered.
+/// Bytes in the splice pipe, which is taken until they are delivered.
 pub struct Load {
     ends: OwnedMutexGuard<Ends>,
     pub length: usize,
 }
 
-impl Bypass {
+impl SplicePipe {
     /// Fails unless the frame stream is a socket.
-    pub fn open() -> io::Result<Self> {
+    fn open() -> io::Result<Self> {
         set_socket_send_buffer_size(stdout(), MAX_CHUNK)?;
         let stream = crate::sys::watch(stdout().as_fd().try_clone_to_owned()?, Interest::WRITABLE)?;
         let (exit, entrance) = pipe_with(PipeFlags::CLOEXEC)?;

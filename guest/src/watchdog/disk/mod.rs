@@ -6,8 +6,8 @@
 //! job writes.
 
 mod gauge;
+mod pause_test;
 mod suspects;
-mod trial;
 
 use std::cell::Cell;
 use std::collections::{HashMap, VecDeque};
@@ -16,13 +16,13 @@ use std::time::{Duration, Instant};
 
 use hotcell_protocol::CallId;
 use hotcell_protocol::message::Limit;
-use tokio::sync::Notify;
 use tokio::time::sleep;
 
 use self::gauge::{Disk, Resource, Room};
 use self::suspects::{Snapshot, Suspect};
-use super::patrol::thread_time;
-use crate::hands::Hands;
+use super::effort::thread_time;
+use crate::lease::LeaseTable;
+use crate::sandbox::Sandbox;
 
 const SHORTEST_REST: Duration = Duration::from_millis(2);
 const LONGEST_REST: Duration = Duration::from_millis(200);
@@ -31,18 +31,25 @@ const FIRST_REST: Duration = Duration::from_millis(5);
 /// On a disk where nothing moves, a sample comes no sooner than this.
 const QUIET_REST: Duration = Duration::from_millis(20);
 /// The watch rests at least this many times as long as it worked.
-const THRIFT: u32 = 2;
-/// After this many trials in a row without a verdict, the jobs' write counters decide.
+const REST_FACTOR: u32 = 2;
+/// After this many pause tests in a row without a verdict, the jobs' write counters decide.
 const OPEN_CASES: usize = 3;
 
-/// How the rest of the hands reach the watch.
-#[derive(Default)]
+/// A handle on the task that watches the disks.
 pub struct DiskWatch {
-    pub(super) started: Notify,
-    knows_the_mounts: Cell<bool>,
+    knows_the_mounts: Rc<Cell<bool>>,
 }
 
 impl DiskWatch {
+    pub fn start(sandbox: Rc<Sandbox>, leases: Rc<LeaseTable>) -> Self {
+        let knows_the_mounts = Rc::new(Cell::new(false));
+        if sandbox.limiter.reserve.most > 0 {
+            tokio::task::spawn_local(watch(sandbox, leases, knows_the_mounts.clone()));
+        }
+        Self { knows_the_mounts }
+    }
+
+    /// Has the task list the writable disks again before its next sample.
     pub fn mounts_changed(&self) {
         self.knows_the_mounts.set(false);
     }
@@ -58,7 +65,7 @@ struct Account {
     mark: Option<Mark>,
     /// The room that each job must leave.
     floors: HashMap<CallId, u64>,
-    /// Where the latest losses began, if their trials ended without a verdict.
+    /// Where the latest losses began, if their pause tests ended without a verdict.
     open_cases: VecDeque<Mark>,
 }
 
@@ -69,34 +76,30 @@ struct Mark {
     jobs: Snapshot,
 }
 
-pub async fn watch_disks(hands: Rc<Hands>) {
-    if hands.limiter.reserve.most == 0 {
-        return;
-    }
-    let watch = &hands.limiter.disks;
+async fn watch(sandbox: Rc<Sandbox>, leases: Rc<LeaseTable>, knows_the_mounts: Rc<Cell<bool>>) {
     let mut accounts = Vec::new();
     loop {
-        watch.started.notified().await;
+        leases.until_running().await;
         let mut rest = FIRST_REST;
         loop {
             sleep(rest).await;
-            if hands.leases.is_empty() {
+            if leases.is_empty() {
                 break;
             }
-            if !watch.knows_the_mounts.replace(true) {
+            if !knows_the_mounts.replace(true) {
                 accounts = open_accounts();
             }
             let begun = thread_time();
             rest = LONGEST_REST;
             let mut losses = Vec::new();
             for (index, account) in accounts.iter_mut().enumerate() {
-                let Some(room) = account.room(&hands) else { continue };
+                let Some(room) = account.room(&sandbox) else { continue };
                 rest = rest.min(account.rest(room));
-                losses.extend(account.sample(&hands, room).map(|loss| (index, loss)));
+                losses.extend(account.sample(&sandbox, &leases, room).map(|loss| (index, loss)));
             }
-            rest = rest.max(thread_time().saturating_sub(begun) * THRIFT);
+            rest = rest.max(thread_time().saturating_sub(begun) * REST_FACTOR);
             for (index, loss) in losses {
-                accounts[index].judge(&hands, loss).await;
+                accounts[index].judge(&sandbox, &leases, loss).await;
             }
         }
         accounts.iter_mut().for_each(|account| account.mark = None);
@@ -124,8 +127,8 @@ struct Loss {
 }
 
 impl Account {
-    fn room(&self, hands: &Hands) -> Option<Room> {
-        self.disk.room(hands, self.resource)
+    fn room(&self, sandbox: &Sandbox) -> Option<Room> {
+        self.disk.room(&sandbox.children, sandbox.limiter.reserve, self.resource)
     }
 
     /// The next sample comes before work could take much of the reserve.
@@ -135,10 +138,10 @@ impl Account {
         time.max(if free < self.free { SHORTEST_REST } else { QUIET_REST })
     }
 
-    fn sample(&mut self, hands: &Hands, room: Room) -> Option<Loss> {
+    fn sample(&mut self, sandbox: &Sandbox, leases: &LeaseTable, room: Room) -> Option<Loss> {
         self.free = room.free;
         let floor = |call| (call, self.floors.get(&call).copied().unwrap_or(room.floor()));
-        self.floors = hands.leases.running().iter().map(|(lease, _)| floor(lease.call)).collect();
+        self.floors = leases.running().iter().map(|(lease, _)| floor(lease.call)).collect();
         if self.mark.is_none() {
             self.open_cases.clear();
         }
@@ -153,12 +156,12 @@ impl Account {
                 return None;
             }
         }
-        let jobs = Snapshot::take(hands, &self.disk);
+        let jobs = Snapshot::take(&sandbox.processes, leases, &self.disk);
         let since = self.mark.replace(Mark { free: room.free, when: Instant::now(), jobs })?;
         (room.free < room.reserve).then_some(Loss { step, since })
     }
 
-    async fn judge(&mut self, hands: &Hands, Loss { step, since }: Loss) {
+    async fn judge(&mut self, sandbox: &Sandbox, leases: &LeaseTable, Loss { step, since }: Loss) {
         let Some(now) = &self.mark else { return };
         let mut open_cases = std::mem::take(&mut self.open_cases);
         let mut suspects = now.jobs.active_since(&since.jobs);
@@ -173,8 +176,11 @@ impl Account {
         if is_bytes && by_files.growth > step / 4 {
             return by_files.lease.kill_for(Limit::Disk);
         }
-        let free = || self.room(hands).map_or(0, |room| room.free);
-        if !trial::hold(hands, &suspects, free, step, now.when - since.when).await || !is_bytes {
+        let free = || self.room(sandbox).map_or(0, |room| room.free);
+        let period = now.when - since.when;
+        if !pause_test::run(&sandbox.processes, leases, &suspects, free, step, period).await
+            || !is_bytes
+        {
             return;
         }
         // A job that writes in bursts sleeps through its turns.

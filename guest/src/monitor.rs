@@ -1,9 +1,10 @@
-//! The process that the brain starts. It makes the cell's user and PID
-//! namespaces, forks PID 1, waits for it, and removes the cgroups. It stays in
-//! the host's mount namespace, and no process of the cell can name it.
+//! The monitor is the process that the brain starts for a native or remote cell. It makes the
+//! cgroups and the user and PID namespaces, forks PID 1, waits for it, and removes the cgroups. For
+//! a remote cell it first forks the sync agent, which it kills and waits for after PID 1. It stays
+//! in the host's mount namespace, and no process of the cell can name it.
 //!
-//! The outgoing stream ends only once every process of the cell but PID 1 is
-//! dead: PID 1 shuts it down then, or else the keeper closes the last copy.
+//! PID 1 inherits the frame stream. The outgoing half ends only once every process of the cell but
+//! PID 1 is dead: PID 1 shuts it down then, or else the monitor closes the last copy.
 
 use std::fs;
 use std::io::stdin;
@@ -14,13 +15,13 @@ use hotcell_protocol::message::FaultKind;
 use nix::sched::{CloneFlags, unshare};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, retry_on_intr};
-use rustix::process::{self, DumpableBehavior, Pid, PidfdFlags, Signal, WaitOptions};
+use rustix::process::{self, Pid, PidfdFlags, Signal, WaitOptions};
 
-use crate::fault::OrFault;
-use crate::limits::Site;
-use crate::serve::Ground;
-use crate::sync::{Courier, Standing};
-use crate::{exit_status, serve, sys};
+use crate::fault::{OrFault, exit_status};
+use crate::limits::CellCgroups;
+use crate::serve::StartedIn;
+use crate::sync::{Placement, SyncAgent};
+use crate::{namespaces, serve, sys};
 
 const LAST_STEPS: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
 
@@ -28,17 +29,18 @@ const LAST_STEPS: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
 pub fn run(far_state: Option<&Path>) -> Result<()> {
     // Away from the person's terminal and its signals. This fails only if we lead a group already.
     let _ = process::setsid();
-    let site = Site::claim();
-    let (courier, post) = far_state
-        .map(|folder| Courier::start(folder, Standing::Free))
+    let cgroups = CellCgroups::claim();
+    let (sync_agent, sync_socket) = far_state
+        .map(|folder| SyncAgent::start(folder, Placement::Free))
         .transpose()
-        .inspect_err(|_| site.release())?
+        .inspect_err(|_| cgroups.release())?
         .unzip();
-    let entered = enter_namespaces(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWPID);
+    let entered = namespaces::enter(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWPID);
     let first_process = entered.and_then(|()| {
         sys::spawn(|| {
-            let ground = isolate().map(|()| Ground::Namespaces(&site));
-            let status = exit_status(serve::run(ground.or_fault(FaultKind::Namespaces), post));
+            let started_in = isolate().map(|()| StartedIn::Namespaces(&cgroups));
+            let status =
+                exit_status(serve::run(started_in.or_fault(FaultKind::Namespaces), sync_socket));
             end_all_work();
             status
         })
@@ -46,13 +48,13 @@ pub fn run(far_state: Option<&Path>) -> Result<()> {
     });
     let outcome = match first_process.or_fault(FaultKind::Namespaces) {
         Ok(pid) => {
-            site.clear_abandoned();
+            cgroups.clear_abandoned();
             outlive(pid)
         }
         Err(fault) => serve::run(Err(fault), None),
     };
-    drop(courier);
-    site.release();
+    drop(sync_agent);
+    cgroups.release();
     rustix::stdio::dup2_stdout(fs::File::open("/dev/null")?)?;
     if far_state.is_none() {
         linger();
@@ -61,33 +63,18 @@ pub fn run(far_state: Option<&Path>) -> Result<()> {
 }
 
 /// Removes what brains have put in `trash`. That can wait on the disk, so it comes when nobody
-/// waits for us. Other keepers may be at it too, and the next one removes what is left.
-pub fn empty(trash: &Path) {
+/// waits for us. Other monitors may be at it too, and the next one removes what is left.
+pub fn empty_trash(trash: &Path) {
     for entry in fs::read_dir(trash).into_iter().flatten().flatten() {
         let _ = fs::remove_dir_all(entry.path());
     }
 }
 
-/// `namespaces` includes a user namespace, where the user keeps the same ids.
-pub fn enter_namespaces(namespaces: CloneFlags) -> Result<()> {
-    let (uid, gid) = (process::geteuid().as_raw(), process::getegid().as_raw());
-    unshare(namespaces).map_err(std::io::Error::from).context("cannot make a user namespace")?;
-    for (file, content) in [
-        ("setgroups", "deny".to_owned()),
-        ("uid_map", format!("{uid} {uid} 1")),
-        ("gid_map", format!("{gid} {gid} 1")),
-    ] {
-        fs::write(format!("/proc/self/{file}"), content)
-            .with_context(|| format!("cannot write the {file} of a new user namespace"))?;
-    }
-    Ok(())
-}
-
 /// PID 1's first steps. They overlap with the brain's planning.
 fn isolate() -> Result<()> {
-    // If the keeper died before this, the end of the stream still ends us.
+    // If the monitor died before this, the end of the stream still ends us.
     process::set_parent_process_death_signal(Some(Signal::KILL))?;
-    refuse_tracing()?;
+    namespaces::refuse_tracing()?;
     // With no handler, the kernel drops every signal that the cell sends to its PID 1.
     sys::default_signals()?;
     let namespaces = CloneFlags::CLONE_NEWNS
@@ -98,13 +85,6 @@ fn isolate() -> Result<()> {
         .map_err(std::io::Error::from)
         .context("cannot make the cell's namespaces")?;
     sys::raise_loopback().context("cannot bring up the cell's loopback")
-}
-
-/// Keeps work from tracing us or opening our descriptors, Landlock or not.
-pub fn refuse_tracing() -> rustix::io::Result<()> {
-    // Before Linux 6.4, rustix learns this once from /proc/self/auxv, which the next step closes.
-    let _ = rustix::param::page_size();
-    process::set_dumpable_behavior(DumpableBehavior::NotDumpable)
 }
 
 /// PID 1's last step. Its exit would do the same, but only after taking the

@@ -1,4 +1,7 @@
-//! The file systems that work can write to, and the room on each.
+//! Lists the file systems that work can write to, and measures the room on each.
+//!
+//! For one that may ask a server, PID 1 forks a *prober*, which keeps only its socket and a handle
+//! on the mount. The prober exits when PID 1 closes the socket, and PID 1 waits for it.
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
@@ -11,10 +14,10 @@ use hotcell_protocol::message::Reserve;
 use rustix::fs::{self, Mode, OFlags};
 use tokio::task::{JoinHandle, spawn_local};
 
-use crate::hands::Hands;
-use crate::limits::held::{OpenFile, cached_stat, device_of, is_temporary};
+use crate::children::Children;
+use crate::limits::open_files::{OpenFile, cached_stat, device_of, is_temporary};
 use crate::processes::{Process, Processes, value_of};
-use crate::{mount_table, parcel, sys};
+use crate::{ipc, mount_table, sys};
 
 /// These hold nothing that lasts.
 const VIRTUAL: [&str; 6] = ["proc", "devpts", "mqueue", "sysfs", "cgroup", "cgroup2"];
@@ -78,12 +81,12 @@ pub struct Disk {
     mount: OwnedFd,
     is_counted: bool,
     /// Absent for a local disk.
-    scout: Option<Scout>,
+    prober: Option<Prober>,
 }
 
 /// A process that asks for a disk's room in PID 1's stead, since the answer may never come.
 #[derive(Default)]
-struct Scout {
+struct Prober {
     latest: Rc<Cell<Option<Reading>>>,
     wanted: Rc<tokio::sync::Notify>,
     listening: RefCell<Option<JoinHandle<io::Result<()>>>>,
@@ -101,13 +104,13 @@ impl Disk {
             let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
             let mount = fs::open(&mounted.point, flags, Mode::empty()).ok()?;
             let device = device_of(&cached_stat(&mount, "")?);
-            let scout = (!LOCAL.contains(&&*mounted.kind)).then(Scout::default);
+            let prober = (!LOCAL.contains(&&*mounted.kind)).then(Prober::default);
             let is_counted = COUNTED.contains(&&*mounted.kind);
             (seen.insert(device) && !is_temporary(device)).then_some(Self {
                 device,
                 mount,
                 is_counted,
-                scout,
+                prober,
             })
         };
         lasting.filter_map(open).collect()
@@ -115,11 +118,11 @@ impl Disk {
 
     /// The room that a file takes here. Of one on a server, the kernel knows only its length.
     pub fn bytes_of(&self, file: &OpenFile) -> u64 {
-        if self.scout.is_some() { file.length } else { file.bytes }
+        if self.prober.is_some() { file.length } else { file.bytes }
     }
 
     /// The bytes that `process` and the children that it reaped may have written here. None if it
-    /// hides them, as a holder does.
+    /// hides them, as a reaper does.
     pub fn written_by(&self, processes: &Processes, process: &Process) -> Option<u64> {
         let table = processes.read(&format!("{}/io", process.pid))?;
         let count = |key| value_of(&table, key);
@@ -130,12 +133,17 @@ impl Disk {
     }
 
     /// None where the file system does not count this resource.
-    pub fn room(&self, hands: &Hands, resource: Resource) -> Option<Room> {
-        let reading = match &self.scout {
-            Some(scout) => scout.latest(hands, &self.mount),
+    pub fn room(
+        &self,
+        children: &Rc<Children>,
+        reserve: Reserve,
+        resource: Resource,
+    ) -> Option<Room> {
+        let reading = match &self.prober {
+            Some(prober) => prober.latest(children, &self.mount),
             None => read(&self.mount),
         }?;
-        let reserve = hands.limiter.reserve.on(reading.bytes);
+        let reserve = reserve.on(reading.bytes);
         match resource {
             _ if reading.bytes == 0 => None,
             Resource::Bytes => Some(Room { free: reading.free_bytes, reserve }),
@@ -148,24 +156,28 @@ impl Disk {
     }
 }
 
-impl Scout {
+impl Prober {
     /// Returns the answer to an earlier question, and asks again.
-    fn latest(&self, hands: &Hands, mount: &OwnedFd) -> Option<Reading> {
+    fn latest(&self, children: &Rc<Children>, mount: &OwnedFd) -> Option<Reading> {
         let mut listening = self.listening.borrow_mut();
         // Work can kill the process.
         if listening.as_ref().is_none_or(JoinHandle::is_finished) {
-            *listening = self.start(hands, mount).ok();
+            *listening = self.start(children, mount).ok();
         }
         self.wanted.notify_one();
         self.latest.get()
     }
 
-    fn start(&self, hands: &Hands, mount: &OwnedFd) -> io::Result<JoinHandle<io::Result<()>>> {
-        let (mut socket, theirs) = parcel::pair()?;
-        hands.children.spawn(|| {
+    fn start(
+        &self,
+        children: &Rc<Children>,
+        mount: &OwnedFd,
+    ) -> io::Result<JoinHandle<io::Result<()>>> {
+        let (mut socket, theirs) = ipc::pair()?;
+        children.spawn(|| {
             if sys::keep_only(&[theirs.as_fd(), mount.as_fd()]).is_ok() {
-                while parcel::receive_blocking::<()>(&theirs).is_ok()
-                    && parcel::send_blocking(&theirs, &read(mount)).is_ok()
+                while ipc::receive_blocking::<()>(&theirs).is_ok()
+                    && ipc::send_blocking(&theirs, &read(mount)).is_ok()
                 {}
             }
             0
@@ -174,14 +186,14 @@ impl Scout {
         Ok(spawn_local(async move {
             loop {
                 wanted.notified().await;
-                parcel::send(&mut socket, &()).await?;
-                latest.set(parcel::receive(&mut socket).await?);
+                ipc::send(&mut socket, &()).await?;
+                latest.set(ipc::receive(&mut socket).await?);
             }
         }))
     }
 }
 
-impl Drop for Scout {
+impl Drop for Prober {
     /// The process leaves when its socket closes.
     fn drop(&mut self) {
         self.listening.get_mut().iter().for_each(JoinHandle::abort);

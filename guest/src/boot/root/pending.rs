@@ -1,4 +1,5 @@
-//! A tree that waits on the stage for its covers. Meanwhile, walks to its future place lead to it.
+//! A new mount waits on the stage until its covers stand. Meanwhile, walks to its future place lead
+//! to it.
 
 use std::ffi::OsStr;
 use std::os::fd::OwnedFd;
@@ -9,16 +10,16 @@ use rustix::fs::{StatVfsMountFlags, fstat, fstatvfs};
 use rustix::mount::{MountAttrFlags, MountPropagationFlags, OpenTreeFlags, UnmountFlags};
 use rustix::mount::{open_tree, unmount};
 
-use super::{Region, Root, Trail, kind_of, make_entry, names, open_entry};
+use super::{Region, Root, WalkCache, kind_of, make_entry, names, open_entry};
 use crate::boot::tree;
 use crate::sys::{MountChange, change_mount, make_writable};
 
-pub const DOCKED: &str = "tree";
+pub const TREE: &str = "tree";
 
-pub struct Dock {
+pub struct PendingMount {
     pub target: PathBuf,
-    /// The folder of the stage that has the tree, under the name [`DOCKED`].
-    pub berth: OwnedFd,
+    /// The folder of the stage that has the tree, under the name [`TREE`].
+    pub folder: OwnedFd,
     point: OwnedFd,
     /// The outermost mounts beneath the target, as peers of the originals. So a later cover also
     /// reaches the work that stands in an original.
@@ -27,14 +28,14 @@ pub struct Dock {
 }
 
 impl Root {
-    pub fn dock(&mut self, target: &Path, tree: &OwnedFd, region: Region) -> Result<()> {
+    pub fn begin_pending(&mut self, target: &Path, tree: &OwnedFd, region: Region) -> Result<()> {
         let is_folder = kind_of(tree)?.is_dir();
         if self.mount_of(target).1 == Region::Skeleton {
             self.make_in_skeleton(target, is_folder)?;
         }
         let parent = self.make_parent(target);
         // It serves only while the cell is built.
-        self.built = Trail::default();
+        self.built = WalkCache::default();
         let (parent, name, above) = parent?;
         let point = make_entry(&parent, name, is_folder, above)?;
         // Work could have moved the place before it was pinned, and later covers would miss it.
@@ -60,17 +61,18 @@ impl Root {
             }
         }
 
-        let berth = self.stage.folder()?;
-        tree::attach(tree, make_entry(&berth, OsStr::new(DOCKED), is_folder, Region::Own)?)?;
+        let folder = self.stage.folder()?;
+        tree::attach(tree, make_entry(&folder, OsStr::new(TREE), is_folder, Region::Own)?)?;
         let regions = [outside, vec![(target.to_owned(), region)], within].concat();
         let regions_before = std::mem::replace(&mut self.regions, regions);
-        self.dock = Some(Dock { target: target.to_owned(), berth, point, inner, regions_before });
+        self.pending =
+            Some(PendingMount { target: target.to_owned(), folder, point, inner, regions_before });
         Ok(())
     }
 
-    /// Puts into the docked tree the mounts that it would otherwise hide, such as the workspace.
+    /// Puts into the pending tree the mounts that it would otherwise hide, such as the workspace.
     pub fn carry_inner_mounts(&mut self) -> Result<()> {
-        let inner = self.dock.as_mut().map(|dock| std::mem::take(&mut dock.inner));
+        let inner = self.pending.as_mut().map(|pending| std::mem::take(&mut pending.inner));
         for (top, mount) in inner.into_iter().flatten() {
             let lacking = || format!("it has no place for the cell's mount at {}", top.display());
             tree::attach(mount, self.reach(&top)?.with_context(lacking)?).with_context(lacking)?;
@@ -80,25 +82,25 @@ impl Root {
 
     /// Moves `tree` into the cell. Read-only work gets a copy of it as it is at that moment, so
     /// for its sake the tree arrives read-only, and ours is made writable afterwards.
-    pub fn undock(&mut self, tree: &OwnedFd, for_read_only_work: bool) -> Result<()> {
+    pub fn commit_pending(&mut self, tree: &OwnedFd, for_read_only_work: bool) -> Result<()> {
         let mut writable = Vec::new();
         if for_read_only_work {
-            writable = self.writable_in_dock()?;
+            writable = self.writable_in_pending()?;
             let (set, propagation) =
                 (MountAttrFlags::MOUNT_ATTR_RDONLY, MountPropagationFlags::empty());
             change_mount(tree, MountChange { set, propagation, recursive: true })?;
         }
-        tree::attach(tree, &self.dock.as_ref().context("nothing is docked")?.point)?;
-        self.dock = None;
-        // Work has the tree now, so nothing may say that the graft failed.
+        tree::attach(tree, &self.pending.as_ref().context("no mount is pending")?.point)?;
+        self.pending = None;
+        // Work has the tree now, so nothing may say that adding it failed.
         writable.iter().for_each(|mount| drop(make_writable(mount)));
         Ok(())
     }
 
-    pub fn abandon_dock(&mut self) {
-        let Some(dock) = self.dock.take() else { return };
-        self.regions = dock.regions_before;
-        if let Ok(tree) = open_entry(&dock.berth, OsStr::new(DOCKED)) {
+    pub fn abandon_pending(&mut self) {
+        let Some(pending) = self.pending.take() else { return };
+        self.regions = pending.regions_before;
+        if let Ok(tree) = open_entry(&pending.folder, OsStr::new(TREE)) {
             // Or unmounting the peers would take the covers off their originals.
             let (set, propagation) = (MountAttrFlags::empty(), MountPropagationFlags::PRIVATE);
             if change_mount(&tree, MountChange { set, propagation, recursive: true }).is_ok() {
@@ -107,8 +109,8 @@ impl Root {
         }
     }
 
-    fn writable_in_dock(&mut self) -> Result<Vec<OwnedFd>> {
-        let target = &self.dock.as_ref().context("nothing is docked")?.target;
+    fn writable_in_pending(&mut self) -> Result<Vec<OwnedFd>> {
+        let target = &self.pending.as_ref().context("no mount is pending")?.target;
         let regions = self.regions.iter().filter(|(top, _)| top.starts_with(target));
         let tops: Vec<_> = regions.map(|(top, _)| top.clone()).collect();
         let mut writable = Vec::new();

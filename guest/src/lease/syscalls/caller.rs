@@ -1,4 +1,5 @@
-//! A thread that waits for the referee, and what its arguments name.
+//! Reads the memory and descriptors of a thread that waits for the reaper's answer, to find what
+//! the arguments of its call name.
 
 use std::ffi::CStr;
 use std::fs::File;
@@ -86,7 +87,7 @@ impl Place {
     }
 
     pub fn open(&self, how: OFlags, mode: Mode) -> Result<OwnedFd> {
-        // Such a link of `/proc` would lead to what is the holder's, such as its program on the host.
+        // Such a link of `/proc` would lead to what is the reaper's, such as its program on the host.
         fs::openat2(&self.start, &self.path[..], how, mode, ResolveFlags::NO_MAGICLINKS)
     }
 }

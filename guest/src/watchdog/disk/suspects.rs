@@ -1,4 +1,4 @@
-//! What each job has done between two moments, as far as `/proc` shows it.
+//! Compares what `/proc` shows of each job at two moments, to find the jobs that may have written.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -8,15 +8,15 @@ use hotcell_protocol::CallId;
 use rustix::process::Pid;
 
 use super::gauge::Disk;
-use crate::hands::Hands;
-use crate::lease::Lease;
-use crate::limits::held::open_files;
+use crate::lease::{Lease, LeaseTable};
+use crate::limits::open_files::open_files;
+use crate::processes::Processes;
 
 pub struct Snapshot(HashMap<CallId, Job>);
 
 struct Job {
     lease: Rc<Lease>,
-    holder: Pid,
+    reaper: Pid,
     cpu_ticks: u64,
     system_ticks: u64,
     written: u64,
@@ -28,7 +28,7 @@ struct Job {
 /// A job that was not idle.
 pub struct Suspect {
     pub lease: Rc<Lease>,
-    pub holder: Pid,
+    pub reaper: Pid,
     /// Of the files that it had open for writing at both moments.
     pub growth: u64,
     /// By its own counters, which do not say where the bytes went.
@@ -50,17 +50,17 @@ impl Suspect {
 }
 
 impl Snapshot {
-    pub fn take(hands: &Hands, disk: &Disk) -> Self {
-        let (processes, census) = (&hands.processes, hands.processes.census());
-        let jobs = hands.leases.running().into_iter().map(|(lease, running)| {
-            let members = || census.descendants(running.holder);
+    pub fn take(processes: &Processes, leases: &LeaseTable, disk: &Disk) -> Self {
+        let census = processes.census();
+        let jobs = leases.running().into_iter().map(|(lease, running)| {
+            let members = || census.descendants(running.reaper);
             let files = members()
                 .flat_map(|process| open_files(processes, process))
                 .filter(|file| file.device == disk.device && file.is_for_writing(processes));
             let job = Job {
-                holder: running.holder,
-                cpu_ticks: census.cpu_ticks(running.holder),
-                system_ticks: census.system_ticks(running.holder),
+                reaper: running.reaper,
+                cpu_ticks: census.cpu_ticks(running.reaper),
+                system_ticks: census.system_ticks(running.reaper),
                 written: members().filter_map(|it| disk.written_by(processes, it)).sum(),
                 is_running: members().any(|process| process.running),
                 files: files.map(|file| (file.inode, disk.bytes_of(&file))).collect(),
@@ -83,7 +83,7 @@ impl Snapshot {
             };
             (cpu_ticks > 0 || written > 0 || job.is_running || before.is_none()).then(|| Suspect {
                 lease: job.lease.clone(),
-                holder: job.holder,
+                reaper: job.reaper,
                 growth: job.files.iter().filter_map(grown).sum(),
                 written,
                 cpu_ticks,

@@ -9,24 +9,25 @@ use rustix::process::Signal;
 use tokio::time::sleep;
 
 use super::suspects::Suspect;
-use crate::hands::Hands;
-use crate::processes::Process;
+use crate::lease::LeaseTable;
+use crate::processes::{Process, Processes};
 
 const ROUNDS: usize = 3;
-/// Each costs the others a pause. The next trial looks at whoever is busiest then.
+/// Each costs the others a pause. The next test looks at whoever is busiest then.
 const MOST_TURNS: usize = 4;
 const SHORTEST_WAIT: Duration = Duration::from_millis(100);
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
 /// For the calls that were under way when their process was told to stop.
 const SETTLING: Duration = Duration::from_millis(10);
-const GLANCE: Duration = Duration::from_millis(1);
-/// A loss at less than this part of the pace that led to the trial is noise, such as a log's lines.
+const POLL_INTERVAL: Duration = Duration::from_millis(1);
+/// A loss at less than this part of the pace that led to the test is noise, such as a log's lines.
 const NOISE: f64 = 0.25;
 
 /// The disk lost `step` of its room within `period`. Returns whether the case stays open: the disk
 /// held still in each pause, but in the turns too.
-pub async fn hold(
-    hands: &Hands,
+pub async fn run(
+    processes: &Processes,
+    leases: &LeaseTable,
     suspects: &[Suspect],
     free: impl Fn() -> u64,
     step: u64,
@@ -38,7 +39,7 @@ pub async fn hold(
     let shrinks = async || {
         let (mut most, end) = (free(), Instant::now() + wait);
         while Instant::now() < end {
-            sleep(GLANCE).await;
+            sleep(POLL_INTERVAL).await;
             let now = free();
             most = most.max(now);
             if most - now > noise {
@@ -47,8 +48,9 @@ pub async fn hold(
         }
         false
     };
-    let mut pauses: Vec<_> = suspects.iter().map(|suspect| Pause::new(hands, suspect)).collect();
-    Pause::begin(hands, &mut pauses).await;
+    let mut pauses: Vec<_> =
+        suspects.iter().map(|suspect| Pause::new(processes, suspect)).collect();
+    Pause::begin(processes, leases, &mut pauses).await;
     'turns: for turn in 0..pauses.len().min(MOST_TURNS) {
         for round in 1..=ROUNDS {
             if shrinks().await {
@@ -60,7 +62,7 @@ pub async fn hold(
                 suspects[turn].lease.kill_for(Limit::Disk);
                 return false;
             }
-            Pause::begin(hands, &mut pauses).await;
+            Pause::begin(processes, leases, &mut pauses).await;
             if !shrank {
                 continue 'turns;
             }
@@ -71,7 +73,7 @@ pub async fn hold(
 
 /// The processes of one job that we stopped. Dropping it lets them go on.
 struct Pause<'a> {
-    hands: &'a Hands,
+    processes: &'a Processes,
     suspect: &'a Suspect,
     /// Each parent is stopped before its children and goes on after them, so that no shell sees
     /// its command stopped and takes the terminal from it.
@@ -79,19 +81,19 @@ struct Pause<'a> {
 }
 
 impl<'a> Pause<'a> {
-    fn new(hands: &'a Hands, suspect: &'a Suspect) -> Self {
-        Self { hands, suspect, stopped: Vec::new() }
+    fn new(processes: &'a Processes, suspect: &'a Suspect) -> Self {
+        Self { processes, suspect, stopped: Vec::new() }
     }
 
     /// It looks twice, for the processes that were born during the first look.
-    async fn begin(hands: &Hands, pauses: &mut [Self]) {
+    async fn begin(processes: &Processes, leases: &LeaseTable, pauses: &mut [Self]) {
         for _ in 0..2 {
-            let census = hands.processes.census();
-            // Once a lease is over, its holder's number may be another's.
-            let is_live = |pause: &&mut Self| hands.leases.get(pause.suspect.lease.call).is_some();
+            let census = processes.census();
+            // Once a lease is over, its reaper's number may be another's.
+            let is_live = |pause: &&mut Self| leases.get(pause.suspect.lease.call).is_some();
             for pause in pauses.iter_mut().filter(is_live) {
-                for process in census.descendants(pause.suspect.holder).filter(|it| !it.stopped) {
-                    hands.processes.signal(process, &[Signal::STOP]);
+                for process in census.descendants(pause.suspect.reaper).filter(|it| !it.stopped) {
+                    processes.signal(process, &[Signal::STOP]);
                     pause.stopped.push(process.clone());
                 }
             }
@@ -101,7 +103,7 @@ impl<'a> Pause<'a> {
 
     fn end(&mut self) {
         for process in self.stopped.drain(..).rev() {
-            self.hands.processes.signal(&process, &[Signal::CONT]);
+            self.processes.signal(&process, &[Signal::CONT]);
         }
     }
 }

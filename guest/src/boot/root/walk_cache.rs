@@ -1,4 +1,5 @@
-//! The folders that the last walk went through, so that the next one need not start at the top.
+//! Keeps open the folders that the last walk went through, so that the next walk need not start at
+//! the top.
 
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
@@ -7,9 +8,9 @@ use std::rc::Rc;
 /// For one batch of mounts. It has only folders above the last target, which no mount of that
 /// batch has covered since they were opened, and each is pinned where work could move it.
 #[derive(Default)]
-pub struct Trail(Vec<(PathBuf, Rc<OwnedFd>)>);
+pub struct WalkCache(Vec<(PathBuf, Rc<OwnedFd>)>);
 
-impl Trail {
+impl WalkCache {
     /// The deepest of its folders that lies above `target`. The deeper ones are forgotten.
     pub(super) fn resume(&mut self, target: &Path) -> Option<(PathBuf, Rc<OwnedFd>)> {
         let is_above = |folder: &Path| target.parent().is_some_and(|it| it.starts_with(folder));

@@ -1,3 +1,5 @@
+//! Removes System V shared memory.
+
 use std::io;
 
 use super::checked;

@@ -1,0 +1,180 @@
+//! File workers carry out the file operations. PID 1 forks each one, kills it when it is not
+//! wanted, and waits for it. A worker confines itself like a command, and closes every descriptor
+//! but its socket to PID 1. A thread of PID 1 would not do, since it could reach the frame stream
+//! through `/proc/self/fd`.
+//!
+//! A worker serves one call at a time and is kept for the next. Cancelling a call that only reads
+//! kills the worker. A worker that writes is told instead, and either does not begin or finishes.
+//! No answer leaves before the worker is done or dead, because the brain takes what changes after
+//! the answer for a person's doing.
+
+use std::cell::{Cell, RefCell};
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::pin::pin;
+use std::rc::Rc;
+use std::time::Duration;
+
+use hotcell_protocol::message::{Fault, FaultKind, FileCall, FileReply};
+use rustix::net::{RecvFlags, Shutdown, recv, shutdown};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+
+use crate::children::{Child, Children};
+use crate::confine::{Confinement, change_folder};
+use crate::fault::OrFault;
+use crate::{files, ipc, sys};
+
+/// Further calls wait their turn.
+const MOST_BUSY: usize = 16;
+const MOST_IDLE: usize = 2;
+/// Each operation bounds its own work. This is for a file system that does not answer.
+const LONGEST_CALL: Duration = Duration::from_secs(60);
+
+pub struct FileWorkers {
+    idle: RefCell<Vec<FileWorker>>,
+    turns: Semaphore,
+    /// [`Self::retire`] counts this up. A worker that took its call before then is not kept.
+    generation: Cell<u64>,
+}
+
+impl Default for FileWorkers {
+    fn default() -> Self {
+        Self {
+            idle: RefCell::default(),
+            turns: Semaphore::new(MOST_BUSY),
+            generation: Cell::new(0),
+        }
+    }
+}
+
+struct FileWorker {
+    process: Child,
+    socket: tokio::net::UnixStream,
+    read_only: bool,
+}
+
+impl Drop for FileWorker {
+    fn drop(&mut self) {
+        self.process.kill();
+    }
+}
+
+fn cancellation() -> Fault {
+    Fault::new(FaultKind::Cancelled, "the call was cancelled")
+}
+
+impl FileWorker {
+    /// None if the call was cancelled, and the worker may be killed.
+    async fn ask(
+        &mut self,
+        call: &FileCall,
+        cancelled: impl Future,
+    ) -> io::Result<Option<Result<FileReply, Fault>>> {
+        let exchange = async {
+            ipc::send(&mut self.socket, call).await?;
+            ipc::receive(&mut self.socket).await
+        };
+        tokio::select! {
+            answer = exchange => return answer.map(Some),
+            _ = cancelled => {}
+        }
+        if !call.op.only_reads() {
+            // The worker sees its input end, and exits when it is between two changes.
+            shutdown(&self.socket, Shutdown::Write)?;
+            tokio::io::copy(&mut self.socket, &mut tokio::io::sink()).await?;
+        }
+        Ok(None)
+    }
+}
+
+impl FileWorkers {
+    /// Has a worker carry out `call`, and forks one if none is idle.
+    pub async fn perform(
+        &self,
+        children: &Rc<Children>,
+        confinement: &Confinement,
+        call: &FileCall,
+        cancelled: impl Future,
+    ) -> Result<FileReply, Fault> {
+        let failed = |cause: io::Error| {
+            Fault::new(
+                FaultKind::Other,
+                format!("the process that serves file tools failed: {cause}"),
+            )
+        };
+        let mut cancelled = pin!(cancelled);
+        let _turn = tokio::select! {
+            biased;
+            _ = &mut cancelled => return Err(cancellation()),
+            turn = self.turns.acquire() => turn,
+        };
+        let mut worker = self
+            .take(call.read_only)
+            .map_or_else(|| start(children, confinement, call.read_only), Ok)
+            .map_err(failed)?;
+        let generation = self.generation.get();
+        let asked = timeout(LONGEST_CALL, worker.ask(call, cancelled)).await;
+        match asked.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into())) {
+            Ok(Some(answer)) => {
+                let mut idle = self.idle.borrow_mut();
+                idle.extend((generation == self.generation.get()).then_some(worker));
+                if idle.len() > MOST_IDLE {
+                    idle.remove(0);
+                }
+                answer
+            }
+            unanswered => {
+                worker.process.kill();
+                if !call.op.only_reads() {
+                    worker.process.ended().await;
+                }
+                Err(unanswered.map_or_else(failed, |_| cancellation()))
+            }
+        }
+    }
+
+    /// Later calls get new workers, which are confined by the rules as they are then.
+    pub fn retire(&self) {
+        self.generation.set(self.generation.get() + 1);
+        self.idle.borrow_mut().clear();
+    }
+
+    fn take(&self, read_only: bool) -> Option<FileWorker> {
+        let mut idle = self.idle.borrow_mut();
+        idle.retain(|worker| worker.process.status().is_none());
+        let at = idle.iter().rposition(|worker| worker.read_only == read_only)?;
+        Some(idle.remove(at))
+    }
+}
+
+fn start(
+    children: &Rc<Children>,
+    confinement: &Confinement,
+    read_only: bool,
+) -> io::Result<FileWorker> {
+    let (socket, theirs) = ipc::pair()?;
+    let process = children.spawn(|| {
+        let confined = confinement.enter(read_only).or_fault(FaultKind::Other);
+        // A patch holds each of its files open.
+        let most = getrlimit(Resource::Nofile).maximum;
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
+        if sys::close_all_except(theirs.as_fd()).is_ok() {
+            while serve_one(&theirs, &confined).is_ok() {}
+        }
+        0
+    })?;
+    Ok(FileWorker { process, socket, read_only })
+}
+
+fn serve_one(socket: &UnixStream, confined: &Result<(), Fault>) -> io::Result<()> {
+    let call: FileCall = ipc::receive_blocking(socket)?;
+    let cancelled = || recv(socket, &mut [0], RecvFlags::PEEK | RecvFlags::DONTWAIT).is_ok();
+    let answer = confined
+        .clone()
+        .and_then(|()| change_folder(&call.cwd))
+        .and_then(|()| files::perform(&call, &cancelled));
+    ipc::send_blocking(socket, &answer)
+}

@@ -1,0 +1,118 @@
+//! PID 1 holds a [`Reaper`] from the fork to the start of the command. It makes both of the
+//! reaper's sockets, and closes the far ends as soon as the reaper is forked.
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::Duration;
+
+use hotcell_protocol::message::{Exec, Fault};
+use rustix::net::{Shutdown, shutdown};
+use rustix::process::{Pid, Signal};
+use tokio::io::AsyncWriteExt;
+use tokio::time::{sleep, timeout};
+
+use super::reaper::ReaperSpec;
+use crate::children::Child;
+use crate::limits::{Limiter, Slot};
+use crate::sandbox::Sandbox;
+use crate::{ipc, rights};
+
+/// How long a start may take before we suspect that other work stopped it.
+const STALLED: Duration = Duration::from_millis(100);
+
+/// After this, a command that the kernel keeps from starting counts as started. Only then can it be
+/// listed, signalled and ended.
+const STUCK: Duration = Duration::from_secs(2);
+
+pub struct Reaper {
+    pub process: Child,
+    pub slot: Slot,
+    pub reports: tokio::net::UnixStream,
+    orders: tokio::net::UnixStream,
+}
+
+/// The reaper or its child was killed before the command came, so it is safe to try another.
+pub struct Unused;
+
+impl Reaper {
+    /// Makes the sockets and takes the slot of a new reaper, which `fork` then starts.
+    pub fn new(
+        limiter: &Limiter,
+        read_only: bool,
+        fork: impl FnOnce(&ReaperSpec) -> io::Result<Child>,
+    ) -> io::Result<Self> {
+        let (reports, their_reports) = ipc::pair()?;
+        let (orders, their_orders) = ipc::pair()?;
+        let slot = limiter.take_slot()?;
+        let process =
+            fork(&ReaperSpec { slot, read_only, reports: their_reports, orders: their_orders });
+        let process = process.inspect_err(|_| limiter.give_back(slot))?;
+        Ok(Self { process, slot, reports, orders })
+    }
+
+    /// Starts `exec` with these three standard streams, and returns the number of its process.
+    pub async fn start(
+        &mut self,
+        sandbox: &Sandbox,
+        exec: &Exec,
+        streams: &[OwnedFd; 3],
+    ) -> Result<Result<Option<Pid>, Fault>, Unused> {
+        // Its child would still take the command, only to be killed as an orphan.
+        if self.process.status().is_some() {
+            return Err(Unused);
+        }
+        let order = ipc::wrap(exec);
+        let rest = rights::send(&self.orders, streams.each_ref().map(AsFd::as_fd), &order);
+        let starting = async {
+            let sent = match rest {
+                Ok(rest) => self.orders.write_all(rest).await.is_ok(),
+                Err(_) => false,
+            };
+            let command = match ipc::receive::<Result<i32, Fault>>(&mut self.reports).await {
+                Ok(Ok(pid)) => Pid::from_raw(pid),
+                Ok(Err(fault)) => return Ok(Err(fault)),
+                // The command ran, and killed its reaper before that could speak.
+                Err(_) => None,
+            };
+            if !sent {
+                return Err(Unused);
+            }
+            if timeout(STUCK, self.orders.readable()).await.is_err() {
+                // A fault that came just now is still read. The child tells of a later one itself.
+                let _ = shutdown(&self.orders, Shutdown::Read);
+            }
+            match ipc::receive::<Fault>(&mut self.orders).await {
+                Ok(fault) => Ok(Err(fault)),
+                // A socket that is closed with bytes unread resets its peer.
+                Err(cause) if cause.kind() == io::ErrorKind::ConnectionReset => Err(Unused),
+                // It ends with no fault on it when `execve` succeeds, or we stopped waiting.
+                Err(_) => Ok(Ok(command)),
+            }
+        };
+        let nudging = async {
+            loop {
+                sleep(STALLED).await;
+                let census = sandbox.processes.shared_census().await;
+                // Without its reaper, the child is among the orphans.
+                let is_ours = |head| match self.process.status() {
+                    None => head == self.process.pid,
+                    Some(_) => !sandbox.children.started(head),
+                };
+                let families = census.families.iter().filter(|&(&head, _)| is_ours(head));
+                for process in families.flat_map(|(_, family)| family) {
+                    sandbox.processes.signal(process, &[Signal::CONT]);
+                }
+            }
+        };
+        tokio::select! {
+            biased;
+            started = starting => started,
+            never = nudging => never,
+        }
+    }
+
+    /// With its orders closed the child leaves, and the reaper after it.
+    pub fn discard(self, limiter: &Limiter) {
+        limiter.give_back(self.slot);
+    }
+}

@@ -1,0 +1,183 @@
+//! Lists the live leases, so that the frame stream and the watchdog can reach each one. They act on
+//! a lease by sending an [`Order`] to the task that supervises it.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::time::Instant;
+
+use hotcell_protocol::message::{Control, Event, Limit};
+use hotcell_protocol::{CallId, Channel, Credit, Error, Frame, Sender};
+use rustix::process::Pid;
+use tokio::sync::{Notify, mpsc};
+
+use super::input::Input;
+use crate::limits::Slot;
+
+/// Every lease from its request to its reply, by its call.
+#[derive(Default)]
+pub struct LeaseTable {
+    live: RefCell<HashMap<CallId, Rc<Lease>>>,
+    started: Notify,
+}
+
+/// A lease, as the frame stream and the limits reach it.
+pub struct Lease {
+    pub call: CallId,
+    pub input: Input,
+    /// This is set once the command counts as started.
+    running: OnceCell<Running>,
+    credits: [(Channel, Credit); 3],
+    orders: mpsc::UnboundedSender<Order>,
+    read_only: bool,
+    hits: Cell<u8>,
+    doomed: Cell<bool>,
+    pub(super) sender: Sender,
+}
+
+/// Where the processes of a started command are to be found.
+#[derive(Clone, Copy)]
+pub struct Running {
+    pub reaper: Pid,
+    pub slot: Slot,
+    pub since: Instant,
+}
+
+/// How a process tree is to be ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Force {
+    TermFirst,
+    Kill,
+}
+
+/// A message to the task that supervises a lease.
+pub enum Order {
+    Control(Control),
+    End(Force),
+    CommandEnded { left_running: bool },
+}
+
+impl LeaseTable {
+    pub fn len(&self) -> usize {
+        self.live.borrow().len()
+    }
+
+    pub(super) fn insert(&self, lease: Rc<Lease>) {
+        self.live.borrow_mut().insert(lease.call, lease);
+    }
+
+    pub(super) fn remove(&self, call: CallId) {
+        self.live.borrow_mut().remove(&call);
+    }
+
+    pub(super) fn mark_running(&self, lease: &Lease, running: Running) {
+        lease.running.get_or_init(|| running);
+        self.started.notify_waiters();
+    }
+
+    /// Waits until the command of some lease has started.
+    pub async fn until_running(&self) {
+        if self.running().is_empty() {
+            self.started.notified().await;
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.live.borrow().is_empty()
+    }
+
+    pub fn get(&self, call: CallId) -> Option<Rc<Lease>> {
+        self.live.borrow().get(&call).cloned()
+    }
+
+    pub fn any_read_only(&self) -> bool {
+        self.live.borrow().values().any(|lease| lease.read_only)
+    }
+
+    pub fn running(&self) -> Vec<(Rc<Lease>, Running)> {
+        let live = self.live.borrow();
+        live.values().filter_map(|lease| Some((lease.clone(), *lease.running.get()?))).collect()
+    }
+}
+
+impl Lease {
+    /// Also returns the orders that the lease's supervisor is to read.
+    pub(super) fn new(
+        call: CallId,
+        read_only: bool,
+        sender: Sender,
+    ) -> (Rc<Self>, mpsc::UnboundedReceiver<Order>) {
+        let (orders, received) = mpsc::unbounded_channel();
+        let lease = Self {
+            call,
+            input: Input::default(),
+            running: OnceCell::new(),
+            credits: [Channel::Stdout, Channel::Stderr, Channel::Terminal]
+                .map(|name| (name, Credit::default())),
+            orders,
+            read_only,
+            hits: Cell::new(0),
+            doomed: Cell::new(false),
+            sender,
+        };
+        (Rc::new(lease), received)
+    }
+
+    pub fn refill(&self, channel: Channel, bytes: u32) -> Result<(), Error> {
+        self.credit(channel)
+            .ok_or(Error::Violation("credit for the brain's own stream"))?
+            .refill(bytes)
+    }
+
+    pub fn control(&self, control: Control) {
+        match control {
+            // Not through the orders, which rest while the lease is being ended.
+            Control::Close(channel) => self.credit(channel).into_iter().for_each(Credit::close),
+            _ => self.order(Order::Control(control)),
+        }
+    }
+
+    pub fn cancel(&self) {
+        self.order(Order::End(Force::TermFirst));
+    }
+
+    /// Tells the brain, once, that this limit stopped something here.
+    pub fn report(&self, limit: Limit) {
+        if !self.has_met(limit) {
+            self.hits.set(self.hits.get() | 1 << limit as u8);
+            self.announce(Event::Hit(limit));
+        }
+    }
+
+    pub fn has_met(&self, limit: Limit) -> bool {
+        self.hits.get() & 1 << limit as u8 != 0
+    }
+
+    /// Ends the lease at once, in the name of a limit.
+    pub fn kill_for(&self, limit: Limit) {
+        self.report(limit);
+        self.doom();
+        self.order(Order::End(Force::Kill));
+    }
+
+    /// Whether all its processes are being killed, so that what they use is about to be free.
+    pub fn is_doomed(&self) -> bool {
+        self.doomed.get()
+    }
+
+    pub(super) fn doom(&self) {
+        self.doomed.set(true);
+    }
+
+    pub(super) fn announce(&self, event: Event) {
+        self.sender.send(&Frame::Event { call: self.call, event });
+    }
+
+    pub(super) fn credit(&self, channel: Channel) -> Option<&Credit> {
+        self.credits.iter().find(|(name, _)| *name == channel).map(|(_, credit)| credit)
+    }
+
+    pub(super) fn order(&self, order: Order) {
+        let _ = self.orders.send(order);
+    }
+}

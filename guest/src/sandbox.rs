@@ -1,0 +1,25 @@
+//! What PID 1 needs to start a process, put it under the cell's limits, confine it, and find it
+//! again. The leases and the watchdog share it, and each forked child has a copy.
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::rc::Rc;
+
+use crate::children::Children;
+use crate::confine::Confinement;
+use crate::limits::Limiter;
+use crate::processes::Processes;
+
+pub struct Sandbox {
+    pub children: Rc<Children>,
+    pub confinement: Confinement,
+    pub limiter: Limiter,
+    pub processes: Processes,
+}
+
+impl Sandbox {
+    /// The descriptors that it takes to limit and confine a process, and `more`.
+    pub fn descriptors_and<'a>(&'a self, more: &[BorrowedFd<'a>]) -> Vec<BorrowedFd<'a>> {
+        let own = self.limiter.descriptors().chain(self.confinement.descriptors());
+        own.chain([self.processes.as_fd()]).chain(more.iter().copied()).collect()
+    }
+}
