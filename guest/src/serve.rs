@@ -9,9 +9,9 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use hotcell_protocol::decode;
 use hotcell_protocol::message::{Answer, Fault, FaultKind, Reply, Request};
-use hotcell_protocol::{Assembler, CallId, Channel, Error, Frame, Hello, Receiver, Sender};
-use hotcell_protocol::{capability, decode};
+use hotcell_protocol::{Assembler, CallId, Channel, Error, Frame, Receiver, Sender};
 use nix::sys::signal::{SigSet, Signal};
 use tokio::net::unix::pipe;
 use tokio::sync::oneshot;
@@ -24,17 +24,6 @@ use crate::relay::Relay;
 use crate::sandbox::Sandbox;
 use crate::sync::SyncClient;
 use crate::{ports, watchdog};
-
-const CAPABILITIES: &[&str] = &[
-    capability::NATIVE,
-    capability::GRAFT,
-    capability::LEASES,
-    capability::FILES,
-    capability::WORKFLOW,
-    capability::CONTAINER,
-    capability::SYNC,
-    capability::RELAY,
-];
 
 /// How long to wait for a frame while the brain plans, and then searches the workspace.
 const FIRST_SILENCE: Duration = Duration::from_secs(600);
@@ -63,13 +52,12 @@ async fn serve(
     let mut frames =
         Receiver::new(pipe::Receiver::from_owned_fd_unchecked(non_blocking(stdin())?)?);
     let outgoing = pipe::Sender::from_owned_fd_unchecked(non_blocking(stdout())?)?;
-    let (sender, writing) = Sender::new(outgoing, &Hello::new(CAPABILITIES));
+    let (sender, writing) = Sender::new(outgoing);
     let mut server = Server {
         sender,
         started_in,
         hands: None,
         sync_client: sync_socket.map(SyncClient::new).transpose()?.map(Rc::new),
-        brain_relays: false,
         relay: None,
         breach: None,
         requests: Assembler::default(),
@@ -85,7 +73,7 @@ async fn serve(
         {
             // The brain gave up before it had a plan.
             Err(Error::Truncated) => return Ok(()),
-            hello => server.brain_relays = hello?.offers(capability::RELAY),
+            hello => hello?,
         };
         loop {
             let frame = timeout(server.silence, frames.frame()).await;
@@ -112,8 +100,6 @@ struct Server<'a> {
     started_in: Result<StartedIn<'a>, Fault>,
     hands: Option<Rc<Hands>>,
     sync_client: Option<Rc<SyncClient>>,
-    /// An older brain would take a lookup for a broken frame.
-    brain_relays: bool,
     relay: Option<Rc<Relay>>,
     /// A shield that could not be raised. Nothing more is served.
     breach: Option<Fault>,
@@ -270,7 +256,7 @@ impl Server<'_> {
             };
         self.planned_silence = Some(Duration::from_millis(silence_ms));
         self.hands = Some(hands);
-        self.relay = self.brain_relays.then(|| Relay::start(self.sender.clone()));
+        self.relay = Some(Relay::start(self.sender.clone()));
         Ok(Reply::Booted(walls))
     }
 

@@ -102,10 +102,10 @@ impl<R: AsyncRead + Unpin> Receiver<R> {
         Self { stream, buffer: BytesMut::new(), arriving: None, read_ahead: SMALLEST_READ }
     }
 
-    /// Reads the peer's handshake.
-    pub async fn hello(&mut self) -> Result<Hello, Error> {
+    /// Reads the peer's handshake, and refuses a peer of another version.
+    pub async fn hello(&mut self) -> Result<(), Error> {
         match self.body().await {
-            Ok(Some(body)) => Hello::parse(&body),
+            Ok(Some(body)) => Hello::check(&body),
             Ok(None) => Err(Error::Truncated),
             // Text, such as a login banner, reads as a huge length.
             Err(Error::FrameTooLarge(_)) => Err(Error::NotHotcell),

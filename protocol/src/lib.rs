@@ -4,9 +4,8 @@
 //! sends [`Frame`]s. The brain opens numbered calls; a call's frames interleave
 //! freely with those of other calls, and its reply is its last frame.
 //!
-//! Guests are baked into images and bincode does not describe itself, so a
-//! released type never changes. New variants go at the end of their enum and
-//! are sent only to a peer that listed the capability for them.
+//! Guests are baked into images and bincode does not describe itself, so both
+//! sides must speak exactly the same [`VERSION`], which the handshake checks.
 //!
 //! The wire format is the contract. These Rust items exist for hotcell's own
 //! two binaries.
@@ -28,7 +27,7 @@ pub use codec::{Bulk, MAX_FRAME, Receiver, decode, encode};
 pub use credit::{Allowance, Credit, WINDOW};
 pub use error::Error;
 pub use frame::{CallId, Channel, Frame, MAX_CHUNK};
-pub use hello::{Hello, VERSION, VERSION_MARK, capability};
+pub use hello::{Hello, VERSION, VERSION_MARK};
 pub use parts::{Assembler, MAX_MESSAGE};
 pub use sender::Sender;
 pub use socket_table::tcp_listeners;

@@ -37,17 +37,16 @@ pub struct Sender {
 }
 
 impl Sender {
-    /// Queues `hello`. The future does the writing, and drops `stream` when the last sender is gone.
+    /// Queues the handshake. The future does the writing, and drops `stream` when the last sender is gone.
     pub fn new<W: AsyncWrite + Unpin>(
         mut stream: W,
-        hello: &Hello,
     ) -> (Self, impl Future<Output = io::Result<()>> + use<W>) {
         let (queue, mut queued) = mpsc::unbounded_channel::<Queued>();
         let sender = Self {
             queue: Arc::new(Mutex::new(queue)),
             backlog: Arc::new(Semaphore::new(DATA_BACKLOG)),
         };
-        sender.push([framed(hello, 0).into()]);
+        sender.push([framed(&Hello::CURRENT, 0).into()]);
         let writing = async move {
             while let Some(mut next) = queued.recv().await {
                 // Small frames that are ready share one write, and one wake-up of the peer.

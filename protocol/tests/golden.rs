@@ -1,12 +1,12 @@
-//! An image may hold older hands, so the bytes of a message change only with `VERSION`. A new
-//! message adds a line to `golden.txt`.
+//! An image may hold hands of another build, so the bytes of a message change only with `VERSION`.
+//! A new message adds a line to `golden.txt`.
 
 mod samples;
 
 use std::fmt::{Debug, Write};
 
 use bincode::{Decode, Encode};
-use hotcell_protocol::{Hello, capability, decode, encode};
+use hotcell_protocol::{Hello, decode, encode};
 
 fn check<T: Encode + Decode<()> + PartialEq + Debug>(samples: Vec<(&str, T)>) {
     let mut unknown = String::new();
@@ -26,10 +26,7 @@ fn check<T: Encode + Decode<()> + PartialEq + Debug>(samples: Vec<(&str, T)>) {
 
 #[test]
 fn the_handshake_keeps_its_bytes() {
-    check(vec![(
-        "hello",
-        Hello::new(&[capability::NATIVE, capability::LEASES, capability::FILES]),
-    )]);
+    check(vec![("hello", Hello::CURRENT)]);
 }
 
 #[test]

@@ -20,11 +20,10 @@ fn block_on<T>(work: impl Future<Output = T>) -> T {
 /// A stream that holds `capacity` bytes, so that reads split the frames anywhere.
 async fn connect(capacity: usize) -> (Sender, Receiver<DuplexStream>) {
     let (near, far) = duplex(capacity);
-    let (sender, writing) = Sender::new(near, &Hello::new(&["a", "from the future"]));
+    let (sender, writing) = Sender::new(near);
     tokio::spawn(writing);
     let mut receiver = Receiver::new(far);
-    let hello = receiver.hello().await.unwrap();
-    assert!(hello.offers("a") && !hello.offers("b"));
+    receiver.hello().await.unwrap();
     (sender, receiver)
 }
 

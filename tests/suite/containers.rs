@@ -267,10 +267,12 @@ fn an_images_hands_of_another_version_are_passed_over_unless_the_policy_insists(
     assert_eq!(lab.cell("echo served").ok(), "served");
     image.policy("hands = 'image'");
     lab.cell("true").refused("protocol version 1").says("hotcell image build");
+    image.policy("hands = 'host'");
+    lab.cell("true").ok();
 }
 
 #[test]
-fn hands_that_are_missing_old_or_foreign_get_the_command_that_mends_it() {
+fn hands_that_are_missing_or_foreign_get_the_command_that_mends_it() {
     let Some(lab) = docker() else { return };
     lab.policy("container.hands = 'image'");
     lab.cell("true").refused("has no /usr/local/bin/hotcell-hands").says("hotcell image build");
@@ -286,24 +288,6 @@ fn hands_that_are_missing_old_or_foreign_get_the_command_that_mends_it() {
     );
     lab.host("tar -C ~/foreign -c . | docker load").ok();
     lab.cell("true").refused(foreign).says("hotcell image build");
-
-    // An older guest is the exported one, less a capability's name.
-    lab.write("~/old/Dockerfile", format!("FROM {IMAGE}\nCOPY hotcell-hands /usr/local/bin/\n"));
-    let bake_without = |capability: &str| {
-        lab.host(&format!("docker rmi --force {}", image.2)).ok();
-        lab.hotcell(&["guest", "export", lab.path("~/old").to_str().unwrap()]).ok();
-        let disguise = capability.to_uppercase();
-        lab.host(&format!("cd ~/old && sed -i 's/{capability}/{disguise}/g' hotcell-hands && docker build -qt {} .", image.2)).ok();
-    };
-    bake_without("workflow");
-    assert_eq!(lab.cell("echo served").ok(), "served");
-    // These know only the client's streams.
-    bake_without("to-hands");
-    assert_eq!(lab.cell("echo served").ok(), "served");
-    bake_without("leases");
-    lab.cell("true").refused("lack the capability `leases`").says("hotcell image build");
-    image.policy("hands = 'host'");
-    lab.cell("true").ok();
 }
 
 #[test]

@@ -9,7 +9,7 @@ use std::process::Stdio;
 use hotcell_protocol::message::{
     Answer, Ending, Enforcement, Event, Mechanism, Mechanisms, Plan, Relay, Reply, Request,
 };
-use hotcell_protocol::{Channel, Frame, Hello, MAX_CHUNK, capability, encode};
+use hotcell_protocol::{Channel, Frame, Hello, MAX_CHUNK, encode};
 use hotcell_tests::{Lab, Outcome, Process, eventually};
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -20,12 +20,7 @@ fn frame(frame: &Frame) -> Vec<u8> {
 }
 
 fn hello() -> Vec<u8> {
-    framed(encode(&Hello::new(&[
-        capability::NATIVE,
-        capability::LEASES,
-        capability::FILES,
-        capability::WORKFLOW,
-    ])))
+    framed(encode(&Hello::CURRENT))
 }
 
 fn reply(call: u64, answer: &Answer) -> Vec<u8> {
@@ -88,8 +83,6 @@ fn hands_that_do_not_greet_properly_are_refused() {
     against(&lab, b"", b"").refused("the hands died");
     against(&lab, b"Welcome to this machine\n", b"").refused("handshake");
     against(&lab, &framed([&b"hotcell\0"[..], &[9, 0, 0, 0]].concat()), b"").refused("version 9");
-    against(&lab, &framed(encode(&Hello::new(&[capability::NATIVE]))), b"")
-        .refused("capability `leases`");
     against(&lab, &[hello(), reply(1, &Ok(Reply::Done)), shielded()].concat(), b"")
         .refused("does not fit");
 }

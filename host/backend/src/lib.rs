@@ -7,8 +7,8 @@ pub mod native;
 pub mod remote;
 
 use anyhow::Result;
+use hotcell_protocol::WirePath;
 use hotcell_protocol::message::{Cover, FaultKind, Shield, Shields};
-use hotcell_protocol::{WirePath, capability};
 use tokio::net::unix::pipe;
 
 /// The two halves of the frame stream.
@@ -28,16 +28,6 @@ pub enum Housing {
 pub type Remedies = Box<dyn Fn(Option<FaultKind>) -> Option<String> + Send>;
 
 impl Housing {
-    /// What the hands must offer. Tools that need more fail by themselves on older hands.
-    pub fn needs(&self) -> [&'static str; 3] {
-        let own = match self {
-            Self::Native(_) => capability::NATIVE,
-            Self::Container(_) => capability::CONTAINER,
-            Self::Remote(_) => capability::SYNC,
-        };
-        [own, capability::LEASES, capability::FILES]
-    }
-
     pub fn remedies(&self) -> Remedies {
         match self {
             Self::Native(_) => Box::new(|kind| native::remedy(kind?)),

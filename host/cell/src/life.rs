@@ -162,25 +162,18 @@ struct Life {
 
 impl Life {
     async fn run(mut self, watcher: Option<OwnedFd>) -> bool {
-        let Wire { link, frames, writing, hello } = &mut self.wire;
-        let needs = self.housing.needs();
+        let Wire { link, frames, writing, greeted } = &mut self.wire;
         let listening = async {
-            let hello = match hello.take() {
-                Some(hello) => hello,
-                None => frames.hello().await?,
-            };
-            link.greeted(&hello);
-            match needs.iter().find(|needed| !hello.offers(needed)) {
-                Some(missing) => Ok(Some(format!("the hands lack the capability `{missing}`"))),
-                None => link.listen(frames).await.map(|()| None),
+            if !*greeted {
+                frames.hello().await?;
             }
+            link.listen(frames).await
         };
         let why = tokio::select! {
             biased;
             () = link.until_lost() => None,
             heard = listening => Some(match heard {
-                Ok(Some(why)) => why,
-                Ok(None) | Err(Error::Truncated) => match self.housing.last_words() {
+                Ok(()) | Err(Error::Truncated) => match self.housing.last_words() {
                     Some(words) => format!("{}: {words}", self.housing.demise()),
                     None => self.housing.demise().into(),
                 },

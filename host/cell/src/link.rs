@@ -10,8 +10,8 @@ use std::time::Duration;
 use hotcell_backend::native::piping::Lane;
 use hotcell_protocol::message::{Answer, Event, Reply, Request};
 use hotcell_protocol::{
-    Allowance, Assembler, Bulk, CallId, Channel, Credit, Error, Frame, Hello, Receiver, Sender,
-    WINDOW, decode,
+    Allowance, Assembler, Bulk, CallId, Channel, Credit, Error, Frame, Receiver, Sender, WINDOW,
+    decode,
 };
 use tokio::net::unix::pipe;
 use tokio::sync::watch;
@@ -35,7 +35,6 @@ pub struct Link {
     lost: watch::Sender<Option<String>>,
     /// Heartbeats since the last frame. A count, so that our own suspension does not count against the hands.
     unanswered: AtomicU32,
-    hello: OnceLock<Hello>,
     relay: OnceLock<Weak<Relay>>,
 }
 
@@ -102,23 +101,12 @@ impl Link {
             calls: Mutex::default(),
             lost: watch::Sender::new(None),
             unanswered: AtomicU32::new(0),
-            hello: OnceLock::new(),
             relay: OnceLock::new(),
         })
     }
 
     pub fn sender(&self) -> &Sender {
         &self.sender
-    }
-
-    /// Keeps the hands' handshake.
-    pub fn greeted(&self, hello: &Hello) {
-        self.hello.get_or_init(|| hello.clone());
-    }
-
-    /// Whether the hands listed this capability.
-    pub fn offers(&self, capability: &str) -> bool {
-        self.hello.get().is_some_and(|hello| hello.offers(capability))
     }
 
     pub fn serve_relay(&self, relay: &Arc<Relay>) {

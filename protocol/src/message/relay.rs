@@ -19,7 +19,7 @@ pub const FIRST_STAND_IN: Ipv4Addr = Ipv4Addr::new(127, 128, 0, 0);
 /// `Channel::Socket`.
 pub type ConnectionId = u64;
 
-/// The cell's network. Neither side sends these unless the other listed the capability.
+/// The cell's network.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub enum Relay {
     /// From the hands: a program looks this name up.

@@ -1,4 +1,4 @@
-//! The messages of the `sync` capability.
+//! The messages that keep a copied workspace in step.
 
 use hotcell_protocol::message::*;
 

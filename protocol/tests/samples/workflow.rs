@@ -1,4 +1,4 @@
-//! The messages of the `workflow` capability.
+//! The messages of the workflow state.
 
 use hotcell_protocol::message::*;
 

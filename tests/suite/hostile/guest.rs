@@ -8,7 +8,7 @@ use hotcell_protocol::message::{
     Answer, Ending, Enforcement, Event, Limits, Mechanism, Mechanisms, Relay, Reply, Request,
     Reserve,
 };
-use hotcell_protocol::{Assembler, CallId, Frame, Hello, MAX_CHUNK, capability, decode, encode};
+use hotcell_protocol::{Assembler, CallId, Frame, Hello, MAX_CHUNK, decode, encode};
 use hotcell_tests::{Lab, Lasting, TcpMock, memory_kib};
 
 /// Each file outside the brain's own folder, with its size and time.
@@ -34,9 +34,8 @@ impl Stage {
         + 'static,
     ) -> Self {
         let hands = TcpMock::start(move |stream| {
-            use capability::{FILES, LEASES, NATIVE, RELAY, WORKFLOW};
             let (mut guest, mut parts) = (Guest(stream), Assembler::default());
-            guest.write(&framed(encode(&Hello::new(&[NATIVE, LEASES, FILES, WORKFLOW, RELAY]))))?;
+            guest.write(&framed(encode(&Hello::CURRENT)))?;
             guest.body()?;
             loop {
                 if let Frame::Request { call, last, part } = guest.next()?

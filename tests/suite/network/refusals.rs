@@ -74,18 +74,3 @@ print(len(open('/proc/net/route').readlines()[1:]))",
         assert_eq!(other.connections(), 0);
     });
 }
-
-#[test]
-fn older_hands_serve_until_the_policy_needs_a_network() {
-    let lab = Lab::new();
-    lab.cell("true").ok();
-    // An older guest is this one, less the capability's name.
-    lab.host("sed -i s/relay/older/g ~/.local/state/hotcell/hands/*/hotcell-hands").ok();
-    assert_eq!(lab.cell("echo served").ok(), "served");
-    lab.hotcell(&["run", "--learn", "--", "true"]).refused("hotcell image build");
-    for needs in ["network.allow = ['api.test']", "network.publish = [3000]"] {
-        lab.policy(needs);
-        lab.cell("touch ran").refused("hotcell image build");
-    }
-    assert!(!lab.exists("ran"));
-}

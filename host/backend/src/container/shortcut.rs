@@ -38,7 +38,8 @@ impl Shortcut {
         Ok(Self { streams, _names: names })
     }
 
-    /// The streams on which the hands speak first. Older ones know only the client's.
+    /// The named pipes, once the hands speak on them. If the client's output ends or speaks first,
+    /// the container has not come up as planned, and the client's streams are returned to say why.
     pub async fn or(self, clients: Streams) -> Streams {
         tokio::select! {
             biased;

@@ -19,7 +19,7 @@ use hotcell_policy::{Backend, Policy};
 use hotcell_protocol::message::{
     Machine, Plan, Reply, Request, Shields, Survey, SyncOp, SyncReply,
 };
-use hotcell_protocol::{Hello, Receiver, Sender, WirePath, capability};
+use hotcell_protocol::{Receiver, Sender, WirePath};
 use tokio::net::unix::pipe;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
@@ -53,25 +53,26 @@ pub struct Wire {
     pub frames: Receiver<pipe::Receiver>,
     /// Aborting it closes the hands' input.
     pub writing: JoinHandle<std::io::Result<()>>,
-    /// The hands' handshake, if it was read already.
-    pub hello: Option<Hello>,
+    /// Whether the hands' handshake was read already.
+    pub greeted: bool,
 }
 
 impl Wire {
     fn over(streams: Streams) -> Self {
-        let (sender, writing) = Sender::new(streams.to_hands, &Hello::new(&[capability::RELAY]));
+        let (sender, writing) = Sender::new(streams.to_hands);
         Self {
             link: Link::new(sender),
             frames: Receiver::new(streams.from_hands),
             writing: tokio::spawn(writing),
-            hello: None,
+            greeted: false,
         }
     }
 
     async fn survey(&mut self, survey: Survey) -> Result<Machine, CallError> {
         let call = self.link.open(&Request::Sync(SyncOp::Survey(survey)), None)?;
         let listening = async {
-            self.hello = Some(self.frames.hello().await?);
+            self.frames.hello().await?;
+            self.greeted = true;
             self.link.listen(&mut self.frames).await
         };
         let answer = tokio::select! {

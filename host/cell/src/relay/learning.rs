@@ -65,7 +65,6 @@ impl State {
 impl Relay {
     /// For a cell that runs `line` and then ends.
     pub async fn start_learning(self: &Arc<Self>, places: &Places, line: &str) -> Result<()> {
-        self.demand_capable_hands()?;
         let rule = |(host, port): (String, u16)| {
             let rule = Destination { port: Some(port), ..host.parse().ok()? };
             // Where the host has no server, the line means one that the command starts itself.

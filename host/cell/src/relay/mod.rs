@@ -16,12 +16,12 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use hotcell_net::Dialer;
 use hotcell_net::broker::Broker;
 use hotcell_policy::{Destination, HostPattern, Policy, Verdict, WEB_PORTS};
 use hotcell_protocol::message::{ConnectionId, Relay as Message};
-use hotcell_protocol::{Error, Frame, Tunnels, capability};
+use hotcell_protocol::{Error, Frame, Tunnels};
 use hotcell_record::Recorder;
 use tokio::sync::oneshot;
 
@@ -117,9 +117,6 @@ impl Relay {
     /// does not allow is closed, and the cell can reach all that it does.
     pub async fn apply(self: &Arc<Self>, policy: &Arc<Policy>) -> Result<Closed> {
         let _alone = self.applying.lock().await;
-        if policy.destinations().next().is_some() || !policy.network.publish.is_empty() {
-            self.demand_capable_hands()?;
-        }
         let opened = self.open_windows(policy).await?;
         let (cut, listening) = {
             let mut state = self.state();
@@ -172,15 +169,6 @@ impl Relay {
             _ => return Err(Error::Violation("a message that only the brain may send")),
         }
         Ok(None)
-    }
-
-    fn demand_capable_hands(&self) -> Result<()> {
-        ensure!(
-            self.link.offers(capability::RELAY),
-            "the cell's hands are too old to carry a network\n\
-             Renew the image's with `hotcell image build`, or set container.hands = \"host\"."
-        );
-        Ok(())
     }
 
     fn order_listeners(&self, state: &mut State) -> oneshot::Receiver<()> {
