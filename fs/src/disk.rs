@@ -5,11 +5,10 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::{Component, Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use hotcell_mirror::handle_path;
 use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, StatxFlags};
 use rustix::io::Errno;
 
@@ -24,7 +23,7 @@ pub struct Identity {
 
 /// What `stat` said. Two equal looks mean that the file did not change.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Look {
+pub struct Stat {
     pub kind: FileType,
     pub identity: Identity,
     pub mode: u32,
@@ -34,7 +33,7 @@ pub struct Look {
     pub changed: (i64, u32),
 }
 
-impl Look {
+impl Stat {
     pub fn of(file: impl AsFd) -> io::Result<Self> {
         Self::at(file, OsStr::new(""))
     }
@@ -71,12 +70,12 @@ pub fn open(path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
 }
 
 /// None if nothing is there, or if the way there leads through a symlink.
-pub fn look(path: &Path) -> Option<Look> {
-    forced(path, || open(path, OFlags::PATH)).and_then(Look::of).ok()
+pub fn stat(path: &Path) -> Option<Stat> {
+    forced(path, || open(path, OFlags::PATH)).and_then(Stat::of).ok()
 }
 
 pub fn exists(path: &Path) -> bool {
-    look(path).is_some()
+    stat(path).is_some()
 }
 
 /// The content of a regular file of at most `limit` bytes.
@@ -96,7 +95,7 @@ pub fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
 
 /// Opens for reading what `handle` names, if that is a regular file.
 pub fn reopen(handle: OwnedFd) -> io::Result<File> {
-    if !Look::of(&handle)?.kind.is_file() {
+    if !Stat::of(&handle)?.kind.is_file() {
         return Err(io::Error::other("not a regular file"));
     }
     // Without NONBLOCK, whoever holds a lease on the file could make us wait.
@@ -151,23 +150,23 @@ impl Unlocked {
         let steps: Vec<_> = path.ancestors().enumerate().collect();
         for (height, step) in steps.into_iter().rev() {
             let Ok(handle) = open(step, OFlags::PATH) else { break };
-            let Ok(look) = Look::of(&handle) else { break };
-            let needed = match look.kind {
+            let Ok(stat) = Stat::of(&handle) else { break };
+            let needed = match stat.kind {
                 FileType::Directory if height <= 1 => 0o700,
                 FileType::Directory => 0o100,
                 FileType::RegularFile => 0o400,
                 _ => 0,
             };
-            let wider = look.mode | needed;
-            if look.owner == user && (wider == look.mode || set_mode(&handle, wider).is_ok()) {
-                unlocked.push((handle, look.mode, wider));
+            let wider = stat.mode | needed;
+            if stat.owner == user && (wider == stat.mode || set_mode(&handle, wider).is_ok()) {
+                unlocked.push((handle, stat.mode, wider));
             }
         }
         Self(unlocked)
     }
 
     fn was_undone(&self) -> bool {
-        self.0.iter().any(|(handle, _, wider)| Look::of(handle).is_ok_and(|now| now.mode != *wider))
+        self.0.iter().any(|(handle, _, wider)| Stat::of(handle).is_ok_and(|now| now.mode != *wider))
     }
 }
 
@@ -175,7 +174,7 @@ impl Drop for Unlocked {
     fn drop(&mut self) {
         for (handle, old, wider) in &self.0 {
             // Work may have set a mode of its own meanwhile.
-            if old != wider && Look::of(handle).is_ok_and(|look| look.mode == *wider) {
+            if old != wider && Stat::of(handle).is_ok_and(|stat| stat.mode == *wider) {
                 let _ = set_mode(handle, *old);
             }
         }
@@ -208,8 +207,8 @@ pub fn trace(path: &Path) -> Trace {
 /// Where `path` will lead once the symlinks that are `doomed` are gone.
 pub fn trace_without(path: &Path, doomed: &dyn Fn(&Path) -> bool) -> Trace {
     let plain = !path.components().any(|part| part == Component::ParentDir)
-        && match open(path, OFlags::PATH).and_then(Look::of) {
-            Ok(look) => !look.kind.is_symlink(),
+        && match open(path, OFlags::PATH).and_then(Stat::of) {
+            Ok(stat) => !stat.kind.is_symlink(),
             Err(error) => error.kind() == io::ErrorKind::NotFound,
         };
     let mut trace = Trace::default();
@@ -267,4 +266,16 @@ pub fn remove_beneath<T>(map: &mut BTreeMap<PathBuf, T>, path: &Path) -> Vec<Pat
         map.remove(key);
     }
     gone
+}
+
+/// A name for an open file, for the calls that take no descriptor.
+pub fn handle_path(file: impl AsFd) -> String {
+    format!("/proc/self/fd/{}", file.as_fd().as_raw_fd())
+}
+
+/// Sixteen hexadecimal digits that nobody can guess.
+pub fn random_name() -> io::Result<String> {
+    let mut random = [0; 8];
+    rustix::rand::getrandom(&mut random, rustix::rand::GetRandomFlags::empty())?;
+    Ok(format!("{:016x}", u64::from_ne_bytes(random)))
 }

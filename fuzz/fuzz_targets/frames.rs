@@ -37,7 +37,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
 
 /// It is joined to a folder, and rules judge it by its bytes.
 fn mirrored(path: &Path) {
-    if hotcell_mirror::Scope::Whole.holds(path) {
+    if hotcell_sync::Scope::Whole.holds(path) {
         let names = path.components().filter(|it| matches!(it, Component::Normal(_)));
         assert_eq!(names.collect::<PathBuf>().as_os_str(), path.as_os_str());
     }

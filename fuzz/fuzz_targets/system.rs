@@ -7,7 +7,7 @@
 mod host_command;
 #[path = "../../guest/src/mount_table.rs"]
 mod mount_table;
-#[path = "../../mirror/src/sockets.rs"]
+#[path = "../../fs/src/sockets.rs"]
 mod sockets;
 #[path = "../../host/src/backend/native/view/system_files.rs"]
 mod system_files;

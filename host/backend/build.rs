@@ -15,7 +15,7 @@ use sha2::{Digest, Sha256};
 
 fn main() -> Result<()> {
     for input in
-        ["guest", "fs", "mirror", "protocol/src", "protocol/Cargo.toml", "Cargo.toml", "Cargo.lock"]
+        ["guest", "fs", "sync", "protocol/src", "protocol/Cargo.toml", "Cargo.toml", "Cargo.lock"]
     {
         println!("cargo::rerun-if-changed=../../{input}");
     }

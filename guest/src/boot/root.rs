@@ -268,7 +268,7 @@ fn make_entry(folder: &OwnedFd, name: &OsStr, is_folder: bool, region: Region) -
 
 fn move_aside(folder: &OwnedFd, name: &OsStr) -> Result<()> {
     let mut aside = OsStr::from_bytes(&name.as_bytes()[..name.len().min(200)]).to_owned();
-    aside.push(format!(".moved-aside-{}", &hotcell_mirror::random_name()?[..8]));
+    aside.push(format!(".moved-aside-{}", &hotcell_fs::random_name()?[..8]));
     match fs::renameat_with(folder, name, folder, aside, RenameFlags::NOREPLACE) {
         Ok(()) | Err(Errno::NOENT) => Ok(()),
         Err(cause) => Err(cause).context("cannot move aside what is in the way"),

@@ -59,7 +59,7 @@ impl Shielding {
             if !self.cover_on(&top)?.is_some_and(Cover::is_mask) {
                 break;
             }
-            match unmount(hotcell_mirror::handle_path(&top), UnmountFlags::DETACH) {
+            match unmount(hotcell_fs::handle_path(&top), UnmountFlags::DETACH) {
                 Ok(()) => {}
                 // The host replaced the file, which dropped the mask.
                 Err(Errno::INVAL | Errno::NOENT) => break,

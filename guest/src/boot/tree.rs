@@ -103,7 +103,7 @@ pub fn tmpfs(options: &[(&str, &str)]) -> Result<OwnedFd> {
 pub fn overlay(lower: &Path, upper: &Path, work: &Path) -> Result<OwnedFd> {
     let layers = [open_on_host(lower)?, open_on_host(upper)?, open_on_host(work)?];
     // By descriptor, so that no comma or colon in a name is read as syntax.
-    let [lower, upper, work] = layers.each_ref().map(hotcell_mirror::handle_path);
+    let [lower, upper, work] = layers.each_ref().map(hotcell_fs::handle_path);
     // Without `volatile`, unmounting syncs the whole disk.
     let options = [
         ("lowerdir", &*lower),

@@ -204,7 +204,7 @@ fn subfolders(folder: &OwnedFd) -> impl Iterator<Item = String> + use<> {
 
 /// It begins with the monitor's number, which tells a person whose it is.
 fn random_name() -> Result<String> {
-    Ok(format!("{}-{}", std::process::id(), &hotcell_mirror::random_name()?[..8]))
+    Ok(format!("{}-{}", std::process::id(), &hotcell_fs::random_name()?[..8]))
 }
 
 #[cfg(test)]

@@ -8,9 +8,10 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use hotcell_mirror::{Found, Scope, Tree, random_name};
+use hotcell_fs::random_name;
 use hotcell_protocol::WirePath;
 use hotcell_protocol::message::{Node, Step, Survey, SyncReply};
+use hotcell_sync::{Found, Scope, Tree};
 
 use super::survey::boot_id;
 

@@ -29,7 +29,7 @@ pub fn machine(survey: &Survey, own: &Path, copy: &Path) -> Result<Machine> {
     secrets.extend(env::var_os("HOME").map(PathBuf::from));
     secrets.push(own.to_owned());
     // A read-only mount does not stop a connection to a socket in it.
-    secrets.extend(hotcell_mirror::bound_sockets());
+    secrets.extend(hotcell_fs::bound_sockets());
     if uid == 0 {
         not_for_everyone(Path::new("/etc"), &mut secrets);
     }

@@ -156,7 +156,7 @@ impl<'a> Hands<'a> {
         let is_guarded = self.plan.guarded.contains(&step.path);
         // Running work must not foresee the name under which something protected is written.
         let is_taken = || Stat::at(&folder, STAGED.as_ref()).is_ok();
-        let random = (is_guarded || is_taken()).then(hotcell_mirror::random_name).transpose()?;
+        let random = (is_guarded || is_taken()).then(hotcell_fs::random_name).transpose()?;
         let staged = random.map_or(STAGED.to_owned(), |random| format!(".hotcell-{random}.sample"));
         let staged = if entry.is_folder() && !is_guarded { name } else { staged.as_ref() };
         let arrive = || {

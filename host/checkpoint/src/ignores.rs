@@ -9,7 +9,6 @@ use std::sync::Arc;
 
 use gix_glob::pattern::{Case, Mode};
 use gix_glob::{Pattern, wildmatch};
-use hotcell_fs::disk::Look;
 use hotcell_git::Facts;
 
 use super::watch::{Doubts, Watch};
@@ -116,7 +115,7 @@ struct Repository {
 
 /// Sorted paths, end to end.
 struct Tracked {
-    index: Option<Look>,
+    index: Option<hotcell_fs::Stat>,
     bytes: Vec<u8>,
     paths: Vec<Range<usize>>,
 }
@@ -158,7 +157,7 @@ impl Repositories {
                 doubts.at(top).whole = true;
                 return false;
             }
-            if let Some(old) = tracked.as_mut().filter(|old| old.index != facts.index_look()) {
+            if let Some(old) = tracked.as_mut().filter(|old| old.index != facts.index_stat()) {
                 let new = Tracked::of(facts);
                 if new.bytes != old.bytes {
                     let differing = old.not_in(&new).chain(new.not_in(old));
@@ -174,7 +173,7 @@ impl Repositories {
 
 impl Tracked {
     fn of(facts: &Facts) -> Self {
-        let (index, mut bytes, mut paths) = (facts.index_look(), Vec::new(), Vec::new());
+        let (index, mut bytes, mut paths) = (facts.index_stat(), Vec::new(), Vec::new());
         facts.tracked(|path| {
             let mut names = path.split(|&byte| byte == b'/');
             let is_plain = names.all(|name| !matches!(name, b"" | b"." | b".."));

@@ -9,7 +9,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use hotcell_fs::disk::Look;
 use hotcell_places::{Places, write_private_file};
 use hotcell_policy::{GrantedFiles, Policy};
 use serde::{Deserialize, Serialize};
@@ -33,7 +32,7 @@ pub struct Privacy {
     granted: GrantedFiles,
     /// Only if a rule about host paths may reach into it.
     workspace: Option<PathBuf>,
-    judged: BTreeMap<PathBuf, Option<Look>>,
+    judged: BTreeMap<PathBuf, Option<hotcell_fs::Stat>>,
     stored: Vec<Identity>,
     identities: HashSet<Identity>,
 }
@@ -42,7 +41,7 @@ pub enum Verdict {
     Open,
     Private,
     /// Private by name, but the cell knows its bytes for as long as it looks like this.
-    Known(Look),
+    Known(hotcell_fs::Stat),
 }
 
 impl Privacy {
@@ -56,7 +55,7 @@ impl Privacy {
     /// Takes the guard's present verdicts, and what other processes have remembered.
     pub fn renew(
         &mut self,
-        judged: BTreeMap<PathBuf, Option<Look>>,
+        judged: BTreeMap<PathBuf, Option<hotcell_fs::Stat>>,
         store: &Path,
         doubts: &mut Doubts,
     ) -> Result<()> {
@@ -120,6 +119,6 @@ impl Privacy {
     }
 }
 
-pub fn still_known(file: &File, look: &Look) -> bool {
-    Look::of(file).is_ok_and(|now| now == *look)
+pub fn still_known(file: &File, look: &hotcell_fs::Stat) -> bool {
+    hotcell_fs::Stat::of(file).is_ok_and(|now| now == *look)
 }

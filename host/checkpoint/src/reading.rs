@@ -10,7 +10,6 @@ use std::sync::{Mutex, PoisonError};
 use std::thread;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use hotcell_fs::disk::Look;
 use hotcell_policy::format_size;
 use hotcell_store::{Digest, PackWriter, Why, Writer};
 use hotcell_text::escaped_path;
@@ -34,7 +33,7 @@ pub struct Unread {
     pub path: PathBuf,
     pub size: u64,
     /// If it is private by name, how it must look for its bytes to be no secret.
-    pub known: Option<Look>,
+    pub known: Option<hotcell_fs::Stat>,
     pub included: bool,
 }
 

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::os::fd::OwnedFd;
 use std::path::Path;
 
-use hotcell_mirror::{Drained, Event, Feed};
+use hotcell_fs::{Drained, Event, Feed};
 use rustix::fs::inotify::{ReadFlags, WatchFlags};
 use rustix::io::Errno;
 

@@ -9,7 +9,6 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use flate2::bufread::ZlibDecoder;
-use hotcell_fs::disk;
 use hotcell_text::hex;
 use rustix::fs::OFlags;
 
@@ -42,7 +41,7 @@ pub fn read(objects: &Path, id: &[u8]) -> Option<Vec<u8>> {
 }
 
 fn open(path: &Path) -> Option<File> {
-    disk::open(path, OFlags::PATH).and_then(disk::reopen).ok()
+    hotcell_fs::open(path, OFlags::PATH).and_then(hotcell_fs::reopen).ok()
 }
 
 fn inflate(stream: BufReader<impl Read>) -> Option<Vec<u8>> {

@@ -5,7 +5,6 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use gix_config::parse::{EventRef, Events};
-use hotcell_fs::disk;
 
 pub const LARGEST: u64 = 4 << 20;
 /// Git itself stops at ten levels; this also bounds a file that includes itself many times.
@@ -75,7 +74,7 @@ pub fn parse(text: &[u8]) -> Option<Vec<Setting>> {
 
 /// The settings of one file, or none if it cannot be read.
 pub fn read(file: &Path) -> Vec<Setting> {
-    disk::read(&disk::trace(file).end, LARGEST)
+    hotcell_fs::read(&hotcell_fs::trace(file).end, LARGEST)
         .ok()
         .and_then(|text| parse(&text))
         .unwrap_or_default()

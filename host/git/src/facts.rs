@@ -2,8 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use hotcell_fs::disk;
-use hotcell_fs::disk::Look;
+use hotcell_fs::Stat;
 use serde::{Deserialize, Serialize};
 
 use super::index::Index;
@@ -40,8 +39,8 @@ impl Facts {
         [self.folder.clone(), self.common.join("info")]
     }
 
-    pub fn index_look(&self) -> Option<Look> {
-        disk::look(&self.folder.join("index"))
+    pub fn index_stat(&self) -> Option<Stat> {
+        hotcell_fs::stat(&self.folder.join("index"))
     }
 
     /// Shows `each` the path of every entry of the index.
@@ -50,7 +49,7 @@ impl Facts {
     }
 
     pub fn excludes(&self) -> Vec<u8> {
-        disk::read(&self.common.join("info/exclude"), LARGEST_EXCLUDES).unwrap_or_default()
+        hotcell_fs::read(&self.common.join("info/exclude"), LARGEST_EXCLUDES).unwrap_or_default()
     }
 
     pub fn head(&self) -> Option<Head> {
@@ -68,14 +67,14 @@ impl Facts {
     }
 
     fn packed(&self, branch: &str) -> Option<String> {
-        let refs = disk::read(&self.common.join("packed-refs"), LARGEST_PACKED_REFS).ok()?;
+        let refs = hotcell_fs::read(&self.common.join("packed-refs"), LARGEST_PACKED_REFS).ok()?;
         let end = memchr::memmem::find(&refs, format!(" {branch}\n").as_bytes())?;
         String::from_utf8(refs[..end].rsplit(|&byte| byte == b'\n').next()?.to_vec()).ok()
     }
 }
 
 fn text(file: &Path) -> Option<String> {
-    let content = disk::read(file, LARGEST_REF).ok()?;
+    let content = hotcell_fs::read(file, LARGEST_REF).ok()?;
     Some(str::from_utf8(&content).ok()?.trim_end().to_owned())
 }
 

@@ -9,7 +9,6 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use gix_hash::Kind;
-use hotcell_fs::disk;
 use hotcell_protocol::message::Cover;
 use hotcell_text::hex;
 use memchr::memmem;
@@ -41,7 +40,7 @@ impl Index {
     }
 
     fn read_file(folder: &Path, file: &Path) -> Self {
-        let data = match disk::read(file, LARGEST) {
+        let data = match hotcell_fs::read(file, LARGEST) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Some(Vec::new()),
             other => other.ok(),
         };

@@ -4,7 +4,6 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use hotcell_fs::disk;
 use hotcell_places::Places;
 use hotcell_text::escaped_path;
 
@@ -14,14 +13,14 @@ const LARGEST_POINTER: u64 = 8 << 10;
 
 /// Whether git might take `folder` for a git folder. It errs towards yes.
 pub fn is_git_folder(folder: &Path) -> bool {
-    let has = |name| disk::exists(&folder.join(name));
+    let has = |name| hotcell_fs::exists(&folder.join(name));
     folder.ends_with(".git")
         || (has("HEAD") && (has("commondir") || (has("objects") && has("refs"))))
 }
 
 /// The path in a file that holds one after `prefix`, from that file's folder.
 fn pointer(file: &Path, prefix: &str) -> Option<PathBuf> {
-    let content = disk::read(file, LARGEST_POINTER).ok()?;
+    let content = hotcell_fs::read(file, LARGEST_POINTER).ok()?;
     let mut path = content.strip_prefix(prefix.as_bytes())?;
     while let [rest @ .., b'\n' | b'\r'] = path {
         path = rest;
@@ -43,16 +42,16 @@ pub fn commondir_target(folder: &Path) -> Option<PathBuf> {
 
 /// The folder with the configuration, hooks and objects that `folder` uses.
 pub fn common_folder(folder: &Path) -> PathBuf {
-    commondir_target(folder).map_or_else(|| folder.to_owned(), |path| disk::trace(&path).end)
+    commondir_target(folder).map_or_else(|| folder.to_owned(), |path| hotcell_fs::trace(&path).end)
 }
 
 /// The git folder of the work tree at `top`.
 pub fn folder_of(top: &Path) -> Option<PathBuf> {
-    let end = disk::trace(&top.join(".git")).end;
-    if disk::look(&end)?.kind.is_dir() {
+    let end = hotcell_fs::trace(&top.join(".git")).end;
+    if hotcell_fs::stat(&end)?.kind.is_dir() {
         return Some(end);
     }
-    Some(disk::trace(&pointer(&end, "gitdir: ")?).end)
+    Some(hotcell_fs::trace(&pointer(&end, "gitdir: ")?).end)
 }
 
 /// Where `core.worktree` says that the work tree of `folder` is.
@@ -60,7 +59,7 @@ pub fn configured_top(folder: &Path) -> Option<PathBuf> {
     let files = ["config", "config.worktree"].into_iter();
     let mut settings = files.flat_map(|name| config::read(&folder.join(name)));
     let value = settings.rfind(|setting| setting.is("core", "worktree"))?.value?;
-    Some(disk::trace(&folder.join(OsStr::from_bytes(&value))).end)
+    Some(hotcell_fs::trace(&folder.join(OsStr::from_bytes(&value))).end)
 }
 
 /// The folders outside the workspace that its repository needs, and notes.
@@ -78,7 +77,7 @@ pub fn git_folders(places: &Places) -> (Vec<PathBuf>, Vec<String>) {
         configured_top(&folder).is_some_and(|top| top == *workspace)
     } else {
         let named = pointer(&folder.join("gitdir"), "")
-            .and_then(|file| Some(disk::trace(file.parent()?).end));
+            .and_then(|file| Some(hotcell_fs::trace(file.parent()?).end));
         folder.parent() == Some(&common.join("worktrees")) && named.as_ref() == Some(workspace)
     };
     if links_back && is_git_folder(&common) && !places.home.starts_with(&common) {

@@ -37,7 +37,6 @@ use std::path::{Path, PathBuf};
 use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, Result, anyhow};
-use hotcell_fs::disk;
 use hotcell_places::{Places, make_private_folder};
 use hotcell_policy::{Exposed, Policy};
 use hotcell_protocol::message::{Shields, Written};
@@ -265,7 +264,7 @@ impl Guard {
 
 /// A mask needs something to cover, and later cells would obey a folder that work made.
 fn make_own_folders(places: &Places, sight: &Sight) -> Result<()> {
-    let folders = places.own_as_named.iter().map(|named| disk::trace(named).end);
+    let folders = places.own_as_named.iter().map(|named| hotcell_fs::trace(named).end);
     folders.filter(|folder| sight.writes(folder)).try_for_each(|it| make_private_folder(&it))
 }
 

@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use gix_glob::wildmatch;
-use hotcell_fs::disk;
-use hotcell_mirror::bound_sockets;
+use hotcell_fs::bound_sockets;
 use hotcell_places::resolved;
 use rustix::fs::OFlags;
 
@@ -46,7 +45,7 @@ impl Expansion<'_> {
         }
         let entries: Vec<_> = fs::read_dir(&real).into_iter().flatten().flatten().collect();
         if *glob == "**" && !rest.is_empty() {
-            if rest.len() > 1 || is_glob(rest[0]) || disk::exists(&real.join(rest[0])) {
+            if rest.len() > 1 || is_glob(rest[0]) || hotcell_fs::exists(&real.join(rest[0])) {
                 self.descend(real.clone(), rest, sight);
             }
             for entry in entries.iter().filter(|entry| entry.file_type().is_ok_and(|t| t.is_dir()))
@@ -69,9 +68,9 @@ pub fn not_for_everyone(folder: &Path) -> Vec<PathBuf> {
     let sift = |folder: &Path, listing: &Listing, picked: &mut Vec<_>, enter: &mut Vec<_>| {
         for entry in listing.entries().filter(|entry| !entry.kind.is_symlink()) {
             let needed = if entry.kind.is_dir() { 0o005 } else { 0o004 };
-            match listing.look(&entry) {
-                Some(look) if look.mode & needed != needed => picked.push(folder.join(entry.name)),
-                Some(look) if look.kind.is_dir() => enter.push(folder.join(entry.name)),
+            match listing.stat(&entry) {
+                Some(stat) if stat.mode & needed != needed => picked.push(folder.join(entry.name)),
+                Some(stat) if stat.kind.is_dir() => enter.push(folder.join(entry.name)),
                 _ => {}
             }
         }
@@ -96,8 +95,8 @@ pub fn is_bound(path: &Path) -> bool {
 /// its owner does not learn of it.
 pub fn is_live(path: &Path) -> bool {
     let probe = || {
-        let handle = disk::open(path, OFlags::PATH)?;
-        UnixDatagram::unbound()?.connect(hotcell_mirror::handle_path(&handle))
+        let handle = hotcell_fs::open(path, OFlags::PATH)?;
+        UnixDatagram::unbound()?.connect(hotcell_fs::handle_path(&handle))
     };
     let dead = [io::ErrorKind::ConnectionRefused, io::ErrorKind::NotFound];
     !probe().is_err_and(|error| dead.contains(&error.kind()))

@@ -5,8 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use hotcell_credentials::{Cause, Suspicion};
-use hotcell_fs::disk;
-use hotcell_fs::disk::{Identity, Look};
+use hotcell_fs::{Identity, Stat};
 use hotcell_policy::Rule;
 use hotcell_protocol::message::Cover;
 use hotcell_text::escaped;
@@ -60,12 +59,12 @@ impl fmt::Display for Secret {
 pub struct Mask {
     pub secret: Secret,
     pub cover: Cover,
-    look: Look,
+    stat: Stat,
 }
 
 impl Mask {
-    pub fn is_on(&self, file: &Look) -> bool {
-        self.look.identity == file.identity
+    pub fn is_on(&self, file: &Stat) -> bool {
+        self.stat.identity == file.identity
     }
 
     fn is_for_content(&self) -> bool {
@@ -84,7 +83,7 @@ pub struct Masks {
     named: BTreeMap<PathBuf, Named>,
     hidden: BTreeMap<PathBuf, Mask>,
     /// Matches whose bytes the cell knows, as they looked when that was checked.
-    readable: BTreeMap<PathBuf, Look>,
+    readable: BTreeMap<PathBuf, Stat>,
     /// Matches to judge once the repositories around them are known.
     due: BTreeMap<PathBuf, (Secret, Sign)>,
     /// Matches that were hidden while work ran, perhaps because it wrote them.
@@ -106,7 +105,7 @@ impl Masks {
         &self.hidden
     }
 
-    pub fn readable(&self) -> &BTreeMap<PathBuf, Look> {
+    pub fn readable(&self) -> &BTreeMap<PathBuf, Stat> {
         &self.readable
     }
 
@@ -146,22 +145,22 @@ impl Masks {
     }
 
     pub fn named_beneath<'a>(&'a self, folder: &'a Path) -> impl Iterator<Item = &'a PathBuf> {
-        disk::beneath(&self.named, folder)
+        hotcell_fs::beneath(&self.named, folder)
     }
 
     /// Makes private whatever `path` leads to, if the cell sees that.
     pub fn name(&mut self, path: &Path, secret: &Secret, round: &mut Round) {
-        self.name_traced(disk::trace(path), secret, round);
+        self.name_traced(hotcell_fs::trace(path), secret, round);
     }
 
-    pub fn name_traced(&mut self, trace: disk::Trace, secret: &Secret, round: &mut Round) {
-        let disk::Trace { end, links, .. } = trace;
+    pub fn name_traced(&mut self, trace: hotcell_fs::Trace, secret: &Secret, round: &mut Round) {
+        let hotcell_fs::Trace { end, links, .. } = trace;
         let sight = &round.ground.search.sight;
         if !sight.sees(&end) || sight.workspace.starts_with(&end) {
             return;
         }
         // A virtual environment is often a folder named `.env`, or a link to one.
-        if secret.is_a_guess() && disk::look(&end).is_some_and(|look| look.kind.is_dir()) {
+        if secret.is_a_guess() && hotcell_fs::stat(&end).is_some_and(|stat| stat.kind.is_dir()) {
             return;
         }
         let stands = |old: &Named| {
@@ -181,8 +180,8 @@ impl Masks {
     }
 
     /// Hides a socket for as long as that one is there.
-    pub fn hide_socket(&mut self, path: &Path, look: &Look, round: &mut Round) {
-        self.hide(path, look, Secret::Socket, Cover::Hide, round);
+    pub fn hide_socket(&mut self, path: &Path, stat: &Stat, round: &mut Round) {
+        self.hide(path, stat, Secret::Socket, Cover::Hide, round);
     }
 
     /// For a file that a person has granted. Its other names stay hidden.
@@ -192,22 +191,22 @@ impl Masks {
     }
 
     pub fn forget(&mut self, path: &Path) {
-        self.changed |= !disk::remove_beneath(&mut self.hidden, path).is_empty();
-        disk::remove_beneath(&mut self.readable, path);
+        self.changed |= !hotcell_fs::remove_beneath(&mut self.hidden, path).is_empty();
+        hotcell_fs::remove_beneath(&mut self.readable, path);
     }
 
     /// Returns whether a rule makes `path` private.
-    pub fn visit(&mut self, path: &Path, look: &Look, sign: Sign, round: &mut Round) -> bool {
-        let matched = round.ground.search.private(path, look.kind.is_dir());
+    pub fn visit(&mut self, path: &Path, stat: &Stat, sign: Sign, round: &mut Round) -> bool {
+        let matched = round.ground.search.private(path, stat.kind.is_dir());
         let named = self.named.get(path).map(|named| named.secret.clone());
         let secrets = [matched.cloned().map(Secret::Pattern), named].into_iter().flatten();
         let Some(secret) = secrets.min_by_key(Secret::is_a_guess) else {
-            if !(look.kind.is_file() && self.hidden.get(path).is_some_and(Mask::is_for_content)) {
+            if !(stat.kind.is_file() && self.hidden.get(path).is_some_and(Mask::is_for_content)) {
                 self.changed |= self.hidden.remove(path).is_some();
             }
             return false;
         };
-        if look.kind.is_symlink() {
+        if stat.kind.is_symlink() {
             self.changed |= self.hidden.remove(path).is_some();
             self.name(path, &secret, round);
         } else {
@@ -219,7 +218,7 @@ impl Masks {
     /// Visits the readable matches that changed. A write need not raise an event.
     pub fn recheck_readable(&self, round: &mut Round) {
         for (path, before) in &self.readable {
-            if disk::look(path).as_ref() != Some(before) {
+            if hotcell_fs::stat(path).as_ref() != Some(before) {
                 round.visit(path.clone(), Sign::Seen);
             }
         }
@@ -228,7 +227,7 @@ impl Masks {
     /// Has the masks of the workspace judged again, after a change to what the cell knows.
     pub fn reconsider(&mut self) {
         for (path, mask) in &self.hidden {
-            if mask.look.kind.is_file() && matches!(mask.secret, Secret::Pattern(_)) {
+            if mask.stat.kind.is_file() && matches!(mask.secret, Secret::Pattern(_)) {
                 self.due.entry(path.clone()).or_insert((mask.secret.clone(), Sign::Seen));
             }
         }
@@ -237,20 +236,20 @@ impl Masks {
     pub fn judge(&mut self, repositories: &mut Repositories, round: &mut Round) {
         let due = round.ground.search.originals_first(std::mem::take(&mut self.due));
         for (path, (secret, sign)) in due {
-            let Some(look) = disk::look(&path).filter(|look| !look.kind.is_symlink()) else {
+            let Some(stat) = hotcell_fs::stat(&path).filter(|stat| !stat.kind.is_symlink()) else {
                 continue;
             };
-            if self.is_stray(&path, &look, &secret, round) {
+            if self.is_stray(&path, &stat, &secret, round) {
                 continue;
             }
-            if secret.is_a_guess() && look.kind.is_file() {
+            if secret.is_a_guess() && stat.kind.is_file() {
                 // Asked first: git writes the index after the files, and then drops its lock.
                 let checking_out = repositories.is_busy_around(&path);
                 if self.is_known(&path, repositories) {
-                    self.show(&path, Some(&look), round);
+                    self.show(&path, Some(&stat), round);
                     continue;
                 }
-                let unfinished = checking_out || (sign == Sign::Opened && look.links == 1);
+                let unfinished = checking_out || (sign == Sign::Opened && stat.links == 1);
                 if unfinished && !self.hidden.contains_key(&path) && round.put_off(&path) {
                     continue;
                 }
@@ -258,45 +257,48 @@ impl Masks {
                     self.announce(&path);
                 }
             }
-            let tracked = look.kind.is_file().then(|| repositories.decoy_for(&path)).flatten();
-            self.hide(&path, &look, secret, tracked.unwrap_or(Cover::Hide), round);
+            let tracked = stat.kind.is_file().then(|| repositories.decoy_for(&path)).flatten();
+            self.hide(&path, &stat, secret, tracked.unwrap_or(Cover::Hide), round);
         }
     }
 
     /// Whether `path` is a match in a build's output that is no copy of a private file. A build's
     /// own files must stay removable, and a mask holds the folders above it in place.
-    fn is_stray(&self, path: &Path, look: &Look, secret: &Secret, round: &Round) -> bool {
+    fn is_stray(&self, path: &Path, stat: &Stat, secret: &Secret, round: &Round) -> bool {
         let search = &round.ground.search;
         let is_copy = || {
             let is_old = round.by_person(path) || self.is_judged(path);
-            look.kind.is_file()
+            stat.kind.is_file()
                 && ((secret.is_a_guess() && is_old) || self.has_original_of(path, search))
         };
         search.is_in_output(path) && !self.is_named(path) && !is_copy()
     }
 
     /// Takes any mask off `path`. With its `look`, checkpoints are told that it is no secret now.
-    pub fn show(&mut self, path: &Path, look: Option<&Look>, round: &mut Round) {
+    pub fn show(&mut self, path: &Path, stat: Option<&Stat>, round: &mut Round) {
         if self.hidden.remove(path).is_some() {
             self.changed = true;
             round.lift(path);
         }
-        match look {
-            Some(look) => drop(self.readable.insert(path.to_owned(), *look)),
-            None if self.readable.get(path).is_some_and(|old| disk::look(path) == Some(*old)) => {}
+        match stat {
+            Some(stat) => drop(self.readable.insert(path.to_owned(), *stat)),
+            None if self
+                .readable
+                .get(path)
+                .is_some_and(|old| hotcell_fs::stat(path) == Some(*old)) => {}
             None => drop(self.readable.remove(path)),
         }
     }
 
     /// Takes the file at `path` for the cell's own, in later cells too.
-    pub fn trust(&mut self, path: &Path, look: &Look, round: &mut Round) {
-        if let Ok(content) = disk::read(path, LARGEST_COMPARED)
+    pub fn trust(&mut self, path: &Path, stat: &Stat, round: &mut Round) {
+        if let Ok(content) = hotcell_fs::read(path, LARGEST_COMPARED)
             && let Err(error) = self.known.remember(&Sha256::digest(content).into())
         {
             let name = round.ground.search.sight.shown(path);
             round.note(format!("{name} will be private to later cells: {error:#}."));
         }
-        self.show(path, Some(look), round);
+        self.show(path, Some(stat), round);
     }
 
     /// Has work told that `path`, which it may have written, is hidden now.
@@ -310,7 +312,7 @@ impl Masks {
     }
 
     fn is_known(&mut self, path: &Path, repositories: &mut Repositories) -> bool {
-        let Ok(content) = disk::read(path, LARGEST_COMPARED) else { return false };
+        let Ok(content) = hotcell_fs::read(path, LARGEST_COMPARED) else { return false };
         // A mask comes off only for bytes that the cell knows. An empty file is about to be filled.
         if content.is_empty() {
             return !self.hidden.contains_key(path) || self.known.has(&content);
@@ -331,7 +333,7 @@ impl Masks {
     pub fn hide(
         &mut self,
         path: &Path,
-        look: &Look,
+        stat: &Stat,
         secret: Secret,
         mut cover: Cover,
         round: &mut Round,
@@ -339,14 +341,14 @@ impl Masks {
         match self.hidden.get(path) {
             Some(old) if old.cover == cover => {}
             // Between lifting one cover and raising another, running work could open the file.
-            Some(old) if round.moment != Moment::Idle && old.is_on(look) => {
+            Some(old) if round.moment != Moment::Idle && old.is_on(stat) => {
                 // A stand-in goes on top of what is there, and so does what follows it.
                 if ![&old.cover, &cover].iter().any(|it| matches!(it, Cover::StandIn { .. })) {
                     cover = old.cover.clone();
                 }
                 self.changed = true;
             }
-            Some(old) if old.is_on(look) => {
+            Some(old) if old.is_on(stat) => {
                 round.lift(path);
                 self.changed = true;
             }
@@ -356,11 +358,11 @@ impl Masks {
         for link in self.named.get(path).iter().flat_map(|named| &named.links) {
             round.raise(link, Cover::Pin);
         }
-        let searched = self.hidden.get(path).is_some_and(|old| old.look == *look);
-        if look.has_other_names() && !searched {
-            self.linked.insert(look.identity, secret.clone());
+        let searched = self.hidden.get(path).is_some_and(|old| old.stat == *stat);
+        if stat.has_other_names() && !searched {
+            self.linked.insert(stat.identity, secret.clone());
         }
         self.readable.remove(path);
-        self.hidden.insert(path.to_owned(), Mask { secret, cover, look: *look });
+        self.hidden.insert(path.to_owned(), Mask { secret, cover, stat: *stat });
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use hotcell_fs::disk::Look;
+use hotcell_fs::Stat;
 use hotcell_places::Places;
 
 use super::Guard;
@@ -12,12 +12,12 @@ use super::git::UserGit;
 impl Guard {
     /// The private names in the workspace that the guard has judged, by their paths from there.
     /// One whose bytes the cell knows comes with how it looked then.
-    pub fn judged(&self) -> BTreeMap<PathBuf, Option<Look>> {
+    pub fn judged(&self) -> BTreeMap<PathBuf, Option<Stat>> {
         let (masks, sight) = (&self.keepers.masks, &self.ground.search.sight);
         let hidden = masks.hidden().keys().chain(self.keepers.suspects.spared());
         let hidden = hidden.map(|path| (path, None));
-        let all = masks.readable().iter().map(|(path, look)| (path, Some(*look))).chain(hidden);
-        all.filter_map(|(path, look)| Some((sight.relative(path)?.to_owned(), look))).collect()
+        let all = masks.readable().iter().map(|(path, stat)| (path, Some(*stat))).chain(hidden);
+        all.filter_map(|(path, stat)| Some((sight.relative(path)?.to_owned(), stat))).collect()
     }
 
     pub fn user_excludes(&self, places: &Places) -> Vec<u8> {

@@ -4,14 +4,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use hotcell_fs::disk::Look;
+use hotcell_fs::Stat;
 use rustix::fs::CWD;
 
 use super::watch::Watch;
 
 #[derive(Default)]
 pub struct Outposts {
-    paths: BTreeMap<PathBuf, Option<Look>>,
+    paths: BTreeMap<PathBuf, Option<Stat>>,
     parents: BTreeSet<PathBuf>,
 }
 
@@ -42,7 +42,7 @@ impl Outposts {
         watch.wake_for(self.parents.iter().map(PathBuf::as_path));
         let mut changed = Vec::new();
         for (path, before) in &mut self.paths {
-            let now = glance(path).unwrap_or_else(|_| hotcell_fs::disk::look(path));
+            let now = glance(path).unwrap_or_else(|_| hotcell_fs::stat(path));
             let same = match (&*before, &now) {
                 // A folder's own watch reports on its content.
                 (Some(before), Some(now)) if now.kind.is_dir() => before.identity == now.identity,
@@ -58,8 +58,8 @@ impl Outposts {
 }
 
 /// One system call. It may follow a symlink above `path`, which the visit then does not.
-fn glance(path: &Path) -> std::io::Result<Option<Look>> {
-    match Look::at(CWD, path.as_os_str()) {
+fn glance(path: &Path) -> std::io::Result<Option<Stat>> {
+    match Stat::at(CWD, path.as_os_str()) {
         Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => Err(error),
         other => Ok(other.ok()),
     }

@@ -8,8 +8,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use hotcell_fs::disk;
-use hotcell_fs::disk::{Identity, Look};
+use hotcell_fs::{Identity, Stat};
 use hotcell_policy::Rule;
 use hotcell_protocol::message::Cover;
 use hotcell_text::escaped;
@@ -79,7 +78,7 @@ impl Protected {
                 && (!adopt || self.ways.contains_key(link) || self.named.contains_key(link))
         };
         // Work's symlinks go to the quarantine, and what it then puts in their place must follow.
-        let trace = disk::trace_without(path, &planted);
+        let trace = hotcell_fs::trace_without(path, &planted);
         let adopt = adopt && trace.doomed.is_empty();
         for link in &trace.doomed {
             self.ways.insert(link.clone(), reason.clone());
@@ -112,7 +111,7 @@ impl Protected {
         }
         for end in ends {
             round.keep_in_view(&end);
-            if adopt && disk::exists(&end) {
+            if adopt && hotcell_fs::exists(&end) {
                 self.owned.insert(end.clone(), reason.clone());
             }
             self.named.insert(end, reason.clone());
@@ -121,7 +120,7 @@ impl Protected {
 
     /// Holds the person's symlinks on the way to `path` in place, and leaves its end writable.
     pub fn pin(&mut self, path: &Path, reason: &Reason, round: &mut Round) {
-        for link in disk::trace(path).links {
+        for link in hotcell_fs::trace(path).links {
             self.pin_link(&link, reason, round);
         }
     }
@@ -140,7 +139,7 @@ impl Protected {
 
     /// The paths within `folder` that a scan of it would not pick.
     pub fn named_beneath<'a>(&'a self, folder: &'a Path) -> impl Iterator<Item = &'a PathBuf> {
-        disk::beneath(&self.named, folder).chain(disk::beneath(&self.ways, folder))
+        hotcell_fs::beneath(&self.named, folder).chain(hotcell_fs::beneath(&self.ways, folder))
     }
 
     pub fn covered(&self) -> impl Iterator<Item = &PathBuf> {
@@ -180,72 +179,72 @@ impl Protected {
     }
 
     /// Whether the file at `path` was the person's before, or the person restored it.
-    pub fn recognises(&self, path: &Path, look: &Look, round: &Round) -> bool {
+    pub fn recognises(&self, path: &Path, stat: &Stat, round: &Round) -> bool {
         self.owned.contains_key(path)
-            || self.identities.contains(&look.identity)
+            || self.identities.contains(&stat.identity)
             || self.vanished.get(path).is_some_and(|when| when.elapsed() < GRACE)
-            || round.ground.quarantine.was_restored(path, look.identity)
+            || round.ground.quarantine.was_restored(path, stat.identity)
     }
 
     pub fn forget(&mut self, path: &Path, round: &mut Round) {
         self.config_ids.missing(path, round);
         self.vanished.retain(|_, when| when.elapsed() < GRACE);
-        for gone in disk::remove_beneath(&mut self.owned, path) {
+        for gone in hotcell_fs::remove_beneath(&mut self.owned, path) {
             if round.moment != Moment::Idle {
                 self.vanished.insert(gone, Instant::now());
             }
         }
     }
 
-    pub fn visit(&mut self, path: &Path, look: &Look, sign: Sign, round: &mut Round) {
-        let enclosing = self.outermost(path, look.kind.is_dir(), &round.ground.search);
-        let way = || Some((path, self.ways.get(path).filter(|_| look.kind.is_symlink())?.clone()));
+    pub fn visit(&mut self, path: &Path, stat: &Stat, sign: Sign, round: &mut Round) {
+        let enclosing = self.outermost(path, stat.kind.is_dir(), &round.ground.search);
+        let way = || Some((path, self.ways.get(path).filter(|_| stat.kind.is_symlink())?.clone()));
         let Some((top, reason)) = enclosing.or_else(way) else { return };
         if !round.ground.search.sight.writes(path) {
             return;
         }
-        let part = Part::of(&reason).filter(|_| top == path && look.kind.is_file());
+        let part = Part::of(&reason).filter(|_| top == path && stat.kind.is_file());
         if path.parent().is_some_and(|parent| self.owner(parent).is_some()) {
-            self.follow(path, look, &reason, round);
+            self.follow(path, stat, &reason, round);
         } else if let Some(Part::ConfigId) = Part::of(&reason).filter(|_| top == path) {
-            self.config_ids.visit(path, look, round);
+            self.config_ids.visit(path, stat, round);
         } else if round.by_person(path) && top != path && round.ground.search.sight.writes(top) {
             round.visit(top.to_owned(), Sign::Seen);
-        } else if round.by_person(path) || self.recognises(path, look, round) {
-            self.adopt(path, look, reason, round);
-        } else if look.kind.is_dir() {
+        } else if round.by_person(path) || self.recognises(path, stat, round) {
+            self.adopt(path, stat, reason, round);
+        } else if stat.kind.is_dir() {
             self.clear_folder(path, sign, &reason, round);
-        } else if !part.is_some_and(|part| checkouts::admit(path, look, part, round))
+        } else if !part.is_some_and(|part| checkouts::admit(path, stat, part, round))
             && (sign == Sign::Closed || !round.put_off(path))
         {
             round.confiscate(path, &appeared(&reason));
         }
     }
 
-    fn adopt(&mut self, path: &Path, look: &Look, reason: Reason, round: &mut Round) {
-        round.raise(path, if look.kind.is_symlink() { Cover::Pin } else { Cover::ReadOnly });
-        if look.identity.born.is_some() {
-            self.identities.insert(look.identity);
+    fn adopt(&mut self, path: &Path, stat: &Stat, reason: Reason, round: &mut Round) {
+        round.raise(path, if stat.kind.is_symlink() { Cover::Pin } else { Cover::ReadOnly });
+        if stat.identity.born.is_some() {
+            self.identities.insert(stat.identity);
         }
         self.owned.insert(path.to_owned(), reason.clone());
-        if look.kind.is_symlink() && !self.named.contains_key(path) && self.ways.contains_key(path)
+        if stat.kind.is_symlink() && !self.named.contains_key(path) && self.ways.contains_key(path)
         {
             // The person made a symlink of a folder on the way, so those paths lead elsewhere now.
-            let moved: Vec<_> = disk::beneath(&self.named, path).cloned().collect();
+            let moved: Vec<_> = hotcell_fs::beneath(&self.named, path).cloned().collect();
             moved.iter().for_each(|named| self.name(named, &reason, true, round));
         } else {
-            self.follow(path, look, &reason, round);
+            self.follow(path, stat, &reason, round);
         }
     }
 
     /// Protects the other ways to the content of something that is covered.
-    fn follow(&mut self, path: &Path, look: &Look, reason: &Reason, round: &mut Round) {
+    fn follow(&mut self, path: &Path, stat: &Stat, reason: &Reason, round: &mut Round) {
         checkouts::follow(path, reason, self, round);
-        if look.kind.is_symlink() {
+        if stat.kind.is_symlink() {
             self.name(path, reason, true, round);
-        } else if look.has_other_names() {
-            self.linked.insert(look.identity, reason.clone());
-        } else if look.kind.is_dir() && !round.ground.search.is_skipped(path) {
+        } else if stat.has_other_names() {
+            self.linked.insert(stat.identity, reason.clone());
+        } else if stat.kind.is_dir() && !round.ground.search.is_skipped(path) {
             let content = round.list(path);
             // Some agents keep whole checkouts in their settings folder, and obey none of that.
             if self.owned.contains_key(path) || !content.iter().any(|sub| sub.ends_with(".git")) {
@@ -257,7 +256,7 @@ impl Protected {
 
     /// While work runs a folder is only emptied, since a checkout fails if its folder goes.
     fn clear_folder(&mut self, path: &Path, sign: Sign, reason: &Reason, round: &mut Round) {
-        let holds_restored = disk::beneath(&self.owned, path).next().is_some();
+        let holds_restored = hotcell_fs::beneath(&self.owned, path).next().is_some();
         if holds_restored || (round.moment == Moment::Working && sign != Sign::Closed) {
             if !holds_restored {
                 round.at_settling(path);

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use hotcell_fs::disk;
 use hotcell_protocol::WirePath;
 use hotcell_protocol::message::{Cover, Shield, Shields};
 
@@ -83,7 +82,7 @@ impl<'a> Round<'a> {
             raise,
             notes,
             failure: None,
-            lockouts_before: disk::lockouts(),
+            lockouts_before: hotcell_fs::lockouts(),
         }
     }
 
@@ -207,7 +206,8 @@ impl<'a> Round<'a> {
             }
         } else if error.kind() == std::io::ErrorKind::InvalidFilename && !self.by_person(folder) {
             return self.confiscate(folder, "it lies too deep to be searched");
-        } else if error.kind() != std::io::ErrorKind::InvalidFilename && disk::exists(folder) {
+        } else if error.kind() != std::io::ErrorKind::InvalidFilename && hotcell_fs::exists(folder)
+        {
             return self.fail(anyhow::anyhow!(
                 "cannot search {name} for private and protected paths: {error}\n\
                  Repair the folder, or list it under `private` in the policy's [paths]."
@@ -237,7 +237,7 @@ impl<'a> Round<'a> {
 
     /// Whether something that seemed absent in this round may have been locked away instead.
     pub fn was_locked_out(&self) -> bool {
-        disk::lockouts() != self.lockouts_before
+        hotcell_fs::lockouts() != self.lockouts_before
     }
 
     pub fn finish(mut self) -> Result<Changes> {

@@ -10,8 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::{io, thread};
 
-use hotcell_fs::disk;
-use hotcell_fs::disk::Look;
+use hotcell_fs::Stat;
 use rustix::fs::{FileType, OFlags, RawDir};
 use rustix::io::Errno;
 
@@ -38,8 +37,8 @@ pub struct Listing {
 }
 
 impl Listing {
-    pub fn look(&self, entry: &Entry) -> Option<Look> {
-        Look::at(self.folder.as_ref()?, entry.name).ok()
+    pub fn stat(&self, entry: &Entry) -> Option<Stat> {
+        Stat::at(self.folder.as_ref()?, entry.name).ok()
     }
 
     pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
@@ -82,11 +81,11 @@ impl Scan<'_> {
             return Err(Errno::NAMETOOLONG.into());
         }
         let open = || {
-            let handle = disk::open(folder, OFlags::RDONLY | OFlags::DIRECTORY)?;
+            let handle = hotcell_fs::open(folder, OFlags::RDONLY | OFlags::DIRECTORY)?;
             self.watch.map_or(Ok(()), |watch| watch.add(handle.as_fd(), folder))?;
             Ok(handle)
         };
-        let handle = match if self.force { disk::forced(folder, open) } else { open() } {
+        let handle = match if self.force { hotcell_fs::forced(folder, open) } else { open() } {
             Ok(handle) => handle,
             Err(error) => match Errno::from_io_error(&error) {
                 Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => return Ok(()),
@@ -103,8 +102,8 @@ impl Scan<'_> {
             let name = entry.file_name().to_bytes();
             let kind = match entry.file_type() {
                 _ if name == b"." || name == b".." => continue,
-                FileType::Unknown => match Look::at(&handle, OsStr::from_bytes(name)) {
-                    Ok(look) => look.kind,
+                FileType::Unknown => match Stat::at(&handle, OsStr::from_bytes(name)) {
+                    Ok(stat) => stat.kind,
                     Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
                     Err(error) => return Err(error),
                 },

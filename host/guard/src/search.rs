@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
 
 use hotcell_credentials::Suspicion;
-use hotcell_fs::disk;
-use hotcell_fs::disk::Identity;
+use hotcell_fs::Identity;
 use hotcell_places::Places;
 use hotcell_policy::{Neighbour, POLICY_NAME, PathRules, Policy, Rule};
 use serde::Deserialize;
@@ -47,7 +46,7 @@ pub struct Search {
     host_rules_reach: OnceLock<bool>,
     grants: Vec<Granted>,
     /// The other projects in and around those, each with how its policy looked when it was read.
-    projects: BTreeMap<PathBuf, (Option<disk::Look>, Neighbour)>,
+    projects: BTreeMap<PathBuf, (Option<hotcell_fs::Stat>, Neighbour)>,
     places: Places,
 }
 
@@ -91,13 +90,13 @@ impl Search {
         if !is_shown || top.starts_with(&self.sight.workspace) {
             return false;
         }
-        let look = disk::look(&disk::trace(&top.join(POLICY_NAME)).end);
-        if self.projects.get(top).is_some_and(|(old, _)| *old == look) {
+        let stat = hotcell_fs::stat(&hotcell_fs::trace(&top.join(POLICY_NAME)).end);
+        if self.projects.get(top).is_some_and(|(old, _)| *old == stat) {
             return false;
         }
         let Some(project) = Neighbour::read(top, &self.places) else { return false };
         self.spelled_out.extend(project.spelled_out());
-        self.projects.insert(top.to_owned(), (look, project));
+        self.projects.insert(top.to_owned(), (stat, project));
         true
     }
 
@@ -241,7 +240,7 @@ impl Search {
             && folder.parent().is_some_and(|parent| {
                 let named_so = parent.extension().is_some_and(|end| end == "git")
                     || (in_dot_git() && !parent.ends_with("modules"));
-                parent.ends_with(".git") || (named_so && disk::exists(&parent.join("HEAD")))
+                parent.ends_with(".git") || (named_so && hotcell_fs::exists(&parent.join("HEAD")))
             })
     }
 
@@ -326,7 +325,7 @@ impl Search {
             }
         };
         let finds = Scan { watch: None, force: true }.walk(&self.sight.workspace, sift);
-        let identify = |path: PathBuf| disk::look(&path).map(|look| (path, look.identity));
+        let identify = |path: PathBuf| hotcell_fs::stat(&path).map(|stat| (path, stat.identity));
         let named = finds.picked.into_iter().filter_map(identify);
         named.filter(|(_, identity)| files.contains(identity)).collect()
     }

@@ -4,8 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
-use hotcell_fs::disk;
-use hotcell_fs::disk::Look;
+use hotcell_fs::Stat;
 use hotcell_policy::HostRule;
 use hotcell_text::escaped_path;
 
@@ -90,7 +89,7 @@ impl Survey {
 
     fn hide(&self, path: &Path, rule: &HostRule, masks: &mut Masks, round: &mut Round) {
         let search = &round.ground.search;
-        let trace = disk::trace(path);
+        let trace = hotcell_fs::trace(path);
         let inner = search.sight.trees_within(&trace.end).map(|tree| &tree.host);
         let is_due = |host: &&PathBuf| !host.starts_with(&self.state) && !search.rules.lifted(host);
         let inner: Vec<_> = inner.filter(is_due).cloned().collect();
@@ -118,17 +117,17 @@ pub fn hide_bound(bound: &[PathBuf], masks: &mut Masks, round: &mut Round) {
     for path in bound {
         if round.ground.search.sight.sees(path)
             && !masks.hidden().contains_key(path)
-            && let Some(look) = disk::look(path).filter(|look| look.kind.is_socket())
+            && let Some(stat) = hotcell_fs::stat(path).filter(|stat| stat.kind.is_socket())
         {
             round.keep_in_view(path);
-            masks.hide_socket(path, &look, round);
+            masks.hide_socket(path, &stat, round);
         }
     }
 }
 
 /// Whether the socket at `path` belongs to a program outside the cell.
-pub fn is_hosts_socket(path: &Path, look: &Look, masks: &Masks, round: &mut Round) -> bool {
-    if masks.hidden().get(path).is_some_and(|mask| mask.is_on(look)) {
+pub fn is_hosts_socket(path: &Path, stat: &Stat, masks: &Masks, round: &mut Round) -> bool {
+    if masks.hidden().get(path).is_some_and(|mask| mask.is_on(stat)) {
         return true;
     }
     if round.by_person(path) && machine::is_live(path) {

@@ -3,8 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use hotcell_fs::disk;
-use hotcell_fs::disk::Identity;
+use hotcell_fs::Identity;
 use hotcell_policy::{POLICY_NAME, Rule};
 
 use super::git::Repositories;
@@ -88,7 +87,7 @@ impl Keepers {
     }
 
     fn visit(&mut self, path: &Path, sign: Sign, round: &mut Round) {
-        let Some(look) = disk::look(path) else {
+        let Some(stat) = hotcell_fs::stat(path) else {
             if round.was_locked_out() {
                 return;
             }
@@ -97,24 +96,24 @@ impl Keepers {
             self.protected.forget(path, round);
             return self.repositories.forget(path);
         };
-        if look.kind.is_socket() && survey::is_hosts_socket(path, &look, &self.masks, round) {
-            self.masks.hide_socket(path, &look, round);
-        } else if !self.masks.visit(path, &look, sign, round) {
-            self.suspects.visit(path, &look, sign, &self.masks, round);
+        if stat.kind.is_socket() && survey::is_hosts_socket(path, &stat, &self.masks, round) {
+            self.masks.hide_socket(path, &stat, round);
+        } else if !self.masks.visit(path, &stat, sign, round) {
+            self.suspects.visit(path, &stat, sign, &self.masks, round);
         }
         // No scan of an output picks a folder, so another part of the guard asked for this one.
-        let was_asked_for = look.kind.is_dir() && sign == Sign::Seen;
+        let was_asked_for = stat.kind.is_dir() && sign == Sign::Seen;
         if was_asked_for || !self.is_for_secrets_alone(path, round) {
-            self.protected.visit(path, &look, sign, round);
-            if look.kind.is_symlink() {
+            self.protected.visit(path, &stat, sign, round);
+            if stat.kind.is_symlink() {
                 self.look_beyond(path, round);
             }
             let hidden =
                 self.masks.hiding(path).is_some_and(|(_, why)| !matches!(why, Secret::Content(..)));
-            self.repositories.visit(path, &look, sign, hidden, &mut self.protected, round);
+            self.repositories.visit(path, &stat, sign, hidden, &mut self.protected, round);
             self.notice_project(path, round);
         }
-        if look.kind.is_dir() && sign != Sign::Seen && self.is_searched(path, round) {
+        if stat.kind.is_dir() && sign != Sign::Seen && self.is_searched(path, round) {
             self.descend(path, round);
         }
     }

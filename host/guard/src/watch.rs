@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use hotcell_mirror::{Drained, Event, Feed};
+use hotcell_fs::{Drained, Event, Feed};
 use hotcell_record::Change;
 use rustix::fs::Access;
 use rustix::fs::inotify::{ReadFlags, WatchFlags};

@@ -116,7 +116,7 @@ impl Touched {
         let mut partial = self.missed;
         while let Some((folder, change, only_fresh)) = folders.pop() {
             let Ok(handle) = handle(&workspace.join(&folder)) else { continue };
-            let entries = fs::read_dir(hotcell_mirror::handle_path(&handle) + "/.");
+            let entries = fs::read_dir(hotcell_fs::handle_path(&handle) + "/.");
             for entry in entries.into_iter().flatten().flatten() {
                 let (name, Ok(about)) = (entry.file_name(), entry.metadata()) else { continue };
                 if found.len() >= MOST_FILES {

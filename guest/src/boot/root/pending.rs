@@ -104,7 +104,7 @@ impl Root {
             // Or unmounting the peers would take the covers off their originals.
             let (set, propagation) = (MountAttrFlags::empty(), MountPropagationFlags::PRIVATE);
             if change_mount(&tree, MountChange { set, propagation, recursive: true }).is_ok() {
-                let _ = unmount(hotcell_mirror::handle_path(&tree), UnmountFlags::DETACH);
+                let _ = unmount(hotcell_fs::handle_path(&tree), UnmountFlags::DETACH);
             }
         }
     }

@@ -122,7 +122,7 @@ impl Staged {
 
     fn link(&self, name: &OsStr) -> Result<(), Errno> {
         // Before Linux 6.10, AT_EMPTY_PATH needs a capability.
-        let own = hotcell_mirror::handle_path(&self.file);
+        let own = hotcell_fs::handle_path(&self.file);
         linkat(CWD, own, &self.folder, name, AtFlags::SYMLINK_FOLLOW)
     }
 }

@@ -176,6 +176,6 @@ fn change_mode(target: OwnedFd, mode: u64) -> Result<Answer> {
         FileType::Symlink => return Err(Errno::OPNOTSUPP),
         _ => mode as u32 & !SET_ID,
     };
-    fs::chmod(hotcell_mirror::handle_path(&target), Mode::from_raw_mode(mode))?;
+    fs::chmod(hotcell_fs::handle_path(&target), Mode::from_raw_mode(mode))?;
     Ok(Answer::Returns(0))
 }

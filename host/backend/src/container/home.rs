@@ -22,7 +22,7 @@ pub fn make_mount_point(home: &Path, beneath: &Path, is_folder: bool, mode: u32)
         at = make_entry(&at, name, kind)?;
         if kind.is_dir() {
             // This fails on one that another user's cell made, who then has it already.
-            let _ = fs::chmod(hotcell_mirror::handle_path(&at), Mode::from(mode));
+            let _ = fs::chmod(hotcell_fs::handle_path(&at), Mode::from(mode));
         }
     }
     Ok(())

@@ -19,7 +19,7 @@ const PIECE: usize = 64 << 10;
 pub fn start<T>(places: &Places, spawn: impl Fn(&Path) -> io::Result<T>) -> Result<T> {
     let from_memory = |_| {
         let file = in_memory()?;
-        spawn(hotcell_mirror::handle_path(&file).as_ref())
+        spawn(hotcell_fs::handle_path(&file).as_ref())
     };
     let from_disk = on_disk(places).and_then(|path| Ok(spawn(&path)?));
     from_disk.or_else(from_memory).context("cannot start the hands")

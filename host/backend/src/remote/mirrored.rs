@@ -4,7 +4,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use hotcell_mirror::Scope;
+use hotcell_sync::Scope;
 
 use super::slot::short_hash;
 

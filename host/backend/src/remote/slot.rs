@@ -38,7 +38,7 @@ impl Slot {
         let copy = match fs::read_to_string(&file) {
             Ok(name) if !name.is_empty() => name,
             _ => {
-                let name = format!("{}-{}", places.workspace_key(), hotcell_mirror::random_name()?);
+                let name = format!("{}-{}", places.workspace_key(), hotcell_fs::random_name()?);
                 write_private_file(&file, name.as_bytes())?;
                 name
             }

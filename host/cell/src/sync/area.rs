@@ -9,10 +9,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use hotcell_backend::remote::{Mirrored, Slot};
+use hotcell_fs::random_name;
 use hotcell_guard::{Guard, Standing};
-use hotcell_mirror::{Found, Tree, alike, database_files, database_of, is_folder, random_name};
 use hotcell_places::make_private_folder;
 use hotcell_protocol::message::{Miss, Node, NodeKind};
+use hotcell_sync::{Found, Tree, alike, database_files, database_of, is_folder};
 use hotcell_text::{escaped, escaped_path};
 
 use self::stranded::Renames;

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
-use hotcell_mirror::{LARGEST_PIECE, Ready, Tree, database_of, is_file, is_folder};
 use hotcell_protocol::WirePath;
 use hotcell_protocol::message::{Miss, Node, Piece, Step};
+use hotcell_sync::{LARGEST_PIECE, Ready, Tree, database_of, is_file, is_folder};
 
 use super::bar::Bar;
 use super::far::Far;

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use hotcell_mirror::{Found, Scope};
 use hotcell_protocol::WirePath;
 use hotcell_protocol::message::{
     Miss, Node, NodeKind, Piece, Reply, Request, Step, SyncOp, SyncReply,
 };
+use hotcell_sync::{Found, Scope};
 
 use crate::link::Link;
 

@@ -1,8 +1,8 @@
 //! What becomes of one path.
 
 use hotcell_guard::Standing;
-use hotcell_mirror::{alike, bare, is_file, is_folder};
 use hotcell_protocol::message::{Node, NodeKind};
+use hotcell_sync::{alike, bare, is_file, is_folder};
 
 use super::ledger::Pair;
 

@@ -7,8 +7,7 @@ use std::collections::HashMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use hotcell_fs::disk;
-use hotcell_fs::disk::Look;
+use hotcell_fs::Stat;
 
 use super::LARGEST;
 use crate::Moment;
@@ -22,10 +21,10 @@ const REASON: &str = "it chooses which settings the host's jj obeys";
 pub struct ConfigIds(HashMap<PathBuf, Vec<u8>>);
 
 impl ConfigIds {
-    pub fn visit(&mut self, file: &Path, look: &Look, round: &mut Round) {
-        let id = disk::read(file, LARGEST).ok();
+    pub fn visit(&mut self, file: &Path, stat: &Stat, round: &mut Round) {
+        let id = hotcell_fs::read(file, LARGEST).ok();
         let is_persons =
-            round.by_person(file) || round.ground.quarantine.was_restored(file, look.identity);
+            round.by_person(file) || round.ground.quarantine.was_restored(file, stat.identity);
         // A write through a hard link raises no event.
         round.at_settling(file);
         match (id, self.0.get(file)) {
@@ -33,7 +32,7 @@ impl ConfigIds {
             (None, _) if is_persons => {}
             (Some(id), Some(known)) if id == *known => {}
             (Some(id), Some(known)) => {
-                round.shorten(file, look, &id, known, "was put back", REASON)
+                round.shorten(file, stat, &id, known, "was put back", REASON)
             }
             // The repository was moved or copied.
             (Some(id), None) if self.0.values().any(|known| *known == id) => {

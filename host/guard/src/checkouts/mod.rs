@@ -9,8 +9,7 @@ mod settings;
 
 use std::path::Path;
 
-use hotcell_fs::disk;
-use hotcell_fs::disk::Look;
+use hotcell_fs::Stat;
 
 pub use self::ids::ConfigIds;
 use self::pointers::Pointer;
@@ -50,7 +49,7 @@ impl Part {
 
 /// Protects what the person's `file` leads to.
 pub fn follow(file: &Path, reason: &Reason, protected: &mut Protected, round: &mut Round) {
-    let content = || disk::read(&disk::trace(file).end, LARGEST).unwrap_or_default();
+    let content = || hotcell_fs::read(&hotcell_fs::trace(file).end, LARGEST).unwrap_or_default();
     match (Part::of(reason), reason) {
         (Some(Part::Settings(Dialect::Mercurial)), _) | (_, Reason::Included) => {
             for included in settings::includes(&content()) {
@@ -63,9 +62,9 @@ pub fn follow(file: &Path, reason: &Reason, protected: &mut Protected, round: &m
 }
 
 /// Makes work's `file` harmless where it is. False if it cannot stay.
-pub fn admit(file: &Path, look: &Look, part: Part, round: &mut Round) -> bool {
+pub fn admit(file: &Path, stat: &Stat, part: Part, round: &mut Round) -> bool {
     // A file with another name may be a hidden one, whose copy would not be hidden.
-    let content = disk::read(file, LARGEST).ok().filter(|_| !look.has_other_names());
+    let content = hotcell_fs::read(file, LARGEST).ok().filter(|_| !stat.has_other_names());
     let Some(content) = content else { return false };
     // A write through a new hard link raises no event, and a pointer's target can be moved away.
     round.at_settling(file);
@@ -74,7 +73,7 @@ pub fn admit(file: &Path, look: &Look, part: Part, round: &mut Round) -> bool {
             let harmless = dialect.harmless_part(&content);
             if harmless != content && !round.put_off(file) {
                 let reason = "a repository made in a cell keeps only plain settings that cannot make the host run a program";
-                round.shorten(file, look, &content, &harmless, "lost some lines", reason);
+                round.shorten(file, stat, &content, &harmless, "lost some lines", reason);
             }
             true
         }

@@ -4,7 +4,6 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path};
 
-use hotcell_fs::disk;
 use hotcell_git::is_git_folder;
 
 use crate::git::direct;
@@ -36,7 +35,7 @@ impl Pointer {
             }
             Self::GitStore => {
                 protected.pin(&target, &Reason::GitPointer, round);
-                let folder = disk::trace(&target).end;
+                let folder = hotcell_fs::trace(&target).end;
                 if round.ground.search.sight.writes(&folder) {
                     round.keep_in_view_once(&folder.join("HEAD"));
                 }
@@ -55,7 +54,7 @@ impl Pointer {
         let Some(target) = direct(&file.with_file_name(path)).filter(|_| is_plain) else {
             return false;
         };
-        let is_folder = disk::look(&target).is_some_and(|look| look.kind.is_dir());
+        let is_folder = hotcell_fs::stat(&target).is_some_and(|stat| stat.kind.is_dir());
         search.reaches(&target.join("HEAD"))
             && match self {
                 // Mercurial may take a relative path from the folder in which it was started.
@@ -63,7 +62,7 @@ impl Pointer {
                     is_folder && path.is_absolute() && target.ends_with(folder)
                 }
                 Self::JujutsuRepository => is_folder && target.ends_with(".jj/repo"),
-                Self::GitStore => disk::exists(&target) && is_git_folder(&target),
+                Self::GitStore => hotcell_fs::exists(&target) && is_git_folder(&target),
             }
     }
 }

@@ -10,8 +10,7 @@ use std::fs;
 use std::os::fd::AsFd;
 use std::path::{Component, Path, PathBuf};
 
-use hotcell_fs::disk;
-use hotcell_fs::disk::Look;
+use hotcell_fs::Stat;
 use hotcell_git::allowed::LISTS;
 use rustix::fs::OFlags;
 use rustix::time::{ClockId, clock_gettime};
@@ -70,7 +69,7 @@ impl Links {
     }
 
     pub fn forget(&mut self, path: &Path) {
-        disk::remove_beneath(&mut self.tops, path);
+        hotcell_fs::remove_beneath(&mut self.tops, path);
     }
 
     /// Events were lost.
@@ -137,22 +136,22 @@ impl Links {
 
     fn search(&mut self, path: &Path, parent: Parent, listing: &mut Listing, round: &mut Round) {
         let Some(within) = self.within(path) else { return };
-        let Some(look) = disk::look(path) else { return };
-        if look.kind.is_symlink() {
+        let Some(stat) = hotcell_fs::stat(path) else { return };
+        if stat.kind.is_symlink() {
             // A symlink in the place of a whole git folder is checked as a pointer.
             let is_judged = !within.as_os_str().is_empty() && !is_harmless(path, &within);
-            if is_judged && self.admit(path, &look, parent, round) {
+            if is_judged && self.admit(path, &stat, parent, round) {
                 self.follow(path, &within, parent, round);
             }
             return;
         }
-        if !look.kind.is_dir() || !is_entered(&within) {
+        if !stat.kind.is_dir() || !is_entered(&within) {
             return;
         }
-        let is_changed = watch(path, round).is_none_or(|look| look.changed >= self.idle_at);
+        let is_changed = watch(path, round).is_none_or(|stat| stat.changed >= self.idle_at);
         if parent == Parent::New && !round.by_person(path) && !self.tops.contains_key(path) {
             // A search that came between a move and its event went by the age of these.
-            disk::remove_beneath(&mut self.persons, path);
+            hotcell_fs::remove_beneath(&mut self.persons, path);
         }
         let this = match (parent, is_changed) {
             // A move changes the folder and its new parent, and nothing within the folder.
@@ -161,7 +160,7 @@ impl Links {
             (_, false) => Parent::Unchanged,
         };
         // A folder with two links holds no folder.
-        if this != Parent::Unchanged || look.size < LARGE || look.links != 2 {
+        if this != Parent::Unchanged || stat.size < LARGE || stat.links != 2 {
             self.list(path, &within, this, listing, round);
         }
     }
@@ -190,12 +189,12 @@ impl Links {
     }
 
     /// True if `link` is the person's. Otherwise it goes to the quarantine.
-    fn admit(&mut self, link: &Path, look: &Look, parent: Parent, round: &mut Round) -> bool {
-        let Ok(text) = disk::forced(link, || fs::read_link(link)) else { return false };
+    fn admit(&mut self, link: &Path, stat: &Stat, parent: Parent, round: &mut Round) -> bool {
+        let Ok(text) = hotcell_fs::forced(link, || fs::read_link(link)) else { return false };
         let is_persons = round.by_person(link)
-            || (parent != Parent::New && look.changed < self.idle_at)
+            || (parent != Parent::New && stat.changed < self.idle_at)
             || self.persons.get(link) == Some(&text)
-            || round.ground.quarantine.was_restored(link, look.identity);
+            || round.ground.quarantine.was_restored(link, stat.identity);
         if is_persons {
             self.persons.insert(link.to_owned(), text);
         } else {
@@ -206,18 +205,18 @@ impl Links {
 
     /// What the person's `link` leads to is a part of the git folder too.
     fn follow(&mut self, link: &Path, within: &Path, parent: Parent, round: &mut Round) {
-        let trace = disk::trace(link);
+        let trace = hotcell_fs::trace(link);
         let mut leads_out = false;
         for step in trace.links.iter().filter(|step| *step != link).chain([&trace.end]) {
             if !round.ground.search.sight.writes(step) || self.within(step).is_some() {
                 continue;
             }
             leads_out = true;
-            let Some(look) = disk::look(step) else { break };
-            if look.kind.is_symlink() && !self.admit(step, &look, parent, round) {
+            let Some(stat) = hotcell_fs::stat(step) else { break };
+            if stat.kind.is_symlink() && !self.admit(step, &stat, parent, round) {
                 break;
             }
-            if look.kind.is_dir() && is_entered(within) {
+            if stat.kind.is_dir() && is_entered(within) {
                 self.tops.insert(step.clone(), within.to_owned());
                 self.queue(step, Parent::Changed);
             }
@@ -229,11 +228,11 @@ impl Links {
 }
 
 /// Watches `folder` and then looks at it, so that no change falls between the two.
-fn watch(folder: &Path, round: &Round) -> Option<Look> {
-    let watched = disk::forced(folder, || {
-        let handle = disk::open(folder, OFlags::RDONLY | OFlags::DIRECTORY)?;
+fn watch(folder: &Path, round: &Round) -> Option<Stat> {
+    let watched = hotcell_fs::forced(folder, || {
+        let handle = hotcell_fs::open(folder, OFlags::RDONLY | OFlags::DIRECTORY)?;
         round.ground.watch.add(handle.as_fd(), folder)?;
-        Look::of(handle)
+        Stat::of(handle)
     });
     watched.ok()
 }

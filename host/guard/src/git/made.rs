@@ -4,8 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use hotcell_fs::disk;
-use hotcell_fs::disk::Look;
+use hotcell_fs::Stat;
 use hotcell_git::config::Setting;
 use hotcell_git::{allowed, config, layout};
 use hotcell_text::escaped;
@@ -17,10 +16,10 @@ use crate::watch::Sign;
 const MOST_KEYS_NAMED: usize = 5;
 
 /// `path` is the hooks folder, or something in it.
-pub fn check_hook(path: &Path, look: &Look, sign: Sign, round: &mut Round) {
+pub fn check_hook(path: &Path, stat: &Stat, sign: Sign, round: &mut Round) {
     // Jujutsu's git library leaves a link to the manual where git leaves samples.
     let is_inert = is_sample(path) || path.ends_with("docs.url");
-    if path.ends_with("hooks") && look.kind.is_dir() {
+    if path.ends_with("hooks") && stat.kind.is_dir() {
         let hooks = round.list(path).into_iter().filter(|hook| !is_sample(hook));
         hooks.for_each(|hook| round.visit(hook, Sign::Seen));
     } else if !is_inert && (sign == Sign::Closed || !round.put_off(path)) {
@@ -32,10 +31,10 @@ pub fn check_hook(path: &Path, look: &Look, sign: Sign, round: &mut Round) {
 }
 
 /// Takes the settings that are not allowed out of `file`, and keeps the original in the quarantine.
-pub fn check_config(file: &Path, look: &Look, sign: Sign, hidden: bool, round: &mut Round) {
-    let Some(folder) = file.parent().filter(|_| !look.kind.is_dir()) else { return };
+pub fn check_config(file: &Path, stat: &Stat, sign: Sign, hidden: bool, round: &mut Round) {
+    let Some(folder) = file.parent().filter(|_| !stat.kind.is_dir()) else { return };
     // A copy of a hidden file would not be hidden.
-    let text = disk::read(file, config::LARGEST).ok().filter(|_| !hidden);
+    let text = hotcell_fs::read(file, config::LARGEST).ok().filter(|_| !hidden);
     let Some((settings, text)) = text.and_then(|text| Some((config::parse(&text)?, text))) else {
         if !round.put_off(file) {
             round.confiscate(
@@ -59,7 +58,7 @@ pub fn check_config(file: &Path, look: &Look, sign: Sign, hidden: bool, round: &
     // taken, so we only stay out of its way.
     let unfinished = sign == Sign::Opened
         || lost.iter().all(|setting| setting.is("core", "worktree"))
-        || disk::exists(&file.with_added_extension("lock"));
+        || hotcell_fs::exists(&file.with_added_extension("lock"));
     if unfinished && round.put_off(file) {
         return;
     }
@@ -71,7 +70,7 @@ pub fn check_config(file: &Path, look: &Look, sign: Sign, hidden: bool, round: &
     let keys = keys.join(", ");
     let change = if keys.is_empty() { "was rewritten".to_owned() } else { format!("lost {keys}") };
     let reason = "a repository made in a cell keeps only plain settings that cannot make the host's git run a program";
-    round.shorten(file, look, &text, &clean, &change, reason);
+    round.shorten(file, stat, &text, &clean, &change, reason);
 }
 
 /// Whether `core.worktree` names a folder whose `.git` leads back to `folder`, as a submodule's does.
@@ -83,6 +82,6 @@ fn is_own_work_tree(setting: &Setting, folder: &Path) -> bool {
 
 /// Where `path` leads, unless a symlink is on the way: one into `/proc` reads differently for git.
 pub fn direct(path: &Path) -> Option<PathBuf> {
-    let trace = disk::trace(path);
+    let trace = hotcell_fs::trace(path);
     trace.links.is_empty().then_some(trace.end)
 }

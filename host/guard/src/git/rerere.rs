@@ -5,8 +5,6 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path};
 
-use hotcell_fs::disk;
-
 use super::made::direct;
 use crate::masks::Masks;
 use crate::round::Round;
@@ -28,7 +26,7 @@ pub fn check(list: &Path, tops: &[&Path], masks: &Masks, round: &mut Round) {
             && tops.iter().all(is_open)
             && !(tops.is_empty() && path.ancestors().any(is_private))
     };
-    let is_harmless = disk::read(list, LARGEST).is_ok_and(|content| {
+    let is_harmless = hotcell_fs::read(list, LARGEST).is_ok_and(|content| {
         let records = content.split(|&byte| byte == 0);
         let mut paths = records.filter_map(|record| record.splitn(2, |&byte| byte == b'\t').nth(1));
         paths.all(|path| is_readable(Path::new(OsStr::from_bytes(path))))

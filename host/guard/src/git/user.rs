@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use gix_config::file::{Metadata, includes, init};
-use hotcell_fs::disk;
 use hotcell_git::config::Setting;
 use hotcell_git::{allowed, config, layout, paths};
 use hotcell_places::Places;
@@ -67,7 +66,7 @@ fn with_includes(mut text: Vec<u8>, file: &Path, places: &Places) -> Option<Vec<
         return Some(own);
     }
     let folder = layout::folder_of(&places.workspace).unwrap_or(places.workspace.join(".git"));
-    let head = disk::read(&folder.join("HEAD"), 4096).unwrap_or_default();
+    let head = hotcell_fs::read(&folder.join("HEAD"), 4096).unwrap_or_default();
     let head = String::from_utf8_lossy(&head);
     let branch_name = head.trim_end().strip_prefix("ref: ").and_then(|name| name.try_into().ok());
     let prefix = paths::git_prefix();
@@ -87,8 +86,8 @@ fn with_includes(mut text: Vec<u8>, file: &Path, places: &Places) -> Option<Vec<
 
 /// The cell gets to read it, so work must not have had a say in which file that is.
 fn read_excludes(file: &Path, sight: &Sight) -> Option<Vec<u8>> {
-    let trace = disk::trace(file);
+    let trace = hotcell_fs::trace(file);
     let chosen_by_work = !file.is_absolute() || trace.links.iter().any(|link| sight.writes(link));
-    let is_alias = sight.writes(&trace.end) && disk::look(&trace.end)?.has_other_names();
-    (!chosen_by_work && !is_alias).then(|| disk::read(&trace.end, LARGEST_EXCLUDES).ok())?
+    let is_alias = sight.writes(&trace.end) && hotcell_fs::stat(&trace.end)?.has_other_names();
+    (!chosen_by_work && !is_alias).then(|| hotcell_fs::read(&trace.end, LARGEST_EXCLUDES).ok())?
 }

@@ -2,8 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use hotcell_fs::disk;
-use hotcell_fs::disk::Look;
+use hotcell_fs::Stat;
 use hotcell_git::index::Index;
 
 use crate::round::Round;
@@ -13,15 +12,15 @@ const MOST_KEPT: usize = 2;
 
 /// The indexes that masks asked about last, by git folder and look, latest first.
 #[derive(Default)]
-pub struct RecentIndexes(Vec<((PathBuf, Option<Look>), Index)>);
+pub struct RecentIndexes(Vec<((PathBuf, Option<Stat>), Index)>);
 
 pub struct WorkTree {
     /// Its git folder.
     pub folder: PathBuf,
     /// How the index looked when it was last noticed.
-    look: Option<Look>,
+    stat: Option<Stat>,
     /// The same for the other half of a split index.
-    shared: Option<(PathBuf, Option<Look>)>,
+    shared: Option<(PathBuf, Option<Stat>)>,
     /// Whether masks asked about the index since it changed.
     consulted: bool,
     /// Whether the index is still to be searched for gitlinks.
@@ -32,7 +31,7 @@ impl WorkTree {
     pub fn new(folder: &Path) -> Self {
         Self {
             folder: folder.to_owned(),
-            look: None,
+            stat: None,
             shared: None,
             consulted: false,
             unsearched: false,
@@ -46,12 +45,12 @@ impl WorkTree {
 
     /// Whether the index changed since the last call.
     pub fn notice_change(&mut self) -> bool {
-        let look = disk::look(&self.folder.join("index"));
-        let changed = look != self.look
-            || self.shared.as_ref().is_some_and(|(file, look)| disk::look(file) != *look);
+        let stat = hotcell_fs::stat(&self.folder.join("index"));
+        let changed = stat != self.stat
+            || self.shared.as_ref().is_some_and(|(file, stat)| hotcell_fs::stat(file) != *stat);
         if changed {
             self.shared = None;
-            (self.look, self.consulted, self.unsearched) = (look, false, true);
+            (self.stat, self.consulted, self.unsearched) = (stat, false, true);
         }
         changed
     }
@@ -60,7 +59,7 @@ impl WorkTree {
         self.notice_change();
         self.consulted = true;
         let kept = &mut recent.0;
-        let key = (self.folder.clone(), self.look);
+        let key = (self.folder.clone(), self.stat);
         let found = kept.iter().position(|(other, _)| *other == key).map(|at| kept.remove(at).1);
         kept.retain(|((folder, _), _)| *folder != self.folder);
         kept.truncate(MOST_KEPT - 1);
@@ -79,7 +78,7 @@ impl WorkTree {
         if persons && !index.may_have_gitlinks() {
             return;
         }
-        self.shared = index.shared_file().map(|file| (file.clone(), disk::look(&file)));
+        self.shared = index.shared_file().map(|file| (file.clone(), hotcell_fs::stat(&file)));
         // The next cell takes the index for the person's, and must find the same gitlinks.
         let links = index.gitlinks().filter(|links| links.is_empty() || index.may_have_gitlinks());
         if links.is_none() && !persons {
@@ -90,7 +89,7 @@ impl WorkTree {
             );
         }
         for link in links.into_iter().flatten() {
-            let dot_git = disk::trace(&top.join(link)).end.join(".git");
+            let dot_git = hotcell_fs::trace(&top.join(link)).end.join(".git");
             let search = &round.ground.search;
             if search.sight.writes(&dot_git) && !search.reaches(&dot_git) {
                 round.keep_in_view(&dot_git);

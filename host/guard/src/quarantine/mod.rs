@@ -16,8 +16,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use std::{fs, io};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use hotcell_fs::disk;
-use hotcell_fs::disk::Look;
+use hotcell_fs::Stat;
 use hotcell_places::{Places, make_private_folder, write_private_file};
 use hotcell_text::{escaped, escaped_path};
 use rustix::fs::OFlags;
@@ -99,7 +98,7 @@ impl Quarantine {
         });
         if let Err(error) = copied {
             let _ = fs::remove_dir_all(self.folder.join(&id));
-            if !disk::exists(&aside) {
+            if !hotcell_fs::exists(&aside) {
                 return Ok(None);
             }
             bail!(
@@ -194,7 +193,7 @@ impl Quarantine {
 /// Through another name of the item, work could change it after the person has reviewed it.
 fn sever(entry: &OwnedFd) {
     let (item, copy) = (Spot::new(entry, ITEM), Spot::new(entry, "copy"));
-    if Look::at(entry, item.name).is_ok_and(|look| look.has_other_names())
+    if Stat::at(entry, item.name).is_ok_and(|stat| stat.has_other_names())
         && item.copy(copy, &mut { LARGEST_COPY }).and_then(|()| copy.rename_over(item)).is_err()
     {
         let _ = copy.remove();
@@ -202,7 +201,8 @@ fn sever(entry: &OwnedFd) {
 }
 
 fn open_folder(folder: &Path) -> Result<OwnedFd> {
-    let opened = disk::open(&hotcell_places::resolved(folder), OFlags::PATH | OFlags::DIRECTORY);
+    let opened =
+        hotcell_fs::open(&hotcell_places::resolved(folder), OFlags::PATH | OFlags::DIRECTORY);
     opened.with_context(|| format!("cannot open {}", escaped_path(folder)))
 }
 

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::Result;
-use hotcell_fs::disk::Look;
+use hotcell_fs::Stat;
 
 use super::tree::{self, Spot};
 use super::{ITEM, Quarantine, new_id};
@@ -17,14 +17,14 @@ impl Round<'_> {
     pub fn shorten(
         &mut self,
         file: &Path,
-        look: &Look,
+        stat: &Stat,
         original: &[u8],
         harmless: &[u8],
         change: &str,
         reason: &str,
     ) {
         let why = format!("it {change}: {reason}");
-        let entry = self.ground.quarantine.replace(file, look, original, harmless, &why);
+        let entry = self.ground.quarantine.replace(file, stat, original, harmless, &why);
         let name = self.ground.search.sight.shown(file);
         let what = format!("{name} {change}, because {reason}. The original is in the quarantine");
         self.report(entry, &what);
@@ -36,7 +36,7 @@ impl Quarantine {
     fn replace(
         &self,
         path: &Path,
-        look: &Look,
+        stat: &Stat,
         original: &[u8],
         harmless: &[u8],
         reason: &str,
@@ -44,8 +44,8 @@ impl Quarantine {
         let id = new_id()?;
         let replace = || -> Result<bool> {
             let entry = self.describe(&id, path, reason, true)?;
-            Spot::new(&entry, ITEM).create(look.mode | 0o600)?.write_all(original)?;
-            tree::swap(path, look, harmless)
+            Spot::new(&entry, ITEM).create(stat.mode | 0o600)?.write_all(original)?;
+            tree::swap(path, stat, harmless)
         };
         let replaced = replace();
         if let Ok(true) = replaced {

@@ -10,8 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use hotcell_fs::disk;
-use hotcell_fs::disk::{Identity, Look};
+use hotcell_fs::{Identity, Stat};
 use hotcell_places::write_private_file;
 use hotcell_text::{escaped_path, hex};
 use rustix::fs::{Mode, OFlags};
@@ -47,9 +46,10 @@ impl Quarantine {
         let (Some(parent), Some(top_name)) = (top.parent(), top.file_name()) else {
             bail!("its path is not valid");
         };
-        let folder = disk::open(parent, OFlags::PATH | OFlags::DIRECTORY).with_context(|| {
-            format!("{} is no plain folder, or a symlink leads to it", escaped_path(parent))
-        })?;
+        let folder =
+            hotcell_fs::open(parent, OFlags::PATH | OFlags::DIRECTORY).with_context(|| {
+                format!("{} is no plain folder, or a symlink leads to it", escaped_path(parent))
+            })?;
         let staged_name = staging_name(&new_id()?);
         let staged = Spot::new(&folder, &staged_name);
         let arrive = || {
@@ -79,7 +79,7 @@ impl Quarantine {
 
     /// Tells the guards that `staged` in `folder` is the person's when it arrives at `path`.
     pub fn vouch(&self, path: &Path, folder: &OwnedFd, staged: &OsStr) -> Result<()> {
-        write_private_file(&self.receipt(path, Look::at(folder, staged)?.identity), b"")
+        write_private_file(&self.receipt(path, Stat::at(folder, staged)?.identity), b"")
     }
 
     pub(crate) fn was_restored(&self, path: &Path, file: Identity) -> bool {

@@ -6,8 +6,7 @@ use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 
-use hotcell_fs::disk;
-use hotcell_fs::disk::Look;
+use hotcell_fs::Stat;
 use rustix::fs::{AtFlags, FileType, Mode, OFlags};
 
 use super::{new_id, staging_name};
@@ -55,10 +54,10 @@ impl<'a> Spot<'a> {
     }
 
     /// Replaces the file at `to`, if that still is the one that looked like `look`.
-    fn rename_over_same(self, to: Spot<'_>, look: &Look) -> io::Result<bool> {
+    fn rename_over_same(self, to: Spot<'_>, stat: &Stat) -> io::Result<bool> {
         let is_same = |spot: Spot<'_>| {
-            let now = Look::at(spot.folder, spot.name)?;
-            io::Result::Ok((now.identity, now.size) == (look.identity, look.size))
+            let now = Stat::at(spot.folder, spot.name)?;
+            io::Result::Ok((now.identity, now.size) == (stat.identity, stat.size))
         };
         if !is_same(to)? {
             return Ok(false);
@@ -80,14 +79,14 @@ impl<'a> Spot<'a> {
     }
 
     fn copy_within(self, to: Spot<'_>, budget: &mut u64, depth: usize) -> io::Result<()> {
-        let (handle, look) = self.unlocked()?;
-        match look.kind {
+        let (handle, stat) = self.unlocked()?;
+        match stat.kind {
             FileType::RegularFile => {
                 let left_after = |size| budget.checked_sub(size).ok_or(io::ErrorKind::FileTooLarge);
-                left_after(look.size)?;
+                left_after(stat.size)?;
                 // It may still be growing.
-                let mut source = disk::reopen(handle)?.take(budget.saturating_add(1));
-                let mut copy = to.create(look.mode | 0o400)?;
+                let mut source = hotcell_fs::reopen(handle)?.take(budget.saturating_add(1));
+                let mut copy = to.create(stat.mode | 0o400)?;
                 *budget = left_after(io::copy(&mut source, &mut copy)?)?;
                 copy.sync_data()
             }
@@ -97,7 +96,7 @@ impl<'a> Spot<'a> {
             }
             FileType::Directory => {
                 let depth = depth.checked_sub(1).ok_or(io::ErrorKind::InvalidFilename)?;
-                rustix::fs::mkdirat(to.folder, to.name, Mode::from_raw_mode(look.mode | 0o700))?;
+                rustix::fs::mkdirat(to.folder, to.name, Mode::from_raw_mode(stat.mode | 0o700))?;
                 let copy = to.handle()?;
                 names(&handle)?.iter().try_for_each(|name| {
                     unless_gone(Spot::new(&handle, name).copy_within(
@@ -111,7 +110,7 @@ impl<'a> Spot<'a> {
                 to.folder,
                 to.name,
                 kind,
-                Mode::from_raw_mode(look.mode),
+                Mode::from_raw_mode(stat.mode),
                 0,
             )?),
         }
@@ -123,7 +122,7 @@ impl<'a> Spot<'a> {
 
     /// Without `files`, it fails on the first thing that is no folder.
     fn remove_within(self, files: bool, depth: usize) -> io::Result<()> {
-        if !Look::at(self.folder, self.name)?.kind.is_dir() {
+        if !Stat::at(self.folder, self.name)?.kind.is_dir() {
             let flags = if files { AtFlags::empty() } else { AtFlags::REMOVEDIR };
             return Ok(rustix::fs::unlinkat(self.folder, self.name, flags)?);
         }
@@ -135,14 +134,14 @@ impl<'a> Spot<'a> {
         Ok(rustix::fs::unlinkat(self.folder, self.name, AtFlags::REMOVEDIR)?)
     }
 
-    fn unlocked(self) -> io::Result<(OwnedFd, Look)> {
+    fn unlocked(self) -> io::Result<(OwnedFd, Stat)> {
         let handle = self.handle()?;
-        let look = Look::of(&handle)?;
-        let needed = if look.kind.is_dir() { 0o700 } else { 0o400 };
-        if look.mode & needed != needed {
-            disk::set_mode(&handle, look.mode | needed)?;
+        let stat = Stat::of(&handle)?;
+        let needed = if stat.kind.is_dir() { 0o700 } else { 0o400 };
+        if stat.mode & needed != needed {
+            hotcell_fs::set_mode(&handle, stat.mode | needed)?;
         }
-        Ok((handle, look))
+        Ok((handle, stat))
     }
 }
 
@@ -153,10 +152,10 @@ fn unless_gone(result: io::Result<()>) -> io::Result<()> {
 }
 
 fn names(folder: &OwnedFd) -> io::Result<Vec<OsString>> {
-    if !Look::of(folder)?.kind.is_dir() {
+    if !Stat::of(folder)?.kind.is_dir() {
         return Err(io::ErrorKind::NotADirectory.into());
     }
-    fs::read_dir(hotcell_mirror::handle_path(folder))?.map(|entry| Ok(entry?.file_name())).collect()
+    fs::read_dir(hotcell_fs::handle_path(folder))?.map(|entry| Ok(entry?.file_name())).collect()
 }
 
 /// Runs `operation` on `path` as a name in its open folder, whatever the modes on the way.
@@ -164,18 +163,18 @@ pub fn at<T>(path: &Path, operation: impl Fn(Spot<'_>) -> io::Result<T>) -> io::
     let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else {
         return Err(io::ErrorKind::InvalidInput.into());
     };
-    disk::forced(path, || {
-        operation(Spot::new(&disk::open(parent, OFlags::PATH | OFlags::DIRECTORY)?, name))
+    hotcell_fs::forced(path, || {
+        operation(Spot::new(&hotcell_fs::open(parent, OFlags::PATH | OFlags::DIRECTORY)?, name))
     })
 }
 
 /// Gives the file that looked like `look` this `content` at once. False if it has changed since.
-pub fn swap(path: &Path, look: &Look, content: &[u8]) -> anyhow::Result<bool> {
+pub fn swap(path: &Path, stat: &Stat, content: &[u8]) -> anyhow::Result<bool> {
     let staged = staging_name(&new_id()?);
     Ok(at(path, |spot| {
         let staged = Spot { name: staged.as_ref(), ..spot };
-        let written = staged.create(look.mode | 0o600)?.write_all(content);
-        let swapped = written.and_then(|()| staged.rename_over_same(spot, look));
+        let written = staged.create(stat.mode | 0o600)?.write_all(content);
+        let swapped = written.and_then(|()| staged.rename_over_same(spot, stat));
         let _ = staged.remove();
         swapped
     })?)

@@ -9,7 +9,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
-use hotcell_fs::disk::Look;
+use hotcell_fs::Stat;
 
 /// A command that runs for longer is a server or a session, and the person works beside it.
 const LONGEST: Duration = Duration::from_secs(600);
@@ -22,7 +22,7 @@ struct Running {
 
 impl Running {
     /// True also where the disk records no births.
-    fn is_older_than(&self, file: &Look) -> bool {
+    fn is_older_than(&self, file: &Stat) -> bool {
         // A file's times come from a clock that lags by a tick, so it seems a little older.
         const TICK: Duration = Duration::from_millis(10);
         let age = file.identity.born.and_then(|(seconds, nanoseconds)| {
@@ -72,12 +72,12 @@ impl Commands {
         self.state().running.values().any(|it| it.began.elapsed() < LONGEST && names(&it.line))
     }
 
-    pub fn could_have_made(&self, file: &Look) -> bool {
+    pub fn could_have_made(&self, file: &Stat) -> bool {
         self.state().running.values().any(|command| command.is_older_than(file))
     }
 
     /// The latest one that could have made `file`, which is then spared for that command's sake.
-    pub fn spare(&self, file: &Look) -> Option<u64> {
+    pub fn spare(&self, file: &Stat) -> Option<u64> {
         let mut state = self.state();
         let (id, command) = state.running.iter_mut().rfind(|(_, it)| it.is_older_than(file))?;
         command.has_spared = true;

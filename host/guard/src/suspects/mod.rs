@@ -14,8 +14,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use hotcell_credentials::{Cause, Kind, Suspicion, Verdict};
-use hotcell_fs::disk;
-use hotcell_fs::disk::Look;
+use hotcell_fs::Stat;
 use hotcell_places::Places;
 use hotcell_protocol::message::Cover;
 
@@ -76,7 +75,7 @@ impl Suspects {
 
     /// Has whatever `path` leads to judged under `suspicion`, if the cell sees that.
     pub fn name(&mut self, path: &Path, suspicion: Suspicion, round: &mut Round) {
-        let end = disk::trace(path).end;
+        let end = hotcell_fs::trace(path).end;
         let is_new = self.named.get(&end).is_none_or(|old| old.kind < suspicion.kind);
         if is_new && round.ground.search.sight.sees(&end) {
             round.keep_in_view(&end);
@@ -86,7 +85,7 @@ impl Suspects {
 
     /// Has these files, which the host's git reads, judged as its configuration.
     pub fn include(&mut self, files: &[PathBuf], round: &mut Round) {
-        for end in files.iter().map(|file| disk::trace(file).end) {
+        for end in files.iter().map(|file| hotcell_fs::trace(file).end) {
             if round.ground.search.sight.sees(&end) && !self.included.contains_key(&end) {
                 round.keep_in_view(&end);
                 self.included.insert(end, ());
@@ -96,8 +95,9 @@ impl Suspects {
 
     /// The paths within `folder` that a scan of it may not pick.
     pub fn named_beneath<'a>(&'a self, folder: &'a Path) -> impl Iterator<Item = &'a PathBuf> {
-        let named = disk::beneath(&self.named, folder).chain(disk::beneath(&self.included, folder));
-        named.chain(disk::beneath(self.findings.all(), folder))
+        let named = hotcell_fs::beneath(&self.named, folder)
+            .chain(hotcell_fs::beneath(&self.included, folder));
+        named.chain(hotcell_fs::beneath(self.findings.all(), folder))
     }
 
     /// The files that hold a secret, and are readable for now.
@@ -107,9 +107,9 @@ impl Suspects {
 
     /// `path` is gone. While work runs, an editor may be about to save it anew.
     pub fn forget(&mut self, path: &Path, round: &Round) {
-        disk::remove_beneath(&mut self.spared, path);
+        hotcell_fs::remove_beneath(&mut self.spared, path);
         if round.moment == Moment::Idle {
-            let gone: Vec<_> = disk::beneath(self.findings.all(), path).cloned().collect();
+            let gone: Vec<_> = hotcell_fs::beneath(self.findings.all(), path).cloned().collect();
             gone.iter().for_each(|file| self.findings.set(file, None));
         }
     }
@@ -118,7 +118,7 @@ impl Suspects {
     pub fn visit(
         &mut self,
         path: &Path,
-        look: &Look,
+        stat: &Stat,
         sign: Sign,
         masks: &Masks,
         round: &mut Round,
@@ -126,13 +126,13 @@ impl Suspects {
         let is_followed = self.is_followed(path) || masks.is_judged(path);
         match own_suspicion(path) {
             Some(own)
-                if look.kind.is_symlink()
+                if stat.kind.is_symlink()
                     && own.is_suggestive()
                     && !round.ground.search.frees(path) =>
             {
                 self.name(path, own, round);
             }
-            _ if !look.kind.is_file() => {}
+            _ if !stat.kind.is_file() => {}
             own if is_followed || own.is_some_and(|own| own.is_suggestive()) => {
                 self.due.insert(path.to_owned(), sign);
             }
@@ -166,7 +166,7 @@ impl Suspects {
         let suspicions = self.suspicions(path, true, search);
         suspicions
             .into_iter()
-            .any(|it| it.examine(&disk::read(path, it.largest()), &[]) != Verdict::Open)
+            .any(|it| it.examine(&hotcell_fs::read(path, it.largest()), &[]) != Verdict::Open)
     }
 
     /// Judges what is due. That can queue more visits, and the ordinary files wait for those.
@@ -177,8 +177,8 @@ impl Suspects {
         let due = court.round.ground.search.originals_first(std::mem::take(&mut self.due));
         let mut room = MOST_STAND_IN_BYTES;
         for (path, sign) in due {
-            if let Some(look) = disk::look(&path).filter(|look| look.kind.is_file()) {
-                self.judge_file(&path, &look, sign, &mut room, court);
+            if let Some(stat) = hotcell_fs::stat(&path).filter(|stat| stat.kind.is_file()) {
+                self.judge_file(&path, &stat, sign, &mut room, court);
             }
         }
         if let Err(error) = self.findings.save() {
@@ -195,7 +195,7 @@ impl Suspects {
     fn judge_file(
         &mut self,
         path: &Path,
-        look: &Look,
+        stat: &Stat,
         sign: Sign,
         room: &mut usize,
         court: &mut Court,
@@ -214,29 +214,29 @@ impl Suspects {
                 && let Some((secret, cover)) = old
             {
                 court.round.at_settling(path);
-                return court.masks.hide(path, look, secret, cover, court.round);
+                return court.masks.hide(path, stat, secret, cover, court.round);
             }
             let had_secret = old.is_some() || was_spared.is_some() || self.is_found(path);
             self.findings.set(path, None);
-            return court.masks.show(path, had_secret.then_some(look), court.round);
+            return court.masks.show(path, had_secret.then_some(stat), court.round);
         };
         if old.is_none() && !self.is_found(path) {
             let may_be_works =
                 !court.round.by_person(path) && court.protected.owner(path).is_none();
             // What a command only reads, and the person changes meanwhile, is older than it.
-            let is_new = self.commands.could_have_made(look) || court.masks.is_readable(path);
+            let is_new = self.commands.could_have_made(stat) || court.masks.is_readable(path);
             if may_be_works && is_new && self.commands.name(path) {
-                return court.masks.trust(path, look, court.round);
+                return court.masks.trust(path, stat, court.round);
             }
             let command = match was_spared {
                 Some(command) => self.commands.runs(command).then_some(command),
-                None => may_be_works.then(|| self.commands.spare(look)).flatten(),
+                None => may_be_works.then(|| self.commands.spare(stat)).flatten(),
             };
             if let Some(command) = command {
                 self.spared.insert(path.to_owned(), command);
                 return;
             }
-            let is_unfinished = checking_out || (sign == Sign::Opened && look.links == 1);
+            let is_unfinished = checking_out || (sign == Sign::Opened && stat.links == 1);
             if may_be_works && is_unfinished && court.round.put_off(path) {
                 return;
             }
@@ -249,7 +249,7 @@ impl Suspects {
                 *room -= text.len();
                 (
                     Cause::Credential,
-                    Cover::StandIn { content: text, executable: look.mode & 0o100 != 0 },
+                    Cover::StandIn { content: text, executable: stat.mode & 0o100 != 0 },
                 )
             }
             verdict => {
@@ -259,7 +259,7 @@ impl Suspects {
             }
         };
         self.findings.set(path, Some(suspicion));
-        court.masks.hide(path, look, Secret::Content(suspicion, cause), cover, court.round);
+        court.masks.hide(path, stat, Secret::Content(suspicion, cause), cover, court.round);
     }
 
     /// The strictest verdict on the file, unless the cell may see all of it.
@@ -274,7 +274,7 @@ impl Suspects {
         }
         let is_in_work_tree = court.repositories.tops_around(path).next().is_some();
         for suspicion in self.suspicions(path, is_in_work_tree, search) {
-            let content = disk::read(path, suspicion.largest());
+            let content = hotcell_fs::read(path, suspicion.largest());
             let verdict = match suspicion.kind {
                 Kind::GitConfig => self.examine_git_config(path, &content, court),
                 _ => suspicion.examine(&content, &[]),
@@ -282,7 +282,7 @@ impl Suspects {
             if verdict == Verdict::Open {
                 continue;
             }
-            let whole = content.as_ref().map_err(|_| disk::read(path, LARGEST_COMPARED));
+            let whole = content.as_ref().map_err(|_| hotcell_fs::read(path, LARGEST_COMPARED));
             let whole = whole.as_ref().map_or_else(|again| again.as_ref().ok(), |it| Some(*it));
             if whole.is_some_and(|it| court.masks.knows(path, it, court.repositories)) {
                 return None;

@@ -6,8 +6,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use hotcell_credentials::{Suspicion, Verdict};
-use hotcell_fs::disk;
-use hotcell_fs::disk::Look;
+use hotcell_fs::Stat;
 use hotcell_git::tracked;
 use rustix::fs::CWD;
 
@@ -42,13 +41,13 @@ pub fn sift(files: &[(PathBuf, Sign)], repositories: &Repositories) -> BTreeMap<
         size_of(file).is_none_or(|size| {
             compared += 1;
             compared <= MOST_COMPARED
-                && Look::at(CWD, file.as_os_str()).is_ok_and(|look| look.size != u64::from(size))
+                && Stat::at(CWD, file.as_os_str()).is_ok_and(|stat| stat.size != u64::from(size))
         })
     };
     let mut found = BTreeMap::new();
     for (file, sign) in folders.into_iter().flatten().filter(is_new).take(MOST_READ) {
         let Some(suspicion) = Suspicion::at(file) else { continue };
-        let content = disk::read(file, suspicion.largest());
+        let content = hotcell_fs::read(file, suspicion.largest());
         if suspicion.examine(&content, &[]) != Verdict::Open {
             found.insert(file.clone(), *sign);
         }

@@ -54,7 +54,7 @@ fn address(path: &Path) -> io::Result<(PathBuf, Option<File>)> {
     match path.parent().zip(path.file_name()) {
         Some((folder, name)) if path.as_os_str().len() > LONGEST_ADDRESS => {
             let folder = File::open(folder)?;
-            let short = Path::new(&hotcell_mirror::handle_path(&folder)).join(name);
+            let short = Path::new(&hotcell_fs::handle_path(&folder)).join(name);
             Ok((short, Some(folder)))
         }
         _ => Ok((path.to_owned(), None)),

@@ -7,9 +7,9 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use hotcell_mirror::{LARGEST_PIECE, alike, is_file};
 use hotcell_protocol::WirePath;
 use hotcell_protocol::message::{Miss, Node, Piece};
+use hotcell_sync::{LARGEST_PIECE, alike, is_file};
 use hotcell_text::escaped;
 
 use super::Area;

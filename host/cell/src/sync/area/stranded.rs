@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use hotcell_guard::{Guard, Standing};
-use hotcell_mirror::{alike, is_folder};
 use hotcell_protocol::WirePath;
 use hotcell_protocol::message::{Node, Piece};
+use hotcell_sync::{alike, is_folder};
 
 use super::Area;
 use crate::sync::Crew;

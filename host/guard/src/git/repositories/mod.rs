@@ -7,8 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use hotcell_fs::disk;
-use hotcell_fs::disk::{Identity, Look};
+use hotcell_fs::{Identity, Stat};
 use hotcell_git::layout;
 use hotcell_places::Places;
 use hotcell_protocol::message::Cover;
@@ -100,7 +99,8 @@ impl Repositories {
 
     /// Whether a git that may be writing `path` holds its index's lock.
     pub fn is_busy_around(&self, path: &Path) -> bool {
-        self.tops_around(path).any(|top| disk::exists(&self.trees[top].folder.join("index.lock")))
+        self.tops_around(path)
+            .any(|top| hotcell_fs::exists(&self.trees[top].folder.join("index.lock")))
     }
 
     pub fn has_blob_around(&mut self, path: &Path, content: &[u8]) -> bool {
@@ -120,10 +120,10 @@ impl Repositories {
     }
 
     pub fn forget(&mut self, path: &Path) {
-        disk::remove_beneath(&mut self.folders, path);
-        disk::remove_beneath(&mut self.pointers, path);
+        hotcell_fs::remove_beneath(&mut self.folders, path);
+        hotcell_fs::remove_beneath(&mut self.pointers, path);
         self.links.forget(path);
-        self.changed |= !disk::remove_beneath(&mut self.trees, path).is_empty();
+        self.changed |= !hotcell_fs::remove_beneath(&mut self.trees, path).is_empty();
         if let Some(top) = path.parent().filter(|_| path.ends_with(".git")) {
             self.changed |= self.trees.remove(top).is_some();
         }
@@ -162,7 +162,7 @@ impl Repositories {
     pub fn visit(
         &mut self,
         path: &Path,
-        look: &Look,
+        stat: &Stat,
         sign: Sign,
         hidden: bool,
         protected: &mut Protected,
@@ -171,11 +171,11 @@ impl Repositories {
         let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else { return };
         let name = name.to_str().unwrap_or_default();
         // One that lost its HEAD can get it back at any time.
-        if look.kind.is_dir() && (self.folders.contains_key(path) || layout::is_git_folder(path)) {
-            self.found_folder(path, look, false, protected, round);
+        if stat.kind.is_dir() && (self.folders.contains_key(path) || layout::is_git_folder(path)) {
+            self.found_folder(path, stat, false, protected, round);
         } else if name == ".git" {
             self.folders.remove(path);
-            self.found_gitfile(path, parent, look, protected, round);
+            self.found_gitfile(path, parent, stat, protected, round);
         }
         if matches!(name, "HEAD" | "objects" | "refs" | "commondir")
             && !self.folders.contains_key(parent)
@@ -187,12 +187,12 @@ impl Repositories {
             self.follow_config(&folder, protected, round);
         }
         if self.is_sequencers(path, round) {
-            Sequencers::visit_folder(path, look, round);
+            Sequencers::visit_folder(path, stat, round);
         } else if self.is_sequencers(parent, round) {
-            self.sequencers.visit_file(path, look, hidden, round);
+            self.sequencers.visit_file(path, stat, hidden, round);
         } else if name == rerere::LIST && self.folders.contains_key(parent) {
             self.found_conflicts(path, round);
-        } else if name == MERCURIAL && look.kind.is_dir() && round.ground.search.sight.writes(path)
+        } else if name == MERCURIAL && stat.kind.is_dir() && round.ground.search.sight.writes(path)
         {
             self.links.found_mercurial_folder(path, !round.by_person(path));
         }
@@ -205,14 +205,14 @@ impl Repositories {
             return;
         };
         let edited = round.by_person(path) && sign != Sign::Seen;
-        if edited || protected.recognises(path, look, round) {
+        if edited || protected.recognises(path, stat, round) {
             return self.adopt_part(path, &reason, protected, round);
         }
         match kind {
-            "hooks" => made::check_hook(path, look, sign, round),
+            "hooks" => made::check_hook(path, stat, sign, round),
             "commondir" => self.found_pointer(path),
             "gitdir" => {}
-            _ => made::check_config(path, look, sign, hidden, round),
+            _ => made::check_config(path, stat, sign, hidden, round),
         }
     }
 
@@ -242,23 +242,23 @@ impl Repositories {
     fn found_folder(
         &mut self,
         path: &Path,
-        look: &Look,
+        stat: &Stat,
         persons: bool,
         protected: &mut Protected,
         round: &mut Round,
     ) {
-        let known = self.folders.get(path).filter(|folder| folder.identity == look.identity);
+        let known = self.folders.get(path).filter(|folder| folder.identity == stat.identity);
         let is_new = known.is_none();
         let made_by_work = known.map_or_else(
             || {
                 !(persons
                     || round.by_person(path)
-                    || self.persons.contains(&look.identity)
+                    || self.persons.contains(&stat.identity)
                     || protected.owner(path).is_some())
             },
             |folder| folder.made_by_work,
         );
-        self.folders.insert(path.to_owned(), Folder { identity: look.identity, made_by_work });
+        self.folders.insert(path.to_owned(), Folder { identity: stat.identity, made_by_work });
         if let Some(top) = path.parent().filter(|_| path.ends_with(".git")) {
             self.add_tree(top, path, !made_by_work, protected, round);
         }
@@ -275,8 +275,8 @@ impl Repositories {
             return OBEYED.iter().for_each(|(name, _)| round.visit(path.join(name), Sign::Seen));
         }
         if is_new && round.ground.search.sight.writes(path) {
-            if look.identity.born.is_some() {
-                self.persons.insert(look.identity);
+            if stat.identity.born.is_some() {
+                self.persons.insert(stat.identity);
             }
             self.persons_places.insert(path.to_owned());
             round.raise(path, Cover::Pin);

@@ -4,8 +4,7 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use hotcell_fs::disk;
-use hotcell_fs::disk::Look;
+use hotcell_fs::Stat;
 use hotcell_git::layout;
 
 use super::Repositories;
@@ -20,36 +19,36 @@ impl Repositories {
         &mut self,
         path: &Path,
         top: &Path,
-        look: &Look,
+        stat: &Stat,
         protected: &mut Protected,
         round: &mut Round,
     ) {
         let persons = round.by_person(path)
             || protected.owner(path).is_some()
-            || protected.recognises(path, look, round);
+            || protected.recognises(path, stat, round);
         if !persons {
             return self.found_pointer(path);
         }
         self.pointers.remove(path);
         // A symlink leads to a whole git folder, which must stay writable.
-        if look.kind.is_symlink() {
+        if stat.kind.is_symlink() {
             protected.pin(path, &Reason::GitPointer, round);
         }
-        let end = disk::trace(path).end;
-        if disk::look(&end).is_some_and(|look| look.kind.is_file()) {
+        let end = hotcell_fs::trace(path).end;
+        if hotcell_fs::stat(&end).is_some_and(|stat| stat.kind.is_file()) {
             protected.name(path, &Reason::GitPointer, true, round);
         }
         let target = layout::gitfile_target(&end).unwrap_or_else(|| path.to_owned());
         protected.pin(&target, &Reason::GitPointer, round);
-        let folder = disk::trace(&target).end;
+        let folder = hotcell_fs::trace(&target).end;
         self.add_tree(top, &folder, true, protected, round);
         for folder in [layout::common_folder(&folder), folder] {
             if !round.ground.search.sight.sees(&folder) || self.folders.contains_key(&folder) {
                 continue;
             }
-            match disk::look(&folder) {
-                Some(look) if look.kind.is_dir() && layout::is_git_folder(&folder) => {
-                    self.found_folder(&folder, &look, true, protected, round);
+            match hotcell_fs::stat(&folder) {
+                Some(stat) if stat.kind.is_dir() && layout::is_git_folder(&folder) => {
+                    self.found_folder(&folder, &stat, true, protected, round);
                     if !round.ground.search.reaches(&folder.join("HEAD")) {
                         round.list(&folder);
                     }
@@ -71,7 +70,7 @@ impl Repositories {
         protected: &mut Protected,
         round: &mut Round,
     ) {
-        let Some(parent) = pointer.parent().filter(|_| disk::exists(pointer)) else { return };
+        let Some(parent) = pointer.parent().filter(|_| hotcell_fs::exists(pointer)) else { return };
         let is_gitfile = pointer.file_name() == Some(OsStr::new(".git"));
         let target = if is_gitfile {
             layout::gitfile_target(pointer)
@@ -79,7 +78,7 @@ impl Repositories {
             layout::commondir_target(parent)
         };
         let known = |folder: &PathBuf| {
-            let identity = disk::look(folder).map(|look| look.identity);
+            let identity = hotcell_fs::stat(folder).map(|stat| stat.identity);
             self.folders.get(folder).is_some_and(|known| Some(known.identity) == identity)
         };
         match target.as_deref().and_then(made::direct).filter(known) {

@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use hotcell_fs::disk;
 use hotcell_git::{allowed, layout, paths};
 
 use super::Repositories;
@@ -46,7 +45,7 @@ impl Repositories {
     ) {
         let reach = paths::reach(files, &self.home, |file| {
             protected.name(file, &Reason::GitConfig, true, round);
-            let end = disk::trace(file).end;
+            let end = hotcell_fs::trace(file).end;
             let trusted = is_persons(&end, protected, round);
             self.configs.insert(end, folder.to_owned());
             trusted
@@ -76,7 +75,7 @@ impl Repositories {
             return Vec::new();
         }
         let files = vec![common.join("config"), folder.join("config.worktree")];
-        let trusted = |file: &Path| is_persons(&disk::trace(file).end, protected, round);
+        let trusted = |file: &Path| is_persons(&hotcell_fs::trace(file).end, protected, round);
         paths::reach(files, &self.home, trusted).hooks
     }
 }
@@ -90,7 +89,7 @@ pub(super) fn protect_hooks(
 ) {
     for path in hooks.iter().map(|path| base.join(path)) {
         // A folder that holds the work tree cannot be read-only, so each hook in it is protected.
-        let end = disk::trace(&path).end;
+        let end = hotcell_fs::trace(&path).end;
         if base.starts_with(&end) || round.ground.search.sight.workspace.starts_with(&end) {
             for hook in &allowed::LISTS.hooks {
                 protected.name(&path.join(hook), &Reason::GitHooks, adopt, round);

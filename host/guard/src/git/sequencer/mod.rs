@@ -10,8 +10,7 @@ mod todo;
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use hotcell_fs::disk;
-use hotcell_fs::disk::{Identity, Look};
+use hotcell_fs::{Identity, Stat};
 use hotcell_text::escaped;
 
 use crate::Moment;
@@ -43,29 +42,29 @@ struct Operation {
 
 impl Sequencers {
     /// `path` has one of the names in [`FOLDERS`].
-    pub fn visit_folder(path: &Path, look: &Look, round: &mut Round) {
-        if look.kind.is_dir() {
+    pub fn visit_folder(path: &Path, stat: &Stat, round: &mut Round) {
+        if stat.kind.is_dir() {
             round.list(path).into_iter().for_each(|file| round.visit(file, Sign::Seen));
         }
     }
 
     /// `file` lies in one of those folders.
-    pub fn visit_file(&mut self, file: &Path, look: &Look, hidden: bool, round: &mut Round) {
+    pub fn visit_file(&mut self, file: &Path, stat: &Stat, hidden: bool, round: &mut Round) {
         let name = file.file_name().and_then(|name| name.to_str()).unwrap_or_default();
         if name != TODO && !options::FILES.contains(&name) {
             return;
         }
-        let Some(folder) = file.parent().and_then(disk::look) else { return };
+        let Some(folder) = file.parent().and_then(hotcell_fs::stat) else { return };
         let operation = self.0.entry(folder.identity).or_default();
         // A copy of a hidden file would not be hidden.
-        let content = disk::read(file, LARGEST).ok().filter(|_| !hidden);
+        let content = hotcell_fs::read(file, LARGEST).ok().filter(|_| !hidden);
         // A write through a hard link raises no event.
         round.at_settling(file);
         match content {
             Some(content) if round.by_person(file) => operation.learn(name, content),
-            Some(content) if name == TODO => operation.confine(file, look, &content, round),
+            Some(content) if name == TODO => operation.confine(file, stat, &content, round),
             Some(content) if operation.options.get(name) == Some(&content) => {}
-            Some(content) => options::check(file, look, &content, round),
+            Some(content) => options::check(file, stat, &content, round),
             None if round.by_person(file) || round.put_off(file) => {}
             None => {
                 round.confiscate(file, "the host's git would obey it, and it cannot be checked")
@@ -84,7 +83,7 @@ impl Operation {
     }
 
     /// Makes work's `exec` lines run in cells alone.
-    fn confine(&mut self, file: &Path, look: &Look, content: &[u8], round: &mut Round) {
+    fn confine(&mut self, file: &Path, stat: &Stat, content: &[u8], round: &mut Round) {
         let mut confined = todo::confined(content, &self.commands);
         if confined != content && !std::mem::replace(&mut self.searched, true) {
             self.commands.extend(file.ancestors().nth(2).into_iter().flat_map(todo::given_on_host));
@@ -92,7 +91,7 @@ impl Operation {
         }
         // Most rebases are over within the wait, and are never touched.
         if confined != content && !round.put_off(file) {
-            match tree::swap(file, look, &confined) {
+            match tree::swap(file, stat, &confined) {
                 Ok(swapped) => self.untold |= swapped,
                 Err(_) => {
                     return round.confiscate(file, "the host's git would run its `exec` lines");

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use hotcell_fs::disk::Look;
+use hotcell_fs::Stat;
 use hotcell_git::allowed::LISTS;
 use hotcell_git::config;
 use hotcell_git::config::Setting;
@@ -16,7 +16,7 @@ const REASON: &str = "the host's git would use this merge strategy or option whe
                       and it could run a program or write a file";
 
 /// Takes what is not known to be harmless out of work's `file`. Git continues without it.
-pub fn check(file: &Path, look: &Look, content: &[u8], round: &mut Round) {
+pub fn check(file: &Path, stat: &Stat, content: &[u8], round: &mut Round) {
     let is_harmless = if file.ends_with("strategy") {
         is_strategy(content.strip_suffix(b"\n").unwrap_or(content))
     } else if file.ends_with("strategy_opts") {
@@ -24,7 +24,7 @@ pub fn check(file: &Path, look: &Look, content: &[u8], round: &mut Round) {
     } else if file.ends_with("apply-opt") {
         are_listed(content, &LISTS.apply_options)
     } else if let Some(settings) = config::parse(content) {
-        return check_settings(file, look, content, &settings, round);
+        return check_settings(file, stat, content, &settings, round);
     } else {
         false
     };
@@ -34,7 +34,7 @@ pub fn check(file: &Path, look: &Look, content: &[u8], round: &mut Round) {
 }
 
 /// A cherry-pick's or a revert's options are in the form of git's configuration.
-fn check_settings(file: &Path, look: &Look, content: &[u8], all: &[Setting], round: &mut Round) {
+fn check_settings(file: &Path, stat: &Stat, content: &[u8], all: &[Setting], round: &mut Round) {
     let is_harmless = |setting: &&Setting| {
         let value = setting.value.as_deref().unwrap_or_default();
         match &*setting.key {
@@ -48,7 +48,7 @@ fn check_settings(file: &Path, look: &Look, content: &[u8], all: &[Setting], rou
     let is_plain = kept.len() == all.len() && !content.iter().any(|it| b"\\\0\r".contains(it));
     let harmless = config::render(kept);
     if !is_plain && harmless != content && !round.put_off(file) {
-        round.shorten(file, look, content, &harmless, "lost an option", REASON);
+        round.shorten(file, stat, content, &harmless, "lost an option", REASON);
     }
 }
 

@@ -8,10 +8,8 @@
 
 mod database;
 mod disk;
-mod feed;
 mod scan;
 mod scope;
-mod sockets;
 mod staged;
 mod write;
 
@@ -23,14 +21,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
 
+use hotcell_fs::Feed;
 use hotcell_protocol::message::{Miss, Node, Piece};
 
 use self::database::Snapshots;
 pub use self::database::{database_files, database_of};
-pub use self::disk::{alike, bare, handle_path, is_file, is_folder, random_name};
-pub use self::feed::{Drained, Event, Feed};
+pub use self::disk::{alike, bare, is_file, is_folder};
 pub use self::scope::Scope;
-pub use self::sockets::bound_sockets;
 use self::staged::Staged;
 pub use self::write::Ready;
 

@@ -3,11 +3,12 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
 use std::time::Duration;
 
+pub use hotcell_fs::{handle_path, random_name};
 use hotcell_protocol::WirePath;
 use hotcell_protocol::message::{Node, NodeKind};
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, ResolveFlags, StatxFlags};
@@ -39,12 +40,6 @@ pub fn folder_mode(mode: u32) -> u32 {
     mode & 0o777 | 0o700
 }
 
-pub fn random_name() -> io::Result<String> {
-    let mut random = [0; 8];
-    rustix::rand::getrandom(&mut random, rustix::rand::GetRandomFlags::empty())?;
-    Ok(format!("{:016x}", u64::from_ne_bytes(random)))
-}
-
 pub fn is_absence(error: &io::Error) -> bool {
     matches!(Errno::from_io_error(error), Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP))
 }
@@ -69,11 +64,6 @@ pub fn open_file(root: impl AsFd, path: &Path) -> io::Result<File> {
     // Without NONBLOCK, whoever holds a lease on the file could make us wait.
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
     Ok(fs::open(handle_path(&handle), flags, Mode::empty())?.into())
-}
-
-/// A name for an open file, for the calls that take no descriptor.
-pub fn handle_path(file: impl AsFd) -> String {
-    format!("/proc/self/fd/{}", file.as_fd().as_raw_fd())
 }
 
 pub fn look(root: impl AsFd, path: &Path) -> io::Result<Option<Node>> {

@@ -6,12 +6,13 @@ use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use hotcell_fs::{Drained, Event, Feed};
 use hotcell_protocol::message::Node;
 use rustix::fs::Dir;
 use rustix::fs::inotify::ReadFlags;
 
 use crate::disk::{self, is_file, is_folder};
-use crate::{Drained, Event, Feed, Found, Tree};
+use crate::{Found, Tree};
 
 impl Tree {
     /// What differs from all that was reported or written so far: at first, everything. After an
