@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use hotcell_backend::{Fittings, Housing, Renewal};
-use hotcell_guard::{Guard, Moment};
+use hotcell_guard::{Activity, Guard};
 use hotcell_protocol::message::{Request, Shields, Written};
 use tokio::net::unix::pipe;
 use tokio::sync::Notify;
@@ -74,13 +74,13 @@ impl Walls {
 
     /// Brings the shields up to date, ahead of any request that is sent afterwards.
     pub fn settle(&self) {
-        self.refresh(&mut self.state(), Moment::Settling);
+        self.refresh(&mut self.state(), Activity::Settling);
     }
 
     /// As [`Self::settle`], but where that is not enough it ends the cell.
     pub fn before_call(&self) {
         let mut state = self.state();
-        self.refresh(&mut state, Moment::Settling);
+        self.refresh(&mut state, Activity::Settling);
         state.outdated.iter().for_each(|why| self.link.lose(why.clone()));
     }
 
@@ -166,7 +166,7 @@ impl Walls {
             {
                 // The guard does the reading. This only marks the descriptor as drained.
                 let _ = watcher.try_io(|| Err::<(), _>(std::io::ErrorKind::WouldBlock.into()));
-                self.refresh(&mut self.state(), Moment::Working);
+                self.refresh(&mut self.state(), Activity::Working);
                 tokio::task::yield_now().await;
             }
         };
@@ -176,7 +176,7 @@ impl Walls {
                 while self.state().working > 0 {
                     tokio::time::sleep(ROUND).await;
                     self.check_footing();
-                    self.refresh(&mut self.state(), Moment::Working);
+                    self.refresh(&mut self.state(), Activity::Working);
                 }
             }
         };
@@ -191,9 +191,9 @@ impl Walls {
         if state.working > 0 && state.footing.lost(&[Role::Workspace]).is_none() {
             let mut trees = state.guard.trees().to_vec();
             if trees.extract_if(.., |tree| state.footing.has_lost(&tree.host)).count() > 0 {
-                state.guard.see_only(trees);
+                state.guard.set_trees(trees);
             }
-            self.look(&mut state, Moment::Settling);
+            self.look(&mut state, Activity::Settling);
         }
         if confirmed {
             state.fittings.release();
@@ -201,7 +201,7 @@ impl Walls {
     }
 
     /// `moment` holds if work is running.
-    fn refresh(&self, state: &mut State, moment: Moment) {
+    fn refresh(&self, state: &mut State, moment: Activity) {
         if self.stands(state, &[Role::Workspace, Role::Mount]) {
             self.look(state, moment);
         }
@@ -216,8 +216,8 @@ impl Walls {
         state.lost_footing.is_none()
     }
 
-    fn look(&self, state: &mut State, moment: Moment) {
-        let changes = state.guard.refresh(if state.working > 0 { moment } else { Moment::Idle });
+    fn look(&self, state: &mut State, moment: Activity) {
+        let changes = state.guard.refresh(if state.working > 0 { moment } else { Activity::Idle });
         let renewal = changes.and_then(|changes| {
             self.notes.add(changes.notes);
             state.fittings.renew(changes.shields)
@@ -266,7 +266,7 @@ impl Drop for Work {
         // also keeps a refresh that loses the link from locking the state twice.
         if self.0.link.why_lost().is_none() {
             let mut state = self.0.state();
-            self.0.refresh(&mut state, Moment::Settling);
+            self.0.refresh(&mut state, Activity::Settling);
             // The guard has not looked then, so the last look must take this work into account.
             if state.lost_footing.is_none() {
                 state.working -= 1;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use gix_glob::pattern::{Case, Mode};
 use gix_glob::{Pattern, wildmatch};
-use hotcell_git::Facts;
+use hotcell_git::RepositoryReader;
 
 use super::watch::{Doubts, Watch};
 
@@ -107,7 +107,7 @@ fn skip(folder: &Path) -> usize {
 pub struct Repositories(BTreeMap<PathBuf, Repository>);
 
 struct Repository {
-    facts: Facts,
+    facts: RepositoryReader,
     excludes: Vec<u8>,
     /// Read when it is first asked for.
     tracked: Option<Tracked>,
@@ -129,7 +129,7 @@ impl Repositories {
         users: &[u8],
         watch: &Watch,
     ) -> Option<Ignores> {
-        let facts = Facts::of(&workspace.join(top))?;
+        let facts = RepositoryReader::of(&workspace.join(top))?;
         facts.folders().iter().for_each(|folder| watch.wake_for(folder));
         let excludes = facts.excludes();
         let ignores = Ignores { innermost: None, top: Some(top.into()) };
@@ -151,7 +151,7 @@ impl Repositories {
     /// Puts in doubt what a change within a git folder bears on.
     pub fn recheck(&mut self, workspace: &Path, doubts: &mut Doubts) {
         self.0.retain(|top, Repository { facts, excludes, tracked }| {
-            if Facts::of(&workspace.join(top)).as_ref() != Some(facts)
+            if RepositoryReader::of(&workspace.join(top)).as_ref() != Some(facts)
                 || facts.excludes() != *excludes
             {
                 doubts.at(top).whole = true;
@@ -172,7 +172,7 @@ impl Repositories {
 }
 
 impl Tracked {
-    fn of(facts: &Facts) -> Self {
+    fn of(facts: &RepositoryReader) -> Self {
         let (index, mut bytes, mut paths) = (facts.index_stat(), Vec::new(), Vec::new());
         facts.tracked(|path| {
             let mut names = path.split(|&byte| byte == b'/');
@@ -227,7 +227,7 @@ mod tests {
         let mut git = std::process::Command::new("bash");
         git.args(["-c", "git init -q && touch {1000..1099} && git add ."]).current_dir(&scratch);
         assert!(git.env_clear().env("PATH", "/usr/bin:/bin").status().unwrap().success());
-        let tracked = Tracked::of(&Facts::of(scratch.path()).unwrap());
+        let tracked = Tracked::of(&RepositoryReader::of(scratch.path()).unwrap());
         assert_eq!(tracked.all().count(), MOST_TRACKED_BYTES / (4 + size_of::<Range<usize>>()));
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
-use hotcell_guard::{Guard, Moment};
+use hotcell_guard::{Activity, Guard};
 use hotcell_places::Places;
 use hotcell_policy::{Exposed, Policy};
 use hotcell_store::{Cause, Checkpoint, Store};
@@ -57,7 +57,7 @@ impl Offline {
     pub fn revert(&mut self, order: &Order) -> Result<Report> {
         // A person may have taken long to answer.
         if let Keeper::Own(guard) = &self.terms.keeper {
-            super::locked(guard).refresh(Moment::Idle)?;
+            super::locked(guard).refresh(Activity::Idle)?;
         }
         self.tracker.revert(&self.terms, order)
     }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use hotcell_guard::Standing;
+use hotcell_guard::PathClass;
 use hotcell_guard::quarantine::Quarantine;
 use hotcell_protocol::WirePath;
 use hotcell_protocol::message::NodeKind;
@@ -235,17 +235,17 @@ impl<'a> Rights<'a> {
     fn is_protected(&self, step: &Difference) -> bool {
         let leads_on = matches!(step.after, Some(Entry::Symlink { .. }))
             && self.terms.policy.paths.protected_beyond(&step.path).next().is_some();
-        leads_on || standings(self.terms, self.workspace, step).contains(&Standing::Protected)
+        leads_on || standings(self.terms, self.workspace, step).contains(&PathClass::Protected)
     }
 }
 
 /// Whether the path is private now, whatever it was when it was stored.
 pub fn is_private(terms: &Terms, workspace: &Path, difference: &Difference) -> bool {
-    let is_open = |standing: &Standing| matches!(standing, Standing::Open | Standing::Protected);
+    let is_open = |standing: &PathClass| matches!(standing, PathClass::Open | PathClass::Protected);
     !standings(terms, workspace, difference).iter().all(is_open)
 }
 
-fn standings(terms: &Terms, workspace: &Path, difference: &Difference) -> Vec<Standing> {
+fn standings(terms: &Terms, workspace: &Path, difference: &Difference) -> Vec<PathClass> {
     let path = workspace.join(&difference.path);
     let kind = |entry: &Entry| match entry {
         Entry::Folder { .. } => NodeKind::Folder,
@@ -254,5 +254,5 @@ fn standings(terms: &Terms, workspace: &Path, difference: &Difference) -> Vec<St
     };
     terms
         .keeper
-        .ask(|guard| difference.ends().map(|end| guard.standing(&path, &kind(end))).collect())
+        .ask(|guard| difference.ends().map(|end| guard.classify(&path, &kind(end))).collect())
 }

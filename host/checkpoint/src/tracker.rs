@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
-use hotcell_git::Facts;
+use hotcell_git::RepositoryReader;
 use hotcell_guard::Guard;
 use hotcell_places::Places;
 use hotcell_policy::Policy;
@@ -255,7 +255,7 @@ impl Tracker {
         occasion: Occasion,
         work: Vec<Work>,
     ) -> Result<Taken> {
-        let git = Facts::of(&self.places.workspace).and_then(|facts| facts.head());
+        let git = RepositoryReader::of(&self.places.workspace).and_then(|facts| facts.head());
         let latest = self.writer.latest();
         if let Some(same) = latest.filter(|it| (it.tree, &it.git) == (tree.manifest, &git))
             && !occasion.always

@@ -5,14 +5,14 @@ pub mod allowed;
 mod blobs;
 pub mod config;
 pub mod entries;
-mod facts;
 pub mod index;
 pub mod layout;
 mod logins;
 pub mod paths;
+mod reader;
 pub mod tracked;
 
 pub use self::allowed::is_plain_url;
-pub use self::facts::{Facts, Head};
 pub use self::layout::{git_folders, is_git_folder};
 pub use self::logins::{included_by, without_credentials};
+pub use self::reader::{Head, RepositoryReader};

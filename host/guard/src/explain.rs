@@ -10,8 +10,8 @@ use hotcell_text::{escaped, shell_word};
 
 use super::host_command::config_command;
 use super::masks::{Masks, Secret};
+use super::mount_map::MountMap;
 use super::protected::{Protected, Reason};
-use super::sight::Sight;
 
 const MOST_NOTES: usize = 3;
 const MOST_WORDS: usize = 512;
@@ -32,7 +32,7 @@ const REFUSED_LOGIN: [&str; 6] = [
 ];
 
 pub struct Explainer<'a> {
-    pub sight: &'a Sight,
+    pub mounts: &'a MountMap,
     pub masks: &'a Masks,
     pub protected: &'a Protected,
 }
@@ -94,7 +94,7 @@ impl Explainer<'_> {
         // Git names paths from the top of its work tree, wherever it was started.
         let bases = || {
             cwd.ancestors()
-                .take_while(|base| *base == cwd || base.starts_with(&self.sight.workspace))
+                .take_while(|base| *base == cwd || base.starts_with(&self.mounts.workspace))
         };
         let mut hosts = words(row)
             .take(32)
@@ -103,7 +103,7 @@ impl Explainer<'_> {
         {
             let is_config =
                 |host: &PathBuf| matches!(self.protected.owner(host), Some((_, Reason::GitConfig)));
-            let name = hosts.find(is_config).map(|host| self.sight.shown(&host));
+            let name = hosts.find(is_config).map(|host| self.mounts.shown(&host));
             let name = name.or_else(|| row.contains("busy").then(|| "The file".to_owned()))?;
             let command = config_command(line)
                 .map_or_else(|| "that git command".to_owned(), |git| format!("`{git}`"));
@@ -119,7 +119,7 @@ impl Explainer<'_> {
                 self.checkout(&host)
             } else if row.starts_with("error: open(") {
                 // Git distrusts a decoy whose time is that of the index itself.
-                let file = shell_word(&self.sight.shown(&host));
+                let file = shell_word(&self.mounts.shown(&host));
                 let way = format!("`git update-index --assume-unchanged -- {file}`");
                 Some(format!(
                     "{} If git tracks it, {way} makes git pass over it.",
@@ -136,7 +136,7 @@ impl Explainer<'_> {
     fn checkout(&self, host: &Path) -> Option<String> {
         let private = self.masks.hiding(host).map(|(_, secret)| secret.to_string());
         let why = private.or_else(|| Some(self.protected.owner(host)?.1.to_string()))?;
-        let name = self.sight.shown(host);
+        let name = self.mounts.shown(host);
         // The file may hold edits of the person's, so no command that replaces it is safe to advise.
         Some(format!(
             "{name} is {why}, so git left it as it was. On the host, `git diff -- {}` shows how it \
@@ -148,7 +148,7 @@ impl Explainer<'_> {
     /// For a file that the cell has a cleaned copy of.
     fn stand_in(&self, host: &Path) -> Option<String> {
         self.masks.hidden().get(host).filter(|mask| matches!(mask.cover, Cover::StandIn { .. }))?;
-        let name = self.sight.shown(host);
+        let name = self.mounts.shown(host);
         Some(format!(
             "{name} holds a credential, so the cell sees a read-only copy without it. A person can \
              lend the credential with [secrets] in the policy, or show the whole file with \
@@ -158,7 +158,7 @@ impl Explainer<'_> {
 
     fn private(&self, host: &Path) -> Option<String> {
         let (hidden, secret) = self.masks.hiding(host).filter(|_| self.stand_in(host).is_none())?;
-        let name = self.sight.shown(hidden);
+        let name = self.mounts.shown(hidden);
         let lift = |entry: &str| {
             format!("lift the rule with \"!{entry}\" under `private` in the policy's [paths]")
         };
@@ -167,7 +167,7 @@ impl Explainer<'_> {
             shell_word(&hidden.to_string_lossy())
         );
         let way = match secret {
-            Secret::Pattern(_) | Secret::Content(..) if self.sight.relative(hidden).is_none() => {
+            Secret::Pattern(_) | Secret::Content(..) if self.mounts.relative(hidden).is_none() => {
                 format!("A person can {}.", lift(&name))
             }
             Secret::Pattern(rule) if rule.shipped => format!(
@@ -203,19 +203,19 @@ impl Explainer<'_> {
         };
         Some(format!(
             "{} is {reason}, so it can be read but not changed. {way}",
-            self.sight.shown(covered)
+            self.mounts.shown(covered)
         ))
     }
 
     fn pinned(&self, host: &Path, row: &str) -> Option<String> {
         let mut held = self.masks.hidden().keys().chain(self.protected.covered());
         let inside = held.find(|path| path.starts_with(host) && row.contains("usy"))?;
-        self.sight.relative(host)?;
+        self.mounts.relative(host)?;
         Some(format!(
             "{} cannot be moved or removed, because it holds {}, which is private or protected. \
              A person can do that on the host.",
-            self.sight.shown(host),
-            self.sight.shown(inside)
+            self.mounts.shown(host),
+            self.mounts.shown(inside)
         ))
     }
 
@@ -229,7 +229,7 @@ impl Explainer<'_> {
                 normal.push(part);
             }
         }
-        let host = self.sight.host(&normal)?;
+        let host = self.mounts.host(&normal)?;
         if self.masks.hiding(&host).is_some() || self.protected.owner(&host).is_some() {
             return Some(host);
         }

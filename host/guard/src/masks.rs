@@ -11,12 +11,12 @@ use hotcell_protocol::message::Cover;
 use hotcell_text::escaped;
 use sha2::{Digest, Sha256};
 
-use super::Moment;
+use super::Activity;
 use super::git::Repositories;
-use super::known::Known;
-use super::round::Round;
+use super::known_contents::KnownContents;
+use super::pass::Pass;
 use super::search::Search;
-use super::watch::Sign;
+use super::watch::Trigger;
 
 /// A larger file is not compared with what the cell knows, and stays hidden.
 pub const LARGEST_COMPARED: u64 = 8 << 20;
@@ -85,10 +85,10 @@ pub struct Masks {
     /// Matches whose bytes the cell knows, as they looked when that was checked.
     readable: BTreeMap<PathBuf, Stat>,
     /// Matches to judge once the repositories around them are known.
-    due: BTreeMap<PathBuf, (Secret, Sign)>,
+    due: BTreeMap<PathBuf, (Secret, Trigger)>,
     /// Matches that were hidden while work ran, perhaps because it wrote them.
     fresh: Vec<PathBuf>,
-    pub known: Known,
+    pub known: KnownContents,
     /// Hidden files whose other names are still to be found.
     pub linked: HashMap<Identity, Secret>,
     /// Whether `hidden` changed since this was last cleared.
@@ -96,7 +96,7 @@ pub struct Masks {
 }
 
 impl Masks {
-    pub fn new(known: Known) -> Self {
+    pub fn new(known: KnownContents) -> Self {
         let (named, hidden, readable, due, fresh, linked) = Default::default();
         Self { named, hidden, readable, due, fresh, known, linked, changed: true }
     }
@@ -149,14 +149,14 @@ impl Masks {
     }
 
     /// Makes private whatever `path` leads to, if the cell sees that.
-    pub fn name(&mut self, path: &Path, secret: &Secret, round: &mut Round) {
-        self.name_traced(hotcell_fs::trace(path), secret, round);
+    pub fn name(&mut self, path: &Path, secret: &Secret, pass: &mut Pass) {
+        self.name_traced(hotcell_fs::trace(path), secret, pass);
     }
 
-    pub fn name_traced(&mut self, trace: hotcell_fs::Trace, secret: &Secret, round: &mut Round) {
+    pub fn name_traced(&mut self, trace: hotcell_fs::Trace, secret: &Secret, pass: &mut Pass) {
         let hotcell_fs::Trace { end, links, .. } = trace;
-        let sight = &round.ground.search.sight;
-        if !sight.sees(&end) || sight.workspace.starts_with(&end) {
+        let mounts = &pass.state.search.mounts;
+        if !mounts.sees(&end) || mounts.workspace.starts_with(&end) {
             return;
         }
         // A virtual environment is often a folder named `.env`, or a link to one.
@@ -170,7 +170,7 @@ impl Masks {
         if self.named.get(&end).is_some_and(stands) {
             return;
         }
-        round.keep_in_view(&end);
+        pass.watch_path(&end);
         let named =
             self.named.entry(end).or_insert(Named { secret: secret.clone(), links: vec![] });
         named.links.extend(links);
@@ -180,8 +180,8 @@ impl Masks {
     }
 
     /// Hides a socket for as long as that one is there.
-    pub fn hide_socket(&mut self, path: &Path, stat: &Stat, round: &mut Round) {
-        self.hide(path, stat, Secret::Socket, Cover::Hide, round);
+    pub fn hide_socket(&mut self, path: &Path, stat: &Stat, pass: &mut Pass) {
+        self.hide(path, stat, Secret::Socket, Cover::Hide, pass);
     }
 
     /// For a file that a person has granted. Its other names stay hidden.
@@ -196,8 +196,8 @@ impl Masks {
     }
 
     /// Returns whether a rule makes `path` private.
-    pub fn visit(&mut self, path: &Path, stat: &Stat, sign: Sign, round: &mut Round) -> bool {
-        let matched = round.ground.search.private(path, stat.kind.is_dir());
+    pub fn visit(&mut self, path: &Path, stat: &Stat, trigger: Trigger, pass: &mut Pass) -> bool {
+        let matched = pass.state.search.private(path, stat.kind.is_dir());
         let named = self.named.get(path).map(|named| named.secret.clone());
         let secrets = [matched.cloned().map(Secret::Pattern), named].into_iter().flatten();
         let Some(secret) = secrets.min_by_key(Secret::is_a_guess) else {
@@ -208,18 +208,18 @@ impl Masks {
         };
         if stat.kind.is_symlink() {
             self.changed |= self.hidden.remove(path).is_some();
-            self.name(path, &secret, round);
+            self.name(path, &secret, pass);
         } else {
-            self.due.insert(path.to_owned(), (secret, sign));
+            self.due.insert(path.to_owned(), (secret, trigger));
         }
         true
     }
 
     /// Visits the readable matches that changed. A write need not raise an event.
-    pub fn recheck_readable(&self, round: &mut Round) {
+    pub fn recheck_readable(&self, pass: &mut Pass) {
         for (path, before) in &self.readable {
             if hotcell_fs::stat(path).as_ref() != Some(before) {
-                round.visit(path.clone(), Sign::Seen);
+                pass.visit(path.clone(), Trigger::Seen);
             }
         }
     }
@@ -228,46 +228,46 @@ impl Masks {
     pub fn reconsider(&mut self) {
         for (path, mask) in &self.hidden {
             if mask.stat.kind.is_file() && matches!(mask.secret, Secret::Pattern(_)) {
-                self.due.entry(path.clone()).or_insert((mask.secret.clone(), Sign::Seen));
+                self.due.entry(path.clone()).or_insert((mask.secret.clone(), Trigger::Seen));
             }
         }
     }
 
-    pub fn judge(&mut self, repositories: &mut Repositories, round: &mut Round) {
-        let due = round.ground.search.originals_first(std::mem::take(&mut self.due));
-        for (path, (secret, sign)) in due {
+    pub fn judge(&mut self, repositories: &mut Repositories, pass: &mut Pass) {
+        let due = pass.state.search.originals_first(std::mem::take(&mut self.due));
+        for (path, (secret, trigger)) in due {
             let Some(stat) = hotcell_fs::stat(&path).filter(|stat| !stat.kind.is_symlink()) else {
                 continue;
             };
-            if self.is_stray(&path, &stat, &secret, round) {
+            if self.is_stray(&path, &stat, &secret, pass) {
                 continue;
             }
             if secret.is_a_guess() && stat.kind.is_file() {
                 // Asked first: git writes the index after the files, and then drops its lock.
                 let checking_out = repositories.is_busy_around(&path);
                 if self.is_known(&path, repositories) {
-                    self.show(&path, Some(&stat), round);
+                    self.show(&path, Some(&stat), pass);
                     continue;
                 }
-                let unfinished = checking_out || (sign == Sign::Opened && stat.links == 1);
-                if unfinished && !self.hidden.contains_key(&path) && round.put_off(&path) {
+                let unfinished = checking_out || (trigger == Trigger::Opened && stat.links == 1);
+                if unfinished && !self.hidden.contains_key(&path) && pass.defer(&path) {
                     continue;
                 }
-                if round.moment != Moment::Idle && !self.hidden.contains_key(&path) {
+                if pass.activity != Activity::Idle && !self.hidden.contains_key(&path) {
                     self.announce(&path);
                 }
             }
             let tracked = stat.kind.is_file().then(|| repositories.decoy_for(&path)).flatten();
-            self.hide(&path, &stat, secret, tracked.unwrap_or(Cover::Hide), round);
+            self.hide(&path, &stat, secret, tracked.unwrap_or(Cover::Hide), pass);
         }
     }
 
     /// Whether `path` is a match in a build's output that is no copy of a private file. A build's
     /// own files must stay removable, and a mask holds the folders above it in place.
-    fn is_stray(&self, path: &Path, stat: &Stat, secret: &Secret, round: &Round) -> bool {
-        let search = &round.ground.search;
+    fn is_stray(&self, path: &Path, stat: &Stat, secret: &Secret, pass: &Pass) -> bool {
+        let search = &pass.state.search;
         let is_copy = || {
-            let is_old = round.by_person(path) || self.is_judged(path);
+            let is_old = pass.by_person(path) || self.is_judged(path);
             stat.kind.is_file()
                 && ((secret.is_a_guess() && is_old) || self.has_original_of(path, search))
         };
@@ -275,10 +275,10 @@ impl Masks {
     }
 
     /// Takes any mask off `path`. With its `look`, checkpoints are told that it is no secret now.
-    pub fn show(&mut self, path: &Path, stat: Option<&Stat>, round: &mut Round) {
+    pub fn show(&mut self, path: &Path, stat: Option<&Stat>, pass: &mut Pass) {
         if self.hidden.remove(path).is_some() {
             self.changed = true;
-            round.lift(path);
+            pass.lift(path);
         }
         match stat {
             Some(stat) => drop(self.readable.insert(path.to_owned(), *stat)),
@@ -291,14 +291,14 @@ impl Masks {
     }
 
     /// Takes the file at `path` for the cell's own, in later cells too.
-    pub fn trust(&mut self, path: &Path, stat: &Stat, round: &mut Round) {
+    pub fn trust(&mut self, path: &Path, stat: &Stat, pass: &mut Pass) {
         if let Ok(content) = hotcell_fs::read(path, LARGEST_COMPARED)
             && let Err(error) = self.known.remember(&Sha256::digest(content).into())
         {
-            let name = round.ground.search.sight.shown(path);
-            round.note(format!("{name} will be private to later cells: {error:#}."));
+            let name = pass.state.search.mounts.shown(path);
+            pass.note(format!("{name} will be private to later cells: {error:#}."));
         }
-        self.show(path, Some(stat), round);
+        self.show(path, Some(stat), pass);
     }
 
     /// Has work told that `path`, which it may have written, is hidden now.
@@ -336,12 +336,12 @@ impl Masks {
         stat: &Stat,
         secret: Secret,
         mut cover: Cover,
-        round: &mut Round,
+        pass: &mut Pass,
     ) {
         match self.hidden.get(path) {
             Some(old) if old.cover == cover => {}
             // Between lifting one cover and raising another, running work could open the file.
-            Some(old) if round.moment != Moment::Idle && old.is_on(stat) => {
+            Some(old) if pass.activity != Activity::Idle && old.is_on(stat) => {
                 // A stand-in goes on top of what is there, and so does what follows it.
                 if ![&old.cover, &cover].iter().any(|it| matches!(it, Cover::StandIn { .. })) {
                     cover = old.cover.clone();
@@ -349,14 +349,14 @@ impl Masks {
                 self.changed = true;
             }
             Some(old) if old.is_on(stat) => {
-                round.lift(path);
+                pass.lift(path);
                 self.changed = true;
             }
             _ => self.changed = true,
         }
-        round.raise(path, cover.clone());
+        pass.raise(path, cover.clone());
         for link in self.named.get(path).iter().flat_map(|named| &named.links) {
-            round.raise(link, Cover::Pin);
+            pass.raise(link, Cover::Pin);
         }
         let searched = self.hidden.get(path).is_some_and(|old| old.stat == *stat);
         if stat.has_other_names() && !searched {

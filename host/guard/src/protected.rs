@@ -13,12 +13,12 @@ use hotcell_policy::Rule;
 use hotcell_protocol::message::Cover;
 use hotcell_text::escaped;
 
-use super::Moment;
+use super::Activity;
 use super::checkouts::{self, ConfigIds, Part};
+use super::pass::{GRACE, Pass};
 use super::quarantine::tree;
-use super::round::{GRACE, Round};
 use super::search::Search;
-use super::watch::Sign;
+use super::watch::Trigger;
 
 /// Why a path is protected. It reads as the end of "it is …".
 #[derive(Debug, Clone)]
@@ -71,9 +71,9 @@ pub struct Protected {
 
 impl Protected {
     /// Protects whatever `path` leads to. With `adopt`, what is there now is the person's.
-    pub fn name(&mut self, path: &Path, reason: &Reason, adopt: bool, round: &mut Round) {
+    pub fn name(&mut self, path: &Path, reason: &Reason, adopt: bool, pass: &mut Pass) {
         let planted = |link: &Path| {
-            !round.by_person(link)
+            !pass.by_person(link)
                 && self.owner(link).is_none()
                 && (!adopt || self.ways.contains_key(link) || self.named.contains_key(link))
         };
@@ -82,35 +82,35 @@ impl Protected {
         let adopt = adopt && trace.doomed.is_empty();
         for link in &trace.doomed {
             self.ways.insert(link.clone(), reason.clone());
-            round.keep_in_view_once(link);
+            pass.watch_path_once(link);
         }
         for link in &trace.links {
-            self.pin_link(link, reason, round);
+            self.pin_link(link, reason, pass);
             if adopt && link == path {
                 // The person may replace the symlink by a file.
                 self.named.insert(link.clone(), reason.clone());
             }
         }
-        let sight = &round.ground.search.sight;
+        let mounts = &pass.state.search.mounts;
         // A cover on the workspace, or above it, would make all of it read-only.
-        if sight.workspace.starts_with(&trace.end) || self.named.contains_key(&trace.end) {
+        if mounts.workspace.starts_with(&trace.end) || self.named.contains_key(&trace.end) {
             return;
         }
-        let inner = sight.trees_within(&trace.end).filter(|tree| tree.host != trace.end);
+        let inner = mounts.trees_within(&trace.end).filter(|tree| tree.host != trace.end);
         let ends = inner.map(|tree| &tree.host).chain([&trace.end]);
-        let ends: Vec<_> = ends.filter(|end| sight.writes(end)).cloned().collect();
+        let ends: Vec<_> = ends.filter(|end| mounts.writes(end)).cloned().collect();
         let folders =
             trace.detours.iter().map(PathBuf::as_path).chain(trace.end.ancestors().skip(1));
         let ways: Vec<_> = folders
-            .filter(|way| !self.ways.contains_key(*way) && !sight.workspace.starts_with(way))
-            .filter(|way| sight.writes(way))
+            .filter(|way| !self.ways.contains_key(*way) && !mounts.workspace.starts_with(way))
+            .filter(|way| mounts.writes(way))
             .collect();
         for way in ways {
             self.ways.insert(way.to_owned(), reason.clone());
-            round.keep_in_view(way);
+            pass.watch_path(way);
         }
         for end in ends {
-            round.keep_in_view(&end);
+            pass.watch_path(&end);
             if adopt && hotcell_fs::exists(&end) {
                 self.owned.insert(end.clone(), reason.clone());
             }
@@ -119,16 +119,16 @@ impl Protected {
     }
 
     /// Holds the person's symlinks on the way to `path` in place, and leaves its end writable.
-    pub fn pin(&mut self, path: &Path, reason: &Reason, round: &mut Round) {
+    pub fn pin(&mut self, path: &Path, reason: &Reason, pass: &mut Pass) {
         for link in hotcell_fs::trace(path).links {
-            self.pin_link(&link, reason, round);
+            self.pin_link(&link, reason, pass);
         }
     }
 
-    fn pin_link(&mut self, link: &Path, reason: &Reason, round: &mut Round) {
-        if round.ground.search.sight.writes(link) {
+    fn pin_link(&mut self, link: &Path, reason: &Reason, pass: &mut Pass) {
+        if pass.state.search.mounts.writes(link) {
             self.owned.entry(link.to_owned()).or_insert_with(|| reason.clone());
-            round.raise(link, Cover::Pin);
+            pass.raise(link, Cover::Pin);
         }
     }
 
@@ -174,55 +174,55 @@ impl Protected {
                 || search.protected(above, is_dir || above != path).cloned().map(Reason::Rule);
             self.named.get(above).cloned().or_else(rule)
         };
-        let ancestors = path.ancestors().take_while(|above| *above != search.sight.workspace);
+        let ancestors = path.ancestors().take_while(|above| *above != search.mounts.workspace);
         ancestors.filter_map(|above| Some((above, reason(above)?))).last()
     }
 
     /// Whether the file at `path` was the person's before, or the person restored it.
-    pub fn recognises(&self, path: &Path, stat: &Stat, round: &Round) -> bool {
+    pub fn recognises(&self, path: &Path, stat: &Stat, pass: &Pass) -> bool {
         self.owned.contains_key(path)
             || self.identities.contains(&stat.identity)
             || self.vanished.get(path).is_some_and(|when| when.elapsed() < GRACE)
-            || round.ground.quarantine.was_restored(path, stat.identity)
+            || pass.state.quarantine.was_restored(path, stat.identity)
     }
 
-    pub fn forget(&mut self, path: &Path, round: &mut Round) {
-        self.config_ids.missing(path, round);
+    pub fn forget(&mut self, path: &Path, pass: &mut Pass) {
+        self.config_ids.missing(path, pass);
         self.vanished.retain(|_, when| when.elapsed() < GRACE);
         for gone in hotcell_fs::remove_beneath(&mut self.owned, path) {
-            if round.moment != Moment::Idle {
+            if pass.activity != Activity::Idle {
                 self.vanished.insert(gone, Instant::now());
             }
         }
     }
 
-    pub fn visit(&mut self, path: &Path, stat: &Stat, sign: Sign, round: &mut Round) {
-        let enclosing = self.outermost(path, stat.kind.is_dir(), &round.ground.search);
+    pub fn visit(&mut self, path: &Path, stat: &Stat, trigger: Trigger, pass: &mut Pass) {
+        let enclosing = self.outermost(path, stat.kind.is_dir(), &pass.state.search);
         let way = || Some((path, self.ways.get(path).filter(|_| stat.kind.is_symlink())?.clone()));
         let Some((top, reason)) = enclosing.or_else(way) else { return };
-        if !round.ground.search.sight.writes(path) {
+        if !pass.state.search.mounts.writes(path) {
             return;
         }
         let part = Part::of(&reason).filter(|_| top == path && stat.kind.is_file());
         if path.parent().is_some_and(|parent| self.owner(parent).is_some()) {
-            self.follow(path, stat, &reason, round);
+            self.follow(path, stat, &reason, pass);
         } else if let Some(Part::ConfigId) = Part::of(&reason).filter(|_| top == path) {
-            self.config_ids.visit(path, stat, round);
-        } else if round.by_person(path) && top != path && round.ground.search.sight.writes(top) {
-            round.visit(top.to_owned(), Sign::Seen);
-        } else if round.by_person(path) || self.recognises(path, stat, round) {
-            self.adopt(path, stat, reason, round);
+            self.config_ids.visit(path, stat, pass);
+        } else if pass.by_person(path) && top != path && pass.state.search.mounts.writes(top) {
+            pass.visit(top.to_owned(), Trigger::Seen);
+        } else if pass.by_person(path) || self.recognises(path, stat, pass) {
+            self.adopt(path, stat, reason, pass);
         } else if stat.kind.is_dir() {
-            self.clear_folder(path, sign, &reason, round);
-        } else if !part.is_some_and(|part| checkouts::admit(path, stat, part, round))
-            && (sign == Sign::Closed || !round.put_off(path))
+            self.clear_folder(path, trigger, &reason, pass);
+        } else if !part.is_some_and(|part| checkouts::admit(path, stat, part, pass))
+            && (trigger == Trigger::Closed || !pass.defer(path))
         {
-            round.confiscate(path, &appeared(&reason));
+            pass.quarantine(path, &appeared(&reason));
         }
     }
 
-    fn adopt(&mut self, path: &Path, stat: &Stat, reason: Reason, round: &mut Round) {
-        round.raise(path, if stat.kind.is_symlink() { Cover::Pin } else { Cover::ReadOnly });
+    fn adopt(&mut self, path: &Path, stat: &Stat, reason: Reason, pass: &mut Pass) {
+        pass.raise(path, if stat.kind.is_symlink() { Cover::Pin } else { Cover::ReadOnly });
         if stat.identity.born.is_some() {
             self.identities.insert(stat.identity);
         }
@@ -231,39 +231,39 @@ impl Protected {
         {
             // The person made a symlink of a folder on the way, so those paths lead elsewhere now.
             let moved: Vec<_> = hotcell_fs::beneath(&self.named, path).cloned().collect();
-            moved.iter().for_each(|named| self.name(named, &reason, true, round));
+            moved.iter().for_each(|named| self.name(named, &reason, true, pass));
         } else {
-            self.follow(path, stat, &reason, round);
+            self.follow(path, stat, &reason, pass);
         }
     }
 
     /// Protects the other ways to the content of something that is covered.
-    fn follow(&mut self, path: &Path, stat: &Stat, reason: &Reason, round: &mut Round) {
-        checkouts::follow(path, reason, self, round);
+    fn follow(&mut self, path: &Path, stat: &Stat, reason: &Reason, pass: &mut Pass) {
+        checkouts::follow(path, reason, self, pass);
         if stat.kind.is_symlink() {
-            self.name(path, reason, true, round);
+            self.name(path, reason, true, pass);
         } else if stat.has_other_names() {
             self.linked.insert(stat.identity, reason.clone());
-        } else if stat.kind.is_dir() && !round.ground.search.is_skipped(path) {
-            let content = round.list(path);
+        } else if stat.kind.is_dir() && !pass.state.search.is_skipped(path) {
+            let content = pass.list(path);
             // Some agents keep whole checkouts in their settings folder, and obey none of that.
             if self.owned.contains_key(path) || !content.iter().any(|sub| sub.ends_with(".git")) {
                 let live = content.into_iter().filter(|sub| !is_sample(sub));
-                live.for_each(|sub| round.visit(sub, Sign::Seen));
+                live.for_each(|sub| pass.visit(sub, Trigger::Seen));
             }
         }
     }
 
     /// While work runs a folder is only emptied, since a checkout fails if its folder goes.
-    fn clear_folder(&mut self, path: &Path, sign: Sign, reason: &Reason, round: &mut Round) {
+    fn clear_folder(&mut self, path: &Path, trigger: Trigger, reason: &Reason, pass: &mut Pass) {
         let holds_restored = hotcell_fs::beneath(&self.owned, path).next().is_some();
-        if holds_restored || (round.moment == Moment::Working && sign != Sign::Closed) {
+        if holds_restored || (pass.activity == Activity::Working && trigger != Trigger::Closed) {
             if !holds_restored {
-                round.at_settling(path);
+                pass.revisit_at_settling(path);
             }
-            round.list(path).into_iter().for_each(|sub| round.visit(sub, Sign::Seen));
+            pass.list(path).into_iter().for_each(|sub| pass.visit(sub, Trigger::Seen));
         } else if !tree::remove_if_hollow(path) {
-            round.confiscate(path, &appeared(reason));
+            pass.quarantine(path, &appeared(reason));
         }
     }
 }

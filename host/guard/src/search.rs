@@ -11,8 +11,8 @@ use hotcell_places::Places;
 use hotcell_policy::{Neighbour, POLICY_NAME, PathRules, Policy, Rule};
 use serde::Deserialize;
 
+use super::mount_map::MountMap;
 use super::scan::{Finds, Listing, Scan};
-use super::sight::Sight;
 use super::suspects::MOST_IN_A_FOLDER;
 
 #[derive(Deserialize)]
@@ -39,7 +39,7 @@ pub fn is_bulk(name: &OsStr) -> bool {
 
 /// The policy's rules, over what a cell sees.
 pub struct Search {
-    pub sight: Sight,
+    pub mounts: MountMap,
     pub rules: PathRules,
     /// A folder that a rule leads through is searched, whatever its name.
     spelled_out: Vec<PathBuf>,
@@ -57,21 +57,21 @@ struct Granted {
 }
 
 impl Search {
-    pub fn new(sight: Sight, places: &Places, policy: &Policy) -> Self {
+    pub fn new(mounts: MountMap, places: &Places, policy: &Policy) -> Self {
         let rules = policy.paths.clone();
         let spelled_out =
-            rules.spelled_out().iter().map(|path| sight.workspace.join(path)).collect();
+            rules.spelled_out().iter().map(|path| mounts.workspace.join(path)).collect();
         let (host_rules_reach, grants, projects) = Default::default();
         let places = places.clone();
         let mut search =
-            Self { sight, rules, spelled_out, host_rules_reach, grants, projects, places };
+            Self { mounts, rules, spelled_out, host_rules_reach, grants, projects, places };
         search.take_grants(&policy.granted);
         search
     }
 
-    /// Searches those of the `granted` paths that are folders in sight, and no others.
+    /// Searches those of the `granted` paths that are folders that the cell sees, and no others.
     pub fn take_grants(&mut self, granted: &[PathBuf]) {
-        let folders = granted.iter().filter(|top| self.sight.sees(top) && top.is_dir());
+        let folders = granted.iter().filter(|top| self.mounts.sees(top) && top.is_dir());
         let grant = |top: &PathBuf| Granted {
             top: top.clone(),
             host_rules_reach: self.rules.host_rules_reach(top),
@@ -87,7 +87,7 @@ impl Search {
     /// Reads the policy at `top`, if a grant shows some of that project. True if the policy is new.
     pub fn take_project(&mut self, top: &Path) -> bool {
         let is_shown = self.is_in_grant(top) || self.granted().any(|it| it.starts_with(top));
-        if !is_shown || top.starts_with(&self.sight.workspace) {
+        if !is_shown || top.starts_with(&self.mounts.workspace) {
             return false;
         }
         let stat = hotcell_fs::stat(&hotcell_fs::trace(&top.join(POLICY_NAME)).end);
@@ -106,13 +106,13 @@ impl Search {
 
     /// Whether `folder` is the workspace or a granted folder.
     pub fn is_top(&self, folder: &Path) -> bool {
-        folder == self.sight.workspace || self.granted().any(|top| top == folder)
+        folder == self.mounts.workspace || self.granted().any(|top| top == folder)
     }
 
     /// The granted folders that `path` lies beneath, unless it is of the workspace.
     fn grants_around<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = &'a Granted> {
         self.grants.iter().filter(move |Granted { top, .. }| {
-            path != top && path.starts_with(top) && !path.starts_with(&self.sight.workspace)
+            path != top && path.starts_with(top) && !path.starts_with(&self.mounts.workspace)
         })
     }
 
@@ -121,7 +121,7 @@ impl Search {
     }
 
     pub fn private(&self, path: &Path, is_dir: bool) -> Option<&Rule> {
-        match self.sight.relative(path) {
+        match self.mounts.relative(path) {
             Some(relative) => self.rules.private(relative, is_dir),
             None if self.is_in_grant(path) => self
                 .private_in_project(path, is_dir)
@@ -133,12 +133,12 @@ impl Search {
     fn private_in_project(&self, path: &Path, is_dir: bool) -> Option<&Rule> {
         let mut around = path.ancestors().skip(1).filter_map(|top| self.projects.get(top));
         let rule = around.find_map(|(_, project)| project.private(path, is_dir));
-        rule.filter(|_| !self.sight.workspace.starts_with(path) && !self.frees(path))
+        rule.filter(|_| !self.mounts.workspace.starts_with(path) && !self.frees(path))
     }
 
     /// Whether the person has lifted whatever makes `path` private.
     pub fn frees(&self, path: &Path) -> bool {
-        self.rules.frees(path, &self.sight.workspace)
+        self.rules.frees(path, &self.mounts.workspace)
     }
 
     /// Whether `file` is among vendored code or fixtures, whose keys are nobody's secret.
@@ -150,7 +150,7 @@ impl Search {
     /// `path` from the workspace, or else from the innermost granted folder that holds it.
     fn beneath_top<'a>(&self, path: &'a Path) -> Option<&'a Path> {
         let granted = self.granted().filter_map(|top| path.strip_prefix(top).ok());
-        let own = path.strip_prefix(&self.sight.workspace).ok();
+        let own = path.strip_prefix(&self.mounts.workspace).ok();
         own.or_else(|| granted.min_by_key(|rest| rest.as_os_str().len()))
     }
 
@@ -192,15 +192,15 @@ impl Search {
 
     /// Whether `path` is in the workspace, and a rule about host paths names it.
     pub fn private_by_host_rule(&self, path: &Path) -> bool {
-        let workspace = &self.sight.workspace;
+        let workspace = &self.mounts.workspace;
         *self.host_rules_reach.get_or_init(|| self.rules.host_rules_reach(workspace))
             && path.starts_with(workspace)
             && self.rules.private_by_host_rule(path)
     }
 
     pub fn protected(&self, path: &Path, is_dir: bool) -> Option<&Rule> {
-        let workspace = &self.sight.workspace;
-        if let Some(relative) = self.sight.relative(path) {
+        let workspace = &self.mounts.workspace;
+        if let Some(relative) = self.mounts.relative(path) {
             return self.rules.protected(relative, is_dir);
         }
         if !self.is_in_grant(path) || workspace.starts_with(path) {
@@ -224,7 +224,7 @@ impl Search {
     /// Whether a scan lists `path`, so that its changes are reported.
     pub fn reaches(&self, path: &Path) -> bool {
         let mut above = path.ancestors().skip(1).take_while(|folder| !self.is_top(folder));
-        (self.sight.relative(path).is_some() || self.is_in_grant(path))
+        (self.mounts.relative(path).is_some() || self.is_in_grant(path))
             && above.all(|folder| self.enters(folder))
     }
 
@@ -264,7 +264,7 @@ impl Search {
         picked: &mut Vec<PathBuf>,
         enter: &mut Vec<PathBuf>,
     ) -> Vec<PathBuf> {
-        let mut relative = folder.strip_prefix(&self.sight.workspace).ok().map(Path::to_owned);
+        let mut relative = folder.strip_prefix(&self.mounts.workspace).ok().map(Path::to_owned);
         let (is_outside, is_output) = (relative.is_none(), self.is_searched_for_copies(folder));
         let mut ordinary = Vec::new();
         for entry in listing.entries() {
@@ -300,7 +300,7 @@ impl Search {
                 let sub = folder.join(entry.name);
                 let is_due = match is_outside {
                     _ if is_output => false,
-                    true => sub != self.sight.workspace && self.enters(&sub),
+                    true => sub != self.mounts.workspace && self.enters(&sub),
                     false => !self.is_skipped(&sub),
                 };
                 enter.extend((is_due || self.is_searched_for_copies(&sub)).then_some(sub));
@@ -324,7 +324,7 @@ impl Search {
                 }
             }
         };
-        let finds = Scan { watch: None, force: true }.walk(&self.sight.workspace, sift);
+        let finds = Scan { watch: None, force: true }.walk(&self.mounts.workspace, sift);
         let identify = |path: PathBuf| hotcell_fs::stat(&path).map(|stat| (path, stat.identity));
         let named = finds.picked.into_iter().filter_map(identify);
         named.filter(|(_, identity)| files.contains(identity)).collect()

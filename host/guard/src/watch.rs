@@ -20,7 +20,7 @@ const EVENTS: WatchFlags = WatchFlags::CREATE
 
 /// What is known of a name that may have changed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Sign {
+pub enum Trigger {
     /// It was in a listing, or is due another look. A folder's content is accounted for.
     Seen,
     /// It was made or removed. A file may still be being written.
@@ -31,8 +31,8 @@ pub enum Sign {
 
 #[derive(Default)]
 pub struct Batch {
-    /// Each name with its latest sign.
-    pub changed: BTreeMap<PathBuf, Sign>,
+    /// Each name with its latest trigger.
+    pub changed: BTreeMap<PathBuf, Trigger>,
     /// Each name with what its first event says became of it, if it is still there.
     pub first: BTreeMap<PathBuf, Change>,
     /// Events were dropped, so only a scan can tell what changed.
@@ -120,7 +120,7 @@ impl Watch {
                 _ if kind.contains(ReadFlags::MOVED_TO) => Change::Written,
                 _ => Change::Changed,
             });
-            batch.changed.insert(path, if whole { Sign::Closed } else { Sign::Opened });
+            batch.changed.insert(path, if whole { Trigger::Closed } else { Trigger::Opened });
         });
         self.stirred |= drained != Drained::Nothing;
         batch.overflowed = drained == Drained::Part;

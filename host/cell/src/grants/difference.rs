@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use hotcell_guard::Opening;
+use hotcell_guard::GrantedPath;
 use hotcell_policy::{Access, Backend, Exposed, Mode, Policy};
 use serde_json::Value;
 
@@ -27,7 +27,7 @@ const LIVE: [&str; 9] = [
 pub struct Difference {
     pub live: Vec<String>,
     pub relaunch: Vec<String>,
-    pub(super) openings: Vec<Opening>,
+    pub(super) openings: Vec<GrantedPath>,
 }
 
 impl Difference {
@@ -91,15 +91,15 @@ fn changed_keys(before: &Value, after: &Value) -> Vec<String> {
 }
 
 /// A file that is readable now has a read-only cover or none, and neither can change in place.
-fn hidden_file(cell: &Cell, access: &Access) -> Option<Opening> {
+fn hidden_file(cell: &Cell, access: &Access) -> Option<GrantedPath> {
     let Access::Path { path, writable } = access else { return None };
     let is_hidden = path.starts_with(&cell.places().workspace)
         && cell.walls.consult(|guard| guard.masked().any(|masked| masked == path));
-    is_hidden.then(|| Opening::File { path: path.clone(), writable: *writable })
+    is_hidden.then(|| GrantedPath::File { path: path.clone(), writable: *writable })
 }
 
 /// None unless the new mounts only add to what work has.
-fn added_trees(cell: &Cell, now: &Policy, next: &Policy) -> Option<Vec<Opening>> {
+fn added_trees(cell: &Cell, now: &Policy, next: &Policy) -> Option<Vec<GrantedPath>> {
     let mode_next = |host: &Path, guest: &Path| {
         next.mounts.iter().find(|it| it.host == host && it.guest == guest).map(|it| it.mode)
     };
@@ -118,7 +118,7 @@ fn added_trees(cell: &Cell, now: &Policy, next: &Policy) -> Option<Vec<Opening>>
             Some((shown, was_writable)) => shown == host && writable >= was_writable,
             None => true,
         };
-        (takes_nothing && mount.mode != Mode::Cow).then_some(Opening::Tree(Exposed {
+        (takes_nothing && mount.mode != Mode::Cow).then_some(GrantedPath::Tree(Exposed {
             host,
             guest,
             writable,

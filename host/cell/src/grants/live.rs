@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::{Arc, PoisonError};
 
 use anyhow::{Context, Result};
-use hotcell_guard::Opening;
+use hotcell_guard::GrantedPath;
 use hotcell_policy::{Access, Policy};
 use hotcell_protocol::WirePath;
 use hotcell_protocol::message::{Graft, Request};
@@ -59,15 +59,20 @@ impl Cell {
         Ok(cut)
     }
 
-    async fn open(&self, opening: &Opening, next: &Policy, seen: Option<(u64, u64)>) -> Result<()> {
+    async fn open(
+        &self,
+        opening: &GrantedPath,
+        next: &Policy,
+        seen: Option<(u64, u64)>,
+    ) -> Result<()> {
         let (host, guest, writable) = match opening {
-            Opening::Tree(tree) => (&tree.host, &tree.guest, tree.writable),
-            Opening::File { writable: true, .. } => {
+            GrantedPath::Tree(tree) => (&tree.host, &tree.guest, tree.writable),
+            GrantedPath::File { writable: true, .. } => {
                 let lifting = self.walls.open(&self.places, next, opening, Request::Shield)?;
                 return Ok(lifting.0.answer().await.map(drop)?);
             }
             // On top of its mask. Taking that off first would leave it writable for a moment.
-            Opening::File { path, writable: false } => (path, path, false),
+            GrantedPath::File { path, writable: false } => (path, path, false),
         };
         let failed = || format!("cannot mount {}", escaped_path(host));
         let (device, inode) = seen.map_or_else(|| identity_at(host), Ok).with_context(failed)?;

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use hotcell_backend::remote::{Mirrored, Slot};
 use hotcell_fs::random_name;
-use hotcell_guard::{Guard, Standing};
+use hotcell_guard::{Guard, PathClass};
 use hotcell_places::make_private_folder;
 use hotcell_protocol::message::{Miss, Node, NodeKind};
 use hotcell_sync::{Found, Tree, alike, database_files, database_of, is_folder};
@@ -224,7 +224,7 @@ impl Area {
         let verdict =
             if is_lock { Verdict::Agreed } else { verdict(&before, &now, standing, entangled) };
 
-        let rule = if standing == Standing::Protected { "protected" } else { "private" };
+        let rule = if standing == PathClass::Protected { "protected" } else { "private" };
         let is_folder = is_folder(now.here.as_ref().or(now.there.as_ref()));
         let note = match verdict {
             Verdict::Undo if !is_folder => {
@@ -254,7 +254,7 @@ impl Area {
             }
             Verdict::KeepBoth => {
                 let aside = path.with_added_extension(suffix);
-                let is_open = self.standing(&aside, now.there.as_ref(), guard) == Standing::Open;
+                let is_open = self.standing(&aside, now.there.as_ref(), guard) == PathClass::Open;
                 let outcome = (!is_open).then(|| Err(Miss::Failed("it is in conflict".into())));
                 plan.fetch.push(Move {
                     aside: Some(aside),
@@ -267,16 +267,16 @@ impl Area {
     }
 
     /// What the copy is to have of the host's `path`.
-    fn here(&self, path: &Path, guard: &Guard) -> (Option<Node>, Standing) {
+    fn here(&self, path: &Path, guard: &Guard) -> (Option<Node>, PathClass) {
         let tree = self.near.tree();
         let standing = self.standing(path, tree.get(path), guard);
         (outward(tree.get(path), standing), standing)
     }
 
     /// Nothing is always open, and so is state: the cell's home has no rules.
-    fn standing(&self, path: &Path, node: Option<&Node>, guard: &Guard) -> Standing {
+    fn standing(&self, path: &Path, node: Option<&Node>, guard: &Guard) -> PathClass {
         let node = node.filter(|_| !self.is_state());
-        node.map_or(Standing::Open, |node| guard.standing(&self.root.join(path), &node.kind))
+        node.map_or(PathClass::Open, |node| guard.classify(&self.root.join(path), &node.kind))
     }
 
     async fn carry_out(

@@ -1,6 +1,6 @@
 //! What becomes of one path.
 
-use hotcell_guard::Standing;
+use hotcell_guard::PathClass;
 use hotcell_protocol::message::{Node, NodeKind};
 use hotcell_sync::{alike, bare, is_file, is_folder};
 
@@ -26,17 +26,17 @@ pub enum Verdict {
 }
 
 /// The host's `node`, as the copy is to have it.
-pub fn outward(node: Option<&Node>, standing: Standing) -> Option<Node> {
+pub fn outward(node: Option<&Node>, standing: PathClass) -> Option<Node> {
     match standing {
-        Standing::Unseen => None,
-        Standing::Withheld if is_folder(node) => Some(bare(NodeKind::Folder, 0o700)),
-        Standing::Withheld => node.map(|_| bare(NodeKind::File, 0)),
+        PathClass::Unseen => None,
+        PathClass::Withheld if is_folder(node) => Some(bare(NodeKind::Folder, 0o700)),
+        PathClass::Withheld => node.map(|_| bare(NodeKind::File, 0)),
         _ => node.cloned(),
     }
 }
 
 /// `entangled` says that the host changed another file of the same database.
-pub fn verdict(before: &Pair, now: &Pair, standing: Standing, entangled: bool) -> Verdict {
+pub fn verdict(before: &Pair, now: &Pair, standing: PathClass, entangled: bool) -> Verdict {
     let (here, there) = (now.here.as_ref(), now.there.as_ref());
     let changed_here = !alike(here, before.here.as_ref());
     if alike(there, before.there.as_ref()) {
@@ -46,9 +46,9 @@ pub fn verdict(before: &Pair, now: &Pair, standing: Standing, entangled: bool) -
         return Verdict::Agreed;
     }
     match standing {
-        Standing::Open => {}
+        PathClass::Open => {}
         _ if here.is_none() => return Verdict::Leave,
-        Standing::Known if !changed_here => return Verdict::Leave,
+        PathClass::Known if !changed_here => return Verdict::Leave,
         _ => return Verdict::Undo,
     }
     match (here, there) {
@@ -71,7 +71,7 @@ mod tests {
     use super::*;
 
     /// Sizes stand for versions, and 0 for no file. Both sides had version 1.
-    fn of(here: u64, there: u64, standing: Standing) -> Verdict {
+    fn of(here: u64, there: u64, standing: PathClass) -> Verdict {
         let file = |size| (size > 0).then(|| Node { size, ..bare(NodeKind::File, 0o644) });
         let before = Pair { here: file(1), there: file(1) };
         verdict(&before, &Pair { here: file(here), there: file(there) }, standing, false)
@@ -83,14 +83,15 @@ mod tests {
         let expected =
             [[Agreed, Send, Revive], [Fetch, Unchanged, Fetch], [Retain, Send, KeepBoth]];
         assert_eq!(
-            [0, 1, 2].map(|here| [0, 1, 2].map(|there| of(here, there, Standing::Open))),
+            [0, 1, 2].map(|here| [0, 1, 2].map(|there| of(here, there, PathClass::Open))),
             expected
         );
     }
 
     #[test]
     fn only_what_is_open_comes_back() {
-        for standing in [Standing::Known, Standing::Protected, Standing::Withheld, Standing::Unseen]
+        for standing in
+            [PathClass::Known, PathClass::Protected, PathClass::Withheld, PathClass::Unseen]
         {
             for (here, there) in [(0, 2), (1, 0), (1, 2), (2, 0), (2, 2)] {
                 assert!(matches!(of(here, there, standing), Verdict::Undo | Verdict::Leave));

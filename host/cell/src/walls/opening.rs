@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use hotcell_backend::Fittings;
-use hotcell_guard::{Moment, Opening};
+use hotcell_guard::{Activity, GrantedPath};
 use hotcell_places::Places;
 use hotcell_policy::{Exposed, Policy};
 use hotcell_protocol::message::{Request, Shields};
@@ -18,21 +18,21 @@ impl Walls {
         &self,
         places: &Places,
         policy: &Policy,
-        opening: &Opening,
+        opening: &GrantedPath,
         request: impl FnOnce(Shields) -> Request,
     ) -> Result<(Call, Vec<Exposed>)> {
         let mut state = self.state();
-        if let (Fittings::Native(view), Opening::Tree(tree)) = (&mut state.fittings, opening) {
+        if let (Fittings::Native(view), GrantedPath::Tree(tree)) = (&mut state.fittings, opening) {
             view.announce(&tree.guest)?;
         }
-        if let Opening::Tree(tree) = opening {
+        if let GrantedPath::Tree(tree) = opening {
             state.footing.add(&tree.host, Role::Mount);
             state.guard.watcher().into_iter().for_each(|watcher| state.footing.wake(watcher));
         }
-        self.refresh(&mut state, Moment::Settling);
-        let moment = if state.working > 0 { Moment::Settling } else { Moment::Idle };
+        self.refresh(&mut state, Activity::Settling);
+        let moment = if state.working > 0 { Activity::Settling } else { Activity::Idle };
         let before = state.guard.trees().to_vec();
-        let opened = state.guard.open(places, policy, opening, moment).and_then(|changes| {
+        let opened = state.guard.apply_grant(places, policy, opening, moment).and_then(|changes| {
             self.notes.add(changes.notes);
             Ok((self.link.open(&request(changes.shields), None)?, before))
         });
@@ -42,11 +42,13 @@ impl Walls {
     }
 
     /// For an opening that the hands did not make.
-    pub fn shut(&self, opening: &Opening, before: Vec<Exposed>) {
+    pub fn shut(&self, opening: &GrantedPath, before: Vec<Exposed>) {
         match opening {
-            Opening::Tree(_) => self.state().guard.see_only(before),
+            GrantedPath::Tree(_) => self.state().guard.set_trees(before),
             // The guard has given up its mask, and would not renew it.
-            Opening::File { .. } => self.link.lose("a private file could not be granted".into()),
+            GrantedPath::File { .. } => {
+                self.link.lose("a private file could not be granted".into())
+            }
         }
     }
 }

@@ -10,9 +10,9 @@ use std::path::{Path, PathBuf};
 use hotcell_fs::Stat;
 
 use super::LARGEST;
-use crate::Moment;
+use crate::Activity;
+use crate::pass::Pass;
 use crate::quarantine::tree;
-use crate::round::Round;
 
 const REASON: &str = "it chooses which settings the host's jj obeys";
 
@@ -21,40 +21,40 @@ const REASON: &str = "it chooses which settings the host's jj obeys";
 pub struct ConfigIds(HashMap<PathBuf, Vec<u8>>);
 
 impl ConfigIds {
-    pub fn visit(&mut self, file: &Path, stat: &Stat, round: &mut Round) {
+    pub fn visit(&mut self, file: &Path, stat: &Stat, pass: &mut Pass) {
         let id = hotcell_fs::read(file, LARGEST).ok();
         let is_persons =
-            round.by_person(file) || round.ground.quarantine.was_restored(file, stat.identity);
+            pass.by_person(file) || pass.state.quarantine.was_restored(file, stat.identity);
         // A write through a hard link raises no event.
-        round.at_settling(file);
+        pass.revisit_at_settling(file);
         match (id, self.0.get(file)) {
             (Some(id), _) if is_persons => drop(self.0.insert(file.to_owned(), id)),
             (None, _) if is_persons => {}
             (Some(id), Some(known)) if id == *known => {}
             (Some(id), Some(known)) => {
-                round.shorten(file, stat, &id, known, "was put back", REASON)
+                pass.replace_content(file, stat, &id, known, "was put back", REASON)
             }
             // The repository was moved or copied.
             (Some(id), None) if self.0.values().any(|known| *known == id) => {
                 self.0.insert(file.to_owned(), id);
             }
             _ => {
-                round.confiscate(file, REASON);
-                self.missing(file, round);
+                pass.quarantine(file, REASON);
+                self.missing(file, pass);
             }
         }
     }
 
     /// Nothing is at `path`. An id is put back unless its folder went too.
-    pub fn missing(&mut self, path: &Path, round: &mut Round) {
+    pub fn missing(&mut self, path: &Path, pass: &mut Pass) {
         let Some(id) = self.0.get(path) else { return };
-        match round.moment {
-            Moment::Idle => drop(self.0.remove(path)),
-            Moment::Working => round.at_settling(path),
-            Moment::Settling => {
+        match pass.activity {
+            Activity::Idle => drop(self.0.remove(path)),
+            Activity::Working => pass.revisit_at_settling(path),
+            Activity::Settling => {
                 if tree::at(path, |spot| spot.create(0o600)?.write_all(id)).is_ok() {
-                    let name = round.ground.search.sight.shown(path);
-                    round.note(format!("{name} was put back, because {REASON}."));
+                    let name = pass.state.search.mounts.shown(path);
+                    pass.note(format!("{name} was put back, because {REASON}."));
                 }
             }
         }

@@ -6,9 +6,9 @@ use std::path::{Component, Path};
 
 use hotcell_git::is_git_folder;
 
-use crate::git::direct;
+use crate::git::resolve_without_symlinks;
+use crate::pass::Pass;
 use crate::protected::{Protected, Reason};
-use crate::round::Round;
 use crate::search::Search;
 
 #[derive(Clone, Copy)]
@@ -24,20 +24,20 @@ pub enum Pointer {
 
 impl Pointer {
     /// Protects the settings that the person's `file` leads to, also where no search goes.
-    pub fn follow(self, file: &Path, content: &[u8], protected: &mut Protected, round: &mut Round) {
+    pub fn follow(self, file: &Path, content: &[u8], protected: &mut Protected, pass: &mut Pass) {
         let target = file.with_file_name(OsStr::from_bytes(content.trim_ascii_end()));
         match self {
             Self::Share { settings, .. } => {
-                protected.name(&target.join(settings), &Reason::Included, true, round);
+                protected.name(&target.join(settings), &Reason::Included, true, pass);
             }
             Self::JujutsuRepository => {
-                protected.name(&target.join("config.toml"), &Reason::Included, true, round);
+                protected.name(&target.join("config.toml"), &Reason::Included, true, pass);
             }
             Self::GitStore => {
-                protected.pin(&target, &Reason::GitPointer, round);
+                protected.pin(&target, &Reason::GitPointer, pass);
                 let folder = hotcell_fs::trace(&target).end;
-                if round.ground.search.sight.writes(&folder) {
-                    round.keep_in_view_once(&folder.join("HEAD"));
+                if pass.state.search.mounts.writes(&folder) {
+                    pass.watch_path_once(&folder.join("HEAD"));
                 }
             }
         }
@@ -51,7 +51,9 @@ impl Pointer {
         let is_straight = !path.components().skip_while(is_up).any(|part| is_up(&part));
         // Some programs trim the path, and others do not.
         let is_plain = is_straight && content.trim_ascii() == content;
-        let Some(target) = direct(&file.with_file_name(path)).filter(|_| is_plain) else {
+        let Some(target) =
+            resolve_without_symlinks(&file.with_file_name(path)).filter(|_| is_plain)
+        else {
             return false;
         };
         let is_folder = hotcell_fs::stat(&target).is_some_and(|stat| stat.kind.is_dir());

@@ -2,7 +2,7 @@
 //! through them, to any file of the person's.
 //!
 //! A cell's start does not list git's refs, logs and objects. They are searched, and watched from
-//! then on, in the first round after work has begun. The change times of the files, which work
+//! then on, in the first pass after work has begun. The change times of the files, which work
 //! cannot set, tell what is older than that work.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,10 +15,10 @@ use hotcell_git::allowed::LISTS;
 use rustix::fs::OFlags;
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::Moment;
+use crate::Activity;
+use crate::pass::Pass;
 use crate::protected::Protected;
 use crate::quarantine::is_staging_name;
-use crate::round::Round;
 use crate::scan::{Listing, Scan};
 
 pub const MERCURIAL: &str = ".hg";
@@ -80,7 +80,7 @@ impl Links {
     }
 
     /// An event named `path`.
-    pub fn hear(&mut self, path: &Path) {
+    pub fn on_event(&mut self, path: &Path) {
         if self.within(path).is_some() {
             self.queue(path, Parent::New);
         }
@@ -102,14 +102,14 @@ impl Links {
             .reduce(|inner, outer| if holds_git_folders(&outer) { inner } else { outer })
     }
 
-    pub fn review(&mut self, protected: &Protected, round: &mut Round) {
-        match round.moment {
-            Moment::Idle => {
+    pub fn review(&mut self, protected: &Protected, pass: &mut Pass) {
+        match pass.activity {
+            Activity::Idle => {
                 let now = clock_gettime(ClockId::RealtimeCoarse);
                 self.idle_at = (now.tv_sec, now.tv_nsec as u32);
             }
-            Moment::Working => {}
-            Moment::Settling => {
+            Activity::Working => {}
+            Activity::Settling => {
                 for link in std::mem::take(&mut self.leading_out) {
                     self.queue(&link, Parent::New);
                 }
@@ -120,36 +120,36 @@ impl Links {
             if let Some((path, parent)) = self.due.pop_first() {
                 // What is covered is the person's, whenever it was made.
                 if protected.owner(&path).is_none() {
-                    self.search(&path, parent, &mut listing, round);
+                    self.search(&path, parent, &mut listing, pass);
                 }
-            } else if round.moment != Moment::Idle
+            } else if pass.activity != Activity::Idle
                 && let Some(top) = self.unsearched.pop_first()
             {
                 // Where the guard searches, events have told what arrived at the top.
-                watch(&top, round);
-                self.list(&top, Path::new(""), Parent::Unchanged, &mut listing, round);
+                watch(&top, pass);
+                self.list(&top, Path::new(""), Parent::Unchanged, &mut listing, pass);
             } else {
                 return;
             }
         }
     }
 
-    fn search(&mut self, path: &Path, parent: Parent, listing: &mut Listing, round: &mut Round) {
+    fn search(&mut self, path: &Path, parent: Parent, listing: &mut Listing, pass: &mut Pass) {
         let Some(within) = self.within(path) else { return };
         let Some(stat) = hotcell_fs::stat(path) else { return };
         if stat.kind.is_symlink() {
             // A symlink in the place of a whole git folder is checked as a pointer.
             let is_judged = !within.as_os_str().is_empty() && !is_harmless(path, &within);
-            if is_judged && self.admit(path, &stat, parent, round) {
-                self.follow(path, &within, parent, round);
+            if is_judged && self.admit(path, &stat, parent, pass) {
+                self.follow(path, &within, parent, pass);
             }
             return;
         }
         if !stat.kind.is_dir() || !is_entered(&within) {
             return;
         }
-        let is_changed = watch(path, round).is_none_or(|stat| stat.changed >= self.idle_at);
-        if parent == Parent::New && !round.by_person(path) && !self.tops.contains_key(path) {
+        let is_changed = watch(path, pass).is_none_or(|stat| stat.changed >= self.idle_at);
+        if parent == Parent::New && !pass.by_person(path) && !self.tops.contains_key(path) {
             // A search that came between a move and its event went by the age of these.
             hotcell_fs::remove_beneath(&mut self.persons, path);
         }
@@ -161,7 +161,7 @@ impl Links {
         };
         // A folder with two links holds no folder.
         if this != Parent::Unchanged || stat.size < LARGE || stat.links != 2 {
-            self.list(path, &within, this, listing, round);
+            self.list(path, &within, this, listing, pass);
         }
     }
 
@@ -171,10 +171,10 @@ impl Links {
         within: &Path,
         this: Parent,
         listing: &mut Listing,
-        round: &mut Round,
+        pass: &mut Pass,
     ) {
         if let Err(error) = (Scan { watch: None, force: true }).list(folder, listing) {
-            return round.cannot_read(folder, &error, true);
+            return pass.cannot_read(folder, &error, true);
         }
         for entry in listing.entries() {
             let is_due = entry.kind.is_dir() && is_entered(&within.join(entry.name));
@@ -189,31 +189,31 @@ impl Links {
     }
 
     /// True if `link` is the person's. Otherwise it goes to the quarantine.
-    fn admit(&mut self, link: &Path, stat: &Stat, parent: Parent, round: &mut Round) -> bool {
+    fn admit(&mut self, link: &Path, stat: &Stat, parent: Parent, pass: &mut Pass) -> bool {
         let Ok(text) = hotcell_fs::forced(link, || fs::read_link(link)) else { return false };
-        let is_persons = round.by_person(link)
+        let is_persons = pass.by_person(link)
             || (parent != Parent::New && stat.changed < self.idle_at)
             || self.persons.get(link) == Some(&text)
-            || round.ground.quarantine.was_restored(link, stat.identity);
+            || pass.state.quarantine.was_restored(link, stat.identity);
         if is_persons {
             self.persons.insert(link.to_owned(), text);
         } else {
-            round.confiscate(link, REASON);
+            pass.quarantine(link, REASON);
         }
         is_persons
     }
 
     /// What the person's `link` leads to is a part of the git folder too.
-    fn follow(&mut self, link: &Path, within: &Path, parent: Parent, round: &mut Round) {
+    fn follow(&mut self, link: &Path, within: &Path, parent: Parent, pass: &mut Pass) {
         let trace = hotcell_fs::trace(link);
         let mut leads_out = false;
         for step in trace.links.iter().filter(|step| *step != link).chain([&trace.end]) {
-            if !round.ground.search.sight.writes(step) || self.within(step).is_some() {
+            if !pass.state.search.mounts.writes(step) || self.within(step).is_some() {
                 continue;
             }
             leads_out = true;
             let Some(stat) = hotcell_fs::stat(step) else { break };
-            if stat.kind.is_symlink() && !self.admit(step, &stat, parent, round) {
+            if stat.kind.is_symlink() && !self.admit(step, &stat, parent, pass) {
                 break;
             }
             if stat.kind.is_dir() && is_entered(within) {
@@ -228,10 +228,10 @@ impl Links {
 }
 
 /// Watches `folder` and then looks at it, so that no change falls between the two.
-fn watch(folder: &Path, round: &Round) -> Option<Stat> {
+fn watch(folder: &Path, pass: &Pass) -> Option<Stat> {
     let watched = hotcell_fs::forced(folder, || {
         let handle = hotcell_fs::open(folder, OFlags::RDONLY | OFlags::DIRECTORY)?;
-        round.ground.watch.add(handle.as_fd(), folder)?;
+        pass.state.watch.add(handle.as_fd(), folder)?;
         Stat::of(handle)
     });
     watched.ok()

@@ -1,7 +1,7 @@
 //! Keeps the host's git from obeying anything that work wrote.
 
+mod cell_made;
 mod links;
-mod made;
 mod publish;
 mod repositories;
 mod rerere;
@@ -9,7 +9,7 @@ mod sequencer;
 mod user;
 mod work_tree;
 
-pub use made::direct;
+pub use cell_made::resolve_without_symlinks;
 pub use publish::CellGit;
 pub use repositories::Repositories;
 pub use user::UserGit;

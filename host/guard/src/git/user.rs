@@ -9,7 +9,7 @@ use hotcell_git::{allowed, config, layout, paths};
 use hotcell_places::Places;
 use hotcell_text::escaped_path;
 
-use crate::sight::Sight;
+use crate::mount_map::MountMap;
 
 pub const SYSTEM_CONFIG: &str = "/etc/gitconfig";
 const LARGEST_EXCLUDES: u64 = 256 << 10;
@@ -26,7 +26,7 @@ pub struct UserGit {
 }
 
 impl UserGit {
-    pub fn read(places: &Places, sight: &Sight, notes: &mut Vec<String>) -> Self {
+    pub fn read(places: &Places, mounts: &MountMap, notes: &mut Vec<String>) -> Self {
         let home = &places.home_as_named;
         let variable =
             |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
@@ -54,7 +54,7 @@ impl UserGit {
             paths::reach(global.into_iter().chain([SYSTEM_CONFIG.into()]).collect(), home, |_| {
                 true
             });
-        let excludes = excludes.and_then(|file| read_excludes(&file, sight)).unwrap_or_default();
+        let excludes = excludes.and_then(|file| read_excludes(&file, mounts)).unwrap_or_default();
         Self { settings, excludes, files: reach.files, hooks: reach.hooks }
     }
 }
@@ -85,9 +85,9 @@ fn with_includes(mut text: Vec<u8>, file: &Path, places: &Places) -> Option<Vec<
 }
 
 /// The cell gets to read it, so work must not have had a say in which file that is.
-fn read_excludes(file: &Path, sight: &Sight) -> Option<Vec<u8>> {
+fn read_excludes(file: &Path, mounts: &MountMap) -> Option<Vec<u8>> {
     let trace = hotcell_fs::trace(file);
-    let chosen_by_work = !file.is_absolute() || trace.links.iter().any(|link| sight.writes(link));
-    let is_alias = sight.writes(&trace.end) && hotcell_fs::stat(&trace.end)?.has_other_names();
+    let chosen_by_work = !file.is_absolute() || trace.links.iter().any(|link| mounts.writes(link));
+    let is_alias = mounts.writes(&trace.end) && hotcell_fs::stat(&trace.end)?.has_other_names();
     (!chosen_by_work && !is_alias).then(|| hotcell_fs::read(&trace.end, LARGEST_EXCLUDES).ok())?
 }

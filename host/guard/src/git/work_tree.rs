@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use hotcell_fs::Stat;
 use hotcell_git::index::Index;
 
-use crate::round::Round;
+use crate::pass::Pass;
 
 /// Enough for a submodule and the repository around it. Work can make any number of huge indexes.
 const MOST_KEPT: usize = 2;
@@ -68,12 +68,12 @@ impl WorkTree {
     }
 
     /// `git status` runs git in every submodule that the index names, even in a skipped folder.
-    pub fn follow_gitlinks(&mut self, top: &Path, round: &mut Round) {
-        if !std::mem::take(&mut self.unsearched) || !round.ground.search.sight.writes(top) {
+    pub fn follow_gitlinks(&mut self, top: &Path, pass: &mut Pass) {
+        if !std::mem::take(&mut self.unsearched) || !pass.state.search.mounts.writes(top) {
             return;
         }
         let file = self.folder.join("index");
-        let persons = round.by_person(&file);
+        let persons = pass.by_person(&file);
         let index = Index::read(&self.folder);
         if persons && !index.may_have_gitlinks() {
             return;
@@ -82,7 +82,7 @@ impl WorkTree {
         // The next cell takes the index for the person's, and must find the same gitlinks.
         let links = index.gitlinks().filter(|links| links.is_empty() || index.may_have_gitlinks());
         if links.is_none() && !persons {
-            round.confiscate(
+            pass.quarantine(
                 &file,
                 "it cannot be read, and could lead the host's git to a repository that hotcell \
                  has not checked (`git reset` makes a new index)",
@@ -90,9 +90,9 @@ impl WorkTree {
         }
         for link in links.into_iter().flatten() {
             let dot_git = hotcell_fs::trace(&top.join(link)).end.join(".git");
-            let search = &round.ground.search;
-            if search.sight.writes(&dot_git) && !search.reaches(&dot_git) {
-                round.keep_in_view(&dot_git);
+            let search = &pass.state.search;
+            if search.mounts.writes(&dot_git) && !search.reaches(&dot_git) {
+                pass.watch_path(&dot_git);
             }
         }
     }

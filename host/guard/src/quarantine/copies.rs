@@ -17,7 +17,7 @@ const MOST_KEPT: usize = 256;
 impl Guard {
     /// Returns the id of the entry, which takes the place of an earlier copy of `path`.
     pub fn keep_copy(&self, path: &Path, mode: u32, bytes: &[u8]) -> Result<String> {
-        let quarantine = &self.ground.quarantine;
+        let quarantine = &self.state.quarantine;
         let copies = quarantine.entries()?.0.into_iter().filter(|it| it.reason == REASON);
         let (earlier, others): (Vec<_>, Vec<_>) = copies.partition(|it| it.path == path);
         ensure!(others.len() < MOST_KEPT, "it holds {MOST_KEPT} such files already");

@@ -73,7 +73,7 @@ impl Quarantine {
         if let Ok(entry) = &entry {
             let item = Spot::new(entry, ITEM);
             if tree::at(path, |spot| spot.rename(item)).is_ok() {
-                sever(entry);
+                unshare_hard_links(entry);
                 return Ok(Some(id));
             }
         }
@@ -191,7 +191,7 @@ impl Quarantine {
 }
 
 /// Through another name of the item, work could change it after the person has reviewed it.
-fn sever(entry: &OwnedFd) {
+fn unshare_hard_links(entry: &OwnedFd) {
     let (item, copy) = (Spot::new(entry, ITEM), Spot::new(entry, "copy"));
     if Stat::at(entry, item.name).is_ok_and(|stat| stat.has_other_names())
         && item.copy(copy, &mut { LARGEST_COPY }).and_then(|()| copy.rename_over(item)).is_err()

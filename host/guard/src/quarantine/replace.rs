@@ -9,12 +9,12 @@ use hotcell_fs::Stat;
 
 use super::tree::{self, Spot};
 use super::{ITEM, Quarantine, new_id};
-use crate::round::Round;
+use crate::pass::Pass;
 
-impl Round<'_> {
+impl Pass<'_> {
     /// Puts `harmless` in the place of the `file` that had `original` when it looked like `look`,
     /// with a note. `change` completes "it …", and `reason` completes "because …".
-    pub fn shorten(
+    pub fn replace_content(
         &mut self,
         file: &Path,
         stat: &Stat,
@@ -24,8 +24,8 @@ impl Round<'_> {
         reason: &str,
     ) {
         let why = format!("it {change}: {reason}");
-        let entry = self.ground.quarantine.replace(file, stat, original, harmless, &why);
-        let name = self.ground.search.sight.shown(file);
+        let entry = self.state.quarantine.replace(file, stat, original, harmless, &why);
+        let name = self.state.search.mounts.shown(file);
         let what = format!("{name} {change}, because {reason}. The original is in the quarantine");
         self.report(entry, &what);
     }

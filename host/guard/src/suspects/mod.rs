@@ -21,15 +21,15 @@ use hotcell_protocol::message::Cover;
 pub use self::commands::{Commands, Foreground};
 use self::findings::Findings;
 pub use self::ordinary::MOST_IN_A_FOLDER;
-use super::Moment;
+use super::Activity;
 use super::git::Repositories;
 use super::masks::{LARGEST_COMPARED, Masks, Secret};
+use super::pass::Pass;
 use super::protected::Protected;
-use super::round::Round;
 use super::search::Search;
-use super::watch::Sign;
+use super::watch::Trigger;
 
-/// The stand-ins of one round travel in one request. A file beyond that is withheld.
+/// The stand-ins of one pass travel in one request. A file beyond that is withheld.
 const MOST_STAND_IN_BYTES: usize = 8 << 20;
 
 pub struct Suspects {
@@ -40,20 +40,20 @@ pub struct Suspects {
     included: BTreeMap<PathBuf, ()>,
     findings: Findings,
     /// Files to judge once the repositories around them are known.
-    due: BTreeMap<PathBuf, Sign>,
+    due: BTreeMap<PathBuf, Trigger>,
     /// The same for files whose names suggest nothing. Only some of these are read.
-    ordinary: Vec<(PathBuf, Sign)>,
+    ordinary: Vec<(PathBuf, Trigger)>,
     /// Files with a secret that stay readable while the command with this number runs.
     spared: BTreeMap<PathBuf, u64>,
     pub commands: Commands,
 }
 
 /// What the other parts of the guard know and do, for the judging of one file.
-pub struct Court<'a, 'b> {
+pub struct Context<'a, 'b> {
     pub masks: &'a mut Masks,
     pub protected: &'a Protected,
     pub repositories: &'a mut Repositories,
-    pub round: &'a mut Round<'b>,
+    pub pass: &'a mut Pass<'b>,
 }
 
 impl Suspects {
@@ -65,29 +65,29 @@ impl Suspects {
     }
 
     /// Queues the files in which earlier cells found a secret.
-    pub fn recall(&self, round: &mut Round) {
+    pub fn recall(&self, pass: &mut Pass) {
         for path in self.findings.all().keys() {
-            if round.ground.search.sight.sees(path) {
-                round.keep_in_view(path);
+            if pass.state.search.mounts.sees(path) {
+                pass.watch_path(path);
             }
         }
     }
 
     /// Has whatever `path` leads to judged under `suspicion`, if the cell sees that.
-    pub fn name(&mut self, path: &Path, suspicion: Suspicion, round: &mut Round) {
+    pub fn name(&mut self, path: &Path, suspicion: Suspicion, pass: &mut Pass) {
         let end = hotcell_fs::trace(path).end;
         let is_new = self.named.get(&end).is_none_or(|old| old.kind < suspicion.kind);
-        if is_new && round.ground.search.sight.sees(&end) {
-            round.keep_in_view(&end);
+        if is_new && pass.state.search.mounts.sees(&end) {
+            pass.watch_path(&end);
             self.named.insert(end, suspicion);
         }
     }
 
     /// Has these files, which the host's git reads, judged as its configuration.
-    pub fn include(&mut self, files: &[PathBuf], round: &mut Round) {
+    pub fn include(&mut self, files: &[PathBuf], pass: &mut Pass) {
         for end in files.iter().map(|file| hotcell_fs::trace(file).end) {
-            if round.ground.search.sight.sees(&end) && !self.included.contains_key(&end) {
-                round.keep_in_view(&end);
+            if pass.state.search.mounts.sees(&end) && !self.included.contains_key(&end) {
+                pass.watch_path(&end);
                 self.included.insert(end, ());
             }
         }
@@ -106,9 +106,9 @@ impl Suspects {
     }
 
     /// `path` is gone. While work runs, an editor may be about to save it anew.
-    pub fn forget(&mut self, path: &Path, round: &Round) {
+    pub fn forget(&mut self, path: &Path, pass: &Pass) {
         hotcell_fs::remove_beneath(&mut self.spared, path);
-        if round.moment == Moment::Idle {
+        if pass.activity == Activity::Idle {
             let gone: Vec<_> = hotcell_fs::beneath(self.findings.all(), path).cloned().collect();
             gone.iter().for_each(|file| self.findings.set(file, None));
         }
@@ -119,44 +119,44 @@ impl Suspects {
         &mut self,
         path: &Path,
         stat: &Stat,
-        sign: Sign,
+        trigger: Trigger,
         masks: &Masks,
-        round: &mut Round,
+        pass: &mut Pass,
     ) {
         let is_followed = self.is_followed(path) || masks.is_judged(path);
         match own_suspicion(path) {
             Some(own)
                 if stat.kind.is_symlink()
                     && own.is_suggestive()
-                    && !round.ground.search.frees(path) =>
+                    && !pass.state.search.frees(path) =>
             {
-                self.name(path, own, round);
+                self.name(path, own, pass);
             }
             _ if !stat.kind.is_file() => {}
             own if is_followed || own.is_some_and(|own| own.is_suggestive()) => {
-                self.due.insert(path.to_owned(), sign);
+                self.due.insert(path.to_owned(), trigger);
             }
-            Some(_) => self.ordinary.push((path.to_owned(), sign)),
+            Some(_) => self.ordinary.push((path.to_owned(), trigger)),
             None => {}
         }
     }
 
     /// Takes the files with ordinary names that a scan came upon.
     pub fn consider(&mut self, files: Vec<PathBuf>) {
-        self.ordinary.extend(files.into_iter().map(|file| (file, Sign::Seen)));
+        self.ordinary.extend(files.into_iter().map(|file| (file, Trigger::Seen)));
     }
 
     /// Visits the files that were spared for a command which has ended.
-    pub fn recheck(&self, round: &mut Round) {
+    pub fn recheck(&self, pass: &mut Pass) {
         let ended = self.spared.iter().filter(|(_, command)| !self.commands.runs(**command));
-        ended.for_each(|(path, _)| round.visit(path.clone(), Sign::Seen));
+        ended.for_each(|(path, _)| pass.visit(path.clone(), Trigger::Seen));
     }
 
     /// Has what is covered judged again, after a change to what git tracks or the cell knows.
     pub fn reconsider(&mut self, masks: &Masks) {
         for (path, mask) in masks.hidden() {
             if matches!(mask.secret, Secret::Content(of, _) if of.kind != Kind::GitConfig) {
-                self.due.entry(path.clone()).or_insert(Sign::Seen);
+                self.due.entry(path.clone()).or_insert(Trigger::Seen);
             }
         }
     }
@@ -170,20 +170,20 @@ impl Suspects {
     }
 
     /// Judges what is due. That can queue more visits, and the ordinary files wait for those.
-    pub fn judge(&mut self, court: &mut Court) {
+    pub fn judge(&mut self, context: &mut Context) {
         if self.due.is_empty() && !self.ordinary.is_empty() {
-            self.due = ordinary::sift(&std::mem::take(&mut self.ordinary), court.repositories);
+            self.due = ordinary::sift(&std::mem::take(&mut self.ordinary), context.repositories);
         }
-        let due = court.round.ground.search.originals_first(std::mem::take(&mut self.due));
+        let due = context.pass.state.search.originals_first(std::mem::take(&mut self.due));
         let mut room = MOST_STAND_IN_BYTES;
-        for (path, sign) in due {
+        for (path, trigger) in due {
             if let Some(stat) = hotcell_fs::stat(&path).filter(|stat| stat.kind.is_file()) {
-                self.judge_file(&path, &stat, sign, &mut room, court);
+                self.judge_file(&path, &stat, trigger, &mut room, context);
             }
         }
         if let Err(error) = self.findings.save() {
-            court
-                .round
+            context
+                .pass
                 .note(format!("Later cells may miss a secret that this one found: {error:#}."));
         }
     }
@@ -196,37 +196,37 @@ impl Suspects {
         &mut self,
         path: &Path,
         stat: &Stat,
-        sign: Sign,
+        trigger: Trigger,
         room: &mut usize,
-        court: &mut Court,
+        context: &mut Context,
     ) {
         // A rule that came to hold for it meanwhile is stricter.
-        if court.masks.is_ruled(path) {
+        if context.masks.is_ruled(path) {
             return;
         }
-        let old = court.masks.hidden().get(path).map(|it| (it.secret.clone(), it.cover.clone()));
+        let old = context.masks.hidden().get(path).map(|it| (it.secret.clone(), it.cover.clone()));
         let was_spared = self.spared.remove(path);
-        let checking_out = court.repositories.is_busy_around(path);
-        let Some((suspicion, verdict)) = self.examine(path, court) else {
+        let checking_out = context.repositories.is_busy_around(path);
+        let Some((suspicion, verdict)) = self.examine(path, context) else {
             // A file that is being saved in place has no secret yet.
-            if court.round.moment == Moment::Working
-                && sign != Sign::Closed
+            if context.pass.activity == Activity::Working
+                && trigger != Trigger::Closed
                 && let Some((secret, cover)) = old
             {
-                court.round.at_settling(path);
-                return court.masks.hide(path, stat, secret, cover, court.round);
+                context.pass.revisit_at_settling(path);
+                return context.masks.hide(path, stat, secret, cover, context.pass);
             }
             let had_secret = old.is_some() || was_spared.is_some() || self.is_found(path);
             self.findings.set(path, None);
-            return court.masks.show(path, had_secret.then_some(stat), court.round);
+            return context.masks.show(path, had_secret.then_some(stat), context.pass);
         };
         if old.is_none() && !self.is_found(path) {
             let may_be_works =
-                !court.round.by_person(path) && court.protected.owner(path).is_none();
+                !context.pass.by_person(path) && context.protected.owner(path).is_none();
             // What a command only reads, and the person changes meanwhile, is older than it.
-            let is_new = self.commands.could_have_made(stat) || court.masks.is_readable(path);
+            let is_new = self.commands.could_have_made(stat) || context.masks.is_readable(path);
             if may_be_works && is_new && self.commands.name(path) {
-                return court.masks.trust(path, stat, court.round);
+                return context.masks.trust(path, stat, context.pass);
             }
             let command = match was_spared {
                 Some(command) => self.commands.runs(command).then_some(command),
@@ -236,12 +236,12 @@ impl Suspects {
                 self.spared.insert(path.to_owned(), command);
                 return;
             }
-            let is_unfinished = checking_out || (sign == Sign::Opened && stat.links == 1);
-            if may_be_works && is_unfinished && court.round.put_off(path) {
+            let is_unfinished = checking_out || (trigger == Trigger::Opened && stat.links == 1);
+            if may_be_works && is_unfinished && context.pass.defer(path) {
                 return;
             }
             if may_be_works || was_spared.is_some() {
-                court.masks.announce(path);
+                context.masks.announce(path);
             }
         }
         let (cause, cover) = match verdict {
@@ -255,28 +255,28 @@ impl Suspects {
             verdict => {
                 let cause =
                     if let Verdict::Withheld(cause) = verdict { cause } else { Cause::Credential };
-                (cause, court.repositories.decoy_for(path).unwrap_or(Cover::Hide))
+                (cause, context.repositories.decoy_for(path).unwrap_or(Cover::Hide))
             }
         };
         self.findings.set(path, Some(suspicion));
-        court.masks.hide(path, stat, Secret::Content(suspicion, cause), cover, court.round);
+        context.masks.hide(path, stat, Secret::Content(suspicion, cause), cover, context.pass);
     }
 
     /// The strictest verdict on the file, unless the cell may see all of it.
-    fn examine(&mut self, path: &Path, court: &mut Court) -> Option<(Suspicion, Verdict)> {
-        let search = &court.round.ground.search;
+    fn examine(&mut self, path: &Path, context: &mut Context) -> Option<(Suspicion, Verdict)> {
+        let search = &context.pass.state.search;
         let is_stray = search.is_in_output(path)
             && !self.is_followed(path)
-            && !court.masks.has_original_of(path, search)
-            && !court.repositories.is_within_one(path);
+            && !context.masks.has_original_of(path, search)
+            && !context.repositories.is_within_one(path);
         if is_stray {
             return None;
         }
-        let is_in_work_tree = court.repositories.tops_around(path).next().is_some();
+        let is_in_work_tree = context.repositories.tops_around(path).next().is_some();
         for suspicion in self.suspicions(path, is_in_work_tree, search) {
             let content = hotcell_fs::read(path, suspicion.largest());
             let verdict = match suspicion.kind {
-                Kind::GitConfig => self.examine_git_config(path, &content, court),
+                Kind::GitConfig => self.examine_git_config(path, &content, context),
                 _ => suspicion.examine(&content, &[]),
             };
             if verdict == Verdict::Open {
@@ -284,13 +284,13 @@ impl Suspects {
             }
             let whole = content.as_ref().map_err(|_| hotcell_fs::read(path, LARGEST_COMPARED));
             let whole = whole.as_ref().map_or_else(|again| again.as_ref().ok(), |it| Some(*it));
-            if whole.is_some_and(|it| court.masks.knows(path, it, court.repositories)) {
+            if whole.is_some_and(|it| context.masks.knows(path, it, context.repositories)) {
                 return None;
             }
             // Work can put any path into the index, so that excuses no file which had a secret.
             let may_be_tracked = suspicion.is_tracked() || !self.is_found(path);
             let judged = may_be_tracked
-                .then(|| tracked::examine(path, suspicion, &content, court.repositories));
+                .then(|| tracked::examine(path, suspicion, &content, context.repositories));
             match judged.flatten().unwrap_or((suspicion, verdict)) {
                 (_, Verdict::Open) => {}
                 judged => return Some(judged),
@@ -303,15 +303,15 @@ impl Suspects {
         &mut self,
         path: &Path,
         content: &io::Result<Vec<u8>>,
-        court: &mut Court,
+        context: &mut Context,
     ) -> Verdict {
         let Ok(text) = content else { return Suspicion::GIT_CONFIG.examine(content, &[]) };
         let cleaning = hotcell_git::without_credentials(text);
         // Work's own configuration could include any file, to have it judged more mildly.
-        let is_persons =
-            court.protected.owner(path).is_some() || !court.round.ground.search.sight.writes(path);
+        let is_persons = context.protected.owner(path).is_some()
+            || !context.pass.state.search.mounts.writes(path);
         if cleaning.has_includes && is_persons {
-            self.include(&hotcell_git::included_by(path, &self.home), court.round);
+            self.include(&hotcell_git::included_by(path, &self.home), context.pass);
         }
         cleaning.verdict
     }

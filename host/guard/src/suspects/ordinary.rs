@@ -11,7 +11,7 @@ use hotcell_git::tracked;
 use rustix::fs::CWD;
 
 use crate::git::Repositories;
-use crate::watch::Sign;
+use crate::watch::Trigger;
 
 /// A folder with more of them holds data, and a scan takes none from it.
 pub const MOST_IN_A_FOLDER: usize = 4096;
@@ -25,7 +25,10 @@ const MOST_COMPARED: usize = 5000;
 const FEW: usize = 16;
 
 /// Those of `files` that seem to hold a credential. The files of one folder stand together.
-pub fn sift(files: &[(PathBuf, Sign)], repositories: &Repositories) -> BTreeMap<PathBuf, Sign> {
+pub fn sift(
+    files: &[(PathBuf, Trigger)],
+    repositories: &Repositories,
+) -> BTreeMap<PathBuf, Trigger> {
     let folders: Vec<_> = files.chunk_by(|a, b| folder_of(&a.0) == folder_of(&b.0)).collect();
     let sizes = tracked_sizes(&folders, repositories);
     let size_of = |file: &Path| sizes.get(file.as_os_str()).copied();
@@ -37,7 +40,7 @@ pub fn sift(files: &[(PathBuf, Sign)], repositories: &Repositories) -> BTreeMap<
     });
 
     let (mut compared, mut bytes) = (0, 0);
-    let is_new = |(file, _): &&(PathBuf, Sign)| {
+    let is_new = |(file, _): &&(PathBuf, Trigger)| {
         size_of(file).is_none_or(|size| {
             compared += 1;
             compared <= MOST_COMPARED
@@ -45,11 +48,11 @@ pub fn sift(files: &[(PathBuf, Sign)], repositories: &Repositories) -> BTreeMap<
         })
     };
     let mut found = BTreeMap::new();
-    for (file, sign) in folders.into_iter().flatten().filter(is_new).take(MOST_READ) {
+    for (file, trigger) in folders.into_iter().flatten().filter(is_new).take(MOST_READ) {
         let Some(suspicion) = Suspicion::at(file) else { continue };
         let content = hotcell_fs::read(file, suspicion.largest());
         if suspicion.examine(&content, &[]) != Verdict::Open {
-            found.insert(file.clone(), *sign);
+            found.insert(file.clone(), *trigger);
         }
         bytes += content.map_or(0, |content| content.len());
         if bytes > MOST_BYTES {
@@ -66,7 +69,7 @@ fn folder_of(file: &Path) -> &[u8] {
 
 /// The sizes that git knows of the files in `folders`, from one pass over each index.
 fn tracked_sizes<'a>(
-    folders: &[&'a [(PathBuf, Sign)]],
+    folders: &[&'a [(PathBuf, Trigger)]],
     repositories: &'a Repositories,
 ) -> HashMap<&'a OsStr, u32> {
     let mut by_top = BTreeMap::<&OsStr, HashMap<_, _>>::new();

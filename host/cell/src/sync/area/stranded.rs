@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use hotcell_guard::{Guard, Standing};
+use hotcell_guard::{Guard, PathClass};
 use hotcell_protocol::WirePath;
 use hotcell_protocol::message::{Node, Piece};
 use hotcell_sync::{alike, is_folder};
@@ -129,6 +129,6 @@ impl Area {
     /// Whether the copy has something at `path` that may not come back.
     pub(super) fn is_refused(&self, path: &Path, guard: &Guard) -> bool {
         let there = self.reported.get(path).cloned().unwrap_or_else(|| self.ledger.get(path).there);
-        self.standing(path, there.as_ref(), guard) != Standing::Open
+        self.standing(path, there.as_ref(), guard) != PathClass::Open
     }
 }

@@ -16,12 +16,12 @@ use self::settings::protect_hooks;
 use super::links::{Links, MERCURIAL};
 use super::sequencer::{self, Sequencers};
 use super::work_tree::{RecentIndexes, WorkTree};
-use super::{UserGit, made, rerere};
-use crate::Moment;
+use super::{UserGit, cell_made, rerere};
+use crate::Activity;
 use crate::masks::Masks;
+use crate::pass::{GRACE, Pass};
 use crate::protected::{Protected, Reason};
-use crate::round::{GRACE, Round};
-use crate::watch::Sign;
+use crate::watch::Trigger;
 
 /// What the host's git obeys in a git folder.
 const OBEYED: [(&str, Reason); 5] = [
@@ -52,11 +52,11 @@ pub struct Repositories {
     configs: BTreeMap<PathBuf, PathBuf>,
     /// The `.git` and `commondir` files that work made.
     pointers: BTreeMap<PathBuf, ()>,
-    /// Those among them to check once the round has found every git folder.
+    /// Those among them to check once the pass has found every git folder.
     unchecked: BTreeSet<PathBuf>,
     sequencers: Sequencers,
     links: Links,
-    /// The lists of conflicts to check once the round has found every work tree and mask.
+    /// The lists of conflicts to check once the pass has found every work tree and mask.
     conflicts: BTreeSet<PathBuf>,
     /// Whether the work trees changed since this was last cleared.
     pub changed: bool,
@@ -137,25 +137,25 @@ impl Repositories {
     }
 
     /// A write through a hard link raises no event, and a pointer's target can be moved away.
-    pub fn recheck_made(&self, round: &mut Round) {
+    pub fn recheck_cell_made(&self, pass: &mut Pass) {
         let folders = self.folders.iter().filter(|(_, folder)| folder.made_by_work);
         for path in folders.map(|(path, _)| path).chain(self.pointers.keys()) {
-            round.visit(path.clone(), Sign::Seen);
+            pass.visit(path.clone(), Trigger::Seen);
         }
     }
 
-    pub fn recheck_all(&mut self, round: &mut Round) {
-        self.folders.keys().for_each(|path| round.visit(path.clone(), Sign::Seen));
+    pub fn recheck_all(&mut self, pass: &mut Pass) {
+        self.folders.keys().for_each(|path| pass.visit(path.clone(), Trigger::Seen));
         self.links.recheck_all();
     }
 
     /// An event named `path`. False if that is among git's refs, logs and objects, where no rule
     /// applies and only symlinks matter.
-    pub fn hear(&mut self, path: &Path, protected: &Protected, round: &Round) -> bool {
-        self.links.hear(path);
+    pub fn on_event(&mut self, path: &Path, protected: &Protected, pass: &Pass) -> bool {
+        self.links.on_event(path);
         let mut steps = path.ancestors().zip(path.ancestors().skip(1));
         let part = steps.find(|(_, above)| self.folders.contains_key(*above));
-        !part.is_some_and(|(part, _)| part != path && round.ground.search.is_skipped(part))
+        !part.is_some_and(|(part, _)| part != path && pass.state.search.is_skipped(part))
             || protected.owner(path).is_some()
     }
 
@@ -163,38 +163,37 @@ impl Repositories {
         &mut self,
         path: &Path,
         stat: &Stat,
-        sign: Sign,
+        trigger: Trigger,
         hidden: bool,
         protected: &mut Protected,
-        round: &mut Round,
+        pass: &mut Pass,
     ) {
         let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else { return };
         let name = name.to_str().unwrap_or_default();
         // One that lost its HEAD can get it back at any time.
         if stat.kind.is_dir() && (self.folders.contains_key(path) || layout::is_git_folder(path)) {
-            self.found_folder(path, stat, false, protected, round);
+            self.found_folder(path, stat, false, protected, pass);
         } else if name == ".git" {
             self.folders.remove(path);
-            self.found_gitfile(path, parent, stat, protected, round);
+            self.found_gitfile(path, parent, stat, protected, pass);
         }
         if matches!(name, "HEAD" | "objects" | "refs" | "commondir")
             && !self.folders.contains_key(parent)
             && layout::is_git_folder(parent)
         {
-            round.visit(parent.to_owned(), Sign::Seen);
+            pass.visit(parent.to_owned(), Trigger::Seen);
         }
         if let Some(folder) = self.configs.get(path).cloned() {
-            self.follow_config(&folder, protected, round);
+            self.follow_config(&folder, protected, pass);
         }
-        if self.is_sequencers(path, round) {
-            Sequencers::visit_folder(path, stat, round);
-        } else if self.is_sequencers(parent, round) {
-            self.sequencers.visit_file(path, stat, hidden, round);
+        if self.is_sequencers(path, pass) {
+            Sequencers::visit_folder(path, stat, pass);
+        } else if self.is_sequencers(parent, pass) {
+            self.sequencers.visit_file(path, stat, hidden, pass);
         } else if name == rerere::LIST && self.folders.contains_key(parent) {
-            self.found_conflicts(path, round);
-        } else if name == MERCURIAL && stat.kind.is_dir() && round.ground.search.sight.writes(path)
-        {
-            self.links.found_mercurial_folder(path, !round.by_person(path));
+            self.found_conflicts(path, pass);
+        } else if name == MERCURIAL && stat.kind.is_dir() && pass.state.search.mounts.writes(path) {
+            self.links.found_mercurial_folder(path, !pass.by_person(path));
         }
 
         let is_made = |folder: &Path| self.folders.get(folder).is_some_and(|f| f.made_by_work);
@@ -204,38 +203,38 @@ impl Repositories {
         else {
             return;
         };
-        let edited = round.by_person(path) && sign != Sign::Seen;
-        if edited || protected.recognises(path, stat, round) {
-            return self.adopt_part(path, &reason, protected, round);
+        let edited = pass.by_person(path) && trigger != Trigger::Seen;
+        if edited || protected.recognises(path, stat, pass) {
+            return self.adopt_part(path, &reason, protected, pass);
         }
         match kind {
-            "hooks" => made::check_hook(path, stat, sign, round),
+            "hooks" => cell_made::check_hook(path, stat, trigger, pass),
             "commondir" => self.found_pointer(path),
             "gitdir" => {}
-            _ => made::check_config(path, stat, sign, hidden, round),
+            _ => cell_made::check_config(path, stat, trigger, hidden, pass),
         }
     }
 
     /// Whether git keeps the state of an unfinished operation at `path`, and work can write there.
-    fn is_sequencers(&self, path: &Path, round: &Round) -> bool {
+    fn is_sequencers(&self, path: &Path, pass: &Pass) -> bool {
         path.file_name().is_some_and(|name| sequencer::FOLDERS.iter().any(|it| name == *it))
             && path.parent().is_some_and(|parent| self.folders.contains_key(parent))
-            && round.ground.search.sight.writes(path)
+            && pass.state.search.mounts.writes(path)
     }
 
-    fn found_conflicts(&mut self, list: &Path, round: &mut Round) {
+    fn found_conflicts(&mut self, list: &Path, pass: &mut Pass) {
         // No event on the list tells of a change to a file that it names.
-        round.at_settling(list);
-        if !round.by_person(list) {
+        pass.revisit_at_settling(list);
+        if !pass.by_person(list) {
             self.conflicts.insert(list.to_owned());
         }
     }
 
-    pub fn check_conflicts(&mut self, masks: &Masks, round: &mut Round) {
+    pub fn check_conflicts(&mut self, masks: &Masks, pass: &mut Pass) {
         while let Some(list) = self.conflicts.pop_first() {
             let users = self.trees.iter().filter(|(_, tree)| list.parent() == Some(&tree.folder));
             let tops: Vec<_> = users.map(|(top, _)| top.as_path()).collect();
-            rerere::check(&list, &tops, masks, round);
+            rerere::check(&list, &tops, masks, pass);
         }
     }
 
@@ -245,14 +244,14 @@ impl Repositories {
         stat: &Stat,
         persons: bool,
         protected: &mut Protected,
-        round: &mut Round,
+        pass: &mut Pass,
     ) {
         let known = self.folders.get(path).filter(|folder| folder.identity == stat.identity);
         let is_new = known.is_none();
         let made_by_work = known.map_or_else(
             || {
                 !(persons
-                    || round.by_person(path)
+                    || pass.by_person(path)
                     || self.persons.contains(&stat.identity)
                     || protected.owner(path).is_some())
             },
@@ -260,29 +259,29 @@ impl Repositories {
         );
         self.folders.insert(path.to_owned(), Folder { identity: stat.identity, made_by_work });
         if let Some(top) = path.parent().filter(|_| path.ends_with(".git")) {
-            self.add_tree(top, path, !made_by_work, protected, round);
+            self.add_tree(top, path, !made_by_work, protected, pass);
         }
         for name in sequencer::FOLDERS.into_iter().chain([rerere::LIST]) {
-            round.visit(path.join(name), Sign::Seen);
+            pass.visit(path.join(name), Trigger::Seen);
         }
-        if is_new && round.ground.search.sight.writes(path) {
+        if is_new && pass.state.search.mounts.writes(path) {
             self.links.found_git_folder(path, made_by_work);
         }
         if made_by_work {
             if is_new && self.persons_places.remove(path) {
                 OBEYED.iter().for_each(|(name, _)| protected.unname(&path.join(name)));
             }
-            return OBEYED.iter().for_each(|(name, _)| round.visit(path.join(name), Sign::Seen));
+            return OBEYED.iter().for_each(|(name, _)| pass.visit(path.join(name), Trigger::Seen));
         }
-        if is_new && round.ground.search.sight.writes(path) {
+        if is_new && pass.state.search.mounts.writes(path) {
             if stat.identity.born.is_some() {
                 self.persons.insert(stat.identity);
             }
             self.persons_places.insert(path.to_owned());
-            round.raise(path, Cover::Pin);
+            pass.raise(path, Cover::Pin);
             for (name, reason) in &OBEYED {
                 protected.unname(&path.join(name));
-                protected.name(&path.join(name), reason, true, round);
+                protected.name(&path.join(name), reason, true, pass);
             }
             for name in ["config", "config.worktree"] {
                 self.configs.insert(path.join(name), path.to_owned());
@@ -296,43 +295,43 @@ impl Repositories {
         folder: &Path,
         persons: bool,
         protected: &mut Protected,
-        round: &mut Round,
+        pass: &mut Pass,
     ) {
         if self.trees.get(top).is_some_and(|tree| tree.folder == folder) {
             return;
         }
         self.trees.insert(top.to_owned(), WorkTree::new(folder));
         self.changed = true;
-        protect_hooks(&self.global_hooks, top, persons, protected, round);
+        protect_hooks(&self.global_hooks, top, persons, protected, pass);
         if folder != top.join(".git") {
             protect_hooks(
-                &self.shared_hooks(folder, protected, round),
+                &self.shared_hooks(folder, protected, pass),
                 top,
                 persons,
                 protected,
-                round,
+                pass,
             );
         }
     }
 
     /// Checks pointers and indexes, now that the git folders are known. True if masks need judging again.
-    pub fn review(&mut self, protected: &mut Protected, round: &mut Round) -> bool {
+    pub fn review(&mut self, protected: &mut Protected, pass: &mut Pass) -> bool {
         while let Some(pointer) = self.unchecked.pop_first() {
-            self.check_pointer(&pointer, protected, round);
+            self.check_pointer(&pointer, protected, pass);
         }
-        self.links.review(protected, round);
+        self.links.review(protected, pass);
         let mut changed = false;
-        let thorough = round.moment != Moment::Working || self.reviewed.elapsed() >= GRACE;
+        let thorough = pass.activity != Activity::Working || self.reviewed.elapsed() >= GRACE;
         for (top, tree) in &mut self.trees {
             changed |= (thorough || tree.is_consulted()) && tree.notice_change();
             if thorough {
-                tree.follow_gitlinks(top, round);
+                tree.follow_gitlinks(top, pass);
             }
         }
         if thorough {
             self.reviewed = Instant::now();
         }
-        if round.moment == Moment::Idle {
+        if pass.activity == Activity::Idle {
             return std::mem::take(&mut self.changed_under_work) || changed;
         }
         self.changed_under_work |= changed;

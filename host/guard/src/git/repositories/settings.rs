@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use hotcell_git::{allowed, layout, paths};
 
 use super::Repositories;
+use crate::pass::Pass;
 use crate::protected::{Protected, Reason};
-use crate::round::Round;
 
 impl Repositories {
     /// The person wrote or restored a part of a repository that work made.
@@ -15,11 +15,11 @@ impl Repositories {
         path: &Path,
         reason: &Reason,
         protected: &mut Protected,
-        round: &mut Round,
+        pass: &mut Pass,
     ) {
-        protected.name(path, reason, true, round);
+        protected.name(path, reason, true, pass);
         if let (Reason::GitConfig, Some(folder)) = (reason, path.parent()) {
-            self.follow_files(vec![path.to_owned()], folder, protected, round);
+            self.follow_files(vec![path.to_owned()], folder, protected, pass);
         }
     }
 
@@ -27,12 +27,12 @@ impl Repositories {
         &mut self,
         folder: &Path,
         protected: &mut Protected,
-        round: &mut Round,
+        pass: &mut Pass,
     ) {
         // A file that work put where there was none is on its way to the quarantine.
         let files = ["config", "config.worktree"].map(|name| folder.join(name));
         let files = files.into_iter().filter(|file| protected.owner(file).is_some()).collect();
-        self.follow_files(files, folder, protected, round);
+        self.follow_files(files, folder, protected, pass);
     }
 
     /// Protects what the person's configuration `files` of `folder` include, and the hooks they name.
@@ -41,12 +41,12 @@ impl Repositories {
         files: Vec<PathBuf>,
         folder: &Path,
         protected: &mut Protected,
-        round: &mut Round,
+        pass: &mut Pass,
     ) {
         let reach = paths::reach(files, &self.home, |file| {
-            protected.name(file, &Reason::GitConfig, true, round);
+            protected.name(file, &Reason::GitConfig, true, pass);
             let end = hotcell_fs::trace(file).end;
-            let trusted = is_persons(&end, protected, round);
+            let trusted = is_persons(&end, protected, pass);
             self.configs.insert(end, folder.to_owned());
             trusted
         });
@@ -58,7 +58,7 @@ impl Repositories {
         });
         // A bare repository runs its hooks from its own folder.
         for base in users.map(|(top, _)| top.as_path()).chain([folder]) {
-            protect_hooks(&reach.hooks, base, true, protected, round);
+            protect_hooks(&reach.hooks, base, true, protected, pass);
         }
     }
 
@@ -68,14 +68,14 @@ impl Repositories {
         &self,
         folder: &Path,
         protected: &Protected,
-        round: &Round,
+        pass: &Pass,
     ) -> Vec<PathBuf> {
         let common = layout::common_folder(folder);
         if self.folders.get(&common).is_none_or(|known| known.made_by_work) {
             return Vec::new();
         }
         let files = vec![common.join("config"), folder.join("config.worktree")];
-        let trusted = |file: &Path| is_persons(&hotcell_fs::trace(file).end, protected, round);
+        let trusted = |file: &Path| is_persons(&hotcell_fs::trace(file).end, protected, pass);
         paths::reach(files, &self.home, trusted).hooks
     }
 }
@@ -85,27 +85,27 @@ pub(super) fn protect_hooks(
     base: &Path,
     adopt: bool,
     protected: &mut Protected,
-    round: &mut Round,
+    pass: &mut Pass,
 ) {
     for path in hooks.iter().map(|path| base.join(path)) {
         // A folder that holds the work tree cannot be read-only, so each hook in it is protected.
         let end = hotcell_fs::trace(&path).end;
-        if base.starts_with(&end) || round.ground.search.sight.workspace.starts_with(&end) {
+        if base.starts_with(&end) || pass.state.search.mounts.workspace.starts_with(&end) {
             for hook in &allowed::LISTS.hooks {
-                protected.name(&path.join(hook), &Reason::GitHooks, adopt, round);
+                protected.name(&path.join(hook), &Reason::GitHooks, adopt, pass);
             }
             continue;
         }
-        protected.name(&path, &Reason::GitHooks, adopt, round);
+        protected.name(&path, &Reason::GitHooks, adopt, pass);
         // Husky's hooks in `.husky/_` only run their namesakes in `.husky`.
         if let Some(parent) = path.parent().filter(|parent| path.ends_with("_") && *parent != base)
         {
-            protected.name(parent, &Reason::GitHooks, adopt, round);
+            protected.name(parent, &Reason::GitHooks, adopt, pass);
         }
     }
 }
 
 /// `file` has no symlink in it.
-fn is_persons(file: &Path, protected: &Protected, round: &Round) -> bool {
-    round.by_person(file) || protected.owner(file).is_some()
+fn is_persons(file: &Path, protected: &Protected, pass: &Pass) -> bool {
+    pass.by_person(file) || protected.owner(file).is_some()
 }

@@ -13,10 +13,10 @@ use std::path::Path;
 use hotcell_fs::{Identity, Stat};
 use hotcell_text::escaped;
 
-use crate::Moment;
+use crate::Activity;
+use crate::pass::Pass;
 use crate::quarantine::tree;
-use crate::round::Round;
-use crate::watch::Sign;
+use crate::watch::Trigger;
 
 /// The names of the state's folders in a git folder.
 pub const FOLDERS: [&str; 3] = ["rebase-merge", "rebase-apply", "sequencer"];
@@ -42,14 +42,14 @@ struct Operation {
 
 impl Sequencers {
     /// `path` has one of the names in [`FOLDERS`].
-    pub fn visit_folder(path: &Path, stat: &Stat, round: &mut Round) {
+    pub fn visit_folder(path: &Path, stat: &Stat, pass: &mut Pass) {
         if stat.kind.is_dir() {
-            round.list(path).into_iter().for_each(|file| round.visit(file, Sign::Seen));
+            pass.list(path).into_iter().for_each(|file| pass.visit(file, Trigger::Seen));
         }
     }
 
     /// `file` lies in one of those folders.
-    pub fn visit_file(&mut self, file: &Path, stat: &Stat, hidden: bool, round: &mut Round) {
+    pub fn visit_file(&mut self, file: &Path, stat: &Stat, hidden: bool, pass: &mut Pass) {
         let name = file.file_name().and_then(|name| name.to_str()).unwrap_or_default();
         if name != TODO && !options::FILES.contains(&name) {
             return;
@@ -59,16 +59,14 @@ impl Sequencers {
         // A copy of a hidden file would not be hidden.
         let content = hotcell_fs::read(file, LARGEST).ok().filter(|_| !hidden);
         // A write through a hard link raises no event.
-        round.at_settling(file);
+        pass.revisit_at_settling(file);
         match content {
-            Some(content) if round.by_person(file) => operation.learn(name, content),
-            Some(content) if name == TODO => operation.confine(file, stat, &content, round),
+            Some(content) if pass.by_person(file) => operation.learn(name, content),
+            Some(content) if name == TODO => operation.confine(file, stat, &content, pass),
             Some(content) if operation.options.get(name) == Some(&content) => {}
-            Some(content) => options::check(file, stat, &content, round),
-            None if round.by_person(file) || round.put_off(file) => {}
-            None => {
-                round.confiscate(file, "the host's git would obey it, and it cannot be checked")
-            }
+            Some(content) => options::check(file, stat, &content, pass),
+            None if pass.by_person(file) || pass.defer(file) => {}
+            None => pass.quarantine(file, "the host's git would obey it, and it cannot be checked"),
         }
     }
 }
@@ -83,30 +81,30 @@ impl Operation {
     }
 
     /// Makes work's `exec` lines run in cells alone.
-    fn confine(&mut self, file: &Path, stat: &Stat, content: &[u8], round: &mut Round) {
+    fn confine(&mut self, file: &Path, stat: &Stat, content: &[u8], pass: &mut Pass) {
         let mut confined = todo::confined(content, &self.commands);
         if confined != content && !std::mem::replace(&mut self.searched, true) {
             self.commands.extend(file.ancestors().nth(2).into_iter().flat_map(todo::given_on_host));
             confined = todo::confined(content, &self.commands);
         }
         // Most rebases are over within the wait, and are never touched.
-        if confined != content && !round.put_off(file) {
+        if confined != content && !pass.defer(file) {
             match tree::swap(file, stat, &confined) {
                 Ok(swapped) => self.untold |= swapped,
                 Err(_) => {
-                    return round.confiscate(file, "the host's git would run its `exec` lines");
+                    return pass.quarantine(file, "the host's git would run its `exec` lines");
                 }
             }
         }
-        if round.moment == Moment::Settling
+        if pass.activity == Activity::Settling
             && std::mem::take(&mut self.untold)
             && let Some(command) = todo::first_confined(&confined)
         {
             let command = &command[..command.len().min(LONGEST_SHOWN)];
-            round.note(format!(
+            pass.note(format!(
                 "The `exec` lines that work left in {}, such as `{}`, now run only in a cell. \
                  Continuing the rebase here runs them, and the host's git skips them.",
-                round.ground.search.sight.shown(file),
+                pass.state.search.mounts.shown(file),
                 escaped(&String::from_utf8_lossy(command))
             ));
         }

@@ -7,7 +7,7 @@ use hotcell_git::allowed::LISTS;
 use hotcell_git::config;
 use hotcell_git::config::Setting;
 
-use crate::round::Round;
+use crate::pass::Pass;
 
 /// The files that can name a program, or a file to write.
 pub const FILES: [&str; 4] = ["strategy", "strategy_opts", "apply-opt", "opts"];
@@ -16,7 +16,7 @@ const REASON: &str = "the host's git would use this merge strategy or option whe
                       and it could run a program or write a file";
 
 /// Takes what is not known to be harmless out of work's `file`. Git continues without it.
-pub fn check(file: &Path, stat: &Stat, content: &[u8], round: &mut Round) {
+pub fn check(file: &Path, stat: &Stat, content: &[u8], pass: &mut Pass) {
     let is_harmless = if file.ends_with("strategy") {
         is_strategy(content.strip_suffix(b"\n").unwrap_or(content))
     } else if file.ends_with("strategy_opts") {
@@ -24,17 +24,17 @@ pub fn check(file: &Path, stat: &Stat, content: &[u8], round: &mut Round) {
     } else if file.ends_with("apply-opt") {
         are_listed(content, &LISTS.apply_options)
     } else if let Some(settings) = config::parse(content) {
-        return check_settings(file, stat, content, &settings, round);
+        return check_settings(file, stat, content, &settings, pass);
     } else {
         false
     };
-    if !is_harmless && !round.put_off(file) {
-        round.confiscate(file, REASON);
+    if !is_harmless && !pass.defer(file) {
+        pass.quarantine(file, REASON);
     }
 }
 
 /// A cherry-pick's or a revert's options are in the form of git's configuration.
-fn check_settings(file: &Path, stat: &Stat, content: &[u8], all: &[Setting], round: &mut Round) {
+fn check_settings(file: &Path, stat: &Stat, content: &[u8], all: &[Setting], pass: &mut Pass) {
     let is_harmless = |setting: &&Setting| {
         let value = setting.value.as_deref().unwrap_or_default();
         match &*setting.key {
@@ -47,8 +47,8 @@ fn check_settings(file: &Path, stat: &Stat, content: &[u8], all: &[Setting], rou
     // Escapes and stray bytes are where git's parser and ours could disagree.
     let is_plain = kept.len() == all.len() && !content.iter().any(|it| b"\\\0\r".contains(it));
     let harmless = config::render(kept);
-    if !is_plain && harmless != content && !round.put_off(file) {
-        round.shorten(file, stat, content, &harmless, "lost an option", REASON);
+    if !is_plain && harmless != content && !pass.defer(file) {
+        pass.replace_content(file, stat, content, &harmless, "lost an option", REASON);
     }
 }
 

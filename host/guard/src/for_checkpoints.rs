@@ -13,19 +13,19 @@ impl Guard {
     /// The private names in the workspace that the guard has judged, by their paths from there.
     /// One whose bytes the cell knows comes with how it looked then.
     pub fn judged(&self) -> BTreeMap<PathBuf, Option<Stat>> {
-        let (masks, sight) = (&self.keepers.masks, &self.ground.search.sight);
-        let hidden = masks.hidden().keys().chain(self.keepers.suspects.spared());
+        let (masks, mounts) = (&self.enforcers.masks, &self.state.search.mounts);
+        let hidden = masks.hidden().keys().chain(self.enforcers.suspects.spared());
         let hidden = hidden.map(|path| (path, None));
         let all = masks.readable().iter().map(|(path, stat)| (path, Some(*stat))).chain(hidden);
-        all.filter_map(|(path, stat)| Some((sight.relative(path)?.to_owned(), stat))).collect()
+        all.filter_map(|(path, stat)| Some((mounts.relative(path)?.to_owned(), stat))).collect()
     }
 
     pub fn user_excludes(&self, places: &Places) -> Vec<u8> {
-        UserGit::read(places, &self.ground.search.sight, &mut Vec::new()).excludes
+        UserGit::read(places, &self.state.search.mounts, &mut Vec::new()).excludes
     }
 
     /// Whether `folder` is one of those of dependencies and builds.
     pub fn skips(&self, folder: &Path) -> bool {
-        self.ground.search.is_skipped(folder)
+        self.state.search.is_skipped(folder)
     }
 }

@@ -8,14 +8,14 @@ use anyhow::Result;
 use hotcell_protocol::WirePath;
 use hotcell_protocol::message::{Cover, Shield, Shields};
 
-use super::outposts::Outposts;
+use super::extra_watches::ExtraWatches;
+use super::mount_map::MountMap;
 use super::quarantine::Quarantine;
+use super::reporter::Reporter;
 use super::scan::{Listing, Scan};
 use super::search::Search;
-use super::sight::Sight;
-use super::watch::{Sign, Watch};
-use super::witness::Witness;
-use super::{Changes, Moment};
+use super::watch::{Trigger, Watch};
+use super::{Activity, Changes};
 
 /// How long running work gets to finish writing something before it is judged as it is.
 pub const GRACE: Duration = Duration::from_millis(750);
@@ -23,35 +23,35 @@ pub const GRACE: Duration = Duration::from_millis(750);
 /// A clone can bring hundreds of protected files, and nobody reads a note for each.
 const MOST_NOTES: usize = 8;
 
-/// What rounds work with, and leave to each other.
-pub struct Ground {
+/// What passes work with, and leave to each other.
+pub struct GuardState {
     pub search: Search,
     pub watch: Watch,
-    pub outposts: Outposts,
+    pub extra_watches: ExtraWatches,
     pub quarantine: Quarantine,
-    pub agenda: Agenda,
-    pub witness: Witness,
+    pub pending: Pending,
+    pub reporter: Reporter,
 }
 
 #[derive(Default)]
-pub struct Agenda {
+pub struct Pending {
     /// What was put off, and since when.
     waiting: BTreeMap<PathBuf, Instant>,
-    at_settling: BTreeSet<PathBuf>,
+    revisit_at_settling: BTreeSet<PathBuf>,
     /// How many things went to the quarantine since work last settled.
     taken: usize,
     last_scan: Option<Instant>,
-    /// Whether a round was kept from seeing something, and no scan has made up for it.
+    /// Whether a pass was kept from seeing something, and no scan has made up for it.
     missed: bool,
 }
 
-pub struct Round<'a> {
-    pub ground: &'a mut Ground,
-    pub moment: Moment,
-    /// What work has seen so far, in the round that takes a new tree in.
-    pub sight_of_work: Option<Sight>,
+pub struct Pass<'a> {
+    pub state: &'a mut GuardState,
+    pub activity: Activity,
+    /// What work has seen so far, in the pass that takes a new tree in.
+    pub mounts_of_work: Option<MountMap>,
     /// In order, so that a folder comes before its content.
-    queue: BTreeMap<PathBuf, Sign>,
+    queue: BTreeMap<PathBuf, Trigger>,
     waited: BTreeMap<PathBuf, Instant>,
     asked_once: BTreeSet<PathBuf>,
     lift: Vec<PathBuf>,
@@ -61,20 +61,20 @@ pub struct Round<'a> {
     lockouts_before: u64,
 }
 
-impl<'a> Round<'a> {
-    pub fn new(ground: &'a mut Ground, moment: Moment) -> Self {
-        let waited = std::mem::take(&mut ground.agenda.waiting);
+impl<'a> Pass<'a> {
+    pub fn new(state: &'a mut GuardState, activity: Activity) -> Self {
+        let waited = std::mem::take(&mut state.pending.waiting);
         let mut queue = BTreeMap::new();
-        if moment == Moment::Settling {
-            let due = std::mem::take(&mut ground.agenda.at_settling);
-            queue.extend(due.into_iter().map(|path| (path, Sign::Seen)));
+        if activity == Activity::Settling {
+            let due = std::mem::take(&mut state.pending.revisit_at_settling);
+            queue.extend(due.into_iter().map(|path| (path, Trigger::Seen)));
         }
-        queue.extend(waited.keys().map(|path| (path.clone(), Sign::Opened)));
+        queue.extend(waited.keys().map(|path| (path.clone(), Trigger::Opened)));
         let (asked_once, lift, raise, notes) = Default::default();
         Self {
-            ground,
-            moment,
-            sight_of_work: None,
+            state,
+            activity,
+            mounts_of_work: None,
             queue,
             waited,
             asked_once,
@@ -88,26 +88,26 @@ impl<'a> Round<'a> {
 
     /// Whether what is new at `path` can only be the person's.
     pub fn by_person(&self, path: &Path) -> bool {
-        let sight = self.sight_of_work.as_ref().unwrap_or(&self.ground.search.sight);
-        self.moment == Moment::Idle || !sight.writes(path)
+        let mounts = self.mounts_of_work.as_ref().unwrap_or(&self.state.search.mounts);
+        self.activity == Activity::Idle || !mounts.writes(path)
     }
 
-    pub fn visit(&mut self, path: PathBuf, sign: Sign) {
-        let known = self.queue.entry(path).or_insert(sign);
-        *known = sign.max(*known);
+    pub fn visit(&mut self, path: PathBuf, trigger: Trigger) {
+        let known = self.queue.entry(path).or_insert(trigger);
+        *known = trigger.max(*known);
     }
 
     /// Watches `folder`, and returns what is in it.
     pub fn list(&mut self, folder: &Path) -> Vec<PathBuf> {
         let mut listing = Listing::default();
-        let scan = Scan { watch: Some(&self.ground.watch), force: true };
+        let scan = Scan { watch: Some(&self.state.watch), force: true };
         if let Err(error) = scan.list(folder, &mut listing) {
             tracing::debug!(?folder, %error, "cannot list");
         }
         listing.entries().map(|entry| folder.join(entry.name)).collect()
     }
 
-    pub fn next(&mut self) -> Option<(PathBuf, Sign)> {
+    pub fn next(&mut self) -> Option<(PathBuf, Trigger)> {
         self.queue.pop_first()
     }
 
@@ -116,33 +116,33 @@ impl<'a> Round<'a> {
     }
 
     /// Visits `path` now, and whenever it changes, even if no scan leads there.
-    pub fn keep_in_view(&mut self, path: &Path) {
-        let Ground { search, outposts, watch, .. } = &mut *self.ground;
+    pub fn watch_path(&mut self, path: &Path) {
+        let GuardState { search, extra_watches, watch, .. } = &mut *self.state;
         if !search.reaches(path) {
-            outposts.add(path, watch);
+            extra_watches.add(path, watch);
         }
-        self.visit(path.to_owned(), Sign::Seen);
+        self.visit(path.to_owned(), Trigger::Seen);
     }
 
-    /// As `keep_in_view`, for a path whose own visit may ask for it again.
-    pub fn keep_in_view_once(&mut self, path: &Path) {
+    /// As `watch_path`, for a path whose own visit may ask for it again.
+    pub fn watch_path_once(&mut self, path: &Path) {
         if self.asked_once.insert(path.to_owned()) {
-            self.keep_in_view(path);
+            self.watch_path(path);
         }
     }
 
-    /// Leaves `path` to a later round, if work may still be busy with it and it has not waited long.
-    pub fn put_off(&mut self, path: &Path) -> bool {
+    /// Leaves `path` to a later pass, if work may still be busy with it and it has not waited long.
+    pub fn defer(&mut self, path: &Path) -> bool {
         let since = self.waited.get(path).copied().unwrap_or_else(Instant::now);
-        let patient = self.moment == Moment::Working && since.elapsed() < GRACE;
+        let patient = self.activity == Activity::Working && since.elapsed() < GRACE;
         if patient {
-            self.ground.agenda.waiting.insert(path.to_owned(), since);
+            self.state.pending.waiting.insert(path.to_owned(), since);
         }
         patient
     }
 
-    pub fn at_settling(&mut self, path: &Path) {
-        self.ground.agenda.at_settling.insert(path.to_owned());
+    pub fn revisit_at_settling(&mut self, path: &Path) {
+        self.state.pending.revisit_at_settling.insert(path.to_owned());
     }
 
     pub fn raise(&mut self, path: &Path, cover: Cover) {
@@ -158,15 +158,15 @@ impl<'a> Round<'a> {
         self.notes.push(note);
     }
 
-    /// Ends the cell, once the rest of the round has done what it can.
+    /// Ends the cell, once the rest of the pass has done what it can.
     pub fn fail(&mut self, error: anyhow::Error) {
         self.failure.get_or_insert(error);
     }
 
     /// Moves `path` to the quarantine. `reason` completes "because …".
-    pub fn confiscate(&mut self, path: &Path, reason: &str) {
-        let taken = self.ground.quarantine.take(path, reason);
-        let name = self.ground.search.sight.shown(path);
+    pub fn quarantine(&mut self, path: &Path, reason: &str) {
+        let taken = self.state.quarantine.take(path, reason);
+        let name = self.state.search.mounts.shown(path);
         self.report(taken, &format!("{name} was moved to the quarantine, because {reason}"));
     }
 
@@ -174,9 +174,9 @@ impl<'a> Round<'a> {
     pub fn report(&mut self, entry: Result<Option<String>>, what: &str) {
         match entry {
             Ok(Some(id)) => {
-                self.ground.witness.quarantined(&id, what);
-                self.ground.agenda.taken += 1;
-                if self.ground.agenda.taken <= MOST_NOTES {
+                self.state.reporter.quarantined(&id, what);
+                self.state.pending.taken += 1;
+                if self.state.pending.taken <= MOST_NOTES {
                     self.note(format!(
                         "{what}. A person can review it on the host with `hotcell quarantine show \
                          {id}`, and put it back with `hotcell quarantine restore {id}`."
@@ -191,12 +191,12 @@ impl<'a> Round<'a> {
     /// A listing of `folder` failed, so nobody knows what is in it.
     pub fn cannot_read(&mut self, folder: &Path, error: &std::io::Error, forced: bool) {
         use rustix::fs::Access;
-        let name = self.ground.search.sight.shown(folder);
+        let name = self.state.search.mounts.shown(folder);
         if error.kind() == std::io::ErrorKind::PermissionDenied {
             // Tests lock folders to see them refuse, so the mode is not forced at once.
             if !forced {
-                if !self.put_off(folder) {
-                    self.visit(folder.to_owned(), Sign::Opened);
+                if !self.defer(folder) {
+                    self.visit(folder.to_owned(), Trigger::Opened);
                 }
                 return;
             }
@@ -205,7 +205,7 @@ impl<'a> Round<'a> {
                 return;
             }
         } else if error.kind() == std::io::ErrorKind::InvalidFilename && !self.by_person(folder) {
-            return self.confiscate(folder, "it lies too deep to be searched");
+            return self.quarantine(folder, "it lies too deep to be searched");
         } else if error.kind() != std::io::ErrorKind::InvalidFilename && hotcell_fs::exists(folder)
         {
             return self.fail(anyhow::anyhow!(
@@ -219,10 +219,10 @@ impl<'a> Round<'a> {
 
     /// Whether some folder has no watch or was missed, and it is time to make up for that.
     pub fn needs_scan(&mut self) -> bool {
-        let last = &mut self.ground.agenda.last_scan;
-        let due = std::mem::take(&mut self.ground.agenda.missed)
-            || self.ground.watch.is_incomplete()
-                && (self.moment != Moment::Working
+        let last = &mut self.state.pending.last_scan;
+        let due = std::mem::take(&mut self.state.pending.missed)
+            || self.state.watch.is_incomplete()
+                && (self.activity != Activity::Working
                     || last.is_none_or(|last| last.elapsed() >= GRACE));
         if due {
             *last = Some(Instant::now());
@@ -235,15 +235,15 @@ impl<'a> Round<'a> {
         self.waited.get(path).is_some_and(|since| since.elapsed() >= GRACE)
     }
 
-    /// Whether something that seemed absent in this round may have been locked away instead.
+    /// Whether something that seemed absent in this pass may have been locked away instead.
     pub fn was_locked_out(&self) -> bool {
         hotcell_fs::lockouts() != self.lockouts_before
     }
 
     pub fn finish(mut self) -> Result<Changes> {
         if self.was_locked_out() {
-            // The last round comes after the cell has ended, when nothing fights back.
-            self.ground.agenda.missed = true;
+            // The last pass comes after the cell has ended, when nothing fights back.
+            self.state.pending.missed = true;
             anyhow::bail!(
                 "a program keeps changing the mode of a folder, so that it cannot be searched\n\
                  Stop that program, and try again."
@@ -252,19 +252,19 @@ impl<'a> Round<'a> {
         if let Some(failure) = self.failure {
             return Err(failure);
         }
-        if self.moment == Moment::Settling {
-            let more = std::mem::take(&mut self.ground.agenda.taken).saturating_sub(MOST_NOTES);
+        if self.activity == Activity::Settling {
+            let more = std::mem::take(&mut self.state.pending.taken).saturating_sub(MOST_NOTES);
             if more > 0 {
                 self.notes.push(format!(
                     "{more} more went to the quarantine; `hotcell quarantine` on the host lists them."
                 ));
             }
         }
-        let sight = &self.ground.search.sight;
+        let mounts = &self.state.search.mounts;
         let lift =
-            self.lift.iter().flat_map(|path| sight.guests(path)).map(WirePath::new).collect();
+            self.lift.iter().flat_map(|path| mounts.guests(path)).map(WirePath::new).collect();
         let mut raise: Vec<_> = (self.raise.iter())
-            .flat_map(|(path, cover)| sight.guests(path).map(|guest| (guest, cover.clone())))
+            .flat_map(|(path, cover)| mounts.guests(path).map(|guest| (guest, cover.clone())))
             .collect();
         // A folder's cover goes on before those within it, and a mask last, so that it can be lifted.
         raise.sort_by(|a, b| (&a.0, a.1.is_mask()).cmp(&(&b.0, b.1.is_mask())));

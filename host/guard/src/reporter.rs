@@ -10,9 +10,9 @@ use super::watch::Batch;
 
 /// Nobody is told until the cell has a recorder.
 #[derive(Default)]
-pub struct Witness(pub Option<Recorder>);
+pub struct Reporter(pub Option<Recorder>);
 
-impl Witness {
+impl Reporter {
     /// `batch` came while work was running.
     pub fn changed(&self, batch: &Batch, search: &Search, is_incomplete: bool) {
         let missed = batch.overflowed || is_incomplete;
@@ -22,7 +22,7 @@ impl Witness {
         let is_gits = |path: &Path| path.iter().any(|name| name == ".git");
         let first = batch.first.iter().filter(|(path, _)| !search.is_in_output(path));
         let names = first.filter_map(|(path, change)| {
-            Some((search.sight.relative(path).filter(|path| !is_gits(path))?.to_owned(), *change))
+            Some((search.mounts.relative(path).filter(|path| !is_gits(path))?.to_owned(), *change))
         });
         recorder.touched(names, missed, is_bulk);
     }

@@ -10,7 +10,7 @@ use super::protected::Reason;
 
 /// Only what is `Open` comes back.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Standing {
+pub enum PathClass {
     Open,
     /// Private by name, but a symlink, or a file whose bytes the cell knows.
     Known,
@@ -23,45 +23,45 @@ pub enum Standing {
 
 impl Guard {
     /// For something of this kind at `path`, as of the last refresh.
-    pub fn standing(&self, path: &Path, kind: &NodeKind) -> Standing {
-        let (masks, protected) = (&self.keepers.masks, &self.keepers.protected);
-        let search = &self.ground.search;
+    pub fn classify(&self, path: &Path, kind: &NodeKind) -> PathClass {
+        let (masks, protected) = (&self.enforcers.masks, &self.enforcers.protected);
+        let search = &self.state.search;
         let is_dir = *kind == NodeKind::Folder;
         let is_private = |at: &Path, is_dir| {
             masks.hidden().contains_key(at)
                 || masks.is_named(at)
                 || search.private(at, is_dir).is_some()
-                // The masks have only what the last survey found of these.
+                // The masks have only what the last host scan found of these.
                 || search.private_by_host_rule(at)
         };
         if path.ancestors().skip(1).any(|above| is_private(above, true)) {
-            return Standing::Unseen;
+            return PathClass::Unseen;
         }
         let private = is_private(path, is_dir);
         if private && !matches!(kind, NodeKind::Symlink(_)) && !masks.is_readable(path) {
-            return Standing::Withheld;
+            return PathClass::Withheld;
         }
         // As in any cell, a pattern does not hold in the folders that the search skips.
         let holds = |(top, reason)| !matches!(reason, Reason::Rule(_)) || search.reaches(top);
         if protected.owner(path).is_some()
             || protected.enclosing(path, is_dir, search).is_some_and(holds)
-            || !search.sight.writes(path)
+            || !search.mounts.writes(path)
         {
-            Standing::Protected
+            PathClass::Protected
         } else if private || masks.leads_to_one(path) {
-            Standing::Known
+            PathClass::Known
         } else {
-            Standing::Open
+            PathClass::Open
         }
     }
 
     pub fn masked(&self) -> impl Iterator<Item = &PathBuf> {
-        self.keepers.masks.hidden().keys()
+        self.enforcers.masks.hidden().keys()
     }
 
     /// The shields that belong on `path`, which has the same name in the cell.
     pub fn shields_on(&self, path: &Path) -> impl Iterator<Item = Shield> + use<> {
-        let (masks, protected) = (&self.keepers.masks, &self.keepers.protected);
+        let (masks, protected) = (&self.enforcers.masks, &self.enforcers.protected);
         let covers = [
             protected.owner(path).filter(|(top, _)| *top == path).map(|_| Cover::ReadOnly),
             masks.leads_to_one(path).then_some(Cover::Pin),

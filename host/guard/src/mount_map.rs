@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 
 use hotcell_policy::Exposed;
 
-pub struct Sight {
+pub struct MountMap {
     pub workspace: PathBuf,
     pub trees: Vec<Exposed>,
 }
 
-impl Sight {
+impl MountMap {
     /// Every name that `host` has in the cell.
     pub fn guests<'a>(&'a self, host: &'a Path) -> impl Iterator<Item = PathBuf> {
         self.ways_to(host).map(|(_, guest)| guest)

@@ -1,4 +1,4 @@
-//! Applies what `machine` finds, at the start and from time to time.
+//! Applies what `host_paths` finds, at the start and from time to time.
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -9,11 +9,11 @@ use hotcell_policy::HostRule;
 use hotcell_text::escaped_path;
 
 use super::masks::{Masks, Secret};
+use super::pass::{GuardState, Pass};
 use super::protected::{Protected, Reason};
-use super::round::{Ground, Round};
-use super::{Moment, machine};
+use super::{Activity, host_paths};
 
-/// A whole survey takes longer than a call should, so calls in quick succession share one.
+/// A whole host scan takes longer than a call should, so calls in quick succession share one.
 const INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
@@ -22,7 +22,7 @@ enum Kind {
     Protected,
 }
 
-pub struct Survey {
+pub struct HostScan {
     /// hotcell's state. It is private, but the cell's home and caches come out of it.
     state: PathBuf,
     last: Option<Instant>,
@@ -30,7 +30,7 @@ pub struct Survey {
     open: Vec<(Kind, HostRule)>,
 }
 
-impl Survey {
+impl HostScan {
     pub fn new(state: &Path) -> Self {
         Self { state: state.to_owned(), last: None, open: Vec::new() }
     }
@@ -44,10 +44,10 @@ impl Survey {
         self.last.is_none_or(|last| last.elapsed() >= INTERVAL)
     }
 
-    pub fn run(&mut self, masks: &mut Masks, protected: &mut Protected, round: &mut Round) {
+    pub fn run(&mut self, masks: &mut Masks, protected: &mut Protected, pass: &mut Pass) {
         let whole = self.is_due();
         let rules = if whole {
-            let rules = &round.ground.search.rules;
+            let rules = &pass.state.search.rules;
             let private = rules.private_on_host().iter().map(|rule| (Kind::Private, rule.clone()));
             let others =
                 rules.protected_on_host().iter().map(|rule| (Kind::Protected, rule.clone()));
@@ -57,21 +57,21 @@ impl Survey {
             std::mem::take(&mut self.open)
         };
         for (kind, rule) in rules {
-            let Ground { search, outposts, watch, .. } = &mut *round.ground;
+            let GuardState { search, extra_watches, watch, .. } = &mut *pass.state;
             let is_followed = !rule.path.iter().any(|part| part == "**");
             let mut is_open = false;
-            let paths = machine::expand(&rule.path, &search.sight, &mut |folder| {
+            let paths = host_paths::expand(&rule.path, &search.mounts, &mut |folder| {
                 if is_followed {
-                    outposts.listen_to(folder, watch);
+                    extra_watches.listen_to(folder, watch);
                     is_open = true;
                 }
             });
             for path in &paths {
                 match kind {
-                    Kind::Private => self.hide(path, &rule, masks, round),
+                    Kind::Private => self.hide(path, &rule, masks, pass),
                     Kind::Protected => {
                         let reason = Reason::Rule(rule.rule.clone());
-                        protected.name(path, &reason, round.moment == Moment::Idle, round);
+                        protected.name(path, &reason, pass.activity == Activity::Idle, pass);
                     }
                 }
             }
@@ -81,62 +81,62 @@ impl Survey {
         }
         if whole {
             if self.last.is_some() {
-                hide_bound(&machine::bound_paths(), masks, round);
+                hide_bound_sockets(&host_paths::bound_socket_paths(), masks, pass);
             }
             self.last = Some(Instant::now());
         }
     }
 
-    fn hide(&self, path: &Path, rule: &HostRule, masks: &mut Masks, round: &mut Round) {
-        let search = &round.ground.search;
+    fn hide(&self, path: &Path, rule: &HostRule, masks: &mut Masks, pass: &mut Pass) {
+        let search = &pass.state.search;
         let trace = hotcell_fs::trace(path);
-        let inner = search.sight.trees_within(&trace.end).map(|tree| &tree.host);
+        let inner = search.mounts.trees_within(&trace.end).map(|tree| &tree.host);
         let is_due = |host: &&PathBuf| !host.starts_with(&self.state) && !search.rules.lifted(host);
         let inner: Vec<_> = inner.filter(is_due).cloned().collect();
-        let is_seen = search.sight.sees(&trace.end) && !search.rules.lifted(path);
+        let is_seen = search.mounts.sees(&trace.end) && !search.rules.lifted(path);
         if inner.is_empty() && !is_seen {
             return;
         }
-        let (secret, workspace) = (Secret::Host(rule.rule.clone()), &search.sight.workspace);
+        let (secret, workspace) = (Secret::Host(rule.rule.clone()), &search.mounts.workspace);
         if inner.contains(workspace) || (is_seen && path == workspace) {
-            return round.fail(anyhow!(
+            return pass.fail(anyhow!(
                 "the workspace lies in {}, which is {secret}\n\
                  Move the project, or lift the rule with a `!` entry under `private` in [paths].",
                 escaped_path(&trace.end)
             ));
         }
-        inner.iter().for_each(|host| masks.name(host, &secret, round));
+        inner.iter().for_each(|host| masks.name(host, &secret, pass));
         if is_seen {
-            masks.name_traced(trace, &secret, round);
+            masks.name_traced(trace, &secret, pass);
         }
     }
 }
 
 /// Hides those of the `bound` sockets that the cell sees.
-pub fn hide_bound(bound: &[PathBuf], masks: &mut Masks, round: &mut Round) {
+pub fn hide_bound_sockets(bound: &[PathBuf], masks: &mut Masks, pass: &mut Pass) {
     for path in bound {
-        if round.ground.search.sight.sees(path)
+        if pass.state.search.mounts.sees(path)
             && !masks.hidden().contains_key(path)
             && let Some(stat) = hotcell_fs::stat(path).filter(|stat| stat.kind.is_socket())
         {
-            round.keep_in_view(path);
-            masks.hide_socket(path, &stat, round);
+            pass.watch_path(path);
+            masks.hide_socket(path, &stat, pass);
         }
     }
 }
 
 /// Whether the socket at `path` belongs to a program outside the cell.
-pub fn is_hosts_socket(path: &Path, stat: &Stat, masks: &Masks, round: &mut Round) -> bool {
+pub fn is_hosts_socket(path: &Path, stat: &Stat, masks: &Masks, pass: &mut Pass) -> bool {
     if masks.hidden().get(path).is_some_and(|mask| mask.is_on(stat)) {
         return true;
     }
-    if round.by_person(path) && machine::is_live(path) {
+    if pass.by_person(path) && host_paths::is_live(path) {
         return true;
     }
-    let bound = machine::is_bound(path) && machine::is_live(path);
+    let bound = host_paths::is_bound(path) && host_paths::is_live(path);
     if !bound {
         // The kernel makes the file just before it lists the socket.
-        round.put_off(path);
+        pass.defer(path);
     }
     bound
 }

@@ -22,12 +22,12 @@ pub struct Head {
 }
 
 #[derive(PartialEq, Eq)]
-pub struct Facts {
+pub struct RepositoryReader {
     folder: PathBuf,
     common: PathBuf,
 }
 
-impl Facts {
+impl RepositoryReader {
     /// Of the work tree whose top is `top`.
     pub fn of(top: &Path) -> Option<Self> {
         let folder = layout::folder_of(top)?;

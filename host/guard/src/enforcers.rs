@@ -8,15 +8,15 @@ use hotcell_policy::{POLICY_NAME, Rule};
 
 use super::git::Repositories;
 use super::masks::{Masks, Secret};
+use super::pass::Pass;
 use super::protected::{Protected, Reason};
-use super::round::Round;
 use super::scan::Scan;
 use super::search::Search;
-use super::suspects::{Court, Suspects};
-use super::watch::Sign;
-use super::{Moment, survey};
+use super::suspects::{Context, Suspects};
+use super::watch::Trigger;
+use super::{Activity, host_scan};
 
-pub struct Keepers {
+pub struct Enforcers {
     pub masks: Masks,
     pub suspects: Suspects,
     pub protected: Protected,
@@ -25,7 +25,7 @@ pub struct Keepers {
     searched: HashSet<Identity>,
 }
 
-impl Keepers {
+impl Enforcers {
     pub fn new(masks: Masks, suspects: Suspects, repositories: Repositories) -> Self {
         Self {
             masks,
@@ -37,44 +37,44 @@ impl Keepers {
     }
 
     /// Queues what can change without an event.
-    pub fn recheck(&mut self, stirred: bool, round: &mut Round) {
+    pub fn recheck(&mut self, stirred: bool, pass: &mut Pass) {
         if stirred {
-            for path in round.ground.outposts.changed(&round.ground.watch) {
-                round.visit(path, Sign::Opened);
+            for path in pass.state.extra_watches.changed(&pass.state.watch) {
+                pass.visit(path, Trigger::Opened);
             }
         }
-        self.suspects.recheck(round);
-        if round.moment != Moment::Working {
-            self.masks.recheck_readable(round);
+        self.suspects.recheck(pass);
+        if pass.activity != Activity::Working {
+            self.masks.recheck_readable(pass);
         }
-        if round.moment == Moment::Settling {
-            self.repositories.recheck_made(round);
+        if pass.activity == Activity::Settling {
+            self.repositories.recheck_cell_made(pass);
         }
     }
 
     /// Queues everything, for when events were lost. What is known is visited too, as it may be gone.
-    pub fn rescan(&mut self, roots: &[PathBuf], round: &mut Round) {
+    pub fn rescan(&mut self, roots: &[PathBuf], pass: &mut Pass) {
         let known = self.masks.hidden().keys().chain(self.protected.covered());
-        known.for_each(|path| round.visit(path.clone(), Sign::Seen));
-        self.repositories.recheck_all(round);
-        roots.iter().for_each(|root| round.visit(root.clone(), Sign::Opened));
+        known.for_each(|path| pass.visit(path.clone(), Trigger::Seen));
+        self.repositories.recheck_all(pass);
+        roots.iter().for_each(|root| pass.visit(root.clone(), Trigger::Opened));
     }
 
     /// Visits what is queued, and whatever that leads to.
-    pub fn work_off(&mut self, round: &mut Round) {
+    pub fn run_queue(&mut self, pass: &mut Pass) {
         loop {
-            while let Some((path, sign)) = round.next() {
-                self.visit(&path, sign, round);
+            while let Some((path, trigger)) = pass.next() {
+                self.visit(&path, trigger, pass);
             }
-            if self.repositories.review(&mut self.protected, round) {
+            if self.repositories.review(&mut self.protected, pass) {
                 self.reconsider();
             }
             let Self { masks, suspects, protected, repositories, .. } = self;
-            masks.judge(repositories, round);
-            suspects.judge(&mut Court { masks, protected, repositories, round });
-            self.repositories.check_conflicts(&self.masks, round);
-            self.cover_other_names(round);
-            if round.is_done() && self.suspects.is_done() {
+            masks.judge(repositories, pass);
+            suspects.judge(&mut Context { masks, protected, repositories, pass });
+            self.repositories.check_conflicts(&self.masks, pass);
+            self.cover_hard_links(pass);
+            if pass.is_done() && self.suspects.is_done() {
                 return;
             }
         }
@@ -86,100 +86,100 @@ impl Keepers {
         self.suspects.reconsider(&self.masks);
     }
 
-    fn visit(&mut self, path: &Path, sign: Sign, round: &mut Round) {
+    fn visit(&mut self, path: &Path, trigger: Trigger, pass: &mut Pass) {
         let Some(stat) = hotcell_fs::stat(path) else {
-            if round.was_locked_out() {
+            if pass.was_locked_out() {
                 return;
             }
             self.masks.forget(path);
-            self.suspects.forget(path, round);
-            self.protected.forget(path, round);
+            self.suspects.forget(path, pass);
+            self.protected.forget(path, pass);
             return self.repositories.forget(path);
         };
-        if stat.kind.is_socket() && survey::is_hosts_socket(path, &stat, &self.masks, round) {
-            self.masks.hide_socket(path, &stat, round);
-        } else if !self.masks.visit(path, &stat, sign, round) {
-            self.suspects.visit(path, &stat, sign, &self.masks, round);
+        if stat.kind.is_socket() && host_scan::is_hosts_socket(path, &stat, &self.masks, pass) {
+            self.masks.hide_socket(path, &stat, pass);
+        } else if !self.masks.visit(path, &stat, trigger, pass) {
+            self.suspects.visit(path, &stat, trigger, &self.masks, pass);
         }
         // No scan of an output picks a folder, so another part of the guard asked for this one.
-        let was_asked_for = stat.kind.is_dir() && sign == Sign::Seen;
-        if was_asked_for || !self.is_for_secrets_alone(path, round) {
-            self.protected.visit(path, &stat, sign, round);
+        let was_asked_for = stat.kind.is_dir() && trigger == Trigger::Seen;
+        if was_asked_for || !self.is_for_secrets_alone(path, pass) {
+            self.protected.visit(path, &stat, trigger, pass);
             if stat.kind.is_symlink() {
-                self.look_beyond(path, round);
+                self.look_beyond(path, pass);
             }
             let hidden =
                 self.masks.hiding(path).is_some_and(|(_, why)| !matches!(why, Secret::Content(..)));
-            self.repositories.visit(path, &stat, sign, hidden, &mut self.protected, round);
-            self.notice_project(path, round);
+            self.repositories.visit(path, &stat, trigger, hidden, &mut self.protected, pass);
+            self.notice_project(path, pass);
         }
-        if stat.kind.is_dir() && sign != Sign::Seen && self.is_searched(path, round) {
-            self.descend(path, round);
+        if stat.kind.is_dir() && trigger != Trigger::Seen && self.is_searched(path, pass) {
+            self.descend(path, pass);
         }
     }
 
     /// Whether only the search for copies of secrets leads to `path`. What a build or a test leaves
     /// in its output is not quarantined.
-    fn is_for_secrets_alone(&self, path: &Path, round: &Round) -> bool {
-        round.ground.search.is_in_output(path)
-            && !round.ground.outposts.holds(path)
+    fn is_for_secrets_alone(&self, path: &Path, pass: &Pass) -> bool {
+        pass.state.search.is_in_output(path)
+            && !pass.state.extra_watches.holds(path)
             && !self.repositories.is_within_one(path)
             && self.protected.owner(path).is_none()
     }
 
     /// Follows the person's changes to the policy of a project in a granted folder.
-    fn notice_project(&self, path: &Path, round: &mut Round) {
+    fn notice_project(&self, path: &Path, pass: &mut Pass) {
         if path.ends_with(POLICY_NAME)
-            && (round.by_person(path) || self.protected.owner(path).is_some())
+            && (pass.by_person(path) || self.protected.owner(path).is_some())
             && let Some(top) = path.parent()
-            && round.ground.search.take_project(top)
+            && pass.state.search.take_project(top)
         {
-            round.visit(top.to_owned(), Sign::Opened);
+            pass.visit(top.to_owned(), Trigger::Opened);
         }
     }
 
     /// The host finds `.github/hooks` through a symlink at `.github`, where no scan would.
-    fn look_beyond(&mut self, link: &Path, round: &mut Round) {
-        let Search { sight, rules, .. } = &round.ground.search;
-        let Some(relative) = sight.relative(link) else { return };
+    fn look_beyond(&mut self, link: &Path, pass: &mut Pass) {
+        let Search { mounts, rules, .. } = &pass.state.search;
+        let Some(relative) = mounts.relative(link) else { return };
         let whole = |(rest, rule): (&Path, &Rule)| (link.join(rest), rule.clone());
         let private: Vec<_> = rules.private_beyond(relative).map(whole).collect();
         let protected: Vec<_> = rules.protected_beyond(relative).map(whole).collect();
         for (path, rule) in private {
-            self.masks.name(&path, &Secret::Pattern(rule), round);
+            self.masks.name(&path, &Secret::Pattern(rule), pass);
         }
-        let persons = round.by_person(link) || self.protected.owner(link).is_some();
+        let persons = pass.by_person(link) || self.protected.owner(link).is_some();
         for (path, rule) in protected {
-            self.protected.name(&path, &Reason::Rule(rule), persons, round);
+            self.protected.name(&path, &Reason::Rule(rule), persons, pass);
         }
     }
 
-    fn is_searched(&self, folder: &Path, round: &Round) -> bool {
-        let search = &round.ground.search;
+    fn is_searched(&self, folder: &Path, pass: &Pass) -> bool {
+        let search = &pass.state.search;
         search.is_top(folder)
             || search.is_searched_for_copies(folder)
             || (search.enters(folder)
                 && (search.reaches(folder) || self.repositories.is_within_one(folder)))
     }
 
-    fn descend(&mut self, folder: &Path, round: &mut Round) {
-        let force = round.moment != Moment::Working || round.has_waited(folder);
+    fn descend(&mut self, folder: &Path, pass: &mut Pass) {
+        let force = pass.activity != Activity::Working || pass.has_waited(folder);
         let (finds, ordinary) =
-            round.ground.search.scan(Scan { watch: Some(&round.ground.watch), force }, folder);
+            pass.state.search.scan(Scan { watch: Some(&pass.state.watch), force }, folder);
         let named = self.masks.named_beneath(folder).chain(self.protected.named_beneath(folder));
         let named = named.chain(self.suspects.named_beneath(folder));
         let named = named.filter(|path| *path != folder).cloned();
-        finds.picked.into_iter().chain(named).for_each(|path| round.visit(path, Sign::Seen));
+        finds.picked.into_iter().chain(named).for_each(|path| pass.visit(path, Trigger::Seen));
         self.suspects.consider(ordinary);
         for (unread, error) in finds.unread {
-            if !round.ground.search.is_searched_for_copies(&unread) {
-                round.cannot_read(&unread, &error, force);
+            if !pass.state.search.is_searched_for_copies(&unread) {
+                pass.cannot_read(&unread, &error, force);
             }
         }
     }
 
     /// A cover is on a name, and a hard link is another name for the same content.
-    fn cover_other_names(&mut self, round: &mut Round) {
+    fn cover_hard_links(&mut self, pass: &mut Pass) {
         let secrets = std::mem::take(&mut self.masks.linked);
         let mut reasons: HashMap<_, _> = std::mem::take(&mut self.protected.linked);
         reasons.retain(|file, _| self.searched.insert(*file));
@@ -187,14 +187,14 @@ impl Keepers {
         if files.is_empty() {
             return;
         }
-        for (path, file) in round.ground.search.names_of(&files) {
+        for (path, file) in pass.state.search.names_of(&files) {
             match secrets.get(&file) {
-                Some(Secret::Content(suspicion, _)) => self.suspects.name(&path, *suspicion, round),
-                Some(secret) => self.masks.name(&path, secret, round),
+                Some(Secret::Content(suspicion, _)) => self.suspects.name(&path, *suspicion, pass),
+                Some(secret) => self.masks.name(&path, secret, pass),
                 None => {}
             }
             if let Some(reason) = reasons.get(&file) {
-                self.protected.name(&path, reason, true, round);
+                self.protected.name(&path, reason, true, pass);
             }
         }
     }

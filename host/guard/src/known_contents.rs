@@ -20,13 +20,13 @@ struct Stored {
     sha256: Vec<String>,
 }
 
-pub struct Known {
+pub struct KnownContents {
     file: PathBuf,
     /// Known for this cell's life.
     learnt: HashSet<String>,
 }
 
-impl Known {
+impl KnownContents {
     pub fn new(places: &Places) -> Self {
         Self { file: places.workspace_state().join("written.json"), learnt: HashSet::new() }
     }
@@ -69,7 +69,8 @@ mod tests {
     #[test]
     fn later_cells_know_the_last_1024_contents() {
         let scratch = tempfile::tempdir().unwrap();
-        let cell = || Known { file: scratch.path().join("written"), learnt: HashSet::new() };
+        let cell =
+            || KnownContents { file: scratch.path().join("written"), learnt: HashSet::new() };
         let sha256 = (0..1023).map(|it: u32| hex(&Sha256::digest(it.to_string()))).collect();
         fs::write(cell().file, serde_json::to_vec(&Stored { version: 1, sha256 }).unwrap())
             .unwrap();

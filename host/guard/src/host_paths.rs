@@ -11,14 +11,14 @@ use hotcell_fs::bound_sockets;
 use hotcell_places::resolved;
 use rustix::fs::OFlags;
 
+use super::mount_map::MountMap;
 use super::scan::{Listing, Scan};
-use super::sight::Sight;
 
 /// The paths that a host rule stands for. Those without a glob in their last component need not
-/// exist. `listen` gets each folder in sight where a new match could appear, before it is listed.
-pub fn expand(pattern: &Path, sight: &Sight, listen: &mut dyn FnMut(&Path)) -> Vec<PathBuf> {
+/// exist. `listen` gets each folder that the cell sees where a new match could appear, before it is listed.
+pub fn expand(pattern: &Path, mounts: &MountMap, listen: &mut dyn FnMut(&Path)) -> Vec<PathBuf> {
     let mut expansion = Expansion { paths: Vec::new(), listen };
-    expansion.descend(PathBuf::new(), &pattern.iter().collect::<Vec<_>>(), sight);
+    expansion.descend(PathBuf::new(), &pattern.iter().collect::<Vec<_>>(), mounts);
     expansion.paths
 }
 
@@ -28,7 +28,7 @@ struct Expansion<'a> {
 }
 
 impl Expansion<'_> {
-    fn descend(&mut self, mut folder: PathBuf, pattern: &[&OsStr], sight: &Sight) {
+    fn descend(&mut self, mut folder: PathBuf, pattern: &[&OsStr], mounts: &MountMap) {
         let is_glob = |part: &OsStr| part.as_bytes().iter().any(|byte| b"*?[\\".contains(byte));
         let literal = pattern.iter().take_while(|part| !is_glob(part)).count();
         folder.extend(&pattern[..literal]);
@@ -36,8 +36,8 @@ impl Expansion<'_> {
             return self.paths.push(folder);
         };
         let real = resolved(&folder);
-        let seen = sight.sees(&real);
-        if !seen && sight.trees_within(&real).next().is_none() {
+        let seen = mounts.sees(&real);
+        if !seen && mounts.trees_within(&real).next().is_none() {
             return;
         }
         if seen {
@@ -46,25 +46,25 @@ impl Expansion<'_> {
         let entries: Vec<_> = fs::read_dir(&real).into_iter().flatten().flatten().collect();
         if *glob == "**" && !rest.is_empty() {
             if rest.len() > 1 || is_glob(rest[0]) || hotcell_fs::exists(&real.join(rest[0])) {
-                self.descend(real.clone(), rest, sight);
+                self.descend(real.clone(), rest, mounts);
             }
             for entry in entries.iter().filter(|entry| entry.file_type().is_ok_and(|t| t.is_dir()))
             {
-                self.descend(entry.path(), &pattern[literal..], sight);
+                self.descend(entry.path(), &pattern[literal..], mounts);
             }
         } else {
             let matches = |name: &OsStr| {
                 wildmatch(glob.as_bytes().into(), name.as_bytes().into(), wildmatch::Mode::empty())
             };
             for entry in entries.iter().filter(|entry| matches(&entry.file_name())) {
-                self.descend(folder.join(entry.file_name()), rest, sight);
+                self.descend(folder.join(entry.file_name()), rest, mounts);
             }
         }
     }
 }
 
 /// What in `folder` not everyone may read. Root owns it, so no mode keeps a cell of root's out.
-pub fn not_for_everyone(folder: &Path) -> Vec<PathBuf> {
+pub fn not_world_readable(folder: &Path) -> Vec<PathBuf> {
     let sift = |folder: &Path, listing: &Listing, picked: &mut Vec<_>, enter: &mut Vec<_>| {
         for entry in listing.entries().filter(|entry| !entry.kind.is_symlink()) {
             let needed = if entry.kind.is_dir() { 0o005 } else { 0o004 };
@@ -80,7 +80,7 @@ pub fn not_for_everyone(folder: &Path) -> Vec<PathBuf> {
 }
 
 /// The places of the bound sockets whose names are absolute.
-pub fn bound_paths() -> Vec<PathBuf> {
+pub fn bound_socket_paths() -> Vec<PathBuf> {
     bound_sockets().iter().filter(|name| name.is_absolute()).map(|name| resolved(name)).collect()
 }
 

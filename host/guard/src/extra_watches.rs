@@ -10,12 +10,12 @@ use rustix::fs::CWD;
 use super::watch::Watch;
 
 #[derive(Default)]
-pub struct Outposts {
+pub struct ExtraWatches {
     paths: BTreeMap<PathBuf, Option<Stat>>,
     parents: BTreeSet<PathBuf>,
 }
 
-impl Outposts {
+impl ExtraWatches {
     pub fn add(&mut self, path: &Path, watch: &Watch) {
         if self.paths.contains_key(path) {
             return;

@@ -9,21 +9,21 @@ use hotcell_git::config::Setting;
 use hotcell_git::{allowed, config, layout};
 use hotcell_text::escaped;
 
+use crate::pass::Pass;
 use crate::protected::is_sample;
-use crate::round::Round;
-use crate::watch::Sign;
+use crate::watch::Trigger;
 
 const MOST_KEYS_NAMED: usize = 5;
 
 /// `path` is the hooks folder, or something in it.
-pub fn check_hook(path: &Path, stat: &Stat, sign: Sign, round: &mut Round) {
+pub fn check_hook(path: &Path, stat: &Stat, trigger: Trigger, pass: &mut Pass) {
     // Jujutsu's git library leaves a link to the manual where git leaves samples.
     let is_inert = is_sample(path) || path.ends_with("docs.url");
     if path.ends_with("hooks") && stat.kind.is_dir() {
-        let hooks = round.list(path).into_iter().filter(|hook| !is_sample(hook));
-        hooks.for_each(|hook| round.visit(hook, Sign::Seen));
-    } else if !is_inert && (sign == Sign::Closed || !round.put_off(path)) {
-        round.confiscate(
+        let hooks = pass.list(path).into_iter().filter(|hook| !is_sample(hook));
+        hooks.for_each(|hook| pass.visit(hook, Trigger::Seen));
+    } else if !is_inert && (trigger == Trigger::Closed || !pass.defer(path)) {
+        pass.quarantine(
             path,
             "a repository made in a cell keeps no hooks, which the host's git would run",
         );
@@ -31,13 +31,13 @@ pub fn check_hook(path: &Path, stat: &Stat, sign: Sign, round: &mut Round) {
 }
 
 /// Takes the settings that are not allowed out of `file`, and keeps the original in the quarantine.
-pub fn check_config(file: &Path, stat: &Stat, sign: Sign, hidden: bool, round: &mut Round) {
+pub fn check_config(file: &Path, stat: &Stat, trigger: Trigger, hidden: bool, pass: &mut Pass) {
     let Some(folder) = file.parent().filter(|_| !stat.kind.is_dir()) else { return };
     // A copy of a hidden file would not be hidden.
     let text = hotcell_fs::read(file, config::LARGEST).ok().filter(|_| !hidden);
     let Some((settings, text)) = text.and_then(|text| Some((config::parse(&text)?, text))) else {
-        if !round.put_off(file) {
-            round.confiscate(
+        if !pass.defer(file) {
+            pass.quarantine(
                 file,
                 "it is the configuration of a repository made in a cell, and cannot be checked",
             );
@@ -56,10 +56,10 @@ pub fn check_config(file: &Path, stat: &Stat, sign: Sign, hidden: bool, round: &
     }
     // Git sets `core.worktree` and the way back in two steps. It fails if it finds its lock
     // taken, so we only stay out of its way.
-    let unfinished = sign == Sign::Opened
+    let unfinished = trigger == Trigger::Opened
         || lost.iter().all(|setting| setting.is("core", "worktree"))
         || hotcell_fs::exists(&file.with_added_extension("lock"));
-    if unfinished && round.put_off(file) {
+    if unfinished && pass.defer(file) {
         return;
     }
     let mut keys: Vec<_> = lost.iter().map(|setting| escaped(&setting.name())).collect();
@@ -70,18 +70,18 @@ pub fn check_config(file: &Path, stat: &Stat, sign: Sign, hidden: bool, round: &
     let keys = keys.join(", ");
     let change = if keys.is_empty() { "was rewritten".to_owned() } else { format!("lost {keys}") };
     let reason = "a repository made in a cell keeps only plain settings that cannot make the host's git run a program";
-    round.shorten(file, stat, &text, &clean, &change, reason);
+    pass.replace_content(file, stat, &text, &clean, &change, reason);
 }
 
 /// Whether `core.worktree` names a folder whose `.git` leads back to `folder`, as a submodule's does.
 fn is_own_work_tree(setting: &Setting, folder: &Path) -> bool {
     let value = OsStr::from_bytes(setting.value.as_deref().unwrap_or_default());
-    direct(&folder.join(value))
+    resolve_without_symlinks(&folder.join(value))
         .is_some_and(|top| layout::folder_of(&top).as_deref() == Some(folder))
 }
 
 /// Where `path` leads, unless a symlink is on the way: one into `/proc` reads differently for git.
-pub fn direct(path: &Path) -> Option<PathBuf> {
+pub fn resolve_without_symlinks(path: &Path) -> Option<PathBuf> {
     let trace = hotcell_fs::trace(path);
     trace.links.is_empty().then_some(trace.end)
 }
