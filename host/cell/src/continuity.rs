@@ -1,9 +1,9 @@
 //! What a cell hands on to the one that is launched in its place.
 
+use hotcell_checkpoint::History;
 use hotcell_record::Recorder;
 
 use super::grants::Grants;
-use super::history::History;
 
 #[derive(Default)]
 pub struct Continuity {

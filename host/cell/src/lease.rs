@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hotcell_backend::native::piping::Lane;
+use hotcell_checkpoint::OpenChange;
 use hotcell_guard::Foreground;
 use hotcell_policy::{format_reserve, format_size};
 use hotcell_protocol::message::{
@@ -15,7 +16,6 @@ use hotcell_protocol::message::{
 use hotcell_protocol::{CallId, Channel, Credit, Frame, WirePath};
 use tokio::task::JoinHandle;
 
-use super::history::Change;
 use super::link::{Call, Incoming, Link};
 use super::sample::Sample;
 use super::sync::{Errand, Receipt};
@@ -105,7 +105,7 @@ pub struct Lease {
     /// Until the command exits.
     foreground: Option<Foreground>,
     /// Until all that it can have changed is checkpointed.
-    change: Option<Change>,
+    change: Option<OpenChange>,
     /// What is told once the checkpoint is taken, with its notes.
     saving: Option<(JoinHandle<Vec<String>>, Progress)>,
 }
@@ -143,7 +143,7 @@ impl Lease {
             cell.walls.before_call();
             None
         } else {
-            change = cell.begin_change("exec", &line).await;
+            change = cell.checkpoints().begin_change("exec", &line).await;
             Some(Box::new(cell.walls.begin_work()))
         };
         let foreground = (command.foreground && !command.read_only)
@@ -194,7 +194,7 @@ impl Lease {
                 }
                 _ => return progress,
             };
-            let saving = change.save(&self.cell, is_over);
+            let saving = change.save(&*self.cell, is_over);
             self.change.take_if(|_| is_over);
             let Some(saving) = saving else { return progress };
             self.saving = Some((saving, progress));

@@ -30,6 +30,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
 use hotcell_backend::native::Lender;
+pub use hotcell_checkpoint::CheckpointMode;
 use hotcell_places::Places;
 use hotcell_policy::{Backend, Policy};
 use hotcell_protocol::message::{Enforcement, FileCall, FileOp, FileReply, Reply, Request, Usage};
@@ -38,7 +39,6 @@ use hotcell_record::Recorder;
 pub use self::continuity::Continuity;
 pub use self::enforcement::{enforcement_json, mechanism_name};
 pub use self::error::CallError;
-pub use self::history::Habit;
 pub use self::lease::{Command, Exit, Lease, Progress, Remote, Status};
 use self::life::Hold;
 use self::notes::Notes;
@@ -84,13 +84,13 @@ impl Cell {
     ) -> anyhow::Result<Arc<Self>> {
         life::start(places, policy.into(), continuity)
             .await
-            .inspect(Self::begin_history)
+            .inspect(|cell| cell.checkpoints().start())
             .map(Arc::new)
     }
 
     pub fn record_launch(&self) {
         let (backend, is_copy) = (self.policy().backend, self.works_on_a_copy());
-        self.recorder().launched(&self.places, backend, &self.first_digest, is_copy);
+        self.recorder().launched(&self.places, backend.name(), &self.first_digest, is_copy);
     }
 
     pub fn places(&self) -> &Places {
@@ -223,7 +223,7 @@ impl Cell {
             self.notes.add([UNHARVESTED.to_owned()]);
         }
         let confirmed = self.hold.end("the cell was stopped").await;
-        self.end_history().await;
+        self.checkpoints().finish().await;
         confirmed
     }
 

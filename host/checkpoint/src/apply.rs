@@ -16,44 +16,55 @@ use hotcell_store::{Checkpoint, Difference, Entry};
 use rustix::fs::{self, AtFlags, Gid, Mode, OFlags, RenameFlags, Uid};
 use rustix::io::Errno;
 
-use super::Terms;
 use super::disk::{self, Stat, Unlocked};
 use super::nodes::Node;
-use super::plan::{NotRestored, Order, Plan};
+use super::plan::{NotRestored, Requester, RevertPlan, RevertRequest};
+use super::settings::Settings;
 use super::survey::STAGED;
-use super::tracker::{Occasion, Tracker};
+use super::tracker::{TakeOptions, Tracker};
 
-/// What an undo or a restore came to. Its plan has only the steps that were made.
-pub struct Report {
-    pub plan: Plan,
+/// What an undo or a restore came to.
+pub struct RevertReport {
+    /// The plan, with only the steps that were made. After a conflict, none of its steps was.
+    pub plan: RevertPlan,
     /// The checkpoint that was taken afterwards, or why none could be. None after a conflict.
     pub after: Option<Result<Checkpoint>>,
 }
 
 /// A step was not made, though nothing failed.
 #[derive(Debug)]
-struct Passed(&'static str);
+struct Skipped(&'static str);
 
-impl std::fmt::Display for Passed {
+impl std::fmt::Display for Skipped {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(self.0)
     }
 }
 
-const CHANGED: Passed = Passed("changed");
+const CHANGED: Skipped = Skipped("changed");
 
 impl Tracker {
     /// What [`Self::revert`] would do now.
-    pub fn propose(&mut self, terms: &Terms, order: &Order) -> Result<Plan> {
+    pub fn propose(
+        &mut self,
+        settings: &Settings,
+        request: &RevertRequest,
+        requester: Requester,
+    ) -> Result<RevertPlan> {
         let lock = self.writer.lock()?;
-        self.prepare(&lock, terms, order)
+        self.prepare(&lock, settings, request, requester)
     }
 
-    pub fn revert(&mut self, terms: &Terms, order: &Order) -> Result<Report> {
+    pub fn revert(
+        &mut self,
+        settings: &Settings,
+        request: &RevertRequest,
+        requester: Requester,
+    ) -> Result<RevertReport> {
         let lock = self.writer.lock()?;
-        let mut plan = self.prepare(&lock, terms, order)?;
+        let mut plan = self.prepare(&lock, settings, request, requester)?;
         if !plan.conflicts.is_empty() {
-            return Ok(Report { plan, after: None });
+            return Ok(RevertReport { plan, after: None });
         }
         // The store is about to have the only copy of what is replaced.
         self.writer.take_unsynced().sync()?;
@@ -63,28 +74,35 @@ impl Tracker {
         plan.not_restored.splice(..0, std::mem::take(&mut unmade).into_values());
         // What this very change deleted is left for a person to bring back, so it still stands.
         let is_withheld = plan.deleted_in.contains(&plan.target.id);
-        let partial = is_cut_short || is_withheld || !order.paths.is_empty();
-        let occasion = Occasion {
+        let partial = is_cut_short || is_withheld || !request.paths.is_empty();
+        let options = TakeOptions {
             cause: plan.cause,
             always: true,
             label: None,
             target: Some(plan.target.id),
             partial,
         };
-        let after = self.take(&lock, terms, occasion).map(|taken| taken.checkpoint);
-        Ok(Report { plan, after: Some(after) })
+        let after = self.take(&lock, settings, options).map(|taken| taken.checkpoint);
+        Ok(RevertReport { plan, after: Some(after) })
     }
 
-    fn prepare(&mut self, lock: &File, terms: &Terms, order: &Order) -> Result<Plan> {
-        self.doubt_everything();
-        let now = self.take(lock, terms, Occasion::IF_CHANGED);
+    fn prepare(
+        &mut self,
+        lock: &File,
+        settings: &Settings,
+        request: &RevertRequest,
+        requester: Requester,
+    ) -> Result<RevertPlan> {
+        self.rescan_next_time();
+        let now = self.take(lock, settings, TakeOptions::IF_CHANGED);
         let now =
             now.context("nothing was changed, because the present state cannot be saved first")?;
-        self.plan(terms, order, now.checkpoint)
+        self.plan(settings, request, requester, now.checkpoint)
     }
 
-    fn apply(&self, plan: &Plan) -> BTreeMap<PathBuf, NotRestored> {
-        let mut hands = Hands { tracker: self, plan, last: None, unlocked: Unlocked::default() };
+    fn apply(&self, plan: &RevertPlan) -> BTreeMap<PathBuf, NotRestored> {
+        let mut applier =
+            Applier { tracker: self, plan, last: None, unlocked: Unlocked::default() };
         let mut unmade = BTreeMap::new();
         let mut attempt = |step: &Difference, act: &mut dyn FnMut() -> Result<()>| {
             if !unmade.contains_key(&step.path)
@@ -92,22 +110,22 @@ impl Tracker {
             {
                 let mut missed = NotRestored::differing(step.path.clone(), "failed");
                 match error.downcast_ref() {
-                    Some(Passed(why)) => missed.why = why,
+                    Some(Skipped(why)) => missed.why = why,
                     None => missed.error = Some(format!("{error:#}")),
                 }
                 unmade.insert(step.path.clone(), missed);
             }
         };
         for step in plan.steps.iter().rev().filter(|step| needs_removal(step)) {
-            attempt(step, &mut || hands.remove(step));
+            attempt(step, &mut || applier.remove(step));
         }
         for step in &plan.steps {
-            attempt(step, &mut || hands.put(step));
+            attempt(step, &mut || applier.put(step));
         }
         // Modes come last and from the inside out, since one may close a folder.
         for step in plan.steps.iter().rev() {
             if let Some(Entry::Folder { mode, .. }) = step.after {
-                attempt(step, &mut || hands.set_mode(step, mode));
+                attempt(step, &mut || applier.set_mode(step, mode));
             }
         }
         unmade
@@ -120,17 +138,18 @@ fn needs_removal(step: &Difference) -> bool {
     step.before.is_some() && is_folder(&step.before) != is_folder(&step.after)
 }
 
-struct Hands<'a> {
+/// Makes the steps of one plan in the workspace.
+struct Applier<'a> {
     tracker: &'a Tracker,
-    plan: &'a Plan,
+    plan: &'a RevertPlan,
     /// The folder of the last step, and what had to be unlocked on the way to it.
     last: Option<(&'a Path, OwnedFd)>,
     unlocked: Unlocked,
 }
 
-impl<'a> Hands<'a> {
+impl<'a> Applier<'a> {
     fn remove(&mut self, step: &'a Difference) -> Result<()> {
-        let (folder, name) = self.spot(step)?;
+        let (folder, name) = self.open_parent(step)?;
         self.check(step, &folder, name)?;
         let is_folder = step.before.as_ref().is_some_and(Entry::is_folder);
         match fs::unlinkat(
@@ -141,7 +160,7 @@ impl<'a> Hands<'a> {
             Err(Errno::NOTEMPTY) if step.after.is_some() => {
                 bail!("a folder that holds other files is in its place")
             }
-            Err(Errno::NOTEMPTY) => Err(anyhow::Error::msg(Passed("not_empty"))),
+            Err(Errno::NOTEMPTY) => Err(anyhow::Error::msg(Skipped("not_empty"))),
             other => Ok(other?),
         }
     }
@@ -152,7 +171,7 @@ impl<'a> Hands<'a> {
         if replaces && entry.is_folder() {
             return Ok(());
         }
-        let (folder, name) = self.spot(step)?;
+        let (folder, name) = self.open_parent(step)?;
         let is_guarded = self.plan.guarded.contains(&step.path);
         // Running work must not foresee the name under which something protected is written.
         let is_taken = || Stat::at(&folder, STAGED.as_ref()).is_ok();
@@ -202,7 +221,7 @@ impl<'a> Hands<'a> {
     }
 
     fn set_mode(&mut self, step: &'a Difference, mode: u32) -> Result<()> {
-        let (folder, name) = self.spot(step)?;
+        let (folder, name) = self.open_parent(step)?;
         let handle = disk::open(folder, name.as_ref(), OFlags::PATH | OFlags::DIRECTORY)?;
         Ok(disk::set_mode(&handle, mode)?)
     }
@@ -230,7 +249,7 @@ impl<'a> Hands<'a> {
     }
 
     /// The folder of a step, which its owner may write to for now, and the name in it.
-    fn spot(&mut self, step: &'a Difference) -> io::Result<(OwnedFd, &'a OsStr)> {
+    fn open_parent(&mut self, step: &'a Difference) -> io::Result<(OwnedFd, &'a OsStr)> {
         let (parent, name) =
             step.path.parent().zip(step.path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
         if let Some((_, folder)) = self.last.as_ref().filter(|(last, _)| *last == parent) {

@@ -5,10 +5,10 @@ use std::collections::HashSet;
 use anyhow::{Result, bail};
 use hotcell_store::{Cause, Checkpoint, Id, Work};
 
-use super::Reach;
-use super::reach::BEYOND_THE_CELL;
-use super::roster::{OVERDUE, is_call};
+use super::VisibleHistory;
+use super::visible::BEYOND_THE_CELL;
 use super::wording::origin;
+use super::work_list::{OVERDUE, is_call};
 
 /// The last change that is not undone yet, so that each `undo` goes one further back.
 ///
@@ -16,9 +16,9 @@ use super::wording::origin;
 /// one is chosen only for `anyone`, and only if no call has changed anything since the last
 /// checkpoint that was taken by hand. One that only jobs overlapped may be a person's too, and is
 /// never chosen.
-pub fn last_change(reach: &Reach, anyone: bool) -> Result<Option<Checkpoint>> {
+fn last_change(history: &VisibleHistory, anyone: bool) -> Result<Option<Checkpoint>> {
     let (mut undone, mut persons, mut saw_work) = (HashSet::new(), None, false);
-    for checkpoint in reach.newest_first()? {
+    for checkpoint in history.newest_first()? {
         let checkpoint = checkpoint?;
         if checkpoint.cause == Cause::Manual {
             if persons.is_some() && !saw_work {
@@ -31,7 +31,7 @@ pub fn last_change(reach: &Reach, anyone: bool) -> Result<Option<Checkpoint>> {
         if checkpoint.cause == Cause::Undo {
             undone.extend(checkpoint.target.filter(|_| is_live && !checkpoint.partial));
         } else if checkpoint.changed == 0 {
-        } else if reach.is_by_call(&checkpoint) && is_live {
+        } else if history.is_by_call(&checkpoint) && is_live {
             return Ok(Some(checkpoint));
         } else if is_by_work {
             saw_work = true;
@@ -43,9 +43,12 @@ pub fn last_change(reach: &Reach, anyone: bool) -> Result<Option<Checkpoint>> {
 }
 
 /// The changes after the checkpoint `after` that no call made and that stand, newest first.
-fn outside_of_calls(reach: &Reach, after: Id) -> Result<impl Iterator<Item = Checkpoint>> {
+fn outside_of_calls(
+    history: &VisibleHistory,
+    after: Id,
+) -> Result<impl Iterator<Item = Checkpoint>> {
     let mut undone = HashSet::new();
-    let later = reach.newest_first()?.flatten().take_while(move |it| it.id > after);
+    let later = history.newest_first()?.flatten().take_while(move |it| it.id > after);
     Ok(later.filter(move |change| {
         let is_live = !undone.contains(&change.id);
         let undoes = change.cause == Cause::Undo && is_live && !change.partial;
@@ -55,21 +58,23 @@ fn outside_of_calls(reach: &Reach, after: Id) -> Result<impl Iterator<Item = Che
     }))
 }
 
-/// A change after `last` that may be the rest of the asker's last command, or else a person's. A
+/// A change after `last` that may be the rest of the requester's last command, or else a person's. A
 /// command that had outlasted its call before `last` was made is not the last one.
-fn rival(reach: &Reach, last: &Checkpoint) -> Result<Option<Checkpoint>> {
+fn rival(history: &VisibleHistory, last: &Checkpoint) -> Result<Option<Checkpoint>> {
     let is_later_command = |work: &Work| {
         let is_same = |it: &Work| (&it.run, it.job, &it.tool) == (&work.run, work.job, &work.tool);
-        work.tool == OVERDUE && reach.is_askers(Some(&work.run)) && !last.work.iter().any(is_same)
+        work.tool == OVERDUE
+            && history.is_own_run(Some(&work.run))
+            && !last.work.iter().any(is_same)
     };
-    Ok(outside_of_calls(reach, last.id)?.find(|it| it.work.iter().any(is_later_command)))
+    Ok(outside_of_calls(history, last.id)?.find(|it| it.work.iter().any(is_later_command)))
 }
 
-/// A sentence on the last change after the checkpoint `after` that no call made and that stands.
-/// Whoever asked for a bare undo may have meant that one.
-pub fn passed_over(reach: &Reach, after: Id) -> Result<Option<String>> {
-    Ok(outside_of_calls(reach, after)?.next().map(|change| {
-        let (id, program) = (change.id, program(reach));
+/// Returns a sentence on the last change after the checkpoint `after` that no call made and that
+/// stands. Whoever asked for a bare undo may have meant that one.
+pub fn passed_over(history: &VisibleHistory, after: Id) -> Result<Option<String>> {
+    Ok(outside_of_calls(history, after)?.next().map(|change| {
+        let (id, program) = (change.id, program(history));
         let by = if change.work.is_empty() { "" } else { ", by a job or by a person" };
         format!(
             "Change {id} was made outside of any call{by}, and stays. `{program}diff {id}` shows it."
@@ -77,26 +82,26 @@ pub fn passed_over(reach: &Reach, after: Id) -> Result<Option<String>> {
     }))
 }
 
-fn program(reach: &Reach) -> &'static str {
-    if reach.is_whole() { "hotcell " } else { "" }
+fn program(history: &VisibleHistory) -> &'static str {
+    if history.is_whole() { "hotcell " } else { "" }
 }
 
-/// The two ends of what `diff` shows. For a checkpoint that ends no change, or with `since`, that
-/// is all that has changed from it to `now`.
+/// Returns the two ends of what `diff` shows. For a checkpoint that ends no change, or with
+/// `since`, that is all that has changed from it to `now`.
 pub fn to_show(
-    reach: &Reach,
+    history: &VisibleHistory,
     name: Option<&str>,
     since: bool,
     now: &Checkpoint,
 ) -> Result<(Checkpoint, Checkpoint)> {
     let end = match name {
-        Some(name) => reach.find(name)?,
+        Some(name) => history.find(name)?,
         None => {
             let any = || {
-                Ok::<_, anyhow::Error>(reach.newest_first()?.flatten().find(|it| it.changed > 0))
+                Ok::<_, anyhow::Error>(history.newest_first()?.flatten().find(|it| it.changed > 0))
             };
-            match last_change(reach, true)? {
-                Some(change) => rival(reach, &change)?.unwrap_or(change),
+            match last_change(history, true)? {
+                Some(change) => rival(history, &change)?.unwrap_or(change),
                 None => match any()? {
                     Some(change) => change,
                     // The change that ends there may be out of reach.
@@ -108,15 +113,19 @@ pub fn to_show(
     Ok(if since || end.changed == 0 {
         (end, now.clone())
     } else {
-        (reach.store().before(&end)?, end)
+        (history.store().before(&end)?, end)
     })
 }
 
 /// The change that `undo` takes back.
-pub fn to_undo(reach: &Reach, name: Option<&str>, anyone: bool) -> Result<Checkpoint> {
+pub(super) fn to_undo(
+    history: &VisibleHistory,
+    name: Option<&str>,
+    anyone: bool,
+) -> Result<Checkpoint> {
     let Some(name) = name else {
-        let Some(change) = last_change(reach, anyone)? else {
-            let way_on = passed_over(reach, 0)?.unwrap_or_else(|| match reach.is_whole() {
+        let Some(change) = last_change(history, anyone)? else {
+            let way_on = passed_over(history, 0)?.unwrap_or_else(|| match history.is_whole() {
                 true => "`hotcell checkpoint list` shows all that was recorded. Changes are \
                     recorded in `mcp` and lasting cells, and by `run --checkpoint`."
                     .into(),
@@ -124,8 +133,8 @@ pub fn to_undo(reach: &Reach, name: Option<&str>, anyone: bool) -> Result<Checkp
             });
             bail!("there is no change to undo\n{way_on}");
         };
-        if let Some(later) = rival(reach, &change)? {
-            let (last, newer, program) = (change.id, later.id, program(reach));
+        if let Some(later) = rival(history, &change)? {
+            let (last, newer, program) = (change.id, later.id, program(history));
             bail!(
                 "nothing was undone, because either change {newer} or change {last} may be meant\n\
                  Change {newer} was made while no call waited, by a person or by {}. Change {last} \
@@ -137,7 +146,7 @@ pub fn to_undo(reach: &Reach, name: Option<&str>, anyone: bool) -> Result<Checkp
         }
         return Ok(change);
     };
-    let change = reach.find(name)?;
+    let change = history.find(name)?;
     if change.changed == 0 {
         let id = change.id;
         bail!(

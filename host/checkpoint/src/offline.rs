@@ -1,4 +1,5 @@
-//! Checkpoints from a command on the host, whether or not a cell is running.
+//! Takes checkpoints and undoes changes for a command on the host, whether or not a cell is
+//! running.
 
 use std::sync::{Arc, Mutex};
 
@@ -8,62 +9,69 @@ use hotcell_places::Places;
 use hotcell_policy::{Exposed, Policy};
 use hotcell_store::{Cause, Checkpoint, Store};
 
-use super::plan::{Order, Plan};
-use super::roster::Roster;
-use super::tracker::{Occasion, Tracker};
-use super::{Keeper, Report, Terms, checked_label};
+use super::plan::{Requester, RevertPlan, RevertRequest};
+use super::settings::{GuardHandle, Settings};
+use super::tracker::{TakeOptions, Tracker};
+use super::work_list::WorkList;
+use super::{RevertReport, checked_label};
 
-pub struct Offline {
+/// A workspace's checkpoints, as a person's command uses them. It watches nothing, so each
+/// checkpoint is a scan, and every method blocks.
+pub struct OfflineCheckpoints {
     tracker: Tracker,
-    terms: Terms,
+    settings: Settings,
 }
 
-impl Offline {
+impl OfflineCheckpoints {
+    /// Opens the store, and starts a guard that says what `policy` makes private and protected.
     pub fn open(places: Places, policy: Policy) -> Result<Self> {
         let store = Store::open(&places)?;
         // A guard that sees no work moves nothing. It only says what is private and protected.
         let (host, guest) = (places.workspace.clone(), places.workspace.clone());
         let (guard, _) =
             Guard::start(&places, &policy, &[Exposed { host, guest, writable: true }])?;
-        let keeper = Keeper::Own(Box::new(Mutex::new(guard)));
-        let roster = Arc::new(Roster::new(store.folder()));
-        let terms = Terms { policy: Arc::new(policy), keeper, run: None };
-        Ok(Self { tracker: Tracker::new(places, store, roster, false), terms })
+        let guard = GuardHandle::Own(Box::new(Mutex::new(guard)));
+        let work_list = Arc::new(WorkList::new(store.folder())?);
+        let settings = Settings { policy: Arc::new(policy), guard, run: None };
+        Ok(Self { tracker: Tracker::new(places, store, work_list, false), settings })
     }
 
+    /// Returns the workspace's store.
     pub fn store(&self) -> &Store {
         self.tracker.writer.store()
     }
 
-    /// It is on disk when this returns.
+    /// Takes a checkpoint even if nothing has changed. It is on disk when this returns.
     pub fn checkpoint(&mut self, label: Option<String>) -> Result<Checkpoint> {
         let label = checked_label(label)?;
-        let occasion =
-            Occasion { cause: Cause::Manual, always: true, label, ..Occasion::IF_CHANGED };
-        let taken = self.tracker.checkpoint(&self.terms, occasion)?;
+        let options =
+            TakeOptions { cause: Cause::Manual, always: true, label, ..TakeOptions::IF_CHANGED };
+        let taken = self.tracker.checkpoint(&self.settings, options)?;
         self.tracker.writer.take_unsynced().sync()?;
         Ok(taken.checkpoint)
     }
 
-    /// The checkpoint that has the workspace as it is, which is a new one if need be.
+    /// Returns the checkpoint that has the workspace as it is, and takes one if need be.
     pub fn present(&mut self) -> Result<Checkpoint> {
-        Ok(self.tracker.checkpoint(&self.terms, Occasion::IF_CHANGED)?.checkpoint)
+        Ok(self.tracker.checkpoint(&self.settings, TakeOptions::IF_CHANGED)?.checkpoint)
     }
 
-    pub fn propose(&mut self, order: &Order) -> Result<Plan> {
-        self.tracker.propose(&self.terms, order)
+    /// Says what [`Self::revert`] would do now, and writes nothing into the workspace.
+    pub fn propose(&mut self, request: &RevertRequest) -> Result<RevertPlan> {
+        self.tracker.propose(&self.settings, request, Requester::Person)
     }
 
-    pub fn revert(&mut self, order: &Order) -> Result<Report> {
+    /// Plans the undo or the restore afresh and carries it out, with a checkpoint before and after.
+    pub fn revert(&mut self, request: &RevertRequest) -> Result<RevertReport> {
         // A person may have taken long to answer.
-        if let Keeper::Own(guard) = &self.terms.keeper {
+        if let GuardHandle::Own(guard) = &self.settings.guard {
             super::locked(guard).refresh(Activity::Idle)?;
         }
-        self.tracker.revert(&self.terms, order)
+        self.tracker.revert(&self.settings, request, Requester::Person)
     }
 }
 
-impl Drop for Offline {
+impl Drop for OfflineCheckpoints {
     fn drop(&mut self) {
         self.tracker.leave();
     }

@@ -5,53 +5,60 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use hotcell_guard::PathClass;
-use hotcell_guard::quarantine::Quarantine;
-use hotcell_protocol::WirePath;
-use hotcell_protocol::message::NodeKind;
 use hotcell_store::{Cause, Checkpoint, Difference, Entry, Id, Trees};
 use hotcell_text::escaped_path;
 
-use super::reach::{Reach, Withdrawn};
+use super::choice;
+use super::rights::Rights;
+use super::settings::Settings;
 use super::tracker::Tracker;
-use super::{Terms, choice};
+use super::visible::VisibleHistory;
 
+/// What a person or an agent asks of `undo` or `restore`. The default is a bare undo.
 #[derive(Clone, Default)]
-pub struct Order {
+pub struct RevertRequest {
     /// The checkpoint to restore. Without one, it is an undo.
     pub restore: Option<String>,
     /// The change to undo. Without one, it is the last.
     pub undo: Option<String>,
-    /// From the workspace. Without any, everything.
+    /// The files and folders to revert, from the top of the workspace. Without any, everything is.
     pub paths: Vec<PathBuf>,
-    /// Overwrite what was changed again since.
+    /// Whether to overwrite what was changed again since.
     pub force: bool,
-    /// Also write protected paths that work may have made, or could change on their way.
+    /// Whether a person also wants protected paths that work may have made, or could change on
+    /// their way.
     pub protected: bool,
-    /// Keep to the history of the agent's own cell. A loop also rolls back its earlier cells' work.
+    /// Whether an agent is kept to the history of its own cell. A loop also rolls back its earlier
+    /// cells' work.
     pub own_history: bool,
-    pub asker: Asker,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Asker {
-    #[default]
+/// Who asks for an undo or a restore.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Requester {
     Person,
-    /// It gets only what its cell could write. With `anyones`, a bare undo may take a change that
-    /// no call is known to have made.
-    Agent { anyones: bool },
+    /// An agent gets only what its cell could write. Where its calls are not tracked by
+    /// checkpoints, its bare undo may take a change that no call is known to have made.
+    Agent {
+        is_tracked: bool,
+    },
 }
 
-pub struct Plan {
+/// The steps of an undo or a restore, and what it leaves alone.
+pub struct RevertPlan {
+    /// Whether it is an undo or a restore.
     pub cause: Cause,
     /// The end of the change to undo, or the checkpoint to restore.
     pub target: Checkpoint,
+    /// The checkpoint that the paths return to.
     pub wanted: Checkpoint,
+    /// The checkpoint that has the workspace before any step is made.
     pub now: Checkpoint,
-    /// From what is there to what is wanted, sorted by path.
+    /// The differences from what is there to what is wanted, sorted by path.
     pub steps: Vec<Difference>,
     /// Paths that were changed again since. With any, nothing is done.
     pub conflicts: Vec<PathBuf>,
+    /// The paths that stay as they are. Those that are known to differ come first.
     pub not_restored: Vec<NotRestored>,
     /// The changes that deleted what is not restored for that reason.
     pub(super) deleted_in: BTreeSet<Id>,
@@ -59,22 +66,27 @@ pub struct Plan {
     pub(super) guarded: BTreeSet<PathBuf>,
 }
 
+/// A path that an undo or a restore leaves as it is.
 pub struct NotRestored {
+    /// The path, from the top of the workspace.
     pub path: PathBuf,
-    /// A name of `Why`, `protected`, `deleted`, `not_empty`, `changed` or `failed`.
+    /// The reason, which is the name of a [`Why`](hotcell_store::Why), or `protected`, `deleted`,
+    /// `not_empty`, `changed` or `failed`.
     pub why: &'static str,
     /// Whether it is known to differ from what is wanted. Of most that is left out, nobody knows.
     pub differs: bool,
+    /// What went wrong, if the reason is `failed`.
     pub error: Option<String>,
 }
 
 impl NotRestored {
-    pub fn differing(path: PathBuf, why: &'static str) -> Self {
+    pub(super) fn differing(path: PathBuf, why: &'static str) -> Self {
         Self { path, why, differs: true, error: None }
     }
 }
 
-impl Order {
+impl RevertRequest {
+    /// Says whether `path` is among the request's paths, or beneath one.
     pub fn selects(&self, path: &Path) -> bool {
         self.paths.is_empty() || self.paths.iter().any(|chosen| path.starts_with(chosen))
     }
@@ -86,24 +98,32 @@ impl Order {
 }
 
 impl Tracker {
-    pub(super) fn plan(&self, terms: &Terms, order: &Order, now: Checkpoint) -> Result<Plan> {
+    pub(super) fn plan(
+        &self,
+        settings: &Settings,
+        request: &RevertRequest,
+        requester: Requester,
+        now: Checkpoint,
+    ) -> Result<RevertPlan> {
         let (store, trees) = (self.writer.store(), Trees::of(self.writer.objects()));
-        let reach = match order.asker {
-            Asker::Agent { anyones } if order.own_history => self.own_history(terms, !anyones),
-            _ => Reach::whole(store),
+        let history = match requester {
+            Requester::Agent { is_tracked } if request.own_history => {
+                self.own_history(settings, is_tracked)
+            }
+            _ => VisibleHistory::whole(store),
         };
-        let (cause, target, wanted, left) = match &order.restore {
+        let (cause, target, wanted, left) = match &request.restore {
             Some(name) => {
-                let target = reach.find(name)?;
+                let target = history.find(name)?;
                 (Cause::Restore, target.clone(), target, now.tree)
             }
             None => {
-                let anyone = order.asker != Asker::Agent { anyones: false };
-                let change = choice::to_undo(&reach, order.undo.as_deref(), anyone)?;
+                let anyone = requester != Requester::Agent { is_tracked: true };
+                let change = choice::to_undo(&history, request.undo.as_deref(), anyone)?;
                 (Cause::Undo, change.clone(), store.before(&change)?, change.tree)
             }
         };
-        for path in &order.paths {
+        for path in &request.paths {
             let mut is_known = path.as_os_str().is_empty();
             for tree in [wanted.tree, left] {
                 is_known |= trees.entry(tree, path)?.is_some();
@@ -112,7 +132,7 @@ impl Tracker {
         }
         let mut not_restored = BTreeMap::new();
         for (path, why) in [trees.left_out(wanted.tree)?, trees.left_out(left)?].concat() {
-            if order.touches(&path) {
+            if request.touches(&path) {
                 let unknown = NotRestored::differing(path.clone(), why.name());
                 not_restored.insert(path, NotRestored { differs: false, ..unknown });
             }
@@ -121,16 +141,16 @@ impl Tracker {
             not_restored.insert(path.to_owned(), NotRestored::differing(path.to_owned(), why));
         };
 
-        let withdrawn = reach.withdrawn_since(wanted.id, &trees)?;
-        let rights = Rights::new(self, terms, order, &wanted, withdrawn)?;
+        let withdrawn = history.withdrawn_since(wanted.id, &trees)?;
+        let rights = Rights::new(self, settings, request, requester, &wanted, withdrawn)?;
         let (mut steps, mut conflicts, mut guarded) =
             (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
         let mut deleted_in = BTreeSet::new();
         for change in trees.differences(wanted.tree, left)? {
-            if let Some(why) = change.left_out().filter(|_| order.touches(&change.path)) {
+            if let Some(why) = change.left_out().filter(|_| request.touches(&change.path)) {
                 refuse(&change.path, why.name());
             }
-            if change.left_out().is_some() || !order.selects(&change.path) {
+            if change.left_out().is_some() || !request.selects(&change.path) {
                 continue;
             }
             // The path itself, and the folders that it needs and that are not there.
@@ -162,7 +182,7 @@ impl Tracker {
                 let is_harmless = Entry::alike(step.before.as_ref(), as_left.as_ref())
                     || step.before.is_none() && is_folder(&step.after)
                     || step.after.is_none() && is_folder(&step.before) && is_folder(&as_left);
-                if !is_harmless && !order.force {
+                if !is_harmless && !request.force {
                     conflicts.insert(step.path.clone());
                 }
                 guarded.extend(rights.is_protected(&step).then(|| step.path.clone()));
@@ -172,87 +192,16 @@ impl Tracker {
         let mut not_restored: Vec<_> = not_restored.into_values().collect();
         not_restored.sort_by_key(|it| !it.differs);
         let (steps, conflicts) = (steps.into_values().collect(), conflicts.into_iter().collect());
-        Ok(Plan { cause, target, wanted, now, steps, conflicts, not_restored, deleted_in, guarded })
-    }
-}
-
-/// What the one who asks may write.
-struct Rights<'a> {
-    workspace: &'a Path,
-    terms: &'a Terms,
-    order: &'a Order,
-    quarantined: Vec<PathBuf>,
-    withdrawn: Withdrawn<'a>,
-    /// Whether the guard had taken all that work made before the wanted checkpoint was taken, and
-    /// no work is running that could write to a file on its way.
-    is_settled: bool,
-}
-
-impl<'a> Rights<'a> {
-    fn new(
-        tracker: &'a Tracker,
-        terms: &'a Terms,
-        order: &'a Order,
-        wanted: &Checkpoint,
-        withdrawn: Withdrawn<'a>,
-    ) -> Result<Self> {
-        let (entries, _) = Quarantine::of(&tracker.places).entries()?;
-        Ok(Self {
-            workspace: &tracker.places.workspace,
-            terms,
-            order,
-            quarantined: entries.into_iter().map(|entry| entry.path).collect(),
-            withdrawn,
-            is_settled: wanted.work.iter().chain(&tracker.roster.call().work).all(|it| !it.running),
+        Ok(RevertPlan {
+            cause,
+            target,
+            wanted,
+            now,
+            steps,
+            conflicts,
+            not_restored,
+            deleted_in,
+            guarded,
         })
     }
-
-    fn refusal(&self, step: &Difference) -> Option<&'static str> {
-        if let Some(why) = step.left_out() {
-            return Some(why.name());
-        }
-        let is_refused = if self.order.asker == Asker::Person {
-            let is_suspect =
-                || self.is_quarantined(step) || !self.is_settled && self.is_protected(step);
-            !self.order.protected && step.after.is_some() && is_suspect()
-        } else if is_private(self.terms, self.workspace, step) {
-            return Some("private");
-        } else {
-            self.is_protected(step) || self.is_quarantined(step)
-        };
-        is_refused.then_some("protected").or(self.deletion(step).map(|_| "deleted"))
-    }
-
-    /// The change that withdrew what `step` would write.
-    fn deletion(&self, step: &Difference) -> Option<Id> {
-        self.withdrawn.change_of(&step.path, step.after.as_ref()?)
-    }
-
-    fn is_quarantined(&self, step: &Difference) -> bool {
-        self.quarantined.iter().any(|path| self.workspace.join(&step.path).starts_with(path))
-    }
-
-    fn is_protected(&self, step: &Difference) -> bool {
-        let leads_on = matches!(step.after, Some(Entry::Symlink { .. }))
-            && self.terms.policy.paths.protected_beyond(&step.path).next().is_some();
-        leads_on || standings(self.terms, self.workspace, step).contains(&PathClass::Protected)
-    }
-}
-
-/// Whether the path is private now, whatever it was when it was stored.
-pub fn is_private(terms: &Terms, workspace: &Path, difference: &Difference) -> bool {
-    let is_open = |standing: &PathClass| matches!(standing, PathClass::Open | PathClass::Protected);
-    !standings(terms, workspace, difference).iter().all(is_open)
-}
-
-fn standings(terms: &Terms, workspace: &Path, difference: &Difference) -> Vec<PathClass> {
-    let path = workspace.join(&difference.path);
-    let kind = |entry: &Entry| match entry {
-        Entry::Folder { .. } => NodeKind::Folder,
-        Entry::Symlink { target } => NodeKind::Symlink(WirePath::new(target)),
-        Entry::File { .. } | Entry::LeftOut(_) => NodeKind::File,
-    };
-    terms
-        .keeper
-        .ask(|guard| difference.ends().map(|end| guard.classify(&path, &kind(end))).collect())
 }

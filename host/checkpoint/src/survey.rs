@@ -15,12 +15,12 @@ use hotcell_store::{Digest, LONGEST_PATH, MOST_DEPTH, Objects, Why};
 use hotcell_text::escaped_path;
 use rustix::fs::{AtFlags, FileType};
 
-use super::Keeper;
 use super::disk::{self, Stamp, Stat, Unlocked};
 use super::ignores::{Ignores, Patterns, Repositories};
 use super::nodes::{Content, Folder, Node, Reach};
 use super::privacy::{Privacy, Verdict};
 use super::reading::Unread;
+use super::settings::GuardHandle;
 use super::watch::{Doubts, Watch};
 
 /// What an undo writes a file under, before the file takes its own name.
@@ -39,7 +39,7 @@ pub struct Scope {
 
 pub struct Survey<'a> {
     pub workspace: &'a Path,
-    pub keeper: &'a Keeper,
+    pub guard: &'a GuardHandle,
     pub scope: &'a mut Scope,
     pub repositories: &'a mut Repositories,
     pub watch: &'a mut Watch,
@@ -228,7 +228,7 @@ impl Survey<'_> {
     /// Whether git tracks something there although it is ignored, or the policy may include some.
     fn is_wanted(&mut self, spot: &Spot, is_dir: bool) -> bool {
         let bytes = spot.path.as_os_str().as_bytes();
-        let is_source = || !self.keeper.ask(|guard| guard.skips(&self.workspace.join(spot.path)));
+        let is_source = || !self.guard.ask(|guard| guard.skips(&self.workspace.join(spot.path)));
         is_dir && self.scope.include.may_match_beneath(bytes, &is_source)
             || spot.ignores.top.as_ref().is_some_and(|top| self.repositories.tracks(top, bytes))
     }

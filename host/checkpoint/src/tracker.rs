@@ -14,16 +14,17 @@ use hotcell_policy::Policy;
 use hotcell_record::{now, start_gc};
 use hotcell_store::{Cause, Checkpoint, Difference, Id, Sealed, Store, Trees, Why, Work, Writer};
 
+use super::cache;
 use super::disk::{Stat, Unlocked};
 use super::ignores::{Patterns, Repositories};
 use super::nodes::{Folder, Node};
 use super::privacy::Privacy;
-use super::reach::{Own, Reach};
 use super::reading::Reading;
-use super::roster::Roster;
+use super::settings::{GuardHandle, Settings};
 use super::survey::{Finds, Scope, Survey};
+use super::visible::{CellHistory, VisibleHistory};
 use super::watch::{Doubts, Watch};
-use super::{Keeper, Terms, cache};
+use super::work_list::WorkList;
 
 /// Up to this many files with hard links are looked at for every call, and more only with a change.
 const MOST_POLLED: usize = 256;
@@ -32,17 +33,19 @@ const WORTH_CACHING: u64 = 256 << 10;
 /// What opening a file costs, in bytes read.
 const COST_OF_A_FILE: u64 = 8 << 10;
 
+/// The workspace as of the last checkpoint, with the paths that may have changed since.
 pub struct Tracker {
     pub(super) places: Places,
-    pub writer: Writer,
+    pub(super) writer: Writer,
     pub(super) root: Folder,
-    pub(super) roster: Arc<Roster>,
+    pub(super) work_list: Arc<WorkList>,
     watch: Watch,
     doubts: Doubts,
     repositories: Repositories,
     linked: BTreeSet<PathBuf>,
     scope: Option<(Arc<Policy>, Scope)>,
-    /// Of the objects, when `root` was last sealed. None before the first checkpoint.
+    /// The epoch of the store's objects when `root` was last sealed. There is none before the first
+    /// checkpoint.
     epoch: Option<u64>,
     /// The oldest checkpoint that was taken or found current here.
     first: Option<Id>,
@@ -50,8 +53,8 @@ pub struct Tracker {
     uncached: u64,
 }
 
-/// Why a checkpoint is taken.
-pub struct Occasion {
+/// Why a checkpoint is taken, and what its manifest is to say.
+pub struct TakeOptions {
     pub cause: Cause,
     /// Whether to publish one although nothing changed.
     pub always: bool,
@@ -60,27 +63,28 @@ pub struct Occasion {
     pub partial: bool,
 }
 
+/// The outcome of asking for a checkpoint.
 pub struct Taken {
-    /// The one that has the workspace as it is.
+    /// The checkpoint that has the workspace as it is.
     pub checkpoint: Checkpoint,
     pub is_new: bool,
     /// What is left out of it, and was not before, for a reason that nobody chose.
     pub dropped: Vec<(PathBuf, Why)>,
 }
 
-impl Occasion {
+impl TakeOptions {
     pub const IF_CHANGED: Self =
         Self { cause: Cause::Auto, always: false, label: None, target: None, partial: false };
 }
 
 impl Tracker {
     /// Without `watching`, every checkpoint is a scan.
-    pub fn new(places: Places, store: Store, roster: Arc<Roster>, watching: bool) -> Self {
+    pub fn new(places: Places, store: Store, work_list: Arc<WorkList>, watching: bool) -> Self {
         Self {
             places,
             writer: Writer::new(store),
             root: Folder::default(),
-            roster,
+            work_list,
             watch: Watch::new(watching),
             doubts: Doubts { whole: true, ..Doubts::default() },
             repositories: Repositories::default(),
@@ -103,25 +107,30 @@ impl Tracker {
     }
 
     /// Makes the next checkpoint a scan, which finds what raised no event.
-    pub fn doubt_everything(&mut self) {
+    pub fn rescan_next_time(&mut self) {
         self.doubts.whole = true;
     }
 
-    pub fn checkpoint(&mut self, terms: &Terms, occasion: Occasion) -> Result<Taken> {
+    pub fn checkpoint(&mut self, settings: &Settings, options: TakeOptions) -> Result<Taken> {
         let lock = self.writer.lock()?;
-        self.take(&lock, terms, occasion)
+        self.take(&lock, settings, options)
     }
 
-    pub(super) fn take(&mut self, lock: &File, terms: &Terms, occasion: Occasion) -> Result<Taken> {
-        let mut roll = self.roster.call();
+    pub(super) fn take(
+        &mut self,
+        lock: &File,
+        settings: &Settings,
+        options: TakeOptions,
+    ) -> Result<Taken> {
+        let mut snapshot = self.work_list.snapshot();
         let is_first = self.epoch.is_none();
-        let taken = self.capture(lock, terms).and_then(|tree| {
-            self.roster.call_again(&mut roll);
-            self.publish(lock, tree, terms, occasion, std::mem::take(&mut roll.work))
+        let taken = self.capture(lock, settings).and_then(|tree| {
+            self.work_list.extend_snapshot(&mut snapshot);
+            self.publish(lock, tree, settings, options, std::mem::take(&mut snapshot.work))
         });
         // What is in memory may name objects that were not stored.
-        let taken = taken.inspect_err(|_| self.doubt_everything())?;
-        self.roster.discharge(&roll);
+        let taken = taken.inspect_err(|_| self.rescan_next_time())?;
+        self.work_list.remove_saved(&snapshot);
         // The numbers start again in a store that was deleted.
         let id = taken.checkpoint.id;
         self.first = Some(self.first.map_or(id, |first| first.min(id)));
@@ -132,12 +141,15 @@ impl Tracker {
     }
 
     /// What the agents of this tracker's cell may use.
-    pub fn own_history(&self, terms: &Terms, is_tracked: bool) -> Reach {
-        let run = terms.run.clone().unwrap_or_default();
-        Reach::of_cell(self.writer.store(), Own { run, first: self.first, is_tracked })
+    pub fn own_history(&self, settings: &Settings, is_tracked: bool) -> VisibleHistory {
+        let run = settings.run.clone().unwrap_or_default();
+        VisibleHistory::of_cell(
+            self.writer.store(),
+            CellHistory { run, first: self.first, is_tracked },
+        )
     }
 
-    /// For a process that is about to end.
+    /// Saves the cache and tidies the store, as the process is about to end.
     pub fn leave(&mut self) {
         if self.uncached >= WORTH_CACHING
             && !self.doubts.whole
@@ -166,18 +178,18 @@ impl Tracker {
     }
 
     /// Stores what changed, and returns the tree.
-    fn capture(&mut self, lock: &File, terms: &Terms) -> Result<Sealed> {
+    fn capture(&mut self, lock: &File, settings: &Settings) -> Result<Sealed> {
         let mut doubts = std::mem::take(&mut self.doubts);
         let mut scope = match self.scope.take() {
-            Some((policy, scope)) if Arc::ptr_eq(&policy, &terms.policy) => scope,
+            Some((policy, scope)) if Arc::ptr_eq(&policy, &settings.policy) => scope,
             _ => {
                 doubts.whole = true;
-                self.scope_of(terms)
+                self.scope_of(settings)
             }
         };
         let store = self.writer.store().folder().to_owned();
         self.watch.drain(&mut doubts);
-        scope.privacy.renew(terms.keeper.ask(Guard::judged), &store, &mut doubts)?;
+        scope.privacy.renew(settings.guard.ask(Guard::judged), &store, &mut doubts)?;
         self.repositories.recheck(&self.places.workspace, &mut doubts);
         self.linked.iter().for_each(|path| _ = doubts.at(path));
 
@@ -187,11 +199,12 @@ impl Tracker {
         let (identity, epoch) = (Stat::of(&handle)?.identity, self.writer.objects().epoch());
         doubts.whole |= self.root.identity != identity || self.epoch != Some(epoch);
         self.root.identity = identity;
-        let mut finds = self.survey(&handle, &doubts, &mut scope, &terms.keeper, &mut unlocked)?;
+        let mut finds =
+            self.survey(&handle, &doubts, &mut scope, &settings.guard, &mut unlocked)?;
         // A new hard link says that some other name has changed, but not which.
         if !doubts.whole && !finds.linked.is_subset(&self.linked) {
             doubts.whole = true;
-            finds = self.survey(&handle, &doubts, &mut scope, &terms.keeper, &mut unlocked)?;
+            finds = self.survey(&handle, &doubts, &mut scope, &settings.guard, &mut unlocked)?;
         }
         self.linked = finds.linked;
         scope.privacy.remember(&store)?;
@@ -210,16 +223,16 @@ impl Tracker {
         let tree = self.root.seal(self.writer.objects(), &mut pack);
         let tree = tree.with_context(|| self.writer.unwritable())?;
         self.writer.add(lock, pack, false)?;
-        (self.scope, self.epoch) = (Some((Arc::clone(&terms.policy), scope)), Some(epoch));
+        (self.scope, self.epoch) = (Some((Arc::clone(&settings.policy), scope)), Some(epoch));
         Ok(tree)
     }
 
-    fn scope_of(&self, Terms { policy, keeper, .. }: &Terms) -> Scope {
+    fn scope_of(&self, Settings { policy, guard, .. }: &Settings) -> Scope {
         Scope {
             privacy: Privacy::new(&self.places, Arc::clone(policy)),
             include: Patterns::parse(policy.checkpoint.include.join("\n").as_bytes()),
             max_file: policy.checkpoint.max_file,
-            user_excludes: keeper.ask(|guard| guard.user_excludes(&self.places)),
+            user_excludes: guard.ask(|guard| guard.user_excludes(&self.places)),
         }
     }
 
@@ -228,14 +241,14 @@ impl Tracker {
         handle: &OwnedFd,
         doubts: &Doubts,
         scope: &mut Scope,
-        keeper: &Keeper,
+        guard: &GuardHandle,
         unlocked: &mut Unlocked,
     ) -> Result<Finds> {
         let store = self.writer.store().folder();
         let cache = if self.epoch.is_none() { cache::load(store) } else { HashMap::new() };
         let survey = Survey {
             workspace: &self.places.workspace,
-            keeper,
+            guard,
             scope,
             repositories: &mut self.repositories,
             watch: &mut self.watch,
@@ -251,14 +264,14 @@ impl Tracker {
         &mut self,
         lock: &File,
         tree: Sealed,
-        terms: &Terms,
-        occasion: Occasion,
+        settings: &Settings,
+        options: TakeOptions,
         work: Vec<Work>,
     ) -> Result<Taken> {
         let git = RepositoryReader::of(&self.places.workspace).and_then(|facts| facts.head());
         let latest = self.writer.latest();
         if let Some(same) = latest.filter(|it| (it.tree, &it.git) == (tree.manifest, &git))
-            && !occasion.always
+            && !options.always
         {
             return Ok(Taken { checkpoint: same.clone(), is_new: false, dropped: Vec::new() });
         }
@@ -272,7 +285,7 @@ impl Tracker {
             // An undo must stop at this change and say why, not pass over it.
             Some(Err(_)) => (tree.totals.files.max(1), Vec::new()),
         };
-        let Occasion { cause, label, target, partial, .. } = occasion;
+        let TakeOptions { cause, label, target, partial, .. } = options;
         let checkpoint = Checkpoint {
             cause,
             changed,
@@ -281,7 +294,7 @@ impl Tracker {
             label,
             left_out: tree.totals.left_out,
             partial,
-            run: terms.run.clone(),
+            run: settings.run.clone(),
             size: tree.totals.size,
             target,
             time_ms: now(),

@@ -8,12 +8,13 @@ use hotcell_store::{Cause, Checkpoint, Difference, Entry, Work};
 use hotcell_text::{escaped, escaped_path, shell_word};
 use serde_json::{Value, json};
 
-use super::plan::{NotRestored, Plan};
-use super::roster::{EXEC, is_call};
+use super::plan::{NotRestored, RevertPlan};
+use super::work_list::{EXEC, is_call};
 
 const MOST_COMMANDS: usize = 5;
 
-/// An absolute path that someone gave, from the workspace. It need not exist.
+/// Turns an absolute path that someone gave into one from the top of the workspace. The path need
+/// not exist.
 pub fn beneath(workspace: &Path, given: &Path) -> Result<PathBuf> {
     let mut path = PathBuf::new();
     for part in given.components() {
@@ -23,7 +24,7 @@ pub fn beneath(workspace: &Path, given: &Path) -> Result<PathBuf> {
     rest.with_context(|| format!("{} is outside the workspace", escaped_path(given)))
 }
 
-/// What made the change that ends at `checkpoint`, on one line.
+/// Says on one line what made the change that ends at `checkpoint`.
 pub fn origin(checkpoint: &Checkpoint) -> String {
     let target = checkpoint.target.unwrap_or_default();
     let own = match checkpoint.cause {
@@ -42,6 +43,7 @@ pub fn origin(checkpoint: &Checkpoint) -> String {
     }
 }
 
+/// Names a call or a job, with its command line or path.
 pub fn work(work: &Work) -> String {
     let Work { tool, what, job, running, .. } = work;
     let job = match (job, running) {
@@ -54,10 +56,12 @@ pub fn work(work: &Work) -> String {
     escaped(&if what.is_empty() { format!("{tool}{job}") } else { format!("{tool} `{what}`{job}") })
 }
 
+/// Puts a number before a noun, which takes an `s` unless the number is 1.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// Describes a checkpoint as `--json` and the tool do.
 pub fn checkpoint_json(checkpoint: &Checkpoint) -> Value {
     let Checkpoint {
         id,
@@ -81,6 +85,7 @@ pub fn checkpoint_json(checkpoint: &Checkpoint) -> Value {
     })
 }
 
+/// Describes one changed path as `--json` and the tool do.
 pub fn difference_json(difference: &Difference) -> Value {
     let last = difference.ends().last();
     let mut fields = json!({
@@ -94,19 +99,20 @@ pub fn difference_json(difference: &Difference) -> Value {
     fields
 }
 
-/// The path, with a slash if it is a folder.
+/// Returns the path, with a slash if it is a folder.
 pub fn name(difference: &Difference) -> String {
     escaped_path(&difference.path) + if difference.is_of_folders() { "/" } else { "" }
 }
 
-/// At most `most` of `lines`, and how many more there are.
+/// Returns at most `most` of `lines`, and then a line that says how many more there are.
 pub fn shortened(lines: impl ExactSizeIterator<Item = String>, most: usize) -> Vec<String> {
     let more = lines.len().saturating_sub(most);
     lines.take(most).chain((more > 0).then(|| format!("and {more} more"))).collect()
 }
 
-/// What returns git's HEAD and index to where they were, if HEAD has moved. It changes no file,
-/// and keeps what is staged: a plain `git reset` would drop that, and a merge of two trees does not.
+/// Returns the command that puts git's HEAD and index back where they were, if HEAD has moved. The
+/// command changes no file, and keeps what is staged: a plain `git reset` would drop that, and a
+/// merge of two trees does not.
 pub fn git_command(wanted: &Checkpoint, now: &Checkpoint) -> Option<String> {
     let (Head { branch, commit }, now) = (wanted.git.as_ref()?, now.git.as_ref()?);
     if (branch, commit) == (&now.branch, &now.commit) {
@@ -129,7 +135,7 @@ pub fn git_command(wanted: &Checkpoint, now: &Checkpoint) -> Option<String> {
 }
 
 impl NotRestored {
-    pub fn json(&self) -> Value {
+    fn json(&self) -> Value {
         let mut fields =
             json!({"path": self.path.to_string_lossy(), "why": self.why, "differs": self.differs});
         if let Some(error) = &self.error {
@@ -138,6 +144,7 @@ impl NotRestored {
         fields
     }
 
+    /// Gives the path, with the reason in words.
     pub fn line(&self) -> String {
         let why = match self.why {
             "git" => "git's own",
@@ -153,14 +160,15 @@ impl NotRestored {
         format!("{} ({})", escaped_path(&self.path), escaped(why))
     }
 
-    /// Whether it was to be restored, and could not be.
+    /// Says whether the path was to be restored, and could not be.
     pub fn is_failure(&self) -> bool {
         matches!(self.why, "failed" | "changed")
     }
 }
 
-impl Plan {
-    /// The fields that the command and the tool share. Each list has at most `most` entries.
+impl RevertPlan {
+    /// Returns the fields that the command and the tool share. Each list has at most `most`
+    /// entries.
     pub fn json(&self, most: usize) -> Value {
         let path = |path: &PathBuf| path.to_string_lossy().into_owned();
         json!({
@@ -174,17 +182,19 @@ impl Plan {
         })
     }
 
+    /// Starts the sentence that reports success, such as `Undid change 7`.
     pub fn done(&self) -> String {
         let verb = if self.cause == Cause::Undo { "Undid change" } else { "Restored checkpoint" };
         format!("{verb} {}", self.target.id)
     }
 
+    /// Tells how to return git's HEAD, if that has moved.
     pub fn git_note(&self) -> Option<String> {
         let command = self.git_command()?;
         Some(format!("Git's HEAD has moved since, and stays where it is. To return it: {command}"))
     }
 
-    /// How a person brings back the deleted files that an agent may not.
+    /// Tells how a person brings back the deleted files that an agent may not.
     pub fn deleted_note(&self) -> Option<String> {
         let commands = self.deleted_in.iter().rev().map(|id| format!("`hotcell undo {id}`"));
         let commands = shortened(commands, MOST_COMMANDS).join(", ");
@@ -196,11 +206,11 @@ impl Plan {
         })
     }
 
-    pub fn git_command(&self) -> Option<String> {
+    fn git_command(&self) -> Option<String> {
         git_command(&self.wanted, &self.now)
     }
 
-    /// What was not restored: each that differs, and then the others on one line.
+    /// Lists what was not restored: each path that differs, and then the others on one line.
     pub fn not_restored_lines(&self, most: usize) -> Vec<String> {
         let (differing, others): (Vec<_>, Vec<_>) =
             self.not_restored.iter().partition(|it| it.differs);

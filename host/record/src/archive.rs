@@ -14,31 +14,23 @@ use hotcell_text::{escaped, escaped_path};
 use rusqlite::Connection;
 
 use super::database::{self, Newer, is_corruption};
-use super::event::Link;
 use super::run::{Chain, Run, State};
 use super::spool::{self, Reader};
 use super::{Layout, check};
 
+/// Reads this user's runs, from the spools and the database. Only commands that read the record
+/// open one.
 pub struct Archive {
     pub(super) layout: Layout,
     pub(super) db: Option<Connection>,
     /// The record's folder, if there is one. Its lock is shared, but for setting the database aside.
     folder: Option<File>,
-    /// What went wrong that did not stop us.
+    /// Sentences on what went wrong without stopping the archive. The caller shows them.
     pub notes: Vec<String>,
 }
 
-/// Reads a run's events as they come.
-pub struct Follower {
-    id: String,
-    spool: Option<Reader>,
-    /// What is known and not yet handed out.
-    ready: Vec<Link>,
-    last: Option<Link>,
-}
-
 impl Archive {
-    /// Folds the spools into the database, as far as that can be done.
+    /// Opens the record, and folds the spools into the database as far as that can be done.
     pub fn open(places: &Places) -> Result<Self> {
         let mut archive = Self::unopened(Layout::of(places))?;
         if archive.folder.is_none() {
@@ -63,7 +55,7 @@ impl Archive {
         Ok(archive)
     }
 
-    /// A run that has just ended, read without the cost of the database.
+    /// Reads a run that has just ended. While its spool is there, that costs no database.
     pub fn recent(places: &Places, id: &str) -> Result<Chain> {
         match Self::unopened(Layout::of(places))?.spooled(id)? {
             Some((chain, _)) => Ok(chain),
@@ -164,7 +156,7 @@ impl Archive {
         .with_context(|| format!("cannot read {}", escaped_path(&self.layout.database())))
     }
 
-    /// With whether its brain lives.
+    /// Reads a run from its spool, and says whether its brain lives.
     pub(super) fn spooled(&self, id: &str) -> Result<Option<(Chain, bool)>> {
         let Some(mut reader) = Reader::open(&self.layout.spool(id), id)? else { return Ok(None) };
         let links = reader.read()?;
@@ -176,7 +168,7 @@ impl Archive {
         Ok(Some((Chain::spooled(id, links, is_cut_off), reader.is_live)))
     }
 
-    /// Newest first.
+    /// Lists the runs of every workspace, newest first.
     pub fn runs(&mut self) -> Result<Vec<Run>> {
         let mut runs = BTreeMap::new();
         // Before the database, which has any spool that is gone by then.
@@ -194,7 +186,7 @@ impl Archive {
         Ok(runs)
     }
 
-    /// The run whose id begins with `prefix`, or else the latest of this workspace.
+    /// Finds the run whose id begins with `prefix`, or without one the latest of `workspace`.
     pub fn find(&mut self, prefix: Option<&str>, workspace: &Path) -> Result<Run> {
         let mut runs = self.runs()?.into_iter();
         let Some(prefix) = prefix else {
@@ -219,7 +211,7 @@ impl Archive {
             .with_context(|| format!("there is no run `{name}`\n`hotcell runs --all` lists them."))
     }
 
-    /// A run with its events, as they are stored.
+    /// Reads a run with its events as they are stored, damaged or not.
     pub fn chain(&mut self, id: &str) -> Result<Chain> {
         if let Some((chain, _)) = self.spooled(id)? {
             return Ok(chain);
@@ -243,13 +235,6 @@ impl Archive {
         }
     }
 
-    /// It holds neither the database nor a lock.
-    pub fn follow(mut self, id: &str) -> Result<Follower> {
-        let spool = Reader::open(&self.layout.spool(id), id)?;
-        let ready = if spool.is_some() { Vec::new() } else { self.chain(id)?.links };
-        Ok(Follower { id: id.to_owned(), spool, ready, last: None })
-    }
-
     /// Removes runs that are over.
     pub(super) fn remove(&mut self, runs: &[Run]) -> Result<()> {
         let path = escaped_path(&self.layout.database());
@@ -263,22 +248,6 @@ impl Archive {
             Ok(change.commit()?)
         };
         remove().with_context(|| format!("cannot write {path}"))
-    }
-}
-
-impl Follower {
-    /// The links that are new, which may be none. `None` once the run is over.
-    pub fn poll(&mut self) -> Result<Option<Vec<Link>>> {
-        let Some(spool) = &mut self.spool else {
-            return Ok(Some(std::mem::take(&mut self.ready)).filter(|links| !links.is_empty()));
-        };
-        let mut links = spool.read().with_context(|| format!("cannot read run {}", self.id))?;
-        self.last = links.last().cloned().or(self.last.take());
-        if !spool.is_live {
-            self.spool = None;
-            links.extend(self.last.as_ref().and_then(Link::killed_after));
-        }
-        Ok(Some(links))
     }
 }
 

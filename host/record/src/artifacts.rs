@@ -11,12 +11,14 @@ use serde::Deserialize;
 use super::event::get_path;
 use super::{Chain, Change};
 
+/// What a run did to one path, in sum.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 pub struct Artifact {
+    /// How the path differs from before the run.
     pub change: Change,
-    /// As the run left it. What was removed has none, and nor has a folder.
+    /// The file's length as the run left it. What was removed has none, and nor has a folder.
     pub size: Option<u64>,
-    /// A dependency or build folder, which stands for all that is in it.
+    /// Whether it is a dependency or build folder, which stands for all that is in it.
     #[serde(default)]
     pub folder: bool,
 }
@@ -24,14 +26,16 @@ pub struct Artifact {
 /// What all of a run's changes come to, by their paths from the workspace.
 #[derive(Debug, Default)]
 pub struct Artifacts {
+    /// The artifacts, by their paths from the top of the workspace.
     pub files: BTreeMap<PathBuf, Artifact>,
-    /// Some changes may be missing.
+    /// Whether some changes may be missing.
     pub partial: bool,
-    /// They were made in a copy of the workspace, and brought back.
+    /// Whether the changes were made in a copy of the workspace, and brought back.
     pub harvested: bool,
 }
 
 impl Artifacts {
+    /// Sums up the run's `files` events.
     pub fn of(chain: &Chain) -> Self {
         let mut artifacts = Self::default();
         for event in chain.events() {

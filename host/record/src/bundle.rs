@@ -42,7 +42,7 @@ impl Index {
     }
 }
 
-/// The checkpoints that the run took, or whose changes its work overlapped.
+/// Lists the checkpoints that the run took, or whose changes its work overlapped.
 pub fn checkpoints_of(run: &str, store: &Store) -> Result<Vec<Id>> {
     let mut checkpoints = store.checkpoints()?;
     checkpoints.retain(|it| it.is_work_of(run) || it.run.as_deref() == Some(run));
@@ -83,7 +83,8 @@ pub fn export(chain: &Chain, store: Option<&Store>, to: impl Write) -> Result<us
     Ok(Store::bundled(&folder)?.checkpoints()?.len())
 }
 
-/// A bundle that cannot be opened, or that is newer, is an error and not a finding.
+/// Checks the bundle at `path`. One that cannot be opened, or that is newer, is an error and not a
+/// finding.
 pub fn verify(path: &Path) -> Result<Checked> {
     let name = escaped_path(path);
     let file = File::open(path).with_context(|| format!("cannot open {name}"))?;

@@ -13,16 +13,22 @@ use super::database::{self, Newer, is_corruption};
 use super::run::{Chain, Run, State};
 use super::{Archive, Layout, spool};
 
+/// What `verify` has checked, and what it found.
 #[derive(Default)]
 pub struct Checked {
+    /// All that is wrong, or was until it was repaired.
     pub findings: Vec<Finding>,
+    /// How many runs were checked.
     pub runs: u64,
+    /// How many events those runs have.
     pub events: u64,
+    /// How many checkpoints can be read, in all the stores that were added.
     pub checkpoints: usize,
 }
 
 impl Checked {
-    /// A store that cannot be checked is a finding, so that the others still are.
+    /// Adds what `verify` finds in the store at `folder`. A store that cannot be checked is a
+    /// finding, so that the others still are.
     pub fn add_store(
         &mut self,
         folder: &Path,
@@ -41,7 +47,8 @@ impl Checked {
     }
 }
 
-/// What is wrong with a run. Only the first fault of its chain is told, as the rest follows from it.
+/// Says what is wrong with a run. Only the first fault of its chain is told, as the rest follows
+/// from it.
 pub fn problems(chain: &Chain) -> Vec<String> {
     broken_link(chain).into_iter().chain(wrong_row(chain)).collect()
 }
@@ -72,7 +79,8 @@ fn wrong_row(Chain { run, links }: &Chain) -> Option<String> {
     (!wrong.is_empty()).then(|| format!("its row and its events disagree on {}", wrong.join(", ")))
 }
 
-/// A newer schema is an error, and not a finding.
+/// Checks every run of this user, and with `repair` mends what it can. A newer schema is an error,
+/// and not a finding.
 pub fn verify(places: &Places, repair: bool) -> Result<Checked> {
     let mut archive = Archive::unopened(Layout::of(places))?;
     let mut checked = Checked::default();

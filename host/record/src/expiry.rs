@@ -12,8 +12,11 @@ use super::{Archive, spool};
 /// A spool with no event is a killed brain's once it is this old.
 const ABANDONED: Duration = Duration::from_secs(3600);
 
+/// The runs that there were, as [`Archive::expire`] has divided them.
 pub struct Expired {
+    /// The runs that are gone from the record.
     pub removed: Vec<Run>,
+    /// The runs that stay.
     pub kept: Vec<Run>,
 }
 

@@ -11,11 +11,14 @@ use super::event::{Event, Link, get_path};
 /// How many characters of its first command stand for a run.
 const TITLE: usize = 200;
 
+/// Whether a run is over, and how.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum State {
+    /// It has no last event yet.
     #[default]
     Running,
+    /// Its brain wrote its end.
     Ended,
     /// Its brain died, or could not write its end.
     Killed,
@@ -24,24 +27,34 @@ pub enum State {
 /// A row of the table `runs`. Times are milliseconds since 1970.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Run {
+    /// Its 12 hex digits.
     pub id: String,
+    /// The workspace's path as text. [`Self::workspace`] gives it exactly.
     pub workspace: String,
-    /// Only if the workspace's path is not UTF-8.
+    /// The exact bytes of that path, only if they are not UTF-8.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub workspace_base64: Option<String>,
+    /// The command that the brain served, such as `run` or `mcp`.
     pub kind: String,
+    /// The backend of its last cell, if it launched one.
     pub backend: Option<String>,
     /// The digest of each policy that was in force, in order.
     pub policies: Vec<String>,
+    /// Whether it is over.
     pub state: State,
+    /// The time of its first event.
     pub started: u64,
+    /// The time of its last event, once it is over.
     pub ended: Option<u64>,
-    /// Its first command.
+    /// The start of its first command.
     pub command: Option<String>,
+    /// The earlier run whose work it took up.
     pub resumes: Option<String>,
     /// Whether a later run could take it up.
     pub resumable: bool,
+    /// How many events it has.
     pub events: u64,
+    /// How many bytes their hashes and bodies take.
     pub bytes: u64,
     /// The last event's hash.
     pub head: String,
@@ -49,11 +62,14 @@ pub struct Run {
 
 /// A run with its events.
 pub struct Chain {
+    /// The row, as it is stored or as it follows from a spool.
     pub run: Run,
+    /// The events, in order.
     pub links: Vec<Link>,
 }
 
 impl State {
+    /// Returns the word that the database and the output have for it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Running => "running",
@@ -64,6 +80,7 @@ impl State {
 }
 
 impl Run {
+    /// Derives the row from a run's events.
     pub fn of(id: &str, links: &[Link]) -> Self {
         let mut run = Self { id: id.to_owned(), events: links.len() as u64, ..Self::default() };
         run.bytes = links.iter().map(|link| (link.hash.len() + link.body.len()) as u64).sum();
@@ -73,6 +90,7 @@ impl Run {
         run
     }
 
+    /// Returns the workspace's exact path.
     pub fn workspace(&self) -> PathBuf {
         let exact = self.workspace_base64.as_ref().map(|exact| json!({"path_base64": exact}));
         exact.and_then(|it| get_path(&it, "path")).unwrap_or_else(|| self.workspace.clone().into())
@@ -106,20 +124,20 @@ impl Run {
 }
 
 impl Chain {
-    /// The chain of a spool. If its brain is gone and never ended it, it gets a last event that
-    /// says so.
+    /// Makes the chain of a spool. If its brain is gone and never ended it, it gets a last event
+    /// that says so.
     pub fn spooled(id: &str, mut links: Vec<Link>, is_cut_off: bool) -> Self {
         links.extend(links.last().filter(|_| is_cut_off).and_then(Link::killed_after));
         Self { run: Run::of(id, &links), links }
     }
 
-    /// Those that can be read.
+    /// Parses the events, and passes over those that cannot be read.
     pub fn events(&self) -> impl Iterator<Item = Event> {
         self.links.iter().filter_map(Link::event)
     }
 }
 
-/// What a `command` event ran.
+/// Returns what a `command` event ran, as a line for a shell.
 pub fn command_line(fields: &Value) -> String {
     match fields["argv"].as_array() {
         Some(argv) => {

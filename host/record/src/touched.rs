@@ -17,21 +17,26 @@ use super::event::set_path;
 pub const MOST_FILES: usize = 10_000;
 const FILES_AN_EVENT: usize = 200;
 /// How many of the names that a run made are remembered.
-const MOST_BORN: usize = 1024;
+const MOST_CREATED: usize = 1024;
 /// A file's times come from a clock that lags by up to a tick, in milliseconds.
 const TICK: u64 = 10;
 
+/// What became of a path in the workspace.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Change {
+    /// It was not there before.
     Made,
+    /// It was there before, and was written to.
     Changed,
     /// It arrived by a rename, so it is not known whether it replaced a file.
     Written,
+    /// It was there before, and is gone.
     Removed,
 }
 
 impl Change {
+    /// Returns the word that events and the output have for it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Made => "made",
@@ -42,8 +47,9 @@ impl Change {
     }
 }
 
+/// The paths that work has changed since the writer last looked at them.
 #[derive(Default)]
-pub struct Touched {
+pub struct ChangedPaths {
     /// Each with what its first event says.
     names: BTreeMap<PathBuf, Change>,
     /// Changes were missed, so the whole workspace needs a look.
@@ -52,7 +58,7 @@ pub struct Touched {
     is_bulk: Option<fn(&OsStr) -> bool>,
 }
 
-impl Touched {
+impl ChangedPaths {
     pub fn is_empty(&self) -> bool {
         self.names.is_empty() && !self.missed
     }
@@ -75,12 +81,12 @@ impl Touched {
     }
 
     /// The fields of the events. `since` is a time before all of these changes.
-    /// `born` has the names that the run made, and that were folders or were gone at a look.
+    /// `created` has the names that the run made, and that were folders or were gone at a look.
     pub fn into_events(
         self,
         workspace: &Path,
         since: u64,
-        born: &mut HashSet<PathBuf>,
+        created: &mut HashSet<PathBuf>,
     ) -> Vec<Value> {
         let is_bulk = self.is_bulk.unwrap_or(|_| false);
         let is_fresh = |about: &Metadata| {
@@ -90,14 +96,14 @@ impl Touched {
         let mut found = BTreeMap::new();
         // Their first files came before they had a watch.
         let mut folders = Vec::new();
-        if born.len() > MOST_BORN {
-            born.clear();
+        if created.len() > MOST_CREATED {
+            created.clear();
         }
         for (path, mut change) in self.names {
-            let about = look(&workspace.join(&path));
+            let about = metadata_without_symlinks(&workspace.join(&path));
             if change == Change::Made && !about.as_ref().is_ok_and(|about| !about.is_dir()) {
-                born.insert(path.clone());
-            } else if about.is_ok() && path.ancestors().any(|above| born.contains(above)) {
+                created.insert(path.clone());
+            } else if about.is_ok() && path.ancestors().any(|above| created.contains(above)) {
                 change = Change::Made;
             }
             match about {
@@ -133,7 +139,7 @@ impl Touched {
         }
         let files: Vec<_> = found
             .into_iter()
-            .filter_map(|(path, (change, about))| entry(&path, change, about, born))
+            .filter_map(|(path, (change, about))| entry(&path, change, about, created))
             .collect();
         let mut events: Vec<_> =
             files.chunks(FILES_AN_EVENT).map(|files| json!({"files": files})).collect();
@@ -142,8 +148,9 @@ impl Touched {
     }
 }
 
-/// What lies behind a symlink is not there: work may have put one in a folder's place.
-pub fn look(path: &Path) -> io::Result<Metadata> {
+/// Examines `path` without following a symlink on the way to it, since work may have put one in a
+/// folder's place.
+pub fn metadata_without_symlinks(path: &Path) -> io::Result<Metadata> {
     handle(path)?.metadata()
 }
 
@@ -156,14 +163,14 @@ fn entry(
     path: &Path,
     change: Change,
     about: Option<Metadata>,
-    born: &HashSet<PathBuf>,
+    created: &HashSet<PathBuf>,
 ) -> Option<Value> {
     let mut entry = match about {
         Some(about) if about.is_dir() => json!({"change": change, "folder": true}),
         Some(about) => json!({"change": change, "size": about.len()}),
         // It came and went.
         None if change != Change::Changed => return None,
-        None if path.ancestors().any(|above| born.contains(above)) => {
+        None if path.ancestors().any(|above| created.contains(above)) => {
             json!({"change": Change::Removed, "fleeting": true})
         }
         None => json!({"change": Change::Removed}),

@@ -22,19 +22,20 @@ const MOST_UNFOLDED: u64 = 4 << 20;
 /// But never twice within this time.
 const PAUSE: Duration = Duration::from_secs(60);
 
-pub struct Upkeep {
+/// Decides, for one run's writer, when to start `gc`.
+pub struct GcSchedule {
     counts_spools: bool,
     looked: Option<Instant>,
     folded: u64,
 }
 
-impl Upkeep {
+impl GcSchedule {
     pub fn new(run: &str) -> Self {
         Self { counts_spools: run.ends_with('0'), looked: None, folded: 0 }
     }
 
     /// Starts the upkeep if it is due. Returns what the last one had to say, if nobody has heard it.
-    pub fn tend(&mut self, layout: &Layout, spooled: u64) -> Option<String> {
+    pub fn start_if_due(&mut self, layout: &Layout, spooled: u64) -> Option<String> {
         if self.looked.is_some_and(|looked| looked.elapsed() < PAUSE) {
             return None;
         }
@@ -77,7 +78,8 @@ fn stamp(layout: &Layout, note: &str, time: SystemTime) {
     });
 }
 
-/// Unless the last one still runs, which on a busy machine can take minutes.
+/// Starts `hotcell gc` in the background, unless the last one still runs, which on a busy machine
+/// can take minutes.
 pub fn start_gc() {
     static REAPER: Mutex<Option<JoinHandle<()>>> = Mutex::new(None);
     let mut reaper = REAPER.lock().unwrap_or_else(PoisonError::into_inner);

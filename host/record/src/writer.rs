@@ -11,10 +11,10 @@ use serde_json::json;
 
 use super::bound::truncate;
 use super::event::{Event, Link, now};
-use super::recorder::{Care, MOST_QUEUED, Queued, Shared, Site};
+use super::recorder::{Destination, MOST_QUEUED, Queued, Shared, Treatment};
 use super::redact::Secrets;
 use super::spool::Appender;
-use super::upkeep::Upkeep;
+use super::upkeep::GcSchedule;
 
 /// After a write, events gather for this long, so that calls in quick succession wake nobody.
 const LINGER: Duration = Duration::from_millis(2);
@@ -23,7 +23,7 @@ const INTERVAL: Duration = Duration::from_secs(5);
 
 struct Writer<'a> {
     shared: &'a Shared,
-    site: &'a Site,
+    destination: &'a Destination,
     spool: Option<Appender>,
     /// The last link's hash, or the run's id.
     head: Vec<u8>,
@@ -35,16 +35,16 @@ struct Writer<'a> {
     /// When the touched files were last taken.
     files_since: u64,
     files_due: Option<Instant>,
-    born: HashSet<PathBuf>,
+    created: HashSet<PathBuf>,
     has_complained: bool,
-    upkeep: Upkeep,
+    upkeep: GcSchedule,
 }
 
 pub fn run(shared: &Shared) {
-    let Some(site) = shared.site.get() else { return };
+    let Some(destination) = shared.destination.get() else { return };
     let mut writer = Writer {
         shared,
-        site,
+        destination,
         spool: None,
         head: shared.id().as_bytes().to_vec(),
         count: 0,
@@ -52,9 +52,9 @@ pub fn run(shared: &Shared) {
         dropped: 0,
         files_since: shared.queue().waiting.front().map_or_else(now, |start| start.time),
         files_due: None,
-        born: HashSet::new(),
+        created: HashSet::new(),
         has_complained: false,
-        upkeep: Upkeep::new(shared.id()),
+        upkeep: GcSchedule::new(shared.id()),
     };
     while !writer.turn() {
         writer.rest();
@@ -62,8 +62,8 @@ pub fn run(shared: &Shared) {
     if let Some(spool) = writer.spool.take().filter(|_| writer.held.is_empty()) {
         let _ = spool.finish();
     }
-    let parting = shared.queue().parting.take();
-    drop(parting);
+    let on_finish = shared.queue().on_finish.take();
+    drop(on_finish);
 }
 
 impl Writer<'_> {
@@ -89,11 +89,13 @@ impl Writer<'_> {
             // A change can be reported a while after it was made.
             let since = self.files_since;
             self.files_since = since.max(now().saturating_sub(INTERVAL.as_millis() as u64));
-            for mut fields in touched.into_events(&self.site.workspace, since, &mut self.born) {
+            for mut fields in
+                touched.into_events(&self.destination.workspace, since, &mut self.created)
+            {
                 secrets.redact(&mut fields);
                 self.held.push_back(Queued {
                     weight: 0,
-                    ..Queued::new("files", fields, Care::Verbatim)
+                    ..Queued::new("files", fields, Treatment::Verbatim)
                 });
                 self.shared.queue().has_files = true;
             }
@@ -103,7 +105,7 @@ impl Writer<'_> {
         match written.and_then(|()| self.write(&secrets)) {
             Ok(()) => {
                 let length = self.spool.as_ref().map_or(0, Appender::length);
-                let note = self.upkeep.tend(&self.site.layout, length);
+                let note = self.upkeep.start_if_due(&self.destination.layout, length);
                 self.shared.queue().notes.extend(note);
             }
             Err(error) => self.failed(&error),
@@ -120,7 +122,9 @@ impl Writer<'_> {
                     return Err(error);
                 }
                 freed += event.weight;
-                if let (Care::Durable(answer), Some(spool)) = (event.care, &mut self.spool) {
+                if let (Treatment::Durable(answer), Some(spool)) =
+                    (event.treatment, &mut self.spool)
+                {
                     let _ = answer.send(spool.sync().map_err(|error| error.to_string()));
                 }
             }
@@ -136,15 +140,15 @@ impl Writer<'_> {
     fn append(&mut self, queued: &mut Queued, secrets: &Secrets) -> io::Result<()> {
         let spool = match &mut self.spool {
             Some(spool) => spool,
-            none => none.insert(Appender::create(&self.site.layout, self.shared.id())?),
+            none => none.insert(Appender::create(&self.destination.layout, self.shared.id())?),
         };
-        match &queued.care {
-            Care::Verbatim => {}
-            Care::Durable(_) => secrets.hide_in(&mut queued.fields),
-            Care::Usual => {
+        match &queued.treatment {
+            Treatment::Verbatim => {}
+            Treatment::Durable(_) => secrets.hide_in(&mut queued.fields),
+            Treatment::Usual => {
                 secrets.redact(&mut queued.fields);
                 truncate(&mut queued.fields);
-                queued.care = Care::Verbatim;
+                queued.treatment = Treatment::Verbatim;
             }
         }
         let (fields, kind) = (queued.fields.take(), queued.kind.to_owned());
@@ -159,7 +163,7 @@ impl Writer<'_> {
     fn count_dropped(&mut self, secrets: &Secrets) -> io::Result<()> {
         if self.dropped > 0 {
             let fields = json!({"count": self.dropped});
-            self.append(&mut Queued::new("dropped", fields, Care::Verbatim), secrets)?;
+            self.append(&mut Queued::new("dropped", fields, Treatment::Verbatim), secrets)?;
             self.dropped = 0;
             self.complain(
                 "Events came faster than the disk took them, so the record lacks some.".into(),
@@ -170,14 +174,14 @@ impl Writer<'_> {
 
     /// The events wait for another try, but for durable ones: those will not take effect.
     fn failed(&mut self, error: &io::Error) {
-        let why = format!("{}: {error}", escaped_path(&self.site.layout.spools()));
+        let why = format!("{}: {error}", escaped_path(&self.destination.layout.spools()));
         self.complain(format!(
             "The record cannot be written to {why}. Work goes on, and up to {} MiB of events wait \
              in memory until that is mended or this run ends.",
             MOST_QUEUED >> 20
         ));
         for event in std::mem::take(&mut self.held) {
-            if let Care::Durable(answer) = event.care {
+            if let Treatment::Durable(answer) = event.treatment {
                 self.shared.queue().weight -= event.weight;
                 let _ = answer.send(Err(why.clone()));
             } else {
@@ -195,7 +199,7 @@ impl Writer<'_> {
     /// Returns when there is something to do.
     fn rest(&mut self) {
         let (wake, queue) = (&self.shared.wake, self.shared.queue());
-        let is_urgent = |event: &Queued| matches!(event.care, Care::Durable(_));
+        let is_urgent = |event: &Queued| matches!(event.treatment, Treatment::Durable(_));
         let lingered = wake.wait_timeout_while(queue, LINGER, |queue| {
             !queue.is_closed && !queue.waiting.iter().any(is_urgent)
         });

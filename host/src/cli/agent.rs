@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use hotcell_agents::{Launch, variable};
-use hotcell_cell::Habit;
+use hotcell_cell::CheckpointMode;
 use hotcell_places::Places;
 use hotcell_policy::{Backend, Policy, parse_duration};
 use hotcell_session::control::{Exec, Kind, Server};
@@ -80,7 +80,7 @@ pub fn run(args: Args) -> Result<u8> {
     let status = block_on(async {
         let signals = Signals::catch()?;
         let server = Server::new(Workbench::new(load));
-        server.workbench().set_habit(Habit::OnDemand);
+        server.workbench().set_checkpoint_mode(CheckpointMode::OnDemand);
         server.open_later(places, Kind::Run);
         let outcome = run::execute(server.workbench(), exec, Some(signals), None).await;
         output::notes(&server.close().await.notes);

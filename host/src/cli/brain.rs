@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use hotcell_cell::Habit;
+use hotcell_cell::CheckpointMode;
 use hotcell_session::control;
 use hotcell_session::control::{Kind, Name, Report, Server};
 use hotcell_session::tools::Workbench;
@@ -33,7 +33,7 @@ pub fn run(args: Args) -> Result<u8> {
         let interrupted = interruption()?;
         let options = args.options.clone();
         let server = Server::new(Workbench::new(move || options.load()));
-        server.workbench().set_habit(Habit::Ready);
+        server.workbench().set_checkpoint_mode(CheckpointMode::Ready);
         let failure = tokio::select! {
             kept = keep(&server, &args) => kept.err(),
             _ = interrupted => None,

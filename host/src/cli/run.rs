@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use clap::builder::{OsStringValueParser, TypedValueParser};
-use hotcell_cell::{CallError, Habit};
+use hotcell_cell::{CallError, CheckpointMode};
 use hotcell_policy::{Destination, parse_duration};
 use hotcell_protocol::message::FaultKind;
 use hotcell_session::control::{Exec, Kind, Server};
@@ -99,7 +99,7 @@ pub fn run(args: Args) -> Result<u8> {
         let signals = (!policy.start_hooks.is_empty()).then(Signals::catch).transpose()?;
         let server = Server::new(Workbench::new(args.cell.loader((places.clone(), policy))));
         if args.checkpoint {
-            server.workbench().set_habit(Habit::Always);
+            server.workbench().set_checkpoint_mode(CheckpointMode::Always);
         }
         server.open_later(places.clone(), Kind::Run);
         let outcome = execute(server.workbench(), exec, signals, learnt.as_mut()).await;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
-use hotcell_cell::Habit;
+use hotcell_cell::CheckpointMode;
 use hotcell_places::Places;
 use hotcell_session::control::{Caller, Guest, Name, Server};
 use hotcell_session::tools::{DEFAULT_MAX_OUTPUT, Folder, Session, Settings, Workbench};
@@ -61,7 +61,12 @@ impl SessionOptions {
         options.policy = options.policy.map(|file| hotcell_policy::anchored(&file).unwrap_or(file));
         let workbench = Workbench::new(move || options.load());
         // Only `mcp` has a connection, and so a while before its first call.
-        workbench.set_habit(settings.connection.as_ref().map_or(Habit::OnDemand, |_| Habit::Ready));
+        workbench.set_checkpoint_mode(
+            settings
+                .connection
+                .as_ref()
+                .map_or(CheckpointMode::OnDemand, |_| CheckpointMode::Ready),
+        );
         let seat = Seat::Own(Server::new(Arc::clone(&workbench)), places);
         (seat, Caller::Own(Session::new(Arc::clone(&workbench), settings), workbench))
     }

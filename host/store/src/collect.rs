@@ -1,26 +1,24 @@
-//! Finding the objects that checkpoints need: to drop the others, or to export these.
+//! Removes old checkpoints and the objects that only they need, and joins small packs.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use hotcell_places::{make_private_folder, write_private_file};
+use anyhow::{Context, Result};
+use hotcell_places::write_private_file;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::log::Logged;
-use super::pack::{self, Stretch};
-use super::tree::Manifest;
-use super::writer::STAGED_PACK;
-use super::{
-    Digest, Entry, FORMAT, FORMAT_TEXT, Id, LOG, Objects, PACKS, PackWriter, READERS, Store, Trees,
-    Why, Writer, each_name, names_in, sync,
-};
+use super::log::LogEntry;
+use super::needed::Needed;
+use super::pack::{self, SpanReader};
+use super::{Digest, LOG, Objects, PACKS, READERS, Store, Writer, each_name, names_in, sync};
 
+/// How long `gc` keeps a checkpoint, unless it is told otherwise.
 pub const KEPT_AGE: Duration = Duration::from_secs(30 * 86_400);
-/// Beyond the size of the largest checkpoint.
+/// How many bytes `gc` lets a store have beyond its largest checkpoint, unless it is told
+/// otherwise.
 pub const KEPT_SIZE: u64 = 2 << 30;
 /// The newest checkpoint and the one before it stay, whatever their age and size.
 const ALWAYS_KEPT: usize = 2;
@@ -33,67 +31,28 @@ const SMALL_PACK: u64 = 4 << 20;
 /// Holds the packs' size after the last collection.
 const COLLECTED: &str = "collected";
 
+/// What `gc` reports of the checkpoints, or of the runs.
 #[derive(Debug, Clone, Copy, Default, Serialize)]
 pub struct Collected {
+    /// How many were removed.
     pub removed: u64,
+    /// How many remain.
     pub kept: u64,
+    /// How many bytes the removal freed.
     pub freed_bytes: u64,
+    /// How many bytes the remaining ones take.
     pub kept_bytes: u64,
 }
 
 /// What a collection keeps of the checkpoints that there were when it began.
-struct Choice {
-    log: Vec<Logged>,
-    /// How many of the newest.
+struct Retention {
+    log: Vec<LogEntry>,
+    /// How many of the newest checkpoints stay.
     kept: usize,
     /// None if a manifest is damaged: what that names is not known, and a repair may need it.
     needed: Option<HashSet<Digest>>,
-    /// In milliseconds since 1970.
+    /// What is older than this has expired. It is in milliseconds since 1970.
     oldest: u64,
-}
-
-#[derive(Default)]
-struct Needed {
-    objects: HashSet<Digest>,
-    /// A file may have the bytes of a manifest, so these are kept apart.
-    manifests: HashSet<Digest>,
-    /// Each object with its size, in the order in which they were found.
-    order: Vec<(Digest, u64)>,
-    /// Why some that are needed may not be listed.
-    doubt: Option<anyhow::Error>,
-}
-
-impl Needed {
-    /// Returns the size of what `tree` adds.
-    fn add(&mut self, objects: &Objects, tree: Digest) -> u64 {
-        let (known, mut manifests) = (self.order.len(), vec![tree]);
-        while let Some(manifest) = manifests.pop() {
-            if !self.manifests.insert(manifest) {
-                continue;
-            }
-            self.note(objects, manifest);
-            match Manifest::read(objects, manifest) {
-                Ok(Manifest::Parts(parts)) => manifests.extend(parts),
-                Ok(Manifest::Entries(entries)) => {
-                    for (_, entry) in entries {
-                        match entry {
-                            Entry::File { content, .. } => self.note(objects, content),
-                            Entry::Folder { sealed, .. } => manifests.push(sealed.manifest),
-                            Entry::Symlink { .. } | Entry::LeftOut(_) => {}
-                        }
-                    }
-                }
-                Err(error) => self.doubt = Some(error),
-            }
-        }
-        self.order[known..].iter().map(|(_, size)| size).sum()
-    }
-
-    fn note(&mut self, objects: &Objects, digest: Digest) {
-        if self.objects.insert(digest) {
-            self.order.push((digest, objects.size(&digest).unwrap_or(0)));
-        }
-    }
 }
 
 impl Store {
@@ -103,64 +62,22 @@ impl Store {
             return Ok(Collected::default());
         }
         let _readers = self.take_lock(READERS, File::try_lock)?;
-        let (mut writer, choice) = self.prepare(age, size)?;
+        let (mut writer, retention) = self.prepare(age, size)?;
         let lock = writer.lock()?;
-        writer.collect(&lock, choice)
+        writer.collect(&lock, retention)
     }
 
-    /// It reads the whole history, so calls must not wait for it. It needs only the readers' lock.
-    fn prepare(&self, age: Duration, size: u64) -> Result<(Writer, Choice)> {
+    /// Decides what to keep. That reads the whole history, so it holds only the readers' lock, and
+    /// no call waits for it.
+    fn prepare(&self, age: Duration, size: u64) -> Result<(Writer, Retention)> {
         let log = self.log()?;
-        let objects = Objects::load(&self.folder.join(PACKS))?;
-        let choice = self.choose(log, &objects, age, size);
-        Ok((Writer::knowing(self.clone(), objects), choice))
-    }
-
-    /// Writes these changes, with the checkpoint before each, as a store of their own.
-    pub fn export(&self, ids: &[Id], folder: &Path) -> Result<()> {
-        let log = self.ends_of(ids)?;
-        let (reader, mut needed) = (self.read()?, Needed::default());
-        write_private_file(&folder.join(FORMAT), FORMAT_TEXT)?;
-        for logged in &log {
-            needed.add(&reader.objects, self.load(logged)?.tree);
-            let copy = folder.join(LOG).join(logged.file_name());
-            write_private_file(&copy, &fs::read(self.path_of(logged))?)?;
-        }
-        needed.doubt.map_or(Ok(()), Err)?;
-        let mut pack = PackWriter::new(folder.join(STAGED_PACK));
-        for (digest, size) in needed.order {
-            let (file, span) = reader.objects.find(digest)?;
-            let (found, _) = pack.add_stream(Stretch(&file, span), size, |_| true)?;
-            ensure!(found == digest, "the stored object {digest:.12} is damaged");
-        }
-        if !pack.is_empty() {
-            make_private_folder(&folder.join(PACKS))?;
-            pack.finish(&folder.join(PACKS), false)?;
-        }
-        Ok(())
-    }
-
-    /// What an export of these changes would hold, and the newest checkpoint leaves out as private.
-    pub fn private_by_now(&self, ids: &[Id]) -> Result<BTreeSet<PathBuf>> {
-        let (log, mut found) = (self.ends_of(ids)?, BTreeSet::new());
-        let Some(newest) = self.newest_first()?.flatten().next() else { return Ok(found) };
-        let reader = self.read()?;
-        let trees = Trees::of(&reader.objects);
-        let mut private = trees.left_out(newest.tree)?;
-        private.retain(|(_, why)| *why == Why::Private);
-        for logged in &log {
-            let tree = self.load(logged)?.tree;
-            for (path, _) in &private {
-                if trees.entry(tree, path)?.is_some_and(|entry| entry.totals().size > 0) {
-                    found.insert(path.clone());
-                }
-            }
-        }
-        Ok(found)
+        let objects = Objects::load(&self.folder.join(PACKS), usize::MAX)?;
+        let retention = self.choose(log, &objects, age, size);
+        Ok((Writer::with_objects(self.clone(), objects), retention))
     }
 
     /// `objects` were listed after `log`.
-    fn choose(&self, log: Vec<Logged>, objects: &Objects, age: Duration, size: u64) -> Choice {
+    fn choose(&self, log: Vec<LogEntry>, objects: &Objects, age: Duration, size: u64) -> Retention {
         let now = Timestamp::now().as_millisecond().unsigned_abs();
         let oldest = now.saturating_sub(age.as_millis().try_into().unwrap_or(u64::MAX));
         let (mut needed, mut total, mut largest, mut kept) = (Needed::default(), 0, 0, 0);
@@ -188,13 +105,7 @@ impl Store {
             ends_change = time >= oldest && checkpoint.is_ok_and(|it| it.changed > 0);
             kept += 1;
         }
-        Choice { log, kept, needed: (!in_doubt).then_some(needed.objects), oldest }
-    }
-
-    fn ends_of(&self, changes: &[Id]) -> Result<Vec<Logged>> {
-        let mut log = self.log()?;
-        log.retain(|logged| changes.contains(&logged.id) || changes.contains(&(logged.id + 1)));
-        Ok(log)
+        Retention { log, kept, needed: (!in_doubt).then_some(needed.objects), oldest }
     }
 
     fn packs_size(&self) -> Result<u64> {
@@ -229,8 +140,8 @@ impl Writer {
         self.repack(&lock, None)
     }
 
-    fn collect(&mut self, lock: &File, choice: Choice) -> Result<Collected> {
-        let Choice { log, kept, mut needed, oldest } = choice;
+    fn collect(&mut self, lock: &File, retention: Retention) -> Result<Collected> {
+        let Retention { log, kept, mut needed, oldest } = retention;
         let store = self.store().clone();
         let (size_before, mut later) = (store.packs_size()?, Needed::default());
         // A listing without the lock can have a checkpoint and lack the one before it.
@@ -293,7 +204,7 @@ impl Writer {
         for (name, path, index) in chosen {
             let (file, mut is_sound) = (File::open(&path)?, true);
             for (digest, span) in index {
-                let added = pack.add_stream(Stretch(&file, span), span.size, |it| *it == digest);
+                let added = pack.add_stream(SpanReader(&file, span), span.size, |it| *it == digest);
                 is_sound &= added.with_context(|| self.unwritable())?.0 == digest;
             }
             // A damaged pack stays for `verify` to find.
@@ -308,7 +219,7 @@ impl Writer {
 
     fn drop_set_aside(&self, oldest: u64) -> Result<()> {
         let folder = self.store().folder.join(PACKS);
-        for name in names_in(&folder)?.iter().filter(|name| name.ends_with(super::verify::ASIDE)) {
+        for name in names_in(&folder)?.iter().filter(|name| name.ends_with(super::repair::ASIDE)) {
             if written_ms(&folder.join(name)) < oldest {
                 fs::remove_file(folder.join(name))?;
             }
@@ -320,14 +231,14 @@ impl Writer {
 /// When the file was written, in milliseconds since 1970.
 fn written_ms(path: &Path) -> u64 {
     let written = fs::metadata(path).and_then(|about| about.modified()).ok();
-    let since = written.and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
-    since.unwrap_or_default().as_millis() as u64
+    let written = written.and_then(|time| Timestamp::try_from(time).ok());
+    written.map_or(0, |time| time.as_millisecond().try_into().unwrap_or(0))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Cause, Checkpoint, seal_entries};
+    use crate::{Cause, Checkpoint, Entry, seal_entries};
 
     /// Publishes a workspace of one file.
     fn publish(writer: &mut Writer, content: &[u8]) {
@@ -368,11 +279,11 @@ mod tests {
         for content in ["back", "gone", "third", "fourth"] {
             publish(&mut brain, content.as_bytes());
         }
-        let (mut collector, choice) = store.prepare(Duration::ZERO, 0).unwrap();
+        let (mut collector, retention) = store.prepare(Duration::ZERO, 0).unwrap();
         publish(&mut brain, b"back");
         publish(&mut brain, b"new");
         let lock = collector.lock().unwrap();
-        let Collected { removed, kept, .. } = collector.collect(&lock, choice).unwrap();
+        let Collected { removed, kept, .. } = collector.collect(&lock, retention).unwrap();
 
         assert_eq!((removed, kept), (2, 4));
         let objects = store.read().unwrap().objects;
@@ -389,13 +300,13 @@ mod tests {
         for content in ["gone", "second", "missed", "fourth"] {
             publish(&mut brain, content.as_bytes());
         }
-        let objects = Objects::load(&store.folder.join(PACKS)).unwrap();
+        let objects = Objects::load(&store.folder.join(PACKS), usize::MAX).unwrap();
         let mut log = store.log().unwrap();
         log.remove(2);
-        let choice = store.choose(log, &objects, Duration::ZERO, 0);
-        let mut collector = Writer::knowing(store.clone(), objects);
+        let retention = store.choose(log, &objects, Duration::ZERO, 0);
+        let mut collector = Writer::with_objects(store.clone(), objects);
         let lock = collector.lock().unwrap();
-        collector.collect(&lock, choice).unwrap();
+        collector.collect(&lock, retention).unwrap();
 
         let objects = store.read().unwrap().objects;
         let has = |content: &str| objects.has(&Digest::of(content.as_bytes()));

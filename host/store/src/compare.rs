@@ -14,30 +14,36 @@ use super::{Digest, Entry, MOST_DEPTH, Objects, Why, part_of};
 /// One path at the two ends of a change. Nothing is said of what lies beneath one that is left out.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Difference {
-    /// From the workspace.
+    /// The path, from the top of the workspace.
     pub path: PathBuf,
+    /// What the earlier tree has there, if anything.
     pub before: Option<Entry>,
+    /// What the later tree has there, if anything.
     pub after: Option<Entry>,
 }
 
 impl Difference {
+    /// Returns the one or two entries that exist, the earlier first.
     pub fn ends(&self) -> impl Iterator<Item = &Entry> {
         self.before.iter().chain(&self.after)
     }
 
-    /// Whether the checkpoints hold it at one end at least.
+    /// Says whether the checkpoints hold the path at one end at least.
     pub fn is_kept(&self) -> bool {
         self.ends().any(|entry| entry.left_out().is_none())
     }
 
+    /// Says why the path is left out, if it is at either end.
     pub fn left_out(&self) -> Option<Why> {
         self.ends().find_map(Entry::left_out)
     }
 
+    /// Says whether the path is a folder at every end where it exists.
     pub fn is_of_folders(&self) -> bool {
         self.ends().all(Entry::is_folder)
     }
 
+    /// Returns `added`, `deleted` or `modified`, as results word it.
     pub fn name(&self) -> &'static str {
         match (&self.before, &self.after) {
             (None, _) => "added",
@@ -47,17 +53,26 @@ impl Difference {
     }
 }
 
+/// Reads stored trees, and keeps each manifest that it has read for the next question.
 pub struct Trees<'a> {
     objects: &'a Objects,
     read: RefCell<HashMap<Digest, Rc<Manifest>>>,
 }
 
 impl<'a> Trees<'a> {
+    /// Returns one that has read nothing yet.
     pub fn of(objects: &'a Objects) -> Self {
         Self { objects, read: RefCell::default() }
     }
 
-    /// Sorted by path, so a folder comes before what is in it.
+    /// Returns one on the same objects that has read nothing yet. A caller that goes through many
+    /// changes uses one for each, so that it does not keep the manifests of them all.
+    pub fn fresh(&self) -> Self {
+        Self::of(self.objects)
+    }
+
+    /// Lists what differs between two trees. It is sorted by path, so a folder comes before what is
+    /// in it.
     pub fn differences(&self, before: Digest, after: Digest) -> Result<Vec<Difference>> {
         let mut found = Vec::new();
         self.compare(Some(before), Some(after), Path::new(""), &mut found)?;
@@ -65,7 +80,8 @@ impl<'a> Trees<'a> {
         Ok(found)
     }
 
-    /// What lies beneath something that is left out is left out too.
+    /// Returns what `tree` has at `path`. What lies beneath something that is left out is left out
+    /// too.
     pub fn entry(&self, tree: Digest, path: &Path) -> Result<Option<Entry>> {
         let (mut folder, mut found) = (Some(tree), None);
         for name in path {
@@ -79,6 +95,7 @@ impl<'a> Trees<'a> {
         Ok(found)
     }
 
+    /// Lists each path that `tree` leaves out, with the reason.
     pub fn left_out(&self, tree: Digest) -> Result<Vec<(PathBuf, Why)>> {
         let (mut found, mut folders) = (Vec::new(), vec![(PathBuf::new(), tree)]);
         while let Some((path, manifest)) = folders.pop() {

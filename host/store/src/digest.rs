@@ -11,6 +11,7 @@ use sha2::{Digest as _, Sha256};
 pub struct Digest(pub [u8; 32]);
 
 impl Digest {
+    /// Hashes `bytes`.
     pub fn of(bytes: &[u8]) -> Self {
         Self(Sha256::digest(bytes).into())
     }
@@ -35,6 +36,7 @@ impl Digest {
         }
     }
 
+    /// Reads exactly 64 lower-case hex digits, and nothing else.
     pub fn parse(text: &str) -> Option<Self> {
         let digit = |byte| match byte {
             b'0'..=b'9' => Some(byte - b'0'),

@@ -1,22 +1,31 @@
-//! One workspace's checkpoints. docs/record.md gives the formats.
+//! Keeps one workspace's checkpoints on disk. It knows nothing of the workspace itself, or of when
+//! a checkpoint is due. docs/record.md gives the formats.
 //!
-//! A checkpoint in the `log` names a `tree` of folder manifests, which name the files' contents.
-//! Manifests and contents are `objects`, found by their SHA-256 in `pack` files that never change.
-//! The `writer` puts a pack in place before the checkpoint that needs it, each by a rename.
+//! A [`Store`] has a log of [`Checkpoint`]s. Each names a tree of folder manifests, which have an
+//! [`Entry`] for each name. Manifests and the contents of files are [`Objects`], found by their
+//! [`Digest`] in pack files that never change. A [`Writer`] puts a pack in place before the
+//! checkpoint that needs it, each by a rename. A [`Reader`] reads objects, [`Trees`] finds each
+//! [`Difference`] between two checkpoints, and a [`Patch`] shows one.
 //!
-//! Whoever changes the store holds its lock. Whoever reads objects without that holds a share of
-//! the readers' lock, which `collect` and `verify` need whole, and take first, to remove a pack.
+//! Whoever changes the store holds its lock. Whoever reads objects without that lock holds a share
+//! of the readers' lock, which a collection or a repair takes first, and whole, to remove a pack.
 #![forbid(unsafe_code)]
+#![warn(missing_docs)]
 
 mod catalogue;
 mod collect;
 mod compare;
 mod digest;
+mod entry;
+mod export;
 mod finding;
 mod log;
+mod needed;
 mod objects;
 mod pack;
+mod pages;
 mod patch;
+mod repair;
 mod tree;
 mod verify;
 mod writer;
@@ -34,16 +43,14 @@ use hotcell_text::escaped_path;
 pub use self::collect::{Collected, KEPT_AGE, KEPT_SIZE};
 pub use self::compare::{Difference, Trees};
 pub use self::digest::Digest;
+pub use self::entry::{Entry, Sealed, Totals, Why};
 pub use self::finding::{Finding, Severity};
 pub use self::log::{Cause, Checkpoint, Id, Work};
 pub use self::objects::Objects;
 pub use self::pack::PackWriter;
-pub use self::patch::{Line, Lines, Patch};
-pub use self::tree::{
-    Entry, LONGEST_PATH, MOST_DEPTH, PARTS, Sealed, Totals, UNSPLIT, Why, part_of, seal_entries,
-    seal_parts,
-};
-pub use self::writer::Writer;
+pub use self::patch::{LineCounts, LineKind, Patch};
+pub use self::tree::{LONGEST_PATH, MOST_DEPTH, PARTS, UNSPLIT, part_of, seal_entries, seal_parts};
+pub use self::writer::{Unsynced, Writer};
 
 const VERSION: u32 = 1;
 const FOLDER: &str = "checkpoints";
@@ -57,58 +64,72 @@ const READERS: &str = "readers";
 /// How long another process may keep the store before we give up.
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
 
+/// The folder of one workspace's checkpoints. This holds no lock and no open file.
 #[derive(Clone)]
 pub struct Store {
     folder: PathBuf,
-    /// It holds only some of a workspace's checkpoints, and nobody writes to it.
+    /// A bundle's store holds only some of a workspace's checkpoints, and nobody writes to it.
     bundled: bool,
 }
 
-/// Objects that stay in place for as long as this lives.
+/// A share of the readers' lock, which keeps every pack in place for as long as this lives.
 pub struct Reader {
+    /// The objects that the store had when the reader was made.
     pub objects: Objects,
     _share: Option<File>,
 }
 
 impl Store {
-    /// It makes nothing, and refuses what a newer hotcell wrote.
+    /// Opens the store of the workspace in `places`. It creates nothing, and refuses a store that a
+    /// newer hotcell wrote.
     pub fn open(places: &Places) -> Result<Self> {
         Self::at(places.workspace_state().join(FOLDER))
     }
 
+    /// As [`Self::open`], for the store in `folder`.
     pub fn at(folder: PathBuf) -> Result<Self> {
         let store = Self { folder, bundled: false };
         store.check_version()?;
         Ok(store)
     }
 
-    /// What [`Self::export`] wrote.
+    /// Opens a store that [`Self::export`] wrote.
     pub fn bundled(folder: &Path) -> Result<Self> {
         Ok(Self { bundled: true, ..Self::at(folder.to_owned())? })
     }
 
-    /// The folder of every workspace's store, for [`Self::at`].
+    /// Lists the folder of every workspace's store, for [`Self::at`].
     pub fn folders(places: &Places) -> Vec<PathBuf> {
         stores_beside(&places.workspace_state().join(FOLDER))
     }
 
+    /// Returns the store's folder, which may not exist yet.
     pub fn folder(&self) -> &Path {
         &self.folder
     }
 
-    /// Read the checkpoints first: one that is published afterwards may need a later pack.
+    /// Opens the objects, with memory in proportion to the workspace and not to its history. Read
+    /// the checkpoints first: one that is published afterwards may need a later pack.
     pub fn read(&self) -> Result<Reader> {
-        let shared = !self.bundled && self.folder.exists();
-        let share = shared.then(|| self.take_lock(READERS, File::try_lock_shared)).transpose()?;
-        Ok(Reader { objects: Objects::load(&self.folder.join(PACKS))?, _share: share })
+        let newest = self.last_entry()?.and_then(|last| self.load(&last).ok());
+        self.read_with_room(objects::room_for(newest.as_ref()))
     }
 
-    /// Every path that differs between two checkpoints, a folder before what is in it.
+    /// As [`Self::read`] with the whole index in memory, for those who ask for every object.
+    fn read_in_memory(&self) -> Result<Reader> {
+        self.read_with_room(usize::MAX)
+    }
+
+    fn read_with_room(&self, room: usize) -> Result<Reader> {
+        let shared = !self.bundled && self.folder.exists();
+        let share = shared.then(|| self.take_lock(READERS, File::try_lock_shared)).transpose()?;
+        Ok(Reader { objects: Objects::load(&self.folder.join(PACKS), room)?, _share: share })
+    }
+
+    /// Lists every path that differs between two checkpoints, a folder before what is in it.
     pub fn changed(&self, from: Id, to: Id) -> Result<Vec<Difference>> {
         let (from, to) = (self.checkpoint(from)?, self.checkpoint(to)?);
-        let mut differences = Trees::of(&self.read()?.objects).differences(from.tree, to.tree)?;
-        differences.retain(Difference::is_kept);
-        Ok(differences)
+        self.read()?.changed(&from, &to)
     }
 
     fn check_version(&self) -> Result<()> {
@@ -149,6 +170,15 @@ impl Store {
                 }
             }
         }
+    }
+}
+
+impl Reader {
+    /// As [`Store::changed`], for a caller that goes on to read the objects.
+    pub fn changed(&self, from: &Checkpoint, to: &Checkpoint) -> Result<Vec<Difference>> {
+        let mut differences = Trees::of(&self.objects).differences(from.tree, to.tree)?;
+        differences.retain(Difference::is_kept);
+        Ok(differences)
     }
 }
 

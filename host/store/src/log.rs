@@ -9,61 +9,84 @@ use hotcell_git::Head;
 use hotcell_text::escaped;
 use serde::{Deserialize, Serialize};
 
+use super::pages::{Direction, Pages};
 use super::{Digest, LOG, Store, Totals, each_name, refuse_newer};
 
-/// Counted from 1 in each workspace. A change has the number of the checkpoint that ends it.
+/// A checkpoint's number, counted from 1 in each workspace. A change has the number of the
+/// checkpoint that ends it.
 pub type Id = u64;
 
+/// The workspace at one moment, and what made the change that ends there. This is the stored
+/// manifest.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Checkpoint {
+    /// Why it was taken.
     pub cause: Cause,
     /// How many paths differ from the checkpoint before, of those that either holds.
     pub changed: u64,
+    /// How many files and symlinks it holds.
     pub files: u64,
+    /// Where git's HEAD was, if the workspace is a repository.
     pub git: Option<Head>,
+    /// Its number, which the [`Writer`](crate::Writer) gives it.
     pub id: Id,
+    /// A name that can stand for its number.
     pub label: Option<String>,
+    /// How many paths it leaves out.
     pub left_out: u64,
-    /// The hash of the manifest before.
+    /// The hash of the manifest before it. The first has none.
     pub parent: Option<Digest>,
-    /// An undo or a restore left part of its work undone, as `--path` asks.
+    /// Whether an undo or a restore left part of its work undone, as `--path` asks.
     pub partial: bool,
-    /// The run that took it.
+    /// The run that took it. A command on the host has none.
     pub run: Option<String>,
+    /// How many bytes its files have.
     pub size: u64,
     /// What an undo took back, or where a restore returned to.
     pub target: Option<Id>,
+    /// When it was taken, in milliseconds since 1970.
     pub time_ms: u64,
+    /// The manifest of the workspace's top folder.
     pub tree: Digest,
+    /// The version of the format that it is written in.
     pub version: u32,
     /// The calls and jobs, of any run, that overlapped the change.
     pub work: Vec<Work>,
 }
 
+/// Why a checkpoint was taken.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Cause {
+    /// hotcell took it around a call, or needed the present state.
     Auto,
+    /// Someone asked for it, outside of a cell that checkpoints each call.
     Manual,
+    /// It has what an undo left.
     Undo,
+    /// It has what a restore left.
     Restore,
 }
 
 /// A call or a job that could write.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Work {
+    /// The job's number in its cell. A file tool has none.
     pub job: Option<u64>,
+    /// The run that the work belongs to.
     pub run: String,
-    /// It had not been seen to end.
+    /// Whether the work had not been seen to end when the checkpoint was taken.
     pub running: bool,
-    /// For a command that has outlived its call, it is `job` if that was meant, or else `overdue`.
+    /// The tool that was called. For a command that has outlived its call, it is `job` if that was
+    /// meant, or else `overdue`.
     pub tool: String,
     /// The command line or the path, shortened and redacted.
     pub what: String,
 }
 
 impl Checkpoint {
-    pub fn totals(&self) -> Totals {
+    /// Returns what the checkpoint says that its tree holds.
+    pub(super) fn totals(&self) -> Totals {
         Totals { files: self.files, left_out: self.left_out, size: self.size }
     }
 
@@ -75,12 +98,12 @@ impl Checkpoint {
 
 /// A manifest, by its file's name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Logged {
+pub(super) struct LogEntry {
     pub id: Id,
     pub digest: Digest,
 }
 
-impl Logged {
+impl LogEntry {
     pub fn parse(file_name: &str) -> Option<Self> {
         let (id, digest) = file_name.strip_suffix(".json")?.split_once('-')?;
         let logged = Self { id: id.parse().ok()?, digest: Digest::parse(digest)? };
@@ -93,28 +116,36 @@ impl Logged {
 }
 
 impl Store {
-    /// Oldest first. One that cannot be read is passed over, and `verify` says why.
+    /// Reads every checkpoint, oldest first. One that cannot be read is passed over, and `verify`
+    /// says why.
     pub fn checkpoints(&self) -> Result<Vec<Checkpoint>> {
-        Ok(self.log()?.iter().filter_map(|logged| self.load(logged).ok()).collect())
+        self.oldest_first()?.collect()
     }
 
-    /// Each is read when it is asked for.
+    /// As [`Self::checkpoints`], but it reads each when it is asked for.
+    pub fn oldest_first(&self) -> Result<impl Iterator<Item = Result<Checkpoint>>> {
+        let log = Pages::open(self, 0, Direction::OldestFirst)?;
+        Ok(log.filter_map(|logged| logged.map(|it| self.load(&it).ok()).transpose()))
+    }
+
+    /// Goes through the checkpoints from the newest, and reads each when it is asked for.
     pub fn newest_first(&self) -> Result<impl Iterator<Item = Result<Checkpoint>>> {
         self.newest_first_from(0)
     }
 
     /// As [`Self::newest_first`], down to the checkpoint `first`.
     pub fn newest_first_from(&self, first: Id) -> Result<impl Iterator<Item = Result<Checkpoint>>> {
-        let log = self.log_where(|logged| logged.id >= first)?;
-        Ok(log.into_iter().rev().map(|logged| self.load(&logged)))
+        let log = Pages::open(self, first, Direction::NewestFirst)?;
+        Ok(log.map(|logged| self.load(&logged?)))
     }
 
+    /// Reads the checkpoint with this number.
     pub fn checkpoint(&self, id: Id) -> Result<Checkpoint> {
         let logged = self.log_where(|logged| logged.id == id)?.into_iter().next();
         self.load(&logged.ok_or_else(|| unknown(&id.to_string()))?)
     }
 
-    /// By its number, or the newest with this label.
+    /// Finds a checkpoint by its number, or else the newest with this label.
     pub fn find(&self, name: &str) -> Result<Checkpoint> {
         if let Ok(id) = name.parse() {
             return self.checkpoint(id);
@@ -123,7 +154,7 @@ impl Store {
         all.find(|found| found.label.as_deref() == Some(name)).ok_or_else(|| unknown(name))
     }
 
-    /// Where the change that ends at `end` began.
+    /// Reads the checkpoint where the change that ends at `end` began.
     pub fn before(&self, end: &Checkpoint) -> Result<Checkpoint> {
         let logged = self.log_where(|logged| Some(logged.digest) == end.parent)?.into_iter().next();
         self.load(&logged.with_context(|| {
@@ -135,33 +166,33 @@ impl Store {
         })?)
     }
 
-    pub(super) fn log(&self) -> Result<Vec<Logged>> {
+    pub(super) fn log(&self) -> Result<Vec<LogEntry>> {
         self.log_where(|_| true)
     }
 
-    pub(super) fn log_where(&self, is_wanted: impl Fn(&Logged) -> bool) -> Result<Vec<Logged>> {
+    pub(super) fn log_where(&self, is_wanted: impl Fn(&LogEntry) -> bool) -> Result<Vec<LogEntry>> {
         let (folder, mut log) = (self.folder.join(LOG), Vec::new());
-        each_name(&folder, |name| log.extend(Logged::parse(name).filter(&is_wanted)))?;
+        each_name(&folder, |name| log.extend(LogEntry::parse(name).filter(&is_wanted)))?;
         log.sort_unstable();
         Ok(log)
     }
 
-    /// It takes no memory for the others.
-    pub(super) fn last_logged(&self) -> Result<Option<Logged>> {
+    /// Finds the newest entry, and takes no memory for the others.
+    pub(super) fn last_entry(&self) -> Result<Option<LogEntry>> {
         let mut last = None;
-        each_name(&self.folder.join(LOG), |name| last = last.max(Logged::parse(name)))?;
+        each_name(&self.folder.join(LOG), |name| last = last.max(LogEntry::parse(name)))?;
         Ok(last)
     }
 
-    pub(super) fn path_of(&self, logged: &Logged) -> PathBuf {
+    pub(super) fn path_of(&self, logged: &LogEntry) -> PathBuf {
         self.folder.join(LOG).join(logged.file_name())
     }
 
-    pub(super) fn load(&self, logged: &Logged) -> Result<Checkpoint> {
+    pub(super) fn load(&self, logged: &LogEntry) -> Result<Checkpoint> {
         self.parse(logged).with_context(|| format!("cannot read checkpoint {}", logged.id))
     }
 
-    pub(super) fn parse(&self, logged: &Logged) -> Result<Checkpoint> {
+    pub(super) fn parse(&self, logged: &LogEntry) -> Result<Checkpoint> {
         let json = fs::read(self.path_of(logged))?;
         ensure!(Digest::of(&json) == logged.digest, "its manifest does not match its hash");
         let value: serde_json::Value = serde_json::from_slice(&json)?;

@@ -9,13 +9,14 @@ use anyhow::{Context, Result, ensure};
 use hotcell_text::escaped_path;
 
 use super::catalogue::Catalogue;
-use super::pack::{self, Index, Span, Stretch};
-use super::{Digest, names_in};
+use super::pack::{self, Index, Span, SpanReader};
+use super::{Checkpoint, Digest, names_in};
 
+/// The contents of files and the manifests of folders that a store's packs hold, by digest.
 pub struct Objects {
     folder: PathBuf,
     packs: Vec<Digest>,
-    /// It numbers the packs as `packs` does.
+    /// The catalogue numbers the packs as `packs` does.
     catalogue: Catalogue,
     epoch: u64,
 }
@@ -26,10 +27,10 @@ impl Objects {
         Self { folder: folder.to_owned(), packs: Vec::new(), catalogue, epoch: 0 }
     }
 
-    /// For a reader or a collection, which is soon gone, and so keeps all in memory.
-    pub(super) fn load(folder: &Path) -> Result<Self> {
+    /// Reads the index of every pack, and keeps at least `room` of their rows in memory.
+    pub(super) fn load(folder: &Path, room: usize) -> Result<Self> {
         let mut objects = Self::none(folder);
-        objects.make_room(usize::MAX);
+        objects.make_room(room);
         objects.refresh()?;
         Ok(objects)
     }
@@ -86,19 +87,22 @@ impl Objects {
         self.folder.join(pack::file_name(pack))
     }
 
-    /// It changes whenever objects may have gone.
+    /// Returns a number that changes whenever objects may have gone from the store.
     pub fn epoch(&self) -> u64 {
         self.epoch
     }
 
+    /// Says whether a pack's index lists the object. It does not read the object.
     pub fn has(&self, digest: &Digest) -> bool {
         self.size(digest).is_some()
     }
 
-    pub fn size(&self, digest: &Digest) -> Option<u64> {
+    /// Returns the object's length by the index, if a pack has it.
+    pub(super) fn size(&self, digest: &Digest) -> Option<u64> {
         Some(self.catalogue.get(digest).ok()??.1.size)
     }
 
+    /// Reads a whole object, and fails unless it matches its digest.
     pub fn read(&self, digest: Digest) -> Result<Vec<u8>> {
         let (file, span) = self.find(digest)?;
         let content = pack::read(&file, span).with_context(|| lost(digest, "unreadable"))?;
@@ -106,11 +110,12 @@ impl Objects {
         Ok(content)
     }
 
-    /// After an error, what `sink` got must be thrown away.
+    /// Writes an object to `sink`. The digest is checked last, so after an error the caller must
+    /// throw away what `sink` got.
     pub fn copy(&self, digest: Digest, mut sink: impl Write) -> Result<()> {
         let (file, span) = self.find(digest)?;
         let (found, _) =
-            Digest::of_stream(Stretch(&file, span), span.size, |piece| sink.write_all(piece))?;
+            Digest::of_stream(SpanReader(&file, span), span.size, |piece| sink.write_all(piece))?;
         ensure!(found == digest, lost(digest, "damaged"));
         Ok(())
     }
@@ -121,6 +126,12 @@ impl Objects {
         let file: io::Result<_> = File::open(self.path(self.packs[number as usize]));
         Ok((file.with_context(|| lost(digest, "unreadable"))?, span))
     }
+}
+
+/// How many objects to keep in memory for a workspace whose newest checkpoint this is. A scan asks
+/// for each file and each folder, and must not wait for the disk each time.
+pub(super) fn room_for(newest: Option<&Checkpoint>) -> usize {
+    newest.map_or(0, |newest| newest.files as usize).saturating_mul(2)
 }
 
 fn lost(digest: Digest, how: &str) -> String {

@@ -35,7 +35,8 @@ pub fn name_of(file_name: &str) -> Option<Digest> {
     Digest::parse(file_name.strip_suffix(".pack")?)
 }
 
-/// A pack on its way. Unless it is finished, it leaves nothing behind.
+/// Gathers new objects into a pack, for [`Writer::add`](crate::Writer::add). If it is dropped
+/// before that, it leaves nothing behind.
 pub struct PackWriter {
     staging: PathBuf,
     file: Option<File>,
@@ -52,15 +53,15 @@ impl PackWriter {
         Self { staging, file, buffer: HEADING.to_vec(), written, index, held }
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.index.is_empty()
     }
 
-    pub fn has(&self, digest: &Digest) -> bool {
+    pub(super) fn has(&self, digest: &Digest) -> bool {
         self.held.contains(digest)
     }
 
-    /// `digest` is that of `content`.
+    /// Adds an object, unless this pack has it. `digest` must be that of `content`.
     pub fn add(&mut self, digest: Digest, content: &[u8]) -> io::Result<()> {
         if self.held.insert(digest) {
             self.index.push((digest, Span { offset: self.end(), size: content.len() as u64 }));
@@ -69,7 +70,8 @@ impl PackWriter {
         Ok(())
     }
 
-    /// For what is too large to hold in memory. It stays only if `wanted` says so once it is read.
+    /// Adds an object that is too large to hold in memory, and returns its digest and size. The
+    /// object stays only if `wanted` agrees once all of it is read.
     pub fn add_stream(
         &mut self,
         source: impl Read,
@@ -171,7 +173,7 @@ pub fn checked_rows(file: &File, name: Digest) -> io::Result<Option<Span>> {
         return Ok(None);
     }
     let tail = Span { offset: start, size: size - start };
-    let (digest, _) = Digest::of_stream(Stretch(file, tail), tail.size, |_| Ok(()))?;
+    let (digest, _) = Digest::of_stream(SpanReader(file, tail), tail.size, |_| Ok(()))?;
     let (rows, mut end) = (Span { size: tail.size - TRAILER, ..tail }, Some(START));
     each_row(file, rows, |_, span| {
         end = end.filter(|&end| end == span.offset).and_then(|end| end.checked_add(span.size));
@@ -246,9 +248,9 @@ pub fn read(file: &File, span: Span) -> io::Result<Vec<u8>> {
 }
 
 /// Reads a stretch of a file.
-pub struct Stretch<'a>(pub &'a File, pub Span);
+pub struct SpanReader<'a>(pub &'a File, pub Span);
 
-impl Read for Stretch<'_> {
+impl Read for SpanReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let Self(file, span) = self;
         let most = span.size.min(buffer.len() as u64) as usize;

@@ -15,29 +15,41 @@ const LARGEST_COMPARED: u64 = 4 << 20;
 /// After this long the patch is still right, but may be longer than it need be.
 const LONGEST_SEARCH: Duration = Duration::from_secs(1);
 
+/// What a line of a patch is, so that a terminal can colour it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Line {
+pub enum LineKind {
+    /// The line names the path, or tells of its mode.
     Heading,
+    /// The line starts a hunk with `@@`.
     Hunk,
+    /// Only the later version has the line.
     Added,
+    /// Only the earlier version has the line.
     Removed,
+    /// The line is context.
     Kept,
 }
 
+/// How many lines of a text file changed.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Lines {
+pub struct LineCounts {
+    /// How many only the later version has.
     pub added: usize,
+    /// How many only the earlier version has.
     pub removed: usize,
 }
 
+/// The change of one path, in git's form.
 pub struct Patch {
-    /// Names are quoted, but content is as it was stored, and may hold control characters.
-    pub lines: Vec<(Line, String)>,
-    /// None for what is no text.
-    pub counts: Option<Lines>,
+    /// The lines, without their newlines. Names are quoted, but content is as it was stored, and
+    /// may hold control characters.
+    pub lines: Vec<(LineKind, String)>,
+    /// How many lines changed. What is not text has no counts.
+    pub counts: Option<LineCounts>,
 }
 
 impl Patch {
+    /// Reads both ends of `difference` from `objects`, and compares them.
     pub fn of(difference: &Difference, objects: &Objects) -> Result<Self> {
         let Difference { path, before, after } = difference;
         let (old_name, new_name) = (quoted("a/", path), quoted("b/", path));
@@ -74,7 +86,7 @@ impl Patch {
             (before, after)
             && old == new
         {
-            patch.counts = Some(Lines::default());
+            patch.counts = Some(LineCounts::default());
         } else if let (Some(old), Some(new)) = (text(before, objects)?, text(after, objects)?) {
             if old != new {
                 patch.heading(format!("--- {old_name}"));
@@ -88,28 +100,28 @@ impl Patch {
     }
 
     fn heading(&mut self, text: String) {
-        self.lines.push((Line::Heading, text));
+        self.lines.push((LineKind::Heading, text));
     }
 
     fn compare(&mut self, old: &str, new: &str) {
         // Only a line feed ends a line, as for git.
         let [old, new] = [old, new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
         let diff = TextDiff::configure().timeout(LONGEST_SEARCH).diff_slices(&old, &new);
-        let counts = self.counts.insert(Lines::default());
+        let counts = self.counts.insert(LineCounts::default());
         for hunk in diff.unified_diff().iter_hunks() {
-            self.lines.push((Line::Hunk, hunk.header().to_string()));
+            self.lines.push((LineKind::Hunk, hunk.header().to_string()));
             for change in hunk.iter_changes() {
                 let (line, sign) = match change.tag() {
-                    ChangeTag::Insert => (Line::Added, '+'),
-                    ChangeTag::Delete => (Line::Removed, '-'),
-                    ChangeTag::Equal => (Line::Kept, ' '),
+                    ChangeTag::Insert => (LineKind::Added, '+'),
+                    ChangeTag::Delete => (LineKind::Removed, '-'),
+                    ChangeTag::Equal => (LineKind::Kept, ' '),
                 };
-                counts.added += usize::from(line == Line::Added);
-                counts.removed += usize::from(line == Line::Removed);
+                counts.added += usize::from(line == LineKind::Added);
+                counts.removed += usize::from(line == LineKind::Removed);
                 let whole = change.value().strip_suffix('\n');
                 self.lines.push((line, format!("{sign}{}", whole.unwrap_or(change.value()))));
                 if whole.is_none() {
-                    self.lines.push((Line::Kept, r"\ No newline at end of file".to_owned()));
+                    self.lines.push((LineKind::Kept, r"\ No newline at end of file".to_owned()));
                 }
             }
         }

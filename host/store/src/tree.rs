@@ -12,133 +12,30 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, Objects, PackWriter, VERSION, refuse_newer};
+use super::{Digest, Entry, Objects, PackWriter, Sealed, Totals, VERSION, Why, refuse_newer};
 
-/// A folder with more entries is split.
+/// The most entries that one folder's manifest lists. A folder with more is split into parts.
 pub const UNSPLIT: usize = 512;
+/// How many parts a split folder has.
 pub const PARTS: usize = 256;
 /// How many folders deep a checkpoint goes.
 pub const MOST_DEPTH: usize = 128;
-/// How long a path in it may be. Below `PATH_MAX`.
+/// How many bytes a path in a checkpoint may have. It is below `PATH_MAX`.
 pub const LONGEST_PATH: usize = 4000;
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Entry {
-    File { mode: u32, size: u64, content: Digest },
-    Symlink { target: OsString },
-    Folder { mode: u32, sealed: Sealed },
-    LeftOut(Why),
-}
-
-/// Why a checkpoint does not hold something.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Why {
-    Git,
-    Ignored,
-    Private,
-    TooLarge,
-    TooDeep,
-    /// A socket, a FIFO or a device.
-    Special,
-    Unreadable,
-    /// It kept changing while it was read.
-    Unstable,
-}
-
-/// A manifest, and what lies beneath it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Sealed {
-    pub manifest: Digest,
-    pub totals: Totals,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Totals {
-    /// Symlinks count.
-    pub files: u64,
-    pub left_out: u64,
-    pub size: u64,
-}
 
 pub(super) enum Manifest {
     Entries(Vec<(OsString, Entry)>),
     Parts(Vec<Digest>),
 }
 
-impl Why {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Git => "git",
-            Self::Ignored => "ignored",
-            Self::Private => "private",
-            Self::TooLarge => "too_large",
-            Self::TooDeep => "too_deep",
-            Self::Special => "special",
-            Self::Unreadable => "unreadable",
-            Self::Unstable => "unstable",
-        }
-    }
-}
-
-impl Entry {
-    pub fn is_folder(&self) -> bool {
-        matches!(self, Self::Folder { .. })
-    }
-
-    pub fn left_out(&self) -> Option<Why> {
-        if let Self::LeftOut(why) = self { Some(*why) } else { None }
-    }
-
-    /// Of a file.
-    pub fn size(&self) -> Option<u64> {
-        if let Self::File { size, .. } = self { Some(*size) } else { None }
-    }
-
-    pub fn kind(&self) -> &'static str {
-        match self {
-            Self::File { .. } => "file",
-            Self::Symlink { .. } => "symlink",
-            Self::Folder { .. } => "folder",
-            Self::LeftOut(_) => "left_out",
-        }
-    }
-
-    /// Whether two are the same, what is in a folder aside.
-    pub fn alike(a: Option<&Self>, b: Option<&Self>) -> bool {
-        match (a, b) {
-            (Some(Self::Folder { mode: a, .. }), Some(Self::Folder { mode: b, .. })) => a == b,
-            _ => a == b,
-        }
-    }
-
-    pub(super) fn totals(&self) -> Totals {
-        match self {
-            Self::File { size, .. } => Totals { files: 1, left_out: 0, size: *size },
-            Self::Symlink { .. } => Totals { files: 1, ..Totals::default() },
-            Self::Folder { sealed, .. } => sealed.totals,
-            Self::LeftOut(_) => Totals { left_out: 1, ..Totals::default() },
-        }
-    }
-}
-
-impl std::iter::Sum for Totals {
-    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
-        all.fold(Self::default(), |a, b| Self {
-            files: a.files.saturating_add(b.files),
-            left_out: a.left_out.saturating_add(b.left_out),
-            size: a.size.saturating_add(b.size),
-        })
-    }
-}
-
-/// The top byte of the name's 32-bit FNV-1a, mixed once more so that the last letter counts fully.
+/// Says which part of a split folder lists `name`. That is the top byte of the name's 32-bit
+/// FNV-1a, mixed once more so that the last letter counts fully.
 pub fn part_of(name: &OsStr) -> u8 {
     let step = |hash: u32, byte: &u8| (hash ^ u32::from(*byte)).wrapping_mul(0x0100_0193);
     (name.as_bytes().iter().fold(0x811c_9dc5, step).wrapping_mul(0x9e37_79b1) >> 24) as u8
 }
 
-/// Adds the manifest of a small folder, or of one part, unless the store has it.
+/// Adds to `pack` the manifest of a small folder, or of one part, unless the store has it.
 pub fn seal_entries(
     mut entries: Vec<(&OsStr, Entry)>,
     objects: &Objects,
@@ -151,6 +48,7 @@ pub fn seal_entries(
     Ok(Sealed { manifest, totals: entries.iter().map(|(_, entry)| entry.totals()).sum() })
 }
 
+/// Adds to `pack` the manifest of a split folder, unless the store has it.
 pub fn seal_parts(parts: &[Sealed], objects: &Objects, pack: &mut PackWriter) -> Result<Sealed> {
     let digests = parts.iter().map(|part| part.manifest).collect();
     let manifest =

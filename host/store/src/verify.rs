@@ -1,78 +1,56 @@
-//! Checks every byte of a store, and mends what is still to be had elsewhere.
+//! Checks every byte of a store: its packs, its chain of checkpoints, its trees and its modes.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, File};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use hotcell_places::write_private_file;
 use hotcell_text::escaped_path;
 
-use super::log::Logged;
-use super::pack::{self, HEADING, Span, Stretch};
+use super::log::LogEntry;
+use super::pack::{self, HEADING, Span, SpanReader};
+use super::repair::ASIDE;
 use super::tree::Manifest;
 use super::{
-    Digest, Entry, FORMAT, FORMAT_TEXT, Id, LOG, LONGEST_PATH, MOST_DEPTH, Objects, PACKS, READERS,
-    Store, Totals, Writer, names_in, stores_beside,
+    Digest, Entry, FORMAT, FORMAT_TEXT, Id, LOG, LONGEST_PATH, MOST_DEPTH, Objects, PACKS, Store,
+    Totals, names_in,
 };
 use crate::Finding;
 
-/// Ends the name of a damaged pack that a repair could not make good.
-pub(super) const ASIDE: &str = ".damaged";
-
 /// One pass over a store.
 #[derive(Default)]
-struct Check {
-    findings: Vec<Finding>,
+pub(super) struct Check {
+    pub findings: Vec<Finding>,
     /// The size of each object that matches its hash.
     sound: HashMap<Digest, u64>,
-    damaged_packs: Vec<PathBuf>,
+    pub damaged_packs: Vec<PathBuf>,
     /// Objects that a checkpoint needs in vain.
-    lacking: BTreeSet<Digest>,
+    pub lacking: BTreeSet<Digest>,
     /// None for a manifest beneath which something could not be read.
     totals: HashMap<Digest, Option<Totals>>,
     /// Files and folders that others could use, with the modes that they should have.
-    open: Vec<(PathBuf, u32)>,
+    pub open: Vec<(PathBuf, u32)>,
 }
 
 impl Store {
-    /// With `refill` it repairs too. That stores whatever the workspace has and the store lacks.
+    /// Checks the whole store, and returns what is wrong. Given `refill`, it also repairs: `refill`
+    /// must take a checkpoint, which stores whatever the workspace has and the store lacks.
     pub fn verify(&self, refill: Option<&dyn Fn() -> Result<()>>) -> Result<Vec<Finding>> {
         let first = self.check()?;
         let Some(refill) = refill.filter(|_| !first.findings.is_empty() && !self.bundled) else {
             return Ok(first.findings);
         };
-        let aside = self.salvage(&first)?;
-        let (mut last, mut trouble) = (self.check()?, None);
-        if !last.lacking.is_empty() {
-            let unread =
-                |error| Finding::warning("workspace", format!("it cannot be read: {error:#}"));
-            trouble = refill().err().map(unread);
-            last = self.check()?;
-        }
-        // A manifest that is found may name more that is lacking.
-        while self.borrow(&last.lacking)? {
-            last = self.check()?;
-        }
-        if last.lacking.is_empty() {
-            aside.iter().try_for_each(fs::remove_file)?;
-        }
-        let subjects = |findings: &[Finding]| -> HashSet<_> {
-            findings.iter().map(|finding| finding.subject.clone()).collect()
-        };
-        let remaining = subjects(&last.findings);
-        let mended = first.findings.into_iter().filter(|it| !remaining.contains(&it.subject));
-        Ok(mended.map(|it| it.mended(true)).chain(last.findings).chain(trouble).collect())
+        self.repair(first, refill)
     }
 
-    fn check(&self) -> Result<Check> {
+    pub(super) fn check(&self) -> Result<Check> {
         let mut check = Check::default();
         if !self.folder.exists() {
             return Ok(check);
         }
         // Held from before the log is listed, so that no collection comes between.
-        let mut reader = self.read()?;
+        let mut reader = self.read_in_memory()?;
         let log = self.log()?;
         reader.objects.refresh()?;
         let format = fs::read(self.folder.join(FORMAT));
@@ -88,7 +66,7 @@ impl Store {
             }
         }
         let mut strays = names_in(&self.folder.join(LOG))?;
-        strays.retain(|name| Logged::parse(name).is_none());
+        strays.retain(|name| LogEntry::parse(name).is_none());
         strays.iter().for_each(|name| check.stray(format!("{}/{name}", self.subject(LOG))));
         for (place, logged) in log.iter().enumerate() {
             let previous = place.checked_sub(1).map(|place| &log[place]);
@@ -98,57 +76,6 @@ impl Store {
             check.modes(&self.folder)?;
         }
         Ok(check)
-    }
-
-    /// Copies what is sound in each damaged pack, and sets the pack aside. Returns where.
-    fn salvage(&self, check: &Check) -> Result<Vec<PathBuf>> {
-        for (path, mode) in &check.open {
-            fs::set_permissions(path, fs::Permissions::from_mode(*mode))
-                .with_context(|| format!("cannot set the mode of {}", escaped_path(path)))?;
-        }
-        let _readers = self.take_lock(READERS, File::try_lock)?;
-        let mut writer = Writer::new(self.clone());
-        let lock = writer.lock()?;
-        write_private_file(&self.folder.join(FORMAT), FORMAT_TEXT)?;
-        let mut aside = Vec::new();
-        for path in &check.damaged_packs {
-            let Ok(file) = File::open(path) else { continue };
-            let mut pack = writer.pack();
-            for span in pack::likely_spans(&file)? {
-                // Each goes under its true hash, so what is damaged is only waste.
-                pack.add_stream(Stretch(&file, span), span.size, |_| true)?;
-            }
-            // A second name first: the copy may take this one, and no moment is without the objects.
-            let second = path.with_extension(&ASIDE[1..]);
-            let _ = fs::remove_file(&second);
-            let _ = fs::hard_link(path, &second).map(|()| aside.push(second));
-            writer.announce(&lock)?;
-            let copy = writer.add(&lock, pack, true)?.map(|name| writer.objects().path(name));
-            if copy.as_ref() != Some(path) {
-                fs::remove_file(path)?;
-            }
-        }
-        Ok(aside)
-    }
-
-    /// Copies objects from the stores of other workspaces. False if they have none of them.
-    fn borrow(&self, lacking: &BTreeSet<Digest>) -> Result<bool> {
-        if lacking.is_empty() {
-            return Ok(false);
-        }
-        let others = stores_beside(&self.folder).into_iter().filter(|other| *other != self.folder);
-        let others: Vec<_> = others.filter_map(|other| Self::at(other).ok()?.read().ok()).collect();
-        let mut writer = Writer::new(self.clone());
-        let lock = writer.lock()?;
-        let mut pack = writer.pack();
-        for &digest in lacking.iter().filter(|digest| !writer.objects().has(digest)) {
-            for (file, span) in others.iter().filter_map(|other| other.objects.find(digest).ok()) {
-                if !pack.has(&digest) {
-                    pack.add_stream(Stretch(&file, span), span.size, |found| *found == digest)?;
-                }
-            }
-        }
-        Ok(writer.add(&lock, pack, true)?.is_some())
     }
 
     fn subject(&self, name: &str) -> String {
@@ -181,7 +108,7 @@ impl Check {
             problems.push("its index is damaged".to_owned());
         }
         for (digest, span) in index.into_iter().flatten() {
-            match Digest::of_stream(Stretch(&file, span), span.size, |_| Ok(())) {
+            match Digest::of_stream(SpanReader(&file, span), span.size, |_| Ok(())) {
                 Ok((found, size)) if found == digest => _ = self.sound.insert(digest, size),
                 _ => problems.push(format!("its object {digest:.12} does not match its hash")),
             }
@@ -197,8 +124,8 @@ impl Check {
         &mut self,
         store: &Store,
         objects: &Objects,
-        logged: &Logged,
-        previous: Option<&Logged>,
+        logged: &LogEntry,
+        previous: Option<&LogEntry>,
     ) {
         let subject = format!("checkpoint {}", logged.id);
         let checkpoint = match store.parse(logged) {

@@ -11,7 +11,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use hotcell_places::{make_private_folder, write_private_file};
 
-use super::log::Logged;
+use super::log::LogEntry;
+use super::objects::room_for;
 use super::{
     Checkpoint, Digest, FORMAT, FORMAT_TEXT, LOCK, LOG, Objects, PACKS, PackWriter, Store, VERSION,
     create_private, names_in, sync,
@@ -21,11 +22,13 @@ use super::{
 pub(super) const STAGED_PACK: &str = "staged.pack";
 pub(super) const STAGED_MANIFEST: &str = "staged.json";
 
+/// Adds packs and checkpoints to a store. It keeps the store's index from one checkpoint to the
+/// next, and reads only what other writers have added since.
 pub struct Writer {
     store: Store,
     objects: Objects,
-    last: Option<Logged>,
-    /// None too if it is damaged.
+    last: Option<LogEntry>,
+    /// The checkpoint that `last` names, unless it is damaged.
     latest: Option<Checkpoint>,
     token: Option<Vec<u8>>,
     unsynced: Vec<PathBuf>,
@@ -35,28 +38,32 @@ pub struct Writer {
 pub struct Unsynced(Vec<PathBuf>);
 
 impl Writer {
+    /// Returns a writer that knows nothing of the store until its first [`Self::lock`].
     pub fn new(store: Store) -> Self {
         let objects = Objects::none(&store.folder.join(PACKS));
-        Self::knowing(store, objects)
+        Self::with_objects(store, objects)
     }
 
-    pub(super) fn knowing(store: Store, objects: Objects) -> Self {
+    pub(super) fn with_objects(store: Store, objects: Objects) -> Self {
         Self { store, objects, last: None, latest: None, token: None, unsynced: Vec::new() }
     }
 
+    /// Returns the store that it writes to.
     pub fn store(&self) -> &Store {
         &self.store
     }
 
+    /// Returns the store's objects, as of the last time that this writer held the lock.
     pub fn objects(&self) -> &Objects {
         &self.objects
     }
 
+    /// Returns the newest checkpoint as of that time, unless it is damaged.
     pub fn latest(&self) -> Option<&Checkpoint> {
         self.latest.as_ref()
     }
 
-    /// Whether nobody else has changed the store since we held its lock.
+    /// Says whether nobody else has changed the store since this writer held its lock.
     pub fn is_current(&self) -> bool {
         let mut token = [0; 32];
         let read =
@@ -94,11 +101,13 @@ impl Writer {
         Ok(lock)
     }
 
+    /// Starts a pack. The caller must hold the lock, as all writers stage theirs under one name.
     pub fn pack(&self) -> PackWriter {
         PackWriter::new(self.store.folder.join(STAGED_PACK))
     }
 
-    /// With `durable`, it is on disk when this returns.
+    /// Puts `pack` in the store, and returns its name unless it is empty. With `durable`, the pack
+    /// is on disk when this returns.
     pub fn add(&mut self, lock: &File, pack: PackWriter, durable: bool) -> Result<Option<Digest>> {
         if pack.is_empty() {
             return Ok(None);
@@ -124,7 +133,7 @@ impl Writer {
             ..checkpoint
         };
         let json = serde_json::to_vec(&checkpoint)?;
-        let logged = Logged { id: checkpoint.id, digest: Digest::of(&json) };
+        let logged = LogEntry { id: checkpoint.id, digest: Digest::of(&json) };
         let (staged, path) = (self.store.folder.join(STAGED_MANIFEST), self.store.path_of(&logged));
         self.announce(lock)?;
         let written = create_private(&staged).and_then(|mut file| file.write_all(&json));
@@ -135,7 +144,7 @@ impl Writer {
         Ok(checkpoint)
     }
 
-    /// What this writer has added since the last call.
+    /// Returns the files that this writer has added since the last call.
     pub fn take_unsynced(&mut self) -> Unsynced {
         let mut paths = std::mem::take(&mut self.unsynced);
         if !paths.is_empty() {
@@ -146,27 +155,28 @@ impl Writer {
 
     /// Tells other writers that the store is about to change.
     pub(super) fn announce(&mut self, lock: &File) -> Result<()> {
-        let token = hotcell_text::random::bytes::<16>()?;
+        let mut token = [0; 16];
+        getrandom::fill(&mut token)?;
         lock.write_all_at(&token, 0).with_context(|| self.unwritable())?;
         self.token = Some(token.into());
         Ok(())
     }
 
     pub(super) fn catch_up(&mut self) -> Result<()> {
-        self.last = self.store.last_logged()?;
+        self.last = self.store.last_entry()?;
         self.latest = self.last.and_then(|last| self.store.load(&last).ok());
-        // A scan asks for each file and each folder, and must not wait for the disk each time.
-        let files = self.latest.as_ref().map_or(0, |latest| latest.files as usize);
-        self.objects.make_room(files.saturating_mul(2));
+        self.objects.make_room(room_for(self.latest.as_ref()));
         self.objects.refresh()
     }
 
+    /// Returns the words that an error in writing to the store starts with.
     pub fn unwritable(&self) -> String {
         format!("cannot write to {}", self.store.name())
     }
 }
 
 impl Unsynced {
+    /// Writes the files to disk. It needs no lock, so any thread may do it.
     pub fn sync(self) -> Result<()> {
         self.0.iter().try_for_each(|path| sync(path))
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 use hotcell_agents::{Launch, variable};
-use hotcell_cell::{Cell, Continuity, Habit, hooks};
+use hotcell_cell::{Cell, CheckpointMode, Continuity, hooks};
 use hotcell_places::{Places, make_private_folder, remove_tree};
 use hotcell_policy::{Policy, Request};
 use hotcell_session::tools::Workbench;
@@ -73,7 +73,7 @@ impl Cells {
         );
         let again = crew.clone();
         let workbench = Workbench::new(move || Ok((again.places.clone(), again.worker()?.policy)));
-        workbench.set_habit(Habit::Always);
+        workbench.set_checkpoint_mode(CheckpointMode::Always);
         Ok(Self { crew, workbench, worker })
     }
 

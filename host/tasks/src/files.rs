@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use hotcell_cell::Cell;
-use hotcell_checkpoint::{Order, Plan, wording};
+use hotcell_checkpoint::{RevertPlan, RevertRequest, wording};
 use hotcell_store::{Difference, Id, Patch, Store};
 use hotcell_text::escaped_path;
 use rustix::fs::{Mode, OFlags, ResolveFlags, openat2};
@@ -110,7 +110,8 @@ impl Files {
         sources.dedup();
         let mut notes = Vec::new();
         for source in sources {
-            let mut order = Order { restore: Some(source.to_string()), ..Order::default() };
+            let mut order =
+                RevertRequest { restore: Some(source.to_string()), ..RevertRequest::default() };
             if !edited.is_empty() {
                 let source_of =
                     |path: &PathBuf| edited.get(path).copied().unwrap_or(attempt.checkpoint);
@@ -151,7 +152,7 @@ impl Files {
     }
 }
 
-fn left_alone(plan: &Plan) -> Result<Option<String>> {
+fn left_alone(plan: &RevertPlan) -> Result<Option<String>> {
     if let Some(failure) = plan.not_restored.iter().find(|it| it.is_failure()) {
         bail!("cannot roll back {}", failure.line());
     }

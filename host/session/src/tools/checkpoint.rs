@@ -4,7 +4,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow};
 use hotcell_cell::Cell;
 use hotcell_checkpoint::wording::{count, shortened};
-use hotcell_checkpoint::{Order, Reach, Report, choice, wording};
+use hotcell_checkpoint::{RevertReport, RevertRequest, VisibleHistory, choice, wording};
 use hotcell_store::{Checkpoint, Difference, Patch, Trees};
 use hotcell_text::escaped_path;
 use schemars::JsonSchema;
@@ -49,8 +49,11 @@ impl Tool for CheckpointTool {
 
     async fn run(self, call: &Call) -> Result<Outcome> {
         let paths = self.path.as_deref().map(|path| in_workspace(call, path)).transpose()?;
-        let order =
-            Order { paths: paths.into_iter().collect(), own_history: true, ..Order::default() };
+        let order = RevertRequest {
+            paths: paths.into_iter().collect(),
+            own_history: true,
+            ..RevertRequest::default()
+        };
         let (cell, id) = (Arc::clone(&call.cell), self.id.filter(|id| !id.is_empty()));
         let order = match self.action {
             Action::Create => {
@@ -72,8 +75,10 @@ impl Tool for CheckpointTool {
                 })
                 .await?;
             }
-            Action::Undo => Order { undo: id, ..order },
-            Action::Restore => Order { restore: Some(id.context("`id` is missing")?), ..order },
+            Action::Undo => RevertRequest { undo: id, ..order },
+            Action::Restore => {
+                RevertRequest { restore: Some(id.context("`id` is missing")?), ..order }
+            }
         };
         call.check_may_write("files")?;
         let is_bare = order.undo.is_none() && order.restore.is_none();
@@ -91,7 +96,7 @@ fn in_workspace(call: &Call, given: &str) -> Result<PathBuf> {
     wording::beneath(&call.cell.places().workspace, &call.path(given)?)
 }
 
-fn list(reach: &Reach) -> Result<Outcome> {
+fn list(reach: &VisibleHistory) -> Result<Outcome> {
     let mut newest: Vec<_> = reach.newest_first()?.flatten().take(MOST_LISTED + 1).collect();
     let is_cut = newest.drain(newest.len().min(MOST_LISTED)..).count() > 0;
     let mut outcome = Outcome::new(if newest.is_empty() { "no checkpoints" } else { "" });
@@ -111,9 +116,9 @@ fn list(reach: &Reach) -> Result<Outcome> {
 
 fn diff(
     cell: &Cell,
-    reach: &Reach,
+    reach: &VisibleHistory,
     (from, to): (Checkpoint, Checkpoint),
-    order: &Order,
+    order: &RevertRequest,
     room: usize,
 ) -> Result<Outcome> {
     let mut changed = reach.store().changed(from.id, to.id)?;
@@ -151,7 +156,7 @@ fn diff(
     Ok(outcome)
 }
 
-fn report(Report { plan, after }: Report) -> Outcome {
+fn report(RevertReport { plan, after }: RevertReport) -> Outcome {
     let Some(after) = after else {
         let paths = shortened(plan.conflicts.iter().map(|path| escaped_path(path)), MOST_PATHS);
         let mut outcome = Outcome::failure(&anyhow!(

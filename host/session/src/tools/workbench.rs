@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Result, anyhow, bail, ensure};
 use hotcell_cell::grants::{Grants, Terms};
 use hotcell_cell::jobs::Jobs;
-use hotcell_cell::{Cell, Continuity, Habit, hooks};
+use hotcell_cell::{Cell, CheckpointMode, Continuity, hooks};
 use hotcell_places::{Places, resolved};
 use hotcell_policy::Policy;
 use hotcell_record::Recorder;
@@ -91,8 +91,8 @@ impl Workbench {
         &self.continuity.grants
     }
 
-    pub fn set_habit(&self, habit: Habit) {
-        self.continuity.history.set_habit(habit);
+    pub fn set_checkpoint_mode(&self, mode: CheckpointMode) {
+        self.continuity.history.set_mode(mode);
     }
 
     pub fn holders(&self) -> &Holders {

@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::Result;
 use hotcell_places::Places;
 use hotcell_record::artifacts::{Artifact, Artifacts};
-use hotcell_record::{Archive, Change, Recorder, look, set_path};
+use hotcell_record::{Archive, Change, Recorder, metadata_without_symlinks, set_path};
 use hotcell_store::Store;
 use hotcell_text::{escaped, escaped_path};
 use serde_json::{Value, json};
@@ -46,7 +46,7 @@ pub fn run(args: Args) -> Result<u8> {
         output::note(&format!("the run's checkpoints were not used: {error:#}."));
     }
     let origin = if artifacts.harvested { "harvested" } else { "live" };
-    let is_there = |path: &Path| look(&places.workspace.join(path)).is_ok();
+    let is_there = |path: &Path| metadata_without_symlinks(&places.workspace.join(path)).is_ok();
     let files = artifacts.files.iter();
     if args.json {
         let entry = |(path, artifact): (&std::path::PathBuf, &Artifact)| {

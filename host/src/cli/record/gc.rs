@@ -48,12 +48,12 @@ pub fn run(args: Args) -> Result<u8> {
         if let Err(error) = collect(&places, &args, &mut notes) {
             notes.push(format!("Old runs could not be removed: {error:#}").replace('\n', ". "));
         }
-        hotcell_record::collected(&places, &notes.join(" "));
+        hotcell_record::note_gc(&places, &notes.join(" "));
         return Ok(0);
     }
     let collected = collect(&places, &args, &mut notes);
     output::notes(&notes);
-    hotcell_record::collected(&places, "");
+    hotcell_record::note_gc(&places, "");
     let report = collected?;
     if args.json {
         output::json(&report)?;

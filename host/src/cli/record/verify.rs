@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use hotcell_checkpoint::Offline;
+use hotcell_checkpoint::OfflineCheckpoints;
 use hotcell_places::Places;
 use hotcell_record::check::Checked;
 use hotcell_record::{Archive, bundle, check};
@@ -85,7 +85,7 @@ fn refill(places: &Places, folder: &Path) -> Result<()> {
     let places = known.find(|places| folder.starts_with(places.workspace_state()));
     let places = places.context("it is not known; name it with --workspace")?;
     let policy = hotcell_policy::load(&places, &Default::default())?;
-    Offline::open(places, policy)?.present().map(drop)
+    OfflineCheckpoints::open(places, policy)?.present().map(drop)
 }
 
 fn line(Finding { severity, subject, problem, repaired }: &Finding) -> String {

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::ColorChoice;
 use hotcell_checkpoint::wording::count;
-use hotcell_checkpoint::{Order, Reach, choice, wording};
-use hotcell_store::{Difference, Line, Lines, Objects, Patch};
+use hotcell_checkpoint::{RevertRequest, VisibleHistory, choice, wording};
+use hotcell_store::{Difference, LineCounts, LineKind, Objects, Patch};
 use hotcell_text::escaped;
 use serde_json::json;
 
@@ -53,19 +53,23 @@ struct Screen {
 
 pub fn run(args: Args) -> Result<u8> {
     let places = args.options.places()?;
-    let order = Order { paths: from_workspace(&places, &args.path)?, ..Order::default() };
+    let order =
+        RevertRequest { paths: from_workspace(&places, &args.path)?, ..RevertRequest::default() };
     let (store, now) = {
         let mut offline = args.options.open_existing(&places)?;
         (offline.store().clone(), offline.present()?)
     };
     let (from, to) = match args.from.as_ref().zip(args.id.as_ref()) {
         Some((from, to)) => (store.find(from)?, store.find(to)?),
-        None => choice::to_show(&Reach::whole(&store), args.id.as_deref(), args.since, &now)?,
+        None => {
+            choice::to_show(&VisibleHistory::whole(&store), args.id.as_deref(), args.since, &now)?
+        }
     };
     anyhow::ensure!(from.id <= to.id, "checkpoint {} is later than {}", from.id, to.id);
-    let mut changed = store.changed(from.id, to.id)?;
+    let reader = store.read()?;
+    let mut changed = reader.changed(&from, &to)?;
     changed.retain(|difference| order.selects(&difference.path));
-    let objects = &store.read()?.objects;
+    let objects = &reader.objects;
     if args.options.json {
         let describe = |difference| {
             let (mut fields, patch) =
@@ -113,17 +117,17 @@ impl Screen {
     }
 
     /// A patch that goes to a file or a program must apply, so there it is left as it is.
-    fn paint(&self, line: Line, text: &str) -> String {
+    fn paint(&self, line: LineKind, text: &str) -> String {
         if !self.is_terminal && !self.has_colour {
             return text.to_owned();
         }
         let text = text.split('\t').map(escaped).collect::<Vec<_>>().join("\t");
         let code = match line {
-            Line::Heading => "1",
-            Line::Hunk => "36",
-            Line::Added => "32",
-            Line::Removed => "31",
-            Line::Kept => return text,
+            LineKind::Heading => "1",
+            LineKind::Hunk => "36",
+            LineKind::Added => "32",
+            LineKind::Removed => "31",
+            LineKind::Kept => return text,
         };
         if self.has_colour && !text.is_empty() {
             format!("\x1b[{code}m{text}\x1b[0m")
@@ -135,7 +139,7 @@ impl Screen {
     fn stat(&self, changed: &[Difference], objects: &Objects) -> Result<()> {
         let counts = changed.iter().map(|difference| Ok(Patch::of(difference, objects)?.counts));
         let counts = counts.collect::<Result<Vec<_>>>()?;
-        let sum = |part: fn(&Lines) -> usize| counts.iter().flatten().map(part).sum();
+        let sum = |part: fn(&LineCounts) -> usize| counts.iter().flatten().map(part).sum();
         let most = counts.iter().flatten().map(|it| it.added + it.removed).fold(WIDEST, usize::max);
         let widths = changed.iter().map(|difference| wording::name(difference).chars().count());
         let width = widths.max().unwrap_or(0).min(WIDEST);
@@ -144,8 +148,9 @@ impl Screen {
                 self.paint(line, &sign.repeat((number * WIDEST).div_ceil(most)))
             };
             let what = match (*lines, difference.left_out()) {
-                (Some(Lines { added, removed }), _) if added + removed > 0 => {
-                    let bar = signs(Line::Added, "+", added) + &signs(Line::Removed, "-", removed);
+                (Some(LineCounts { added, removed }), _) if added + removed > 0 => {
+                    let bar = signs(LineKind::Added, "+", added)
+                        + &signs(LineKind::Removed, "-", removed);
                     format!("{} {bar}", added + removed)
                 }
                 (_, Some(why)) => format!("left out ({})", why.name()),

@@ -7,7 +7,7 @@ mod revert;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use hotcell_checkpoint::{Offline, wording};
+use hotcell_checkpoint::{OfflineCheckpoints, wording};
 use hotcell_places::{Places, resolved};
 use hotcell_store::Store;
 
@@ -69,12 +69,15 @@ impl Options {
         Ok(above.find(has_some).unwrap_or_else(|| places.clone()))
     }
 
-    fn open(&self, places: &Places) -> Result<Offline> {
-        Offline::open(places.clone(), hotcell_policy::load(places, &self.cell().request())?)
+    fn open(&self, places: &Places) -> Result<OfflineCheckpoints> {
+        OfflineCheckpoints::open(
+            places.clone(),
+            hotcell_policy::load(places, &self.cell().request())?,
+        )
     }
 
     /// For a command that has nothing to do without a checkpoint, and so must not take the first.
-    fn open_existing(&self, places: &Places) -> Result<Offline> {
+    fn open_existing(&self, places: &Places) -> Result<OfflineCheckpoints> {
         ensure!(
             Store::open(places)?.newest_first()?.next().is_some(),
             "this workspace has no checkpoints\n\

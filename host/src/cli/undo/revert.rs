@@ -5,7 +5,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use hotcell_checkpoint::wording::{count, shortened};
-use hotcell_checkpoint::{Order, Plan, Reach, Report, choice, wording};
+use hotcell_checkpoint::{
+    RevertPlan, RevertReport, RevertRequest, VisibleHistory, choice, wording,
+};
 use hotcell_store::{Cause, Difference, Entry};
 use hotcell_text::escaped_path;
 
@@ -59,21 +61,22 @@ struct Common {
 }
 
 pub fn undo(UndoArgs { id, force, common }: UndoArgs) -> Result<u8> {
-    run(Order { undo: id, force, ..Order::default() }, &common)
+    run(RevertRequest { undo: id, force, ..RevertRequest::default() }, &common)
 }
 
 pub fn restore(RestoreArgs { id, common }: RestoreArgs) -> Result<u8> {
-    run(Order { restore: Some(id), ..Order::default() }, &common)
+    run(RevertRequest { restore: Some(id), ..RevertRequest::default() }, &common)
 }
 
-fn run(order: Order, Common { path, protected, yes, options }: &Common) -> Result<u8> {
+fn run(order: RevertRequest, Common { path, protected, yes, options }: &Common) -> Result<u8> {
     let places = options.places()?;
-    let mut order = Order { paths: from_workspace(&places, path)?, protected: *protected, ..order };
+    let mut order =
+        RevertRequest { paths: from_workspace(&places, path)?, protected: *protected, ..order };
     let (mut offline, is_bare) = (options.open_existing(&places)?, order.undo.is_none());
     if !yes {
         let plan = offline.propose(&order)?;
         if !plan.conflicts.is_empty() {
-            return tell(Report { plan, after: None }, options.json, true);
+            return tell(RevertReport { plan, after: None }, options.json, true);
         }
         let lines = [heading(&plan), steps(&plan), plan.not_restored_lines(MOST_SHOWN)].concat();
         writeln!(io::stderr(), "{}", lines.join("\n"))?;
@@ -92,14 +95,14 @@ fn run(order: Order, Common { path, protected, yes, options }: &Common) -> Resul
     let report = offline.revert(&order)?;
     if is_bare && report.plan.cause == Cause::Undo {
         let passed_over =
-            choice::passed_over(&Reach::whole(offline.store()), report.plan.target.id)?;
+            choice::passed_over(&VisibleHistory::whole(offline.store()), report.plan.target.id)?;
         output::notes(passed_over.as_slice());
     }
     tell(report, options.json, *yes)
 }
 
 /// With `in_full`, the person has not seen the plan.
-fn tell(Report { plan, after }: Report, as_json: bool, in_full: bool) -> Result<u8> {
+fn tell(RevertReport { plan, after }: RevertReport, as_json: bool, in_full: bool) -> Result<u8> {
     let mut fields = plan.json(usize::MAX);
     let Some(after) = after else {
         if as_json {
@@ -144,7 +147,7 @@ fn tell(Report { plan, after }: Report, as_json: bool, in_full: bool) -> Result<
     Ok(if plan.not_restored.iter().any(|it| it.is_failure()) { NOT_DONE } else { 0 })
 }
 
-fn heading(Plan { cause, target, .. }: &Plan) -> Vec<String> {
+fn heading(RevertPlan { cause, target, .. }: &RevertPlan) -> Vec<String> {
     let (id, age) = (target.id, age(target.time_ms));
     if *cause != Cause::Undo {
         return vec![format!("Checkpoint {id}, {age}: {}", wording::origin(target))];
@@ -156,7 +159,7 @@ fn heading(Plan { cause, target, .. }: &Plan) -> Vec<String> {
     [format!("Change {id}, {age}, is all that changed during:")].into_iter().chain(work).collect()
 }
 
-fn steps(plan: &Plan) -> Vec<String> {
+fn steps(plan: &RevertPlan) -> Vec<String> {
     let line = |step: &Difference| {
         let verb = match (&step.before, &step.after) {
             (_, None) => "delete",

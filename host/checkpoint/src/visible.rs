@@ -8,21 +8,21 @@ use anyhow::{Result, anyhow};
 use hotcell_store::{Cause, Checkpoint, Difference, Digest, Entry, Id, Store, Trees, Why, Work};
 use hotcell_text::escaped;
 
-use super::roster::is_call;
+use super::work_list::is_call;
 
 /// The way on for whoever looks for what another cell recorded.
 pub(super) const BEYOND_THE_CELL: &str = "Each `hotcell call` is a new cell, unless a series of \
     them is given one `--cell NAME`. A person reaches the changes of every cell with `hotcell \
     undo`, `diff` and `restore`.";
 
-/// A store, as one asker sees it.
-pub struct Reach {
+/// The checkpoints of a store that one person or agent may use.
+pub struct VisibleHistory {
     store: Store,
-    own: Option<Own>,
+    own: Option<CellHistory>,
 }
 
 /// The history of one cell, through all its relaunches.
-pub(super) struct Own {
+pub(super) struct CellHistory {
     pub run: String,
     /// The checkpoint that has the workspace as the cell found it, if there is one yet.
     pub first: Option<Id>,
@@ -39,23 +39,26 @@ pub struct Withdrawn<'a> {
     contents: HashMap<Digest, (Digest, Id)>,
 }
 
-impl Reach {
+impl VisibleHistory {
+    /// Returns the history as a person sees it, with every checkpoint.
     pub fn whole(store: &Store) -> Self {
         Self { store: store.clone(), own: None }
     }
 
-    pub(super) fn of_cell(store: &Store, own: Own) -> Self {
+    pub(super) fn of_cell(store: &Store, own: CellHistory) -> Self {
         Self { store: store.clone(), own: Some(own) }
     }
 
+    /// Returns the store, which also has the checkpoints that are not visible.
     pub fn store(&self) -> &Store {
         &self.store
     }
 
-    pub fn is_whole(&self) -> bool {
+    pub(super) fn is_whole(&self) -> bool {
         self.own.is_none()
     }
 
+    /// Goes through the visible checkpoints from the newest, and reads each when it is asked for.
     pub fn newest_first(&self) -> Result<impl Iterator<Item = Result<Checkpoint>>> {
         let first = self.own.as_ref().map_or(0, |own| own.first.unwrap_or(Id::MAX));
         let shown = |checkpoint| match &self.own {
@@ -66,8 +69,8 @@ impl Reach {
         Ok(all.filter_map(move |checkpoint| checkpoint.map(shown).transpose()))
     }
 
-    /// By its number, or the newest with this label.
-    pub fn find(&self, name: &str) -> Result<Checkpoint> {
+    /// Finds a visible checkpoint by its number, or else the newest with this label.
+    pub(super) fn find(&self, name: &str) -> Result<Checkpoint> {
         if self.is_whole() {
             return self.store.find(name);
         }
@@ -82,35 +85,38 @@ impl Reach {
         })
     }
 
-    pub(super) fn is_askers(&self, run: Option<&str>) -> bool {
+    pub(super) fn is_own_run(&self, run: Option<&str>) -> bool {
         self.own.as_ref().is_none_or(|own| run == Some(&own.run))
     }
 
-    /// Whether one of the asker's calls or restores made the change that ends at `end`.
+    /// Whether one of the requester's calls or restores made the change that ends at `end`.
     pub(super) fn is_by_call(&self, end: &Checkpoint) -> bool {
-        end.work.iter().any(|work| is_call(work) && self.is_askers(Some(&work.run)))
-            || end.cause == Cause::Restore && self.is_askers(end.run.as_deref())
+        end.work.iter().any(|work| is_call(work) && self.is_own_run(Some(&work.run)))
+            || end.cause == Cause::Restore && self.is_own_run(end.run.as_deref())
     }
 
-    /// What became private after the checkpoint `from`, or was deleted by none of the cell's calls.
-    /// While only a job runs, that may well have been the person.
+    /// Finds what became private after the checkpoint `from`, or was deleted by none of the cell's
+    /// calls. While only a job runs, that may well have been the person.
     pub fn withdrawn_since<'a>(&self, from: Id, trees: &'a Trees<'a>) -> Result<Withdrawn<'a>> {
         let mut withdrawn = Withdrawn { trees, paths: HashMap::new(), contents: HashMap::new() };
         let Some(own) = &self.own else { return Ok(withdrawn) };
-        let all = self.store.newest_first_from(from)?.collect::<Result<Vec<_>>>()?;
-        for (end, start) in all.iter().zip(all.iter().skip(1)) {
+        let mut all = self.store.newest_first_from(from)?;
+        let Some(mut end) = all.next().transpose()? else { return Ok(withdrawn) };
+        for start in all {
+            let start = start?;
             let is_own = end.target.is_some()
-                || self.is_by_call(end)
+                || self.is_by_call(&end)
                 || !own.is_tracked && end.work.is_empty();
             if !is_own {
-                withdrawn.add(start.tree, end)?;
+                withdrawn.add(start.tree, &end)?;
             }
+            end = start;
         }
         Ok(withdrawn)
     }
 }
 
-impl Own {
+impl CellHistory {
     fn shown(&self, checkpoint: Checkpoint) -> Option<Checkpoint> {
         let is_ours = checkpoint.run.as_ref() == Some(&self.run);
         if Some(checkpoint.id) == self.first {
@@ -132,7 +138,7 @@ impl Own {
 
 impl Withdrawn<'_> {
     fn add(&mut self, start: Digest, end: &Checkpoint) -> Result<()> {
-        let change = self.trees.differences(start, end.tree)?;
+        let change = self.trees.fresh().differences(start, end.tree)?;
         let arrived: HashSet<_> =
             change.iter().filter_map(|it| content(it.after.as_ref()?)).collect();
         for Difference { path, before, after } in change {
@@ -147,13 +153,13 @@ impl Withdrawn<'_> {
         Ok(())
     }
 
-    /// Whether `entry`, which a checkpoint has at `path`, is one of them.
+    /// Says whether `entry`, which a checkpoint has at `path`, is one of the withdrawn files.
     pub fn holds(&self, path: &Path, entry: &Entry) -> bool {
         self.change_of(path, entry).is_some()
     }
 
-    /// The change that withdrew it, if it is.
-    pub fn change_of(&self, path: &Path, entry: &Entry) -> Option<Id> {
+    /// Returns the change that withdrew the file, if one did.
+    pub(super) fn change_of(&self, path: &Path, entry: &Entry) -> Option<Id> {
         // A twin that was there beside it is another file, not an earlier name of it.
         let is_twin = |tree: &Digest| {
             self.trees.entry(*tree, path).is_ok_and(|it| it.as_ref() == Some(entry))
@@ -166,7 +172,7 @@ impl Withdrawn<'_> {
     }
 }
 
-/// Of a file that is not empty.
+/// Returns the digest of a file that is not empty.
 fn content(entry: &Entry) -> Option<Digest> {
     match entry {
         Entry::File { content, size: 1.., .. } => Some(*content),

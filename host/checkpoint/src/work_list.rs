@@ -28,7 +28,8 @@ pub fn is_call(work: &Work) -> bool {
     work.tool != JOB && work.tool != OVERDUE
 }
 
-pub struct Roster {
+/// This brain's calls and jobs that no checkpoint has accounted for yet.
+pub struct WorkList {
     folder: PathBuf,
     name: String,
     state: Mutex<State>,
@@ -55,19 +56,20 @@ impl Listed {
 
 /// The work that one checkpoint accounts for.
 #[derive(Default)]
-pub struct Roll {
+pub struct WorkSnapshot {
     pub work: Vec<Work>,
     over: Vec<u64>,
     /// The files of brains that have died.
     orphaned: Vec<PathBuf>,
 }
 
-impl Roster {
-    pub fn new(store: &Path) -> Self {
-        let random = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0);
-        Self { folder: store.join(FOLDER), name: format!("{random:016x}"), state: Mutex::default() }
+impl WorkList {
+    pub fn new(store: &Path) -> anyhow::Result<Self> {
+        let name = format!("{:016x}", getrandom::u64()?);
+        Ok(Self { folder: store.join(FOLDER), name, state: Mutex::default() })
     }
 
+    /// Lists work that is about to start, and returns its key.
     pub fn begin(&self, work: Work) -> u64 {
         let mut state = self.state();
         if state.listed.iter().filter(|listed| listed.is_over).count() >= MOST_NAMED
@@ -78,14 +80,14 @@ impl Roster {
         state.last_key += 1;
         let key = state.last_key;
         state.listed.push(Listed { key, work, is_over: false });
-        self.post(&mut state);
+        self.write_file(&mut state);
         key
     }
 
     pub fn name_job(&self, key: u64, job: u64) {
         let mut state = self.state();
         state.listed.iter_mut().filter(|it| it.key == key).for_each(|it| it.work.job = Some(job));
-        self.post(&mut state);
+        self.write_file(&mut state);
     }
 
     /// Whether `job` still runs, and is listed under `tool`.
@@ -98,7 +100,7 @@ impl Roster {
         let mut state = self.state();
         if let Some(listed) = state.listed.iter_mut().find(|it| it.runs_as(job, from)) {
             listed.work.tool = to.into();
-            self.post(&mut state);
+            self.write_file(&mut state);
         }
     }
 
@@ -112,17 +114,18 @@ impl Roster {
         state.last_key += 1;
         let key = state.last_key;
         state.listed.push(Listed { key, work, is_over: true });
-        self.post(&mut state);
+        self.write_file(&mut state);
     }
 
-    /// It stays listed until a checkpoint has it. `settled` says that the guard has looked since.
+    /// Marks work as over. It stays listed until a checkpoint has it. `settled` says that the guard
+    /// has looked since.
     pub fn end(&self, key: u64, settled: bool) {
         for listed in self.state().listed.iter_mut().filter(|it| it.key == key && !it.is_over) {
             (listed.is_over, listed.work.running) = (true, !settled);
         }
     }
 
-    /// The cell is gone, and the guard has had its last look.
+    /// Marks all work as over, once the cell is gone and the guard has had its last look.
     pub fn end_all(&self) {
         for listed in &mut self.state().listed {
             (listed.is_over, listed.work.running) = (true, false);
@@ -133,37 +136,37 @@ impl Roster {
         self.state().listed.is_empty()
     }
 
-    /// Comes before the workspace is looked at.
-    pub fn call(&self) -> Roll {
-        let mut roll = Roll::default();
-        roll.over.extend(self.state().listed.iter().filter(|it| it.is_over).map(|it| it.key));
-        roll.orphaned = self.add_all(&mut roll.work);
-        roll
+    /// Collects the work of every brain. The tracker calls this before it looks at the workspace.
+    pub fn snapshot(&self) -> WorkSnapshot {
+        let mut snapshot = WorkSnapshot::default();
+        snapshot.over.extend(self.state().listed.iter().filter(|it| it.is_over).map(|it| it.key));
+        snapshot.orphaned = self.add_all(&mut snapshot.work);
+        snapshot
     }
 
     /// Adds what began while the workspace was looked at.
-    pub fn call_again(&self, roll: &mut Roll) {
-        self.add_all(&mut roll.work);
+    pub fn extend_snapshot(&self, snapshot: &mut WorkSnapshot) {
+        self.add_all(&mut snapshot.work);
         // What still runs matters most.
-        roll.work.sort_by_key(|work| !work.running);
-        roll.work.truncate(MOST_NAMED);
+        snapshot.work.sort_by_key(|work| !work.running);
+        snapshot.work.truncate(MOST_NAMED);
     }
 
-    /// A checkpoint has all that the work on `roll` did.
-    pub fn discharge(&self, roll: &Roll) {
-        roll.orphaned.iter().for_each(|file| _ = fs::remove_file(file));
-        self.strike(|listed| roll.over.contains(&listed.key));
+    /// Removes the work that had ended by `snapshot`, since a checkpoint has all that it did.
+    pub fn remove_saved(&self, snapshot: &WorkSnapshot) {
+        snapshot.orphaned.iter().for_each(|file| _ = fs::remove_file(file));
+        self.remove_where(|listed| snapshot.over.contains(&listed.key));
     }
 
-    /// Nothing changed, so what is over did nothing.
-    pub fn discharge_idle(&self) {
-        self.strike(|listed| listed.is_over);
+    /// Removes the work that is over, when nothing has changed and so that work did nothing.
+    pub fn remove_ended(&self) {
+        self.remove_where(|listed| listed.is_over);
     }
 
-    fn strike(&self, is_done: impl Fn(&Listed) -> bool) {
+    fn remove_where(&self, is_done: impl Fn(&Listed) -> bool) {
         let mut state = self.state();
         if state.listed.extract_if(.., |listed| is_done(listed)).count() > 0 {
-            self.post(&mut state);
+            self.write_file(&mut state);
         }
     }
 
@@ -207,8 +210,8 @@ impl Roster {
         orphaned
     }
 
-    /// If this fails, only other processes' checkpoints lack the names.
-    fn post(&self, state: &mut State) {
+    /// Writes the list for other processes. If this fails, only their checkpoints lack the names.
+    fn write_file(&self, state: &mut State) {
         if state.file.is_none() && make_private_folder(&self.folder).is_ok() {
             let mut options = File::options();
             let file =

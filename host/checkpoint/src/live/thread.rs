@@ -8,13 +8,13 @@ use std::sync::mpsc;
 
 use tokio::sync::oneshot;
 
-pub struct Clerk(mpsc::Sender<Box<dyn FnOnce() + Send>>);
+pub struct SerialThread(mpsc::Sender<Box<dyn FnOnce() + Send>>);
 
-/// It fails if the work panicked. The work goes on if this is dropped.
-pub type Ticket<T> = oneshot::Receiver<T>;
+/// The result of queued work, or an error if the work panicked. The work goes on if this is dropped.
+pub type Pending<T> = oneshot::Receiver<T>;
 
-impl Clerk {
-    /// The thread can use the runtime. It ends when the clerk is dropped.
+impl SerialThread {
+    /// The thread can use the runtime. It ends when this is dropped.
     pub fn start() -> Self {
         let (sender, queue) = mpsc::channel::<Box<dyn FnOnce() + Send>>();
         tokio::task::spawn_blocking(move || {
@@ -23,10 +23,10 @@ impl Clerk {
         Self(sender)
     }
 
-    pub fn run<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Ticket<T> {
-        let (answer, ticket) = oneshot::channel();
+    pub fn run<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Pending<T> {
+        let (answer, pending) = oneshot::channel();
         let _ = self.0.send(Box::new(move || _ = answer.send(work())));
-        ticket
+        pending
     }
 }
 
@@ -38,10 +38,10 @@ mod tests {
 
     #[tokio::test]
     async fn all_work_is_done_on_one_thread_which_outlives_a_panic() {
-        let (clerk, (release, released)) = (Clerk::start(), mpsc::channel());
-        let first = clerk.run(move || released.recv().map(|()| thread::current().id()));
-        let failed = clerk.run(|| panic!("on purpose"));
-        let last = clerk.run(|| thread::current().id());
+        let (serial, (release, released)) = (SerialThread::start(), mpsc::channel());
+        let first = serial.run(move || released.recv().map(|()| thread::current().id()));
+        let failed = serial.run(|| panic!("on purpose"));
+        let last = serial.run(|| thread::current().id());
         release.send(()).unwrap();
         assert_eq!(first.await.unwrap().unwrap(), last.await.unwrap());
         assert!(failed.await.is_err());

@@ -1,0 +1,233 @@
+//! Checkpoints in a brain, taken around each call that could write.
+//!
+//! This module has what a brain asks for outright, and the start and the end of a cell. `calls`
+//! follows each call and job, and `running` drives the tracker on its `thread`.
+
+mod calls;
+mod running;
+mod thread;
+
+use std::pin::Pin;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use hotcell_places::Places;
+use hotcell_policy::Policy;
+use hotcell_record::Recorder;
+use hotcell_store::{Cause, Checkpoint, Difference};
+use serde_json::json;
+
+pub use self::calls::OpenChange;
+use self::running::{RunningTracker, joined};
+use crate::plan::Requester;
+use crate::rights::is_private;
+use crate::settings::{GuardHandle, Settings};
+use crate::tracker::{TakeOptions, Tracker};
+use crate::{RevertReport, RevertRequest, SharedGuard, VisibleHistory, checked_label, locked};
+
+/// How long the end of a cell that did no work waits for its first checkpoint.
+const LAST_WAIT: Duration = Duration::from_millis(250);
+
+/// When a brain takes checkpoints without being asked.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum CheckpointMode {
+    /// It takes them if `checkpoint.auto` says so, and the first as soon as the cell is up.
+    Ready,
+    /// It takes them if `checkpoint.auto` says so, and none before a call could write.
+    OnDemand,
+    /// It takes them whatever the policy says.
+    Always,
+}
+
+/// What a brain keeps of its checkpoints, from one launch of its cell to the next. Without a mode,
+/// it costs nothing until someone asks for a checkpoint.
+#[derive(Default)]
+pub struct History {
+    mode: OnceLock<CheckpointMode>,
+    tracker: Mutex<Option<Arc<RunningTracker>>>,
+}
+
+impl History {
+    /// Chooses when checkpoints are taken. Only the first call counts.
+    pub fn set_mode(&self, mode: CheckpointMode) {
+        self.mode.get_or_init(|| mode);
+    }
+}
+
+/// Whoever runs work in the workspace and has it checkpointed. In hotcell that is a cell.
+pub trait Owner: Sync {
+    /// Returns the same history each time, also after a relaunch.
+    fn history(&self) -> &History;
+    /// Says where the workspace and the state folder are.
+    fn places(&self) -> &Places;
+    /// Returns the policy in force. Another `Arc` than the last makes the next checkpoint a scan.
+    fn policy(&self) -> Arc<Policy>;
+    /// Returns the run that checkpoints and undos are recorded in.
+    fn recorder(&self) -> &Recorder;
+    /// Returns the guard that says which paths are private and protected.
+    fn guard(&self) -> Arc<dyn SharedGuard>;
+    /// Has the guard look at the workspace, so that a checkpoint goes by fresh verdicts.
+    fn refresh_guard(&self);
+    /// Tells the guard that work may be writing, until the result is dropped.
+    fn begin_work(&self) -> Box<dyn Send>;
+    /// Brings in what work has changed in a copy of the workspace, if it has one.
+    fn harvest(&self) -> Pin<Box<dyn Future<Output = Result<()>> + Send + '_>>;
+    /// Says whether the workspace or the state folder has left its path.
+    fn is_displaced(&self) -> bool;
+    /// Passes a sentence on with the next result.
+    fn note(&self, sentence: String);
+}
+
+/// The checkpoints of one [`Owner`]. This only borrows the owner, so make one for each use.
+#[derive(Clone, Copy)]
+pub struct LiveCheckpoints<'a> {
+    owner: &'a dyn Owner,
+}
+
+impl<'a> LiveCheckpoints<'a> {
+    /// Returns the checkpoints of `owner`, and neither reads nor starts anything.
+    pub fn of(owner: &'a dyn Owner) -> Self {
+        Self { owner }
+    }
+
+    /// Starts the first checkpoint in the background, if the mode asks for that.
+    pub fn start(self) {
+        if self.owner.history().mode.get() == Some(&CheckpointMode::Ready)
+            && self.is_tracked()
+            && let Ok(tracker) = self.tracker()
+        {
+            // If it fails, the first call that could write tries again, and says so.
+            drop(tracker.take(self.settings(), TakeOptions::IF_CHANGED));
+        }
+    }
+
+    /// Takes a checkpoint now, whatever the mode, and even if nothing has changed.
+    pub async fn take(self, label: Option<String>) -> Result<Checkpoint> {
+        let label = checked_label(label)?.map(|label| self.owner.recorder().redacted(&label));
+        // Where each call is checkpointed, this one must not steer a person's bare `undo`.
+        let cause = if self.is_tracked() { Cause::Auto } else { Cause::Manual };
+        self.take_now(TakeOptions { cause, always: true, label, ..TakeOptions::IF_CHANGED }).await
+    }
+
+    /// Returns the checkpoint that has the workspace as it is, and takes one if need be.
+    pub async fn present(self) -> Result<Checkpoint> {
+        self.take_now(TakeOptions::IF_CHANGED).await
+    }
+
+    /// Returns the checkpoints that the owner's agents may use.
+    pub async fn own_history(self) -> Result<VisibleHistory> {
+        let (settings, is_tracked) = (self.settings(), self.is_tracked());
+        joined(self.tracker()?.run(move |it| Ok(it.own_history(&settings, is_tracked)))).await
+    }
+
+    /// Returns once the checkpoints that were taken would outlast a power cut.
+    pub async fn sync(self) -> Result<()> {
+        joined(self.tracker()?.run(|tracker| tracker.writer.take_unsynced().sync())).await
+    }
+
+    /// Undoes a change or restores a checkpoint for an agent, which gets only what its own work
+    /// could write. Once the writing has begun, it goes on even if the future is dropped.
+    pub async fn revert(self, request: RevertRequest) -> Result<RevertReport> {
+        ensure!(
+            self.owner.policy().workspace_writable,
+            "the workspace is read-only (workspace.mode), so nothing can be restored"
+        );
+        let requester = Requester::Agent { is_tracked: self.is_tracked() };
+        self.owner.harvest().await?;
+        let (tracker, settings) = (self.tracker()?, self.settings());
+        // The guard judges what arrives as it would judge work, even if the caller gives up.
+        let work = self.owner.begin_work();
+        let reverting = tokio::spawn(async move {
+            let report = tracker.run(move |it| it.revert(&settings, &request, requester)).await;
+            drop(work);
+            let report = report.context("the undo failed")??;
+            if let Some(Ok(after)) = &report.after {
+                let (id, cause, target) = (after.id, after.cause, after.target);
+                let fields =
+                    json!({"id": id, "cause": cause, "target": target, "changed": after.changed});
+                tracker.recorder.event("undo", fields);
+            }
+            tracker.sync_later();
+            Ok(report)
+        });
+        reverting.await?
+    }
+
+    /// Says whether this path is private by now, so that no agent may see what is stored of it.
+    pub fn withholds(self, difference: &Difference) -> bool {
+        is_private(&self.settings(), &self.owner.places().workspace, difference)
+    }
+
+    /// Checkpoints what the last work did. The owner calls this after its guard's last look.
+    pub async fn finish(self) {
+        let Some(tracker) = self.started_tracker() else { return };
+        // A workspace that was made anew is not the change of this cell's jobs, and a state
+        // folder that is being deleted must not come back.
+        if self.owner.is_displaced() {
+            tracker.work.end_all();
+            tracker.work.remove_ended();
+            return tracker.work.close();
+        }
+        if !tracker.work.is_empty() {
+            tracker.work.end_all();
+            self.take_or_note(&tracker).await;
+        }
+        tracker.work.close();
+        let _ = tokio::time::timeout(LAST_WAIT, tracker.run(Tracker::leave)).await;
+    }
+
+    /// Ends the change so far, if there is one.
+    async fn catch_up(self, tracker: &Arc<RunningTracker>) {
+        if !tracker.is_current(&self.owner.policy()) {
+            self.owner.refresh_guard();
+            self.take_or_note(tracker).await;
+        }
+    }
+
+    async fn take_or_note(self, tracker: &Arc<RunningTracker>) {
+        if let Err(error) = joined(tracker.take(self.settings(), TakeOptions::IF_CHANGED)).await {
+            self.owner.note(failure(&error));
+        }
+    }
+
+    async fn take_now(self, options: TakeOptions) -> Result<Checkpoint> {
+        self.owner.harvest().await?;
+        self.owner.refresh_guard();
+        Ok(joined(self.tracker()?.take(self.settings(), options)).await?.checkpoint)
+    }
+
+    /// Whether each call that could write is checkpointed.
+    fn is_tracked(self) -> bool {
+        let Some(mode) = self.owner.history().mode.get() else { return false };
+        let policy = self.owner.policy();
+        policy.workspace_writable && (policy.checkpoint.auto || *mode == CheckpointMode::Always)
+    }
+
+    fn settings(self) -> Settings {
+        let run = Some(self.owner.recorder().run_id().to_owned());
+        Settings {
+            policy: self.owner.policy(),
+            guard: GuardHandle::Shared(self.owner.guard()),
+            run,
+        }
+    }
+
+    /// Starts the tracker, unless the history has one for this workspace.
+    fn tracker(self) -> Result<Arc<RunningTracker>> {
+        let (mut slot, places) = (locked(&self.owner.history().tracker), self.owner.places());
+        if let Some(tracker) = slot.as_ref().filter(|it| it.workspace == places.workspace) {
+            return Ok(Arc::clone(tracker));
+        }
+        let tracker = RunningTracker::start(places, self.owner.recorder())?;
+        Ok(Arc::clone(slot.insert(Arc::new(tracker))))
+    }
+
+    fn started_tracker(self) -> Option<Arc<RunningTracker>> {
+        locked(&self.owner.history().tracker).clone()
+    }
+}
+
+fn failure(error: &anyhow::Error) -> String {
+    format!("This call could not be checkpointed, so `undo` may not take it back: {error:#}.")
+}
