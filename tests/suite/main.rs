@@ -38,6 +38,7 @@ mod protected;
 mod quarantine;
 mod real_work;
 mod record;
+mod released;
 mod remote;
 mod replay;
 mod roles;
