@@ -7,7 +7,7 @@ use std::os::unix::net::UnixStream;
 
 use bincode::{Decode, Encode};
 use hotcell_protocol::{MAX_MESSAGE, decode, encode};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
 /// PID 1's end, and the child's.
 pub fn pair() -> io::Result<(tokio::net::UnixStream, UnixStream)> {
@@ -20,7 +20,7 @@ pub async fn send(socket: &mut tokio::net::UnixStream, value: &impl Encode) -> i
     socket.write_all(&wrap(value)).await
 }
 
-pub async fn receive<T: Decode<()>>(socket: &mut tokio::net::UnixStream) -> io::Result<T> {
+pub async fn receive<T: Decode<()>>(socket: &mut (impl AsyncRead + Unpin)) -> io::Result<T> {
     let mut body = room_for(socket.read_u32_le().await?)?;
     socket.read_exact(&mut body).await?;
     decode(&body).map_err(io::Error::other)

@@ -38,6 +38,8 @@ pub fn await_and_run(
     orders: &UnixStream,
     reaper: &UnixStream,
 ) -> u8 {
+    // This fails if PID 1 has stopped waiting, and the command must then run all the same.
+    let _ = ipc::send_blocking(orders, &Ok::<_, Fault>(process::getpid().as_raw_pid()));
     let ready = limited.or_fault(FaultKind::Limits).and_then(|()| {
         // When the machine runs out of memory, work goes before the person's own programs.
         let _ = sandbox.processes.write("self/oom_score_adj", crate::limits::ORDINARY_OOM_SCORE);

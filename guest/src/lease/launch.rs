@@ -3,13 +3,15 @@
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::time::Duration;
+use std::pin::pin;
+use std::time::{Duration, Instant};
 
 use hotcell_protocol::message::{Exec, Fault};
 use rustix::net::{Shutdown, shutdown};
 use rustix::process::{Pid, Signal};
 use tokio::io::AsyncWriteExt;
-use tokio::time::{sleep, timeout};
+use tokio::net::unix::ReadHalf;
+use tokio::time::sleep;
 
 use super::reaper::ReaperSpec;
 use crate::children::Child;
@@ -51,6 +53,7 @@ impl Reaper {
     }
 
     /// Starts `exec` with these three standard streams, and returns the number of its process.
+    /// There is no number if the reaper was stuck before its fork.
     pub async fn start(
         &mut self,
         sandbox: &Sandbox,
@@ -63,56 +66,69 @@ impl Reaper {
         }
         let order = ipc::wrap(exec);
         let rest = rights::send(&self.orders, streams.each_ref().map(AsFd::as_fd), &order);
-        let starting = async {
-            let sent = match rest {
-                Ok(rest) => self.orders.write_all(rest).await.is_ok(),
-                Err(_) => false,
-            };
-            let command = match ipc::receive::<Result<i32, Fault>>(&mut self.reports).await {
-                Ok(Ok(pid)) => Pid::from_raw(pid),
-                Ok(Err(fault)) => return Ok(Err(fault)),
-                // The command ran, and killed its reaper before that could speak.
-                Err(_) => None,
-            };
-            if !sent {
-                return Err(Unused);
-            }
-            if timeout(STUCK, self.orders.readable()).await.is_err() {
-                // A fault that came just now is still read. The child tells of a later one itself.
-                let _ = shutdown(&self.orders, Shutdown::Read);
-            }
-            match ipc::receive::<Fault>(&mut self.orders).await {
-                Ok(fault) => Ok(Err(fault)),
-                // A socket that is closed with bytes unread resets its peer.
-                Err(cause) if cause.kind() == io::ErrorKind::ConnectionReset => Err(Unused),
-                // It ends with no fault on it when `execve` succeeds, or we stopped waiting.
-                Err(_) => Ok(Ok(command)),
-            }
+        let (mut from_child, mut to_child) = self.orders.split();
+        let mut resuming = pin!(resume_until_stuck(sandbox, &self.process));
+        let is_sent = match rest {
+            Ok(rest) => tokio::select! {
+                biased;
+                written = to_child.write_all(rest) => written.is_ok(),
+                // No command runs from half an order.
+                () = &mut resuming => return Err(Unused),
+            },
+            Err(_) => false,
         };
-        let nudging = async {
-            loop {
-                sleep(STALLED).await;
-                let census = sandbox.processes.shared_census().await;
-                // Without its reaper, the child is among the orphans.
-                let is_ours = |head| match self.process.status() {
-                    None => head == self.process.pid,
-                    Some(_) => !sandbox.children.started(head),
-                };
-                let families = census.families.iter().filter(|&(&head, _)| is_ours(head));
-                for process in families.flat_map(|(_, family)| family) {
-                    sandbox.processes.signal(process, &[Signal::CONT]);
-                }
-            }
-        };
+        let mut outcome = pin!(read_outcome(&mut from_child, is_sent));
         tokio::select! {
             biased;
-            started = starting => started,
-            never = nudging => never,
+            outcome = &mut outcome => return outcome,
+            () = resuming => {}
         }
+        // A fault that came just now is still read. The child tells of a later one itself.
+        let _ = shutdown(to_child.as_ref(), Shutdown::Read);
+        outcome.await
     }
 
     /// With its orders closed the child leaves, and the reaper after it.
     pub fn discard(self, limiter: &Limiter) {
         limiter.give_back(self.slot);
+    }
+}
+
+/// Reads what comes back on `orders`: the number of the command's process or why there is none,
+/// and then a fault or the socket's end.
+async fn read_outcome(
+    orders: &mut ReadHalf<'_>,
+    is_sent: bool,
+) -> Result<Result<Option<Pid>, Fault>, Unused> {
+    let (command, last) = match ipc::receive::<Result<i32, Fault>>(orders).await {
+        Ok(Err(fault)) => return Ok(Err(fault)),
+        _ if !is_sent => return Err(Unused),
+        Ok(Ok(pid)) => (Pid::from_raw(pid), ipc::receive::<Fault>(orders).await),
+        Err(cause) => (None, Err(cause)),
+    };
+    match last {
+        Ok(fault) => Ok(Err(fault)),
+        // A socket that is closed with bytes unread resets its peer.
+        Err(cause) if cause.kind() == io::ErrorKind::ConnectionReset => Err(Unused),
+        // It ends with no fault on it when `execve` succeeds, or we stopped waiting.
+        Err(_) => Ok(Ok(command)),
+    }
+}
+
+/// Keeps resuming a reaper and its child, which other work may have stopped, for [`STUCK`].
+async fn resume_until_stuck(sandbox: &Sandbox, reaper: &Child) {
+    let begun = Instant::now();
+    while begun.elapsed() < STUCK {
+        sleep(STALLED).await;
+        let census = sandbox.processes.shared_census().await;
+        // Without its reaper, the child is among the orphans.
+        let is_ours = |head| match reaper.status() {
+            None => head == reaper.pid,
+            Some(_) => !sandbox.children.started(head),
+        };
+        let families = census.families.iter().filter(|&(&head, _)| is_ours(head));
+        for process in families.flat_map(|(_, family)| family) {
+            sandbox.processes.signal(process, &[Signal::CONT]);
+        }
     }
 }

@@ -27,13 +27,14 @@ use crate::{ipc, rights, sys};
 pub struct ReaperSpec {
     pub slot: Slot,
     pub read_only: bool,
-    /// The reaper keeps it.
+    /// The reaper keeps this one, and sends its [`Report`] there.
     pub reports: UnixStream,
-    /// Its child keeps it. It brings a command, and closes at `execve`.
+    /// Its child keeps this one. The child sends its number there, or the reaper a fault if it
+    /// cannot fork. The socket then brings a command, and closes at `execve`.
     pub orders: UnixStream,
 }
 
-/// What the reaper sends when the command ends. Before it comes the command's number, or a fault.
+/// What the reaper sends when the command ends.
 #[derive(Clone, Copy, Encode, Decode)]
 pub struct Report {
     pub code: Option<u8>,
@@ -68,7 +69,16 @@ impl ReaperSpec {
             })?;
             Ok((command, ours))
         };
-        u8::from(reap(fork(), &self.reports, sandbox).is_err())
+        let forked: io::Result<_> = fork();
+        match forked {
+            Ok((command, from_child)) => {
+                reap(command, from_child, &self.reports, sandbox).is_err().into()
+            }
+            Err(cause) => {
+                let _ = ipc::send_blocking(&self.orders, &Err::<i32, _>(cannot_start(cause)));
+                1
+            }
+        }
     }
 }
 
@@ -78,16 +88,13 @@ pub fn cannot_start(cause: impl std::fmt::Display) -> Fault {
 
 /// It succeeds only once it has no child.
 fn reap(
-    command: io::Result<(Pid, UnixStream)>,
+    command: Pid,
+    from_child: UnixStream,
     reports: &UnixStream,
     sandbox: &Sandbox,
 ) -> io::Result<()> {
-    let from_child = command.iter().map(|(_, socket)| socket.as_fd());
-    let kept = from_child.chain(sandbox.confinement.descriptors()).chain([reports.as_fd()]);
+    let kept = sandbox.confinement.descriptors().chain([from_child.as_fd(), reports.as_fd()]);
     sys::keep_only(&kept.collect::<Vec<_>>())?;
-    let number = command.as_ref().map(|(pid, _)| pid.as_raw_pid()).map_err(cannot_start);
-    ipc::send_blocking(reports, &number)?;
-    let (command, from_child) = command?;
     // Every signal is blocked here, so a death before this is not missed.
     let deaths = SignalFd::with_flags(&SigSet::from(SIGCHLD), SfdFlags::SFD_NONBLOCK)?;
     // The child closes the socket when it is confined, with or without a listener.

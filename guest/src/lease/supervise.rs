@@ -62,6 +62,9 @@ impl Supervisor<'_> {
             Control::Signal { number, group } => {
                 let Some(signal) = Signal::from_named_raw(number) else { return };
                 let census = self.sandbox.processes.census();
+                // A reaper that was stuck has named no command, and its first child is that.
+                let first_child = || Some(census.descendants(self.reaper.pid).next()?.pid);
+                self.command = self.command.or_else(first_child);
                 for process in census.descendants(self.reaper.pid) {
                     if self.command.is_some()
                         && self.command == if group { process.group } else { Some(process.pid) }

@@ -66,7 +66,7 @@ impl SyncClient {
         };
         let mut socket = self.0.lock().await;
         ipc::send(&mut socket, op).await.map_err(failed)?;
-        ipc::receive(&mut socket).await.map_err(failed)?
+        ipc::receive(&mut *socket).await.map_err(failed)?
     }
 }
 
