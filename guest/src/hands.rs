@@ -7,7 +7,9 @@ use std::rc::Rc;
 
 use anyhow::Context;
 use hotcell_protocol::Sender;
-use hotcell_protocol::message::{Adoption, Enforcement, Fault, FaultKind, Graft, Plan, Shields};
+use hotcell_protocol::message::{
+    Adoption, Enforcement, Fault, FaultKind, LiveMount, Plan, Shields,
+};
 
 use crate::adopt;
 use crate::boot::{self, Built, Shielding};
@@ -61,7 +63,7 @@ impl Hands {
     }
 
     /// The outer error is a shield that could not be raised. After the inner one the cell is as it was.
-    pub fn add_mount(&self, mount: &Graft) -> Result<Result<(), Fault>, Fault> {
+    pub fn add_mount(&self, mount: &LiveMount) -> Result<Result<(), Fault>, Fault> {
         let Some(shielding) = &self.shielding else {
             let why = "a container's mounts cannot change";
             return Ok(Err(Fault::new(FaultKind::Unsupported, why)));

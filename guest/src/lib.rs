@@ -37,7 +37,6 @@ pub mod parsers;
 mod ports;
 mod processes;
 mod relay;
-mod rights;
 mod sandbox;
 mod serve;
 mod sync;

@@ -129,7 +129,7 @@ impl Server<'_> {
                     if self.newest_call.replace(call) >= Some(call) {
                         return Err(Error::Violation("a call's number was used before"));
                     }
-                    self.open(call, &body);
+                    self.open(call, decode(&body)?);
                 }
             }
             Frame::Data { call, channel: Channel::Stdin, bytes } => {
@@ -153,19 +153,15 @@ impl Server<'_> {
         Ok(())
     }
 
-    fn open(&mut self, call: CallId, body: &[u8]) {
+    fn open(&mut self, call: CallId, request: Request) {
         let refused = |kind, why: String| Err(Fault::new(kind, why));
-        let answer = match (decode(body), self.hands.clone()) {
-            (Err(cause), _) => refused(
-                FaultKind::Unsupported,
-                format!("the hands cannot read the request: {cause}"),
-            ),
+        let answer = match (request, self.hands.clone()) {
             _ if let Some(fault) = &self.breach => Err(fault.clone()),
-            (Ok(opening @ (Request::Boot(_) | Request::Adopt(_))), None) => self.boot(&opening),
-            (Ok(Request::Boot(_) | Request::Adopt(_)), Some(_)) => {
+            (opening @ (Request::Boot(_) | Request::Adopt(_)), None) => self.boot(&opening),
+            (Request::Boot(_) | Request::Adopt(_), Some(_)) => {
                 refused(FaultKind::Other, "the cell is built already".into())
             }
-            (Ok(Request::Sync(op)), hands) => match (self.sync_client.clone(), &self.started_in) {
+            (Request::Sync(op), hands) => match (self.sync_client.clone(), &self.started_in) {
                 (_, Err(fault)) if hands.is_none() => Err(fault.clone()),
                 (None, _) => refused(FaultKind::Unsupported, "this cell is not remote".into()),
                 (Some(sync_client), _) => {
@@ -176,21 +172,21 @@ impl Server<'_> {
                     return;
                 }
             },
-            (Ok(_), None) => refused(FaultKind::Other, "the cell is not built".into()),
-            (Ok(Request::Shield(shields)), Some(hands)) => {
+            (_, None) => refused(FaultKind::Other, "the cell is not built".into()),
+            (Request::Shield(shields), Some(hands)) => {
                 // The brain does not wait for this answer, so later requests may be here already.
                 hands.shield(&shields).map(|()| Reply::Done).inspect_err(|fault| {
                     self.breach = Some(fault.clone());
                 })
             }
-            (Ok(Request::Graft(mount)), Some(hands)) => hands
+            (Request::AddMount(mount), Some(hands)) => hands
                 .add_mount(&mount)
                 .inspect_err(|fault| self.breach = Some(fault.clone()))
                 .and_then(|added| added.map(|()| Reply::Done)),
-            (Ok(Request::Usage), Some(hands)) => {
+            (Request::Usage, Some(hands)) => {
                 Ok(Reply::Usage(watchdog::usage(&hands.sandbox, &hands.leases)))
             }
-            (Ok(Request::Exec(exec)), Some(hands)) => {
+            (Request::Exec(exec), Some(hands)) => {
                 if let Some(relay) = self.relay.as_ref().filter(|_| hands.leases.is_empty()) {
                     relay.free_ports();
                 }
@@ -199,7 +195,7 @@ impl Server<'_> {
                 spawn_local(async move { reply(&sender, call, &running.await.map(Reply::Ended)) });
                 return;
             }
-            (Ok(Request::File(file)), Some(hands)) => {
+            (Request::File(file), Some(hands)) => {
                 return self.spawn_careful(call, async move |cancelled| {
                     let Sandbox { children, confinement, .. } = &*hands.sandbox;
                     hands
@@ -209,7 +205,7 @@ impl Server<'_> {
                         .map(Reply::File)
                 });
             }
-            (Ok(Request::State(op)), Some(hands)) => {
+            (Request::State(op), Some(hands)) => {
                 let sender = self.sender.clone();
                 spawn_local(async move {
                     let Sandbox { children, confinement, .. } = &*hands.sandbox;
@@ -223,7 +219,7 @@ impl Server<'_> {
                 });
                 return;
             }
-            (Ok(Request::AwaitPort(port)), Some(hands)) => {
+            (Request::AwaitPort(port), Some(hands)) => {
                 let relay = self.relay.clone();
                 return self.spawn(call, async move {
                     let is_ours = |at| relay.as_ref().is_some_and(|relay| relay.listens_at(at));

@@ -1,4 +1,5 @@
-//! A frame is a little-endian `u32` length and a bincode body with fixed-width integers.
+//! Encodes and reads frames. A frame is a little-endian `u32` length and a bincode body with
+//! fixed-width integers.
 
 use bincode::config::{Configuration, Fixint, LittleEndian, standard};
 use bincode::{Decode, Encode};
@@ -14,6 +15,7 @@ const LAYOUT: Configuration<LittleEndian, Fixint> = standard().with_fixed_int_en
 const PREFIX: usize = size_of::<u32>();
 const SMALLEST_READ: usize = 4096;
 
+/// Encodes a value in the layout of the wire, with no length in front.
 pub fn encode(value: &impl Encode) -> Vec<u8> {
     let mut bytes = Vec::new();
     append(value, &mut bytes);
@@ -90,14 +92,19 @@ pub struct Receiver<R> {
     read_ahead: usize,
 }
 
-/// The payload of a large `Data` frame, all of it still in the stream.
+/// Describes a large `Data` frame whose whole payload is still in the stream, so that the caller
+/// can move it on without a copy.
 pub struct Bulk {
+    /// The call that the payload belongs to.
     pub call: CallId,
+    /// The call's stream that the payload belongs to.
     pub channel: Channel,
+    /// How many bytes the payload has.
     pub length: usize,
 }
 
 impl<R: AsyncRead + Unpin> Receiver<R> {
+    /// Reads from `stream`, which must be at the peer's handshake or between two frames.
     pub fn new(stream: R) -> Self {
         Self { stream, buffer: BytesMut::new(), arriving: None, read_ahead: SMALLEST_READ }
     }
@@ -113,7 +120,7 @@ impl<R: AsyncRead + Unpin> Receiver<R> {
         }
     }
 
-    /// The next frame, or `None` when the stream ends between frames.
+    /// Returns the next frame, or `None` when the stream ends between frames.
     pub async fn frame(&mut self) -> Result<Option<Frame>, Error> {
         self.bulk().await?;
         while let Some((head, bytes)) = &mut self.arriving
@@ -151,11 +158,12 @@ impl<R: AsyncRead + Unpin> Receiver<R> {
         }))
     }
 
+    /// Lends the underlying stream, from which the caller may take the payload of a [`Bulk`].
     pub fn stream(&self) -> &R {
         &self.stream
     }
 
-    /// After a [`Bulk`]: the caller took this much of its payload from [`Self::stream`] by its
+    /// Notes that the caller took this much of a [`Bulk`]'s payload from [`Self::stream`] by its
     /// own means. The next frame has the rest.
     pub fn diverted(&mut self, bytes: usize) {
         if let Some((head, _)) = &mut self.arriving {

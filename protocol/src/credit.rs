@@ -9,7 +9,7 @@ use crate::Error;
 /// How many bytes of one stream may be sent and not yet consumed.
 pub const WINDOW: usize = 1 << 20;
 
-/// The sender's count.
+/// Counts, at the sender, how many more bytes of one stream it may send.
 #[derive(Debug)]
 pub struct Credit(Semaphore);
 
@@ -20,7 +20,8 @@ impl Default for Credit {
 }
 
 impl Credit {
-    /// Waits until `bytes`, at most [`WINDOW`], may be sent. False once the stream is closed.
+    /// Waits until `bytes`, at most [`WINDOW`], may be sent. Returns false once the stream is
+    /// closed.
     pub async fn spend(&self, bytes: usize) -> bool {
         let bytes = u32::try_from(bytes).unwrap_or(u32::MAX);
         self.0.acquire_many(bytes).await.map(|permit| permit.forget()).is_ok()
@@ -31,7 +32,7 @@ impl Credit {
         self.0.add_permits(bytes);
     }
 
-    /// Takes a `Credit` frame.
+    /// Adds the bytes of a `Credit` frame. It fails if the peer gives back more than was sent.
     pub fn refill(&self, bytes: u32) -> Result<(), Error> {
         let bytes = bytes as usize;
         if bytes > WINDOW.saturating_sub(self.0.available_permits()) {
@@ -47,7 +48,7 @@ impl Credit {
     }
 }
 
-/// The receiver's count.
+/// Counts, at the receiver, how much of one stream's credit the peer has used.
 #[derive(Debug, Default)]
 pub struct Allowance {
     /// Received and not yet credited back.
@@ -57,7 +58,7 @@ pub struct Allowance {
 }
 
 impl Allowance {
-    /// Takes a `Data` frame of this size.
+    /// Counts a `Data` frame of this size. It fails if the peer had no credit for the frame.
     pub fn receive(&mut self, bytes: usize) -> Result<(), Error> {
         // An empty frame costs no credit, so a flood of them could queue without bound.
         if bytes == 0 || bytes > WINDOW - self.outstanding {

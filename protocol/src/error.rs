@@ -1,22 +1,27 @@
+//! Names the failures that end the frame stream. A failure of one call is a `Fault` instead.
+
 use std::{fmt, io};
 
 use crate::{MAX_FRAME, MAX_MESSAGE, VERSION};
 
-/// Why the stream cannot go on.
+/// Says why the stream cannot go on.
 #[derive(Debug)]
-#[non_exhaustive]
 pub enum Error {
+    /// Reading or writing the stream failed.
     Io(io::Error),
     /// The stream ended inside a frame or before the handshake.
     Truncated,
     /// The first bytes were not a handshake.
     NotHotcell,
-    /// The peer speaks another version.
+    /// The peer speaks this version, which is not ours.
     Version(u32),
+    /// A frame claims this many bytes, which is more than [`MAX_FRAME`].
     FrameTooLarge(usize),
+    /// A request or a reply has more than [`MAX_MESSAGE`] bytes.
     MessageTooLarge,
+    /// A frame or a message cannot be decoded, for this reason.
     Malformed(String),
-    /// A well-formed frame that the peer had no right to send.
+    /// The peer sent a well-formed frame that it had no right to send.
     Violation(&'static str),
 }
 

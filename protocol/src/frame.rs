@@ -1,3 +1,5 @@
+//! Defines the frames that both sides send after the handshake.
+
 use bincode::{Decode, Encode};
 
 use crate::message::{Control, Event, Relay};
@@ -8,67 +10,90 @@ pub const MAX_CHUNK: usize = 256 << 10;
 /// Names a call. The brain counts them up and never reuses one.
 pub type CallId = u64;
 
-/// One of a call's byte streams. Each has its own credit.
+/// Names one of a call's byte streams. Each has its own credit.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Encode, Decode)]
 pub enum Channel {
-    /// To the command: its standard input, or the keys of its terminal.
+    /// The brain sends the command's standard input here, or the keys of its terminal.
     Stdin,
+    /// The hands send the command's standard output here.
     Stdout,
+    /// The hands send the command's standard error here.
     Stderr,
-    /// What the command wrote to its terminal.
+    /// The hands send what the command wrote to its terminal here.
     Terminal,
-    /// Of a relayed connection, in either direction.
+    /// Both sides send the bytes of a relayed connection here.
     Socket,
 }
 
-/// Everything that follows the handshake.
+/// One unit of the stream. Everything that follows the handshake is a frame.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub enum Frame {
-    /// Bytes of a stream, within the credit that the receiver gave.
+    /// Carries bytes of a stream, within the credit that the receiver gave.
     Data {
+        /// The call or the connection that has the stream.
         call: CallId,
+        /// Which of its streams the bytes belong to.
         channel: Channel,
+        /// The payload, which is never empty.
         bytes: Vec<u8>,
     },
     /// The receiver consumed `bytes`, so the sender may send that many more.
     Credit {
+        /// The call or the connection that has the stream.
         call: CallId,
+        /// Which of its streams gets the credit.
         channel: Channel,
+        /// How many bytes the receiver has consumed since its last credit.
         bytes: u32,
     },
-    /// The end of a stream.
+    /// The sender has no more bytes for a stream.
     End {
+        /// The call or the connection that has the stream.
         call: CallId,
+        /// Which of its streams has ended.
         channel: Channel,
     },
-    /// Part of an encoded `Request`, from the brain. The last part opens the call.
+    /// The brain sends part of an encoded `Request`. The last part opens the call.
     Request {
+        /// The number of the new call.
         call: CallId,
+        /// Whether this part completes the request.
         last: bool,
+        /// The next bytes of the request.
         part: Vec<u8>,
     },
-    /// Part of an encoded `Answer`, from the hands. The last part closes the call.
+    /// The hands send part of an encoded `Answer`. The last part closes the call.
     Reply {
+        /// The call that is answered.
         call: CallId,
+        /// Whether this part completes the answer.
         last: bool,
+        /// The next bytes of the answer.
         part: Vec<u8>,
     },
-    /// From the brain, to a running lease.
+    /// The brain steers a running lease.
     Control {
+        /// The `Exec` call that holds the lease.
         call: CallId,
+        /// What the hands are to do.
         control: Control,
     },
-    /// From the hands, about a running lease.
+    /// The hands report on a running lease.
     Event {
+        /// The `Exec` call that holds the lease.
         call: CallId,
+        /// What has happened.
         event: Event,
     },
-    /// From the brain: end this call early. It is still answered.
+    /// The brain asks the hands to end a call early. The call is still answered.
     Cancel {
+        /// The call to end, which may have ended already.
         call: CallId,
     },
-    /// The brain's heartbeat.
+    /// The brain shows that it is alive. Hands that hear nothing for long end the cell.
     Ping,
+    /// The hands answer a `Ping`.
     Pong,
+    /// Either side sends a message about the cell's network.
     Relay(Relay),
 }

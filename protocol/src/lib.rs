@@ -1,18 +1,20 @@
-//! The wire between hotcell's brain and its hands.
+//! The wire between hotcell's brain and its hands: messages, framing and flow control.
 //!
-//! One byte stream carries everything. Each side opens with a [`Hello`], then
-//! sends [`Frame`]s. The brain opens numbered calls; a call's frames interleave
-//! freely with those of other calls, and its reply is its last frame.
+//! One byte stream carries everything. Each side opens with a handshake, and then writes [`Frame`]s
+//! through a [`Sender`] and reads them from a [`Receiver`]. The brain opens a numbered call with a
+//! [`message::Request`], and the hands close it with a [`message::Answer`]. The frames of different
+//! calls interleave freely, and an [`Assembler`] joins the parts of a large message. A call's byte
+//! streams, and the network connections in [`Tunnels`], each have their own [`Credit`], so a
+//! stalled reader holds up nothing else.
 //!
-//! Guests are baked into images and bincode does not describe itself, so both
-//! sides must speak exactly the same [`VERSION`], which the handshake checks.
-//!
-//! The wire format is the contract. These Rust items exist for hotcell's own
-//! two binaries.
+//! Both sides speak exactly the same [`VERSION`], which the handshake checks. bincode does not
+//! describe itself, so any change to a message changes the version.
 #![forbid(unsafe_code)]
+#![warn(missing_docs)]
 
 mod codec;
 mod credit;
+pub mod descriptors;
 mod error;
 mod frame;
 mod hello;

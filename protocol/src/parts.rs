@@ -1,3 +1,5 @@
+//! Joins the parts in which a large request or reply travels.
+
 use crate::{CallId, Error};
 
 /// The largest request or reply, once its parts are joined.

@@ -1,3 +1,5 @@
+//! Queues frames from any task, and writes them to the stream in their order.
+
 use std::io;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -68,6 +70,7 @@ impl Sender {
         (sender, writing)
     }
 
+    /// Queues one frame at once. Stream data goes through [`Self::data`], which waits for credit.
     pub fn send(&self, frame: &Frame) {
         self.push([framed(frame, 0).into()]);
     }
@@ -83,7 +86,7 @@ impl Sender {
         let _ = written.await;
     }
 
-    /// Sends `bytes` as fast as `credit` allows. False if the stream was closed first.
+    /// Sends `bytes` as fast as `credit` allows. Returns false if the stream was closed first.
     pub async fn data(
         &self,
         call: CallId,
@@ -116,10 +119,12 @@ impl Sender {
         self.push([Queued { bytes, rest: Some(Box::pin(carry)), _backlog: None }]);
     }
 
+    /// Queues all the parts of a request. If the request is too large, nothing is sent.
     pub fn request(&self, call: CallId, request: &Request) -> Result<(), Error> {
         self.message(&encode(request), |last, part| Frame::Request { call, last, part })
     }
 
+    /// Queues all the parts of an answer. If the answer is too large, nothing is sent.
     pub fn reply(&self, call: CallId, answer: &Answer) -> Result<(), Error> {
         self.message(&encode(answer), |last, part| Frame::Reply { call, last, part })
     }

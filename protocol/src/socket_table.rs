@@ -1,9 +1,9 @@
-//! The text of `/proc/net/tcp` and `tcp6`, which both sides read to find servers without
-//! connecting to them.
+//! Parses `/proc/net/tcp` and `tcp6`, which both sides read to find servers without connecting to
+//! them.
 
 use std::net::{IpAddr, SocketAddr};
 
-/// Where the sockets of `table` listen.
+/// Returns the addresses at which the sockets of `table` listen.
 pub fn tcp_listeners(table: &str) -> impl Iterator<Item = SocketAddr> {
     const LISTEN: &str = "0A";
     table.lines().filter_map(|row| {

@@ -1,5 +1,6 @@
-//! Connections through the frame stream, alike at both ends. Each has its own credit in each
-//! direction, so one that stalls holds up no other, and each direction ends by itself.
+//! Carries TCP connections through the frame stream, in the same way at both ends. Each connection
+//! has its own credit in each direction, so one that stalls holds up no other, and each direction
+//! ends by itself.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -18,7 +19,7 @@ const SMALL: usize = 4096;
 /// How long the bytes that came before a reset have to be passed on.
 const LAST_BYTES: Duration = Duration::from_secs(2);
 
-/// The open connections of one side.
+/// Lists the open connections of one side, and hands each its frames.
 #[derive(Clone)]
 pub struct Tunnels {
     sender: Sender,
@@ -55,10 +56,12 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Tunnels {
+    /// Starts with no connection. All that are added write through `sender`.
     pub fn new(sender: Sender) -> Self {
         Self { sender, open: Arc::default() }
     }
 
+    /// Opens a connection under `id`. It fails if that number is in use.
     pub fn add(&self, id: ConnectionId) -> Result<Tunnel, Error> {
         let shared = Arc::<Shared>::default();
         if lock(&self.open).insert(id, shared.clone()).is_some() {
@@ -67,6 +70,7 @@ impl Tunnels {
         Ok(Tunnel { id, shared, tunnels: self.clone(), finished: false })
     }
 
+    /// How many connections are open.
     pub fn count(&self) -> usize {
         lock(&self.open).len()
     }
@@ -121,7 +125,8 @@ impl Tunnel {
         self.shared.reset.cancelled().await;
     }
 
-    /// As [`Self::carry`]. Any end but an orderly one, our cancellation too, resets the socket.
+    /// Carries a TCP socket as [`Self::carry`] does. Any end but an orderly one, our cancellation
+    /// too, resets the socket.
     pub async fn carry_socket(self, mut socket: TcpStream) {
         let _ = socket.set_nodelay(true);
         let _ = socket.set_zero_linger();
@@ -133,7 +138,8 @@ impl Tunnel {
         }
     }
 
-    /// Carries bytes both ways. True if all that the peer sent was written, up to its `End`.
+    /// Carries bytes both ways. Returns true if all that the peer sent was written, up to its
+    /// `End`.
     pub async fn carry(
         mut self,
         reader: impl AsyncRead + Unpin,

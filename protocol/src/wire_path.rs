@@ -1,3 +1,5 @@
+//! Lets a path cross the wire whatever its bytes are.
+
 use std::ffi::OsStr;
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
@@ -10,10 +12,12 @@ use bincode::{Decode, Encode};
 pub struct WirePath(Vec<u8>);
 
 impl WirePath {
+    /// Copies the bytes of `path`, without checking or tidying them.
     pub fn new(path: impl AsRef<Path>) -> Self {
         Self(path.as_ref().as_os_str().as_bytes().to_vec())
     }
 
+    /// Views the bytes as a path. One that came from the hands may be anything.
     pub fn as_path(&self) -> &Path {
         Path::new(OsStr::from_bytes(&self.0))
     }

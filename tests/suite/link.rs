@@ -203,10 +203,12 @@ fn the_hands_leave_over_a_bad_frame_and_say_why() {
     let lab = Lab::new();
     let program = hands_file(&lab);
     let request = |call| frame(&Frame::Request { call, last: true, part: encode(&Request::Usage) });
+    let no_such_request = frame(&Frame::Request { call: 1, last: true, part: vec![99, 0, 0, 0] });
     for (bytes, cause) in [
         (b"GET / HTTP/1.1\r\n".to_vec(), "handshake"),
         ([hello(), u32::MAX.to_le_bytes().to_vec()].concat(), "exceeds the limit"),
         ([hello(), framed(vec![0xff; 9])].concat(), "malformed"),
+        ([hello(), no_such_request].concat(), "malformed"),
         ([hello(), frame(&Frame::Pong)].concat(), "only the hands may send"),
         ([hello(), request(1), request(1)].concat(), "used before"),
     ] {
@@ -216,7 +218,7 @@ fn the_hands_leave_over_a_bad_frame_and_say_why() {
 }
 
 #[test]
-fn an_unknown_request_is_refused_and_silence_ends_the_cell() {
+fn silence_ends_the_cell() {
     let lab = Lab::new();
     let plan = Plan {
         state: None,
@@ -226,14 +228,12 @@ fn an_unknown_request_is_refused_and_silence_ends_the_cell() {
         landlock_optional: false,
         silence_ms: 50,
     };
-    let from_the_future = frame(&Frame::Request { call: 1, last: true, part: vec![99, 0, 0, 0] });
     let boot = frame(&Frame::Request { call: 2, last: true, part: encode(&Request::Boot(plan)) });
-    let (sent, errors) = last_words(hands_given(
+    let (_, errors) = last_words(hands_given(
         &lab,
         &hands_file(&lab),
-        &[hello(), from_the_future, boot, frame(&Frame::Ping)].concat(),
+        &[hello(), boot, frame(&Frame::Ping)].concat(),
     ));
-    assert!(String::from_utf8_lossy(&sent).contains("cannot read the request"));
     assert!(errors.contains("heartbeat stopped"), "{errors}");
 }
 

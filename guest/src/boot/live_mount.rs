@@ -10,15 +10,16 @@ use std::io::stdout;
 use std::os::fd::{AsFd, OwnedFd};
 
 use anyhow::{Context, Result, bail, ensure};
-use hotcell_protocol::message::{Graft, Shields};
+use hotcell_protocol::descriptors;
+use hotcell_protocol::message::{LiveMount, Shields};
 use nix::sched::CloneFlags;
 use rustix::fs::fstat;
-use rustix::net::RecvFlags;
+use rustix::net::{RecvFlags, SendFlags};
 
 use super::root::Region;
 use super::shielding::Shielding;
 use super::tree::{self, Access};
-use crate::{namespaces, rights};
+use crate::namespaces;
 
 /// The mount helper's life. Its standard output is the brain's end of the hands' output.
 pub fn run_mount_helper(mut arguments: impl Iterator<Item = OsString>) -> Result<()> {
@@ -29,7 +30,8 @@ pub fn run_mount_helper(mut arguments: impl Iterator<Item = OsString>) -> Result
     namespaces::enter(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS)?;
     let access = if mode == "rw" { Access::ReadWrite } else { Access::ReadOnly };
     let tree = tree::of_host(path.as_ref(), access)?;
-    rights::send(stdout(), [tree.as_fd()], &[]).context("cannot pass the mount to the cell")?;
+    descriptors::send(stdout(), [tree.as_fd()], &[], SendFlags::empty())
+        .context("cannot pass the mount to the cell")?;
     Ok(())
 }
 
@@ -37,7 +39,7 @@ pub fn run_mount_helper(mut arguments: impl Iterator<Item = OsString>) -> Result
 /// before work can see it. After an error the cell's mounts are as they were.
 pub fn add_mount(
     shielding: &mut Shielding,
-    mount: &Graft,
+    mount: &LiveMount,
     has_read_only_work: bool,
     admit: impl FnOnce(&OwnedFd) -> Result<()>,
 ) -> Result<()> {
@@ -52,7 +54,7 @@ pub fn add_mount(
     moved.inspect_err(|_| root.abandon_pending())
 }
 
-fn cover(shielding: &mut Shielding, mount: &Graft) -> Result<()> {
+fn cover(shielding: &mut Shielding, mount: &LiveMount) -> Result<()> {
     shielding.root_mut().carry_inner_mounts()?;
     let target = mount.target.as_path();
     let within = mount.shields.raise.iter().filter(|it| it.path.as_path().starts_with(target));
@@ -61,6 +63,8 @@ fn cover(shielding: &mut Shielding, mount: &Graft) -> Result<()> {
 
 /// Any earlier tree in the socket belongs to a request that the brain gave up.
 fn last_sent() -> Option<OwnedFd> {
-    std::iter::from_fn(|| rights::receive(stdout(), RecvFlags::DONTWAIT).ok().map(|[tree]| tree))
-        .last()
+    std::iter::from_fn(|| {
+        descriptors::receive(stdout(), RecvFlags::DONTWAIT).ok().map(|[tree]| tree)
+    })
+    .last()
 }

@@ -11,14 +11,14 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use hotcell_protocol::message::{Exec, Fault, FaultKind, Program};
-use hotcell_protocol::{WirePath, decode, encode};
-use rustix::net::RecvFlags;
+use hotcell_protocol::{WirePath, decode, descriptors, encode};
+use rustix::net::{RecvFlags, SendFlags};
 use rustix::{process, stdio};
 
 use crate::confine::change_folder;
 use crate::fault::OrFault;
 use crate::sandbox::Sandbox;
-use crate::{ipc, rights, sys};
+use crate::{ipc, sys};
 
 /// Where a shell may be. The absolute paths serve a command that brings its own `PATH`.
 const SHELLS: [(&str, &str); 5] = [
@@ -46,7 +46,7 @@ pub fn await_and_run(
         let confine = || -> Result<()> {
             process::setsid()?;
             if let Some(listener) = sandbox.confinement.enter_as_command(read_only)? {
-                rights::send(reaper, [listener.as_fd()], &[])?;
+                descriptors::send(reaper, [listener.as_fd()], &[], SendFlags::empty())?;
             }
             sys::close_all_except(orders.as_fd())?;
             sandbox.limiter.restore_open_files()
@@ -66,11 +66,7 @@ pub fn await_and_run(
         // PID 1 gave up waiting, so this ends as it would in a shell.
         let _ = writeln!(io::stderr(), "hotcell: {}", fault.message);
     }
-    match fault.kind {
-        FaultKind::NotFound => 127,
-        FaultKind::Denied | FaultKind::TooLarge => 126,
-        _ => 125,
-    }
+    fault.kind.shell_status().unwrap_or(125)
 }
 
 /// A new fork pays a fault for each page that it first touches. This pays most of them while
@@ -91,7 +87,7 @@ fn rehearse() {
 }
 
 fn receive(orders: &UnixStream) -> Result<([OwnedFd; 3], Exec)> {
-    Ok((rights::receive(orders, RecvFlags::empty())?, ipc::receive_blocking(orders)?))
+    Ok((descriptors::receive(orders, RecvFlags::empty())?, ipc::receive_blocking(orders)?))
 }
 
 fn connect([input, output, errors]: [OwnedFd; 3], exec: &Exec) -> Result<()> {

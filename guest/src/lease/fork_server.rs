@@ -10,14 +10,15 @@ use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
+use hotcell_protocol::descriptors;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::net::{RecvFlags, Shutdown, shutdown};
+use rustix::net::{RecvFlags, SendFlags, Shutdown, shutdown};
 use rustix::process::Pid;
 
 use super::reaper::ReaperSpec;
 use crate::children::Child;
 use crate::sandbox::Sandbox;
-use crate::{ipc, rights, sys};
+use crate::{ipc, sys};
 
 /// With fewer jobs, PID 1 forks as fast by itself.
 const MANY_JOBS: usize = 32;
@@ -67,7 +68,7 @@ impl ForkServer {
             let order = ipc::wrap(&(spec.slot, spec.read_only));
             let sockets = [spec.reports.as_fd(), spec.orders.as_fd()];
             // The socket is empty, so it takes the whole order.
-            rights::send(&self.socket, sockets, &order)?;
+            descriptors::send(&self.socket, sockets, &order, SendFlags::empty())?;
             while poll(&mut [PollFd::new(&self.socket, PollFlags::IN)], Some(&POLL_INTERVAL))? == 0
             {
                 if self.process.was_disturbed() {
@@ -86,7 +87,7 @@ impl ForkServer {
 }
 
 fn serve_one(sandbox: &Sandbox, socket: &UnixStream) -> io::Result<()> {
-    let [reports, orders] = rights::receive(socket, RecvFlags::empty())?.map(UnixStream::from);
+    let [reports, orders] = descriptors::receive(socket, RecvFlags::empty())?.map(UnixStream::from);
     let (slot, read_only) = ipc::receive_blocking(socket)?;
     let spec = ReaperSpec { slot, read_only, reports, orders };
     let reaper = sys::spawn_sibling(|| spec.run(sandbox))?;

@@ -6,8 +6,9 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
+use hotcell_protocol::descriptors;
 use hotcell_protocol::message::{Exec, Fault};
-use rustix::net::{Shutdown, shutdown};
+use rustix::net::{SendFlags, Shutdown, shutdown};
 use rustix::process::{Pid, Signal};
 use tokio::io::AsyncWriteExt;
 use tokio::net::unix::ReadHalf;
@@ -15,9 +16,9 @@ use tokio::time::sleep;
 
 use super::reaper::ReaperSpec;
 use crate::children::Child;
+use crate::ipc;
 use crate::limits::{Limiter, Slot};
 use crate::sandbox::Sandbox;
-use crate::{ipc, rights};
 
 /// How long a start may take before we suspect that other work stopped it.
 const STALLED: Duration = Duration::from_millis(100);
@@ -65,7 +66,12 @@ impl Reaper {
             return Err(Unused);
         }
         let order = ipc::wrap(exec);
-        let rest = rights::send(&self.orders, streams.each_ref().map(AsFd::as_fd), &order);
+        let rest = descriptors::send(
+            &self.orders,
+            streams.each_ref().map(AsFd::as_fd),
+            &order,
+            SendFlags::empty(),
+        );
         let (mut from_child, mut to_child) = self.orders.split();
         let mut resuming = pin!(resume_until_stuck(sandbox, &self.process));
         let is_sent = match rest {

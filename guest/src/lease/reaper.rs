@@ -9,6 +9,7 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
 use bincode::{Decode, Encode};
+use hotcell_protocol::descriptors;
 use hotcell_protocol::message::{Fault, FaultKind};
 use nix::sys::signal::{SIGCHLD, SigSet};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
@@ -21,7 +22,7 @@ use super::command;
 use super::syscalls::SyscallHandler;
 use crate::limits::Slot;
 use crate::sandbox::Sandbox;
-use crate::{ipc, rights, sys};
+use crate::{ipc, sys};
 
 /// What a reaper is born with. Both sockets lead to PID 1.
 pub struct ReaperSpec {
@@ -98,7 +99,7 @@ fn reap(
     // Every signal is blocked here, so a death before this is not missed.
     let deaths = SignalFd::with_flags(&SigSet::from(SIGCHLD), SfdFlags::SFD_NONBLOCK)?;
     // The child closes the socket when it is confined, with or without a listener.
-    let listener = retry_on_intr(|| rights::receive(&from_child, RecvFlags::empty()));
+    let listener = retry_on_intr(|| descriptors::receive(&from_child, RecvFlags::empty()));
     drop(from_child);
     let mut handler = listener.ok().map(|[listener]| {
         SyscallHandler::new(listener, &sandbox.confinement, sandbox.limiter.reserve)

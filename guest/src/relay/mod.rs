@@ -13,7 +13,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use hotcell_protocol::message::{
-    Deafness, FIRST_STAND_IN, MAX_CONNECTIONS, Relay as Message, StandIn,
+    FIRST_STAND_IN, ListenError, MAX_CONNECTIONS, Relay as Message, StandIn,
 };
 use hotcell_protocol::{Error, Frame, Sender, Tunnel, Tunnels};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
@@ -48,7 +48,7 @@ impl Relay {
             next_id: Cell::new(1),
         });
         if let Err(cause) = resolver::start(&relay) {
-            relay.tell(Message::Deaf { at: resolver::ADDRESS, why: deafness(&cause) });
+            relay.tell(Message::CannotListen { at: resolver::ADDRESS, why: listen_error(&cause) });
         }
         relay
     }
@@ -121,7 +121,7 @@ impl Relay {
         }
         if !at.ip().is_loopback() && !self.added.borrow().contains(&at.ip()) {
             if addresses::add(at.ip()).is_err() {
-                return self.tell(Message::Deaf { at, why: Deafness::NoAddress });
+                return self.tell(Message::CannotListen { at, why: ListenError::NoAddress });
             }
             self.added.borrow_mut().insert(at.ip());
         }
@@ -130,7 +130,7 @@ impl Relay {
                 let task = spawn_local(self.clone().accept(listener, at));
                 self.listeners.borrow_mut().insert(at, task.abort_handle());
             }
-            Err(cause) => self.tell(Message::Deaf { at, why: deafness(&cause) }),
+            Err(cause) => self.tell(Message::CannotListen { at, why: listen_error(&cause) }),
         }
     }
 
@@ -177,10 +177,10 @@ fn bind(at: SocketAddr) -> io::Result<TcpListener> {
     socket.listen(BACKLOG)
 }
 
-fn deafness(cause: &io::Error) -> Deafness {
+fn listen_error(cause: &io::Error) -> ListenError {
     match cause.raw_os_error() {
-        Some(libc::EADDRINUSE) => Deafness::Taken,
-        Some(libc::EADDRNOTAVAIL | libc::EAFNOSUPPORT) => Deafness::NoAddress,
-        other => Deafness::Errno(other.unwrap_or(libc::EIO)),
+        Some(libc::EADDRINUSE) => ListenError::Taken,
+        Some(libc::EADDRNOTAVAIL | libc::EAFNOSUPPORT) => ListenError::NoAddress,
+        other => ListenError::Errno(other.unwrap_or(libc::EIO)),
     }
 }

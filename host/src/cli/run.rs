@@ -10,7 +10,6 @@ use anyhow::{Context, Result, bail};
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use hotcell_cell::{CallError, CheckpointMode};
 use hotcell_policy::{Destination, parse_duration};
-use hotcell_protocol::message::FaultKind;
 use hotcell_session::control::{Exec, Kind, Server};
 use hotcell_session::tools::{Folder, Workbench};
 
@@ -164,11 +163,7 @@ pub fn needs_shell(exec: &Exec) -> bool {
 /// Returns the status that a shell would give.
 pub fn not_started(error: CallError, needs_shell: bool) -> Result<u8> {
     let CallError::Fault(fault) = error else { bail!(error) };
-    let status = match fault.kind {
-        FaultKind::NotFound => 127,
-        FaultKind::Denied | FaultKind::TooLarge => 126,
-        _ => bail!(fault),
-    };
+    let Some(status) = fault.kind.shell_status() else { bail!(fault) };
     output::error(&fault.into());
     if needs_shell && status == 127 {
         output::note("no shell reads the command. For a line of shell, run: sh -c 'LINE'");

@@ -1,3 +1,5 @@
+//! Describes a container, which an engine builds and the hands only check.
+
 use bincode::{Decode, Encode};
 
 use super::Limits;
@@ -17,32 +19,41 @@ pub const UNSHARED: u8 = 121;
 /// A container, as its engine was told to make it. The hands serve only if that is what they find.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub struct Adoption {
-    /// Every mount but the engine's usual ones.
+    /// Every mount that the container must have, beside the engine's usual ones.
     pub mounts: Vec<Expected>,
-    /// With the defaults filled in. The watchdog stands in for any that the engine did not set.
+    /// The limits, with the defaults filled in. The watchdog stands in for any that the engine did
+    /// not set.
     pub limits: Limits,
-    /// These three are as in `Plan`, but `state` is a path in the container.
+    /// Whether the cell may start without a working Landlock.
     pub landlock_optional: bool,
+    /// The hands end the cell after this long without a frame.
     pub silence_ms: u64,
+    /// The folder in the container that [`super::StateOp`] works in.
     pub state: Option<WirePath>,
 }
 
+/// A mount that the hands must find in the container.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub struct Expected {
+    /// Where the mount is, as the container sees it.
     pub path: WirePath,
+    /// What work may do with the mount.
     pub reach: Reach,
     /// The device and inode of what is mounted, where it is the host's.
     pub identity: Option<(u64, u64)>,
 }
 
+/// Says what work may do with a mount of a container.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Encode, Decode)]
 pub enum Reach {
+    /// Work may read and change it.
     Writable,
+    /// Work may read it, and not change it.
     ReadOnly,
-    /// Read-only, and it does not open.
+    /// It is read-only, and does not open.
     Hidden,
-    /// Beneath a hidden folder.
+    /// It lies beneath a hidden folder.
     Unreachable,
-    /// An image's volume. It need not be there, and work may not write to it.
+    /// It is an image's volume. It need not be there, and work may not write to it.
     Tolerated,
 }

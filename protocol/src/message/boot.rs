@@ -1,3 +1,5 @@
+//! Describes a native cell, which the hands build from namespaces and mounts.
+
 use bincode::{Decode, Encode};
 
 use super::{Limits, Mechanisms, Shields};
@@ -7,9 +9,11 @@ use crate::WirePath;
 /// `/tmp`, `/var/tmp` and [`super::PUBLISHED`] themselves, before `mounts`.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub struct Plan {
-    /// Attached in this order, so a parent comes before what lies beneath it.
+    /// The hands attach these in their order, so a parent comes before what lies beneath it.
     pub mounts: Vec<Mount>,
+    /// The covers that stand before any work runs.
     pub shields: Shields,
+    /// What all the work of the cell may use together.
     pub limits: Limits,
     /// Whether the cell may start without a working Landlock.
     pub landlock_optional: bool,
@@ -19,38 +23,50 @@ pub struct Plan {
     pub state: Option<WirePath>,
 }
 
+/// One thing that appears in the cell's file system.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub struct Mount {
-    /// Absolute, with no symlink on the way. It is made if it lies in the
-    /// cell's root, its temporary folders or a `Home`, and must exist elsewhere.
+    /// Where it appears: an absolute path, with no symlink on the way. The place is made if it lies
+    /// in the cell's root, its temporary folders or a `Home`, and must exist elsewhere.
     pub target: WirePath,
+    /// What appears there.
     pub source: Source,
 }
 
-/// Host paths are absolute, with no symlink on the way.
+/// Says what a [`Mount`] shows. Host paths are absolute, with no symlink on the way.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub enum Source {
     /// A host file or folder, with the mounts beneath it.
     Bind {
+        /// The file or folder on the host.
         path: WirePath,
+        /// Whether work may change it.
         writable: bool,
     },
     /// A writable folder that earlier cells had, so its content is hostile:
     /// what stands in the way of a mount is moved aside.
     Home {
+        /// The folder on the host.
         path: WirePath,
     },
-    /// `lower`, copy-on-write. Where the kernel refuses that, read-only with a note.
+    /// A copy-on-write view of a host folder. Where the kernel refuses one, the folder is read-only
+    /// and the reply has a note.
     Overlay {
+        /// The folder that work sees, and never changes.
         lower: WirePath,
+        /// The host folder that takes work's changes.
         upper: WirePath,
+        /// The kernel's scratch folder, on the same file system as `upper`.
         work: WirePath,
     },
     /// A read-only file that belongs to the cell's user.
     File {
+        /// The bytes of the file.
         content: Vec<u8>,
     },
+    /// A symbolic link, which takes no mount.
     Symlink {
+        /// The link's target.
         to: WirePath,
     },
 }
@@ -60,6 +76,7 @@ pub enum Source {
 pub struct Enforcement {
     /// The Landlock ABI in use, if any.
     pub landlock: Option<u32>,
+    /// What enforces each limit.
     pub limits: Mechanisms,
     /// Sentences on what differs from the plan.
     pub notes: Vec<String>,

@@ -1,3 +1,5 @@
+//! Describes the operations behind the file tools, and their outcomes.
+
 use bincode::{Decode, Encode};
 
 use super::{Fault, Guidance};
@@ -11,63 +13,87 @@ pub const MAX_IMAGE: u64 = 10 << 20;
 pub struct FileCall {
     /// Where relative paths start.
     pub cwd: WirePath,
-    /// As in `Exec`.
+    /// Whether the operation sees every mount read-only.
     pub read_only: bool,
+    /// What to do.
     pub op: FileOp,
 }
 
+/// One operation on files. A relative path starts at the call's `cwd`.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub enum FileOp {
-    /// As many whole lines as fit in `max_bytes`, or else part of the first.
+    /// Reads as many whole lines as fit in `max_bytes`, or else part of the first.
     Read {
+        /// The text file to read.
         path: WirePath,
-        /// Counted from 1.
+        /// The line to start at, counted from 1.
         first_line: u64,
         /// How many bytes of the first line to pass over.
         skip: u64,
+        /// The most lines to return.
         lines: Option<u64>,
+        /// The most bytes to return.
         max_bytes: u64,
     },
+    /// Gives a file its whole content, and makes it if it is missing.
     Write {
+        /// The file to write.
         path: WirePath,
+        /// All that the file is to hold.
         content: Vec<u8>,
     },
     /// Replaces `old`, which must occur once unless `all` is set.
     Edit {
+        /// The text file to change.
         path: WirePath,
+        /// The text to find.
         old: Vec<u8>,
+        /// The text that takes its place.
         new: Vec<u8>,
+        /// Whether every occurrence is replaced.
         all: bool,
     },
     /// Applies a patch in either format, whole or not at all.
     Patch {
+        /// The text of a unified diff, or of the `*** Begin Patch` format.
         patch: Vec<u8>,
         /// What `~` means in its paths.
         home: WirePath,
     },
+    /// Finds files, or lines in them.
     Search(Query),
+    /// Lists a folder level by level.
     List {
+        /// The folder to list.
         path: WirePath,
-        /// 1 is the folder's own entries.
+        /// How many levels to list. At 1 those are the folder's own entries.
         depth: u64,
+        /// The room for the answer. The deepest entries are left out first.
         max_bytes: u64,
     },
+    /// Reads an image of at most [`MAX_IMAGE`] bytes.
     Image {
+        /// The file of the image.
         path: WirePath,
     },
     /// Finds the folder that `path` leads to, which must be `cwd` or lie beneath it.
     Scope {
+        /// The folder as the caller named it.
         path: WirePath,
     },
-    /// The guidance files and skills from `cwd` up to `top`, or the file of one `skill`.
+    /// Gathers the guidance files and skills from `cwd` up to `top`, or the file of one skill.
     Context {
+        /// The highest folder to look in.
         top: WirePath,
+        /// The name of the one skill to read.
         skill: Option<String>,
+        /// The room that the files and the list of skills share.
         max_bytes: u64,
     },
 }
 
 impl FileOp {
+    /// Whether the operation changes nothing, so that it can be stopped at any moment.
     pub fn only_reads(&self) -> bool {
         match self {
             Self::Read { .. } | Self::Search(_) | Self::List { .. } | Self::Image { .. } => true,
@@ -77,60 +103,85 @@ impl FileOp {
     }
 }
 
+/// Says what a search looks for, and where.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub struct Query {
-    /// A folder, or one file.
+    /// The folder to search, or one file.
     pub path: WirePath,
     /// A regular expression. Without it, each file is a hit.
     pub pattern: Option<String>,
+    /// Only files that match this pattern are searched.
     pub glob: Option<String>,
+    /// Whether `pattern` matches letters of either case.
     pub ignore_case: bool,
-    /// Lines on each side of a match.
+    /// How many lines to show on each side of a match.
     pub context: u64,
+    /// Whether the files that git ignores are searched too.
     pub include_ignored: bool,
-    /// Of hits, context aside.
+    /// The most hits to return, not counting the lines of context.
     pub limit: u64,
+    /// The room for the answer.
     pub max_bytes: u64,
 }
 
+/// The outcome of a [`FileOp`].
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub enum FileReply {
-    /// The operation failed at `path`, which is absolute, with symlinks resolved
-    /// as far as they could be. The fault's message is the cause alone.
+    /// The operation failed at one path.
     Failed {
+        /// The absolute path, with symlinks resolved as far as they could be.
         path: WirePath,
+        /// What went wrong. Its message is the cause alone.
         fault: Fault,
     },
+    /// Answers `Read` with part of the file.
     Read(Page),
+    /// Answers `Write` with the file that was written.
     Written(Written),
+    /// Answers `Edit`.
     Edited {
+        /// The file as it is after the edit.
         file: Written,
+        /// How many occurrences were replaced.
         replacements: u64,
-        /// Where the first one starts.
+        /// The line where the first one starts, counted from 1.
         line: u64,
-        /// It matched only with whitespace ignored.
+        /// Whether the old text matched only with whitespace ignored.
         drifted: bool,
     },
+    /// Answers `Patch`.
     Patched {
+        /// What the patch did to each path.
         changes: Vec<Change>,
-        /// A hunk matched only with whitespace ignored.
+        /// Whether some hunk matched only with whitespace ignored.
         drifted: bool,
     },
+    /// Answers `Search`.
     Found {
+        /// The files or the lines that were found.
         hits: Vec<Hit>,
+        /// Why hits may be missing, if any may be.
         cut: Option<Cut>,
     },
+    /// Answers `List`.
     Listed {
+        /// What lies in the folder, down to the depth that was asked for.
         entries: Vec<Entry>,
+        /// Why entries are missing, if any are.
         cut: Option<Cut>,
     },
+    /// Answers `Image`.
     Image {
+        /// The absolute path of the file, with symlinks resolved.
         path: WirePath,
+        /// The format that the file's first bytes show.
         format: ImageFormat,
+        /// The whole file.
         content: Vec<u8>,
     },
-    /// Absolute, with symlinks resolved.
+    /// Answers `Scope` with the folder's absolute path, with symlinks resolved.
     Scope(WirePath),
+    /// Answers `Context`.
     Context(Guidance),
 }
 
@@ -150,8 +201,9 @@ impl FileReply {
 /// Part of a text file.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub struct Page {
+    /// The bytes that were read, with their line endings.
     pub content: Vec<u8>,
-    /// Absent when the file is too large to count.
+    /// How many lines the file has, unless it is too large to count.
     pub total_lines: Option<u64>,
     /// The line after the last one of `content`, unless the file ends first.
     pub next_line: Option<u64>,
@@ -162,76 +214,109 @@ pub struct Page {
 /// A file that a tool wrote.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub struct Written {
-    /// Absolute, with symlinks resolved.
+    /// The file's absolute path, with symlinks resolved.
     pub path: WirePath,
-    /// Of its whole content.
+    /// The hash of its whole content.
     pub sha256: [u8; 32],
 }
 
 /// What a patch did to one path.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub struct Change {
-    /// Absolute, with symlinks resolved.
+    /// The absolute path, with symlinks resolved.
     pub path: WirePath,
+    /// What happened there.
     pub kind: ChangeKind,
-    /// Of what is there now, if that is a file that the tool read or wrote.
+    /// The hash of what is there now, if that is a file that the tool read or wrote.
     pub sha256: Option<[u8; 32]>,
 }
 
+/// Says what a patch did to a path.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub enum ChangeKind {
+    /// The patch made the file.
     Added,
+    /// The patch changed a file that was there.
     Updated,
+    /// The patch removed the file.
     Deleted,
-    Moved { from: WirePath },
+    /// The patch moved a file to this path, and may have changed it too.
+    Moved {
+        /// The path that the file had before.
+        from: WirePath,
+    },
 }
 
 /// A line that a search found, or without a pattern a file.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub struct Hit {
-    /// From the query's path, and empty if that is the file.
+    /// The file's path from the query's, which is empty if the query names the file.
     pub path: WirePath,
+    /// The line, if the query has a pattern.
     pub line: Option<FoundLine>,
 }
 
+/// A line that matched a search, or stands near one that did.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub struct FoundLine {
+    /// The line's number, counted from 1.
     pub number: u64,
-    /// Without its ending. A long one is cut.
+    /// The line without its ending. A long one is cut.
     pub text: String,
-    /// False for context.
+    /// This is false for a line of context.
     pub matched: bool,
 }
 
 /// Why an answer is not complete.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Encode, Decode)]
 pub enum Cut {
+    /// The answer has as many items as it may.
     Count,
+    /// The answer has as many bytes as it may.
     Size,
+    /// The operation ran out of time.
     Time,
     /// A file has a line, or a folder has more names, than can be held.
     Oversized,
 }
 
+/// One name in a listing.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub struct Entry {
-    /// From the listed folder.
+    /// Its path from the listed folder.
     pub path: WirePath,
+    /// What it is.
     pub kind: EntryKind,
 }
 
+/// Says what an [`Entry`] is. A symlink is not followed.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub enum EntryKind {
-    File { size: u64 },
+    /// It is a regular file.
+    File {
+        /// The file's length in bytes.
+        size: u64,
+    },
+    /// It is a folder.
     Folder,
-    Symlink { to: WirePath },
+    /// It is a symbolic link.
+    Symlink {
+        /// The link's target, as it is stored.
+        to: WirePath,
+    },
+    /// It is something else, such as a socket, a named pipe or a device.
     Other,
 }
 
+/// The formats of image that models take.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Encode, Decode)]
 pub enum ImageFormat {
+    /// The media type is `image/png`.
     Png,
+    /// The media type is `image/jpeg`.
     Jpeg,
+    /// The media type is `image/gif`.
     Gif,
+    /// The media type is `image/webp`.
     Webp,
 }

@@ -1,3 +1,5 @@
+//! Describes a command, how the brain steers it, and what the hands report of it.
+
 use bincode::{Decode, Encode};
 
 use super::Limit;
@@ -9,12 +11,15 @@ pub const MAX_LEASES: usize = 1024;
 /// A command, and the lease on every process that it starts.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub struct Exec {
+    /// What to run.
     pub program: Program,
+    /// The folder of the cell in which the command starts.
     pub cwd: WirePath,
-    /// The whole environment.
+    /// The names and values of the command's whole environment.
     pub env: Vec<(Vec<u8>, Vec<u8>)>,
     /// Whether the brain will send input. If not, and there is no terminal, it is `/dev/null`.
     pub stdin: bool,
+    /// The command gets a terminal of its own if this is set.
     pub terminal: Option<Terminal>,
     /// The lease ends this long after the command starts.
     pub deadline_ms: Option<u64>,
@@ -24,6 +29,7 @@ pub struct Exec {
     pub read_only: bool,
 }
 
+/// Says what an [`Exec`] runs.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub enum Program {
     /// The first word is looked up in the command's `PATH`.
@@ -36,41 +42,54 @@ pub enum Program {
 /// input is not, it passes output through unchanged.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Encode, Decode)]
 pub struct Terminal {
+    /// The size that the terminal has at first.
     pub size: WindowSize,
+    /// Whether the command's standard input is the terminal.
     pub stdin: bool,
+    /// Whether its standard output is the terminal, and not a pipe.
     pub stdout: bool,
+    /// Whether its standard error is the terminal, and not a pipe.
     pub stderr: bool,
 }
 
+/// The size of a terminal, in characters.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Encode, Decode)]
 pub struct WindowSize {
+    /// How many lines it shows.
     pub rows: u16,
+    /// How many characters fit in a line.
     pub cols: u16,
 }
 
-/// `Frame::Cancel` ends the lease: TERM to every process, then KILL.
+/// What the brain can do to a running lease. To end one it sends `Frame::Cancel`, and the hands
+/// send TERM to every process, then KILL.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Encode, Decode)]
 pub enum Control {
-    /// A Linux signal number, for the command or for its whole process group.
+    /// Sends a signal to the command.
     Signal {
+        /// The signal's number on Linux.
         number: i32,
+        /// Whether the command's whole process group gets the signal.
         group: bool,
     },
+    /// Gives the command's terminal a new size.
     Resize(WindowSize),
-    /// A new deadline, counted from now. It outlives the command.
+    /// Sets a new deadline, which outlives the command.
     Renew {
+        /// The deadline, counted from now. Without one, the lease has no deadline.
         deadline_ms: Option<u64>,
     },
     /// Nobody reads this output any more, so the command's next write meets a broken pipe.
     Close(crate::Channel),
 }
 
-/// In order: `Started`, then at most one each of `Expired`, `Exited` and
-/// `Signalled`, with `Hit` at any point. A command that cannot start sends
-/// none, and its call fails. One that the kernel holds up for long counts as
-/// started, and if it then cannot start it exits as it would in a shell.
+/// What the hands report of a lease. `Started` comes first, then at most one each of `Expired`,
+/// `Exited` and `Signalled`, with `Hit` at any point. A command that cannot start sends none, and
+/// its call fails. One that the kernel holds up for long counts as started, and if it then cannot
+/// start it exits as it would in a shell.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Encode, Decode)]
 pub enum Event {
+    /// The command runs, and its deadline counts from here.
     Started,
     /// The deadline passed, and the lease is being ended.
     Expired,
@@ -79,28 +98,34 @@ pub enum Event {
     Hit(Limit),
     /// The command itself ended, and all that it wrote was sent before this.
     Exited {
+        /// The command's exit status.
         code: u8,
+        /// Whether other processes of the lease live on.
         left_running: bool,
     },
-    /// As `Exited`, for a command that a signal ended.
+    /// A signal ended the command, and all that it wrote was sent before this.
     Signalled {
+        /// The signal's number on Linux.
         signal: u8,
+        /// Whether other processes of the lease live on.
         left_running: bool,
     },
 }
 
-/// How a lease ended.
+/// Says whether the end of a lease is confirmed.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub struct Ending {
     /// The kernel confirmed that no process of the lease is left.
     pub gone: bool,
-    /// If not, those that outlasted KILL, such as ones stuck in a driver.
+    /// The processes that outlasted KILL, such as ones stuck in a driver.
     pub residual: Vec<Survivor>,
 }
 
+/// A process that the hands could not end.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub struct Survivor {
-    /// As the cell sees it.
+    /// Its number, as the cell sees it.
     pub pid: i32,
+    /// The name that it gave itself, which may be any text.
     pub name: String,
 }

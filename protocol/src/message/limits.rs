@@ -1,3 +1,5 @@
+//! Describes the limits of a cell, what enforces them, and how much work uses.
+
 use bincode::{Decode, Encode};
 
 use crate::CallId;
@@ -5,29 +7,35 @@ use crate::CallId;
 /// What all the work of a cell may use together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Encode, Decode)]
 pub struct Limits {
-    /// Bytes. Half the memory of the cell's machine if absent.
+    /// The most bytes of memory. The default is half the memory of the cell's machine.
     pub memory: Option<u64>,
-    /// Processes and threads.
+    /// The most processes and threads.
     pub pids: u32,
-    /// Thousandths of a processor. All of them if absent.
+    /// The most processor time, in thousandths of a processor. The default is no limit.
     pub millicpus: Option<u32>,
-    /// Bytes in `/tmp`, `/var/tmp` and `/dev/shm` together. Half of `memory` if absent.
+    /// The most bytes in `/tmp`, `/var/tmp` and `/dev/shm` together. The default is half of
+    /// `memory`.
     pub tmp: Option<u64>,
+    /// The room that work leaves free on each disk.
     pub disk: Reserve,
-    /// Refuse to start rather than use the watchdog.
+    /// Whether the cell refuses to start rather than use the watchdog.
     pub kernel_only: bool,
 }
 
 /// The bytes that work leaves free on each disk: a tenth of the disk, within these bounds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Encode, Decode)]
 pub struct Reserve {
+    /// The reserve of even the smallest disk.
     pub least: u64,
+    /// The reserve of even the largest disk. Zero turns the reserve off.
     pub most: u64,
 }
 
 impl Reserve {
+    /// A tenth of each disk is kept free, up to 1 GiB.
     pub const DEFAULT: Self = Self { least: 0, most: 1 << 30 };
 
+    /// Keeps the same number of bytes free on every disk.
     pub fn exactly(bytes: u64) -> Self {
         Self { least: bytes, most: bytes }
     }
@@ -50,20 +58,27 @@ impl Reserve {
     }
 }
 
+/// Names what enforces one limit.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Encode, Decode)]
 pub enum Mechanism {
+    /// The kernel does, through a version 2 cgroup that the hands made.
     Cgroup2,
+    /// The kernel does, through a version 1 cgroup that the hands made.
     Cgroup1,
+    /// The kernel does, through the cgroup that an engine gave the container.
     Engine,
+    /// The hands do, without a cgroup.
     Watchdog,
 }
 
 /// What enforces each limit.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Encode, Decode)]
 pub struct Mechanisms {
+    /// What enforces the limit on memory.
     pub memory: Mechanism,
+    /// What enforces the limit on processes and threads.
     pub pids: Mechanism,
-    /// Absent when processor time is not limited.
+    /// What enforces the limit on processor time, if there is one.
     pub cpus: Option<Mechanism>,
     /// The limits in force, with the defaults filled in.
     pub in_force: Limits,
@@ -72,14 +87,18 @@ pub struct Mechanisms {
 /// A limit that stopped something.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Encode, Decode)]
 pub enum Limit {
+    /// Work needed more memory than the cell may have.
     Memory,
+    /// Work wanted more processes and threads than the cell may have.
     Pids,
+    /// Work filled the temporary folders.
     Tmp,
+    /// Work was taking a disk's reserve.
     Disk,
 }
 
 impl Limit {
-    /// In results and on the record. It is also the policy's key beneath `limits`.
+    /// The limit's name in results and on the record. It is also the policy's key beneath `limits`.
     pub fn name(self) -> &'static str {
         match self {
             Self::Memory => "memory",
@@ -90,17 +109,24 @@ impl Limit {
     }
 }
 
+/// What the work of a cell uses at one moment.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Encode, Decode)]
 pub struct Usage {
+    /// There is one entry for each lease whose command has started.
     pub leases: Vec<LeaseUsage>,
+    /// How many bytes the temporary folders hold.
     pub tmp_bytes: u64,
 }
 
+/// What the processes of one lease use together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Encode, Decode)]
 pub struct LeaseUsage {
+    /// The `Exec` call that holds the lease.
     pub call: CallId,
+    /// The memory that killing them would free.
     pub memory_bytes: u64,
-    /// Processes and threads.
+    /// How many processes and threads they are.
     pub tasks: u32,
+    /// The processor time that they have used, with that of the ones which have ended.
     pub cpu_ms: u64,
 }

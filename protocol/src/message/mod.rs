@@ -1,12 +1,12 @@
-//! What a call asks, and how it is answered.
+//! The brain opens a call with a [`Request`], and the hands close it with an [`Answer`].
 
 mod adoption;
 mod boot;
 mod fault;
 mod file;
-mod graft;
 mod lease;
 mod limits;
+mod live_mount;
 mod relay;
 mod shield;
 mod sync;
@@ -21,13 +21,14 @@ pub use file::{
     Change, ChangeKind, Cut, Entry, EntryKind, FileCall, FileOp, FileReply, FoundLine, Hit,
     ImageFormat, MAX_IMAGE, Page, Query, Written,
 };
-pub use graft::Graft;
 pub use lease::{
     Control, Ending, Event, Exec, MAX_LEASES, Program, Survivor, Terminal, WindowSize,
 };
 pub use limits::{LeaseUsage, Limit, Limits, Mechanism, Mechanisms, Reserve, Usage};
+pub use live_mount::LiveMount;
 pub use relay::{
-    ConnectionId, Deafness, FIRST_STAND_IN, MAX_CONNECTIONS, RESOLV_CONF, RESOLVER, Relay, StandIn,
+    ConnectionId, FIRST_STAND_IN, ListenError, MAX_CONNECTIONS, RESOLV_CONF, RESOLVER, Relay,
+    StandIn,
 };
 pub use shield::{Cover, PUBLISHED, Shield, Shields};
 pub use sync::{Machine, Miss, Node, NodeKind, Piece, Step, Survey, SyncOp, SyncReply};
@@ -36,35 +37,50 @@ pub use workflow::{
     TodoStatus,
 };
 
+/// What the brain asks of the hands in one call.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub enum Request {
-    /// Builds the cell. It is the first call, and the only one until it succeeds.
+    /// Builds a native cell, and is answered with `Booted`. No other call but `Sync` may come
+    /// before it has succeeded.
     Boot(Plan),
-    /// Takes effect before any later request does. Answered with `Done`.
+    /// Changes the covers before any later request is served, and is answered with `Done`.
     Shield(Shields),
-    /// Answered with `Ended` when the whole process tree is over.
+    /// Runs a command, and is answered with `Ended` when its whole process tree is over.
     Exec(Exec),
+    /// Carries out a file operation, and is answered with `File`.
     File(FileCall),
+    /// Asks what the running leases use, and is answered with `Usage`.
     Usage,
-    /// Answered with `Done` once something in the cell listens on this TCP port.
+    /// Waits until something in the cell listens on this TCP port, and is answered with `Done`.
     AwaitPort(u16),
+    /// Works on the workflow state, and is answered with `State`.
     State(StateOp),
-    /// In place of `Boot`, in a container. Answered with `Booted`.
+    /// Takes the place of `Boot` in a container, and is answered with `Booted`.
     Adopt(Adoption),
+    /// Works on the copies of the brain's folders, and is answered with `Sync`.
     Sync(SyncOp),
-    /// Takes effect before any later request does. Answered with `Done`.
-    Graft(Graft),
+    /// Adds a mount before any later request is served, and is answered with `Done`.
+    AddMount(LiveMount),
 }
 
+/// What the hands return from a call that succeeded.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub enum Reply {
+    /// The request was carried out, and has no result.
     Done,
+    /// The cell stands behind these walls.
     Booted(Enforcement),
+    /// The lease is over.
     Ended(Ending),
+    /// The file operation had this outcome.
     File(FileReply),
+    /// The running leases use this much.
     Usage(Usage),
+    /// The operation on the workflow state found this.
     State(StateReply),
+    /// The operation on a copy had this outcome.
     Sync(SyncReply),
 }
 
+/// The outcome of a call, which the hands send exactly once.
 pub type Answer = Result<Reply, Fault>;

@@ -1,3 +1,6 @@
+//! Describes the cell's network, which is name lookups and connections that the hands relay to the
+//! brain.
+
 use std::net::{Ipv4Addr, SocketAddr};
 
 use bincode::{Decode, Encode};
@@ -8,7 +11,8 @@ pub const MAX_CONNECTIONS: usize = 512;
 /// Where the cell's resolver listens. Programs also look here when they find no `resolv.conf`.
 pub const RESOLVER: Ipv4Addr = Ipv4Addr::LOCALHOST;
 
-/// Without a search list, a refused name is not tried again under others.
+/// The text of the cell's `resolv.conf`. Without a search list, a refused name is not tried again
+/// under others.
 pub const RESOLV_CONF: &str = "nameserver 127.0.0.1\nsearch .\noptions ndots:0\n";
 
 /// The first of the 2^23 loopback addresses that stand for names.
@@ -19,39 +23,68 @@ pub const FIRST_STAND_IN: Ipv4Addr = Ipv4Addr::new(127, 128, 0, 0);
 /// `Channel::Socket`.
 pub type ConnectionId = u64;
 
-/// The cell's network.
+/// A message about the cell's network. It belongs to no call.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub enum Relay {
-    /// From the hands: a program looks this name up.
-    Lookup { id: u64, name: String },
-    /// From the brain. The hands listen on the stand-in's ports before they pass it on.
-    Resolved { id: u64, stand_in: Option<StandIn> },
-    /// From the brain: listen at these addresses, and at no others.
+    /// The hands say that a program is looking a name up.
+    Lookup {
+        /// The number that the brain's `Resolved` repeats.
+        id: u64,
+        /// The name, which work chose and may be any text.
+        name: String,
+    },
+    /// The brain answers a `Lookup`. The hands listen on the stand-in's ports before they pass the
+    /// answer on.
+    Resolved {
+        /// The number of the `Lookup`.
+        id: u64,
+        /// The name's address in the cell. Without one, the name does not exist there.
+        stand_in: Option<StandIn>,
+    },
+    /// The brain tells the hands to listen at these addresses, and at no others.
     Listen(Vec<SocketAddr>),
-    /// From the hands, once for each `Listen`.
+    /// The hands have carried out one `Listen`.
     Listening,
-    /// From the hands: they cannot listen there.
-    Deaf { at: SocketAddr, why: Deafness },
-    /// From the hands, a program connected to `to`. From the brain, they are to connect to it.
-    Open { id: ConnectionId, to: SocketAddr },
+    /// The hands cannot listen at an address.
+    CannotListen {
+        /// The address and its port.
+        at: SocketAddr,
+        /// What stands in the way.
+        why: ListenError,
+    },
+    /// Opens a connection. From the hands it means that a program has connected, and from the brain
+    /// that the hands are to connect.
+    Open {
+        /// The number of the new connection.
+        id: ConnectionId,
+        /// The address in the cell that the connection goes to.
+        to: SocketAddr,
+    },
     /// The connection is over, and not by an `End` in each direction.
-    Reset { id: ConnectionId },
+    Reset {
+        /// The number of the connection.
+        id: ConnectionId,
+    },
 }
 
 /// The address that a name has in the cell.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub struct StandIn {
+    /// A loopback address, from [`FIRST_STAND_IN`] on.
     pub address: Ipv4Addr,
+    /// The ports on which the hands listen there.
     pub ports: Vec<u16>,
-    /// That of a name which was forgotten to make room.
+    /// The address of a name that the brain forgot to make room. The hands stop listening there.
     pub replaces: Option<Ipv4Addr>,
 }
 
+/// Says why the hands cannot listen at an address.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Encode, Decode)]
-pub enum Deafness {
+pub enum ListenError {
     /// A program in the cell has the port.
     Taken,
     /// The cell cannot be given the address.
     NoAddress,
+    /// The kernel refused with this other error number.
     Errno(i32),
 }

@@ -1,3 +1,5 @@
+//! Describes the covers that hide private paths from work, and keep protected ones from changing.
+
 use bincode::{Decode, Encode};
 
 use crate::WirePath;
@@ -18,6 +20,7 @@ pub struct Shields {
 }
 
 impl Shields {
+    /// Whether applying it would change nothing.
     pub fn is_empty(&self) -> bool {
         self.lift.is_empty() && self.raise.is_empty() && self.publish.is_empty()
     }
@@ -26,29 +29,37 @@ impl Shields {
 /// Work can neither rename nor remove a shielded path, or any folder above it.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub struct Shield {
-    /// Absolute in the cell, with no symlink above it. A symlink at the path
-    /// itself is not followed: it is only pinned, whatever the cover.
+    /// An absolute path in the cell, with no symlink above it. A symlink at the path itself is not
+    /// followed: it is only pinned, whatever the cover.
     pub path: WirePath,
+    /// What work finds at the path.
     pub cover: Cover,
 }
 
+/// Says what work finds at a shielded path.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub enum Cover {
     /// Every access fails. A file looks like a device.
     Hide,
-    /// As `Hide`, but it looks like a regular file with this metadata, so that
-    /// git takes a tracked file for unchanged.
+    /// Every access fails, but the path looks like a regular file with this metadata, so that git
+    /// takes a tracked file for unchanged.
     Decoy {
+        /// The length that the file seems to have.
         size: u64,
+        /// When it seems to have been changed, in seconds since 1970.
         mtime: i64,
+        /// Whether it seems to be executable.
         executable: bool,
     },
+    /// Work can read the path and all beneath it, and change none of that.
     ReadOnly,
     /// Only the name is held in place.
     Pin,
     /// A read-only file with this content takes the file's place.
     StandIn {
+        /// The bytes that work reads.
         content: Vec<u8>,
+        /// Whether work may run the file.
         executable: bool,
     },
 }

@@ -77,7 +77,7 @@ pub fn requests() -> Vec<(&'static str, Request)> {
         raise: covers.map(|cover| Shield { path: path("/b"), cover }).into(),
         publish: vec![("c".into(), vec![1])],
     };
-    let graft = Graft {
+    let graft = LiveMount {
         target: path("/t"),
         writable: true,
         device: 2,
@@ -110,7 +110,7 @@ pub fn requests() -> Vec<(&'static str, Request)> {
                 ..Shields::default()
             }),
         ),
-        ("graft", Request::Graft(graft)),
+        ("graft", Request::AddMount(graft)),
         ("exec.argv", exec(Program::Argv(vec![b"ls".to_vec(), vec![0xff]]), true)),
         ("exec.shell", exec(Program::Shell(b"ls".to_vec()), false)),
         (

@@ -1,4 +1,4 @@
-use hotcell_protocol::message::{Deafness, Relay, StandIn};
+use hotcell_protocol::message::{ListenError, Relay, StandIn};
 use hotcell_protocol::{Channel, Frame};
 
 pub fn frames() -> Vec<(&'static str, Frame)> {
@@ -13,9 +13,9 @@ pub fn frames() -> Vec<(&'static str, Frame)> {
         ("relay.resolved", Relay::Resolved { id: 1, stand_in: Some(stand_in) }),
         ("relay.listen", Relay::Listen(vec![v4, v6])),
         ("relay.listening", Relay::Listening),
-        ("relay.deaf.taken", Relay::Deaf { at: v4, why: Deafness::Taken }),
-        ("relay.deaf.no_address", Relay::Deaf { at: v4, why: Deafness::NoAddress }),
-        ("relay.deaf.errno", Relay::Deaf { at: v4, why: Deafness::Errno(5) }),
+        ("relay.deaf.taken", Relay::CannotListen { at: v4, why: ListenError::Taken }),
+        ("relay.deaf.no_address", Relay::CannotListen { at: v4, why: ListenError::NoAddress }),
+        ("relay.deaf.errno", Relay::CannotListen { at: v4, why: ListenError::Errno(5) }),
         ("relay.open", Relay::Open { id: 1, to: v4 }),
         ("relay.reset", Relay::Reset { id: 1 }),
     ];

@@ -1,6 +1,6 @@
 //! Frames that are misaddressed or out of order.
 
-use hotcell_protocol::message::{Deafness, Event, Limit, Relay, Reply, Request};
+use hotcell_protocol::message::{Event, Limit, ListenError, Relay, Reply, Request};
 use hotcell_protocol::{CallId, Channel, Frame, MAX_CHUNK, encode};
 use hotcell_tests::{Mcp, TcpMock};
 
@@ -93,7 +93,7 @@ fn relay_frames_that_lead_nowhere_reach_no_server() {
             guest.send([
                 Frame::Data { call: id, channel, bytes: b"early".into() },
                 Frame::Relay(Relay::Reset { id }),
-                Frame::Relay(Relay::Deaf { at: to, why: Deafness::Errno(i32::MIN) }),
+                Frame::Relay(Relay::CannotListen { at: to, why: ListenError::Errno(i32::MIN) }),
                 Frame::Relay(Relay::Open { id, to }),
                 Frame::Data { call: id, channel, bytes: vec![b'0' + id as u8] },
             ])?;

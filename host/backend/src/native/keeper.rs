@@ -1,8 +1,7 @@
 //! Starts the hands on this machine. Our child is their keeper, which ends the
 //! cell when its input closes, and closes its output once the cell is dead.
 
-use std::io::{self, IoSlice};
-use std::mem::MaybeUninit;
+use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
@@ -11,7 +10,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use hotcell_places::Places;
-use rustix::net::{RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, recv, sendmsg};
+use hotcell_protocol::descriptors;
+use rustix::net::{RecvFlags, SendFlags, recv};
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 
@@ -47,16 +47,7 @@ impl Keeper {
     /// Keeps a copy of `fd` open until the cell is dead, even if we are killed.
     /// It waits unread in the keeper's socket.
     pub fn park(&self, fd: BorrowedFd) -> io::Result<()> {
-        let mut room = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-        let mut rights = SendAncillaryBuffer::new(&mut room);
-        let fds = [fd];
-        rights.push(SendAncillaryMessage::ScmRights(&fds));
-        sendmsg(
-            &self.side,
-            &[IoSlice::new(&[0])],
-            &mut rights,
-            SendFlags::NOSIGNAL | SendFlags::DONTWAIT,
-        )?;
+        descriptors::send(&self.side, [fd], &[], SendFlags::DONTWAIT)?;
         Ok(())
     }
 

@@ -21,7 +21,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 pub struct Lender(pub(super) Arc<UnixStream>);
 
 impl Lender {
-    /// The mount then waits in the socket for a `Graft`.
+    /// The mount then waits in the socket for an `AddMount`.
     pub async fn lend(&self, places: &Places, path: &Path, writable: bool) -> Result<()> {
         let spawn = |program: &Path| {
             Command::new(program)

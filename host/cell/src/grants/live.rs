@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use hotcell_guard::GrantedPath;
 use hotcell_policy::{Access, Policy};
 use hotcell_protocol::WirePath;
-use hotcell_protocol::message::{Graft, Request};
+use hotcell_protocol::message::{LiveMount, Request};
 use hotcell_text::escaped_path;
 
 use super::claim::identity_at;
@@ -79,7 +79,8 @@ impl Cell {
         let lender = self.lender.as_ref().context("only a native cell can mount as it runs")?;
         lender.lend(&self.places, host, writable).await.with_context(failed)?;
         let target = WirePath::new(guest);
-        let graft = |shields| Request::Graft(Graft { target, writable, device, inode, shields });
+        let graft =
+            |shields| Request::AddMount(LiveMount { target, writable, device, inode, shields });
         let (grafting, before) = self.walls.open(&self.places, next, opening, graft)?;
         let grafted = grafting.answer().await;
         Ok(grafted.map(drop).inspect_err(|_| self.walls.shut(opening, before))?)

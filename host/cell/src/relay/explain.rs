@@ -6,7 +6,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use hotcell_net::{authority, host_listens, mentions};
 use hotcell_policy::Destination;
-use hotcell_protocol::message::{Deafness, RESOLVER};
+use hotcell_protocol::message::{ListenError, RESOLVER};
 use memchr::memmem;
 
 use super::Relay;
@@ -122,7 +122,7 @@ impl Relay {
         }
     }
 
-    pub(super) fn explain_deafness(&self, at: SocketAddr, why: Deafness) {
+    pub(super) fn explain_deafness(&self, at: SocketAddr, why: ListenError) {
         let mut state = self.state();
         let is_door = state.doors.contains_key(&at);
         let host = state.doors.get(&at).map(String::as_str).or(state.names.at(at.ip()));
@@ -135,17 +135,17 @@ impl Relay {
         };
         let cause = match why {
             // It may be listed only so that a name can lead there. It is told when it is tried.
-            Deafness::NoAddress if is_door => {
+            ListenError::NoAddress if is_door => {
                 state.refusals.unusable.insert(at.ip());
                 return;
             }
-            Deafness::NoAddress => io::ErrorKind::AddrNotAvailable.to_string(),
-            Deafness::Taken => format!(
+            ListenError::NoAddress => io::ErrorKind::AddrNotAvailable.to_string(),
+            ListenError::Taken => format!(
                 "a server in the cell has port {}, and gets those connections. Have it bind \
                  another port, or an address of its own",
                 at.port()
             ),
-            Deafness::Errno(errno) => io::Error::from_raw_os_error(errno).to_string(),
+            ListenError::Errno(errno) => io::Error::from_raw_os_error(errno).to_string(),
         };
         drop(state);
         self.note(format!("The cell cannot reach {what}: {cause}."));

@@ -161,7 +161,7 @@ impl Relay {
                 }
                 self.connect(self.tunnels.add(id)?, id, to);
             }
-            Message::Deaf { at, why } => self.explain_deafness(at, why),
+            Message::CannotListen { at, why } => self.explain_deafness(at, why),
             Message::Listening => {
                 let waiting = self.state().listens.pop_front();
                 let _ = waiting.ok_or(Error::Violation("an answer to no order"))?.send(());

@@ -1,4 +1,5 @@
-//! Descriptors that travel over a socket. Each batch comes with one byte of its own.
+//! Passes open descriptors over a unix socket, within the hands and between them and the brain.
+//! Each batch travels with one byte of its own.
 
 use std::io::{IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
@@ -11,22 +12,24 @@ use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg}
 const MOST: usize = 3;
 const ROOM: usize = rustix::cmsg_space!(ScmRights(MOST));
 
-/// Sends the start of `message` along, so that the receiver wakes once. Returns the rest.
+/// Sends `batch` with as much of `message` as the socket takes, so that the receiver wakes once.
+/// Returns the rest of the message.
 pub fn send<'a, const N: usize>(
     socket: impl AsFd,
     batch: [BorrowedFd; N],
     message: &'a [u8],
+    flags: SendFlags,
 ) -> Result<&'a [u8]> {
     const { assert!(N <= MOST) };
     let mut room = [MaybeUninit::uninit(); ROOM];
     let mut rights = SendAncillaryBuffer::new(&mut room);
     rights.push(SendAncillaryMessage::ScmRights(&batch));
     let pieces = [IoSlice::new(&[0]), IoSlice::new(message)];
-    let sent = sendmsg(socket, &pieces, &mut rights, SendFlags::NOSIGNAL)?;
+    let sent = sendmsg(socket, &pieces, &mut rights, flags | SendFlags::NOSIGNAL)?;
     Ok(&message[sent.saturating_sub(1)..])
 }
 
-/// Leaves the message in the socket.
+/// Receives a batch of exactly `N` descriptors, and leaves the message that follows in the socket.
 pub fn receive<const N: usize>(socket: impl AsFd, flags: RecvFlags) -> Result<[OwnedFd; N]> {
     let mut room = [MaybeUninit::uninit(); ROOM];
     let mut rights = RecvAncillaryBuffer::new(&mut room);
