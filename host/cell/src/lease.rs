@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hotcell_backend::native::piping::Lane;
 use hotcell_checkpoint::OpenChange;
 use hotcell_guard::Foreground;
+use hotcell_link::{Call, Incoming, Lane, Link};
 use hotcell_policy::{format_reserve, format_size};
 use hotcell_protocol::message::{
     Control, Ending, Event, Exec, Limit, Limits, Program, Reply, Request, Terminal,
@@ -16,7 +16,6 @@ use hotcell_protocol::message::{
 use hotcell_protocol::{CallId, Channel, Credit, Frame, WirePath};
 use tokio::task::JoinHandle;
 
-use super::link::{Call, Incoming, Link};
 use super::sample::Sample;
 use super::sync::{Errand, Receipt};
 use super::{CallError, Cell};

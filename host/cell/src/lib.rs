@@ -1,26 +1,23 @@
 //! A running cell.
 #![forbid(unsafe_code)]
+#![warn(missing_docs)]
 
 mod continuity;
 mod enforcement;
-mod error;
 mod footing;
 pub mod grants;
 mod history;
 pub mod hooks;
-mod inbox;
 pub mod jobs;
 mod launch;
 mod lease;
 mod life;
-mod link;
 mod notes;
 pub mod relay;
 mod sample;
 mod secrets;
 mod state;
 mod sync;
-mod vetting;
 mod walls;
 
 use std::collections::BTreeMap;
@@ -31,6 +28,7 @@ use std::time::Duration;
 
 use hotcell_backend::native::Lender;
 pub use hotcell_checkpoint::CheckpointMode;
+pub use hotcell_link::CallError;
 use hotcell_places::Places;
 use hotcell_policy::{Backend, Policy};
 use hotcell_protocol::message::{Enforcement, FileCall, FileOp, FileReply, Reply, Request, Usage};
@@ -38,7 +36,6 @@ use hotcell_record::Recorder;
 
 pub use self::continuity::Continuity;
 pub use self::enforcement::{enforcement_json, mechanism_name};
-pub use self::error::CallError;
 pub use self::lease::{Command, Exit, Lease, Progress, Remote, Status};
 use self::life::Hold;
 use self::notes::Notes;

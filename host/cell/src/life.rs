@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use hotcell_backend::Housing;
+use hotcell_link::{Link, SILENCE, Wire};
 use hotcell_places::Places;
 use hotcell_policy::Policy;
 use hotcell_protocol::Error;
@@ -15,8 +16,7 @@ use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use super::footing::{Footing, Role};
-use super::launch::{Launched, Wire, launch};
-use super::link::{Link, SILENCE};
+use super::launch::{Launched, launch};
 use super::relay::Relay;
 use super::sync::{Errand, Syncer};
 use super::walls::Walls;
@@ -59,7 +59,7 @@ pub async fn start(
         footing.add(&tree.host, Role::Mount);
     }
     let watcher = guard.watcher().map(|fd| fd.try_clone_to_owned()).transpose()?;
-    let (link, remedies) = (wire.link.clone(), housing.remedies());
+    let (link, remedies) = (wire.link().clone(), housing.remedies());
     let lender = match &housing {
         Housing::Native(keeper) => Some(keeper.lender.clone()),
         _ => None,
@@ -162,17 +162,11 @@ struct Life {
 
 impl Life {
     async fn run(mut self, watcher: Option<OwnedFd>) -> bool {
-        let Wire { link, frames, writing, greeted } = &mut self.wire;
-        let listening = async {
-            if !*greeted {
-                frames.hello().await?;
-            }
-            link.listen(frames).await
-        };
+        let link = self.wire.link().clone();
         let why = tokio::select! {
             biased;
             () = link.until_lost() => None,
-            heard = listening => Some(match heard {
+            heard = self.wire.listen() => Some(match heard {
                 Ok(()) | Err(Error::Truncated) => match self.housing.last_words() {
                     Some(words) => format!("{}: {words}", self.housing.demise()),
                     None => self.housing.demise().into(),
@@ -183,9 +177,8 @@ impl Life {
             never = self.walls.watch(watcher) => never,
         };
         why.into_iter().for_each(|why| link.lose(why));
-        // Closing their input is the order to end.
-        writing.abort();
-        let stream_ended = timeout(DYING, frames.discard_rest()).await.is_ok();
+        self.wire.hang_up();
+        let stream_ended = timeout(DYING, self.wire.until_closed()).await.is_ok();
         let confirmed = self.housing.end(stream_ended).await;
         if !confirmed {
             self.notes.add([

@@ -1,7 +1,8 @@
 //! The start and the end of a stream, at a fixed cost however much passes.
 
 const HEAD: usize = 2 << 10;
-pub const TAIL: usize = 4 << 10;
+/// No more of a stream's end is sure to pass through the brain's memory.
+const TAIL: usize = hotcell_link::UNDIVERTED_TAIL;
 
 #[derive(Default)]
 pub struct Sample {

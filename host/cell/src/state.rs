@@ -2,9 +2,9 @@
 
 use std::sync::{Arc, Weak};
 
+use hotcell_link::Link;
 use hotcell_protocol::message::{Reply, Request, StateOp, StateReply};
 
-use super::link::Link;
 use super::{CallError, Cell};
 
 /// Dropping it frees the lock.

@@ -9,12 +9,12 @@ use std::time::Duration;
 
 use hotcell_backend::{Fittings, Housing, Renewal};
 use hotcell_guard::{Activity, Guard};
+use hotcell_link::Link;
 use hotcell_protocol::message::{Request, Shields, Written};
 use tokio::net::unix::pipe;
 use tokio::sync::Notify;
 
 use super::footing::{Footing, Role};
-use super::link::Link;
 use super::{CallError, Notes};
 
 /// While work runs, the guard also looks this often for what raises no event.

@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, stdin};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
-use hotcell_backend::native::piping::{Spout, write_now};
+use hotcell_link::{Spout, write_now};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{FileType, fstat, stat};
 use rustix::io::{Errno, retry_on_intr};

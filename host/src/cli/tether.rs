@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use hotcell_backend::native::piping::Lane;
 use hotcell_cell::jobs::Streamed;
 use hotcell_cell::{Progress, Remote};
+use hotcell_link::Lane;
 use hotcell_protocol::message::Control;
 use hotcell_session::control::{Controls, Events};
 

@@ -3,8 +3,6 @@
 mod hands_file;
 mod keeper;
 mod lender;
-pub mod peer;
-pub mod piping;
 mod remedy;
 pub mod view;
 

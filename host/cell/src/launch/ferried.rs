@@ -9,15 +9,15 @@ use hotcell_backend::Fittings;
 use hotcell_backend::container::{Container, Ferry, Prepared};
 use hotcell_backend::remote::Mirrored;
 use hotcell_guard::Guard;
+use hotcell_link::{Link, Wire};
 use hotcell_places::Places;
 use hotcell_policy::Policy;
 use hotcell_protocol::message::{Machine, Reply, Request, Survey, SyncOp, SyncReply};
 use hotcell_text::escaped;
 use tokio::sync::oneshot;
 
-use super::{Launched, SILENCE_MS, Wire, adopting};
+use super::{Launched, SILENCE_MS, adopting, wire_over};
 use crate::footing::Footing;
-use crate::link::Link;
 use crate::sync::{Copies, Errand, Syncer};
 use crate::walls::Walls;
 use crate::{CallError, Notes};
@@ -31,9 +31,9 @@ pub async fn launch(
 ) -> Result<Launched> {
     let mirrored = prepared.mirrored(places, policy)?;
     let (ferry, container, streams) = prepared.start_ferry(places, policy, &mirrored).await?;
-    let (wire, (slot, folders)) = (Wire::over(streams), mirrored);
+    let (wire, (slot, folders)) = (wire_over(streams), mirrored);
     let folders = folders.into_iter().filter(Mirrored::holds_anything).collect();
-    let copies = Copies { slot: slot.into(), folders, link: wire.link.clone() };
+    let copies = Copies { slot: slot.into(), folders, link: wire.link().clone() };
     let (couple, coupled) = oneshot::channel();
     let attending = tokio::spawn(attend(wire, coupled));
     let (mut container, notes) = (Some(container), Arc::new(Notes::default()));
@@ -43,7 +43,7 @@ pub async fn launch(
     };
     match boarding.await {
         Ok(launched) => {
-            let _ = couple.send(launched.wire.link.clone());
+            let _ = couple.send(launched.wire.link().clone());
             Ok(Launched { notes: [notes.take(), launched.notes].concat(), ..launched })
         }
         Err(cause) => {
@@ -105,26 +105,22 @@ async fn survey(link: &Arc<Link>, survey: Survey) -> Result<Machine, CallError> 
 }
 
 /// Serves the ferry's link. Once there is a `cell`, neither outlives the other.
-async fn attend(wire: Wire, cell: oneshot::Receiver<Arc<Link>>) {
-    let Wire { link, mut frames, writing, .. } = wire;
+async fn attend(mut wire: Wire, cell: oneshot::Receiver<Arc<Link>>) {
+    let link = wire.link().clone();
     let mut coupled = None;
     let cell_ended = async {
         let cell = coupled.insert(cell.await.ok()?);
         cell.until_lost().await;
         cell.why_lost()
     };
-    let listening = async {
-        frames.hello().await?;
-        link.listen(&mut frames).await
-    };
     let why = tokio::select! {
         biased;
         why = cell_ended => why,
         () = link.until_lost() => link.why_lost(),
-        _ = listening => Some("the link to the engine was cut, or its copy's keeper died".into()),
+        _ = wire.listen() => Some("the link to the engine was cut, or its copy's keeper died".into()),
         () = link.beat() => Some("the engine stopped answering".into()),
     };
     let why = why.unwrap_or_else(|| "the cell failed to start".into());
     coupled.iter().chain([&link]).for_each(|link| link.lose(why.clone()));
-    writing.abort();
+    wire.hang_up();
 }

@@ -4,7 +4,6 @@ mod ferried;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -14,18 +13,16 @@ use hotcell_backend::native::view::View;
 use hotcell_backend::remote::{Connection, Sketch, Slot};
 use hotcell_backend::{Fittings, Housing, Streams};
 use hotcell_guard::Guard;
+use hotcell_link::{Call, FromHands, SILENCE, Transport, Wire};
 use hotcell_places::{Places, make_private_folder, resolved};
 use hotcell_policy::{Backend, Policy};
+use hotcell_protocol::WirePath;
 use hotcell_protocol::message::{
     Machine, Plan, Reply, Request, Shields, Survey, SyncOp, SyncReply,
 };
-use hotcell_protocol::{Receiver, Sender, WirePath};
-use tokio::net::unix::pipe;
-use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use super::CallError;
-use super::link::{Call, Link, SILENCE};
 use super::sync::Copies;
 
 const SILENCE_MS: u64 = SILENCE.as_millis() as u64;
@@ -47,45 +44,25 @@ pub struct Launched {
     pub copies: Option<Copies>,
 }
 
-/// The frame stream, with nobody reading it now.
-pub struct Wire {
-    pub link: Arc<Link>,
-    pub frames: Receiver<pipe::Receiver>,
-    /// Aborting it closes the hands' input.
-    pub writing: JoinHandle<std::io::Result<()>>,
-    /// Whether the hands' handshake was read already.
-    pub greeted: bool,
+fn wire_over(streams: Streams) -> Wire {
+    Wire::over(Transport {
+        from_hands: FromHands::Descriptor(streams.from_hands),
+        to_hands: Box::new(streams.to_hands),
+    })
 }
 
-impl Wire {
-    fn over(streams: Streams) -> Self {
-        let (sender, writing) = Sender::new(streams.to_hands);
-        Self {
-            link: Link::new(sender),
-            frames: Receiver::new(streams.from_hands),
-            writing: tokio::spawn(writing),
-            greeted: false,
+async fn survey(wire: &mut Wire, survey: Survey) -> Result<Machine, CallError> {
+    let call = wire.link().open(&Request::Sync(SyncOp::Survey(survey)), None)?;
+    let answer = tokio::select! {
+        biased;
+        answer = timeout(SURVEYING, call.answer()) => answer,
+        heard = wire.listen() => {
+            return Err(CallError::Lost(heard.map_or_else(|cause| cause.to_string(), |()| "the hands died".into())));
         }
-    }
-
-    async fn survey(&mut self, survey: Survey) -> Result<Machine, CallError> {
-        let call = self.link.open(&Request::Sync(SyncOp::Survey(survey)), None)?;
-        let listening = async {
-            self.frames.hello().await?;
-            self.greeted = true;
-            self.link.listen(&mut self.frames).await
-        };
-        let answer = tokio::select! {
-            biased;
-            answer = timeout(SURVEYING, call.answer()) => answer,
-            heard = listening => {
-                return Err(CallError::Lost(heard.map_or_else(|cause| cause.to_string(), |()| "the hands died".into())));
-            }
-        };
-        match answer.map_err(|_| CallError::Lost("the hands did not answer".into()))?? {
-            Reply::Sync(SyncReply::Machine(machine)) => Ok(machine),
-            _ => Err(self.link.lied()),
-        }
+    };
+    match answer.map_err(|_| CallError::Lost("the hands did not answer".into()))?? {
+        Reply::Sync(SyncReply::Machine(machine)) => Ok(machine),
+        _ => Err(wire.link().lied()),
     }
 }
 
@@ -114,14 +91,14 @@ async fn native(places: &Places, policy: &Policy) -> Result<Launched> {
     };
     // If this fails, the hands have died, and the stream is about to say so.
     let _ = view.locks().into_iter().try_for_each(|fd| keeper.park(fd));
-    let wire = Wire::over(streams);
-    let booting = wire.link.open(&Request::Boot(plan), None)?;
-    let _ = timeout(SILENCE, wire.link.sender().flush()).await;
+    let wire = wire_over(streams);
+    let booting = wire.link().open(&Request::Boot(plan), None)?;
+    let _ = timeout(SILENCE, wire.link().sender().flush()).await;
 
     // They build the mounts while the guard searches.
     let (guard, changes) = Guard::start(places, policy, &view.exposed)?;
-    let shielding = Some(wire.link.open(&Request::Shield(changes.shields), None)?);
-    let _ = timeout(SILENCE, wire.link.sender().flush()).await;
+    let shielding = Some(wire.link().open(&Request::Shield(changes.shields), None)?);
+    let _ = timeout(SILENCE, wire.link().sender().flush()).await;
     let _ = guard.watcher().map(|fd| keeper.park(fd));
     let notes = [git_notes, std::mem::take(&mut view.notes), changes.notes].concat();
     let env = std::mem::take(&mut view.env);
@@ -153,9 +130,9 @@ fn adopting(
     env: BTreeMap<OsString, OsString>,
     notes: Vec<String>,
 ) -> Result<Launched> {
-    let wire = Wire::over(streams);
+    let wire = wire_over(streams);
     Ok(Launched {
-        booting: wire.link.open(&adoption, None)?,
+        booting: wire.link().open(&adoption, None)?,
         shielding: None,
         wire,
         guard,
@@ -172,8 +149,8 @@ async fn remote(places: &Places, policy: &Policy) -> Result<Launched> {
     let mut sketch = Sketch::new(places, policy, &git_folders)?;
     let slot = Slot::take(places, &policy.remote_command, policy)?;
     let (mut connection, streams) = Connection::open(places, policy).await?;
-    let mut wire = Wire::over(streams);
-    let machine = match wire.survey(sketch.survey(&slot)).await {
+    let mut wire = wire_over(streams);
+    let machine = match survey(&mut wire, sketch.survey(&slot)).await {
         Ok(machine) => machine,
         Err(CallError::Lost(why)) => return Err(connection.failure(&why).await),
         Err(CallError::Fault(fault)) => {
@@ -194,9 +171,9 @@ async fn remote(places: &Places, policy: &Policy) -> Result<Launched> {
         silence_ms: SILENCE_MS,
         state: Some(view.state),
     };
-    let copies = Copies { slot: slot.into(), folders: view.mirrored, link: wire.link.clone() };
+    let copies = Copies { slot: slot.into(), folders: view.mirrored, link: wire.link().clone() };
     Ok(Launched {
-        booting: wire.link.open(&Request::Boot(plan), None)?,
+        booting: wire.link().open(&Request::Boot(plan), None)?,
         shielding: None,
         wire,
         guard,

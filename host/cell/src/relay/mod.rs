@@ -17,6 +17,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use hotcell_link::{Interceptor, Link};
 use hotcell_net::Dialer;
 use hotcell_net::broker::Broker;
 use hotcell_policy::{Destination, HostPattern, Policy, Verdict, WEB_PORTS};
@@ -31,7 +32,6 @@ use self::learning::Learning;
 use self::names::Names;
 use self::publish::Window;
 use self::refusals::Refusals;
-use super::link::Link;
 
 /// How long a cell that stops has to pass on what its programs sent last.
 const DRAINING: Duration = Duration::from_secs(2);
@@ -109,7 +109,7 @@ impl Relay {
             }),
             applying: tokio::sync::Mutex::default(),
         });
-        link.serve_relay(&relay);
+        link.intercept(Arc::<Self>::downgrade(&relay));
         relay
     }
 
@@ -144,31 +144,6 @@ impl Relay {
     pub(super) async fn drain(&self) {
         let drained = || self.tunnels.are_drained() || self.link.why_lost().is_some();
         let _ = tokio::time::timeout(DRAINING, self.until(drained)).await;
-    }
-
-    /// Takes a frame if it is the relay's, and else gives it back.
-    pub(super) fn take(self: &Arc<Self>, frame: Frame) -> Result<Option<Frame>, Error> {
-        let message = match self.tunnels.take(frame)? {
-            Some(Frame::Relay(message)) => message,
-            other => return Ok(other),
-        };
-        self.count_question()?;
-        match message {
-            Message::Lookup { id, name } => self.look_up(id, &name),
-            Message::Open { id, to } if id % 2 == 1 => {
-                if std::mem::replace(&mut self.state().opened, id) >= id {
-                    return Err(Error::Violation("a connection's number is not new"));
-                }
-                self.connect(self.tunnels.add(id)?, id, to);
-            }
-            Message::CannotListen { at, why } => self.explain_deafness(at, why),
-            Message::Listening => {
-                let waiting = self.state().listens.pop_front();
-                let _ = waiting.ok_or(Error::Violation("an answer to no order"))?.send(());
-            }
-            _ => return Err(Error::Violation("a message that only the brain may send")),
-        }
-        Ok(None)
     }
 
     fn order_listeners(&self, state: &mut State) -> oneshot::Receiver<()> {
@@ -224,6 +199,32 @@ impl Relay {
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Interceptor for Relay {
+    fn take(self: Arc<Self>, frame: Frame) -> Result<Option<Frame>, Error> {
+        let message = match self.tunnels.take(frame)? {
+            Some(Frame::Relay(message)) => message,
+            other => return Ok(other),
+        };
+        self.count_question()?;
+        match message {
+            Message::Lookup { id, name } => self.look_up(id, &name),
+            Message::Open { id, to } if id % 2 == 1 => {
+                if std::mem::replace(&mut self.state().opened, id) >= id {
+                    return Err(Error::Violation("a connection's number is not new"));
+                }
+                self.connect(self.tunnels.add(id)?, id, to);
+            }
+            Message::CannotListen { at, why } => self.explain_deafness(at, why),
+            Message::Listening => {
+                let waiting = self.state().listens.pop_front();
+                let _ = waiting.ok_or(Error::Violation("an answer to no order"))?.send(());
+            }
+            _ => return Err(Error::Violation("a message that only the brain may send")),
+        }
+        Ok(None)
     }
 }
 

@@ -5,13 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
+use hotcell_link::Link;
 use hotcell_protocol::WirePath;
 use hotcell_protocol::message::{
     Miss, Node, NodeKind, Piece, Reply, Request, Step, SyncOp, SyncReply,
 };
 use hotcell_sync::{Found, Scope};
-
-use crate::link::Link;
 
 /// Of a token, a symlink's target or the cause of a failure.
 const LONGEST_TEXT: usize = 4096;

@@ -16,12 +16,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 use hotcell_backend::remote::{Mirrored, Slot};
+use hotcell_link::Link;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep_until};
 
 use self::area::Area;
-use super::link::Link;
 use super::walls::Walls;
 use super::{CallError, Notes};
 

@@ -3,13 +3,13 @@
 use anyhow::Result;
 use hotcell_backend::Fittings;
 use hotcell_guard::{Activity, GrantedPath};
+use hotcell_link::Call;
 use hotcell_places::Places;
 use hotcell_policy::{Exposed, Policy};
 use hotcell_protocol::message::{Request, Shields};
 
 use super::Walls;
 use crate::footing::Role;
-use crate::link::Call;
 
 impl Walls {
     /// Sends the `request` that is made of the shields for `opening`, ahead of any later shield.

@@ -4,8 +4,8 @@ use std::fmt;
 use std::io::{self, ErrorKind};
 use std::time::Duration;
 
+use crate::control::peer;
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
-use hotcell_backend::native::peer;
 use hotcell_cell::jobs::JobId;
 use hotcell_cell::{CallError, Progress};
 use hotcell_protocol::Channel;

@@ -14,6 +14,7 @@ mod join;
 mod launch;
 mod message;
 mod name;
+mod peer;
 mod registry;
 mod server;
 mod socket;

@@ -1,3 +1,5 @@
+//! The two ways in which a call fails.
+
 use std::fmt;
 
 use hotcell_protocol::message::{Fault, FaultKind};

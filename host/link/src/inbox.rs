@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::Notify;
 
-use super::link::Incoming;
+use crate::Incoming;
 
 /// Beyond this many pieces, output joins an earlier piece of its stream.
 const MOST_PIECES: usize = 256;

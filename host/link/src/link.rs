@@ -1,26 +1,20 @@
-//! The brain's end of the frame stream. Whatever the hands send, they cannot
-//! make it hold more than a call's credit, or reach a call that they do not
-//! answer to. The first frame that breaks a rule ends the link.
+//! The calls that are open, and the delivery of the hands' frames to them.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use std::time::Duration;
 
-use hotcell_backend::native::piping::Lane;
 use hotcell_protocol::message::{Answer, Event, Reply, Request};
 use hotcell_protocol::{
     Allowance, Assembler, Bulk, CallId, Channel, Credit, Error, Frame, Receiver, Sender, WINDOW,
     decode,
 };
-use tokio::net::unix::pipe;
 use tokio::sync::watch;
 
-use super::CallError;
-use super::inbox::Inbox;
-use super::relay::Relay;
-use super::sample::TAIL;
-use super::vetting::vet;
+use crate::inbox::Inbox;
+use crate::vetting::vet;
+use crate::{CallError, FromHands, Lane};
 
 const HEARTBEAT: Duration = Duration::from_secs(5);
 /// After this long without a frame, either side takes the other for dead.
@@ -29,13 +23,25 @@ pub const SILENCE: Duration = Duration::from_secs(30);
 const MOST_EVENTS: u8 = 16;
 const NO_LEASE: Error = Error::Violation("a stream or event of a call that is no open lease");
 
+/// This many bytes at the end of a payload always come as [`Incoming::Data`], even where the rest is
+/// diverted. Any payload may be a command's last, and the end of its output explains a failure.
+pub const UNDIVERTED_TAIL: usize = 4 << 10;
+
+/// Serves frames that belong to no call, as those of the cell's network do.
+pub trait Interceptor: Send + Sync {
+    /// Takes `frame` if it is the interceptor's, and else gives it back. An error ends the link.
+    fn take(self: Arc<Self>, frame: Frame) -> Result<Option<Frame>, Error>;
+}
+
+/// The calls to one pair of hands. Everyone who talks to a cell shares its link. Once the link is
+/// lost it stays so, and every call on it fails.
 pub struct Link {
     sender: Sender,
     calls: Mutex<Calls>,
     lost: watch::Sender<Option<String>>,
     /// Heartbeats since the last frame. A count, so that our own suspension does not count against the hands.
     unanswered: AtomicU32,
-    relay: OnceLock<Weak<Relay>>,
+    interceptor: OnceLock<Weak<dyn Interceptor>>,
 }
 
 #[derive(Default)]
@@ -67,11 +73,15 @@ impl Drop for Streams {
     }
 }
 
+/// What the hands sent for one call.
 pub enum Incoming {
+    /// A piece of a lease's output.
     Data(Channel, Vec<u8>),
     /// This much more of stdout is in the lane.
     Diverted(usize),
+    /// Something happened to a lease.
     Event(Event),
+    /// The call's answer, after which nothing follows.
     Answer(Answer),
 }
 
@@ -86,33 +96,39 @@ impl Incoming {
     }
 }
 
-/// Dropping it before its answer cancels it.
+/// One open call to the hands. Dropping it before its answer cancels it.
 pub struct Call {
+    /// The call's number, which its frames carry.
     pub id: CallId,
+    /// How much the brain may still send to the standard input of a lease.
     pub input: Arc<Credit>,
     link: Arc<Link>,
     inbox: Inbox,
 }
 
 impl Link {
-    pub fn new(sender: Sender) -> Arc<Self> {
+    pub(crate) fn new(sender: Sender) -> Arc<Self> {
         Arc::new(Self {
             sender,
             calls: Mutex::default(),
             lost: watch::Sender::new(None),
             unanswered: AtomicU32::new(0),
-            relay: OnceLock::new(),
+            interceptor: OnceLock::new(),
         })
     }
 
+    /// Sends frames that open no call, such as input and credit.
     pub fn sender(&self) -> &Sender {
         &self.sender
     }
 
-    pub fn serve_relay(&self, relay: &Arc<Relay>) {
-        self.relay.get_or_init(|| Arc::downgrade(relay));
+    /// Shows each frame to `interceptor` first, for as long as that lives. A link has only one.
+    pub fn intercept(&self, interceptor: Weak<dyn Interceptor>) {
+        self.interceptor.get_or_init(|| interceptor);
     }
 
+    /// Sends `request`, behind all that were sent before. The link drops `while_open` when the
+    /// hands answer or the link is lost, even if the caller has stopped listening.
     pub fn open(
         self: &Arc<Self>,
         request: &Request,
@@ -141,14 +157,17 @@ impl Link {
         }
     }
 
+    /// Whether any call is still unanswered.
     pub fn is_busy(&self) -> bool {
         !self.calls().open.is_empty()
     }
 
+    /// Why the link is lost, if it is.
     pub fn why_lost(&self) -> Option<String> {
         self.lost.borrow().clone()
     }
 
+    /// Waits until the link is lost.
     pub async fn until_lost(&self) {
         let _ = self.lost.subscribe().wait_for(Option::is_some).await;
     }
@@ -168,7 +187,7 @@ impl Link {
     }
 
     /// Delivers frames until the stream ends.
-    pub async fn listen(&self, frames: &mut Receiver<pipe::Receiver>) -> Result<(), Error> {
+    pub(crate) async fn listen(&self, frames: &mut Receiver<FromHands>) -> Result<(), Error> {
         let mut replies = Assembler::default();
         // glibc keeps twice the largest block that was ever freed. With less than a
         // window, a flood would give its pages back and fault them in again and again.
@@ -185,17 +204,20 @@ impl Link {
         }
     }
 
+    /// Sends large pieces of the standard output of the lease `call` to `lane`, where the transport
+    /// allows that.
     pub fn divert_stdout(&self, call: CallId, lane: Arc<Lane>) {
         if let Some(streams) = self.calls().streams(call) {
             streams.lane = Some(lane);
         }
     }
 
-    /// Moves a payload to its lane, if it has one. Its end stays, because any may be the last for the sample.
-    async fn divert(&self, bulk: Bulk, frames: &mut Receiver<pipe::Receiver>) -> Result<(), Error> {
+    /// Moves most of a payload to its lane, if it has one and the transport can be spliced.
+    async fn divert(&self, bulk: Bulk, frames: &mut Receiver<FromHands>) -> Result<(), Error> {
         let lane = self.calls().streams(bulk.call).and_then(|streams| streams.lane.clone());
         let Some(lane) = lane.filter(|_| bulk.channel == Channel::Stdout) else { return Ok(()) };
-        let length = lane.fill(frames.stream(), bulk.length.saturating_sub(TAIL)).await?;
+        let FromHands::Descriptor(stream) = frames.stream() else { return Ok(()) };
+        let length = lane.fill(stream, bulk.length.saturating_sub(UNDIVERTED_TAIL)).await?;
         frames.diverted(length);
         match length {
             0 => Ok(()),
@@ -203,7 +225,7 @@ impl Link {
         }
     }
 
-    /// Returns when the hands have been silent for too long.
+    /// Pings the hands, and returns when they have been silent for [`SILENCE`].
     pub async fn beat(&self) {
         while HEARTBEAT * self.unanswered.fetch_add(1, Ordering::Relaxed) < SILENCE {
             tokio::time::sleep(HEARTBEAT).await;
@@ -213,8 +235,8 @@ impl Link {
 
     fn deliver(&self, frame: Frame, replies: &mut Assembler) -> Result<(), Error> {
         const NO_CALL: Error = Error::Violation("a reply to a call that is not open");
-        let frame = match self.relay.get().and_then(Weak::upgrade) {
-            Some(relay) => relay.take(frame)?,
+        let frame = match self.interceptor.get().and_then(Weak::upgrade) {
+            Some(interceptor) => interceptor.take(frame)?,
             None => Some(frame),
         };
         let Some(frame) = frame else { return Ok(()) };
@@ -284,7 +306,7 @@ impl Calls {
 }
 
 impl Call {
-    /// Taking data returns its credit.
+    /// Waits for the next thing that the hands send for this call. Taking data returns its credit.
     pub async fn next(&mut self) -> Result<Incoming, CallError> {
         let lost =
             || CallError::Lost(self.link.why_lost().unwrap_or_else(|| "the call is over".into()));
@@ -295,7 +317,7 @@ impl Call {
         Ok(incoming)
     }
 
-    /// For a call that is no lease.
+    /// Waits for the answer to a call that is no lease.
     pub async fn answer(mut self) -> Result<Reply, CallError> {
         match self.next().await? {
             Incoming::Answer(answer) => answer.map_err(CallError::Fault),

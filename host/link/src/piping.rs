@@ -25,13 +25,13 @@ pub struct Lane {
 }
 
 impl Lane {
-    fn open() -> io::Result<Self> {
+    pub(crate) fn open() -> io::Result<Self> {
         let (exit, entrance) = pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK)?;
         Ok(Self { entrance, exit })
     }
 
     /// Moves up to `most` bytes here. It stops early when the lane is full or the stream ends.
-    pub async fn fill(&self, stream: &pipe::Receiver, most: usize) -> io::Result<usize> {
+    pub(crate) async fn fill(&self, stream: &pipe::Receiver, most: usize) -> io::Result<usize> {
         let mut moved = 0;
         while moved < most {
             stream.readable().await?;
@@ -74,6 +74,7 @@ impl Spout {
         Ok(Self { pipe, lane: Arc::new(lane), funnel: Lane::open()? })
     }
 
+    /// The lane that a lease is to divert its output to.
     pub fn lane(&self) -> Arc<Lane> {
         self.lane.clone()
     }
@@ -83,6 +84,7 @@ impl Spout {
         self.pour_from(&self.lane, length).await
     }
 
+    /// Passes on `bytes`, and waits while the pipe is full.
     pub async fn write(&self, mut bytes: &[u8]) -> io::Result<()> {
         while !bytes.is_empty() {
             let taken = rustix::io::write(&self.funnel.entrance, bytes)?;
