@@ -27,6 +27,30 @@ fn a_file_means_the_same_however_it_was_saved() {
 }
 
 #[test]
+fn a_file_that_could_be_misread_is_refused_by_name() {
+    let lab = Lab::new();
+    lab.policy("env.files = '~/values'\nsecrets.KEY = { from_file = '~/key', expose = true }\n");
+    let wide = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+    let files = [
+        ("hotcell.toml", "# note\nenv.set.A = 'set'\n"),
+        ("~/values", "# note\nB=filed\n"),
+        ("~/key", "open-sesame\n"),
+    ];
+    for (file, text) in files {
+        lab.write(file, text);
+    }
+    for (file, text) in files {
+        for saved in [wide(text), text.replace('\n', "\r").into_bytes()] {
+            lab.write(file, saved);
+            let place = format!("{}: line 1 ", file.trim_start_matches('~'));
+            lab.cell("true").refused(&place).says("Save the file as UTF-8");
+        }
+        lab.write(file, wide(&format!("\u{feff}{}", text.replace('\n', "\r\n"))));
+    }
+    assert_eq!(lab.cell("echo $A ${#B} ${#KEY}").ok(), "set 5 11");
+}
+
+#[test]
 fn check_names_file_line_and_nearest_key() {
     let lab = Lab::new();
     lab.write("draft.toml", "[limits]\nmemroy = \"1G\"\n");

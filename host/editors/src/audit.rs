@@ -7,7 +7,7 @@ use hotcell_places::Places;
 use serde_json::Value;
 
 use super::catalogue::{Client, Editor, clients};
-use super::edit::{Wish, at};
+use super::edit::{Goal, at};
 use super::file::SettingsFile;
 use super::server::{Server, is_disabled};
 use super::{NAME, launch, opencode, syntax, variables};
@@ -110,13 +110,13 @@ fn tools_left_on(client: &Client, places: &Places) -> Result<BTreeSet<String>> {
         let Some(label) = &setting.turns_off else { continue };
         let value = SettingsFile::named(&setting.file, places).value()?;
         for edit in setting.edits(places) {
-            let holds = match (edit.key.last(), &edit.wish) {
-                (None, Wish::Default(text)) => tools_line(&value) == tools_line(text),
+            let holds = match (edit.key.last(), &edit.goal) {
+                (None, Goal::Default(text)) => tools_line(&value) == tools_line(text),
                 _ => edit.holds(&value),
             };
             if !holds {
-                tools.insert(match &edit.wish {
-                    Wish::Add(Value::String(item)) => label.replace("{item}", item),
+                tools.insert(match &edit.goal {
+                    Goal::Add(Value::String(item)) => label.replace("{item}", item),
                     _ => label.clone(),
                 });
             }

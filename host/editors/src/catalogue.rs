@@ -8,7 +8,7 @@ use hotcell_places::Places;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::edit::{Edit, Key, Wish};
+use super::edit::{Edit, Goal, Key};
 use super::file::SettingsFile;
 use super::opencode;
 
@@ -69,10 +69,10 @@ impl Forward {
         let (Self::List(key) | Self::Table(key)) = self;
         let key = key.split('.').map(str::to_owned);
         match self {
-            Self::List(_) => Edit { key: key.collect(), wish: Wish::Add(variable.into()) },
+            Self::List(_) => Edit { key: key.collect(), goal: Goal::Add(variable.into()) },
             Self::Table(_) => Edit {
                 key: key.chain([variable.to_owned()]).collect(),
-                wish: Wish::Default(reference(variable).into()),
+                goal: Goal::Default(reference(variable).into()),
             },
         }
     }
@@ -158,13 +158,13 @@ impl Setting {
             let with = |tool| key.iter().map(|part| part.replace("{tool}", tool)).collect();
             keys = hotcell_session::tools::TOOLS.iter().map(|tool| with(tool.name)).collect();
         }
-        let text = self.text.clone().map(|text| Wish::Default(text.into()));
-        let wishes = (self.set.clone().map(Wish::Set).into_iter())
-            .chain(self.default.clone().map(Wish::Default))
+        let text = self.text.clone().map(|text| Goal::Default(text.into()));
+        let wishes = (self.set.clone().map(Goal::Set).into_iter())
+            .chain(self.default.clone().map(Goal::Default))
             .chain(text)
-            .chain(self.add.iter().cloned().map(Wish::Add));
+            .chain(self.add.iter().cloned().map(Goal::Add));
         let at_each =
-            |wish: Wish| keys.iter().map(move |key| Edit { key: key.clone(), wish: wish.clone() });
+            |goal: Goal| keys.iter().map(move |key| Edit { key: key.clone(), goal: goal.clone() });
         wishes.flat_map(at_each).collect()
     }
 }

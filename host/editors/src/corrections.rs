@@ -21,7 +21,7 @@ use super::catalogue::{Client, Editor, clients};
 use super::dotenv::Dotenv;
 use super::launch;
 use super::server::Server;
-use super::variables::{self, CA, ENGINE, ENGINE_FILES, PROXY, adds_only_a_login, are_rivals};
+use super::variables::{self, CA, ENGINE, ENGINE_FILES, PROXY, adds_only_a_login, overlap};
 
 /// The variables that choose the policy, and trust and state, with their defaults in the home.
 const OWN: [(&str, &str); 2] = [("XDG_CONFIG_HOME", ".config"), ("XDG_STATE_HOME", ".local/state")];
@@ -82,9 +82,10 @@ impl Corrections {
                 found.values.insert(name.to_owned(), None);
             }
         }
-        let doubts = given.iter().filter_map(|(name, it)| Some((name, evidence.doubt(name, it)?)));
+        let suspicions =
+            given.iter().filter_map(|(name, it)| Some((name, evidence.suspicion(name, it)?)));
         let (steering, others): (Vec<_>, Vec<_>) =
-            doubts.partition(|(name, _)| evidence.steers(name));
+            suspicions.partition(|(name, _)| evidence.steers(name));
         for (name, why) in steering {
             found.replace(name, &given[name], &why, &evidence)?;
         }
@@ -102,9 +103,9 @@ impl Corrections {
         Ok(found)
     }
 
-    fn remove<'a>(&mut self, doubts: impl Iterator<Item = (&'a String, String)>) {
+    fn remove<'a>(&mut self, suspicions: impl Iterator<Item = (&'a String, String)>) {
         let mut by_reason: BTreeMap<String, Vec<String>> = BTreeMap::new();
-        for (name, why) in doubts {
+        for (name, why) in suspicions {
             self.values.insert(name.clone(), None);
             by_reason.entry(why).or_default().push(escaped(name));
         }
@@ -163,7 +164,7 @@ impl Corrections {
                     launch::completed_path(own.map_or(OsStr::new(""), |it| it), value)
                 }
                 Some(_) => None,
-                None if is_passed && given.keys().any(|other| are_rivals(name, other)) => None,
+                None if is_passed && given.keys().any(|other| overlap(name, other)) => None,
                 None if is_passed && !evidence.may_be_withheld(name, given) => None,
                 None if name == "XDG_RUNTIME_DIR" && !Path::new(value).is_dir() => None,
                 None => Some(value.clone()),
@@ -187,7 +188,7 @@ impl Corrections {
 }
 
 fn names_a_proxy(name: &str) -> bool {
-    PROXY.contains(&name) && !are_rivals(name, "NO_PROXY")
+    PROXY.contains(&name) && !overlap(name, "NO_PROXY")
 }
 
 /// The variables that the policy hands to the cell or to a secret.
@@ -247,7 +248,8 @@ impl<'a> Evidence<'a> {
     fn may_be_withheld(&self, name: &str, given: &Variables) -> bool {
         // A desktop has no TERM, or that of the console from which it was started.
         let is_from_terminal = given.get("TERM").is_some_and(|term| {
-            !["", "dumb", "linux"].iter().any(|it| term == it) && self.doubt("TERM", term).is_none()
+            !["", "dumb", "linux"].iter().any(|it| term == it)
+                && self.suspicion("TERM", term).is_none()
         });
         !is_from_terminal
             || self.possible_clients().iter().any(|(client, server)| {
@@ -270,7 +272,7 @@ impl<'a> Evidence<'a> {
     }
 
     /// Why a cell may have chosen this value, or can change what it leads to.
-    fn doubt(&self, name: &str, value: &OsStr) -> Option<String> {
+    fn suspicion(&self, name: &str, value: &OsStr) -> Option<String> {
         let recorded = self.record.as_ref().and_then(|all| all.get(name));
         let usual = OWN.iter().find(|(own, _)| *own == name).map(|it| self.places.home.join(it.1));
         let is_vouched = match recorded {

@@ -13,11 +13,11 @@ pub type Key = Vec<String>;
 pub struct Edit {
     /// Empty for the whole text of a file that has no syntax.
     pub key: Key,
-    pub wish: Wish,
+    pub goal: Goal,
 }
 
 #[derive(Clone, PartialEq)]
-pub enum Wish {
+pub enum Goal {
     Set(Value),
     /// Any value that is there will do.
     Default(Value),
@@ -56,20 +56,20 @@ fn names_hotcell(key: &[String]) -> bool {
 
 impl Edit {
     pub fn holds(&self, top: &Value) -> bool {
-        at(top, &self.key).is_some_and(|found| match &self.wish {
-            Wish::Set(value) => found == value,
-            Wish::Default(_) => true,
-            Wish::Add(item) => found.as_array().is_some_and(|items| items.contains(item)),
-            Wish::EndWith(last) => found.as_array().is_some_and(|items| items.ends_with(last)),
+        at(top, &self.key).is_some_and(|found| match &self.goal {
+            Goal::Set(value) => found == value,
+            Goal::Default(_) => true,
+            Goal::Add(item) => found.as_array().is_some_and(|items| items.contains(item)),
+            Goal::EndWith(last) => found.as_array().is_some_and(|items| items.ends_with(last)),
         })
     }
 
     /// The steps that surely were hotcell's, for when no receipt says.
     pub fn own_steps(&self) -> Vec<Step> {
         let made = |length: usize| Step::Made { key: self.key[..length].to_vec() };
-        match (&self.wish, self.key.iter().position(|name| name.contains(NAME))) {
+        match (&self.goal, self.key.iter().position(|name| name.contains(NAME))) {
             (_, Some(own)) => (1..=own + 1).map(made).collect(),
-            (Wish::Add(item), None) if item.to_string().contains(NAME) => {
+            (Goal::Add(item), None) if item.to_string().contains(NAME) => {
                 let added = Step::Added { key: self.key.clone(), item: item.clone() };
                 (1..=self.key.len()).map(made).chain([added]).collect()
             }
@@ -84,10 +84,10 @@ impl Step {
             Self::Made { key } | Self::Set { key, .. } => edit.key.starts_with(key),
             Self::Added { key, item } => {
                 edit.key == *key
-                    && match &edit.wish {
-                        Wish::Add(wanted) => wanted == item,
-                        Wish::EndWith(last) => last.contains(item),
-                        Wish::Set(_) | Wish::Default(_) => false,
+                    && match &edit.goal {
+                        Goal::Add(wanted) => wanted == item,
+                        Goal::EndWith(last) => last.contains(item),
+                        Goal::Set(_) | Goal::Default(_) => false,
                     }
             }
         }
@@ -119,8 +119,8 @@ impl Draft {
             }
         }
         let found = at(&self.value, key);
-        match &edit.wish {
-            Wish::Set(value) | Wish::Default(value) => {
+        match &edit.goal {
+            Goal::Set(value) | Goal::Default(value) => {
                 let mut was = found.map(|_| self.syntax.source(&self.text, key)).transpose()?;
                 // What an earlier run replaced is still the thing to go back to.
                 steps.retain(|step| match step {
@@ -135,8 +135,8 @@ impl Draft {
                 steps.push(Step::Set { key: key.clone(), value: value.clone(), was });
                 self.accept(self.syntax.set(&self.text, key, value)?)
             }
-            Wish::Add(item) => self.push(key, item, steps),
-            Wish::EndWith(last) => {
+            Goal::Add(item) => self.push(key, item, steps),
+            Goal::EndWith(last) => {
                 // What an earlier run added moves behind what a person has added since.
                 let is_ours =
                     |step: &mut Step| matches!(step, Step::Added { .. }) && step.serves(edit);

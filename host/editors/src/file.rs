@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use hotcell_guard::quarantine::Quarantine;
 use hotcell_places::{Places, resolved};
-use hotcell_text::{escaped_path, hex};
+use hotcell_text::{decode, escaped_path, random};
 use rustix::fs::{AtFlags, FileType, Gid, Mode, OFlags, Stat, Uid};
 use rustix::io::Errno;
 use serde_json::Value;
@@ -81,7 +81,7 @@ impl SettingsFile {
     pub fn read(&self) -> Result<Option<String>> {
         let read = || {
             let Some(folder) = self.folder(None)? else { return Ok(None) };
-            let Some(about) = look(&folder, self.name())? else { return Ok(None) };
+            let Some(about) = stat(&folder, self.name())? else { return Ok(None) };
             let is_file = |about: &Stat| FileType::from_raw_mode(about.st_mode).is_file();
             ensure!(is_file(&about), "it is not a regular file");
             let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
@@ -90,8 +90,12 @@ impl SettingsFile {
             let mut bytes = Vec::new();
             File::from(file).take(LARGEST + 1).read_to_end(&mut bytes)?;
             ensure!(bytes.len() as u64 <= LARGEST, "it is larger than 16 MiB");
-            let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-            text.map(Some).context("it is not UTF-8, which is what editors expect")
+            decode(&bytes)?;
+            // The mark and the line ends stay, so that the file can be written back as it was saved.
+            String::from_utf8(bytes)
+                .ok()
+                .map(Some)
+                .context("it is not UTF-8, which is what editors expect\nSave the file as UTF-8.")
         };
         read().with_context(|| format!("cannot read {}", self.shown()))
     }
@@ -119,8 +123,8 @@ impl SettingsFile {
     pub fn write(&self, text: &str, quarantine: &Quarantine) -> Result<()> {
         let write = || {
             let folder = self.folder(Some(quarantine))?.context("its folder was removed")?;
-            let old = look(&folder, self.name())?;
-            self.arrive(&folder, &self.path, quarantine, |staged| {
+            let old = stat(&folder, self.name())?;
+            self.stage_and_rename(&folder, &self.path, quarantine, |staged| {
                 let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
                 let mode = Mode::from_raw_mode(if old.is_some() { 0o600 } else { 0o666 });
                 let mut file = File::from(rustix::fs::openat(&folder, staged, flags, mode)?);
@@ -166,9 +170,9 @@ impl SettingsFile {
         let mut folder = rustix::fs::open(&path, FOLDER, Mode::empty())?;
         for name in self.relative().parent().into_iter().flatten() {
             path.push(name);
-            if look(&folder, name)?.is_none() {
+            if stat(&folder, name)?.is_none() {
                 let Some(quarantine) = make else { return Ok(None) };
-                self.arrive(&folder, &path, quarantine, |staged| {
+                self.stage_and_rename(&folder, &path, quarantine, |staged| {
                     Ok(rustix::fs::mkdirat(&folder, staged, Mode::from_raw_mode(0o777))?)
                 })?;
             }
@@ -179,24 +183,22 @@ impl SettingsFile {
 
     /// Makes something under another name, and then gives it its own. A working cell's guard
     /// would quarantine a protected path that appeared with nobody to vouch for it.
-    fn arrive(
+    fn stage_and_rename(
         &self,
         folder: &OwnedFd,
         path: &Path,
         quarantine: &Quarantine,
         make: impl FnOnce(&str) -> Result<()>,
     ) -> Result<()> {
-        let mut random = [0; 6];
-        File::open("/dev/urandom")?.read_exact(&mut random)?;
-        let staged = format!(".hotcell-{}.sample", hex(&random));
-        let arrive = || {
+        let staged = format!(".hotcell-{}.sample", random::hex::<6>()?);
+        let stage_and_rename = || {
             make(&staged)?;
             if self.in_workspace {
                 quarantine.vouch(path, folder, staged.as_ref())?;
             }
             Ok(rustix::fs::renameat(folder, &staged, folder, path.file_name().unwrap_or_default())?)
         };
-        arrive().inspect_err(|_| {
+        stage_and_rename().inspect_err(|_| {
             let _ = rustix::fs::unlinkat(folder, &staged, AtFlags::empty());
             let _ = rustix::fs::unlinkat(folder, &staged, AtFlags::REMOVEDIR);
         })
@@ -204,7 +206,7 @@ impl SettingsFile {
 }
 
 /// None if nothing has that name.
-fn look(folder: &OwnedFd, name: &OsStr) -> Result<Option<Stat>> {
+fn stat(folder: &OwnedFd, name: &OsStr) -> Result<Option<Stat>> {
     match rustix::fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW) {
         Ok(about) if FileType::from_raw_mode(about.st_mode).is_symlink() => {
             bail!("{} is a symlink", escaped_path(name.as_ref()))

@@ -14,7 +14,7 @@ use hotcell_places::Places;
 use hotcell_text::{escaped, escaped_path, read_lossy};
 use serde_json::{Value, json};
 
-use super::edit::{Edit, Key, Wish, at};
+use super::edit::{Edit, Goal, Key, at};
 use super::file::SettingsFile;
 use super::syntax::keys_in_order;
 
@@ -162,7 +162,7 @@ impl<'a> Rules<'a> {
             names.extend(spellings.into_iter().map(|name| format!("{name}{any}")));
             let deny = |name: &String| Edit {
                 key: key(&["permission", name]),
-                wish: Wish::Set("deny".into()),
+                goal: Goal::Set("deny".into()),
             };
             edits.extend(names.iter().map(deny));
         }
@@ -170,7 +170,7 @@ impl<'a> Rules<'a> {
             let deny = |(_, action)| json!({"action": action, "resource": "*", "effect": "deny"});
             edits.push(Edit {
                 key: key(&["permissions"]),
-                wish: Wish::EndWith(TOOLS.map(deny).into()),
+                goal: Goal::EndWith(TOOLS.map(deny).into()),
             });
         }
         edits
@@ -204,7 +204,7 @@ impl<'a> Rules<'a> {
 pub fn rule_as_table(document: &Value, scope: &[String]) -> Option<Edit> {
     let key = [scope, &["permission".to_owned()]].concat();
     let rule = at(document, &key)?.as_str()?;
-    Some(Edit { wish: Wish::Set(json!({"*": rule})), key })
+    Some(Edit { goal: Goal::Set(json!({"*": rule})), key })
 }
 
 impl Document {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::NAME;
 use super::catalogue::{Client, Forward, reference};
-use super::edit::{Edit, Key, Wish, at};
+use super::edit::{Edit, Goal, Key, at};
 use super::file::SettingsFile;
 use super::launch::SCRIPT;
 
@@ -116,7 +116,7 @@ impl Server {
         }
         let set = |name: &str, value| Edit {
             key: [self.key.clone(), vec![name.into()]].concat(),
-            wish: Wish::Set(value),
+            goal: Goal::Set(value),
         };
         if client.one_list {
             vec![set("command", json!(words))]

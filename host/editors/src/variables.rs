@@ -55,7 +55,7 @@ pub fn of_secrets(places: &Places) -> BTreeSet<String> {
 }
 
 /// Whether two variables decide one thing, so that filling one in could overrule the other.
-pub fn are_rivals(one: &str, other: &str) -> bool {
+pub fn overlap(one: &str, other: &str) -> bool {
     let same_engine = |pair: &[&str]| pair.contains(&one) && pair.contains(&other);
     one.eq_ignore_ascii_case(other) || ENGINE.chunks(2).any(same_engine)
 }

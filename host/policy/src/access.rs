@@ -9,10 +9,10 @@ use hotcell_text::escaped_path;
 
 use super::destination::Destination;
 use super::granted::is_of_grant;
-use super::layer::{Layer, Set};
+use super::layer::{Layer, Sourced};
 use super::mount::{self, Mode, Mount};
 use super::neighbour::Neighbour;
-use super::network::Routes;
+use super::network::NetworkKeys;
 use super::paths::steers_git;
 use super::pattern::Pattern;
 use super::wording::quoted;
@@ -80,12 +80,12 @@ impl Policy {
                 Access::Network(destination) => {
                     policy.check_not_denied(destination)?;
                     let allow = Some(vec![granted(destination.clone())]);
-                    settings.network.lay(Routes { allow, ..Routes::default() });
+                    settings.network.overlay(NetworkKeys { allow, ..NetworkKeys::default() });
                 }
                 Access::Publish(port) => {
                     ensure!(*port != 0, "the port 0 is not one from 1 to 65535");
                     let publish = Some(vec![granted(*port)]);
-                    settings.network.lay(Routes { publish, ..Routes::default() });
+                    settings.network.overlay(NetworkKeys { publish, ..NetworkKeys::default() });
                 }
             }
             policy = policy.with_settings(settings, places)?;
@@ -166,7 +166,7 @@ impl Policy {
                 hotcell_places::case::require_exact_names(&mount.host)?;
             }
         }
-        settings.lay(Layer { mounts: Some(vec![granted(mount)]), ..Layer::default() });
+        settings.overlay(Layer { mounts: Some(vec![granted(mount)]), ..Layer::default() });
         Ok(())
     }
 
@@ -246,6 +246,6 @@ impl Policy {
     }
 }
 
-fn granted<T>(value: T) -> Set<T> {
-    Set { value, origin: GRANT.to_owned() }
+fn granted<T>(value: T) -> Sourced<T> {
+    Sourced { value, origin: GRANT.to_owned() }
 }

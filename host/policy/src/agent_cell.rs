@@ -5,12 +5,12 @@ use std::ffi::OsString;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use hotcell_places::Places;
 
-use super::agents::Table;
+use super::agents::AgentKeys;
 use super::base_url::BaseUrl;
 use super::destination::{Destination, HostPattern};
-use super::layer::{Layer, Set, Setting, entries, value};
-use super::network::Routes;
-use super::secrets::{Secrets, Terms};
+use super::layer::{Layer, Setting, Sourced, entries, value};
+use super::network::NetworkKeys;
+use super::secrets::{SecretKeys, Secrets};
 use super::{Policy, shipped};
 
 /// Looks up one of the host's variables.
@@ -25,7 +25,7 @@ pub struct Agent {
     pub headless: Option<Vec<String>>,
     pub after_init: Option<Vec<String>>,
     pub install: Option<String>,
-    table: Table,
+    table: AgentKeys,
 }
 
 impl Policy {
@@ -43,41 +43,42 @@ impl Policy {
     pub fn with_agent(&self, places: &Places, agent: &Agent, host: Variables) -> Result<Self> {
         let table = &agent.table;
         let mut needs = Layer {
-            network: Routes { allow: table.hosts.clone(), ..Routes::default() },
+            network: NetworkKeys { allow: table.hosts.clone(), ..NetworkKeys::default() },
             persist: table.persist.clone(),
             env_set: table.env.clone(),
             start_hooks: table.prepare.clone().map(|script| vec![script]),
             ..Layer::default()
         };
         let url = agent.base_url(host)?;
-        if let Some(Set { value: url, origin }) = &url {
+        if let Some(Sourced { value: url, origin }) = &url {
             self.check_not_denied(&url.server)?;
-            let server = Set { value: url.server.clone(), origin: origin.clone() };
+            let server = Sourced { value: url.server.clone(), origin: origin.clone() };
             needs.network.allow.get_or_insert_default().push(server);
             // An agent may behave otherwise once the variable is set, even to its default.
             if let Some(variable) = table.base_url_env.as_ref()
                 && origin != shipped::AGENTS.name
             {
-                let text = Set { value: url.text.clone(), origin: origin.clone() };
+                let text = Sourced { value: url.text.clone(), origin: origin.clone() };
                 needs.env_set.insert(variable.value.clone(), text);
             }
         }
-        agent.demand_key(self, host)?;
+        agent.require_key(self, host)?;
         // A secret that the policy already has stays as it is.
         let keys =
             agent.keys(self, host).filter(|(name, _)| self.settings.secrets.get(name).is_none());
-        let keys = keys.map(|(name, terms)| Ok((name.clone(), self.aimed(terms, &url)?)));
+        let keys =
+            keys.map(|(name, terms)| Ok((name.clone(), self.with_default_host(terms, &url)?)));
         needs.secrets = Secrets(Some(keys.collect::<Result<_>>()?));
 
         let mut settings = self.settings.clone();
-        settings.lay(needs);
+        settings.overlay(needs);
         self.with_settings(settings, places)
     }
 
     /// A key that names no hosts goes to the model's API.
-    fn aimed(&self, key: &Terms, url: &Setting<BaseUrl>) -> Result<Terms> {
+    fn with_default_host(&self, key: &SecretKeys, url: &Setting<BaseUrl>) -> Result<SecretKeys> {
         let has_reach = key.is_exposed() || !entries(&key.hosts).is_empty();
-        let Some(Set { value: url, origin }) = url.as_ref().filter(|_| !has_reach) else {
+        let Some(Sourced { value: url, origin }) = url.as_ref().filter(|_| !has_reach) else {
             return Ok(key.clone());
         };
         ensure!(
@@ -85,8 +86,8 @@ impl Policy {
             "{origin}: the key would travel to {} unencrypted\nUse an https:// URL.",
             url.server
         );
-        let server = Set { value: url.server.clone(), origin: origin.clone() };
-        Ok(Terms { hosts: Some(vec![server]), ..key.clone() })
+        let server = Sourced { value: url.server.clone(), origin: origin.clone() };
+        Ok(SecretKeys { hosts: Some(vec![server]), ..key.clone() })
     }
 
     fn is_on_this_machine(&self, server: &Destination) -> bool {
@@ -102,7 +103,7 @@ impl Policy {
 }
 
 impl Agent {
-    fn new(name: &str, table: &Table) -> Result<Self> {
+    fn new(name: &str, table: &AgentKeys) -> Result<Self> {
         fn of<T: Clone>(setting: &Setting<T>) -> Option<T> {
             setting.as_ref().map(|set| set.value.clone())
         }
@@ -126,7 +127,7 @@ impl Agent {
         let Some((name, text)) = given else { return Ok(self.table.base_url.clone()) };
         let origin = format!("${name}");
         let value = text.to_string_lossy().parse().map_err(|error| anyhow!("{origin}: {error}"))?;
-        Ok(Some(Set { value, origin }))
+        Ok(Some(Sourced { value, origin }))
     }
 
     /// The names of those of its keys that are to be had.
@@ -142,14 +143,18 @@ impl Agent {
         self.table.secrets.source_variables().cloned().collect()
     }
 
-    fn keys(&self, policy: &Policy, host: Variables) -> impl Iterator<Item = (&String, &Terms)> {
+    fn keys(
+        &self,
+        policy: &Policy,
+        host: Variables,
+    ) -> impl Iterator<Item = (&String, &SecretKeys)> {
         self.table.secrets.iter().filter(move |(name, terms)| {
             policy.settings.secrets.get(name).is_some()
                 || terms.variable().is_none_or(|name| host(name).is_some_and(|it| !it.is_empty()))
         })
     }
 
-    fn demand_key(&self, policy: &Policy, host: Variables) -> Result<()> {
+    fn require_key(&self, policy: &Policy, host: Variables) -> Result<()> {
         let wanted = self.keys_wanted(policy, host);
         let Some((key, _)) = self.table.secrets.iter().next().filter(|_| !wanted.is_empty()) else {
             return Ok(());

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::base_url::BaseUrl;
 use super::destination::Destination;
 use super::document::Item;
-use super::layer::{Layer, Listing, Set, Setting, add, entries, replace, values};
+use super::layer::{Layer, Listing, Setting, Sourced, add, entries, replace, values};
 use super::network::read_destination;
 use super::secrets::{self, Secrets, read_program};
 use super::widening::Widening;
@@ -39,10 +39,10 @@ const KEYS: [&str; 13] = [
 
 /// What one layer or several say of each agent.
 #[derive(Debug, Clone, Default)]
-pub struct Agents(pub BTreeMap<String, Table>);
+pub struct Agents(pub BTreeMap<String, AgentKeys>);
 
 #[derive(Debug, Clone, Default)]
-pub struct Table {
+pub struct AgentKeys {
     pub origin: String,
     pub command: Setting<Vec<String>>,
     pub headless: Setting<Vec<String>>,
@@ -55,25 +55,25 @@ pub struct Table {
     pub secrets: Secrets,
     pub keyless: Setting<bool>,
     pub persist: Listing<PathBuf>,
-    pub env: BTreeMap<String, Set<String>>,
+    pub env: BTreeMap<String, Sourced<String>>,
     pub prepare: Setting<String>,
 }
 
 impl Agents {
-    pub fn lay(&mut self, over: Self) {
+    pub fn overlay(&mut self, over: Self) {
         for (name, table) in over.0 {
-            self.0.entry(name).or_default().lay(table);
+            self.0.entry(name).or_default().overlay(table);
         }
     }
 
     /// These over the shipped ones, which no other cell pays for reading.
     pub fn with_shipped(&self, places: &Places) -> Result<Self> {
         let mut all = shipped::AGENTS.layer(places)?.agents;
-        all.lay(self.clone());
+        all.overlay(self.clone());
         Ok(all)
     }
 
-    pub fn find(&self, name: &str) -> Result<&Table> {
+    pub fn find(&self, name: &str) -> Result<&AgentKeys> {
         self.0.get(name).with_context(|| {
             let names: Vec<_> = self.0.keys().map(String::as_str).collect();
             format!(
@@ -102,19 +102,19 @@ pub fn add_to_image(merged: &mut Layer, places: &Places) -> Result<()> {
         return Ok(());
     }
     let all = merged.agents.with_shipped(places)?;
-    for Set { value: name, origin } in entries(&merged.choices.agents) {
+    for Sourced { value: name, origin } in entries(&merged.choices.agents) {
         let table = all.find(name).map_err(|error| anyhow!("{origin}: {error}"))?;
         let fragment = table.image.clone().with_context(|| {
             format!("{origin}: the agent {name} has no image fragment\nSet agents.{name}.image.")
         })?;
-        let step = Set { origin: origin.clone(), ..fragment };
+        let step = Sourced { origin: origin.clone(), ..fragment };
         add(&mut merged.choices.setup, Some(vec![step]), PartialEq::eq);
     }
     Ok(())
 }
 
-impl Table {
-    fn lay(&mut self, over: Self) {
+impl AgentKeys {
+    fn overlay(&mut self, over: Self) {
         let Self {
             origin,
             command,
@@ -140,7 +140,7 @@ impl Table {
         add(&mut self.hosts, hosts, PartialEq::eq);
         replace(&mut self.base_url, base_url);
         replace(&mut self.base_url_env, base_url_env);
-        self.secrets.lay(secrets);
+        self.secrets.overlay(secrets);
         replace(&mut self.keyless, keyless);
         add(&mut self.persist, persist, PartialEq::eq);
         self.env.extend(env);
@@ -189,11 +189,11 @@ impl Table {
             ]
             .map(|(key, set)| (key.to_owned(), set)),
         );
-        for (name, Set { value, origin }) in env {
+        for (name, Sourced { value, origin }) in env {
             all.push((format!("env.{name}"), Some((json!(value), origin))));
         }
         for (name, terms) in secrets.iter() {
-            if let Some(Set { value: source, origin }) = &terms.source {
+            if let Some(Sourced { value: source, origin }) = &terms.source {
                 let (key, value) = source.shown();
                 all.push((format!("secrets.{name}.{key}"), Some((value, origin))));
             }
@@ -219,17 +219,17 @@ pub fn read(table: &Item) -> Result<Agents> {
     agents.into_iter().map(read).collect::<Result<_>>().map(Agents)
 }
 
-fn read_table(agent: &Item) -> Result<Table> {
-    let mut table = Table { origin: agent.origin(), ..Table::default() };
+fn read_table(agent: &Item) -> Result<AgentKeys> {
+    let mut table = AgentKeys { origin: agent.origin(), ..AgentKeys::default() };
     for (key, item) in agent.table()? {
         match key {
             "command" => table.command = Some(read_program(&item)?),
             "headless" => table.headless = Some(read_headless(&item)?),
-            "after_init" => table.after_init = Some(item.sets(item.list(Item::text)?)),
+            "after_init" => table.after_init = Some(item.sourced(item.list(Item::text)?)),
             "install" => table.install = Some(keys::word(&item)?),
             "image" => table.image = Some(keys::word(&item)?),
             "hosts" => table.hosts = Some(item.list(read_destination)?),
-            "base_url" => table.base_url = Some(item.sets(item.blame(item.word()?.parse())?)),
+            "base_url" => table.base_url = Some(item.sourced(item.blame(item.word()?.parse())?)),
             "base_url_env" if secrets::is_variable(item.word()?) => {
                 table.base_url_env = Some(keys::word(&item)?);
             }
@@ -245,10 +245,10 @@ fn read_table(agent: &Item) -> Result<Table> {
     Ok(table)
 }
 
-fn read_headless(item: &Item) -> Result<Set<Vec<String>>> {
+fn read_headless(item: &Item) -> Result<Sourced<Vec<String>>> {
     let words = item.list(Item::text)?;
     if words.iter().any(|word| word.contains(PROMPT)) {
-        return Ok(item.sets(words));
+        return Ok(item.sourced(words));
     }
     Err(item.error(format!("no argument has {PROMPT}\nWrite it as [\"--print\", \"{PROMPT}\"].")))
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::ceiling::confine;
 use super::document::Item;
-use super::layer::{Listing, Set, Setting, add, entries, replace, value};
+use super::layer::{Listing, Setting, Sourced, add, entries, replace, value};
 use super::pattern::glob_matches;
 use super::wording::quoted;
 
@@ -39,7 +39,7 @@ pub struct Container {
 
 /// These keys in one layer.
 #[derive(Debug, Clone, Default)]
-pub struct Choices {
+pub struct BackendKeys {
     pub backend: Setting<Backend>,
     pub image: Setting<String>,
     pub hands: Setting<Hands>,
@@ -75,8 +75,8 @@ impl Backend {
         }
     }
 
-    pub(super) fn read(item: &Item) -> Result<Set<Self>> {
-        Ok(item.sets(item.blame(Self::parse(item.word()?))?))
+    pub(super) fn read(item: &Item) -> Result<Sourced<Self>> {
+        Ok(item.sourced(item.blame(Self::parse(item.word()?))?))
     }
 }
 
@@ -92,15 +92,15 @@ pub fn image_name(name: &str) -> Result<String> {
     Ok(name.to_owned())
 }
 
-pub fn read_image(item: &Item) -> Result<Set<String>> {
-    Ok(item.sets(item.blame(image_name(item.word()?))?))
+pub fn read_image(item: &Item) -> Result<Sourced<String>> {
+    Ok(item.sourced(item.blame(image_name(item.word()?))?))
 }
 
-pub fn read_user(item: &Item) -> Result<Set<(u32, u32)>> {
+pub fn read_user(item: &Item) -> Result<Sourced<(u32, u32)>> {
     let text = item.text()?;
     let (uid, gid) = text.split_once(':').unwrap_or((&text, &text));
     match (uid.trim().parse(), gid.trim().parse()) {
-        (Ok(uid), Ok(gid)) => Ok(item.sets((uid, gid))),
+        (Ok(uid), Ok(gid)) => Ok(item.sourced((uid, gid))),
         _ => Err(item.error(format!(
             "{} is not a user's number\nWrite \"1000\" or \"1000:1000\".",
             quoted(&text)
@@ -109,16 +109,16 @@ pub fn read_user(item: &Item) -> Result<Set<(u32, u32)>> {
 }
 
 /// A program and its arguments, which no shell of the host reads.
-pub fn read_command(item: &Item) -> Result<Set<Vec<String>>> {
+pub fn read_command(item: &Item) -> Result<Sourced<Vec<String>>> {
     let words = item.list(Item::text)?;
     match words.first() {
-        Some(program) if !program.is_empty() => Ok(item.sets(words)),
+        Some(program) if !program.is_empty() => Ok(item.sourced(words)),
         _ => Err(item.error("it names no program\nWrite it as [\"ssh\", \"build-box\"].")),
     }
 }
 
-impl Choices {
-    pub fn lay(&mut self, over: Self) {
+impl BackendKeys {
+    pub fn overlay(&mut self, over: Self) {
         replace(&mut self.backend, over.backend);
         replace(&mut self.image, over.image);
         replace(&mut self.hands, over.hands);

@@ -5,7 +5,7 @@ use hotcell_places::Places;
 use hotcell_protocol::message::Reserve;
 use hotcell_text::escaped_path;
 
-use super::layer::{Layer, Listing, Set, Setting, add, entries, value};
+use super::layer::{Layer, Listing, Setting, Sourced, add, entries, value};
 use super::mount::{Mode, Mount};
 use super::pattern::glob_matches;
 use super::secrets::Source;
@@ -14,7 +14,7 @@ use super::wording::quoted;
 
 /// Refuses what has no meaning in a ceiling.
 pub fn check(ceiling: &Layer) -> Result<()> {
-    if let Some(Set { origin, .. }) = ceiling.extends.first() {
+    if let Some(Sourced { origin, .. }) = ceiling.extends.first() {
         bail!("{origin}: the ceiling cannot extend another policy\nWrite its keys in this file.");
     }
     let tables = ceiling.agents.0.values().map(|table| &table.origin);
@@ -86,18 +86,18 @@ pub fn apply(
     clamp(&mut merged.tmp, tmp, default_tmp);
     // The less of a disk is kept free, the more work may take, so this bound is a floor.
     let asked = merged.reserve();
-    if let Some(Set { value: bound, origin }) =
+    if let Some(Sourced { value: bound, origin }) =
         disk.as_ref().filter(|it| it.value.least > asked.least)
     {
         let value = Reserve { least: bound.least, most: asked.most.max(bound.least) };
-        merged.disk = Some(Set { value, origin: origin.clone() });
+        merged.disk = Some(Sourced { value, origin: origin.clone() });
     }
     merged.env_set.extend(env_set.clone());
 
     confine(&merged.mounts, mounts, allows_mount, |mount| {
         format!("the {} mount of {}", mount.mode.name(), escaped_path(&mount.host))
     })?;
-    if let Some(Set { value: false, origin }) = workspace_writable {
+    if let Some(Sourced { value: false, origin }) = workspace_writable {
         keep_workspace_read_only(merged, origin, places)?;
     }
     confine(
@@ -136,18 +136,18 @@ pub fn clamp<T: Copy + Ord>(setting: &mut Setting<T>, bound: &Setting<T>, defaul
     let Some(bound) = bound else { return };
     if value(setting).is_none_or(|value| value > bound.value) {
         let asked = value(setting).or(default).unwrap_or(bound.value);
-        *setting = Some(Set { value: asked.min(bound.value), origin: bound.origin.clone() });
+        *setting = Some(Sourced { value: asked.min(bound.value), origin: bound.origin.clone() });
     }
 }
 
 pub fn confine<T>(
     asked: &Listing<T>,
     allowed: &Listing<T>,
-    allows: impl Fn(&T, &[Set<T>]) -> bool,
+    allows: impl Fn(&T, &[Sourced<T>]) -> bool,
     describe: impl Fn(&T) -> String,
 ) -> Result<()> {
     let Some(allowed) = allowed else { return Ok(()) };
-    for Set { value, origin } in entries(asked) {
+    for Sourced { value, origin } in entries(asked) {
         if !allows(value, allowed) {
             return Err(beyond(origin, &describe(value)));
         }
@@ -183,7 +183,7 @@ fn confine_exposed(merged: &Layer, ceiling: &Layer) -> Result<()> {
 }
 
 /// The innermost entry around the mount must allow its mode, and so must each entry within it.
-fn allows_mount(mount: &Mount, allowed: &[Set<Mount>]) -> bool {
+fn allows_mount(mount: &Mount, allowed: &[Sourced<Mount>]) -> bool {
     let allowed = || allowed.iter().map(|entry| &entry.value);
     let around = allowed().filter(|entry| mount.host.starts_with(&entry.host));
     let mut within = allowed().filter(|entry| entry.host.starts_with(&mount.host));
@@ -194,7 +194,7 @@ fn allows_mount(mount: &Mount, allowed: &[Set<Mount>]) -> bool {
 
 fn keep_workspace_read_only(merged: &Layer, bound: &str, places: &Places) -> Result<()> {
     let workspace = &places.workspace;
-    for Set { value: Mount { host, mode, .. }, origin } in entries(&merged.mounts) {
+    for Sourced { value: Mount { host, mode, .. }, origin } in entries(&merged.mounts) {
         ensure!(
             *mode != Mode::Rw || !(host.starts_with(workspace) || workspace.starts_with(host)),
             "{origin}: the rw mount of {} would open the workspace, \
@@ -206,8 +206,8 @@ fn keep_workspace_read_only(merged: &Layer, bound: &str, places: &Places) -> Res
 }
 
 /// Nobody asked for the shipped names, so those beyond the ceiling are cut down, not refused.
-fn trim_shipped_names(names: &mut Vec<Set<String>>, allowed: &[Set<String>]) {
-    let beyond = |name: &mut Set<String>| {
+fn trim_shipped_names(names: &mut Vec<Sourced<String>>, allowed: &[Sourced<String>]) {
+    let beyond = |name: &mut Sourced<String>| {
         shipped::find(&name.origin).is_some() && !covers(allowed, &name.value)
     };
     let cut: Vec<_> = names.extract_if(.., beyond).collect();
@@ -216,6 +216,6 @@ fn trim_shipped_names(names: &mut Vec<Set<String>>, allowed: &[Set<String>]) {
 
 /// Whether one of `globs` matches every name that `glob` does. The only wildcard is `*`, and only
 /// a `*` matches it as text.
-fn covers(globs: &[Set<String>], glob: &str) -> bool {
+fn covers(globs: &[Sourced<String>], glob: &str) -> bool {
     globs.iter().any(|wider| glob_matches(wider.value.as_bytes(), glob.as_bytes()))
 }

@@ -9,7 +9,7 @@ use hotcell_text::escaped;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::layer::Set;
+use super::layer::Sourced;
 use super::source::{self, Located};
 use super::units::parse_size;
 use super::wording::quoted;
@@ -97,9 +97,9 @@ impl<'a> Item<'a> {
         self.document.origin(self.offset)
     }
 
-    /// `value`, marked as set here.
-    pub fn sets<T>(&self, value: T) -> Set<T> {
-        Set { value, origin: self.origin() }
+    /// Marks `value` as set at this item's file and line.
+    pub fn sourced<T>(&self, value: T) -> Sourced<T> {
+        Sourced { value, origin: self.origin() }
     }
 
     pub fn error(&self, message: impl Display) -> Error {
@@ -166,10 +166,10 @@ impl<'a> Item<'a> {
     }
 
     /// The meaning of one of a few words, in any case.
-    pub fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Result<Set<T>> {
+    pub fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Result<Sourced<T>> {
         let word = self.text()?;
         match choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(word.trim())) {
-            Some(&(_, meaning)) => Ok(self.sets(meaning)),
+            Some(&(_, meaning)) => Ok(self.sourced(meaning)),
             None => {
                 let names: Vec<_> = choices.iter().map(|(name, _)| quoted(name)).collect();
                 Err(self.error(format!("{} is not one of {}", quoted(&word), names.join(", "))))
@@ -178,7 +178,7 @@ impl<'a> Item<'a> {
     }
 
     /// A boolean, which may be in quotes.
-    pub fn truth(&self) -> Result<Set<bool>> {
+    pub fn truth(&self) -> Result<Sourced<bool>> {
         self.choice(&[("true", true), ("false", false)])
     }
 

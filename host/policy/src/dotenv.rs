@@ -10,10 +10,8 @@ pub fn is_name(name: &str) -> bool {
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte))
 }
 
-/// `file` is the name for errors.
+/// Parses text that [`hotcell_text::decode`] gave, which has no NUL and no CR. Errors name `file`.
 pub fn parse(text: &str, file: &str) -> Result<Vec<(String, String)>> {
-    // Where lines end in a bare CR, a comment would otherwise run to the end of the file.
-    let text = &if text.contains('\n') { text.to_owned() } else { text.replace('\r', "\n") };
     let mut values = Vec::new();
     let mut rest = text.trim_start();
     while !rest.is_empty() {
@@ -53,7 +51,7 @@ fn assignment(text: &str) -> Result<(&str, String, &str), &'static str> {
             (line[..comment.unwrap_or(line.len())].trim().to_owned(), after)
         }
     };
-    if value.contains('\0') { Err("a value cannot hold a NUL") } else { Ok((name, value, after)) }
+    Ok((name, value, after))
 }
 
 fn in_quotes(text: &str, quote: char) -> Result<(String, &str), &'static str> {
@@ -95,11 +93,14 @@ mod tests {
     }
 
     #[test]
-    fn lines_may_end_in_any_way() {
-        for end in ["\n", "\r\n", "\r"] {
-            let values = parse(&["# note", "A=1", "B='2'", ""].join(end), "f").unwrap();
+    fn lines_may_end_in_lf_or_crlf() {
+        let decoded =
+            |end| hotcell_text::decode(["# note", "A=1", "B='2'", ""].join(end).as_bytes());
+        for end in ["\n", "\r\n"] {
+            let values = parse(&decoded(end).unwrap(), "f").unwrap();
             assert_eq!(values, [("A".into(), "1".into()), ("B".into(), "2".into())], "{end:?}");
         }
+        assert!(decoded("\r").is_err());
     }
 
     #[test]

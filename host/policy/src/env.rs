@@ -11,7 +11,7 @@ use hotcell_text::escaped_path;
 
 use super::document::Item;
 use super::dotenv;
-use super::layer::{Layer, Set, entries, values};
+use super::layer::{Layer, Sourced, entries, values};
 use super::paths::PathRules;
 use super::pattern::glob_matches;
 use super::source::{self, Located};
@@ -88,7 +88,7 @@ fn check_files(merged: &Layer, paths: &PathRules, places: &Places) -> Result<()>
         ("CA file", "network.ca_files", &merged.network.ca_files),
     ];
     for (what, key, files) in listed {
-        for Set { value: file, origin } in entries(files) {
+        for Sourced { value: file, origin } in entries(files) {
             let (what, name) = (format!("{origin}: the {what}"), escaped_path(&file.path));
             check_file(&what, file, paths, places)?;
             ensure!(
@@ -124,10 +124,10 @@ fn check_file(what: &str, file: &Located, paths: &PathRules, places: &Places) ->
     Ok(())
 }
 
-pub fn read_pass(item: &Item) -> Result<Set<String>> {
+pub fn read_pass(item: &Item) -> Result<Sourced<String>> {
     let glob = item.word()?;
     if dotenv::is_name(&glob.replace('*', "_")) && glob.matches('*').count() <= 4 {
-        return Ok(item.sets(glob.to_owned()));
+        return Ok(item.sourced(glob.to_owned()));
     }
     Err(item.error(format!(
         "{} is not a variable's name\nWrite names such as \"RUST_LOG\" or \"LC_*\"; \
@@ -136,11 +136,11 @@ pub fn read_pass(item: &Item) -> Result<Set<String>> {
     )))
 }
 
-pub fn read_set(table: &Item) -> Result<BTreeMap<String, Set<String>>> {
+pub fn read_set(table: &Item) -> Result<BTreeMap<String, Sourced<String>>> {
     let read = |(name, item): (&str, Item)| match item.text()? {
         _ if !dotenv::is_name(name) => Err(item.error("this is not a variable's name")),
         value if value.contains('\0') => Err(item.error("a value cannot hold a NUL")),
-        value => Ok((name.to_owned(), item.sets(value))),
+        value => Ok((name.to_owned(), item.sourced(value))),
     };
     table.table()?.into_iter().map(read).collect()
 }

@@ -28,7 +28,7 @@ pub struct Explanation {
     pub reasons: Vec<String>,
 }
 
-pub struct Passage {
+pub struct DestinationExplanation {
     /// `allowed`, `denied` or `unlisted`.
     pub access: &'static str,
     pub rule: Option<Rule>,
@@ -38,7 +38,7 @@ pub struct Passage {
 
 impl Policy {
     /// What the policy says about a connection to one host. Without a port, that is 443.
-    pub fn explain_destination(&self, asked: &Destination) -> Result<Passage> {
+    pub fn explain_destination(&self, asked: &Destination) -> Result<DestinationExplanation> {
         ensure!(!matches!(asked.host, HostPattern::Beneath(_)), "name one host, with no *");
         let (host, port) = (asked.host.to_string(), asked.port.unwrap_or(443));
         let falls = |key: &str, rule: &Rule| {
@@ -47,7 +47,7 @@ impl Policy {
         if let Verdict::Denied(rule) = self.verdict(&host, port) {
             let reasons =
                 vec![falls("network.deny", &rule), "No allow or grant lifts that.".into()];
-            return Ok(Passage { access: "denied", rule: Some(rule), reasons });
+            return Ok(DestinationExplanation { access: "denied", rule: Some(rule), reasons });
         }
         let secrets = self.settings.secrets.iter();
         let lists = secrets.map(|(name, terms)| (format!("secrets.{name}.hosts"), &terms.hosts));
@@ -64,7 +64,11 @@ impl Policy {
         if let Some(pin) = self.settings.network.pin.get(&host) {
             reasons.push(format!("It is pinned to {} ({}).", pin.value, pin.origin));
         }
-        Ok(Passage { access: if rule.is_some() { "allowed" } else { "unlisted" }, rule, reasons })
+        Ok(DestinationExplanation {
+            access: if rule.is_some() { "allowed" } else { "unlisted" },
+            rule,
+            reasons,
+        })
     }
 
     /// `path` is absolute, and need not exist.

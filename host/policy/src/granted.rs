@@ -8,7 +8,7 @@ use hotcell_places::{Places, resolved};
 use hotcell_text::escaped_path;
 
 use super::access::GRANT;
-use super::layer::{Layer, Set, entries};
+use super::layer::{Layer, Sourced, entries};
 use super::pattern::{Pattern, literal_start};
 use super::{Mount, PathRules, Policy, grants_file, source};
 
@@ -32,7 +32,7 @@ pub(super) fn mounts(settings: &Layer, places: &Places) -> Vec<PathBuf> {
 /// Takes out the granted mounts that are no longer there, and returns a note for each.
 pub(super) fn pass_over_lost(settings: &mut Layer, places: &Places) -> Vec<String> {
     let mut notes = Vec::new();
-    let mut is_kept = |Set { value: mount, origin }: &Set<Mount>| {
+    let mut is_kept = |Sourced { value: mount, origin }: &Sourced<Mount>| {
         let fault = match is_of_grant(origin, places) {
             // A grant is of a canonical path, and a cell with a wider one may have put a link there.
             true if mount.is_by_symlink() || resolved(&mount.host) != mount.host => {

@@ -7,10 +7,10 @@ use std::time::Duration;
 use hotcell_protocol::message::Reserve;
 
 use super::agents::Agents;
-use super::backend::Choices;
+use super::backend::BackendKeys;
 use super::mount::Mount;
-use super::network::Routes;
-use super::oversight::Oversight;
+use super::network::NetworkKeys;
+use super::oversight::OversightKeys;
 use super::pattern::Pattern;
 use super::roles::Roles;
 use super::secrets::Secrets;
@@ -18,22 +18,22 @@ use super::source::Located;
 
 /// A value and where it was set: a shipped policy's name, or a file and line.
 #[derive(Debug, Clone)]
-pub struct Set<T> {
+pub struct Sourced<T> {
     pub value: T,
     pub origin: String,
 }
 
 /// `None` is a key that was left out. For a list that differs from an empty one only in the
 /// ceiling, where it means unconstrained.
-pub type Setting<T> = Option<Set<T>>;
-pub type Listing<T> = Option<Vec<Set<T>>>;
+pub type Setting<T> = Option<Sourced<T>>;
+pub type Listing<T> = Option<Vec<Sourced<T>>>;
 
 /// The settings of one file, or of several merged.
 #[derive(Debug, Clone, Default)]
 pub struct Layer {
     /// Followed by whoever read the file, and so never merged.
-    pub extends: Vec<Set<String>>,
-    pub choices: Choices,
+    pub extends: Vec<Sourced<String>>,
+    pub choices: BackendKeys,
     pub landlock_optional: Setting<bool>,
     pub workspace_writable: Setting<bool>,
     pub mounts: Listing<Mount>,
@@ -42,7 +42,7 @@ pub struct Layer {
     pub persist: Listing<PathBuf>,
     pub env_pass: Listing<String>,
     pub env_files: Listing<Located>,
-    pub env_set: BTreeMap<String, Set<String>>,
+    pub env_set: BTreeMap<String, Sourced<String>>,
     pub memory: Setting<u64>,
     pub pids: Setting<u32>,
     pub millicpus: Setting<u32>,
@@ -54,15 +54,15 @@ pub struct Layer {
     pub stop_hooks: Listing<String>,
     pub roles: Roles,
     pub hidden_tools: Listing<&'static str>,
-    pub network: Routes,
+    pub network: NetworkKeys,
     pub secrets: Secrets,
-    pub oversight: Oversight,
+    pub oversight: OversightKeys,
     pub agents: Agents,
 }
 
 impl Layer {
     /// Lays `over` on this: its values win and its lists add up.
-    pub fn lay(&mut self, over: Layer) {
+    pub fn overlay(&mut self, over: Layer) {
         // Taken apart, so that a new field cannot be forgotten here.
         let Layer {
             extends: _,
@@ -92,7 +92,7 @@ impl Layer {
             oversight,
             agents,
         } = over;
-        self.choices.lay(choices);
+        self.choices.overlay(choices);
         replace(&mut self.landlock_optional, landlock_optional);
         replace(&mut self.workspace_writable, workspace_writable);
         add(&mut self.mounts, mounts, |a, b| a.guest == b.guest);
@@ -112,12 +112,12 @@ impl Layer {
         // A command may be meant to run twice.
         add(&mut self.start_hooks, start_hooks, |_, _| false);
         add(&mut self.stop_hooks, stop_hooks, |_, _| false);
-        self.roles.lay(roles);
+        self.roles.overlay(roles);
         add(&mut self.hidden_tools, hidden_tools, PartialEq::eq);
-        self.network.lay(network);
-        self.secrets.lay(secrets);
-        self.oversight.lay(oversight);
-        self.agents.lay(agents);
+        self.network.overlay(network);
+        self.secrets.overlay(secrets);
+        self.oversight.overlay(oversight);
+        self.agents.overlay(agents);
     }
 
     /// The memory limit in effect, where `default` stands in for none.
@@ -140,7 +140,7 @@ pub fn value<T: Copy>(setting: &Setting<T>) -> Option<T> {
     setting.as_ref().map(|set| set.value)
 }
 
-pub fn entries<T>(listing: &Listing<T>) -> &[Set<T>] {
+pub fn entries<T>(listing: &Listing<T>) -> &[Sourced<T>] {
     listing.as_deref().unwrap_or_default()
 }
 

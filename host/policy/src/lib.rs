@@ -62,11 +62,11 @@ pub use self::destination::{Destination, HostPattern, WEB_PORTS};
 pub use self::env::{Env, SET_ASIDE};
 pub use self::exposed::Exposed;
 pub use self::granted::GrantedFiles;
-use self::layer::{Layer, Set, entries, value};
+use self::layer::{Layer, Sourced, entries, value};
 pub use self::mount::{Mode, Mount, cells_can_change};
 pub use self::neighbour::{Neighbour, POLICY_NAME};
 pub use self::network::{Network, Verdict};
-use self::oversight::Oversight;
+use self::oversight::OversightKeys;
 pub use self::oversight::{CheckpointSettings, GrantSettings};
 pub use self::paths::{HostRule, PathRules};
 pub use self::pattern::Rule;
@@ -78,7 +78,7 @@ pub use self::secrets::{Secret, SecretReach, SecretSource};
 pub use self::source::{follow as follow_links, read_text, read_text_within};
 pub use self::stack::grants_file;
 use self::stack::{Reader, Stack};
-pub use self::trust::remember;
+pub use self::trust::trust_widenings;
 pub use self::units::{format_duration, format_reserve, format_size, parse_duration, parse_size};
 pub use self::widening::Widening;
 use self::wording::quoted;
@@ -142,7 +142,7 @@ struct Bounds {
     ceiling: Layer,
     default_memory: Option<u64>,
     /// As it is shipped.
-    usual: Oversight,
+    usual: OversightKeys,
 }
 
 /// A shell command, and the file and line that ask for it.
@@ -163,12 +163,12 @@ pub struct Review {
 
 /// The policy for a cell on this workspace: every layer, trusted and under the ceiling.
 pub fn load(places: &Places, request: &Request) -> Result<Policy> {
-    Site::here(places).load(request)
+    Loader::here(places).load(request)
 }
 
 /// As [`load`], but for a person, so what is not trusted is reported and not refused.
 pub fn review(places: &Places, request: &Request) -> Result<Review> {
-    Site::here(places).review(request)
+    Loader::here(places).review(request)
 }
 
 /// For a workspace that nobody named. A cell can make a repository in any folder of its own
@@ -193,7 +193,7 @@ pub fn check_found_workspace(places: &Places) -> Result<()> {
 }
 
 /// A [`Request::file`] that means the same from any folder.
-pub fn anchored(file: &Path) -> std::io::Result<PathBuf> {
+pub fn absolute_policy_file(file: &Path) -> std::io::Result<PathBuf> {
     match file.to_str().and_then(shipped::find) {
         Some(_) => Ok(file.to_owned()),
         None => std::path::absolute(file),
@@ -201,14 +201,14 @@ pub fn anchored(file: &Path) -> std::io::Result<PathBuf> {
 }
 
 /// The machine that a policy is loaded on.
-struct Site<'a> {
+struct Loader<'a> {
     places: &'a Places,
     operator: &'a Path,
     /// The memory limit where no policy sets one, if it is known.
     default_memory: Option<u64>,
 }
 
-impl<'a> Site<'a> {
+impl<'a> Loader<'a> {
     fn here(places: &'a Places) -> Self {
         let default_memory = machine_memory().map(|bytes| bytes / 2);
         Self { places, operator: Path::new(OPERATOR_FOLDER), default_memory }
@@ -218,7 +218,7 @@ impl<'a> Site<'a> {
         self.places.check_workspace()?;
         let stack = Stack::read(self, request, Reader::Anyone)?;
         // First, because later errors tell what exists on the host.
-        trust::demand(&stack.untrusted(), self.places)?;
+        trust::require(&stack.untrusted(), self.places)?;
         self.finish(stack)
     }
 
@@ -241,7 +241,7 @@ impl<'a> Site<'a> {
         let bounds = Arc::new(Bounds { ceiling, default_memory: self.default_memory, usual });
         let passed_over = granted::pass_over_lost(&mut merged, self.places);
         let policy = Policy::new(merged, bounds, files, files_as_named, self.places)?;
-        for Set { value: mount, origin } in entries(&policy.settings.mounts) {
+        for Sourced { value: mount, origin } in entries(&policy.settings.mounts) {
             mount::check_present(mount).map_err(|error| anyhow!("{origin}: {error:#}"))?;
         }
         Ok(Policy { passed_over, ..policy })
@@ -262,14 +262,16 @@ impl Policy {
 
         mount::check_links(&merged, places)?;
         let mut mounts = Vec::new();
-        for Set { value: mount, origin } in entries(&merged.mounts) {
+        for Sourced { value: mount, origin } in entries(&merged.mounts) {
             mount::check(mount, &paths, places).map_err(|error| anyhow!("{origin}: {error:#}"))?;
             mounts.push(mount.clone());
         }
         mounts.sort_by(|a, b| a.guest.cmp(&b.guest));
         let hooks = |listing| {
-            let hook =
-                |set: &Set<String>| Hook { line: set.value.clone(), origin: set.origin.clone() };
+            let hook = |set: &Sourced<String>| Hook {
+                line: set.value.clone(),
+                origin: set.origin.clone(),
+            };
             entries(listing).iter().map(hook).collect()
         };
         Ok(Self {

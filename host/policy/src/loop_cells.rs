@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use hotcell_places::Places;
 
-use super::layer::{Layer, Set};
+use super::layer::{Layer, Sourced};
 use super::wording::quoted;
 use super::{Mode, Policy};
 
@@ -32,8 +32,8 @@ impl Policy {
 
     /// With nothing of the host writable.
     pub fn for_reading(&self, places: &Places) -> Result<Self> {
-        let mut settings = self.aside();
-        settings.workspace_writable = Some(Set { value: false, origin: LOOP.to_owned() });
+        let mut settings = self.without_hooks_and_ports();
+        settings.workspace_writable = Some(Sourced { value: false, origin: LOOP.to_owned() });
         for mount in settings.mounts.iter_mut().flatten().filter(|it| it.value.mode == Mode::Rw) {
             mount.value.mode = Mode::Ro;
         }
@@ -49,7 +49,7 @@ impl Policy {
         chosen: &[String],
         state: PathBuf,
     ) -> Result<Self> {
-        let mut settings = self.aside();
+        let mut settings = self.without_hooks_and_ports();
         settings.secrets = agents.settings.secrets.clone();
         for (name, terms) in settings.secrets.0.iter_mut().flatten() {
             terms.is_withheld = !chosen.contains(name);
@@ -70,7 +70,7 @@ impl Policy {
     }
 
     /// For a cell beside the agent's own, which has the published ports and runs the hooks.
-    fn aside(&self) -> Layer {
+    fn without_hooks_and_ports(&self) -> Layer {
         let mut settings = Layer { start_hooks: None, stop_hooks: None, ..self.settings.clone() };
         settings.network.publish = None;
         settings

@@ -8,7 +8,7 @@ use hotcell_places::{Places, resolved};
 use hotcell_text::escaped_path;
 
 use super::document::Item;
-use super::layer::{Layer, Set, entries};
+use super::layer::{Layer, Sourced, entries};
 use super::paths::{PathRules, steers_git};
 use super::wording::quoted;
 use super::{keys, source};
@@ -50,9 +50,9 @@ impl Mode {
     }
 }
 
-pub fn read_all(item: &Item) -> Result<Vec<Set<Mount>>> {
+pub fn read_all(item: &Item) -> Result<Vec<Sourced<Mount>>> {
     let mounts = item.list(read)?;
-    for (index, Set { value, origin }) in mounts.iter().enumerate() {
+    for (index, Sourced { value, origin }) in mounts.iter().enumerate() {
         ensure!(
             mounts[..index].iter().all(|earlier| earlier.value.guest != value.guest),
             "{origin}: this file already has a mount at {}\nRemove one of the two.",
@@ -62,7 +62,7 @@ pub fn read_all(item: &Item) -> Result<Vec<Set<Mount>>> {
     Ok(mounts)
 }
 
-fn read(table: &Item) -> Result<Set<Mount>> {
+fn read(table: &Item) -> Result<Sourced<Mount>> {
     let (mut host, mut guest, mut mode) = (None, None, Mode::Ro);
     for (name, item) in table.table()? {
         match name {
@@ -77,7 +77,7 @@ fn read(table: &Item) -> Result<Set<Mount>> {
     // The path that the person knows, even if the host has a symlink there.
     let same = if host.redirected || climbs(&named) { &host.path } else { &named };
     let guest = in_cell(guest.as_ref().unwrap_or(same), table.places());
-    Ok(item.sets(Mount { host: host.path, guest, mode, links: host.outer_links }))
+    Ok(item.sourced(Mount { host: host.path, guest, mode, links: host.outer_links }))
 }
 
 fn read_guest(item: &Item) -> Result<PathBuf> {

@@ -10,7 +10,7 @@ use super::Policy;
 use super::ceiling::{beyond, confine};
 use super::destination::{Destination, HostPattern, parse_port, usable};
 use super::document::Item;
-use super::layer::{Listing, Set, add, entries, values};
+use super::layer::{Listing, Sourced, add, entries, values};
 use super::pattern::Rule;
 use super::source::Located;
 use super::widening::Widening;
@@ -36,11 +36,11 @@ pub enum Verdict {
 
 /// These keys in one layer.
 #[derive(Debug, Clone, Default)]
-pub struct Routes {
+pub struct NetworkKeys {
     pub allow: Listing<Destination>,
     pub deny: Listing<Destination>,
     pub publish: Listing<u16>,
-    pub pin: BTreeMap<String, Set<IpAddr>>,
+    pub pin: BTreeMap<String, Sourced<IpAddr>>,
     pub ca_files: Listing<Located>,
 }
 
@@ -63,8 +63,8 @@ impl Policy {
     }
 }
 
-impl Routes {
-    pub fn lay(&mut self, over: Self) {
+impl NetworkKeys {
+    pub fn overlay(&mut self, over: Self) {
         let Self { allow, deny, publish, pin, ca_files } = over;
         add(&mut self.allow, allow, PartialEq::eq);
         add(&mut self.deny, deny, PartialEq::eq);
@@ -78,7 +78,7 @@ impl Routes {
             HostPattern::Name(name) => self.pin.get(name).map(|at| HostPattern::Address(at.value)),
             _ => None,
         };
-        let Set { value, origin } = entries(&self.deny)
+        let Sourced { value, origin } = entries(&self.deny)
             .iter()
             .rfind(|deny| pinned.iter().chain([host]).any(|host| deny.value.denies(host, port)))?;
         Some(Rule { pattern: value.to_string(), origin: origin.clone(), shipped: false })
@@ -91,22 +91,22 @@ impl Routes {
         let mut widens = |key, value: String, origin: &String| {
             found.push(Widening { key, value, origin: origin.clone() });
         };
-        for Set { value: destination, origin } in entries(allow) {
+        for Sourced { value: destination, origin } in entries(allow) {
             if !destination.is_within(values(&under.allow)) {
                 widens("network.allow", literal(&destination.to_string()), origin);
             }
         }
-        for Set { value: port, origin } in entries(publish) {
+        for Sourced { value: port, origin } in entries(publish) {
             if values(&under.publish).all(|published| published != port) {
                 widens("network.publish", port.to_string(), origin);
             }
         }
-        for (name, Set { value: address, origin }) in pin {
+        for (name, Sourced { value: address, origin }) in pin {
             if under.pin.get(name).is_none_or(|before| before.value != *address) {
                 widens("network.pin", format!("{{ \"{name}\" = \"{address}\" }}"), origin);
             }
         }
-        for Set { value: file, origin } in entries(ca_files) {
+        for Sourced { value: file, origin } in entries(ca_files) {
             if values(&under.ca_files).all(|before| before.path != file.path) {
                 widens("network.ca_files", literal(&spelled(&file.path)), origin);
             }
@@ -115,7 +115,7 @@ impl Routes {
     }
 
     /// `brokered` are the secrets' hosts, which count as allowed.
-    pub fn bound_by(&mut self, ceiling: &Self, brokered: &[Set<Destination>]) -> Result<()> {
+    pub fn bound_by(&mut self, ceiling: &Self, brokered: &[Sourced<Destination>]) -> Result<()> {
         let Self { allow, deny, publish, pin, ca_files } = ceiling;
         add(&mut self.deny, deny.clone(), PartialEq::eq);
         self.pin.extend(pin.clone());
@@ -134,7 +134,7 @@ impl Routes {
         if allow.is_none() {
             return Ok(());
         }
-        for Set { value: asked, origin } in entries(&self.allow).iter().chain(brokered) {
+        for Sourced { value: asked, origin } in entries(&self.allow).iter().chain(brokered) {
             if !asked.is_within(values(allow)) {
                 return Err(beyond(origin, &format!("the destination {asked}")));
             }
@@ -160,22 +160,22 @@ impl Routes {
     }
 }
 
-pub fn read_destination(item: &Item) -> Result<Set<Destination>> {
-    Ok(item.sets(item.blame(item.word()?.parse())?))
+pub fn read_destination(item: &Item) -> Result<Sourced<Destination>> {
+    Ok(item.sourced(item.blame(item.word()?.parse())?))
 }
 
-pub fn read_port(item: &Item) -> Result<Set<u16>> {
-    Ok(item.sets(item.blame(parse_port(item.text()?.trim()))?))
+pub fn read_port(item: &Item) -> Result<Sourced<u16>> {
+    Ok(item.sourced(item.blame(parse_port(item.text()?.trim()))?))
 }
 
-pub fn read_pins(table: &Item) -> Result<BTreeMap<String, Set<IpAddr>>> {
+pub fn read_pins(table: &Item) -> Result<BTreeMap<String, Sourced<IpAddr>>> {
     let mut pins = BTreeMap::new();
     for (name, item) in table.table()? {
         if item.table().is_ok() {
             return Err(item.error("put a name that has dots in quotes, as in \"api.test\""));
         }
         let (name, address) = item.blame(pin(name, item.word()?))?;
-        if pins.insert(name, item.sets(address)).is_some() {
+        if pins.insert(name, item.sourced(address)).is_some() {
             return Err(item.error("this file already pins that name"));
         }
     }

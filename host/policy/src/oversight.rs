@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 
 use super::ceiling::clamp;
 use super::document::Item;
-use super::layer::{Listing, Set, Setting, add, entries, replace, value, values};
+use super::layer::{Listing, Setting, Sourced, add, entries, replace, value, values};
 use super::pattern::{Pattern, Rule};
 use super::units::format_size;
 use super::widening::Widening;
@@ -29,7 +29,7 @@ pub struct CheckpointSettings {
 
 /// These keys in one layer.
 #[derive(Debug, Clone, Default)]
-pub struct Oversight {
+pub struct OversightKeys {
     pub notify: Setting<bool>,
     pub elicit: Setting<bool>,
     pub auto: Setting<bool>,
@@ -37,8 +37,8 @@ pub struct Oversight {
     pub max_file: Setting<u64>,
 }
 
-impl Oversight {
-    pub fn lay(&mut self, over: Self) {
+impl OversightKeys {
+    pub fn overlay(&mut self, over: Self) {
         let Self { notify, elicit, auto, include, max_file } = over;
         replace(&mut self.notify, notify);
         replace(&mut self.elicit, elicit);
@@ -103,7 +103,7 @@ impl Oversight {
 }
 
 /// Checked as a path rule is, and given in gitignore's own spelling.
-pub fn read_include(item: &Item) -> Result<Set<String>> {
+pub fn read_include(item: &Item) -> Result<Sourced<String>> {
     let text = item.word()?;
     let rule = Rule { pattern: text.to_owned(), origin: item.origin(), shipped: false };
     let pattern = item.blame(Pattern::parse(rule, &item.places().home))?;
@@ -112,7 +112,7 @@ pub fn read_include(item: &Item) -> Result<Set<String>> {
         return Err(item.error(fault));
     }
     let (lift, rest) = text.split_at(usize::from(pattern.lifts));
-    Ok(item.sets(match rest.strip_prefix("./") {
+    Ok(item.sourced(match rest.strip_prefix("./") {
         Some(beneath) => format!("{lift}/{beneath}"),
         None if text.starts_with('#') => format!("\\{text}"),
         None => text.to_owned(),

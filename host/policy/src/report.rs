@@ -9,8 +9,8 @@ use sha2::{Digest, Sha256};
 use super::Policy;
 use super::keys::VERSION;
 use super::layer::{Layer, Listing, Setting, entries};
-use super::network::Routes;
-use super::oversight::Oversight;
+use super::network::NetworkKeys;
+use super::oversight::OversightKeys;
 use super::paths::Rules;
 use super::pattern::Pattern;
 use super::units::{format_duration, format_size};
@@ -191,8 +191,8 @@ impl Policy {
     }
 }
 
-fn network_keys(network: &Routes) -> [(&'static str, Shown<'_>); 5] {
-    let Routes { allow, deny, publish, pin, ca_files } = network;
+fn network_keys(network: &NetworkKeys) -> [(&'static str, Shown<'_>); 5] {
+    let NetworkKeys { allow, deny, publish, pin, ca_files } = network;
     let pins = pin.iter().map(|(name, at)| (&**name, text(&at.value), &*at.origin));
     [
         ("network.allow", Shown::Bag(each(allow, text))),
@@ -203,8 +203,8 @@ fn network_keys(network: &Routes) -> [(&'static str, Shown<'_>); 5] {
     ]
 }
 
-fn oversight_keys(oversight: &Oversight) -> [(&'static str, Shown<'_>); 5] {
-    let Oversight { notify, elicit, auto, include, max_file } = oversight;
+fn oversight_keys(oversight: &OversightKeys) -> [(&'static str, Shown<'_>); 5] {
+    let OversightKeys { notify, elicit, auto, include, max_file } = oversight;
     [
         ("grants.notify", one(notify, |is| json!(is))),
         ("grants.elicit", one(elicit, |is| json!(is))),

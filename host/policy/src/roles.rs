@@ -7,7 +7,7 @@ use hotcell_protocol::message::Program;
 
 use super::command_line::{self, Prefix, Word};
 use super::document::Item;
-use super::layer::{Listing, Set, Setting, add, entries, replace, value};
+use super::layer::{Listing, Setting, Sourced, add, entries, replace, value};
 use super::widening::Widening;
 use super::wording::{literal, quoted};
 use super::{Policy, keys};
@@ -25,10 +25,10 @@ pub struct Role {
 
 /// What one layer or several say of each role.
 #[derive(Debug, Clone, Default)]
-pub struct Roles(BTreeMap<String, Terms>);
+pub struct Roles(BTreeMap<String, RoleKeys>);
 
 #[derive(Debug, Clone, Default)]
-pub struct Terms {
+pub struct RoleKeys {
     pub read_only: Setting<bool>,
     pub commands: Listing<Prefix>,
 }
@@ -36,7 +36,7 @@ pub struct Terms {
 impl Policy {
     pub fn role(&self, name: &str) -> Result<Role> {
         let Roles(all) = &self.settings.roles;
-        let Some(Terms { read_only, commands }) = all.get(name) else {
+        let Some(RoleKeys { read_only, commands }) = all.get(name) else {
             let names: Vec<_> = all.keys().map(String::as_str).collect();
             bail!("the policy has no role {}\nIts roles are: {}.", quoted(name), names.join(", "));
         };
@@ -99,12 +99,12 @@ impl Role {
 }
 
 impl Roles {
-    pub fn iter(&self) -> impl Iterator<Item = (&String, &Terms)> {
+    pub fn iter(&self) -> impl Iterator<Item = (&String, &RoleKeys)> {
         self.0.iter()
     }
 
-    pub fn lay(&mut self, over: Self) {
-        for (name, Terms { read_only, commands }) in over.0 {
+    pub fn overlay(&mut self, over: Self) {
+        for (name, RoleKeys { read_only, commands }) in over.0 {
             let under = self.0.entry(name).or_default();
             replace(&mut under.read_only, read_only);
             add(&mut under.commands, commands, PartialEq::eq);
@@ -121,12 +121,12 @@ impl Roles {
                 let value = format!("{{ {name}.{setting} }}");
                 found.push(Widening { key: "roles", value, origin: origin.clone() });
             };
-            if let (Some(Set { value: false, origin }), Some(true)) =
+            if let (Some(Sourced { value: false, origin }), Some(true)) =
                 (&theirs.read_only, value(&ours.read_only))
             {
                 widens("read_only = false".to_owned(), origin);
             }
-            for Set { value: prefix, origin } in ours.beyond(theirs) {
+            for Sourced { value: prefix, origin } in ours.beyond(theirs) {
                 widens(format!("commands = [{}]", literal(&prefix.to_string())), origin);
             }
         }
@@ -136,7 +136,7 @@ impl Roles {
     pub fn bound(&mut self, ceiling: &Self) -> Result<()> {
         for (name, bound) in ceiling.iter() {
             let terms = self.0.entry(name.clone()).or_default();
-            if let Some(Set { value: prefix, origin }) = bound.beyond(terms).next() {
+            if let Some(Sourced { value: prefix, origin }) = bound.beyond(terms).next() {
                 bail!(
                     "{origin}: the command `{prefix}` for the role {name} is beyond the operator's \
                      ceiling\nRemove it, or ask whoever keeps /etc/hotcell/ceiling.toml."
@@ -153,12 +153,12 @@ impl Roles {
     }
 }
 
-impl Terms {
+impl RoleKeys {
     /// The commands of `other` that these terms do not allow.
-    fn beyond<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a Set<Prefix>> {
+    fn beyond<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a Sourced<Prefix>> {
         entries(&other.commands).iter().filter(|asked| {
             let refuses =
-                |own: &Vec<Set<Prefix>>| !own.iter().any(|it| it.value.covers(&asked.value));
+                |own: &Vec<Sourced<Prefix>>| !own.iter().any(|it| it.value.covers(&asked.value));
             self.commands.as_ref().is_some_and(refuses)
         })
     }
@@ -179,9 +179,9 @@ pub fn read(table: &Item) -> Result<Roles> {
     roles.into_iter().map(read).collect::<Result<_>>().map(Roles)
 }
 
-fn read_terms(role: &Item) -> Result<Terms> {
-    let prefix = |item: &Item| Ok(item.sets(item.blame(Prefix::parse(item.word()?))?));
-    let mut terms = Terms::default();
+fn read_terms(role: &Item) -> Result<RoleKeys> {
+    let prefix = |item: &Item| Ok(item.sourced(item.blame(Prefix::parse(item.word()?))?));
+    let mut terms = RoleKeys::default();
     for (key, item) in role.table()? {
         match key {
             "read_only" => terms.read_only = Some(item.truth()?),

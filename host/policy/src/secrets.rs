@@ -11,7 +11,7 @@ use super::ceiling::beyond;
 use super::destination::Destination;
 use super::document::Item;
 use super::keys;
-use super::layer::{Listing, Set, Setting, add, entries, replace, value, values};
+use super::layer::{Listing, Setting, Sourced, add, entries, replace, value, values};
 use super::network::read_destination;
 use super::source::Located;
 use super::widening::Widening;
@@ -47,10 +47,10 @@ pub enum SecretReach {
 
 /// What one layer or several say of each secret. `None` is a table that was left out.
 #[derive(Debug, Clone, Default)]
-pub struct Secrets(pub Option<BTreeMap<String, Terms>>);
+pub struct Secrets(pub Option<BTreeMap<String, SecretKeys>>);
 
 #[derive(Debug, Clone, Default)]
-pub struct Terms {
+pub struct SecretKeys {
     /// Where the table is.
     pub origin: String,
     pub source: Setting<Source>,
@@ -113,22 +113,22 @@ impl Source {
 }
 
 impl Secrets {
-    pub fn iter(&self) -> impl Iterator<Item = (&String, &Terms)> {
+    pub fn iter(&self) -> impl Iterator<Item = (&String, &SecretKeys)> {
         self.0.iter().flatten()
     }
 
-    pub fn get(&self, name: &str) -> Option<&Terms> {
+    pub fn get(&self, name: &str) -> Option<&SecretKeys> {
         self.0.as_ref()?.get(name)
     }
 
-    pub fn hosts(&self) -> Vec<Set<Destination>> {
+    pub fn hosts(&self) -> Vec<Sourced<Destination>> {
         self.iter().flat_map(|(_, terms)| entries(&terms.hosts)).cloned().collect()
     }
 
     /// Each `from_file`, with its origin.
     pub fn files(&self) -> impl Iterator<Item = (&Located, &String)> {
         self.iter().filter_map(|(_, terms)| match &terms.source {
-            Some(Set { value: Source::File(file), origin }) => Some((file, origin)),
+            Some(Sourced { value: Source::File(file), origin }) => Some((file, origin)),
             _ => None,
         })
     }
@@ -143,8 +143,9 @@ impl Secrets {
     }
 
     /// Hosts add up, but a layer that turns from hosts to `expose`, or back, drops the other.
-    pub fn lay(&mut self, over: Self) {
-        for (name, Terms { origin, source, hosts, expose, .. }) in over.0.into_iter().flatten() {
+    pub fn overlay(&mut self, over: Self) {
+        for (name, SecretKeys { origin, source, hosts, expose, .. }) in over.0.into_iter().flatten()
+        {
             let under = self.0.get_or_insert_default().entry(name).or_default();
             under.origin = origin;
             replace(&mut under.source, source);
@@ -162,10 +163,10 @@ impl Secrets {
     /// the source that is in force in `merged`: trust in a host for one secret is not trust for
     /// another secret of the same name.
     pub fn loosened_by(&self, workspace: &Self, merged: &Self) -> Vec<Widening> {
-        let (mut found, none) = (Vec::new(), Terms::default());
+        let (mut found, none) = (Vec::new(), SecretKeys::default());
         for (name, theirs) in workspace.iter() {
             let ours = self.get(name).unwrap_or(&none);
-            let in_force = merged.get(name).and_then(Terms::source);
+            let in_force = merged.get(name).and_then(SecretKeys::source);
             let mut widens = |source: Option<&Source>, reach: Option<String>, origin: &String| {
                 let source = source.map(Source::shown).map(|(key, it)| format!("{key} = {it}"));
                 let terms: Vec<_> = source.into_iter().chain(reach).collect();
@@ -173,17 +174,17 @@ impl Secrets {
                 found.push(Widening { key: "secrets", value, origin: origin.clone() });
             };
             let is_ours = in_force == ours.source();
-            if let Some(Set { value: source, origin }) = &theirs.source
+            if let Some(Sourced { value: source, origin }) = &theirs.source
                 && Some(source) != ours.source()
             {
                 widens(Some(source), None, origin);
             }
-            for Set { value: host, origin } in entries(&theirs.hosts) {
+            for Sourced { value: host, origin } in entries(&theirs.hosts) {
                 if !(is_ours && host.is_within(values(&ours.hosts))) {
                     widens(in_force, Some(format!("hosts = [\"{host}\"]")), origin);
                 }
             }
-            if let Some(Set { value: true, origin }) = &theirs.expose
+            if let Some(Sourced { value: true, origin }) = &theirs.expose
                 && !(is_ours && ours.is_exposed())
             {
                 widens(in_force, Some("expose = true".to_owned()), origin);
@@ -201,17 +202,17 @@ impl Secrets {
             let Some(bound) = ceiling.get(name) else {
                 return Err(beyond(&terms.origin, &format!("the secret {name}")));
             };
-            if let Some(Set { value: source, origin }) = &terms.source
+            if let Some(Sourced { value: source, origin }) = &terms.source
                 && bound.source().is_some_and(|only| only != source)
             {
                 return Err(beyond(origin, &format!("this source of the secret {name}")));
             }
-            if let Some(Set { value: true, origin }) = &terms.expose
+            if let Some(Sourced { value: true, origin }) = &terms.expose
                 && !value(&bound.expose).unwrap_or(bound.hosts.is_none())
             {
                 return Err(beyond(origin, &format!("exposing the secret {name}")));
             }
-            for Set { value: host, origin } in entries(&terms.hosts) {
+            for Sourced { value: host, origin } in entries(&terms.hosts) {
                 if bound.hosts.is_some() && !host.is_within(values(&bound.hosts)) {
                     return Err(beyond(origin, &format!("sending the secret {name} to {host}")));
                 }
@@ -227,7 +228,7 @@ impl Secrets {
     }
 }
 
-impl Terms {
+impl SecretKeys {
     pub fn source(&self) -> Option<&Source> {
         self.source.as_ref().map(|set| &set.value)
     }
@@ -245,7 +246,7 @@ impl Terms {
     }
 
     fn complete(&self, name: &str) -> Result<Secret> {
-        let Some(Set { value: source, origin }) = self.source.clone() else {
+        let Some(Sourced { value: source, origin }) = self.source.clone() else {
             bail!(
                 "{}: the secret {name} has no source\nGive it from_env, from_file or from_command.",
                 self.origin
@@ -283,8 +284,8 @@ pub fn is_variable(name: &str) -> bool {
 }
 
 /// No error quotes a source: someone may have pasted the value there.
-fn read_terms(secret: &Item) -> Result<Terms> {
-    let mut terms = Terms { origin: secret.origin(), ..Terms::default() };
+fn read_terms(secret: &Item) -> Result<SecretKeys> {
+    let mut terms = SecretKeys { origin: secret.origin(), ..SecretKeys::default() };
     let table = secret.table().map_err(|_| {
         secret.error("a policy holds no secret's value\nWrite a table that has its source, such as from_env.")
     })?;
@@ -304,7 +305,7 @@ fn read_terms(secret: &Item) -> Result<Terms> {
             }
             _ => return Err(keys::unknown_among(&item, &secret.key, &KEYS)),
         };
-        if terms.source.replace(item.sets(source)).is_some() {
+        if terms.source.replace(item.sourced(source)).is_some() {
             return Err(item.error("a secret has one source, and this is its second"));
         }
     }
@@ -318,7 +319,7 @@ fn read_terms(secret: &Item) -> Result<Terms> {
 }
 
 /// A program and its arguments, which no shell splits.
-pub fn read_program(item: &Item) -> Result<Set<Vec<String>>> {
+pub fn read_program(item: &Item) -> Result<Sourced<Vec<String>>> {
     const FORM: &str = "Write a list of the program and its arguments, as in [\"pass\", \"api\"].";
     if item.word().is_ok_and(|line| line.contains(char::is_whitespace)) {
         return Err(item.error(format!("no shell splits this line\n{FORM}")));

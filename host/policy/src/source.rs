@@ -6,9 +6,9 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use hotcell_places::Places;
-use hotcell_text::escaped_path;
+use hotcell_text::{decode, escaped_path};
 use rustix::fs::{Mode, OFlags};
 
 use super::wording::quoted;
@@ -109,7 +109,7 @@ pub fn read_text_within(largest: u64, path: &Path, workspace: &Path) -> Result<S
         let mut bytes = Vec::new();
         file.take(largest + 1).read_to_end(&mut bytes)?;
         ensure!(bytes.len() as u64 <= largest, "it is over {} KiB", largest / 1024);
-        decode(&bytes)
+        Ok(decode(&bytes)?)
     };
     read().with_context(|| format!("cannot read {}", escaped_path(path)))
 }
@@ -129,44 +129,11 @@ pub fn open(path: &Path, workspace: &Path) -> io::Result<File> {
     Ok(opened.into())
 }
 
-fn decode(bytes: &[u8]) -> Result<String> {
-    let text = match bytes {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(bytes, u16::from_le_bytes)?,
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(bytes, u16::from_be_bytes)?,
-        _ => String::from_utf8(bytes.to_vec()).map_err(|error| {
-            let valid = &bytes[..error.utf8_error().valid_up_to()];
-            let line = valid.split(|&byte| byte == b'\n').count();
-            anyhow!("line {line} is not UTF-8\nSave the file as UTF-8.")
-        })?,
-    };
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String> {
-    let (pairs, odd) = bytes.as_chunks();
-    let text: Result<String, _> = char::decode_utf16(pairs.iter().copied().map(unit)).collect();
-    text.ok()
-        .filter(|_| odd.is_empty())
-        .context("it is neither UTF-8 nor UTF-16\nSave the file as UTF-8.")
-}
-
 #[cfg(test)]
 mod tests {
     use std::os::unix::fs::symlink;
 
     use super::*;
-
-    #[test]
-    fn windows_encodings_decode_alike() {
-        let saved = "\u{feff}a = \"ñ\"\r\nb = 1\r\n";
-        let little: Vec<u8> = saved.encode_utf16().flat_map(u16::to_le_bytes).collect();
-        let big: Vec<u8> = saved.encode_utf16().flat_map(u16::to_be_bytes).collect();
-        for bytes in [saved.as_bytes(), &little, &big, &little[2..], &big[2..]] {
-            assert_eq!(decode(bytes).unwrap(), "a = \"ñ\"\nb = 1\n");
-        }
-        assert!(decode(&little[..7]).is_err());
-        assert!(decode(b"a = 1\n# \xe9\n").unwrap_err().to_string().starts_with("line 2 "));
-    }
 
     #[test]
     fn a_link_that_appears_after_locating_is_not_followed() {

@@ -8,14 +8,14 @@ use hotcell_text::{escaped_path, shell_word};
 
 use super::backend::{Backend, image_name};
 use super::document::Document;
-use super::layer::{Layer, Set};
-use super::oversight::Oversight;
+use super::layer::{Layer, Sourced};
+use super::oversight::OversightKeys;
 use super::paths::PathRules;
 use super::shipped::{self, Shipped};
 use super::trust::Trust;
 use super::widening::{self, Widening};
 use super::wording::quoted;
-use super::{Request, Site, ceiling, keys, source};
+use super::{Loader, Request, ceiling, keys, source};
 
 /// Bounds the depth of `extends`, and files that name each other many times over.
 const MOST_FILES: usize = 64;
@@ -31,13 +31,13 @@ pub enum Reader {
 
 /// All the layers, merged but not yet bounded by the ceiling.
 pub struct Stack<'a> {
-    site: &'a Site<'a>,
+    loader: &'a Loader<'a>,
     reader: Reader,
     trust: Trust,
     /// The roles and secrets of every layer but the workspace's.
     own: Layer,
     /// As it is shipped.
-    pub usual: Oversight,
+    pub usual: OversightKeys,
     pub merged: Layer,
     pub ceiling: Layer,
     pub files: Vec<PathBuf>,
@@ -54,11 +54,11 @@ struct Chain {
 }
 
 impl<'a> Stack<'a> {
-    pub fn read(site: &'a Site, request: &Request, reader: Reader) -> Result<Self> {
-        let places = site.places;
+    pub fn read(loader: &'a Loader, request: &Request, reader: Reader) -> Result<Self> {
+        let places = loader.places;
         let merged = shipped::DEFAULT.layer(places)?;
         let mut stack = Self {
-            site,
+            loader,
             reader,
             trust: Trust::default(),
             own: named_tables(&merged),
@@ -69,13 +69,13 @@ impl<'a> Stack<'a> {
             files_as_named: Vec::new(),
             widenings: Vec::new(),
         };
-        let bound = site.operator.join("ceiling.toml");
+        let bound = loader.operator.join("ceiling.toml");
         if source::is_present(&bound)? {
             let file = stack.locate(&bound)?;
             stack.ceiling = stack.parse(&bound, &file)?;
             ceiling::check(&stack.ceiling)?;
         }
-        stack.lay_if_present(&site.operator.join("policy.toml"))?;
+        stack.lay_if_present(&loader.operator.join("policy.toml"))?;
         stack.lay_if_present(&places.config.join("policy.toml"))?;
         let theirs = stack.lay_workspace()?;
         stack.lay_if_present(&grants_file(places))?;
@@ -100,24 +100,24 @@ impl<'a> Stack<'a> {
     }
 
     fn lay_own(&mut self, layer: Layer) {
-        self.own.lay(named_tables(&layer));
-        self.merged.lay(layer);
+        self.own.overlay(named_tables(&layer));
+        self.merged.overlay(layer);
     }
 
     /// Returns its [`named_tables`].
     fn lay_workspace(&mut self) -> Result<Layer> {
         let mut tables = Layer::default();
-        let named = self.site.places.workspace.join("hotcell.toml");
+        let named = self.loader.places.workspace.join("hotcell.toml");
         if source::is_present(&named)? {
-            self.trust = Trust::of(self.site.places)?;
+            self.trust = Trust::of(self.loader.places)?;
             let layer = self.flatten(&named, &Chain { files: Vec::new(), from_workspace: true })?;
             self.widenings.extend(widening::between(
                 &self.merged,
                 &layer,
-                self.site.default_memory,
+                self.loader.default_memory,
             ));
             tables = named_tables(&layer);
-            self.merged.lay(layer);
+            self.merged.overlay(layer);
         }
         Ok(tables)
     }
@@ -136,11 +136,11 @@ impl<'a> Stack<'a> {
         }
         if let Some(name) = request.backend {
             let value = Backend::parse(name)?;
-            self.merged.choices.backend = Some(Set { value, origin: "--backend".to_owned() });
+            self.merged.choices.backend = Some(Sourced { value, origin: "--backend".to_owned() });
         }
         if let Some(name) = request.image {
             self.merged.choices.image =
-                Some(Set { value: image_name(name)?, origin: "--image".to_owned() });
+                Some(Sourced { value: image_name(name)?, origin: "--image".to_owned() });
             ensure!(
                 self.merged
                     .choices
@@ -158,7 +158,7 @@ impl<'a> Stack<'a> {
         if shipped == shipped::DEFAULT {
             Ok(Layer::default())
         } else {
-            shipped.layer(self.site.places)
+            shipped.layer(self.loader.places)
         }
     }
 
@@ -180,18 +180,18 @@ impl<'a> Stack<'a> {
         chain.files.push(file);
         let mut flat = Layer::default();
         for base in &own.extends {
-            flat.lay(self.base(base, folder_of(named), &chain)?);
+            flat.overlay(self.base(base, folder_of(named), &chain)?);
         }
-        flat.lay(own);
+        flat.overlay(own);
         Ok(flat)
     }
 
-    fn base(&mut self, base: &Set<String>, folder: &Path, chain: &Chain) -> Result<Layer> {
+    fn base(&mut self, base: &Sourced<String>, folder: &Path, chain: &Chain) -> Result<Layer> {
         if let Some(shipped) = shipped::find(&base.value) {
             return self.shipped(shipped);
         }
         let blame = |error| anyhow!("{}: extends {}: {error:#}", base.origin, quoted(&base.value));
-        let named = source::expand(&base.value, folder, self.site.places).map_err(blame)?;
+        let named = source::expand(&base.value, folder, self.loader.places).map_err(blame)?;
         let file = self.locate(&named).map_err(blame)?;
         check_for_cycle(&file, chain).map_err(blame)?;
 
@@ -217,7 +217,7 @@ impl<'a> Stack<'a> {
     }
 
     fn locate(&self, named: &Path) -> Result<PathBuf> {
-        let found = source::locate(named, &self.site.places.workspace)?;
+        let found = source::locate(named, &self.loader.places.workspace)?;
         ensure!(
             !found.redirected || self.is_open_to_cells(&found.path),
             "{} leads to a private file through a symlink\nPut the policy itself there.",
@@ -228,7 +228,7 @@ impl<'a> Stack<'a> {
 
     /// Judged by the layers beneath the one being read, which cannot lift a rule for itself.
     fn is_open_to_cells(&self, file: &Path) -> bool {
-        let places = self.site.places;
+        let places = self.loader.places;
         let rules = PathRules::new(&self.merged, &self.ceiling, &[], places);
         file.starts_with(&places.workspace)
             && rules.private.reaching(file, &places.workspace).is_none()
@@ -243,7 +243,7 @@ impl<'a> Stack<'a> {
         );
         self.files.push(file.to_owned());
         self.files_as_named.push(named.to_owned());
-        let places = self.site.places;
+        let places = self.loader.places;
         let text = source::read_text(file, &places.workspace)?;
         Document::new(&escaped_path(file), Some(folder_of(named)), &text, places).read(keys::read)
     }

@@ -48,7 +48,7 @@ impl Trust {
 }
 
 /// Trusts these widenings for the workspace, in place of those that were trusted before.
-pub fn remember(places: &Places, widenings: &[Widening]) -> Result<()> {
+pub fn trust_widenings(places: &Places, widenings: &[Widening]) -> Result<()> {
     let trust = Trust {
         version: VERSION,
         workspace: spelled(&places.workspace),
@@ -58,7 +58,7 @@ pub fn remember(places: &Places, widenings: &[Widening]) -> Result<()> {
 }
 
 /// Refuses to go on while anything is `untrusted`.
-pub fn demand(untrusted: &[Widening], places: &Places) -> Result<()> {
+pub fn require(untrusted: &[Widening], places: &Places) -> Result<()> {
     if untrusted.is_empty() {
         return Ok(());
     }

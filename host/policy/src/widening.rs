@@ -6,7 +6,7 @@ use std::path::Path;
 use hotcell_text::escaped;
 use serde::Serialize;
 
-use super::layer::{Layer, Set, Setting, entries, value};
+use super::layer::{Layer, Setting, Sourced, entries, value};
 use super::units::{format_duration, format_size};
 use super::wording::{literal, spelled};
 
@@ -82,7 +82,7 @@ pub fn between(under: &Layer, over: &Layer, default_memory: Option<u64>) -> Vec<
     if let Some(set) = above(workspace_writable, value(&under.workspace_writable)) {
         widens("workspace.mode", literal("rw"), &set.origin);
     }
-    for Set { value: mount, origin } in entries(mounts) {
+    for Sourced { value: mount, origin } in entries(mounts) {
         let (host, guest, mode) = (path(&mount.host), path(&mount.guest), mount.mode.name());
         widens("mount", format!("{{ host = {host}, guest = {guest}, mode = \"{mode}\" }}"), origin);
     }
@@ -91,12 +91,12 @@ pub fn between(under: &Layer, over: &Layer, default_memory: Option<u64>) -> Vec<
             widens(key, literal(&lift.rule.pattern), &lift.rule.origin);
         }
     }
-    for Set { value: name, origin } in entries(env_pass) {
+    for Sourced { value: name, origin } in entries(env_pass) {
         if entries(&under.env_pass).iter().all(|passed| passed.value != *name) {
             widens("env.pass", literal(name), origin);
         }
     }
-    for Set { value: file, origin } in entries(env_files) {
+    for Sourced { value: file, origin } in entries(env_files) {
         widens("env.files", path(&file.path), origin);
     }
 
@@ -119,7 +119,7 @@ pub fn between(under: &Layer, over: &Layer, default_memory: Option<u64>) -> Vec<
     if let Some(set) = above(idle, value(&under.idle)) {
         widens("limits.idle", literal(&format_duration(set.value)), &set.origin);
     }
-    if let (Some(Set { value: false, origin }), Some(true)) =
+    if let (Some(Sourced { value: false, origin }), Some(true)) =
         (kernel_only, value(&under.kernel_only))
     {
         widens("limits.enforce", literal("any"), origin);
@@ -131,7 +131,7 @@ pub fn between(under: &Layer, over: &Layer, default_memory: Option<u64>) -> Vec<
 }
 
 /// `setting`, if it is higher than `before`. Nothing is higher than no bound.
-fn above<T: Copy + Ord>(setting: &Setting<T>, before: Option<T>) -> Option<&Set<T>> {
+fn above<T: Copy + Ord>(setting: &Setting<T>, before: Option<T>) -> Option<&Sourced<T>> {
     setting.as_ref().filter(|set| before.is_some_and(|before| set.value > before))
 }
 

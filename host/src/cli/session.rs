@@ -58,7 +58,8 @@ impl SessionOptions {
         // A relaunch must not depend on the current folder, which may be moved or deleted by then.
         let mut options = self.options;
         options.workspace = places.as_ref().map(|it| it.workspace.clone()).or(options.workspace);
-        options.policy = options.policy.map(|file| hotcell_policy::anchored(&file).unwrap_or(file));
+        options.policy =
+            options.policy.map(|file| hotcell_policy::absolute_policy_file(&file).unwrap_or(file));
         let workbench = Workbench::new(move || options.load());
         // Only `mcp` has a connection, and so a while before its first call.
         workbench.set_checkpoint_mode(

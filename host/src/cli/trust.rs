@@ -40,7 +40,7 @@ pub fn run(args: Args) -> Result<u8> {
         return Ok(1);
     }
     // The set that was shown, whatever the file says by now.
-    hotcell_policy::remember(&places, &widenings)?;
+    hotcell_policy::trust_widenings(&places, &widenings)?;
     output::line("These are trusted.")?;
     Ok(0)
 }

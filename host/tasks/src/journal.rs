@@ -24,7 +24,7 @@ pub struct Journal {
 }
 
 /// A loop that is on the record.
-pub struct Past {
+pub struct RecordedLoop {
     pub places: Places,
     first: String,
 }
@@ -56,7 +56,7 @@ impl Journal {
     }
 }
 
-impl Past {
+impl RecordedLoop {
     /// By any of its runs. Without one, it is the workspace's latest loop.
     pub fn find(places: &Places, prefix: Option<&str>) -> Result<Self> {
         let mut archive = Archive::open(places)?;

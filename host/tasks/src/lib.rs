@@ -23,10 +23,10 @@ mod transition;
 pub use self::cells::{Cells, Crew};
 pub use self::driver::{Audience, Driver};
 pub use self::graph::Task;
-pub use self::journal::{Journal, Past};
+pub use self::journal::{Journal, RecordedLoop};
 pub use self::lock::Lock;
-pub use self::settings::{Budgets, CellChoice, Limits, Settings, TasksFile};
-pub use self::state::{Standing, State};
+pub use self::settings::{BudgetOverrides, Budgets, CellChoice, Settings, TasksFile};
+pub use self::state::{State, TaskStatus};
 pub use self::transition::{Entry, Step, Transition, Verdict};
 
 /// The status of a loop in which a task failed or was skipped, or whose delivery failed.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use hotcell_policy::parse_duration;
-use hotcell_text::{escaped, escaped_path};
+use hotcell_text::{decode, escaped, escaped_path};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::graph::{self, Task};
@@ -60,7 +60,7 @@ pub struct Delivery {
 /// Budgets as flags or a tasks file give them.
 #[derive(Debug, Clone, Copy, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Limits {
+pub struct BudgetOverrides {
     pub tasks: Option<u32>,
     pub revisions: Option<u32>,
     pub replans: Option<u32>,
@@ -78,7 +78,7 @@ pub struct TasksFile {
     pub outcome: Option<String>,
     pub agent: Option<String>,
     #[serde(default)]
-    pub budgets: Limits,
+    pub budgets: BudgetOverrides,
     #[serde(default, rename = "task")]
     pub tasks: Vec<Task>,
     pub deliver: Option<Delivery>,
@@ -91,7 +91,7 @@ impl Default for Budgets {
 }
 
 impl Budgets {
-    pub fn with(self, limits: Limits) -> Self {
+    pub fn with(self, limits: BudgetOverrides) -> Self {
         let millis = |time: Duration| time.as_millis() as u64;
         Self {
             tasks: limits.tasks.unwrap_or(self.tasks),
@@ -131,11 +131,12 @@ impl Settings {
 
 impl TasksFile {
     pub fn read(path: &Path) -> Result<Self> {
-        let (name, mut text) = (escaped_path(path), String::new());
+        let (name, mut bytes) = (escaped_path(path), Vec::new());
         File::open(path)
-            .and_then(|file| file.take(LARGEST_FILE + 1).read_to_string(&mut text))
+            .and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes))
             .with_context(|| format!("cannot read {name}"))?;
-        ensure!(text.len() as u64 <= LARGEST_FILE, "{name} is over {} MiB", LARGEST_FILE >> 20);
+        ensure!(bytes.len() as u64 <= LARGEST_FILE, "{name} is over {} MiB", LARGEST_FILE >> 20);
+        let text = decode(&bytes).with_context(|| format!("cannot read {name}"))?;
         // The parser's own report quotes the line, and the file may be a symlink to a private one.
         let blame = |error: toml::de::Error| {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();

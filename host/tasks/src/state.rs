@@ -17,7 +17,7 @@ pub struct State {
     /// How many transitions there were.
     pub count: u64,
     pub used_ms: u64,
-    pub tasks: Vec<(Task, Standing)>,
+    pub tasks: Vec<(Task, TaskStatus)>,
     pub attempt: Option<Attempt>,
     /// The step that has started and not ended.
     pub running: Option<Step>,
@@ -36,7 +36,7 @@ pub struct State {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Standing {
+pub enum TaskStatus {
     Waiting,
     Active,
     Done,
@@ -101,7 +101,7 @@ impl State {
         let is_start = matches!(entry.transition, Transition::Started { .. });
         ensure!(is_start == (entry.n == 1) && self.status.is_none(), "it is out of order");
         let waiting =
-            |tasks: &[Task]| tasks.iter().map(|it| (it.clone(), Standing::Waiting)).collect();
+            |tasks: &[Task]| tasks.iter().map(|it| (it.clone(), TaskStatus::Waiting)).collect();
         match entry.transition.clone() {
             Transition::Started { run, settings } => {
                 (self.run, self.tasks) = (run, waiting(&settings.tasks));
@@ -118,7 +118,7 @@ impl State {
             }
             Transition::TaskStarted { task, checkpoint } => {
                 let index = self.index_of(&task)?;
-                self.tasks[index].1 = Standing::Active;
+                self.tasks[index].1 = TaskStatus::Active;
                 self.attempt = Some(Attempt::new(index, checkpoint));
                 self.refusals.clear();
                 self.saw(Some(checkpoint));
@@ -133,18 +133,18 @@ impl State {
                 self.attempt_mut()?.edits.push((from, to));
                 self.saw(Some(to));
             }
-            Transition::TaskDone { task } => self.close(&task, Some(Standing::Done))?,
+            Transition::TaskDone { task } => self.close(&task, Some(TaskStatus::Done))?,
             Transition::RollingBack { task, why, checkpoint, attempt } => {
                 let index = self.index_of(&task)?;
                 self.attempt_mut()?.phase = Phase::RollingBack;
-                self.tasks[index].1 = Standing::Failed { why, checkpoint, attempt };
+                self.tasks[index].1 = TaskStatus::Failed { why, checkpoint, attempt };
             }
             Transition::TaskFailed { task, checkpoint, .. } => {
                 self.saw(Some(checkpoint));
                 self.close(&task, None)?;
             }
             Transition::TaskSkipped { task, why } => {
-                self.close(&task, Some(Standing::Skipped(why)))?
+                self.close(&task, Some(TaskStatus::Skipped(why)))?
             }
             Transition::Finished { status, why } => {
                 (self.status, self.why_empty) = (Some(status), why)
@@ -179,7 +179,7 @@ impl State {
             };
         }
         self.next_task(late).unwrap_or_else(|| {
-            let is_whole = self.tasks.iter().all(|(_, standing)| *standing == Standing::Done);
+            let is_whole = self.tasks.iter().all(|(_, standing)| *standing == TaskStatus::Done);
             match self.next_delivery() {
                 _ if !is_whole => Next::Finish { status: FAILED, why: None },
                 _ if self.is_undelivered => Next::Halt,
@@ -200,17 +200,17 @@ impl State {
 
     fn next_task(&self, late: Option<String>) -> Option<Next> {
         let standing = |id: &String| self.index_of(id).ok().map(|index| &self.tasks[index].1);
-        let mut waiting = self.tasks.iter().filter(|(_, it)| *it == Standing::Waiting);
+        let mut waiting = self.tasks.iter().filter(|(_, it)| *it == TaskStatus::Waiting);
         let hindrance = |need: &String| match standing(need)? {
-            Standing::Failed { .. } => Some(format!("it needs {need}, which failed")),
-            Standing::Skipped(_) => Some(format!("it needs {need}, which was skipped")),
+            TaskStatus::Failed { .. } => Some(format!("it needs {need}, which failed")),
+            TaskStatus::Skipped(_) => Some(format!("it needs {need}, which was skipped")),
             _ => None,
         };
         let skipped = waiting.clone().find_map(|(task, _)| {
             let why = task.needs.iter().find_map(hindrance).or_else(|| late.clone())?;
             Some(Next::Skip { task: task.id.clone(), why })
         });
-        let is_met = |need| standing(need) == Some(&Standing::Done);
+        let is_met = |need| standing(need) == Some(&TaskStatus::Done);
         let ready = waiting.find(|(task, _)| task.needs.iter().all(is_met));
         skipped.or(ready.map(|(task, _)| Next::Start(task.id.clone())))
     }
@@ -249,7 +249,7 @@ impl State {
         self.attempt.iter_mut().for_each(|attempt| attempt.latest = checkpoint);
     }
 
-    fn close(&mut self, task: &str, standing: Option<Standing>) -> Result<()> {
+    fn close(&mut self, task: &str, standing: Option<TaskStatus>) -> Result<()> {
         let index = self.index_of(task)?;
         if let Some(standing) = standing {
             self.tasks[index].1 = standing;

@@ -116,7 +116,8 @@ fn an_agent_that_echoes_its_prompt_has_not_answered() {
 #[test]
 fn flags_win_over_the_file_and_that_over_the_defaults() {
     let file: TasksFile = toml::from_str("[budgets]\ntasks = 3\nstep_time = '1m'").unwrap();
-    let flags = Limits { step_time: Some(Duration::from_secs(2)), ..Limits::default() };
+    let flags =
+        BudgetOverrides { step_time: Some(Duration::from_secs(2)), ..BudgetOverrides::default() };
     let wanted = Budgets { tasks: 3, revisions: 2, replans: 1, step_ms: 2000, run_ms: 7_200_000 };
     assert_eq!(Budgets::default().with(file.budgets).with(flags), wanted);
 }
@@ -168,8 +169,8 @@ proptest! {
             };
             apply(&mut state, transition);
         }
-        let is_done = |index: usize| state.tasks[index].1 == Standing::Done;
-        let is_skipped = |index: usize| matches!(state.tasks[index].1, Standing::Skipped(_));
+        let is_done = |index: usize| state.tasks[index].1 == TaskStatus::Done;
+        let is_skipped = |index: usize| matches!(state.tasks[index].1, TaskStatus::Skipped(_));
         prop_assert_eq!([0, 1, 2, 3].map(is_skipped), [!is_done(1), !is_done(2), false, false]);
         prop_assert_eq!(state.status == Some(0), (0..4).all(is_done));
     }

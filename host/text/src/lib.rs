@@ -1,86 +1,18 @@
-//! Text from a cell or a workspace, made safe to show as hotcell's own.
+//! Text on its way into hotcell and out of it.
+//!
+//! On the way in, [`decode`] turns every file that a person writes for hotcell into text: policies,
+//! env files, secrets' files, tasks files and editors' settings. On the way out, whatever a cell or
+//! a workspace chose goes through [`escaped`] or one of its relatives, so that it cannot steer a
+//! terminal or pass for hotcell's own words. [`hex`] and [`random::hex`] spell digests and fresh
+//! names.
 #![forbid(unsafe_code)]
+#![warn(missing_docs)]
 
+mod decode;
+mod escape;
 pub mod random;
 
-use std::fmt::Write;
-use std::path::Path;
+pub use faster_hex::hex_string as hex;
 
-/// `text` on one line, with nothing left that a terminal would obey or that reorders what is read.
-pub fn escaped(text: &str) -> String {
-    let mut safe = String::with_capacity(text.len());
-    for character in text.chars() {
-        if character.is_control() || reorders(character) {
-            safe.extend(character.escape_default());
-        } else {
-            safe.push(character);
-        }
-    }
-    safe
-}
-
-pub fn escaped_path(path: &Path) -> String {
-    escaped(&path.to_string_lossy())
-}
-
-/// As [`escaped`], for a message that has several lines.
-pub fn escaped_lines(text: &str) -> String {
-    text.split('\n').map(escaped).collect::<Vec<_>>().join("\n")
-}
-
-/// The same JSON value, with an escape for each character that a terminal would obey.
-pub fn escaped_json(json: &str) -> String {
-    let mut safe = String::with_capacity(json.len());
-    for character in json.chars() {
-        // Those below a space are escaped already, or are the layout's.
-        if character > ' ' && character.is_control() || reorders(character) {
-            let _ = write!(safe, "\\u{:04x}", u32::from(character));
-        } else {
-            safe.push(character);
-        }
-    }
-    safe
-}
-
-fn reorders(character: char) -> bool {
-    matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-/// `word` as one word of a shell command that a person may paste.
-pub fn shell_word(word: &str) -> String {
-    let plain = |c: char| c.is_ascii_alphanumeric() || "_-./:@%+=,".contains(c);
-    if !word.is_empty() && word.chars().all(plain) {
-        word.to_owned()
-    } else {
-        format!("'{}'", escaped(word).replace('\'', r"'\''"))
-    }
-}
-
-pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().fold(String::new(), |mut text, byte| {
-        let _ = write!(text, "{byte:02x}");
-        text
-    })
-}
-
-/// A file that others wrote. A byte that is not UTF-8 spoils only the word that it is in.
-pub fn read_lossy(file: impl AsRef<Path>) -> std::io::Result<String> {
-    std::fs::read(file).map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn controls_and_overrides_are_spelled_out() {
-        assert_eq!(escaped("a\x1b[2J\n\u{9b}\u{202e}ñ"), r"a\u{1b}[2J\n\u{9b}\u{202e}ñ");
-    }
-
-    #[test]
-    fn a_shell_word_stays_one_word() {
-        assert_eq!(shell_word("src/a.rs"), "src/a.rs");
-        assert_eq!(shell_word("it's $(x)"), r"'it'\''s $(x)'");
-        assert_eq!(shell_word(""), "''");
-    }
-}
+pub use self::decode::{NotText, decode, read_lossy};
+pub use self::escape::{escaped, escaped_json, escaped_lines, escaped_path, shell_word};

@@ -1,13 +1,10 @@
-//! Names and tokens that nobody else has.
+//! Names and tokens that nobody else has, from the system's random numbers.
 
-use rustix::rand::{GetRandomFlags, getrandom};
+use std::io;
 
-pub fn bytes<const N: usize>() -> rustix::io::Result<[u8; N]> {
+/// Gives `N` random bytes as two lower-case digits each.
+pub fn hex<const N: usize>() -> io::Result<String> {
     let mut bytes = [0; N];
-    getrandom(&mut bytes, GetRandomFlags::empty()).map(|_| bytes)
-}
-
-/// Two digits for each of `N` bytes.
-pub fn hex<const N: usize>() -> rustix::io::Result<String> {
-    bytes::<N>().map(|bytes| crate::hex(&bytes))
+    getrandom::fill(&mut bytes)?;
+    Ok(crate::hex(&bytes))
 }

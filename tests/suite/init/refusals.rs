@@ -10,6 +10,8 @@ fn one_bad_file_stops_every_change() {
         (".claude/settings.json", b"{\"permissions\": {\"deny\": \"Bash\"}}", "not a list"),
         (".mcp.json", b"{\"mcpServers\": []}", "`mcpServers` is not a table"),
         (".mcp.json", b"\xff\xfe{\0}\0", "not UTF-8"),
+        (".mcp.json", b"{\0}\0", "line 1 has a NUL"),
+        (".mcp.json", b"// mine\r{}\r", "line 1 ends in a carriage return"),
         (".mcp.json", "[".repeat(100_000).as_bytes(), "cannot parse"),
         (".codex/config.toml", b"a = 1\nb = \n", "line 2"),
         ("~/.config/zed/settings.json", b"{", "cannot parse"),

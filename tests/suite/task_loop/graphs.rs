@@ -39,6 +39,14 @@ fn a_graph_that_does_not_fit_gets_one_retry_with_the_error() {
 }
 
 #[test]
+fn a_file_that_windows_saved_is_read() {
+    let lab = scripted("", "");
+    let saved = "\u{feff}[[task]]\r\nid = 'a'\r\nprompt = 'A'\r\nverify = ['''\r\ntrue\r\n''']\r\n";
+    lab.write("~/tasks.toml", saved.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    assert_prints(&run(&lab, &[]), 0, &["a: done"]);
+}
+
+#[test]
 fn a_faulty_file_is_refused_before_anything_runs() {
     let (lab, a) = (scripted("", ""), task("a", &[]));
     for (tasks, words) in [
@@ -52,6 +60,7 @@ fn a_faulty_file_is_refused_before_anything_runs() {
         (format!("{a}[budgets]\nrun_time = 'soon'"), "is not a duration"),
         (format!("{a}[budgets]\nrevisions = 101"), "revisions is over 100"),
         (format!("{a}[deliver]\nrun = []"), "no command to run"),
+        (format!("# note\r{a}"), "tasks.toml: line 1 ends in a carriage return"),
         (format!("{a}#{}", "x".repeat(1 << 20)), "is over 1 MiB"),
     ] {
         lab.write("~/tasks.toml", tasks);

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hotcell_net::broker::Forms;
+use hotcell_net::broker::SecretForms;
 use hotcell_net::{denied_by, mentions};
 use hotcell_policy::{Destination, Verdict};
 
@@ -23,7 +23,7 @@ const LONGEST_LINE: usize = 4096;
 pub struct Refusals {
     on_refusal: Option<Arc<OnRefusal>>,
     /// The values that work has, and people must not be shown.
-    exposed: Forms,
+    exposed: SecretForms,
     /// Refused names whose port is not known yet.
     unsettled: Vec<String>,
     /// Whether a timer for them runs.
@@ -53,7 +53,7 @@ impl Refusals {
 }
 
 impl Relay {
-    pub fn on_refusal(&self, exposed: Forms, ask: Box<OnRefusal>) {
+    pub fn on_refusal(&self, exposed: SecretForms, ask: Box<OnRefusal>) {
         let refusals = &mut self.state().refusals;
         (refusals.exposed, refusals.on_refusal) = (exposed, Some(ask.into()));
     }

@@ -10,7 +10,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use hotcell_net::broker::{Broker, Brokered, Forms};
+use hotcell_net::broker::{Broker, BrokeredSecret, SecretForms};
 use hotcell_places::Places;
 use hotcell_policy::{Policy, SecretReach, SecretSource};
 use hotcell_record::Recorder;
@@ -25,9 +25,9 @@ pub struct Secrets {
     /// Each secret's placeholder, or its value if it is exposed.
     variables: Env,
     /// What the cell must not have: the values that are brokered, or are for another cell.
-    kept_out: Forms,
+    kept_out: SecretForms,
     /// What tools must not show.
-    exposed: Forms,
+    exposed: SecretForms,
     /// Whether the cell has a bundle of certificates from us.
     bundled: bool,
 }
@@ -44,7 +44,7 @@ impl Secrets {
         for secret in &policy.secrets {
             let about = || format!("cannot use the secret {} ({})", secret.name, secret.origin);
             let value = source::fetch(&secret.source, places).await.with_context(about)?;
-            let forms = Forms::of([&value[..]]);
+            let forms = SecretForms::of([&value[..]]);
             forms.iter().for_each(|form| recorder.hide(form));
             let shown = match &secret.reach {
                 SecretReach::Exposed => {
@@ -53,8 +53,8 @@ impl Secrets {
                 }
                 SecretReach::Hosts(hosts) => {
                     secrets.kept_out = secrets.kept_out.and(forms.iter().map(Vec::from));
-                    let one =
-                        Brokered::new(&secret.name, value, hosts.clone()).with_context(about)?;
+                    let one = BrokeredSecret::new(&secret.name, value, hosts.clone())
+                        .with_context(about)?;
                     let placeholder = one.placeholder.clone();
                     lent.push(one);
                     placeholder.into()
@@ -67,7 +67,7 @@ impl Secrets {
             if !matches!(source, SecretSource::Command(_))
                 && let Ok(value) = source::fetch(&source, places).await
             {
-                let forms = Forms::of([&value[..]]);
+                let forms = SecretForms::of([&value[..]]);
                 forms.iter().for_each(|form| recorder.hide(form));
                 secrets.kept_out = secrets.kept_out.and(forms.iter().map(Vec::from));
             }
@@ -116,7 +116,7 @@ impl Secrets {
         has_any(value, &self.kept_out)
     }
 
-    pub(super) fn exposed(&self) -> Forms {
+    pub(super) fn exposed(&self) -> SecretForms {
         self.exposed.clone()
     }
 
@@ -126,6 +126,6 @@ impl Secrets {
     }
 }
 
-fn has_any(text: &OsStr, forms: &Forms) -> bool {
+fn has_any(text: &OsStr, forms: &SecretForms) -> bool {
     !forms.is_empty() && forms.scrub(&mut text.as_bytes().to_vec())
 }

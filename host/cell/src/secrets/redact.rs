@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use hotcell_net::broker::{Scrubber, TELLING};
+use hotcell_net::broker::{SHORTEST_SECRET, Scrubber};
 use hotcell_protocol::Channel;
 use hotcell_protocol::message::Page;
 use serde_json::{Map, Value};
@@ -34,7 +34,8 @@ impl Redacted {
 
     pub async fn next(&mut self) -> Progress {
         let Some(streams) = &mut self.streams else { return self.lease.next().await };
-        let is_slight = |stream: &Scrubber| stream.holding().is_some_and(|held| held < TELLING);
+        let is_slight =
+            |stream: &Scrubber| stream.holding().is_some_and(|held| held < SHORTEST_SECRET);
         let progress = match (self.waiting.take(), streams.iter().position(is_slight)) {
             (Some(waiting), _) => waiting,
             (None, None) => self.lease.next().await,

@@ -5,7 +5,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use hotcell_net::broker::TELLING;
+use hotcell_net::broker::SHORTEST_SECRET;
 use hotcell_places::Places;
 use hotcell_policy::{SecretSource, format_duration, read_text};
 use hotcell_text::escaped;
@@ -28,7 +28,10 @@ pub async fn fetch(source: &SecretSource, places: &Places) -> Result<Vec<u8>> {
         SecretSource::Command(words) => without_line_end(run(words, places, COMMAND_LIMIT).await?),
     };
     ensure!(!value.is_empty(), "its value is empty");
-    ensure!(value.len() >= TELLING, "its value is under {TELLING} bytes, too short to be scrubbed");
+    ensure!(
+        value.len() >= SHORTEST_SECRET,
+        "its value is under {SHORTEST_SECRET} bytes, too short to be scrubbed"
+    );
     ensure!(value.len() <= LARGEST_VALUE, "its value is over {} KiB", LARGEST_VALUE >> 10);
     ensure!(!value.contains(&0), "its value holds a NUL, which no variable or header can");
     Ok(value)

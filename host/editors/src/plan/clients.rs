@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::Plan;
 use super::files::id;
 use crate::catalogue::Client;
-use crate::edit::{Edit, Wish};
+use crate::edit::{Edit, Goal};
 use crate::file::SettingsFile;
 use crate::server::{Server, only_narrow};
 use crate::{opencode, variables};
@@ -46,7 +46,7 @@ impl Plan<'_> {
             let edits = self.edits(client, &server, name, keep_builtins && !shared)?;
             match edits.first() {
                 None => self.release(&file, editor)?,
-                Some(Edit { key, wish: Wish::Default(Value::String(text)) }) if key.is_empty() => {
+                Some(Edit { key, goal: Goal::Default(Value::String(text)) }) if key.is_empty() => {
                     if file.read()?.is_none() {
                         self.create(&file, text);
                     }
@@ -111,7 +111,7 @@ impl Plan<'_> {
                 Some(server)
                     if file.in_workspace && !self.receipts.files.contains_key(&id(file)) =>
                 {
-                    self.guess(file, &self.edits(client, server, name, false)?)?;
+                    self.remove_without_receipt(file, &self.edits(client, server, name, false)?)?;
                 }
                 _ => self.release(file, editor)?,
             }

@@ -7,18 +7,22 @@ use hotcell_text::hex;
 use sha2::{Digest, Sha256};
 
 use super::{Change, Plan};
-use crate::edit::{Draft, Edit, Step, Wish};
+use crate::edit::{Draft, Edit, Goal, Step};
 use crate::file::SettingsFile;
 use crate::receipts::Receipt;
 use crate::syntax;
 
 impl Plan<'_> {
     /// Without a receipt, removes only what bears hotcell's name: a denial may be the user's own.
-    pub(super) fn guess(&mut self, file: &SettingsFile, edits: &[Edit]) -> Result<()> {
+    pub(super) fn remove_without_receipt(
+        &mut self,
+        file: &SettingsFile,
+        edits: &[Edit],
+    ) -> Result<()> {
         let Some(saved) = file.read()? else { return Ok(()) };
         let Some(mut draft) = file.draft(Some(&saved))? else {
-            let ours = Wish::Default(syntax::as_edited(&saved).into());
-            if edits.iter().any(|edit| edit.wish == ours) {
+            let ours = Goal::Default(syntax::as_edited(&saved).into());
+            if edits.iter().any(|edit| edit.goal == ours) {
                 self.change(file, Some(saved), None, 1);
             }
             return Ok(());

@@ -38,15 +38,13 @@ pub fn of(path: &Path) -> Option<&'static dyn Syntax> {
 }
 
 pub fn as_edited(saved: &str) -> String {
-    saved.strip_prefix(BOM).unwrap_or(saved).replace("\r\n", "\n").replace('\r', "\n")
+    saved.strip_prefix(BOM).unwrap_or(saved).replace("\r\n", "\n")
 }
 
 /// `edited` with the mark and the line ends of `saved`. New lines end as its first does.
 pub fn as_saved(edited: &str, saved: &str) -> String {
-    let ends: Vec<_> = (saved.match_indices(['\r', '\n']))
-        .filter(|&(at, end)| end == "\r" || !saved[..at].ends_with('\r'))
-        .map(|(at, end)| if saved[at..].starts_with("\r\n") { "\r\n" } else { end })
-        .collect();
+    let end = |line: &str| if line.ends_with("\r\n") { "\r\n" } else { "\n" };
+    let ends: Vec<_> = saved.split_inclusive('\n').map(end).collect();
     let mut text = String::from(if saved.starts_with(BOM) { BOM } else { "" });
     let old = as_edited(saved);
     for line in TextDiff::from_lines(old.as_str(), edited).iter_all_changes() {

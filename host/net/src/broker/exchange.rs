@@ -20,7 +20,7 @@ use tokio::sync::Mutex;
 
 use super::reply::{self, Scrubbed};
 use super::target::Target;
-use super::{Broker, Forms, Problem, Stream, request, websocket};
+use super::{Broker, Problem, SecretForms, Stream, request, websocket};
 
 /// The most bytes, and the most fields, in the head of a request or a reply.
 pub const LARGEST_HEAD: usize = 64 << 10;
@@ -37,7 +37,7 @@ struct Exchange<'a> {
     /// Whether the server has answered a request, and whether the last one asked for a WebSocket.
     answered: AtomicBool,
     upgrading: AtomicBool,
-    websocket: Mutex<Option<([OnUpgrade; 2], Forms)>>,
+    websocket: Mutex<Option<([OnUpgrade; 2], SecretForms)>>,
 }
 
 enum Failure {

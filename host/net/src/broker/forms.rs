@@ -14,9 +14,9 @@ const SHORTEST_LINE: usize = 16;
 
 /// Byte strings to scrub, none of them empty. It has no `Debug`, so that no log can show them.
 #[derive(Clone, Default)]
-pub struct Forms(Arc<Vec<Vec<u8>>>);
+pub struct SecretForms(Arc<Vec<Vec<u8>>>);
 
-impl Forms {
+impl SecretForms {
     pub fn of<'a>(values: impl IntoIterator<Item = &'a [u8]>) -> Self {
         Self::default().and(values.into_iter().flat_map(spellings))
     }

@@ -21,7 +21,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use hotcell_policy::Destination;
-use hotcell_text::hex;
+use hotcell_text::random;
 use hyper::StatusCode;
 use hyper::header::HeaderValue;
 use rustls::crypto::CryptoProvider;
@@ -30,8 +30,8 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, BufReader};
 use tokio_rustls::{LazyConfigAcceptor, TlsConnector};
 
 use self::authority::Authority;
-pub use self::forms::Forms;
-pub use self::scrub::{Scrubber, TELLING};
+pub use self::forms::SecretForms;
+pub use self::scrub::{SHORTEST_SECRET, Scrubber};
 pub use self::target::Target;
 
 /// How long either side may take over its TLS handshake.
@@ -52,23 +52,20 @@ fn cryptography() -> Arc<CryptoProvider> {
 }
 
 /// A secret with `hosts`. It has no `Debug`, so that no log can show it.
-pub struct Brokered {
+pub struct BrokeredSecret {
     pub name: String,
     pub placeholder: String,
     value: Vec<u8>,
     hosts: Vec<Destination>,
 }
 
-impl Brokered {
+impl BrokeredSecret {
     pub fn new(name: &str, value: Vec<u8>, hosts: Vec<Destination>) -> Result<Self> {
         ensure!(
             HeaderValue::from_bytes(&value).is_ok(),
             "its value has a line break or another control character, which no header can hold"
         );
-        let mut random = [0; 16];
-        let source = cryptography().secure_random;
-        source.fill(&mut random).map_err(|_| anyhow!("the system gives no random numbers"))?;
-        let placeholder = format!("hotcell-placeholder-{}", hex(&random));
+        let placeholder = format!("hotcell-placeholder-{}", random::hex::<16>()?);
         Ok(Self { name: name.to_owned(), placeholder, value, hosts })
     }
 
@@ -91,18 +88,18 @@ impl Problem {
 }
 
 pub struct Broker {
-    secrets: Vec<Brokered>,
-    forms: Forms,
+    secrets: Vec<BrokeredSecret>,
+    forms: SecretForms,
     authority: Authority,
     verifier: TlsConnector,
 }
 
 impl Broker {
     /// `roots` are what real servers are verified against.
-    pub fn new(secrets: Vec<Brokered>, roots: &[CertificateDer<'static>]) -> Result<Self> {
+    pub fn new(secrets: Vec<BrokeredSecret>, roots: &[CertificateDer<'static>]) -> Result<Self> {
         let authority = Authority::new(secrets.iter().flat_map(|secret| &secret.hosts));
         Ok(Self {
-            forms: Forms::of(secrets.iter().map(|secret| &secret.value[..])),
+            forms: SecretForms::of(secrets.iter().map(|secret| &secret.value[..])),
             authority: authority.context("cannot make the cell's certificate authority")?,
             secrets,
             verifier: upstream::verifier(roots)?,
@@ -161,7 +158,7 @@ impl Broker {
         Ok(Box::new(start.into_stream(self.authority.pose_as(&target.host)?).await?))
     }
 
-    fn secrets_of(&self, target: &Target) -> Vec<&Brokered> {
+    fn secrets_of(&self, target: &Target) -> Vec<&BrokeredSecret> {
         self.secrets.iter().filter(|secret| secret.is_for(&target.host, target.port)).collect()
     }
 

@@ -10,7 +10,7 @@ use hyper::ext::ReasonPhrase;
 use hyper::header::{self, HeaderMap, HeaderValue};
 use hyper::http::response::Parts;
 
-use super::{Forms, Problem, Scrubber};
+use super::{Problem, Scrubber, SecretForms};
 
 /// Refuses a body that the scrubber could not see through.
 pub fn check_readable(headers: &HeaderMap) -> Result<(), Problem> {
@@ -31,7 +31,7 @@ pub fn check_readable(headers: &HeaderMap) -> Result<(), Problem> {
     Err(Problem::new(StatusCode::BAD_GATEWAY, why))
 }
 
-pub fn scrub_head(reply: &mut Parts, forms: &Forms) {
+pub fn scrub_head(reply: &mut Parts, forms: &SecretForms) {
     let reason = reply.extensions.get::<ReasonPhrase>();
     if reason.is_some_and(|reason| forms.scrub(&mut reason.as_bytes().to_vec())) {
         reply.extensions.remove::<ReasonPhrase>();
@@ -42,7 +42,7 @@ pub fn scrub_head(reply: &mut Parts, forms: &Forms) {
     scrub_fields(&mut reply.headers, forms);
 }
 
-fn scrub_fields(fields: &mut HeaderMap, forms: &Forms) {
+fn scrub_fields(fields: &mut HeaderMap, forms: &SecretForms) {
     // Names were put in lower case when they were parsed.
     let tells = |name: &[u8]| {
         forms
@@ -64,14 +64,14 @@ fn scrub_fields(fields: &mut HeaderMap, forms: &Forms) {
 /// If the server breaks off, what was held back is dropped.
 pub struct Scrubbed {
     body: Incoming,
-    forms: Forms,
+    forms: SecretForms,
     scrubber: Scrubber,
     /// Once the data has ended: the trailers, until they are passed on.
     ending: Option<Option<HeaderMap>>,
 }
 
 impl Scrubbed {
-    pub fn new(body: Incoming, forms: Forms) -> Self {
+    pub fn new(body: Incoming, forms: SecretForms) -> Self {
         Self { body, scrubber: Scrubber::new(forms.clone()), forms, ending: None }
     }
 }

@@ -8,7 +8,7 @@ use hyper::{Method, StatusCode, Uri};
 use memchr::memmem;
 
 use super::target::Target;
-use super::{Brokered, Problem};
+use super::{BrokeredSecret, Problem};
 use crate::authority;
 
 /// How many placeholders one request may hold. Each grows into a value.
@@ -69,7 +69,10 @@ pub struct Swapped<'a> {
     pub encoded: Vec<Vec<u8>>,
 }
 
-pub fn swap<'a>(headers: &mut HeaderMap, secrets: &[&'a Brokered]) -> Result<Swapped<'a>, Problem> {
+pub fn swap<'a>(
+    headers: &mut HeaderMap,
+    secrets: &[&'a BrokeredSecret],
+) -> Result<Swapped<'a>, Problem> {
     let mut swapped = Swapped::default();
     for value in headers.values_mut() {
         let credentials = basic_credentials(value.as_bytes());

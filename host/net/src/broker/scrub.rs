@@ -4,13 +4,13 @@ use std::ops::Range;
 
 use memchr::memmem::Finder;
 
-use super::Forms;
+use super::SecretForms;
 
 const STAR: u8 = b'*';
 /// A piece of a value counts as a secret from this many bytes on.
-pub const TELLING: usize = 4;
+pub const SHORTEST_SECRET: usize = 4;
 
-impl Forms {
+impl SecretForms {
     /// Scrubs bytes that are complete. True if there was something to scrub.
     pub fn scrub(&self, bytes: &mut [u8]) -> bool {
         let found = self.found_in(bytes);
@@ -33,7 +33,9 @@ impl Forms {
             ends.push(0..length);
         }
         self.scrub(bytes);
-        ends.into_iter().filter(|end| end.len() >= TELLING).for_each(|end| bytes[end].fill(STAR));
+        ends.into_iter()
+            .filter(|end| end.len() >= SHORTEST_SECRET)
+            .for_each(|end| bytes[end].fill(STAR));
     }
 
     pub fn scrub_text(&self, text: &mut String) {
@@ -78,7 +80,7 @@ impl Forms {
 
 /// Scrubs a stream. It holds back only an end that could be the start of a form.
 pub struct Scrubber {
-    forms: Forms,
+    forms: SecretForms,
     /// That end as it came, and as it is to be shown.
     raw: Vec<u8>,
     scrubbed: Vec<u8>,
@@ -87,7 +89,7 @@ pub struct Scrubber {
 }
 
 impl Scrubber {
-    pub fn new(forms: Forms) -> Self {
+    pub fn new(forms: SecretForms) -> Self {
         Self { forms, raw: Vec::new(), scrubbed: Vec::new(), shown: 0 }
     }
 
@@ -131,7 +133,7 @@ mod tests {
 
     fn scrubbed(value: &str, text: &str) -> String {
         let mut text = text.to_owned();
-        Forms::of([value.as_bytes()]).scrub_text(&mut text);
+        SecretForms::of([value.as_bytes()]).scrub_text(&mut text);
         text
     }
 
@@ -166,7 +168,7 @@ mod tests {
 
     #[test]
     fn only_a_real_start_is_held_back() {
-        let mut scrubber = Scrubber::new(Forms::of([&b"token-value"[..]]));
+        let mut scrubber = Scrubber::new(SecretForms::of([&b"token-value"[..]]));
         assert_eq!(scrubber.feed(b"data: tok\n\n"), b"data: tok\n\n");
         assert_eq!(scrubber.feed(b"data: tok"), b"data: ");
         assert_eq!(scrubber.holding(), Some(3));
@@ -181,7 +183,7 @@ mod tests {
     fn a_cut_through_a_value_leaves_no_telling_piece() {
         let piece = |text: &str, before, after| {
             let mut bytes = text.as_bytes().to_vec();
-            Forms::of([&b"token-value"[..]]).scrub_piece(&mut bytes, before, after);
+            SecretForms::of([&b"token-value"[..]]).scrub_piece(&mut bytes, before, after);
             String::from_utf8(bytes).unwrap()
         };
         assert_eq!(piece("value and token-", true, true), "***** and ******");
@@ -196,7 +198,7 @@ mod tests {
             values in prop::collection::vec("[ab*]{2,6}", 1..3),
             pieces in prop::collection::vec("[abc*]{0,7}", 0..12),
         ) {
-            let forms = Forms::of(values.iter().map(String::as_bytes));
+            let forms = SecretForms::of(values.iter().map(String::as_bytes));
             let mut whole = pieces.concat().into_bytes();
             forms.scrub(&mut whole);
             let mut scrubber = Scrubber::new(forms);

@@ -16,7 +16,8 @@ struct Bench {
 
 impl Bench {
     fn new() -> Self {
-        let secret = Brokered::new("KEY", VALUE.into(), vec!["api.test".parse().unwrap()]).unwrap();
+        let secret =
+            BrokeredSecret::new("KEY", VALUE.into(), vec!["api.test".parse().unwrap()]).unwrap();
         let placeholder = secret.placeholder.clone();
         let broker = Broker::new(vec![secret], &[]).unwrap();
         Self { broker: Arc::new(broker), placeholder }
@@ -166,7 +167,7 @@ async fn an_idle_connection_ends_when_the_server_ends_it() {
 async fn a_connection_that_was_never_used_ends_when_the_server_ends_it() {
     let hosts = vec!["api.test".parse().unwrap()];
     let real = Authority::new(&hosts).unwrap();
-    let secret = Brokered::new("KEY", VALUE.into(), hosts).unwrap();
+    let secret = BrokeredSecret::new("KEY", VALUE.into(), hosts).unwrap();
     let broker = Arc::new(Broker::new(vec![secret], &[real.certificate().clone()]).unwrap());
     let client = upstream::verifier(&[broker.certificate().clone()]).unwrap();
     let (cell, server) = Bench { broker, placeholder: String::new() }.connect(false);

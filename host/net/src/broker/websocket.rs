@@ -5,7 +5,7 @@ use std::io;
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 
-use super::{Forms, Scrubber};
+use super::{Scrubber, SecretForms};
 
 /// A larger frame is passed on in fragments of this size.
 const LARGEST_FRAME: u64 = 1 << 20;
@@ -18,7 +18,7 @@ const MASKED: u8 = 0x80;
 pub async fn carry(
     cell: impl AsyncRead + AsyncWrite,
     server: impl AsyncRead + AsyncWrite,
-    forms: Forms,
+    forms: SecretForms,
 ) -> io::Result<()> {
     let (mut from_cell, mut to_cell) = tokio::io::split(cell);
     let (from_server, mut to_server) = tokio::io::split(server);
@@ -36,7 +36,7 @@ pub async fn carry(
 async fn scrub_frames(
     mut from: impl AsyncRead + Unpin,
     to: &mut (impl AsyncWrite + Unpin),
-    forms: Forms,
+    forms: SecretForms,
 ) -> io::Result<()> {
     let mut message = Scrubber::new(forms.clone());
     loop {
@@ -92,7 +92,7 @@ mod tests {
 
     async fn passed(frames: &[(u8, &[u8])]) -> io::Result<Vec<u8>> {
         let mut out = Vec::new();
-        let forms = Forms::of([&b"token-value"[..]]);
+        let forms = SecretForms::of([&b"token-value"[..]]);
         scrub_frames(&joined(frames)[..], &mut out, forms).await.map(|()| out)
     }
 

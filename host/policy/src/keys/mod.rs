@@ -201,7 +201,7 @@ pub const KEYS: &[Key] = &[
         shape: Shape::Number,
         read: |layer, item| {
             let cpus = within(item, 0.01..=65_536.0);
-            cpus.map(|cpus| layer.millicpus = Some(item.sets((cpus * 1000.0).round() as u32)))
+            cpus.map(|cpus| layer.millicpus = Some(item.sourced((cpus * 1000.0).round() as u32)))
         },
     },
     Key {

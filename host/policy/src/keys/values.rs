@@ -9,18 +9,18 @@ use hotcell_protocol::message::Reserve;
 
 use super::VERSION;
 use crate::document::Item;
-use crate::layer::Set;
+use crate::layer::Sourced;
 use crate::pattern::{Pattern, Rule};
 use crate::source::Located;
 use crate::units::{format_size, parse_duration, parse_size};
 use crate::wording::quoted;
 
-pub fn file(item: &Item) -> Result<Set<Located>> {
-    Ok(item.sets(item.located()?))
+pub fn file(item: &Item) -> Result<Sourced<Located>> {
+    Ok(item.sourced(item.located()?))
 }
 
-pub fn word(item: &Item) -> Result<Set<String>> {
-    Ok(item.sets(item.word()?.to_owned()))
+pub fn word(item: &Item) -> Result<Sourced<String>> {
+    Ok(item.sourced(item.word()?.to_owned()))
 }
 
 pub fn version(item: &Item) -> Result<()> {
@@ -40,11 +40,11 @@ pub fn pattern(item: &Item) -> Result<Pattern> {
 }
 
 /// The path beneath the cell's home.
-pub fn persist(item: &Item) -> Result<Set<PathBuf>> {
+pub fn persist(item: &Item) -> Result<Sourced<PathBuf>> {
     let text = item.word()?;
     let plain = |path: &&Path| path.components().all(|part| matches!(part, Component::Normal(_)));
     match Path::new(text).strip_prefix("~").ok().filter(plain) {
-        Some(path) => Ok(item.sets(path.components().collect())),
+        Some(path) => Ok(item.sourced(path.components().collect())),
         None => Err(item.error(format!(
             "{} is not beneath ~/\nOnly the cell's home lasts; use a mount for other folders.",
             quoted(text)
@@ -52,10 +52,10 @@ pub fn persist(item: &Item) -> Result<Set<PathBuf>> {
     }
 }
 
-pub fn size(item: &Item, least: u64) -> Result<Set<u64>> {
+pub fn size(item: &Item, least: u64) -> Result<Sourced<u64>> {
     let text = item.text()?;
     match item.blame(parse_size(&text))? {
-        bytes if bytes >= least => Ok(item.sets(bytes)),
+        bytes if bytes >= least => Ok(item.sourced(bytes)),
         _ => Err(item.error(format!(
             "{} is less than {}\nA number alone is bytes; write a unit, as in \"512MiB\".",
             quoted(&text),
@@ -64,34 +64,34 @@ pub fn size(item: &Item, least: u64) -> Result<Set<u64>> {
     }
 }
 
-pub fn reserve(item: &Item) -> Result<Set<Reserve>> {
+pub fn reserve(item: &Item) -> Result<Sourced<Reserve>> {
     let bytes = match size(item, 0)?.value {
         0 => 0,
         _ => size(item, 64 << 10)?.value,
     };
-    Ok(item.sets(Reserve::exactly(bytes)))
+    Ok(item.sourced(Reserve::exactly(bytes)))
 }
 
-pub fn idle(item: &Item) -> Result<Set<Duration>> {
+pub fn idle(item: &Item) -> Result<Sourced<Duration>> {
     let text = item.text()?;
     match item.blame(parse_duration(&text))? {
-        time if time.as_secs() > 0 => Ok(item.sets(time)),
+        time if time.as_secs() > 0 => Ok(item.sourced(time)),
         _ => Err(item.error(format!("{} is under a second", quoted(&text)))),
     }
 }
 
-pub fn hook(item: &Item) -> Result<Set<String>> {
+pub fn hook(item: &Item) -> Result<Sourced<String>> {
     match item.word()? {
         "" => Err(item.error("the command is empty")),
         line if line.contains('\0') => Err(item.error("a command cannot hold a NUL character")),
-        line => Ok(item.sets(line.to_owned())),
+        line => Ok(item.sourced(line.to_owned())),
     }
 }
 
-pub fn pids(item: &Item) -> Result<Set<u32>> {
+pub fn pids(item: &Item) -> Result<Sourced<u32>> {
     // The most that Linux can have.
     match within(item, 1.0..=4_194_304.0)? {
-        count if count.fract() == 0.0 => Ok(item.sets(count as u32)),
+        count if count.fract() == 0.0 => Ok(item.sourced(count as u32)),
         count => Err(item.error(format!("{count} is not a whole number"))),
     }
 }

@@ -13,7 +13,8 @@ fn each_layer_wins_over_the_one_before() {
         assert_eq!(machine.load().limits.pids, pids);
     }
     let file = machine.write("flag.toml", "limits.pids = 5000");
-    let policy = machine.site().load(&Request { file: Some(&file), ..Request::default() }).unwrap();
+    let policy =
+        machine.loader().load(&Request { file: Some(&file), ..Request::default() }).unwrap();
     assert_eq!(policy.limits.pids, 5000);
     assert!(["900", "950", "700", "800", ".env"].iter().all(|name| is_private(&policy, name)));
     assert_eq!(policy.files.len(), 5);

@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 
 use hotcell_places::Places;
 
-use super::{Policy, Request, Review, Site};
+use super::{Loader, Policy, Request, Review};
 
 const CEILING: &str = "etc/ceiling.toml";
 const OPERATOR: &str = "etc/policy.toml";
@@ -72,8 +72,8 @@ impl Machine {
         std::os::unix::fs::symlink(self.root.join(target), self.root.join(path)).unwrap();
     }
 
-    fn site(&self) -> Site<'_> {
-        Site {
+    fn loader(&self) -> Loader<'_> {
+        Loader {
             places: &self.places,
             operator: &self.operator,
             default_memory: Some(DEFAULT_MEMORY),
@@ -81,7 +81,7 @@ impl Machine {
     }
 
     fn try_load(&self) -> anyhow::Result<Policy> {
-        self.site().load(&Request::default())
+        self.loader().load(&Request::default())
     }
 
     #[track_caller]
@@ -91,12 +91,12 @@ impl Machine {
 
     #[track_caller]
     fn review(&self) -> Review {
-        self.site().review(&Request::default()).unwrap()
+        self.loader().review(&Request::default()).unwrap()
     }
 
     #[track_caller]
     fn trust(&self) {
-        super::remember(&self.places, &self.review().widenings).unwrap();
+        super::trust_widenings(&self.places, &self.review().widenings).unwrap();
     }
 
     /// Asserts that loading fails with `words`, and returns the whole message.

@@ -89,7 +89,7 @@ fn a_workspace_cannot_add_to_the_list_of_a_later_layer_unseen() {
     assert!(runs(&machine.load(), "sh"));
     let file = machine.write("home/strict.toml", "roles.r.commands = []");
     let request = Request { file: Some(&file), ..Request::default() };
-    assert!(format!("{:#}", machine.site().load(&request).unwrap_err()).contains("not trusted"));
+    assert!(format!("{:#}", machine.loader().load(&request).unwrap_err()).contains("not trusted"));
 }
 
 #[test]

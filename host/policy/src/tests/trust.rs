@@ -91,7 +91,7 @@ fn no_error_quotes_a_file_that_cells_cannot_read() {
         ("home/project/lift", "paths.private = ['!.env']"),
     ]);
     let leaks = || {
-        let review = machine.site().review(&Request::default()).map(drop);
+        let review = machine.loader().review(&Request::default()).map(drop);
         let errors = [review.unwrap_err(), machine.try_load().unwrap_err()];
         errors.iter().any(|error| format!("{error:#}").contains("hunter2"))
     };
@@ -124,5 +124,5 @@ fn a_damaged_record_trusts_nothing_and_a_newer_one_is_kept() {
     machine.load();
     machine.write(&record, "{ \"version\": 2 }");
     machine.refuses("newer hotcell");
-    assert!(machine.site().review(&Request::default()).is_err());
+    assert!(machine.loader().review(&Request::default()).is_err());
 }

@@ -12,8 +12,8 @@ use hotcell_places::Places;
 use hotcell_policy::{anchored, parse_duration};
 use hotcell_session::control::{Kind, Server};
 use hotcell_tasks::{
-    Budgets, CellChoice, Cells, Crew, Driver, Journal, Limits, Lock, Past, Settings, State,
-    TasksFile,
+    BudgetOverrides, Budgets, CellChoice, Cells, Crew, Driver, Journal, Lock, RecordedLoop,
+    Settings, State, TasksFile,
 };
 use hotcell_text::escaped_path;
 use tokio_util::sync::CancellationToken;
@@ -89,7 +89,7 @@ pub struct ResumeArgs {
 pub fn start(args: LoopArgs) -> Result<u8> {
     let places = args.cell.places()?;
     let file = args.tasks.as_deref().map(TasksFile::read).transpose()?.unwrap_or_default();
-    let flags = Limits {
+    let flags = BudgetOverrides {
         tasks: args.max_tasks,
         revisions: args.max_revisions,
         replans: args.max_replans,
@@ -114,7 +114,7 @@ pub fn start(args: LoopArgs) -> Result<u8> {
 }
 
 pub fn resume(args: ResumeArgs) -> Result<u8> {
-    let past = Past::find(&Places::find(args.workspace.as_deref())?, args.run.as_deref())?;
+    let past = RecordedLoop::find(&Places::find(args.workspace.as_deref())?, args.run.as_deref())?;
     let lock = Lock::take(&past.places)?;
     let (state, places) = (past.state()?, past.places);
     if let Some(status) = state.status {

@@ -5,7 +5,7 @@ use hotcell_checkpoint::wording;
 use hotcell_checkpoint::wording::{count, shortened};
 use hotcell_places::Places;
 use hotcell_store::{Difference, Id, Store};
-use hotcell_tasks::{Standing, State, Step, Task, Transition, Verdict};
+use hotcell_tasks::{State, Step, Task, TaskStatus, Transition, Verdict};
 use hotcell_text::{escaped, escaped_json};
 use serde_json::{Value, json};
 
@@ -98,18 +98,18 @@ pub fn step(step: Step, state: &State) -> String {
 }
 
 /// A word for it, and a remark.
-pub fn standing(task: &Task, standing: &Standing) -> (&'static str, String) {
+pub fn standing(task: &Task, standing: &TaskStatus) -> (&'static str, String) {
     match standing {
-        Standing::Waiting => ("waiting", title(task)),
-        Standing::Active => ("active", title(task)),
-        Standing::Done => ("done", title(task)),
-        Standing::Failed { why, .. } => ("failed", why.clone()),
-        Standing::Skipped(why) => ("skipped", why.clone()),
+        TaskStatus::Waiting => ("waiting", title(task)),
+        TaskStatus::Active => ("active", title(task)),
+        TaskStatus::Done => ("done", title(task)),
+        TaskStatus::Failed { why, .. } => ("failed", why.clone()),
+        TaskStatus::Skipped(why) => ("skipped", why.clone()),
     }
 }
 
 pub fn tally(state: &State) -> String {
-    let done = state.tasks.iter().filter(|(_, standing)| *standing == Standing::Done).count();
+    let done = state.tasks.iter().filter(|(_, standing)| *standing == TaskStatus::Done).count();
     format!("{done} of {} done", count(state.tasks.len(), "task"))
 }
 
@@ -132,7 +132,7 @@ pub fn conclude(places: &Places, state: &State, as_json: bool) -> Result<()> {
 }
 
 fn summary(state: &State, changed: &[Difference]) -> Vec<String> {
-    let row = |(task, it): &(Task, Standing)| {
+    let row = |(task, it): &(Task, TaskStatus)| {
         let (word, remark) = standing(task, it);
         [escaped(&task.id), word.to_owned(), escaped(&remark)]
     };
@@ -158,9 +158,10 @@ fn summary(state: &State, changed: &[Difference]) -> Vec<String> {
 }
 
 fn summary_json(state: &State, changed: &[Difference]) -> Value {
-    let task = |(task, it): &(Task, Standing)| {
+    let task = |(task, it): &(Task, TaskStatus)| {
         let (word, remark) = standing(task, it);
-        let why = matches!(it, Standing::Failed { .. } | Standing::Skipped(_)).then_some(remark);
+        let why =
+            matches!(it, TaskStatus::Failed { .. } | TaskStatus::Skipped(_)).then_some(remark);
         json!({"id": task.id, "state": word, "why": why, "diff": attempt_command(it)})
     };
     json!({
@@ -173,9 +174,9 @@ fn summary_json(state: &State, changed: &[Difference]) -> Value {
     })
 }
 
-fn attempt_command(standing: &Standing) -> Option<String> {
+fn attempt_command(standing: &TaskStatus) -> Option<String> {
     match *standing {
-        Standing::Failed { checkpoint, attempt, .. } if attempt != checkpoint => {
+        TaskStatus::Failed { checkpoint, attempt, .. } if attempt != checkpoint => {
             Some(diff_command(checkpoint, attempt))
         }
         _ => None,
