@@ -1,5 +1,11 @@
-//! Whole agents in a cell: from an agent's table to a policy and a command line.
+//! Prepares a whole command-line agent, such as Claude Code or Codex, to run inside a cell.
+//!
+//! An agent is data: an `[agents.NAME]` table of the policy. [`Launch::plan`] turns that table into
+//! the cell's policy, with the agent's hosts, keys and state, and into a command line. Where the
+//! cell runs the host's programs, it also [finds](find) the agent's own and has its package
+//! mounted. `hotcell agent` and the task loop then start the cell; nothing here starts a process.
 #![forbid(unsafe_code)]
+#![warn(missing_docs)]
 
 mod program;
 
@@ -18,20 +24,22 @@ const BASE_URL: &str = "{base_url}";
 
 /// All that starting an agent takes.
 pub struct Launch {
+    /// The agent's table.
     pub agent: Agent,
-    /// For its cell.
+    /// The policy of the agent's cell.
     pub policy: Policy,
-    /// For the person, before it starts.
+    /// What the person should be told before the agent starts.
     pub notes: Vec<String>,
     command: Vec<OsString>,
 }
 
+/// Looks up a variable of this process, for the policy's methods that take the host's variables.
 pub fn variable(name: &str) -> Option<OsString> {
     env::var_os(name)
 }
 
 impl Launch {
-    /// Refuses an agent that is unknown, not installed or without a key.
+    /// Works out the launch, and refuses an agent that is unknown, not installed or without a key.
     pub fn plan(places: &Places, policy: &Policy, name: &str) -> Result<Self> {
         let agent = policy.agent(places, name)?;
         let url = agent.base_url(&variable)?.map(|url| url.value.text);
@@ -45,8 +53,8 @@ impl Launch {
         let mut folder = None;
         if policy.backend == Backend::Native {
             let program = find(&agent, places).with_context(|| missing(&agent, policy))?;
-            let reach = program::reach(&program, places, policy)?;
-            (command[0], folder) = (reach.program.into(), reach.folder);
+            let placement = program::placement(&program, places, policy)?;
+            (command[0], folder) = (placement.program.into(), placement.folder);
         }
         let mut policy = policy.with_agent(places, &agent, &variable)?;
         if let Some(folder) = folder {
@@ -68,11 +76,13 @@ impl Launch {
         Ok(Self { agent, policy, notes, command })
     }
 
+    /// Gives the command line that starts the agent with these further arguments.
     pub fn argv(&self, arguments: &[OsString]) -> Vec<OsString> {
         [&self.command, arguments].concat()
     }
 
-    /// Carries out one prompt, and exits. The prompt stays within one argument.
+    /// Gives the command line that carries out one prompt and exits. The prompt stays within one
+    /// argument.
     pub fn headless_argv(&self, arguments: &[OsString], prompt: &str) -> Result<Vec<OsString>> {
         let name = &self.agent.name;
         let words = self.agent.headless.as_ref().with_context(|| {

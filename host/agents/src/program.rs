@@ -11,14 +11,16 @@ use hotcell_policy::{Agent, Policy, cells_can_change, follow_links};
 /// Every native cell has these.
 const SYSTEM: [&str; 2] = ["/usr", "/opt"];
 
-pub struct Reach {
+/// How a cell that runs the host's programs gets at one.
+pub struct Placement {
     /// Its path in the cell.
     pub program: PathBuf,
     /// What must be mounted: its package, or the program alone.
     pub folder: Option<PathBuf>,
 }
 
-/// The absolute path of the agent's program. It runs only in a cell, so it may be in the workspace.
+/// Finds the absolute path of the agent's program. It runs only in a cell, so it may be in the
+/// workspace.
 pub fn find(agent: &Agent, places: &Places) -> Option<PathBuf> {
     let named = Path::new(&agent.command[0]);
     let candidates = match named.strip_prefix("~") {
@@ -36,16 +38,16 @@ fn search_path() -> Vec<PathBuf> {
     env::split_paths(&path).filter(|folder| folder.is_absolute()).collect()
 }
 
-pub fn reach(program: &Path, places: &Places, policy: &Policy) -> Result<Reach> {
+pub fn placement(program: &Path, places: &Places, policy: &Policy) -> Result<Placement> {
     let found = follow_links(program, &places.workspace)?;
     let real = found.path;
     // A symlink that a cell could have written brings nothing into the next one.
     let is_cells = |link: &PathBuf| cells_can_change(link, &policy.mounts, places);
     if found.redirected || found.outer_links.iter().any(is_cells) {
-        return Ok(Reach { program: program.to_owned(), folder: None });
+        return Ok(Placement { program: program.to_owned(), folder: None });
     }
     let folder = (!is_in_view(&real, places)).then(|| package(&real, places).to_owned());
-    Ok(Reach { program: real, folder })
+    Ok(Placement { program: real, folder })
 }
 
 /// Whether it is in what a cell sees anyway: a folder of `PATH`, or the libraries beside one.

@@ -12,20 +12,23 @@ use super::file::SettingsFile;
 use super::server::{Server, is_disabled};
 use super::{NAME, launch, opencode, syntax, variables};
 
+/// What one editor's settings leave outside the cell, or lack.
 pub struct Audit {
     /// Why the editor may not start hotcell, or not obey these settings.
     pub obstacles: Vec<String>,
     /// The variables that a server which it starts would lack, as sentences.
     pub lacks: Vec<String>,
-    /// Its shell and file tools that are not turned off.
+    /// The editor's shell and file tools that are not turned off.
     pub tools: BTreeSet<String>,
+    /// The editor's web tools that are not turned off.
     pub web: Vec<String>,
-    /// Other MCP servers.
+    /// The other MCP servers that the editor starts.
     pub servers: BTreeSet<String>,
+    /// What the settings files cannot tell about this editor.
     pub unchecked: Option<String>,
 }
 
-/// Each editor that the workspace's settings give hotcell to.
+/// Audits each editor that the workspace's settings give hotcell to.
 pub fn audit(places: &Places) -> Result<Vec<(Editor, Result<Audit>)>> {
     let mut audits = Vec::new();
     for (editor, client) in clients()? {

@@ -12,6 +12,8 @@ use super::edit::{Edit, Goal, Key};
 use super::file::SettingsFile;
 use super::opencode;
 
+/// An editor or agent that `init` can set up.
+#[expect(missing_docs, reason = "a comment on a variant would become part of `init --help`")]
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Editor {
@@ -98,6 +100,7 @@ pub struct Setting {
 }
 
 impl Editor {
+    /// Gives the name that `--editor` takes.
     pub fn name(self) -> &'static str {
         match self {
             Self::Claude => "claude",

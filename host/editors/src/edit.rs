@@ -9,6 +9,7 @@ use super::syntax::Syntax;
 
 pub type Key = Vec<String>;
 
+/// One thing that must hold in a settings file.
 #[derive(Clone)]
 pub struct Edit {
     /// Empty for the whole text of a file that has no syntax.
@@ -16,6 +17,7 @@ pub struct Edit {
     pub goal: Goal,
 }
 
+/// What must be at an edit's key.
 #[derive(Clone, PartialEq)]
 pub enum Goal {
     Set(Value),
@@ -27,6 +29,7 @@ pub enum Goal {
     EndWith(Vec<Value>),
 }
 
+/// One thing that `init` did to a file, as a receipt stores it.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase", tag = "step")]
 pub enum Step {

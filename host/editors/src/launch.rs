@@ -79,9 +79,9 @@ pub(super) fn is_ready(places: &Places) -> bool {
     record_file(places).exists() && places.home.join(FOLDER).join("hotcell").exists()
 }
 
-/// The folder, at or above the current one, whose settings name `project`. Failing that, the only
-/// workspace in which `init` set that name up.
-pub fn workspace(project: &str) -> Result<PathBuf> {
+/// Finds the folder, at or above the current one, whose settings name `project`. Failing that, it
+/// takes the only workspace in which `init` set that name up.
+pub fn project_workspace(project: &str) -> Result<PathBuf> {
     let places = Places::find(Some(Path::new("/")))?;
     let clients = clients()?;
     let names_it = |folder: &Path| {

@@ -1,18 +1,24 @@
-//! Setting editors and agents up to work through hotcell, and taking that back.
+//! Sets editors and other MCP clients up to work through hotcell, and takes that back.
 //!
-//! The `catalogue` says what each client needs. A `plan` makes those `edit`s to the text of each
-//! `file`, through its `syntax`, and keeps `receipts` from which they can be undone. The settings
-//! name no path of this machine: `launch` keeps those. `audit` reads the settings for `doctor`.
-//! When a client starts the server, `corrections` vets the `variables` that came with it.
+//! The `catalogue` says, as data, what each [`Editor`] needs. A [`Plan`] works out every [`Change`]
+//! to the settings files before it makes one, edits the text through its `syntax` so that comments
+//! survive, and keeps `receipts` from which `init --remove` undoes just those edits. [`audit`]
+//! reads the same settings to tell `doctor` what still bypasses the cell.
+//!
+//! Settings are shared with teammates, so they name no path of this machine: `launch` keeps those.
+//! When a client starts the server, [`project_workspace`] finds the workspace again, and
+//! [`Corrections`] vets the variables that came with the client.
 #![forbid(unsafe_code)]
+#![warn(missing_docs)]
 
 mod audit;
 mod catalogue;
 mod corrections;
 mod dotenv;
 mod edit;
+mod evidence;
 mod file;
-pub mod launch;
+mod launch;
 mod opencode;
 mod plan;
 mod receipts;
@@ -23,6 +29,7 @@ mod variables;
 pub use self::audit::{Audit, audit, is_set_up};
 pub use self::catalogue::Editor;
 pub use self::corrections::Corrections;
+pub use self::launch::project_workspace;
 pub use self::plan::{Change, Plan};
 
 /// The server's name in every client. What bears it in a settings file is hotcell's own.

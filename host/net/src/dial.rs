@@ -27,6 +27,7 @@ static RACING: Semaphore = Semaphore::const_new(64);
 
 const LOCALHOST: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 
+/// Connects to allowed destinations for one cell, and shares the lookups among its connections.
 #[derive(Default)]
 pub struct Dialer {
     lookups: Lookups,
@@ -35,8 +36,9 @@ pub struct Dialer {
 /// The way that a connection took.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Route {
-    /// Unknown if a proxy resolved the name.
+    /// The server's address, which is unknown if a proxy resolved the name.
     pub address: Option<IpAddr>,
+    /// Whether the connection goes through the host's proxy.
     pub proxied: bool,
 }
 
@@ -51,7 +53,8 @@ impl Route {
 }
 
 impl Dialer {
-    /// The caller has seen that `policy` allows the destination.
+    /// Connects to `host`. The caller has seen that `policy` allows the destination, and this
+    /// checks the addresses that the name leads to.
     pub async fn dial(&self, policy: &Policy, host: &str, port: u16) -> Result<(TcpStream, Route)> {
         let late = |_| anyhow!("no answer came in {} s", DIAL_TIME.as_secs());
         let (socket, route) =
@@ -84,7 +87,7 @@ impl Dialer {
     }
 }
 
-/// Those that a person wrote down, and no name server chose.
+/// Gives the addresses of `host` that a person wrote down, and no name server chose.
 fn stated_addresses(policy: &Policy, host: &str) -> Vec<IpAddr> {
     match policy.network.pin.get(host).copied().or(host.parse().ok()) {
         Some(address) => vec![address],

@@ -1,7 +1,7 @@
 //! Finds hosts with their ports in a command line or its output. A lookup carries no port, and
 //! the kernel tells nobody of a connection that it refused, so notes rest on this.
 
-/// Each word that could be a host and has a port beside it, in order.
+/// Finds each word of `text` that could be a host and has a port beside it, in order.
 pub fn mentions(text: &str) -> Vec<(String, u16)> {
     let text = text.to_ascii_lowercase().replace("[::1]", " localhost");
     let text = text.replace(" ::1", " localhost").replace("'::1", " localhost");

@@ -9,7 +9,8 @@ use hotcell_policy::{Destination, WEB_PORTS};
 use hotcell_text::read_lossy;
 use hyper::Uri;
 
-/// Each as the rule that would allow it.
+/// Finds the package registries that the user's own cargo, npm and pip settings name, each as the
+/// rule that would allow it.
 pub fn registries(home: &Path) -> BTreeSet<Destination> {
     let set = |variable: &str| env::var_os(variable).filter(|it| !it.is_empty()).map(PathBuf::from);
     let cargo = set("CARGO_HOME").unwrap_or_else(|| home.join(".cargo"));

@@ -11,6 +11,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use hotcell_text::escaped_path;
 
+/// Refuses a folder on a disk that ignores case.
 pub fn require_exact_names(folder: &Path) -> Result<()> {
     ensure!(
         !ignores_case(folder),

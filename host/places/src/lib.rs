@@ -1,7 +1,16 @@
-//! Where things are on the host: the user's folders, hotcell's own, and the workspace.
+//! Says where things are on the host: the user's home, hotcell's own folders, and the workspace.
+//!
+//! A command finds its [`Places`] once, from the environment and `--workspace`, and hands them to
+//! every library above. They name each workspace's state folder, tell which folders have had a
+//! cell, and choose programs for the host that no cell could have left there.
+//!
+//! [`make_private_folder`] and [`write_private_file`] write hotcell's own state for the owner
+//! alone. [`case`] refuses disks on which no path rule would hold.
 #![forbid(unsafe_code)]
+#![warn(missing_docs)]
 
 pub mod case;
+mod programs;
 
 use std::fs::{self, DirBuilder};
 use std::os::unix::ffi::OsStrExt;
@@ -10,29 +19,32 @@ use std::path::{Path, PathBuf};
 use std::{env, io};
 
 use anyhow::{Context, Result, bail, ensure};
-use hotcell_text::{escaped, escaped_path, hex};
+use hotcell_text::{escaped_path, hex};
 use sha2::{Digest, Sha256};
 
-/// Every path is absolute with its symlinks resolved, but those `as_named`.
-/// hotcell's own folders may not exist yet.
+/// The folders that one command works with. Every path is absolute with its symlinks resolved, but
+/// those `as_named`. hotcell's own folders may not exist yet.
 #[derive(Debug, Clone)]
 pub struct Places {
+    /// The user's home folder.
     pub home: PathBuf,
     /// `$HOME` as the user has it.
     pub home_as_named: PathBuf,
-    /// `$XDG_CONFIG_HOME/hotcell`.
+    /// The folder of the user's policies, `$XDG_CONFIG_HOME/hotcell`.
     pub config: PathBuf,
-    /// `$XDG_STATE_HOME/hotcell`.
+    /// The folder of all that hotcell keeps, `$XDG_STATE_HOME/hotcell`.
     pub state: PathBuf,
-    /// For sockets: `$XDG_RUNTIME_DIR/hotcell`, else a folder in `state`.
+    /// The folder of sockets: `$XDG_RUNTIME_DIR/hotcell`, else one in `state`.
     pub runtime: PathBuf,
-    /// Those three as the environment names them.
+    /// The config, state and runtime folders as the environment names them.
     pub own_as_named: [PathBuf; 3],
+    /// The folder that a cell works on.
     pub workspace: PathBuf,
 }
 
 impl Places {
-    /// Without a `workspace`, takes the git work tree around the current folder, else that folder.
+    /// Reads the environment. Without a `workspace`, it takes the git work tree around the current
+    /// folder, else that folder.
     pub fn find(workspace: Option<&Path>) -> Result<Self> {
         let home_as_named = env::home_dir()
             .filter(|home| home.is_absolute())
@@ -76,68 +88,18 @@ impl Places {
         )
     }
 
-    /// `PATH` without the folders of this and other workspaces, for what we run on the host and
-    /// what that runs.
-    pub fn host_path(&self) -> std::ffi::OsString {
-        let path = env::var_os("PATH").unwrap_or_default();
-        let is_safe = |folder: &PathBuf| {
-            folder.is_absolute()
-                && !self.is_in_a_workspace(folder)
-                && !self.is_in_a_workspace(&resolved(folder))
-        };
-        // An empty one would mean the current folder.
-        env::join_paths(env::split_paths(&path).filter(is_safe))
-            .ok()
-            .filter(|safe| !safe.is_empty())
-            .unwrap_or_else(|| "/nonexistent".into())
-    }
-
-    /// A program for the host, by its path or from [`Self::host_path`]. A cell could have left one in the workspace.
-    pub fn host_program(&self, name: &str) -> Option<PathBuf> {
-        let candidates: Vec<PathBuf> = match name.contains('/') {
-            true => vec![name.into()],
-            false => env::split_paths(&self.host_path()).map(|folder| folder.join(name)).collect(),
-        };
-        let is_safe = |path: &Path| path.is_absolute() && !path.starts_with(&self.workspace);
-        candidates
-            .into_iter()
-            .find(|program| program.is_file() && is_safe(program) && is_safe(&resolved(program)))
-    }
-
-    /// Why [`Self::host_program`] found no `name` for the policy's `key`, and what to do.
-    pub fn no_host_program(&self, name: &str, key: &str) -> String {
-        let path = env::var_os("PATH").filter(|_| !name.contains('/')).unwrap_or_default();
-        let passed_over = env::split_paths(&path).find(|folder| {
-            folder.join(name).to_str().is_some_and(|path| self.host_program(path).is_some())
-                && folder.is_absolute()
-        });
-        let name = escaped(name);
-        match passed_over {
-            Some(folder) => format!(
-                "hotcell runs no `{name}` from {} for {key}: that folder of PATH is in a workspace \
-                 that has had a cell, which could have changed the program\n\
-                 If you trust it, name it by its absolute path.",
-                escaped_path(&folder)
-            ),
-            None => format!(
-                "there is no `{name}` for {key}\n\
-                 Name a program on PATH or by its absolute path, outside the workspace."
-            ),
-        }
-    }
-
     /// Whether `path` is, or lies in, this workspace or one that has had a cell.
     pub fn is_in_a_workspace(&self, path: &Path) -> bool {
         path.starts_with(&self.workspace)
             || self.workspaces_above(&path.join("any")).next().is_some()
     }
 
-    /// What no cell may see.
+    /// Gives the config, state and runtime folders, which no cell may see.
     pub fn own_folders(&self) -> [&Path; 3] {
         [&self.config, &self.state, &self.runtime]
     }
 
-    /// The workspace as a file name: its own name, and a hash of its path.
+    /// Spells the workspace as a file name: its own name, and a hash of its path.
     pub fn workspace_key(&self) -> String {
         let name = self.workspace.file_name().unwrap_or_default().to_string_lossy();
         let plain = |c: &char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_');
@@ -146,22 +108,23 @@ impl Places {
         format!("{}-{}", if name.is_empty() { "cell" } else { &name }, hex(&hash[..8]))
     }
 
-    /// Where what lasts for this workspace is kept. The `v1` is the version of its layout.
+    /// Gives the folder of all that lasts for this workspace. The `v1` is the version of its
+    /// layout.
     pub fn workspace_state(&self) -> PathBuf {
         self.state.join("workspaces/v1").join(self.workspace_key())
     }
 
-    /// Where the hands keep this workspace's todo lists, documents and memories.
+    /// Gives the folder where the hands keep this workspace's todo lists, documents and memories.
     pub fn workflow_state(&self) -> PathBuf {
         self.workspace_state().join("workflow")
     }
 
-    /// The same places, with another workspace.
+    /// Gives the same places with another workspace.
     pub fn at(&self, workspace: &Path) -> Self {
         Self { workspace: workspace.to_owned(), ..self.clone() }
     }
 
-    /// The folders above `path` that have been the workspace of a cell, innermost first.
+    /// Lists the folders above `path` that have been the workspace of a cell, innermost first.
     pub fn workspaces_above<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = &'a Path> {
         let above = path.ancestors().skip(1).take_while(|at| !self.home.starts_with(at));
         above.filter(|folder| self.at(folder).workspace_state().exists())

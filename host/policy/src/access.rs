@@ -21,17 +21,23 @@ use super::{Policy, source};
 /// The origin of what a grant adds.
 pub(super) const GRANT: &str = "a grant";
 
+/// One thing that a person can grant to a cell beyond its policy.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Access {
-    /// `path` is absolute. In the workspace it is one private file; any other becomes a mount.
+    /// Access to a path. In the workspace it is one private file; any other becomes a mount.
     Path {
+        /// The absolute path on the host.
         path: PathBuf,
+        /// Whether the cell may change it too.
         writable: bool,
     },
+    /// Connections to a destination.
     Network(Destination),
+    /// A port of the cell on the host's loopback.
     Publish(u16),
 }
 
+/// Whether an access is being granted, or was granted before.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Age {
     /// What is at its path is checked.
@@ -41,18 +47,19 @@ enum Age {
 }
 
 impl Policy {
-    /// This policy with each access laid over it, under the ceiling. One that it [already
-    /// gives](Self::gives) changes nothing.
+    /// Gives this policy with each access laid over it, under the ceiling. An access that the
+    /// policy [already gives](Self::gives) changes nothing.
     pub fn with_access(&self, places: &Places, accesses: &[Access]) -> Result<Self> {
         self.opened(places, accesses, Age::New)
     }
 
-    /// As [`Self::with_access`], for those that it has accepted before.
+    /// As [`Self::with_access`], for accesses that were accepted before, whose paths may be gone.
     pub fn with_given(&self, places: &Places, accesses: &[Access]) -> Result<Self> {
         self.opened(places, accesses, Age::Given)
     }
 
-    /// With an agent's program to read. That is no grant, so it is not searched.
+    /// Gives this policy with an agent's program to read. That is no grant, so the guard does not
+    /// search it.
     pub fn with_program(&self, places: &Places, path: PathBuf) -> Result<Self> {
         let access = Access::Path { path: path.clone(), writable: false };
         let mut settings = self.with_access(places, &[access])?.settings;

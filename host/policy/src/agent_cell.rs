@@ -16,30 +16,35 @@ use super::{Policy, shipped};
 /// Looks up one of the host's variables.
 pub type Variables<'a> = &'a dyn Fn(&str) -> Option<OsString>;
 
-/// The shipped table of this name, with the policy's own laid over it.
+/// A command-line agent: the shipped table of its name, with the policy's own laid over it.
 #[derive(Debug, Clone)]
 pub struct Agent {
+    /// The name of its `[agents.NAME]` table.
     pub name: String,
-    /// Never empty.
+    /// The program and its first arguments. The list is never empty.
     pub command: Vec<String>,
+    /// The arguments that carry out one prompt and exit. One of them has [`crate::PROMPT`].
     pub headless: Option<Vec<String>>,
+    /// The arguments that undo what `hotcell init` set up for the agent.
     pub after_init: Option<Vec<String>>,
+    /// The command to suggest if the program is missing.
     pub install: Option<String>,
     table: AgentKeys,
 }
 
 impl Policy {
-    /// Sorted by name.
+    /// Lists the shipped agents and the policy's own, sorted by name.
     pub fn agents(&self, places: &Places) -> Result<Vec<Agent>> {
         let all = self.settings.agents.with_shipped(places)?;
         all.0.iter().map(|(name, table)| Agent::new(name, table)).collect()
     }
 
+    /// Finds one agent. The error lists the names that there are.
     pub fn agent(&self, places: &Places, name: &str) -> Result<Agent> {
         Agent::new(name, self.settings.agents.with_shipped(places)?.find(name)?)
     }
 
-    /// This policy with all that the agent needs laid over it, under the ceiling.
+    /// Gives this policy with all that the agent needs laid over it, under the ceiling.
     pub fn with_agent(&self, places: &Places, agent: &Agent, host: Variables) -> Result<Self> {
         let table = &agent.table;
         let mut needs = Layer {
@@ -120,7 +125,7 @@ impl Agent {
         })
     }
 
-    /// From the host's variable, if that is set.
+    /// Gives the address of the model's API: the one in the host's variable, or else the table's.
     pub fn base_url(&self, host: Variables) -> Result<Setting<BaseUrl>> {
         let variable = self.table.base_url_env.as_ref().map(|set| &set.value);
         let given = variable.and_then(|name| Some((name, host(name).filter(|it| !it.is_empty())?)));
@@ -130,12 +135,13 @@ impl Agent {
         Ok(Some(Sourced { value, origin }))
     }
 
-    /// The names of those of its keys that are to be had.
+    /// Names the agent's keys that have a source on this host.
     pub fn keys_at_hand(&self, policy: &Policy, host: Variables) -> Vec<String> {
         self.keys(policy, host).map(|(name, _)| name.clone()).collect()
     }
 
-    /// The variables of which one must be set. Empty if it has a key, or needs none.
+    /// Names the variables of which one must be set. There are none if the agent has a key, or
+    /// needs none.
     pub fn keys_wanted(&self, policy: &Policy, host: Variables) -> Vec<String> {
         if value(&self.table.keyless) == Some(true) || self.keys(policy, host).next().is_some() {
             return Vec::new();

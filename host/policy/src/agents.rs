@@ -41,6 +41,7 @@ const KEYS: [&str; 13] = [
 #[derive(Debug, Clone, Default)]
 pub struct Agents(pub BTreeMap<String, AgentKeys>);
 
+/// The keys of one `[agents.NAME]` table, in one layer or several.
 #[derive(Debug, Clone, Default)]
 pub struct AgentKeys {
     pub origin: String,
@@ -66,7 +67,7 @@ impl Agents {
         }
     }
 
-    /// These over the shipped ones, which no other cell pays for reading.
+    /// Lays these tables over the shipped ones, which are parsed only when an agent is wanted.
     pub fn with_shipped(&self, places: &Places) -> Result<Self> {
         let mut all = shipped::AGENTS.layer(places)?.agents;
         all.overlay(self.clone());

@@ -9,35 +9,47 @@ use super::layer::{Listing, Setting, Sourced, add, entries, replace, value};
 use super::pattern::glob_matches;
 use super::wording::quoted;
 
+/// The value of the key `backend`, which says what builds a cell.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Backend {
+    /// Namespaces of this machine's kernel.
     Native,
+    /// A container that docker runs.
     Docker,
+    /// A container that podman runs.
     Podman,
+    /// A cell on the machine that `remote.command` reaches.
     Remote,
 }
 
 /// Whose hands a container runs.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Hands {
-    /// The image's if it has them.
+    /// The image's hands if they fit, or else the host's.
     #[default]
     Auto,
+    /// The image's hands, or no cell.
     Image,
+    /// The host's hands, mounted into the container.
     Host,
 }
 
+/// The `[container]` keys in force.
 #[derive(Debug, Clone, Default)]
 pub struct Container {
+    /// The local image that the cell runs.
     pub image: Option<String>,
+    /// Whose hands the container runs.
     pub hands: Hands,
-    /// The uid and gid, in place of the host user's.
+    /// The uid and gid that work runs as, in place of the host user's.
     pub user: Option<(u32, u32)>,
+    /// The image that `hotcell image build` starts from.
     pub base: Option<String>,
+    /// The Dockerfile fragments that `hotcell image build` applies, the agents' included.
     pub setup: Vec<String>,
 }
 
-/// These keys in one layer.
+/// The keys `backend`, `[container]` and `[remote]` in one layer or several.
 #[derive(Debug, Clone, Default)]
 pub struct BackendKeys {
     pub backend: Setting<Backend>,
@@ -49,7 +61,7 @@ pub struct BackendKeys {
     /// Their fragments join `setup` once every layer is laid.
     pub agents: Listing<String>,
     pub remote_command: Setting<Vec<String>>,
-    /// These two are the ceiling's.
+    /// Only the ceiling may set this list and the next.
     pub allowed_backends: Listing<Backend>,
     pub allowed_images: Listing<String>,
 }
@@ -59,10 +71,12 @@ pub const HANDS: [(&str, Hands); 3] =
     [("auto", Hands::Auto), ("image", Hands::Image), ("host", Hands::Host)];
 
 impl Backend {
+    /// Gives the name that policies and `--backend` use.
     pub fn name(self) -> &'static str {
         BACKENDS[self as usize]
     }
 
+    /// Reads a name in any case. The error lists the backends.
     pub fn parse(name: &str) -> Result<Self> {
         let all = [Self::Native, Self::Docker, Self::Podman, Self::Remote];
         match all.into_iter().find(|backend| backend.name().eq_ignore_ascii_case(name)) {
@@ -119,16 +133,29 @@ pub fn read_command(item: &Item) -> Result<Sourced<Vec<String>>> {
 
 impl BackendKeys {
     pub fn overlay(&mut self, over: Self) {
-        replace(&mut self.backend, over.backend);
-        replace(&mut self.image, over.image);
-        replace(&mut self.hands, over.hands);
-        replace(&mut self.user, over.user);
-        replace(&mut self.base, over.base);
-        replace(&mut self.remote_command, over.remote_command);
-        add(&mut self.setup, over.setup, |_, _| false);
-        add(&mut self.agents, over.agents, PartialEq::eq);
-        add(&mut self.allowed_backends, over.allowed_backends, PartialEq::eq);
-        add(&mut self.allowed_images, over.allowed_images, PartialEq::eq);
+        // Taken apart, so that a new field cannot be forgotten here.
+        let Self {
+            backend,
+            image,
+            hands,
+            user,
+            base,
+            setup,
+            agents,
+            remote_command,
+            allowed_backends,
+            allowed_images,
+        } = over;
+        replace(&mut self.backend, backend);
+        replace(&mut self.image, image);
+        replace(&mut self.hands, hands);
+        replace(&mut self.user, user);
+        replace(&mut self.base, base);
+        replace(&mut self.remote_command, remote_command);
+        add(&mut self.setup, setup, |_, _| false);
+        add(&mut self.agents, agents, PartialEq::eq);
+        add(&mut self.allowed_backends, allowed_backends, PartialEq::eq);
+        add(&mut self.allowed_images, allowed_images, PartialEq::eq);
     }
 
     /// The keys that hold one value, each with that value and its origin if it is set.

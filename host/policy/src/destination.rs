@@ -8,36 +8,41 @@ use anyhow::{Error, Result, anyhow, bail, ensure};
 
 use super::wording::quoted;
 
-/// What a destination with no port allows.
+/// The ports that a destination with no port allows.
 pub const WEB_PORTS: [u16; 2] = [80, 443];
 
 /// These two are DNS's own limits.
 const LONGEST_NAME: usize = 253;
 const LONGEST_LABEL: usize = 63;
 
+/// A host or a domain with an optional port, as in `*.example.net:8443`.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Destination {
+    /// The hosts that the destination stands for.
     pub host: HostPattern,
-    /// Without one it allows [`WEB_PORTS`], and denies every port.
+    /// Without a port, a destination allows [`WEB_PORTS`], and denies every port.
     pub port: Option<u16>,
 }
 
-/// Names are lower-case ASCII without a last dot.
+/// One host or a whole domain. Names are lower-case ASCII without a last dot.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum HostPattern {
+    /// Exactly this name.
     Name(String),
     /// `*.example.net`: the names at any depth beneath `example.net`, but not that name itself.
     Beneath(String),
+    /// Exactly this address.
     Address(IpAddr),
 }
 
 impl Destination {
-    /// Whether it is the host's own loopback: `localhost`, `127.0.0.1` or `::1`.
+    /// Whether the destination is the host's own loopback: `localhost`, `127.0.0.1` or `::1`.
     pub fn is_localhost(&self) -> bool {
         self.host.is_localhost()
     }
 
-    /// `host` is a name or an address. What is neither is covered by nothing.
+    /// Whether the destination allows `host` on `port`. A `host` that is neither a name nor an
+    /// address is covered by nothing.
     pub fn covers(&self, host: &str, port: u16) -> bool {
         self.ports().contains(&port) && self.covers_name(host)
     }
@@ -47,7 +52,7 @@ impl Destination {
         HostPattern::single(host).is_some_and(|host| self.host.includes(&host))
     }
 
-    /// The ports that it allows.
+    /// Lists the ports that the destination allows.
     pub fn ports(&self) -> &[u16] {
         self.port.as_ref().map_or(&WEB_PORTS, std::slice::from_ref)
     }

@@ -17,9 +17,11 @@ use super::pattern::glob_matches;
 use super::source::{self, Located};
 use super::wording::quoted;
 
-/// Put before the name of a variable that the host must not obey, but that `pass` may name.
+/// The prefix that hides a variable from the host's programs, while `env.pass` can still give it to
+/// the cell under its own name.
 pub const SET_ASIDE: &str = "HOTCELL_SET_ASIDE_";
 
+/// The `[env]` keys in force. Values of the host and of files are read when they are asked for.
 #[derive(Debug, Clone)]
 pub struct Env {
     pass: Vec<String>,
@@ -40,7 +42,8 @@ impl Env {
         })
     }
 
-    /// What is passed from this process, then the files' values, then what is set.
+    /// Gives the cell's variables: those passed from this process, then the files' values, then
+    /// `env.set`. A later one wins.
     pub fn for_cell(&self, places: &Places) -> Result<BTreeMap<OsString, OsString>> {
         let (mut own, mut aside) = (Vec::new(), Vec::new());
         for (name, value) in std::env::vars_os() {
@@ -53,7 +56,7 @@ impl Env {
         Ok(passed.chain(self.stated(places)?).collect())
     }
 
-    /// Those of another process's variables that would be in force, had it started the cell.
+    /// Keeps those of another process's variables that would be in force, had it started the cell.
     pub fn passed_from(
         &self,
         mut theirs: Vec<(OsString, OsString)>,

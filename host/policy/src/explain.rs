@@ -1,4 +1,4 @@
-//! What a policy says about one host path, and why.
+//! Says what a policy makes of one host path or one destination, and why.
 
 use std::path::{Path, PathBuf};
 
@@ -16,28 +16,32 @@ use super::pattern::{Rule, file_pattern};
 use super::wording::quoted;
 use super::{Policy, source};
 
+/// What a cell can do with one host path, and which rule decides that.
 pub struct Explanation {
-    /// With its symlinks resolved.
+    /// The path with its symlinks resolved.
     pub path: PathBuf,
     /// `private`, `protected`, `writable`, `copy-on-write`, `read-only` or `outside`.
     pub access: &'static str,
     /// Where the workspace or a mount puts the path in the cell.
     pub guest: Option<PathBuf>,
+    /// The pattern that decides, if one does.
     pub rule: Option<Rule>,
     /// Sentences that give the cause, then the way to change it. Safe to show.
     pub reasons: Vec<String>,
 }
 
+/// Whether a cell can reach one destination, and which rule decides that.
 pub struct DestinationExplanation {
     /// `allowed`, `denied` or `unlisted`.
     pub access: &'static str,
+    /// The entry that decides, if one does.
     pub rule: Option<Rule>,
     /// As in [`Explanation`].
     pub reasons: Vec<String>,
 }
 
 impl Policy {
-    /// What the policy says about a connection to one host. Without a port, that is 443.
+    /// Says what the policy makes of a connection to one host. Without a port, that is 443.
     pub fn explain_destination(&self, asked: &Destination) -> Result<DestinationExplanation> {
         ensure!(!matches!(asked.host, HostPattern::Beneath(_)), "name one host, with no *");
         let (host, port) = (asked.host.to_string(), asked.port.unwrap_or(443));
@@ -71,7 +75,7 @@ impl Policy {
         })
     }
 
-    /// `path` is absolute, and need not exist.
+    /// Says what a cell can do with `path`, which is absolute and need not exist.
     pub fn explain(&self, path: &Path, places: &Places) -> Result<Explanation> {
         Ok(self.explain_resolved(&source::follow(path, &places.workspace)?.path, places))
     }

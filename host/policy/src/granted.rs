@@ -1,4 +1,4 @@
-//! What a policy has by grants, live or saved.
+//! Tells which parts of a policy came from grants, live or saved.
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -55,7 +55,8 @@ pub(super) fn pass_over_lost(settings: &mut Layer, places: &Places) -> Vec<Strin
 }
 
 impl Policy {
-    /// For a cell that starts some time after this was read.
+    /// Leaves out the granted mounts that are gone, for a cell that starts some time after the
+    /// policy was read. Gives `None` if no mount is a grant.
     pub fn without_lost_grants(&self, places: &Places) -> Result<Option<Self>> {
         if self.granted.is_empty() {
             return Ok(None);
@@ -69,6 +70,7 @@ impl Policy {
 }
 
 impl PathRules {
+    /// Collects the private files of the workspace that grants have opened.
     pub fn granted_files(&self, places: &Places) -> GrantedFiles {
         let is_grant =
             |Pattern { lifts, rule, .. }: &&Pattern| *lifts && is_of_grant(&rule.origin, places);
@@ -83,7 +85,7 @@ impl PathRules {
 }
 
 impl GrantedFiles {
-    /// `path` is relative to the workspace.
+    /// Whether a grant has opened the file at `path`, which is relative to the workspace.
     pub fn holds(&self, path: &Path) -> bool {
         let name = || path.file_name().unwrap_or_default().as_bytes();
         let mut globs = self.0.iter().filter_map(|pattern| pattern.in_workspace.as_ref());

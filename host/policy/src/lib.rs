@@ -1,9 +1,17 @@
-//! What a cell may do.
+//! Decides what a cell may do, from the policy files and the command line.
 //!
-//! `source` reads a file, `document` and `keys` turn it into a `layer`, and `stack` merges the
-//! layers. What the workspace's own layer adds is a `widening`, and needs `trust`. The `ceiling`
-//! then bounds the whole.
+//! [`load`] reads the layers in order (shipped, the operator's, the user's, the workspace's, saved
+//! grants, flags), merges them, and bounds the result by the operator's ceiling. Whatever the
+//! workspace's own layer adds is a [`Widening`], which a person must trust first. The result is a
+//! [`Policy`]. It never changes: a grant of an [`Access`] or an [`Agent`]'s needs make a new one
+//! under the same ceiling. Its [`PathRules`] judge paths, and [`Policy::verdict`] judges
+//! connections. The library enforces nothing itself.
+//!
+//! Inside, `source` reads a file, `document` and `keys` turn the text into a `layer`, and `stack`
+//! merges the layers. Every value keeps its origin, so that each refusal can name a file and a
+//! line. The first comment of `keys` says how to add a key.
 #![forbid(unsafe_code)]
+#![warn(missing_docs)]
 
 mod access;
 mod agent_cell;
@@ -22,6 +30,7 @@ mod exposed;
 mod granted;
 mod keys;
 mod layer;
+mod loader;
 mod loop_cells;
 mod mount;
 mod neighbour;
@@ -60,9 +69,13 @@ pub use self::agents::PROMPT;
 pub use self::backend::{Backend, Container, Hands};
 pub use self::destination::{Destination, HostPattern, WEB_PORTS};
 pub use self::env::{Env, SET_ASIDE};
+pub use self::explain::{DestinationExplanation, Explanation};
 pub use self::exposed::Exposed;
 pub use self::granted::GrantedFiles;
 use self::layer::{Layer, Sourced, entries, value};
+pub use self::loader::{
+    Request, Review, absolute_policy_file, check_found_workspace, load, machine_memory, review,
+};
 pub use self::mount::{Mode, Mount, cells_can_change};
 pub use self::neighbour::{Neighbour, POLICY_NAME};
 pub use self::network::{Network, Verdict};
@@ -77,61 +90,61 @@ pub use self::schema::schema;
 pub use self::secrets::{Secret, SecretReach, SecretSource};
 pub use self::source::{follow as follow_links, read_text, read_text_within};
 pub use self::stack::grants_file;
-use self::stack::{Reader, Stack};
 pub use self::trust::trust_widenings;
 pub use self::units::{format_duration, format_reserve, format_size, parse_duration, parse_size};
 pub use self::widening::Widening;
 use self::wording::quoted;
 
-/// No variable or flag moves this folder: a user could then dodge the ceiling.
-const OPERATOR_FOLDER: &str = "/etc/hotcell";
-
-/// What the command line lays over the policy files.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Request<'a> {
-    /// A file, or the name of a shipped policy.
-    pub file: Option<&'a Path>,
-    pub backend: Option<&'a str>,
-    pub image: Option<&'a str>,
-}
-
+/// Everything that one cell may do: all the layers merged, trusted and under the ceiling.
 #[derive(Debug, Clone)]
 pub struct Policy {
+    /// The backend that builds the cell.
     pub backend: Backend,
+    /// The `[container]` keys, which the docker and podman backends read.
     pub container: Container,
-    /// Empty if none is set.
+    /// The command that gives a shell on a remote cell's machine. It is empty if none is set.
     pub remote_command: Vec<String>,
-    /// Paths from the cell's home.
+    /// The paths beneath the cell's home that last from one cell to the next.
     pub persist: Vec<PathBuf>,
+    /// Whether the cell may change the workspace.
     pub workspace_writable: bool,
-    /// Sorted by guest path, so a mount comes before those beneath it.
+    /// The mounts, sorted by guest path so that a mount comes before those beneath it.
     pub mounts: Vec<Mount>,
-    /// The host paths of those that are grants. The shipped patterns hold beneath them.
+    /// The host paths of the mounts that are grants. The shipped patterns hold beneath them.
     pub granted: Vec<PathBuf>,
-    /// A note for each saved grant that is left out.
+    /// A note for each saved grant that is left out, because its path is gone or is a symlink.
     pub passed_over: Vec<String>,
+    /// Whether the cell may start where Landlock does not work.
     pub landlock_optional: bool,
+    /// The rules that make paths private or protected.
     pub paths: PathRules,
+    /// The variables that the cell gets.
     pub env: Env,
+    /// The limits on memory, processes, processors and disk.
     pub limits: Limits,
     /// How long a lasting cell outlives its last client and job.
     pub idle: Duration,
+    /// The commands that run in the cell, in order, before any other work.
     pub start_hooks: Vec<Hook>,
+    /// The commands that run in the cell, in order, before it is stopped.
     pub stop_hooks: Vec<Hook>,
     /// The tools that are neither listed nor served.
     pub hidden_tools: Vec<&'static str>,
+    /// Where the cell may connect, and which of its ports the host sees.
     pub network: Network,
-    /// Sorted by name.
+    /// The secrets that the cell may use, sorted by name. No value is here.
     pub secrets: Vec<Secret>,
+    /// How a person may be asked for a grant.
     pub grants: GrantSettings,
+    /// When checkpoints are made, and what they hold.
     pub checkpoint: CheckpointSettings,
     /// Every policy file that was read. `paths` protects them.
     pub files: Vec<PathBuf>,
-    /// The same, by way of their symlinks, which a cell must not change either.
+    /// The same files by way of their symlinks, which a cell must not change either.
     pub files_as_named: Vec<PathBuf>,
-    /// For a cell that shares no home with the others.
+    /// The state folder of a cell that shares no home with the others.
     own_state: Option<PathBuf>,
-    /// All of the above, with where each value came from.
+    /// The merged layers that the public fields come from, with the origin of each value.
     settings: Layer,
     bounds: Arc<Bounds>,
 }
@@ -141,111 +154,17 @@ pub struct Policy {
 struct Bounds {
     ceiling: Layer,
     default_memory: Option<u64>,
-    /// As it is shipped.
+    /// The `[grants]` and `[checkpoint]` keys as they are shipped.
     usual: OversightKeys,
 }
 
 /// A shell command, and the file and line that ask for it.
 #[derive(Debug, Clone)]
 pub struct Hook {
+    /// The line for the cell's shell.
     pub line: String,
+    /// The policy file and line that ask for the command.
     pub origin: String,
-}
-
-/// A policy as it would be if the workspace were trusted. Not for starting a cell.
-pub struct Review {
-    pub policy: Policy,
-    /// All that the workspace's own policy widens.
-    pub widenings: Vec<Widening>,
-    /// Those of them that nobody has accepted yet.
-    pub untrusted: Vec<Widening>,
-}
-
-/// The policy for a cell on this workspace: every layer, trusted and under the ceiling.
-pub fn load(places: &Places, request: &Request) -> Result<Policy> {
-    Loader::here(places).load(request)
-}
-
-/// As [`load`], but for a person, so what is not trusted is reported and not refused.
-pub fn review(places: &Places, request: &Request) -> Result<Review> {
-    Loader::here(places).review(request)
-}
-
-/// For a workspace that nobody named. A cell can make a repository in any folder of its own
-/// workspace, and a cell started there would take that for the workspace and lose the outer rules.
-pub fn check_found_workspace(places: &Places) -> Result<()> {
-    let has_own_file = |places: &Places| places.workspace.join("hotcell.toml").exists();
-    let has_rules = |outer: &Places| has_own_file(outer) || grants_file(outer).exists();
-    if places.workspace_state().exists()
-        || has_rules(places)
-        || !places.workspace.join(".git").exists()
-    {
-        return Ok(());
-    }
-    let mut above = places.workspaces_above(&places.workspace);
-    let Some(outer) = above.find(|outer| has_rules(&places.at(outer))) else { return Ok(()) };
-    bail!(
-        "the repository {} lies in the workspace {}, whose policy would not apply to it\n\
-         A cell may have made it. Say which of the two you mean with --workspace.",
-        escaped_path(&places.workspace),
-        escaped_path(outer)
-    )
-}
-
-/// A [`Request::file`] that means the same from any folder.
-pub fn absolute_policy_file(file: &Path) -> std::io::Result<PathBuf> {
-    match file.to_str().and_then(shipped::find) {
-        Some(_) => Ok(file.to_owned()),
-        None => std::path::absolute(file),
-    }
-}
-
-/// The machine that a policy is loaded on.
-struct Loader<'a> {
-    places: &'a Places,
-    operator: &'a Path,
-    /// The memory limit where no policy sets one, if it is known.
-    default_memory: Option<u64>,
-}
-
-impl<'a> Loader<'a> {
-    fn here(places: &'a Places) -> Self {
-        let default_memory = machine_memory().map(|bytes| bytes / 2);
-        Self { places, operator: Path::new(OPERATOR_FOLDER), default_memory }
-    }
-
-    fn load(&self, request: &Request) -> Result<Policy> {
-        self.places.check_workspace()?;
-        let stack = Stack::read(self, request, Reader::Anyone)?;
-        // First, because later errors tell what exists on the host.
-        trust::require(&stack.untrusted(), self.places)?;
-        self.finish(stack)
-    }
-
-    fn review(&self, request: &Request) -> Result<Review> {
-        self.places.check_workspace()?;
-        let stack = Stack::read(self, request, Reader::Reviewer)?;
-        let (widenings, untrusted) = (stack.widenings.clone(), stack.untrusted());
-        Ok(Review { policy: self.finish(stack)?, widenings, untrusted })
-    }
-
-    fn finish(&self, stack: Stack) -> Result<Policy> {
-        let Stack { mut merged, ceiling, usual, files: read, files_as_named, .. } = stack;
-        agents::add_to_image(&mut merged, self.places)?;
-        let mut files = Vec::new();
-        for file in read {
-            if !files.contains(&file) {
-                files.push(file);
-            }
-        }
-        let bounds = Arc::new(Bounds { ceiling, default_memory: self.default_memory, usual });
-        let passed_over = granted::pass_over_lost(&mut merged, self.places);
-        let policy = Policy::new(merged, bounds, files, files_as_named, self.places)?;
-        for Sourced { value: mount, origin } in entries(&policy.settings.mounts) {
-            mount::check_present(mount).map_err(|error| anyhow!("{origin}: {error:#}"))?;
-        }
-        Ok(Policy { passed_over, ..policy })
-    }
 }
 
 impl Policy {
@@ -340,14 +259,4 @@ fn check_workspace_is_open(paths: &PathRules, workspace: &Path) -> Result<()> {
         quoted(&rule.pattern),
         rule.origin
     )
-}
-
-pub fn machine_memory() -> Option<u64> {
-    #[cfg(target_os = "linux")]
-    {
-        let machine = rustix::system::sysinfo();
-        u64::try_from(u128::from(machine.totalram) * u128::from(machine.mem_unit)).ok()
-    }
-    #[cfg(not(target_os = "linux"))]
-    None
 }

@@ -13,7 +13,8 @@ use super::{Mode, Policy};
 const LOOP: &str = "the task loop";
 
 impl Policy {
-    /// Without these of its secrets, whatever is granted later. Their sources stay hidden.
+    /// Gives this policy without the named secrets, whatever is granted later. Their sources stay
+    /// hidden.
     pub fn withholding(&self, places: &Places, names: &[String]) -> Result<Self> {
         let mut settings = self.settings.clone();
         for name in names {
@@ -30,7 +31,7 @@ impl Policy {
         self.with_settings(settings, places)
     }
 
-    /// With nothing of the host writable.
+    /// Gives this policy with nothing of the host writable.
     pub fn for_reading(&self, places: &Places) -> Result<Self> {
         let mut settings = self.without_hooks_and_ports();
         settings.workspace_writable = Some(Sourced { value: false, origin: LOOP.to_owned() });
@@ -40,8 +41,8 @@ impl Policy {
         self.with_settings(settings, places)
     }
 
-    /// With the `chosen` secrets alone, and with its home and caches in the empty folder `state`.
-    /// `agents` is this policy with an agent's keys, whose sources are hidden too.
+    /// Gives this policy with the `chosen` secrets alone, and with its home and caches in the empty
+    /// folder `state`. `agents` is this policy with an agent's keys, whose sources are hidden too.
     pub fn for_delivery(
         &self,
         places: &Places,
@@ -69,7 +70,8 @@ impl Policy {
         self.own_state.is_none()
     }
 
-    /// For a cell beside the agent's own, which has the published ports and runs the hooks.
+    /// Gives the settings of a cell beside the agent's own, which has the published ports and runs
+    /// the hooks.
     fn without_hooks_and_ports(&self) -> Layer {
         let mut settings = Layer { start_hooks: None, stop_hooks: None, ..self.settings.clone() };
         settings.network.publish = None;

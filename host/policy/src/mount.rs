@@ -19,11 +19,14 @@ pub const MODES: [(&str, Mode); 3] = [("ro", Mode::Ro), ("cow", Mode::Cow), ("rw
 /// What the hands build themselves in every cell.
 const RESERVED: [&str; 3] = ["/proc", "/dev", "/run/hotcell"];
 
+/// A host folder or file that a policy or a grant brings into the cell.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Mount {
-    /// Has no symlink in it. It existed when the policy was loaded.
+    /// The source, which has no symlink in it and existed when the policy was loaded.
     pub host: PathBuf,
+    /// Where the cell sees the source.
     pub guest: PathBuf,
+    /// What becomes of the cell's writes.
     pub mode: Mode,
     /// The symlinks outside the workspace that led to `host`.
     pub(super) links: Vec<PathBuf>,
@@ -36,15 +39,19 @@ impl Mount {
     }
 }
 
-/// Ordered by how much each allows.
+/// What becomes of writes to a mount. The modes are ordered by how much each allows.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Mode {
+    /// Writes fail.
     Ro,
+    /// Writes go to a layer of the cell's own, and the host's files stay as they are.
     Cow,
+    /// Writes reach the host.
     Rw,
 }
 
 impl Mode {
+    /// Gives the word that a policy file uses.
     pub fn name(self) -> &'static str {
         MODES[self as usize].0
     }

@@ -13,17 +13,19 @@ use super::paths::List;
 use super::pattern::{Pattern, Rule};
 use super::{keys, shipped, source};
 
+/// The name of a project's own policy file, at its top.
 pub const POLICY_NAME: &str = "hotcell.toml";
 const MOST_FILES: usize = 32;
 
+/// The private paths of another project, which the guard hides inside a granted folder.
 pub struct Neighbour {
     top: PathBuf,
     private: List,
 }
 
 impl Neighbour {
-    /// The project at `top`, if that has a policy. Where the policy cannot be read, nobody knows
-    /// what it was to hide, so everything in the project is private.
+    /// Reads the project at `top`, if that has a policy. Where the policy cannot be read, nobody
+    /// knows what it was to hide, so everything in the project is private.
     pub fn read(top: &Path, places: &Places) -> Option<Self> {
         let file = top.join(POLICY_NAME);
         if top == places.workspace || file.symlink_metadata().is_err() {
@@ -45,12 +47,13 @@ impl Neighbour {
         around.find_map(|project| project.private.covering(path, &project.top).cloned())
     }
 
-    /// `path` is absolute. The folders above it are not judged: callers walk down.
+    /// Finds the rule that makes the absolute `path` private. The folders above it are not judged:
+    /// callers walk down.
     pub fn private(&self, path: &Path, is_dir: bool) -> Option<&Rule> {
         self.private.naming(path, path.strip_prefix(&self.top).ok()?, is_dir)
     }
 
-    /// The absolute paths that its anchored rules spell out, up to their first wildcard.
+    /// Lists the absolute paths that the anchored rules spell out, up to their first wildcard.
     pub fn spelled_out(&self) -> impl Iterator<Item = PathBuf> {
         let holding = self.private.patterns.iter().filter(|pattern| !pattern.lifts);
         holding.filter_map(|pattern| Some(self.top.join(pattern.in_workspace.as_ref()?.start()?)))

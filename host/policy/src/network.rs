@@ -16,25 +16,33 @@ use super::source::Located;
 use super::widening::Widening;
 use super::wording::{literal, quoted, spelled};
 
+/// The `[network]` keys in force.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Network {
-    /// Without the secrets' hosts, which [`Policy::destinations`] adds.
+    /// The allowed destinations, without the secrets' hosts, which [`Policy::destinations`] adds.
     pub allow: Vec<Destination>,
+    /// The destinations that nothing can allow.
     pub deny: Vec<Destination>,
+    /// The cell's ports that appear on the host's loopback.
     pub publish: Vec<u16>,
+    /// The names that are dialled at a fixed address, without a lookup.
     pub pin: BTreeMap<String, IpAddr>,
+    /// The PEM files of further authorities that a server's certificate may come from.
     pub ca_files: Vec<PathBuf>,
 }
 
+/// What a policy says of one connection.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Verdict {
+    /// `network.allow` or a secret's `hosts` covers the connection.
     Allowed,
-    /// By this entry of `network.deny`, which no grant overrides.
+    /// This entry of `network.deny` covers the connection, and no grant overrides it.
     Denied(Rule),
+    /// No rule covers the connection, so it is refused until a person grants it.
     Unlisted,
 }
 
-/// These keys in one layer.
+/// The `[network]` keys in one layer or several.
 #[derive(Debug, Clone, Default)]
 pub struct NetworkKeys {
     pub allow: Listing<Destination>,
@@ -45,7 +53,8 @@ pub struct NetworkKeys {
 }
 
 impl Policy {
-    /// `host` is a name or an address. A pinned name is denied if its address is.
+    /// Judges a connection to `host`, a name or an address. A pinned name is denied if its address
+    /// is.
     pub fn verdict(&self, host: &str, port: u16) -> Verdict {
         let Some(host) = HostPattern::single(host) else { return Verdict::Unlisted };
         if let Some(rule) = self.settings.network.denial(&host, port) {
@@ -57,7 +66,7 @@ impl Policy {
         }
     }
 
-    /// `network.allow` and the secrets' hosts. `network.deny` may still shut out part of one.
+    /// Lists `network.allow` and the secrets' hosts. `network.deny` may still shut out part of one.
     pub fn destinations(&self) -> impl Iterator<Item = &Destination> + Clone {
         self.network.allow.iter().chain(self.secrets.iter().flat_map(|secret| secret.hosts()))
     }

@@ -10,6 +10,7 @@ use super::units::format_size;
 use super::widening::Widening;
 use super::wording::{literal, quoted};
 
+/// The `[grants]` keys in force.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct GrantSettings {
     /// Whether an explicit request raises a desktop notification.
@@ -18,16 +19,19 @@ pub struct GrantSettings {
     pub elicit: bool,
 }
 
+/// The `[checkpoint]` keys in force.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct CheckpointSettings {
+    /// Whether each call that changes files gets a checkpoint.
     pub auto: bool,
-    /// Lines of a gitignore file at the top of the workspace.
+    /// The ignored files that checkpoints hold too, as lines of a gitignore file at the top of the
+    /// workspace.
     pub include: Vec<String>,
-    /// In bytes.
+    /// The size in bytes above which checkpoints leave a file out.
     pub max_file: u64,
 }
 
-/// These keys in one layer.
+/// The `[grants]` and `[checkpoint]` keys in one layer or several.
 #[derive(Debug, Clone, Default)]
 pub struct OversightKeys {
     pub notify: Setting<bool>,

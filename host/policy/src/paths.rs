@@ -12,19 +12,22 @@ use super::pattern::{Pattern, Rule, WorkspaceGlob, glob_matches, literal_start};
 /// A rule about an absolute host path.
 #[derive(Debug, Clone)]
 pub struct HostRule {
-    /// Its components may be globs (`*`, `?`, `[a-z]`, `**`), in which `\` escapes.
+    /// The path, whose components may be globs (`*`, `?`, `[a-z]`, `**`), in which `\` escapes.
     pub path: PathBuf,
+    /// The entry of the policy that the path comes from.
     pub rule: Rule,
 }
 
 impl HostRule {
-    /// Whether it names `path`, or a folder above that.
+    /// Whether the rule names `path`, or a folder above that.
     pub fn covers(&self, path: &Path) -> bool {
         let glob = self.path.as_os_str().as_bytes();
         path.ancestors().any(|above| glob_matches(glob, above.as_os_str().as_bytes()))
     }
 }
 
+/// The rules that make paths private or protected, from the layers, the ceiling and hotcell itself.
+/// The guard and the backends ask it about each path that they meet.
 #[derive(Debug, Clone)]
 pub struct PathRules {
     pub(super) private: Rules,
@@ -54,12 +57,13 @@ impl PathRules {
         }
     }
 
-    /// `path` is relative to the workspace. The folders above it are not judged: callers walk down.
+    /// Finds the rule that makes `path`, which is relative to the workspace, private. The folders
+    /// above it are not judged: callers walk down.
     pub fn private(&self, path: &Path, is_dir: bool) -> Option<&Rule> {
         self.private.in_workspace(path, is_dir)
     }
 
-    /// As [`Self::private`].
+    /// As [`Self::private`], for the rules that protect a path.
     pub fn protected(&self, path: &Path, is_dir: bool) -> Option<&Rule> {
         self.protected.in_workspace(path, is_dir)
     }
@@ -70,7 +74,7 @@ impl PathRules {
         self.private.shipped(path, is_dir)
     }
 
-    /// As [`Self::private_in_grant`].
+    /// As [`Self::private_in_grant`], for the rules that protect a path.
     pub fn protected_in_grant(&self, path: &Path, is_dir: bool) -> Option<&Rule> {
         self.protected.shipped(path, is_dir)
     }
@@ -92,7 +96,8 @@ impl PathRules {
         lifts.any(|it| it.matches_host(path) || it.in_workspace.as_ref().is_some_and(names))
     }
 
-    /// What would be private beneath `link` if it were a folder, from there. A wildcard stays in it.
+    /// Lists what would be private beneath `link` if it were a folder. The paths start from there,
+    /// and may have wildcards.
     pub fn private_beyond<'a>(
         &'a self,
         link: &'a Path,
@@ -100,7 +105,7 @@ impl PathRules {
         self.private.beyond(link)
     }
 
-    /// As [`Self::private_beyond`].
+    /// As [`Self::private_beyond`], for the rules that protect a path.
     pub fn protected_beyond<'a>(
         &'a self,
         link: &'a Path,
@@ -108,19 +113,21 @@ impl PathRules {
         self.protected.beyond(link)
     }
 
-    /// The paths from the workspace that anchored rules spell out, up to their first wildcard.
+    /// Lists the paths from the workspace that anchored rules spell out, up to their first
+    /// wildcard.
     pub fn spelled_out(&self) -> Vec<PathBuf> {
         let lists = self.private.lists().into_iter().chain(self.protected.lists());
         let holding = lists.flat_map(|list| &list.patterns).filter(|pattern| !pattern.lifts);
         holding.filter_map(|pattern| pattern.in_workspace.as_ref()?.start()).collect()
     }
 
-    /// hotcell's own folders are among these. Ask [`Self::lifted`] about each match.
+    /// Lists the rules that make host paths private, hotcell's own folders among them. Ask
+    /// [`Self::lifted`] about each match.
     pub fn private_on_host(&self) -> &[HostRule] {
         &self.private.on_host
     }
 
-    /// Whether one of those names this host path itself.
+    /// Whether one of [`Self::private_on_host`] holds for this host path.
     pub fn private_by_host_rule(&self, path: &Path) -> bool {
         self.private
             .lists()
@@ -129,6 +136,7 @@ impl PathRules {
             .any(|pattern| !pattern.lifts)
     }
 
+    /// Lists the rules that protect host paths.
     pub fn protected_on_host(&self) -> &[HostRule] {
         &self.protected.on_host
     }

@@ -13,15 +13,18 @@ use super::wording::quoted;
 /// The matcher gives up, with no match, at 64 nested wildcards.
 const MOST_STARS: usize = 16;
 
+/// An entry of a policy as a refusal names it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Rule {
-    /// As it was written.
+    /// The entry as it was written.
     pub pattern: String,
-    /// `default`, or a file and line.
+    /// Where the entry was written: `default`, or a file and line.
     pub origin: String,
+    /// Whether the entry comes from a policy that is built into hotcell.
     pub shipped: bool,
 }
 
+/// A path rule, parsed into a glob for the workspace, one for the host, or both.
 #[derive(Debug, Clone)]
 pub struct Pattern {
     pub rule: Rule,

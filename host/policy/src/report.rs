@@ -28,12 +28,12 @@ enum Shown<'a> {
 }
 
 impl Policy {
-    /// The SHA-256 of [`Self::to_json`], written with sorted keys and no spaces.
+    /// Gives the SHA-256 of [`Self::to_json`], written with sorted keys and no spaces.
     pub fn digest(&self) -> String {
         hex(&Sha256::digest(self.to_json().to_string()))
     }
 
-    /// What the policy means, whichever files said it and however they spelled it.
+    /// Writes out what the policy means, whichever files said it and however they spelled it.
     pub fn to_json(&self) -> Value {
         let mut top = json!({ "version": VERSION });
         let usual = oversight_keys(&self.bounds.usual);
@@ -59,7 +59,8 @@ impl Policy {
         top
     }
 
-    /// The policy in the form of a policy file, with each value's origin beside it. Safe to show.
+    /// Writes the policy out as a policy file, with each value's origin beside it. The text is safe
+    /// to show.
     pub fn to_toml(&self) -> String {
         let mut text = format!("version = {VERSION}\n");
         let mut section = String::new();

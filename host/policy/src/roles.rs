@@ -14,12 +14,14 @@ use super::{Policy, keys};
 
 const MOST_ROLES: usize = 100;
 
-/// A role in force.
+/// The restrictions of one `[roles.NAME]` table, which a session applies to each call.
 #[derive(Debug, Clone)]
 pub struct Role {
+    /// The name that `--role` gives.
     pub name: String,
+    /// Whether the role may write no file.
     pub read_only: bool,
-    /// Without a list, any command.
+    /// The words that a command must start with. Without a list, any command may run.
     commands: Option<Vec<Prefix>>,
 }
 
@@ -27,6 +29,7 @@ pub struct Role {
 #[derive(Debug, Clone, Default)]
 pub struct Roles(BTreeMap<String, RoleKeys>);
 
+/// The keys of one `[roles.NAME]` table, in one layer or several.
 #[derive(Debug, Clone, Default)]
 pub struct RoleKeys {
     pub read_only: Setting<bool>,
@@ -34,6 +37,7 @@ pub struct RoleKeys {
 }
 
 impl Policy {
+    /// Finds a role. The error lists the names that there are.
     pub fn role(&self, name: &str) -> Result<Role> {
         let Roles(all) = &self.settings.roles;
         let Some(RoleKeys { read_only, commands }) = all.get(name) else {
@@ -49,8 +53,8 @@ impl Policy {
 }
 
 impl Role {
-    /// Whether its commands are filtered. They then take no variables and no input, by which an
-    /// allowed program could be made to run another.
+    /// Whether the role's commands are filtered. They then take no variables and no input, by which
+    /// an allowed program could be made to run another.
     pub fn filters(&self) -> bool {
         self.commands.is_some()
     }
@@ -67,6 +71,7 @@ impl Role {
         Ok(())
     }
 
+    /// Refuses a program that is not one plain command on the role's list, if the role has a list.
     pub fn check_program(&self, program: &Program) -> Result<()> {
         let Some(allowed) = &self.commands else { return Ok(()) };
         let passes = match program {

@@ -11,7 +11,7 @@ use super::layer::entries;
 use super::pattern::file_pattern;
 use super::{Access, Mode, grants_file, keys, source};
 
-/// Every entry that has the form that [`super::save_grant`] writes, whoever wrote it.
+/// Lists every entry that has the form that [`super::save_grant`] writes, whoever wrote it.
 pub fn saved_grants(places: &Places) -> Result<Vec<Access>> {
     let named = grants_file(places);
     if !source::is_present(&named)? {

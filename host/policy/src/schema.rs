@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::keys::{KEYS, Shape, TOOLS, VERSION};
 use super::mount::MODES;
 
+/// Builds the JSON Schema that `hotcell policy schema` prints, from the table of keys.
 pub fn schema() -> Value {
     let table = || json!({ "type": "object", "additionalProperties": false, "properties": {} });
     let mut top = table();

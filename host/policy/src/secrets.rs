@@ -20,28 +20,37 @@ use super::wording::spelled;
 const MOST_SECRETS: usize = 100;
 const KEYS: [&str; 5] = ["from_env", "from_file", "from_command", "hosts", "expose"];
 
+/// A secret in force: where its value comes from, and where that may go.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Secret {
-    /// The cell's variable.
+    /// The name of its variable in the cell.
     pub name: String,
-    /// Where its source was set.
+    /// The file and line that set its source.
     pub origin: String,
+    /// Where the brain fetches the value.
     pub source: SecretSource,
+    /// Who gets the value.
     pub reach: SecretReach,
 }
 
+/// Where on the host the value of a secret is.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum SecretSource {
+    /// In the variable of this name.
     Env(String),
-    /// Has no symlink in it, and need not exist.
+    /// In this file, whose path has no symlink in it and need not exist.
     File(PathBuf),
+    /// In what this program prints, given these arguments.
     Command(Vec<String>),
 }
 
+/// Who gets the value of a secret.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum SecretReach {
-    /// Never empty.
+    /// The broker sends the value to these hosts, and the cell sees a placeholder. The list is
+    /// never empty.
     Hosts(Vec<Destination>),
+    /// The cell gets the value itself.
     Exposed,
 }
 
@@ -49,6 +58,7 @@ pub enum SecretReach {
 #[derive(Debug, Clone, Default)]
 pub struct Secrets(pub Option<BTreeMap<String, SecretKeys>>);
 
+/// The keys of one `[secrets.NAME]` table, in one layer or several.
 #[derive(Debug, Clone, Default)]
 pub struct SecretKeys {
     /// Where the table is.
@@ -68,7 +78,7 @@ pub enum Source {
 }
 
 impl Secret {
-    /// Empty if it is exposed.
+    /// Lists the hosts that get the value. An exposed secret has none.
     pub fn hosts(&self) -> &[Destination] {
         match &self.reach {
             SecretReach::Hosts(hosts) => hosts,
@@ -78,13 +88,13 @@ impl Secret {
 }
 
 impl super::Policy {
-    /// The host's variables that hold secrets, those for another cell included. What we start on
-    /// the way to a cell does not get them.
+    /// Names the host's variables that hold secrets, those for another cell included. No program
+    /// that the brain starts on the way to a cell gets them.
     pub fn secret_sources(&self) -> Vec<String> {
         self.settings.secrets.source_variables().cloned().collect()
     }
 
-    /// The sources of the secrets that are for another cell.
+    /// Lists the sources of the secrets that are for another cell.
     pub fn withheld_secrets(&self) -> impl Iterator<Item = SecretSource> {
         let withheld = self.settings.secrets.iter().filter(|(_, terms)| terms.is_withheld);
         withheld.filter_map(|(_, terms)| terms.source().cloned()).map(SecretSource::from)

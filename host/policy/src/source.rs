@@ -97,11 +97,12 @@ pub fn is_present(path: &Path) -> Result<bool> {
     }
 }
 
-/// The text of a file that [`locate`] found, with `\n` for line ends.
+/// Reads and [decodes](decode) a file of up to 256 KiB whose path has no symlink in the workspace.
 pub fn read_text(path: &Path, workspace: &Path) -> Result<String> {
     read_text_within(LARGEST_FILE, path, workspace)
 }
 
+/// As [`read_text`], for a file of up to `largest` bytes.
 pub fn read_text_within(largest: u64, path: &Path, workspace: &Path) -> Result<String> {
     let read = || {
         let file = open(path, workspace)?;

@@ -9,13 +9,14 @@ use hotcell_text::{escaped_path, shell_word};
 use super::backend::{Backend, image_name};
 use super::document::Document;
 use super::layer::{Layer, Sourced};
+use super::loader::{Loader, Request};
 use super::oversight::OversightKeys;
 use super::paths::PathRules;
 use super::shipped::{self, Shipped};
 use super::trust::Trust;
 use super::widening::{self, Widening};
 use super::wording::quoted;
-use super::{Loader, Request, ceiling, keys, source};
+use super::{ceiling, keys, source};
 
 /// Bounds the depth of `extends`, and files that name each other many times over.
 const MOST_FILES: usize = 64;
@@ -254,7 +255,7 @@ fn named_tables(layer: &Layer) -> Layer {
     Layer { roles: layer.roles.clone(), secrets: layer.secrets.clone(), ..Layer::default() }
 }
 
-/// The user's own layer for this workspace alone.
+/// Gives the path of the user's own layer for this workspace alone, which holds the saved grants.
 pub fn grants_file(places: &Places) -> PathBuf {
     places.config.join("grants").join(places.workspace_key() + ".toml")
 }

@@ -13,7 +13,8 @@ const SIZE_UNITS: [&str; 5] = ["B", "KiB", "MiB", "GiB", "TiB"];
 const LARGEST_SIZE: f64 = (1u64 << 53) as f64;
 const LONGEST_SECONDS: f64 = 10.0 * 365.0 * 86_400.0;
 
-/// Bytes. Every unit is binary, as it is for memory everywhere: `2G`, `2 GB` and `2gib` are equal.
+/// Reads a size into bytes. Every unit is binary, as it is for memory everywhere: `2G`, `2 GB` and
+/// `2gib` are equal.
 pub fn parse_size(text: &str) -> Result<u64> {
     let size = quantity(text).and_then(|(number, unit, rest)| {
         let power = match unit.as_str() {
@@ -36,13 +37,13 @@ pub fn parse_size(text: &str) -> Result<u64> {
     Ok(size as u64)
 }
 
-/// `bytes` in the largest unit that holds it exactly.
+/// Writes `bytes` in the largest unit that holds it exactly.
 pub fn format_size(bytes: u64) -> String {
     let power = (bytes.trailing_zeros() as usize / 10).min(SIZE_UNITS.len() - 1);
     format!("{}{}", bytes >> (10 * power), SIZE_UNITS[power])
 }
 
-/// What is kept free of a disk, as in "1GiB of each disk".
+/// Says what is kept free of a disk, as in "1GiB of each disk".
 pub fn format_reserve(reserve: Reserve) -> String {
     let [least, most] = [reserve.least, reserve.most].map(format_size);
     match reserve.least {
@@ -65,7 +66,7 @@ pub fn parse_duration(text: &str) -> Result<Duration> {
     Ok(Duration::from_millis((seconds * 1000.0).round() as u64))
 }
 
-/// `time` in the largest unit that holds it exactly.
+/// Writes `time` in the largest unit that holds it exactly.
 pub fn format_duration(time: Duration) -> String {
     let millis = time.as_millis();
     let units = [(86_400_000, "d"), (3_600_000, "h"), (60_000, "m"), (1000, "s")];

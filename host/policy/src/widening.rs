@@ -10,16 +10,20 @@ use super::layer::{Layer, Setting, Sourced, entries, value};
 use super::units::{format_duration, format_size};
 use super::wording::{literal, spelled};
 
+/// One setting by which a workspace's own policy allows more than the layers beneath it. It has no
+/// effect until a person trusts it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Widening {
+    /// The dotted key.
     pub key: &'static str,
-    /// In one spelling and with host paths resolved, because trust remembers it.
+    /// The value, in one spelling and with host paths resolved, because trust remembers it.
     pub value: String,
+    /// The file and line that set the value.
     pub origin: String,
 }
 
 impl Widening {
-    pub fn extends(file: &Path, origin: &str) -> Self {
+    pub(crate) fn extends(file: &Path, origin: &str) -> Self {
         Self { key: "extends", value: path(file), origin: origin.to_owned() }
     }
 }

@@ -8,7 +8,7 @@ use std::process::Command;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
-use hotcell_editors::{Corrections, launch};
+use hotcell_editors::{Corrections, project_workspace};
 use hotcell_places::Places;
 use hotcell_session::control::{Caller, Kind, Server};
 use hotcell_session::tools::{DEFAULT_MAX_OUTPUT, Folder, Session, Settings, Workbench};
@@ -34,7 +34,7 @@ pub struct Args {
 pub fn run(mut args: Args) -> Result<u8> {
     let options = &mut args.session.options;
     if let (Some(project), None) = (&args.project, &options.workspace) {
-        options.workspace = Some(launch::workspace(project)?);
+        options.workspace = Some(project_workspace(project)?);
         hotcell_policy::check_found_workspace(&options.places()?)?;
     }
     let settled = settle_variables(options, args.project.is_some());

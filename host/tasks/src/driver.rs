@@ -10,14 +10,16 @@ use super::files::Files;
 use super::state::{Attempt, Next};
 use super::{Cells, Entry, FAILED, Journal, Settings, State, Transition};
 
-/// Whoever watches the loop.
+/// Whoever shows the loop's progress to a person or a program.
 pub trait Audience {
-    /// The transition is on the record, and takes effect once this has returned.
+    /// Shows a transition. It is on the record, and the driver acts on it once this has returned.
     fn tell(&self, entry: &Entry, state: &State) -> impl Future<Output = Result<()>>;
 
+    /// Shows remarks of the cells and the driver. The list may be empty.
     fn note(&self, sentences: Vec<String>) -> impl Future<Output = ()>;
 }
 
+/// Runs one loop: it records each transition, and then does what the state says comes next.
 pub struct Driver<'a, A> {
     pub(super) journal: Journal,
     pub(super) cells: &'a Cells,
@@ -32,6 +34,7 @@ const UNRESUMABLE: &str = "A command or an argument holds the value of a secret,
     recorded, so this loop cannot be resumed. In a command, write the secret's variable instead.";
 
 impl<'a, A: Audience> Driver<'a, A> {
+    /// Prepares to go on from the journal's state. Cancelling `stop` interrupts the loop.
     pub fn new(
         journal: Journal,
         cells: &'a Cells,
@@ -41,11 +44,13 @@ impl<'a, A: Audience> Driver<'a, A> {
         Self { journal, cells, audience, stop, delivery: None }
     }
 
+    /// Gives the state after the last transition.
     pub fn state(&self) -> &State {
         self.journal.state()
     }
 
-    /// Returns the exit status. Unless the state then has one too, the loop can be resumed.
+    /// Works until the loop is over or is stopped, and returns the exit status. Unless the state
+    /// then has a status too, the loop can be resumed.
     pub async fn run(&mut self, settings: Settings) -> Result<u8> {
         self.audience.note(self.cells.worker().notes.clone()).await;
         // First, so that the record knows which values are secret.

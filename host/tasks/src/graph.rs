@@ -13,14 +13,18 @@ const LONGEST_COMMANDS: usize = 8 << 10;
 const MOST_COMMANDS: usize = 50;
 const LONGEST_ID: usize = 64;
 
+/// One piece of work, from a tasks file or from the agent's split of the outcome.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Task {
+    /// The name by which other tasks and the output refer to the task.
     pub id: String,
+    /// What the agent is asked to do.
     pub prompt: String,
+    /// The ids of the tasks that must be done first.
     #[serde(default)]
     pub needs: Vec<String>,
-    /// Shell lines.
+    /// The shell lines that must all exit with 0 for the task to be done.
     #[serde(default)]
     pub verify: Vec<String>,
 }

@@ -10,11 +10,12 @@ use hotcell_text::{escaped, escaped_path};
 use super::transition::VERSION;
 use super::{Entry, State, Transition};
 
-/// Of its runs, and of its events but the last.
+/// The kind of a loop's runs, and of all their events but the last.
 const KIND: &str = "loop";
 /// The record keeps a run for `resume` until it has an event of this kind.
 const LAST: &str = "finished";
 
+/// Writes a loop's transitions to the record, and keeps the state that follows from them.
 pub struct Journal {
     recorder: Recorder,
     state: State,
@@ -25,6 +26,7 @@ pub struct Journal {
 
 /// A loop that is on the record.
 pub struct RecordedLoop {
+    /// The places of the workspace that the loop worked on.
     pub places: Places,
     first: String,
 }
@@ -36,10 +38,12 @@ impl Journal {
         Self { recorder, earlier_ms: state.used_ms, state, opened: Instant::now() }
     }
 
+    /// Gives the state after the last transition.
     pub fn state(&self) -> &State {
         &self.state
     }
 
+    /// Gives the time that all the loop's runs have used, up to this moment.
     pub fn used_ms(&self) -> u64 {
         self.earlier_ms.saturating_add(self.opened.elapsed().as_millis() as u64)
     }
@@ -57,7 +61,8 @@ impl Journal {
 }
 
 impl RecordedLoop {
-    /// By any of its runs. Without one, it is the workspace's latest loop.
+    /// Finds a loop by a prefix of the id of any of its runs. Without one, it finds the workspace's
+    /// latest loop.
     pub fn find(places: &Places, prefix: Option<&str>) -> Result<Self> {
         let mut archive = Archive::open(places)?;
         let runs = archive.runs()?;
@@ -84,7 +89,8 @@ impl RecordedLoop {
         Ok(Self { places: places.at(&run.workspace()), first: run.id })
     }
 
-    /// For the holder of the workspace's lock, since until then it may change.
+    /// Replays the loop's transitions. The caller must hold the workspace's [`crate::Lock`], since
+    /// until then the loop may go on.
     pub fn state(&self) -> Result<State> {
         let mut archive = Archive::open(&self.places)?;
         let (mut others, mut family) = (archive.runs()?, vec![self.first.clone()]);

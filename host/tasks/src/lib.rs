@@ -1,9 +1,15 @@
 //! The task loop: an agent works through a graph of tasks, and a crash loses none of its progress.
 //!
-//! The `state` is a fold over each `transition` in the `journal`, and says what comes next. The
-//! `driver` does that, and records each transition before it acts on it. `steps` run in `cells`,
-//! with `prompts` going in and a `reply` coming out. `files` takes a failed attempt back.
+//! [`Settings`] say what a loop was asked to do, from flags and a [`TasksFile`]. All that happens
+//! after that is a [`Transition`], which the [`Journal`] puts on the record before it takes effect.
+//! The [`State`] is a fold over the transitions and says what comes next, so a [`RecordedLoop`]
+//! resumes by folding them again. The [`Driver`] does what comes next, one [`Step`] at a time, in
+//! the loop's cells.
+//!
+//! Inside, `prompts` go to the agent and a `reply` comes back. `files` makes the checkpoints, and
+//! takes a failed attempt back.
 #![forbid(unsafe_code)]
+#![warn(missing_docs)]
 
 mod cells;
 mod driver;
@@ -30,9 +36,9 @@ pub use self::state::{State, TaskStatus};
 pub use self::transition::{Entry, Step, Transition, Verdict};
 
 /// The status of a loop in which a task failed or was skipped, or whose delivery failed.
-pub const FAILED: u8 = 1;
+pub(crate) const FAILED: u8 = 1;
 /// The status of a loop whose agent gave no graph that could be used.
-pub const REFUSED: u8 = 125;
+pub(crate) const REFUSED: u8 = 125;
 
 /// `text` in about `room` bytes: its start, and its end, where errors are.
 fn shortened(text: &str, room: usize) -> String {

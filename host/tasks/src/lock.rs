@@ -8,10 +8,12 @@ use anyhow::{Context, Result, bail};
 use hotcell_places::{Places, make_private_folder};
 use hotcell_text::{escaped, escaped_path};
 
-/// The kernel frees it when the brain dies. Its file is where no cell can see it.
+/// The right to run a loop on a workspace. The kernel frees it when the brain dies, and its file is
+/// where no cell can see it.
 pub struct Lock(File);
 
 impl Lock {
+    /// Takes the lock without waiting. The refusal names the run that holds it.
     pub fn take(places: &Places) -> Result<Self> {
         make_private_folder(&places.workspace_state())?;
         let path = places.workspace_state().join("loop.lock");
@@ -34,7 +36,7 @@ impl Lock {
         }
     }
 
-    /// Names the holder to whoever is refused.
+    /// Writes the id of the holder's run, which a refusal then names.
     pub fn sign(&self, run: &str) {
         let _ = self.0.write_all_at(run.as_bytes(), 0);
     }

@@ -17,36 +17,52 @@ const LARGEST_FILE: u64 = 1 << 20;
 /// The highest that a budget of tasks, revisions or new plans can be.
 const HIGHEST_COUNT: u32 = 100;
 
+/// All that a loop was asked to do. A resumed loop reads it from the record.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Settings {
+    /// What the whole loop is to achieve.
     pub outcome: Option<String>,
+    /// The name of the agent that does the work.
     pub agent: String,
-    /// Further ones for the agent.
+    /// Further arguments for the agent.
     pub arguments: Vec<String>,
+    /// The flags that choose the policy.
     pub cell: CellChoice,
+    /// How much the loop may do before it gives up.
     pub budgets: Budgets,
-    /// Without any, the agent splits the outcome.
+    /// The tasks. Without any, the agent splits the outcome.
     pub tasks: Vec<Task>,
+    /// What runs once every task is done.
     pub deliver: Option<Delivery>,
 }
 
 /// The flags that choose the policy. Its files are read again for each cell.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CellChoice {
+    /// The value of `--policy`.
     pub policy: Option<PathBuf>,
+    /// The value of `--backend`.
     pub backend: Option<String>,
+    /// The value of `--image`.
     pub image: Option<String>,
 }
 
+/// How much a loop may do before it gives up.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Budgets {
+    /// The most tasks that the graph may have.
     pub tasks: u32,
+    /// How often the work on one task may be revised.
     pub revisions: u32,
+    /// How often one task may be planned anew.
     pub replans: u32,
+    /// The time for one step.
     pub step_ms: u64,
+    /// The time for the whole loop, through all its runs.
     pub run_ms: u64,
 }
 
+/// The `[deliver]` table: commands that run in a cell of their own once every task is done.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Delivery {
@@ -57,30 +73,41 @@ pub struct Delivery {
     pub secrets: Vec<String>,
 }
 
-/// Budgets as flags or a tasks file give them.
+/// The budgets that flags or a tasks file set. Each replaces one of the [`Budgets`].
 #[derive(Debug, Clone, Copy, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct BudgetOverrides {
+    /// Replaces [`Budgets::tasks`].
     pub tasks: Option<u32>,
+    /// Replaces [`Budgets::revisions`].
     pub revisions: Option<u32>,
+    /// Replaces [`Budgets::replans`].
     pub replans: Option<u32>,
+    /// Replaces [`Budgets::step_ms`].
     #[serde(default, deserialize_with = "duration")]
     pub step_time: Option<Duration>,
+    /// Replaces [`Budgets::run_ms`].
     #[serde(default, deserialize_with = "duration")]
     pub run_time: Option<Duration>,
 }
 
+/// The file that `--tasks` names. Flags win over what it sets.
 #[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct TasksFile {
     #[serde(rename = "version")]
     _version: Option<u32>,
+    /// What the whole loop is to achieve.
     pub outcome: Option<String>,
+    /// The name of the agent.
     pub agent: Option<String>,
+    /// The `[budgets]` table.
     #[serde(default)]
     pub budgets: BudgetOverrides,
+    /// The `[[task]]` tables.
     #[serde(default, rename = "task")]
     pub tasks: Vec<Task>,
+    /// The `[deliver]` table.
     pub deliver: Option<Delivery>,
 }
 
@@ -91,6 +118,7 @@ impl Default for Budgets {
 }
 
 impl Budgets {
+    /// Gives these budgets with the overrides laid over them.
     pub fn with(self, limits: BudgetOverrides) -> Self {
         let millis = |time: Duration| time.as_millis() as u64;
         Self {
@@ -104,6 +132,7 @@ impl Budgets {
 }
 
 impl Settings {
+    /// Refuses budgets, tasks and commands that no loop could work through.
     pub fn check(&self) -> Result<()> {
         let Budgets { tasks, revisions, replans, .. } = self.budgets;
         ensure!(tasks > 0, "the budget of tasks is 0");
@@ -123,13 +152,14 @@ impl Settings {
         Ok(())
     }
 
-    /// The secrets that the delivery alone has.
-    pub fn reserved(&self) -> &[String] {
+    /// Names the secrets that the delivery alone has.
+    pub(crate) fn reserved(&self) -> &[String] {
         self.deliver.as_ref().map_or(&[], |delivery| &delivery.secrets)
     }
 }
 
 impl TasksFile {
+    /// Reads and parses the file. An error names the line, and quotes none of it.
     pub fn read(path: &Path) -> Result<Self> {
         let (name, mut bytes) = (escaped_path(path), Vec::new());
         File::open(path)

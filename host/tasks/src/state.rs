@@ -9,15 +9,20 @@ use hotcell_store::Id;
 use super::graph::Task;
 use super::{Budgets, Entry, FAILED, REFUSED, Settings, Step, Transition, Verdict};
 
+/// Where a loop stands. It follows from the transitions alone, so a resumed loop has the same.
 #[derive(Debug, Clone, Default)]
 pub struct State {
+    /// What the loop was asked to do.
     pub settings: Settings,
-    /// The latest of its runs.
+    /// The id of the loop's latest run.
     pub run: String,
     /// How many transitions there were.
     pub count: u64,
+    /// The time that the loop had used at its last transition.
     pub used_ms: u64,
+    /// Every task with its status, in the order of the graph's list.
     pub tasks: Vec<(Task, TaskStatus)>,
+    /// The work on the active task, if there is one.
     pub attempt: Option<Attempt>,
     /// The step that has started and not ended.
     pub running: Option<Step>,
@@ -26,21 +31,34 @@ pub struct State {
     /// The checkpoint from before the first task, and the latest.
     pub span: Option<(Id, Id)>,
     /// How many commands of the delivery have passed.
-    pub delivered: usize,
-    /// Whether one has failed in this run.
-    pub is_undelivered: bool,
-    /// Once it has finished.
+    pub(crate) delivered: usize,
+    /// Whether a command of the delivery has failed in this run.
+    pub(crate) is_undelivered: bool,
+    /// The exit status, once the loop has finished.
     pub status: Option<u8>,
-    /// Why it finished without any tasks.
+    /// Why the loop finished without any tasks.
     pub why_empty: Option<String>,
 }
 
+/// How far one task has come.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum TaskStatus {
+    /// The task has not started.
     Waiting,
+    /// The agent is working on the task.
     Active,
+    /// The task passed every step.
     Done,
-    Failed { why: String, checkpoint: Id, attempt: Id },
+    /// The task failed, and its changes are taken back.
+    Failed {
+        /// The reason.
+        why: String,
+        /// The checkpoint from before the task.
+        checkpoint: Id,
+        /// The checkpoint that holds the failed attempt.
+        attempt: Id,
+    },
+    /// The task never started, for this reason.
     Skipped(String),
 }
 
@@ -96,6 +114,7 @@ pub enum Next {
 const ASKINGS: usize = 2;
 
 impl State {
+    /// Takes in the next transition, and refuses one that is out of order.
     pub fn apply(&mut self, entry: &Entry) -> Result<()> {
         ensure!(entry.n == self.count + 1, "transition {} is missing", self.count + 1);
         let is_start = matches!(entry.transition, Transition::Started { .. });
@@ -154,7 +173,8 @@ impl State {
         Ok(())
     }
 
-    pub fn next(&self) -> Next {
+    /// Says what the driver must do next.
+    pub(crate) fn next(&self) -> Next {
         let run_ms = self.settings.budgets.run_ms;
         let late = (self.used_ms >= run_ms).then(|| {
             format!("the run used up its {}", format_duration(Duration::from_millis(run_ms)))
@@ -189,11 +209,12 @@ impl State {
         })
     }
 
-    /// The one that is being worked on.
+    /// Gives the task that is being worked on.
     pub fn task(&self) -> Option<&Task> {
         self.attempt.as_ref().map(|attempt| &self.tasks[attempt.index].0)
     }
 
+    /// Gives the first command of the delivery that has not passed.
     pub fn next_delivery(&self) -> Option<&String> {
         self.settings.deliver.as_ref()?.run.get(self.delivered)
     }

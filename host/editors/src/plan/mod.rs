@@ -21,24 +21,30 @@ const POLICY: &str = include_str!("../../../../policies/editors/hotcell.toml");
 /// Holds the policy file that `init` wrote without an editor.
 const NO_EDITOR: &str = "policy";
 
+/// One settings file that a plan creates, edits or removes.
 pub struct Change {
     file: SettingsFile,
-    /// None where there is no file.
+    /// The file's text as it is saved, or `None` if there is no file.
     pub before: Option<String>,
+    /// The file's new text, or `None` if the plan removes the file.
     pub after: Option<String>,
     /// How many folders above the file go with it, if they are empty.
     folders: usize,
 }
 
 impl Change {
+    /// Gives the file's path, safe to show.
     pub fn name(&self) -> String {
         self.file.shown()
     }
 }
 
+/// Every change of one run of `init`. Making a plan writes nothing; [`Self::carry_out`] does.
 pub struct Plan<'a> {
     places: &'a Places,
+    /// The files that change, in the order in which they are written.
     pub changes: Vec<Change>,
+    /// What the person should know about the changes.
     pub notes: Vec<String>,
     /// What a person must still do in the editors.
     pub next: Vec<String>,
@@ -70,6 +76,9 @@ impl<'a> Plan<'a> {
         })
     }
 
+    /// Plans to give hotcell to `editors`, and to write a policy file if there is none.
+    /// `keep_builtins` leaves their own tools on, and `keep_options` accepts an existing entry that
+    /// could widen a cell.
     pub fn set_up(
         places: &'a Places,
         editors: &[Editor],
@@ -92,7 +101,7 @@ impl<'a> Plan<'a> {
         Ok(plan)
     }
 
-    /// Without `editors`, takes back every one.
+    /// Plans to undo the set-up of `editors`, or of every editor if none is named.
     pub fn take_back(places: &'a Places, editors: &[Editor]) -> Result<Self> {
         let mut plan = Self::new(places)?;
         let policy = SettingsFile::named(POLICY_FILE, places);

@@ -17,11 +17,12 @@ const SHORTEST_LINE: usize = 16;
 pub struct SecretForms(Arc<Vec<Vec<u8>>>);
 
 impl SecretForms {
+    /// Collects each value as it is, and as hex, base64, a URL, JSON and HTML would spell it.
     pub fn of<'a>(values: impl IntoIterator<Item = &'a [u8]>) -> Self {
         Self::default().and(values.into_iter().flat_map(spellings))
     }
 
-    /// These, and exactly those.
+    /// Adds exactly these byte strings, and no other spelling of them.
     pub fn and(&self, more: impl IntoIterator<Item = Vec<u8>>) -> Self {
         let mut more = more.into_iter().filter(|form| !form.is_empty()).peekable();
         if more.peek().is_none() {
@@ -33,10 +34,12 @@ impl SecretForms {
         Self(Arc::new(all))
     }
 
+    /// Whether there is nothing to scrub.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
+    /// Lists the byte strings.
     pub fn iter(&self) -> impl Iterator<Item = &[u8]> {
         self.0.iter().map(Vec::as_slice)
     }

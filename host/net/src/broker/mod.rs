@@ -53,13 +53,16 @@ fn cryptography() -> Arc<CryptoProvider> {
 
 /// A secret with `hosts`. It has no `Debug`, so that no log can show it.
 pub struct BrokeredSecret {
+    /// The name of the secret's variable in the cell.
     pub name: String,
+    /// The random text that the cell has in place of the value.
     pub placeholder: String,
     value: Vec<u8>,
     hosts: Vec<Destination>,
 }
 
 impl BrokeredSecret {
+    /// Gives the secret a fresh placeholder, and refuses a value that no header can hold.
     pub fn new(name: &str, value: Vec<u8>, hosts: Vec<Destination>) -> Result<Self> {
         ensure!(
             HeaderValue::from_bytes(&value).is_ok(),
@@ -87,6 +90,8 @@ impl Problem {
     }
 }
 
+/// Carries one cell's connections to the hosts of its secrets. It holds the values, and a
+/// certificate authority that lasts as long as the cell.
 pub struct Broker {
     secrets: Vec<BrokeredSecret>,
     forms: SecretForms,
@@ -95,7 +100,7 @@ pub struct Broker {
 }
 
 impl Broker {
-    /// `roots` are what real servers are verified against.
+    /// Makes the certificate authority. Real servers are verified against `roots`.
     pub fn new(secrets: Vec<BrokeredSecret>, roots: &[CertificateDer<'static>]) -> Result<Self> {
         let authority = Authority::new(secrets.iter().flat_map(|secret| &secret.hosts));
         Ok(Self {
@@ -106,11 +111,12 @@ impl Broker {
         })
     }
 
-    /// What the cell must trust.
+    /// Gives the authority's certificate, which the cell must trust.
     pub fn certificate(&self) -> &CertificateDer<'static> {
         self.authority.certificate()
     }
 
+    /// Whether a secret may go to this host and port, so that the connection needs the broker.
     pub fn covers(&self, host: &str, port: u16) -> bool {
         self.secrets.iter().any(|secret| secret.is_for(host, port))
     }
@@ -162,7 +168,7 @@ impl Broker {
         self.secrets.iter().filter(|secret| secret.is_for(&target.host, target.port)).collect()
     }
 
-    /// Returns what it told.
+    /// Reports a failure to the target's owner with the secrets scrubbed, and returns that text.
     fn tell(&self, target: &Target, why: &str) -> String {
         let mut why = why.to_owned();
         self.forms.scrub_text(&mut why);

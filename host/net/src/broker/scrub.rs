@@ -7,11 +7,12 @@ use memchr::memmem::Finder;
 use super::SecretForms;
 
 const STAR: u8 = b'*';
-/// A piece of a value counts as a secret from this many bytes on.
+/// The fewest bytes that a secret can have. A piece of a value counts as a secret from this length
+/// on.
 pub const SHORTEST_SECRET: usize = 4;
 
 impl SecretForms {
-    /// Scrubs bytes that are complete. True if there was something to scrub.
+    /// Overwrites each form in bytes that are complete, and says whether there was one.
     pub fn scrub(&self, bytes: &mut [u8]) -> bool {
         let found = self.found_in(bytes);
         found.iter().for_each(|range| bytes[range.clone()].fill(STAR));
@@ -38,6 +39,7 @@ impl SecretForms {
             .for_each(|end| bytes[end].fill(STAR));
     }
 
+    /// As [`Self::scrub`], for text.
     pub fn scrub_text(&self, text: &mut String) {
         if !self.found_in(text.as_bytes()).is_empty() {
             let mut bytes = std::mem::take(text).into_bytes();
@@ -46,7 +48,7 @@ impl SecretForms {
         }
     }
 
-    /// They may overlap.
+    /// Finds every place where a form is. The places may overlap.
     fn found_in(&self, bytes: &[u8]) -> Vec<Range<usize>> {
         let mut found = Vec::new();
         for form in self.iter().filter(|form| form.len() <= bytes.len()) {
@@ -89,11 +91,12 @@ pub struct Scrubber {
 }
 
 impl Scrubber {
+    /// Starts a stream in which `forms` are overwritten.
     pub fn new(forms: SecretForms) -> Self {
         Self { forms, raw: Vec::new(), scrubbed: Vec::new(), shown: 0 }
     }
 
-    /// What can be shown now.
+    /// Takes the stream's next bytes, and gives those that can be shown.
     pub fn feed(&mut self, bytes: &[u8]) -> Vec<u8> {
         self.raw.extend_from_slice(bytes);
         self.scrubbed.extend_from_slice(bytes);

@@ -7,13 +7,16 @@ use hyper::http::uri::Authority;
 /// A program in the cell reaches `localhost:PORT` by any of these.
 const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
 
+/// The server that a connection was dialled to. The broker refuses requests that name another.
 pub struct Target {
     /// A lower-case name, or an address without brackets.
     pub host: String,
+    /// The port that was dialled.
     pub port: u16,
-    /// The server is on our loopback, and is no proxy. Only then does a value go out without TLS.
+    /// Whether the server is on the host's loopback, and is no proxy. Only then does a value go out
+    /// without TLS.
     pub on_this_machine: bool,
-    /// Takes the reason why a request came to nothing.
+    /// The broker calls this with the reason why a request came to nothing.
     pub on_failure: Box<dyn Fn(&str) + Send + Sync>,
 }
 
@@ -27,7 +30,8 @@ pub fn aliases(host: &str) -> Vec<String> {
 }
 
 impl Target {
-    pub fn is_named(&self, name: &str) -> bool {
+    /// Whether `name` is the target's host, in any of its spellings.
+    pub(crate) fn is_named(&self, name: &str) -> bool {
         let name = name.strip_suffix('.').unwrap_or(name);
         let bracketed = name.strip_prefix('[').and_then(|name| name.strip_suffix(']'));
         let address = bracketed.and_then(|address| address.parse::<Ipv6Addr>().ok());
@@ -36,7 +40,7 @@ impl Target {
     }
 
     /// Whether this is the target's `HOST` or `HOST:PORT`, and nothing more.
-    pub fn is_authority(&self, text: &[u8]) -> bool {
+    pub(crate) fn is_authority(&self, text: &[u8]) -> bool {
         Authority::try_from(text).is_ok_and(|authority| {
             let host = authority.host();
             let port = authority.as_str().strip_prefix(host);

@@ -1,7 +1,8 @@
 //! Every key of a policy file: how it is read, and what the schema says of it.
 //!
-//! To build a key, add it to [`KEYS`] and give it a field in [`Layer`]. The compiler
-//! then asks how it merges, when it widens, how the ceiling bounds it and how it is shown.
+//! To add a key, put it in [`KEYS`] and give it a field in [`Layer`]. The compiler then asks how it
+//! merges (`layer`), when it widens (`widening`), how the ceiling bounds it (`ceiling`) and how it
+//! is shown (`report`). Leave it out of the digest while it has its default (`report::is_unused`).
 
 mod unknown;
 mod values;

@@ -16,7 +16,8 @@ use std::path::{Path, PathBuf};
 
 use hotcell_places::Places;
 
-use super::{Loader, Policy, Request, Review};
+use super::loader::Loader;
+use super::{Policy, Request, Review};
 
 const CEILING: &str = "etc/ceiling.toml";
 const OPERATOR: &str = "etc/policy.toml";
