@@ -36,7 +36,8 @@ fn make_entry(folder: &OwnedFd, name: &OsStr, kind: FileType) -> Result<OwnedFd>
     if kind_there().is_ok_and(|found| found != kind) {
         // Cut, so that the new name is not too long.
         let mut aside = OsStr::from_bytes(&name.as_bytes()[..name.len().min(200)]).to_owned();
-        aside.push(format!(".moved-aside-{}", hotcell_text::random::hex::<4>()?));
+        let suffix = hotcell_text::random::hex::<4>().map_err(|_| Errno::IO)?;
+        aside.push(format!(".moved-aside-{suffix}"));
         fs::renameat(folder, name, folder, aside)?;
     }
     let made = if kind.is_dir() {
