@@ -121,7 +121,7 @@ impl Wanted {
         if self.workspace.is_none() {
             hotcell_policy::check_found_workspace(places)?;
         }
-        let policy = self.policy.as_deref().map(hotcell_policy::anchored).transpose();
+        let policy = self.policy.as_deref().map(hotcell_policy::absolute_policy_file).transpose();
         let all: [(_, Option<OsString>); 5] = [
             ("--cell=", self.name.as_ref().map(|name| name.to_string().into())),
             ("--workspace=", Some(places.workspace.clone().into())),
