@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use hotcell_places::Places;
-use hotcell_policy::{anchored, parse_duration};
+use hotcell_policy::{absolute_policy_file, parse_duration};
 use hotcell_session::control::{Kind, Server};
 use hotcell_tasks::{
     BudgetOverrides, Budgets, CellChoice, Cells, Crew, Driver, Journal, Lock, RecordedLoop,
@@ -101,7 +101,11 @@ pub fn start(args: LoopArgs) -> Result<u8> {
         outcome: args.outcome.or(file.outcome),
         agent: String::new(),
         arguments: args.arguments,
-        cell: CellChoice { policy: policy.as_deref().map(anchored).transpose()?, backend, image },
+        cell: CellChoice {
+            policy: policy.as_deref().map(absolute_policy_file).transpose()?,
+            backend,
+            image,
+        },
         budgets: Budgets::default().with(file.budgets).with(flags),
         tasks: file.tasks,
         deliver: file.deliver,
