@@ -15,7 +15,9 @@ use super::Settings;
 /// Makes each cell's policy, from the files as they are at that moment.
 #[derive(Clone)]
 pub struct Crew {
+    /// The places of the workspace that the loop works on.
     pub places: Places,
+    /// What the loop was asked to do.
     pub settings: Settings,
 }
 
