@@ -11,24 +11,25 @@ VENV := $(CURDIR)/target/venv
 export HOTCELL_VENV := $(VENV)
 
 PYTHON_FILES = $(shell find tests -name '*.py')
-# A shell ignores SIGINT in what it starts with `&`, and some tests send it.
-TEST := env --default-signal=INT,QUIT cargo test --locked --workspace
-AS_ORDINARY_USER := --config 'target."cfg(unix)".runner = ["$(CURDIR)/tests/scripts/as-ordinary-user"]'
 
-.PHONY: build test test-as-me test-as-ordinary-user test-vm test-install fuzz soak lint bench dist venv debug
+.PHONY: build test test-build test-as-me test-as-ordinary-user test-vm test-install fuzz soak lint bench dist venv debug
 
 build:
 	cargo build --locked --release -p hotcell
 
 # The walls differ for root, so root tests both kinds of user.
-test: test-as-me
-	$(if $(filter 0,$(shell id -u)),$(MAKE) test-as-ordinary-user)
+test: test-build
+	@tests/scripts/run both $(FILTER)
 
-test-as-me: debug venv
-	$(TEST) --no-fail-fast -- $(FILTER)
+test-as-me: test-build
+	@tests/scripts/run me $(FILTER)
 
-test-as-ordinary-user: debug venv
-	$(TEST) --no-fail-fast --tests $(AS_ORDINARY_USER) -- $(FILTER)
+test-as-ordinary-user: test-build
+	@tests/scripts/run ordinary $(FILTER)
+
+# Builds the tests, and sets up what they need as far as this user may.
+test-build:
+	@tests/scripts/prepare
 
 # Debian's kernel, with cgroup v2 and systemd. It needs root.
 test-vm: debug
@@ -52,7 +53,8 @@ lint: venv
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	cargo fmt --manifest-path fuzz/Cargo.toml --check
-	cargo clippy --locked --manifest-path fuzz/Cargo.toml --no-default-features -- -D warnings
+	cargo clippy --locked --manifest-path fuzz/Cargo.toml --no-default-features \
+		--target-dir "$${CARGO_TARGET_DIR:-target}" -- -D warnings
 	"$(VENV)/bin/ruff" check --no-cache tests
 	"$(VENV)/bin/ruff" format --no-cache --check tests
 	$(if $(PYTHON_FILES),"$(VENV)/bin/mypy" --cache-dir target/mypy $(PYTHON_FILES))

@@ -1,8 +1,11 @@
 //! Real container engines, and an image for them that is made from this machine's own programs.
 
-use std::sync::{Mutex, PoisonError};
+use std::env;
+use std::fs::File;
 
-use crate::{Lab, is_root, skip};
+use rustix::process::geteuid;
+
+use crate::{Lab, not_for_this_user, skip};
 
 /// It stays in the engine for the next run. A change of the recipe needs a new tag.
 pub const IMAGE: &str = "localhost/hotcell-tests:2";
@@ -26,21 +29,27 @@ cd && rm -r image
 impl Lab {
     /// Makes sure that `engine` answers and has [`IMAGE`]. Skips if it cannot.
     pub fn has_engine(&mut self, engine: &str) -> bool {
-        static IMPORTING: Mutex<()> = Mutex::new(());
         // Podman's default runtime refuses hybrid cgroups, and its default limits may be above ours.
         let settings = "[engine]\nruntime = 'runc'\n[containers]\ndefault_ulimits = ['nofile=4096:4096', 'nproc=8192:8192']\n";
         let settings = self.write(self.root.join("containers.conf"), settings);
         self.set_env("CONTAINERS_CONF", settings);
         // Rootless Podman has one set of locks for a user, so two stores would deadlock.
-        if let Some(home) = std::env::home_dir().filter(|_| engine == "podman") {
+        if let Some(home) = env::home_dir().filter(|_| engine == "podman") {
             self.set_env("XDG_DATA_HOME", home.join(".local/share"));
         }
         self.set_env("PATH", "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin");
         if !self.needs(&[engine, "busybox"]) {
             return false;
         }
-        let _alone = IMPORTING.lock().unwrap_or_else(PoisonError::into_inner);
-        if self.host(&format!("{engine} image inspect {IMAGE}")).status != 0 {
+        let has_image = || self.host(&format!("{engine} image inspect {IMAGE}")).status == 0;
+        if has_image() {
+            return true;
+        }
+        // One test imports the image while the others wait. Each may be a process of its own, and
+        // their program is a file that all of them can lock.
+        let alone = env::current_exe().and_then(File::open).expect("open this program");
+        alone.lock().expect("lock this program");
+        if !has_image() {
             let answer = self.host(&format!("{engine} info"));
             if answer.status != 0 {
                 skip(&format!("{engine} does not answer: {}", answer.stderr.trim()));
@@ -53,9 +62,9 @@ impl Lab {
 
     /// A lab with a repository, whose cells are containers of `engine`.
     pub fn on_engine(engine: &str) -> Option<Self> {
-        // Rootless Podman needs subordinate ids, which the user of `as-ordinary-user` cannot have.
         let has_account = || Self::new().host("id -un").status == 0;
-        if engine == "podman" && !is_root() && !has_account() {
+        if engine == "podman" && !geteuid().is_root() && !has_account() {
+            not_for_this_user("rootless Podman needs an account; `make test-vm` has one");
             return None;
         }
         let mut lab = Self::with_repository();

@@ -9,7 +9,8 @@ use crate::{Lab, repository, skip};
 pub fn test_virtualenv() -> Option<PathBuf> {
     let venv = env::var_os("HOTCELL_VENV");
     let venv = venv.map_or_else(|| repository().join("target/venv"), PathBuf::from);
-    let made = venv.join("bin/python").exists();
+    // `make` copies this file there once every package is installed.
+    let made = venv.join("requirements.txt").exists();
     if !made {
         skip("the tests' virtualenv is missing; run `make venv`");
     }

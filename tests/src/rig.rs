@@ -5,9 +5,10 @@ use std::ops::Deref;
 use std::process::{Command, Stdio};
 use std::{env, io};
 
+use rustix::process::geteuid;
 use serde_json::json;
 
-use crate::{Lab, Mcp, Outcome, Process, children, hotcell_binary, is_root};
+use crate::{Lab, Mcp, Outcome, Process, children, hotcell_binary, not_for_this_user};
 
 const PROBES: [(&str, &[u8]); 2] = [
     ("glutton", include_bytes!(concat!(env!("OUT_DIR"), "/glutton"))),
@@ -47,6 +48,9 @@ impl Rig {
     /// One for each mechanism that this user can have.
     pub fn each(limits: &str) -> impl Iterator<Item = Self> {
         let best = Some(Self::new(limits)).filter(|rig| rig.mechanism("memory") != "watchdog");
+        if best.is_none() {
+            not_for_this_user("this user gets no cgroup, so only the watchdog is tried");
+        }
         let rigs = best.into_iter().chain([Self::watchdog(limits)]);
         rigs.inspect(|rig| println!("without cgroups: {}", rig.without_cgroups))
     }
@@ -62,7 +66,7 @@ impl Rig {
     /// The command keeps its process number when it becomes `hotcell`.
     pub fn hotcell(&self, args: &[&str]) -> Command {
         let mut command = self.lab.command(hotcell_binary());
-        if self.without_cgroups && is_root() {
+        if self.without_cgroups && geteuid().is_root() {
             let cover = "mount -t tmpfs covered /sys/fs/cgroup && exec \"$@\"";
             command = self.lab.command("unshare");
             command.args(["--mount", "--propagation", "private", "sh", "-c", cover, "sh"]);

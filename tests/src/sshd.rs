@@ -12,7 +12,7 @@ use std::thread;
 use rustix::process::{Pid, Signal, getegid, geteuid, kill_process_group};
 use serde_json::json;
 
-use crate::{Lab, is_root, skip};
+use crate::{Lab, skip};
 
 const SSHD: &str = "/usr/sbin/sshd";
 
@@ -111,7 +111,7 @@ impl Lab {
             "for key in host user; do {top}enter ssh-keygen -q -t ed25519 -N '' -f {top}$key; done"
         ))
         .ok();
-        let root_login = if is_root() { "yes" } else { "no" };
+        let root_login = if geteuid().is_root() { "yes" } else { "no" };
         let settings = format!(
             "HostKey {top}host\nAuthorizedKeysFile {top}user.pub\nStrictModes no\nUsePAM no\n\
              PasswordAuthentication no\nPermitRootLogin {root_login}\nLogLevel ERROR\n"

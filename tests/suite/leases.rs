@@ -4,8 +4,8 @@ use std::fs;
 use std::path::PathBuf;
 
 use hotcell_tests::{
-    Answer, Dice, Mcp, Outcome, Process, Rig, children, eventually, is_root, memory_kib, repeats,
-    skip,
+    Answer, Dice, Mcp, Outcome, Process, Rig, children, eventually, memory_kib, needs_root,
+    repeats, skip,
 };
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -208,8 +208,7 @@ impl Drop for Freezer {
 
 #[test]
 fn a_process_that_outlasts_kill_is_named_and_not_called_gone() {
-    if !is_root() {
-        // Nothing that an ordinary user can do makes a process outlast KILL.
+    if !needs_root("only root can make a process outlast KILL") {
         return;
     }
     let rig = Rig::new("");

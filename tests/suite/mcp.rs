@@ -2,11 +2,10 @@
 
 mod backlog;
 
+use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
-use std::{env, fs};
 
 use hotcell_tests::{Lab, Mcp, Outcome, PATIENCE, Process, eventually, hotcell_binary, repository};
 use rustix::process::{Pid, Signal, kill_process};
@@ -52,11 +51,8 @@ fn hands_of(pid: u32) -> Option<u32> {
 
 #[test]
 fn the_python_sdk_writes_runs_and_reads_in_both_revisions() {
-    let venv = env::var_os("HOTCELL_VENV").map_or(repository().join("target/venv"), PathBuf::from);
+    let Some(venv) = hotcell_tests::test_virtualenv() else { return };
     let python = venv.join("bin/python");
-    if !python.exists() {
-        return hotcell_tests::skip("there is no virtualenv; run `make venv`");
-    }
     for (mode, modern) in [("legacy", false), ("auto", true)] {
         let lab = Lab::new();
         let mut client = lab.command(&python);

@@ -239,8 +239,8 @@ fn the_launcher_that_editors_run_is_protected_wherever_the_state_is() {
 #[test]
 fn a_disk_that_ignores_case_is_refused() {
     let lab = Lab::new();
-    // Only root may mount the image.
-    if !hotcell_tests::is_root() || !lab.needs(&["lowntfs-3g"]) {
+    if !hotcell_tests::needs_root("only root may mount a disk image") || !lab.needs(&["lowntfs-3g"])
+    {
         return;
     }
     lab.host("truncate -s 8M ~/image && /usr/sbin/mkntfs -qFf ~/image && mkdir ~/disk").ok();

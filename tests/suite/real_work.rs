@@ -30,9 +30,9 @@ fn a_cell_builds_tests_and_commits_and_leaves_nothing_else() {
     lab.set_env("SOURCE", repository());
     lab.host(r#"cp -r "$SOURCE"/{protocol,Cargo.lock} . && git init -q"#).ok();
     let manifest = fs::read_to_string(repository().join("Cargo.toml")).unwrap();
-    let alone =
-        |line| if str::starts_with(line, "members") { "members = ['protocol']" } else { line };
-    lab.write("Cargo.toml", manifest.lines().map(alone).collect::<Vec<_>>().join("\n"));
+    let (head, members) = manifest.split_once("\nmembers = [").unwrap();
+    let rest = members.split_once(']').unwrap().1;
+    lab.write("Cargo.toml", format!("{head}\nmembers = ['protocol']{rest}"));
     lab.write(".gitignore", "/target\n__pycache__\n");
     lab.write("protocol/tests/added.rs", RUST_TEST);
     lab.write("test_sums.py", PYTHON_SUITE);

@@ -14,7 +14,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
-use hotcell_tests::{Lab, Mcp, Outcome, is_root};
+use hotcell_tests::{Lab, Mcp, Outcome, is_root, not_for_this_user};
 use serde_json::{Value, json};
 
 const EVERY_EDITOR: &str = "claude,codex,cursor,vscode,gemini,zed,opencode";

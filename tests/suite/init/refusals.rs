@@ -36,7 +36,9 @@ fn a_write_that_fails_takes_back_the_others() {
     lab.host(&line).refused("cannot write");
     lab.write("opencode.jsonc", EXISTING[8].1);
     assert_eq!(tree(&lab), before);
-    if !is_root() {
+    if is_root() {
+        not_for_this_user("a folder's mode does not keep root from writing");
+    } else {
         lab.host("chmod 555 .zed").ok();
         init(&lab, &["--editor", EVERY_EDITOR]).refused("cannot write .zed/settings.json");
         assert_eq!(tree(&lab), before);

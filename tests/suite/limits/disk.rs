@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::Stdio;
 
-use hotcell_tests::{Answer, Lab, Mcp, Process, eventually, hotcell_binary, is_root};
+use hotcell_tests::{Answer, Lab, Mcp, Process, eventually, hotcell_binary, is_root, needs_root};
 use rustix::fs::{StatVfs, statvfs};
 use serde_json::{Value, json};
 
@@ -45,7 +45,8 @@ impl SmallDisk {
     /// With the workspace on it: natively, and for root on Docker, whose daemon must see the mount.
     fn each(policy: &str) -> impl Iterator<Item = Self> {
         let on_docker = move || {
-            let mut lab = is_root().then(|| Lab::on_engine("docker"))??;
+            let may_mount = needs_root("only root can mount a small disk where Docker sees it");
+            let mut lab = may_mount.then(|| Lab::on_engine("docker"))??;
             println!("on Docker");
             lab.policy(policy);
             lab.mount_tmpfs_on_workspace(OPTIONS);

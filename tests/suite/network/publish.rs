@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, TcpStream};
 
-use hotcell_tests::{Lab, Mcp, eventually, free_port, is_root};
+use hotcell_tests::{Lab, Mcp, eventually, free_port, needs_root};
 use serde_json::json;
 
 use super::{on_both, python};
@@ -42,8 +42,7 @@ fn the_owner_is_served_from_either_kind_of_socket() {
 
 #[test]
 fn another_user_is_refused() {
-    // Only root can be another user.
-    if !is_root() {
+    if !needs_root("only root can be another user") {
         return;
     }
     on_both(|lab| {

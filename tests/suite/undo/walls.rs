@@ -92,6 +92,8 @@ fn a_job_that_swaps_a_folder_leads_neither_a_read_nor_a_write_outside() {
         assert!(restored.status <= 1, "{restored:?}");
     }
     mcp.job("kill", &job, json!({})).ok();
+    // The job may have died with its FIFO in place, which a restore leaves alone.
+    lab.host("[ ! -p dir ] || rm dir").ok();
     lab.hotcell(&["restore", "--yes", "1"]).ok();
     assert_eq!(lab.host("ls ~/out; cat ~/out/0 dir/39").ok(), "0\nhunter2inside");
     assert!(!stored(&lab, "hunter2"));
