@@ -1,4 +1,4 @@
-//! inotify's events, by path. The brain's guard and checkpoints read theirs through this too.
+//! Reports inotify's events by path, for the guard, checkpoints and copied workspaces.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -11,13 +11,13 @@ use std::sync::{Mutex, PoisonError};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::{Errno, Result};
 
-use crate::disk;
+use crate::handle_path;
 
 /// Work that makes events as fast as they are read must not hold the reader for ever. This is
 /// more than the kernel queues by default.
 const MOST_EVENTS: usize = 1 << 16;
 
-/// Its descriptor is readable when there is something to drain.
+/// The changes in a set of folders. Its descriptor is readable when there is something to drain.
 pub struct Feed {
     inotify: OwnedFd,
     /// A folder that is renamed keeps its number, and gets its new path when it is added again.
@@ -26,15 +26,20 @@ pub struct Feed {
 
 /// Something happened to `name` in `folder`.
 pub struct Event<'a> {
+    /// The path under which the folder was last added.
     pub folder: &'a Path,
+    /// The name in the folder, which may be gone by now.
     pub name: &'a OsStr,
+    /// What happened.
     pub kind: ReadFlags,
 }
 
+/// How much of what happened [`Feed::drain`] has reported.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Drained {
     /// There was no event, not even one that only wakes.
     Nothing,
+    /// There were events, and none was lost.
     All,
     /// Events were dropped, so only a scan can tell what changed.
     Part,
@@ -50,7 +55,7 @@ impl Feed {
         .union(WatchFlags::DELETE)
         .union(WatchFlags::EXCL_UNLINK);
 
-    /// None when the user's share of them has run out.
+    /// Gives `None` when the user's share of inotify instances has run out.
     pub fn new() -> Option<Self> {
         let inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok()?;
         Some(Self { inotify, folders: Mutex::default() })
@@ -58,7 +63,7 @@ impl Feed {
 
     /// Reports `events` in the open `folder` from now on, under `path`.
     pub fn add(&self, folder: impl AsFd, path: &Path, events: WatchFlags) -> Result<()> {
-        let number = inotify::add_watch(&self.inotify, disk::handle_path(&folder), events)?;
+        let number = inotify::add_watch(&self.inotify, handle_path(&folder), events)?;
         self.folders.lock().unwrap_or_else(PoisonError::into_inner).insert(number, path.to_owned());
         Ok(())
     }
@@ -68,10 +73,12 @@ impl Feed {
         inotify::add_watch(&self.inotify, path, events).map(drop)
     }
 
+    /// Whether no event has come since the last [`Self::drain`].
     pub fn is_quiet(&self) -> bool {
         rustix::io::ioctl_fionread(&self.inotify) == Ok(0)
     }
 
+    /// Gives `report` the events that are queued, in order, and waits for no more.
     pub fn drain(&mut self, mut report: impl FnMut(Event<'_>)) -> Drained {
         let folders = self.folders.get_mut().unwrap_or_else(PoisonError::into_inner);
         let mut buffer = [MaybeUninit::uninit(); 16 << 10];
@@ -99,5 +106,57 @@ impl Feed {
 impl AsFd for Feed {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.inotify.as_fd()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+    use crate::testing::Scratch;
+
+    fn drained(feed: &mut Feed) -> (Drained, Vec<PathBuf>) {
+        let mut paths = Vec::new();
+        (feed.drain(|event| paths.push(event.folder.join(event.name))), paths)
+    }
+
+    #[test]
+    fn the_open_folder_is_watched_and_not_what_has_taken_its_name() {
+        let scratch = Scratch::with(&["watched/old", "other/old"]);
+        let folder = crate::open_folder(&scratch.root, "watched".as_ref()).unwrap();
+        fs::rename(scratch.at("watched"), scratch.at("moved")).unwrap();
+        scratch.link("watched", "other");
+        let mut feed = Feed::new().unwrap();
+        feed.add(&folder, "watched".as_ref(), WatchFlags::CREATE).unwrap();
+        fs::write(scratch.at("other/new"), "").unwrap();
+        assert_eq!(drained(&mut feed), (Drained::Nothing, vec![]));
+        fs::write(scratch.at("moved/new"), "").unwrap();
+        assert_eq!(drained(&mut feed), (Drained::All, vec!["watched/new".into()]));
+    }
+
+    #[test]
+    fn an_event_that_only_wakes_is_not_reported() {
+        let scratch = Scratch::with(&[]);
+        let mut feed = Feed::new().unwrap();
+        feed.wake_for(&scratch.top, WatchFlags::CREATE).unwrap();
+        assert!(feed.is_quiet());
+        fs::write(scratch.at("new"), "").unwrap();
+        assert!(!feed.is_quiet());
+        assert_eq!(drained(&mut feed), (Drained::All, vec![]));
+    }
+
+    #[test]
+    fn a_flood_of_events_is_reported_as_a_loss() {
+        let scratch = Scratch::with(&["a", "b"]);
+        let mut feed = Feed::new().unwrap();
+        feed.add(&scratch.root, "".as_ref(), Feed::CHANGES).unwrap();
+        let files = ["a", "b"].map(|name| fs::File::create(scratch.at(name)).unwrap());
+        assert_eq!(drained(&mut feed).0, Drained::All);
+        // By turns, since the kernel merges an event with an equal one before it.
+        for file in files.iter().cycle().take(MOST_EVENTS + 2) {
+            rustix::io::pwrite(file, b"x", 0).unwrap();
+        }
+        assert_eq!(drained(&mut feed).0, Drained::Part);
     }
 }

@@ -16,7 +16,7 @@ pub fn bound_sockets() -> Vec<PathBuf> {
     names
 }
 
-/// What follows the seven columns of a row, unless it is an abstract name.
+/// The name in a row of /proc/net/unix, which follows its seven columns. An abstract name is none.
 pub fn bound_name(row: &[u8]) -> Option<PathBuf> {
     let mut rest = row;
     for _ in 0..7 {

@@ -16,9 +16,9 @@ use std::time::{Duration, Instant};
 use hotcell_protocol::message::Node;
 use nix::fcntl::{FcntlArg, fcntl};
 
-use crate::disk::{self, alike};
-use crate::staged::Staged;
-use crate::{Found, Tree};
+use crate::node::{self, alike};
+use crate::scope::STAGED_PREFIX;
+use crate::{Found, Staged, Tree};
 
 const MAGIC: [u8; 16] = *b"SQLite format 3\0";
 /// The start and length of the bytes that a reader locks in the database.
@@ -39,7 +39,7 @@ pub fn database_of(path: &Path) -> PathBuf {
     OsStr::from_bytes(stem.unwrap_or(bytes)).into()
 }
 
-/// The database, its write-ahead log and its rollback journal.
+/// The paths of a database, its write-ahead log and its rollback journal.
 pub fn database_files(database: &Path) -> [PathBuf; 3] {
     ["", "-wal", "-journal"].map(|suffix| with_suffix(database, suffix))
 }
@@ -54,16 +54,16 @@ impl Tree {
     /// Copies each database that has a file in `found`, and has `found` describe the copies.
     pub(crate) fn take_snapshots(&mut self, found: &mut Found) {
         let mut due: BTreeSet<_> = found.keys().map(|path| database_of(path)).collect();
-        due.append(&mut self.restless);
+        due.append(&mut self.busy_databases);
         for database in due {
             let paths = database_files(&database);
             paths.iter().for_each(|path| drop(self.snapshots.remove(path)));
-            let Ok(file) = disk::open_file(&self.root, &database) else { continue };
+            let Ok(file) = node::open_file(&self.root, &database) else { continue };
             if !self.scope.holds(&database) || head(&file) != Some(MAGIC) {
                 continue;
             }
             let Ok(Some(copies)) = self.snapshot(&file, &paths) else {
-                self.restless.insert(database);
+                self.busy_databases.insert(database);
                 continue;
             };
             for (path, copy) in paths.into_iter().zip(copies) {
@@ -73,14 +73,14 @@ impl Tree {
         }
     }
 
-    /// None if it did not stand still.
+    /// Gives `None` if the database did not stand still.
     fn snapshot(
         &self,
         file: &File,
         paths: &[PathBuf; 3],
     ) -> io::Result<Option<Vec<Option<Snapshot>>>> {
-        let open = |path: &Path| match disk::open_file(&self.root, path) {
-            Err(cause) if disk::is_absence(&cause) => Ok(None),
+        let open = |path: &Path| match node::open_file(&self.root, path) {
+            Err(cause) if hotcell_fs::is_absence(&cause) => Ok(None),
             opened => opened.map(Some),
         };
         let mut locked = share(file, SHARED);
@@ -95,7 +95,7 @@ impl Tree {
         // A program that keeps the database to itself leaves no lock to take, so all must stand still.
         let may_move = [false, locked && memory.is_some(), locked];
         for ((path, copy), may_move) in paths.iter().zip(&copies).zip(may_move) {
-            let now = disk::look(&self.root, path)?;
+            let now = node::node_beneath(&self.root, path)?;
             if !may_move && !alike(now.as_ref(), copy.as_ref().map(|(node, _)| node)) {
                 return Ok(None);
             }
@@ -107,9 +107,9 @@ impl Tree {
     }
 
     fn copy(&self, file: &File) -> io::Result<Option<Snapshot>> {
-        let Some(node) = disk::node_of(file)? else { return Ok(None) };
-        disk::outwait(&node);
-        let copy = Staged::new(self.root.clone())?;
+        let Some(node) = node::node_of(file)? else { return Ok(None) };
+        node::wait_out_tick(&node);
+        let copy = Staged::new(self.root.clone(), STAGED_PREFIX, 0o600)?;
         let size = io::copy(&mut file.take(node.size), &mut copy.file())?;
         Ok(Some((Node { size, ..node }, copy)))
     }

@@ -1,28 +1,26 @@
-//! Finding what changed. Events only say where to look, so a scan repairs any loss of them.
+//! Finds what changed. Events only say where to look, so a scan repairs any loss of them.
 
 use std::collections::{BTreeMap, HashSet};
-use std::ffi::OsStr;
 use std::io::{self, ErrorKind};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use hotcell_fs::{Drained, Event, Feed};
+use hotcell_fs::{Drained, Event, Feed, Finds, Listing, Threads, Walk};
 use hotcell_protocol::message::Node;
-use rustix::fs::Dir;
 use rustix::fs::inotify::ReadFlags;
 
-use crate::disk::{self, is_file, is_folder};
+use crate::node::{self, is_file, is_folder};
 use crate::{Found, Tree};
 
 impl Tree {
-    /// What differs from all that was reported or written so far: at first, everything. After an
-    /// error the tree is of no more use.
+    /// The paths that differ from what was reported or written so far, which at first are all of
+    /// them. After an error the tree is of no more use.
     pub fn changes(&mut self) -> io::Result<Found> {
-        let mut suspects = std::mem::take(&mut self.suspects);
+        let mut unchecked = std::mem::take(&mut self.unchecked);
         self.renames.clear();
         // The two events of a rename come in a row. Only those of what was known are of interest.
         let (mut old_name, mut new_names) = (None, HashSet::new());
-        let suspect = |Event { folder, name, kind }: Event| {
+        let note = |Event { folder, name, kind }: Event| {
             let path = folder.join(name);
             if kind.contains(ReadFlags::MOVED_FROM) {
                 let is_known = self.known.contains_key(&path) || new_names.contains(&path);
@@ -35,14 +33,14 @@ impl Tree {
             } else if kind.contains(ReadFlags::CREATE) {
                 old_name = None;
             }
-            *suspects.entry(path).or_default() |= kind.contains(ReadFlags::ISDIR);
+            *unchecked.entry(path).or_default() |= kind.contains(ReadFlags::ISDIR);
         };
-        if self.watch.as_mut().is_none_or(|watch| watch.drain(suspect) == Drained::Part) {
-            suspects = BTreeMap::from([(PathBuf::new(), true)]);
+        if self.watch.as_mut().is_none_or(|watch| watch.drain(note) == Drained::Part) {
+            unchecked = BTreeMap::from([(PathBuf::new(), true)]);
         }
         let mut found = Found::new();
         let mut walked: Option<PathBuf> = None;
-        for (path, deep) in suspects {
+        for (path, deep) in unchecked {
             let is_root = path.as_os_str().is_empty();
             let is_done = walked.as_ref().is_some_and(|top| path.starts_with(top));
             if is_done || !(is_root || self.scope.holds(&path)) {
@@ -51,7 +49,7 @@ impl Tree {
             let was_folder = is_folder(self.get(&path));
             let mut now_folder = true;
             if !is_root {
-                let node = match disk::look(&self.root, &path) {
+                let node = match node::node_beneath(&self.root, &path) {
                     Err(cause) if cause.kind() == ErrorKind::PermissionDenied => continue,
                     node => node?,
                 };
@@ -63,7 +61,7 @@ impl Tree {
                 walked = Some(path);
             }
         }
-        self.follow_links(&mut found);
+        self.check_hard_links(&mut found);
         if self.scope.is_state() {
             self.take_snapshots(&mut found);
         }
@@ -77,7 +75,7 @@ impl Tree {
     }
 
     /// Whether events have come since the last [`Self::changes`].
-    pub fn is_stirred(&self) -> bool {
+    pub fn has_events(&self) -> bool {
         self.watch.as_ref().is_some_and(|watch| !watch.is_quiet())
     }
 
@@ -89,7 +87,7 @@ impl Tree {
     }
 
     /// A change through one name of a file raises no event for its others.
-    fn follow_links(&mut self, found: &mut Found) {
+    fn check_hard_links(&mut self, found: &mut Found) {
         let linked =
             found.values().flatten().filter(|node| is_file(Some(node)) && node.ctime.is_none());
         let inodes: HashSet<_> = linked.map(|node| node.inode).collect();
@@ -101,7 +99,7 @@ impl Tree {
             .iter()
             .filter(|(path, node)| inodes.contains(&node.inode) && !found.contains_key(*path));
         for path in others.map(|(path, _)| path.clone()).collect::<Vec<_>>() {
-            if let Ok(node) = disk::look(&self.root, &path) {
+            if let Ok(node) = node::node_beneath(&self.root, &path) {
                 self.notice(&path, node, found);
             }
         }
@@ -109,15 +107,15 @@ impl Tree {
 
     /// Compares all that lies beneath `top`, which need not be a folder any more.
     fn walk(&mut self, top: &Path, found: &mut Found) -> io::Result<()> {
-        let mut present = BTreeMap::new();
+        let Finds { picked, unread } = self.list(top);
+        let present = BTreeMap::from_iter(picked);
         // What cannot be listed is not taken for deleted.
         let mut closed = Vec::new();
-        let mut folders = vec![top.to_owned()];
-        while let Some(folder) = folders.pop() {
-            match self.list(&folder, &mut present, &mut folders) {
-                Err(cause) if cause.kind() == ErrorKind::PermissionDenied => closed.push(folder),
-                Err(cause) if !disk::is_absence(&cause) => return Err(cause),
-                _ => {}
+        for (folder, cause) in unread {
+            if hotcell_fs::is_refusal(&cause) {
+                closed.push(folder);
+            } else if !hotcell_fs::is_absence(&cause) {
+                return Err(cause);
             }
         }
         let is_gone = |path: &&PathBuf| {
@@ -131,30 +129,37 @@ impl Tree {
         Ok(())
     }
 
-    fn list(
-        &mut self,
-        folder: &Path,
-        present: &mut BTreeMap<PathBuf, Node>,
-        folders: &mut Vec<PathBuf>,
-    ) -> io::Result<()> {
-        let handle = disk::open_folder(&self.root, folder)?;
-        // Before the listing, so that no change falls between the two.
-        self.watch.take_if(|watch| watch.add(&handle, folder, Feed::CHANGES).is_err());
-        for item in Dir::read_from(&handle)? {
-            let item = item?;
-            let name = OsStr::from_bytes(item.file_name().to_bytes());
-            let path = folder.join(name);
-            if name == "." || name == ".." || !self.scope.leads_through(&path) {
-                continue;
+    /// Describes all that lies beneath `top`, and watches the folders.
+    fn list(&mut self, top: &Path) -> Finds<(PathBuf, Node)> {
+        let (root, scope, watch) = (&self.root, &self.scope, &self.watch);
+        let is_unwatched = AtomicBool::new(false);
+        let open = |folder: &Path| {
+            let handle = hotcell_fs::open_folder(root, folder)?;
+            if let Some(watch) = watch.as_ref().filter(|_| !is_unwatched.load(Ordering::Relaxed)) {
+                let added = watch.add(&handle, folder, Feed::CHANGES);
+                is_unwatched.store(added.is_err(), Ordering::Relaxed);
             }
-            let Some(node) = disk::node_at(&handle, name)? else { continue };
-            if is_folder(Some(&node)) {
-                folders.push(path.clone());
+            Ok(handle)
+        };
+        let sift = |folder: &Path, listing: &Listing, picked: &mut Vec<_>, enter: &mut Vec<_>| {
+            let Some(handle) = listing.folder() else { return Ok(()) };
+            for entry in listing.entries() {
+                let path = folder.join(entry.name);
+                if !scope.leads_through(&path) {
+                    continue;
+                }
+                let Some(node) = node::node_at(handle, entry.name)? else { continue };
+                if is_folder(Some(&node)) {
+                    enter.push(path.clone());
+                }
+                if scope.holds(&path) {
+                    picked.push((path, node));
+                }
             }
-            if self.scope.holds(&path) {
-                present.insert(path, node);
-            }
-        }
-        Ok(())
+            Ok(())
+        };
+        let finds = Walk { open, threads: Threads::One }.run(top, sift);
+        self.watch.take_if(|_| is_unwatched.into_inner());
+        finds
     }
 }

@@ -3,30 +3,34 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::staged;
-
+/// Starts the name of a file that is not in its place yet. No such name belongs to a tree.
+pub(crate) const STAGED_PREFIX: &str = ".hotcell-staged-";
 /// Leaves room below `PATH_MAX` for the root's own path.
 const LONGEST_PATH: usize = 3000;
 
+/// The part of a folder that is kept alike on both machines.
 #[derive(Debug, Clone)]
 pub enum Scope {
+    /// All of the folder, as for a workspace.
     Whole,
     /// Programs' state: these paths and what lies beneath them, with care for SQLite's databases.
     State(Vec<PathBuf>),
 }
 
 impl Scope {
+    /// Whether this is programs' state, whose changes land all at once.
     pub fn is_state(&self) -> bool {
         matches!(self, Self::State(_))
     }
 
-    /// Only a relative path in its plainest form belongs, since rules judge a path by its bytes.
+    /// Whether `path` belongs to the tree. Only a relative path in its plainest form can, since
+    /// rules judge a path by its bytes.
     pub fn holds(&self, path: &Path) -> bool {
         let bytes = path.as_os_str().as_bytes();
         let is_plain = |name: &[u8]| {
             !matches!(name, b"" | b"." | b"..")
                 && !name.contains(&0)
-                && !name.starts_with(staged::PREFIX.as_bytes())
+                && !name.starts_with(STAGED_PREFIX.as_bytes())
         };
         bytes.len() <= LONGEST_PATH
             && bytes.split(|&byte| byte == b'/').all(is_plain)

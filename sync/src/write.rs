@@ -1,4 +1,4 @@
-//! Changing a tree, in two moves: a change is staged, and then it lands.
+//! Changes a tree in two moves: a change is staged, and then it lands.
 
 use std::ffi::OsStr;
 use std::io::{self, Read, Write};
@@ -6,15 +6,16 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use hotcell_fs::{TemporaryName, open_folder};
 use hotcell_protocol::message::{Miss, Node, NodeKind, Step};
 use rustix::fs::{self, AtFlags, Mode, Timespec, Timestamps, UTIME_OMIT};
 use rustix::io::Errno;
 
-use crate::disk::{self, alike, is_folder};
-use crate::staged::{Spare, Staged};
-use crate::{Tree, failed};
+use crate::node::{self, alike, is_folder};
+use crate::scope::STAGED_PREFIX;
+use crate::{Staged, Tree, failed};
 
-/// A change that has all it needs. Dropping it takes it back.
+/// A change that is staged whole, and waits for [`Tree::land`]. Dropping it takes it back.
 pub struct Ready {
     path: PathBuf,
     over: Option<Node>,
@@ -26,8 +27,8 @@ enum Change {
     Folder {
         mode: u32,
     },
-    /// With what it looked like when it was whole.
-    Put(Spare, Option<Node>),
+    /// A symlink, or a file with its description from when it was whole.
+    Put(TemporaryName<Arc<OwnedFd>>, Option<Node>),
 }
 
 impl Tree {
@@ -36,7 +37,7 @@ impl Tree {
         self.stage(step)?.map_or(Ok(None), |ready| self.land(ready))
     }
 
-    /// None while a file needs more steps.
+    /// Takes in one step of a change, and gives `None` while its file needs more steps.
     pub fn stage(&mut self, step: &Step) -> Result<Option<Ready>, Miss> {
         let path = step.path.as_path();
         if !self.scope.holds(path) {
@@ -45,9 +46,11 @@ impl Tree {
         let change = match &step.to {
             None => Change::Remove,
             Some(to) => match &to.kind {
-                NodeKind::Folder => Change::Folder { mode: disk::folder_mode(to.mode) },
+                NodeKind::Folder => Change::Folder { mode: node::folder_mode(to.mode) },
                 NodeKind::Symlink(target) => {
-                    let made = |folder| Spare::symlink(folder, target.as_path());
+                    let made = |folder| {
+                        Ok(TemporaryName::symlink(folder, STAGED_PREFIX, target.as_path())?)
+                    };
                     Change::Put(self.staging_folder(path).and_then(made).map_err(failed)?, None)
                 }
                 NodeKind::File => match self.stage_file(step, to).map_err(failed)? {
@@ -59,10 +62,11 @@ impl Tree {
         Ok(Some(Ready { path: path.to_owned(), over: step.over.clone(), change }))
     }
 
-    /// Returns what is at the path now.
+    /// Makes a staged change, unless its path has changed since the change was planned. It returns
+    /// what is at the path now.
     pub fn land(&mut self, ready: Ready) -> Result<Option<Node>, Miss> {
         let Ready { path, over, change } = ready;
-        if !alike(disk::look(&self.root, &path).map_err(failed)?.as_ref(), over.as_ref()) {
+        if !alike(node::node_beneath(&self.root, &path).map_err(failed)?.as_ref(), over.as_ref()) {
             return Err(self.changed(&path));
         }
         let now = match (&over, change) {
@@ -76,10 +80,11 @@ impl Tree {
 
     /// Whether `ready` is a file with the bytes of the one at `path`.
     pub fn has_bytes_of(&self, path: &Path, ready: &Ready) -> bool {
-        let Change::Put(spare, Some(node)) = &ready.change else { return false };
+        let Change::Put(temporary, Some(node)) = &ready.change else { return false };
         let compare = || -> io::Result<bool> {
-            let ours = disk::open_file(&self.root, path)?;
-            let theirs = disk::open_file(&spare.folder, Path::new(&spare.name))?;
+            let ours = node::open_file(&self.root, path)?;
+            let (folder, name) = temporary.place();
+            let theirs = node::open_file(folder, Path::new(name))?;
             let block = |file: &std::fs::File| {
                 let mut bytes = Vec::new();
                 file.take(1 << 16).read_to_end(&mut bytes).map(|_| bytes)
@@ -100,7 +105,7 @@ impl Tree {
     fn stage_file(&mut self, step: &Step, to: &Node) -> io::Result<Option<Change>> {
         let path = step.path.as_path();
         let staged = match self.partial.take() {
-            _ if step.offset == 0 => Staged::new(self.staging_folder(path)?)?,
+            _ if step.offset == 0 => Staged::new(self.staging_folder(path)?, STAGED_PREFIX, 0o600)?,
             Some((begun, staged)) if begun == path => staged,
             _ => return Err(io::Error::other("its start is missing")),
         };
@@ -123,7 +128,7 @@ impl Tree {
             },
         };
         fs::futimens(file, &times)?;
-        let node = disk::node_of(file)?.map(|node| Node { ctime: None, ..node });
+        let node = node::node_of(file)?.map(|node| Node { ctime: None, ..node });
         Ok(Some(Change::Put(staged.close()?, node)))
     }
 
@@ -148,9 +153,9 @@ impl Tree {
                 // The group that a folder hands down is this machine's business.
                 let kept = fs::fstat(&made)?.st_mode & Mode::SGID.bits();
                 fs::fchmod(&made, Mode::from(mode | kept))?;
-                disk::node_of(made)
+                node::node_of(made)
             }
-            Change::Put(spare, staged) => {
+            Change::Put(temporary, staged) => {
                 if over_folder {
                     remove()?;
                 } else if over.is_none()
@@ -158,9 +163,9 @@ impl Tree {
                 {
                     return Err(io::Error::other("something else is in its place"));
                 }
-                fs::renameat(&spare.folder, &spare.name, &folder, name)?;
+                temporary.replace(&folder, name)?;
                 // The rename moved its ctime. Any other difference is somebody's write, to be found later.
-                let now = disk::node_at(&folder, name)?;
+                let now = node::node_at(&folder, name)?;
                 Ok(if staged.is_none() || alike(now.as_ref(), staged.as_ref()) {
                     now
                 } else {
@@ -179,7 +184,7 @@ impl Tree {
     /// Opens the folder that holds `path`, and makes what is missing of it.
     fn parent(&self, path: &Path) -> io::Result<OwnedFd> {
         let parent = path.parent().unwrap_or(path);
-        match disk::open_folder(&self.root, parent) {
+        match open_folder(&self.root, parent) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
                 parent.iter().try_fold(self.root.try_clone()?, |folder, name| enter(&folder, name))
             }
@@ -190,7 +195,7 @@ impl Tree {
 
 fn enter(folder: &OwnedFd, name: &OsStr) -> io::Result<OwnedFd> {
     match fs::mkdirat(folder, name, Mode::from(0o755)) {
-        Ok(()) | Err(Errno::EXIST) => disk::open_folder(folder, Path::new(name)),
+        Ok(()) | Err(Errno::EXIST) => open_folder(folder, Path::new(name)),
         Err(cause) => Err(cause.into()),
     }
 }

@@ -13,16 +13,16 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use hotcell_fs::{MOST_LINKS, open_name};
 use rustix::fs::{
-    CWD, FileType, Mode, OFlags, PROC_SUPER_MAGIC, StatVfsMountFlags, fstat, fstatfs, fstatvfs,
-    openat, readlinkat,
+    CWD, FileType, OFlags, PROC_SUPER_MAGIC, StatVfsMountFlags, fstat, fstatfs, fstatvfs,
+    readlinkat,
 };
 use rustix::io::Errno;
 
 use super::cause::{Cause, Failure};
 
 /// As in the kernel.
-const MAX_LINKS: u32 = 40;
 const MAX_PATH: usize = 4096;
 
 /// What a path may end in, besides a regular file or nothing.
@@ -105,7 +105,7 @@ impl Walk {
                 FileType::Symlink | FileType::Directory if itself => {
                     return Ok(self.place(folder, name));
                 }
-                FileType::Symlink if links == MAX_LINKS => return Err(Errno::LOOP.into()),
+                FileType::Symlink if links == MOST_LINKS => return Err(Errno::LOOP.into()),
                 FileType::Symlink => {
                     links += 1;
                     let target = readlinkat(&node, "", Vec::new())?;
@@ -165,22 +165,20 @@ impl Place {
 
 /// Opens a name that was seen to be a regular file. Something else may have taken it since.
 pub fn open_file(folder: impl AsFd, name: &OsStr, access: OFlags) -> Result<File, Cause> {
-    let careful = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-    let file = openat(folder, name, access | careful, Mode::empty())?;
+    let file = open_name(folder, name, access)?;
     require_file(&file)?;
     Ok(file.into())
 }
 
 /// Opens a folder to read its names.
 pub fn open_folder(parent: impl AsFd, name: &OsStr) -> Result<OwnedFd, Cause> {
-    let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    let folder = openat(parent, name, flags, Mode::empty())?;
+    let folder = open_name(parent, name, OFlags::RDONLY | OFlags::DIRECTORY)?;
     if is_own_process(&folder, name)? { Err(Cause::Proc) } else { Ok(folder) }
 }
 
 /// A handle on `name` itself, even if it is a symlink.
 pub fn handle(folder: impl AsFd, name: &OsStr) -> Result<OwnedFd, Errno> {
-    openat(folder, name, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())
+    open_name(folder, name, OFlags::PATH)
 }
 
 fn file_type(node: &OwnedFd) -> Result<FileType, Errno> {

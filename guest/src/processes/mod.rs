@@ -5,8 +5,6 @@ mod stat;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::rc::Rc;
 use std::time::Instant;
@@ -139,7 +137,7 @@ impl Processes {
 
     fn inspect(&self, pid: Pid) -> Result<Process, Errno> {
         let stat = |pid| {
-            let stat = try_read_at(&self.proc, &format!("{pid}/stat"));
+            let stat = hotcell_fs::read_lossy_at(&self.proc, format!("{pid}/stat"));
             let stat = stat.map_err(|cause| Errno::from_io_error(&cause).unwrap_or(Errno::IO))?;
             parse_stat(pid, &stat).ok_or(Errno::SRCH)
         };
@@ -212,15 +210,7 @@ impl Processes {
 
 /// A small file of the system's. A name in it that is not UTF-8 spoils only itself.
 pub fn read_at(folder: impl AsFd, path: &str) -> Option<String> {
-    try_read_at(folder, path).ok()
-}
-
-fn try_read_at(folder: impl AsFd, path: &str) -> io::Result<String> {
-    let file = File::from(openat(folder, path, OFlags::CLOEXEC, Mode::empty())?);
-    let mut bytes = Vec::with_capacity(2048);
-    // Through `take`, because a `File` would first ask for a size that these files do not have.
-    file.take(u64::MAX).read_to_end(&mut bytes)?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+    hotcell_fs::read_lossy_at(folder, path).ok()
 }
 
 /// The number after `key` in a table such as `memory.stat`.

@@ -37,7 +37,7 @@ struct Area {
 
 impl Area {
     /// A file that is gone may have been renamed during the look, so its new name is sought too.
-    fn look(&mut self) -> Result<()> {
+    fn find_changes(&mut self) -> Result<()> {
         let mut all = Found::new();
         for _ in 0..MOST_LOOKS {
             let found = self.tree.changes().context("cannot search the copy")?;
@@ -45,7 +45,7 @@ impl Area {
             all.extend(found);
             let renames = self.tree.take_renames().into_iter();
             self.renames.extend(renames.map(|(from, to)| (WirePath::new(from), WirePath::new(to))));
-            if !(has_deletion && self.tree.is_stirred()) {
+            if !(has_deletion && self.tree.has_events()) {
                 break;
             }
         }
@@ -115,7 +115,7 @@ impl Areas {
         let token = self.token_file(name);
         let area = self.area(name)?;
         if area.untold.is_empty() {
-            area.look()?;
+            area.find_changes()?;
         }
         let Area { untold, renames, .. } = area;
         // That is no reason to delete the originals.

@@ -11,15 +11,16 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use hotcell_fs::{Stat, Unlocked};
 use hotcell_guard::quarantine::Quarantine;
 use hotcell_store::{Checkpoint, Difference, Entry};
-use rustix::fs::{self, AtFlags, Gid, Mode, OFlags, RenameFlags, Uid};
+use rustix::fs::{self, AtFlags, Gid, Mode, OFlags, Uid};
 use rustix::io::Errno;
 
-use super::disk::{self, Stat, Unlocked};
 use super::nodes::Node;
 use super::plan::{NotRestored, Requester, RevertPlan, RevertRequest};
 use super::settings::Settings;
+use super::stamp::Stamp;
 use super::survey::STAGED;
 use super::tracker::{TakeOptions, Tracker};
 
@@ -222,8 +223,9 @@ impl<'a> Applier<'a> {
 
     fn set_mode(&mut self, step: &'a Difference, mode: u32) -> Result<()> {
         let (folder, name) = self.open_parent(step)?;
-        let handle = disk::open(folder, name.as_ref(), OFlags::PATH | OFlags::DIRECTORY)?;
-        Ok(disk::set_mode(&handle, mode)?)
+        let handle =
+            hotcell_fs::open_beneath(folder, name.as_ref(), OFlags::PATH | OFlags::DIRECTORY)?;
+        Ok(hotcell_fs::set_mode(&handle, mode)?)
     }
 
     /// Fails unless what is there is what the checkpoint before the plan holds.
@@ -236,7 +238,8 @@ impl<'a> Applier<'a> {
         }
         let is_unchanged = match (held, Stat::at(folder, name)) {
             // Removing another name of a file moves its ctime.
-            (Some(Node::File(seen)), Ok(Stat { stamp, .. })) => {
+            (Some(Node::File(seen)), Ok(stat)) => {
+                let stamp = Stamp::of(&stat);
                 (stamp.inode, stamp.size, stamp.mtime)
                     == (seen.stamp.inode, seen.stamp.size, seen.stamp.mtime)
             }
@@ -258,7 +261,7 @@ impl<'a> Applier<'a> {
         (self.last, self.unlocked) = (None, Unlocked::default());
         let rights = |left: &Path| if left.as_os_str().is_empty() { 0o700 } else { 0o100 };
         let (workspace, mut names) = (&self.tracker.places.workspace, parent.iter());
-        let mut folder = self.unlocked.folder(fs::CWD, workspace, rights(parent))?;
+        let mut folder = self.unlocked.top(workspace, rights(parent))?;
         while let Some(next) = names.next() {
             folder = self.unlocked.folder(&folder, next.as_ref(), rights(names.as_path()))?;
         }
@@ -270,7 +273,7 @@ impl<'a> Applier<'a> {
 /// What root restores belongs to the owner of what it replaces, or else of its folder.
 fn hand_over(folder: &OwnedFd, name: &OsStr, model: &OsStr) {
     if rustix::process::geteuid().is_root()
-        && let Ok(Stat { owner: (user, group), .. }) = Stat::at(folder, model)
+        && let Ok(Stat { owner: user, group, .. }) = Stat::at(folder, model)
         && (user, group) != (0, 0)
     {
         let (user, group) = (Some(Uid::from_raw(user)), Some(Gid::from_raw(group)));
@@ -279,12 +282,8 @@ fn hand_over(folder: &OwnedFd, name: &OsStr, model: &OsStr) {
 }
 
 fn rename_anew(folder: &OwnedFd, from: &OsStr, to: &OsStr) -> Result<()> {
-    match fs::renameat_with(folder, from, folder, to, RenameFlags::NOREPLACE) {
-        // Network filesystems lack the flag.
-        Err(Errno::INVAL) if Stat::at(folder, to).is_err() => {
-            Ok(fs::renameat(folder, from, folder, to)?)
-        }
-        Err(Errno::EXIST | Errno::INVAL) => Err(anyhow::Error::msg(CHANGED)),
+    match hotcell_fs::rename_to_free(folder, from, folder, to) {
+        Err(Errno::EXIST) => Err(anyhow::Error::msg(CHANGED)),
         other => Ok(other?),
     }
 }

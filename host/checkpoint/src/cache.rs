@@ -9,8 +9,8 @@ use anyhow::Result;
 use hotcell_places::write_private_file;
 use hotcell_store::Digest;
 
-use super::disk::Stamp;
 use super::nodes::Folder;
+use super::stamp::Stamp;
 
 const FILE: &str = "stamps-v1";
 const ROW: usize = 64;

@@ -17,7 +17,6 @@
 mod apply;
 mod cache;
 pub mod choice;
-mod disk;
 mod ignores;
 mod live;
 mod nodes;
@@ -27,6 +26,7 @@ mod privacy;
 mod reading;
 mod rights;
 mod settings;
+mod stamp;
 mod survey;
 mod tracker;
 mod visible;

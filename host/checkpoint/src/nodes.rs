@@ -10,8 +10,8 @@ use hotcell_store::{
     seal_parts,
 };
 
-use super::disk::{Identity, Stamp};
 use super::ignores::Ignores;
+use super::stamp::{FileId, Stamp};
 
 pub enum Node {
     File(Content),
@@ -32,7 +32,7 @@ pub struct Content {
 #[derive(Default)]
 pub struct Folder {
     pub mode: u32,
-    pub identity: Identity,
+    pub identity: FileId,
     pub ignores: Ignores,
     pub reach: Reach,
     /// Each name with its part, so that a part is a range.

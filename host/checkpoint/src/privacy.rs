@@ -4,16 +4,17 @@
 //! rename or a hard link hides nothing, and nor does a later command that has a laxer policy.
 
 use std::collections::{BTreeMap, HashSet};
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use hotcell_fs::Stat;
 use hotcell_places::{Places, write_private_file};
 use hotcell_policy::{GrantedFiles, Policy};
 use serde::{Deserialize, Serialize};
 
-use super::disk::{Identity, Stat};
+use super::stamp::{FileId, file_id};
 use super::watch::Doubts;
 
 const VERSION: u32 = 1;
@@ -23,7 +24,7 @@ const MOST_REMEMBERED: usize = 4096;
 #[derive(Default, Serialize, Deserialize)]
 struct Stored {
     /// Oldest first.
-    files: Vec<Identity>,
+    files: Vec<FileId>,
     version: u32,
 }
 
@@ -32,16 +33,16 @@ pub struct Privacy {
     granted: GrantedFiles,
     /// Only if a rule about host paths may reach into it.
     workspace: Option<PathBuf>,
-    judged: BTreeMap<PathBuf, Option<hotcell_fs::Stat>>,
-    stored: Vec<Identity>,
-    identities: HashSet<Identity>,
+    judged: BTreeMap<PathBuf, Option<Stat>>,
+    stored: Vec<FileId>,
+    identities: HashSet<FileId>,
 }
 
 pub enum Verdict {
     Open,
     Private,
     /// Private by name, but the cell knows its bytes for as long as it looks like this.
-    Known(hotcell_fs::Stat),
+    Known(Stat),
 }
 
 impl Privacy {
@@ -55,7 +56,7 @@ impl Privacy {
     /// Takes the guard's present verdicts, and what other processes have remembered.
     pub fn renew(
         &mut self,
-        judged: BTreeMap<PathBuf, Option<hotcell_fs::Stat>>,
+        judged: BTreeMap<PathBuf, Option<Stat>>,
         store: &Path,
         doubts: &mut Doubts,
     ) -> Result<()> {
@@ -80,9 +81,9 @@ impl Privacy {
             return Verdict::Open;
         }
         let judged = self.judged.get(path).copied();
-        if let Some(Some(look)) = judged {
-            self.identities.remove(&stat.identity);
-            return Verdict::Known(look);
+        if let Some(Some(known)) = judged {
+            self.identities.remove(&file_id(stat));
+            return Verdict::Known(known);
         }
         let rules = &self.policy.paths;
         let is_private = judged.is_some()
@@ -93,13 +94,13 @@ impl Privacy {
             return Verdict::Open;
         }
         if stat.kind.is_file() || stat.kind.is_dir() {
-            self.identities.insert(stat.identity);
+            self.identities.insert(file_id(stat));
         }
         Verdict::Private
     }
 
     pub fn was_private(&self, stat: &Stat) -> bool {
-        self.identities.contains(&stat.identity)
+        self.identities.contains(&file_id(stat))
     }
 
     /// Without a birth, an inode's number may soon be another file's, so it is not remembered.
@@ -117,8 +118,4 @@ impl Privacy {
             &serde_json::to_vec(&Stored { files, version: VERSION })?,
         )
     }
-}
-
-pub fn still_known(file: &File, look: &hotcell_fs::Stat) -> bool {
-    hotcell_fs::Stat::of(file).is_ok_and(|now| now == *look)
 }

@@ -4,20 +4,21 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::num::NonZero;
 use std::os::fd::OwnedFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::thread;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use hotcell_fs::Stat;
 use hotcell_policy::format_size;
 use hotcell_store::{Digest, PackWriter, Why, Writer};
 use hotcell_text::escaped_path;
+use rustix::fs::OFlags;
 use rustix::io::Errno;
 
-use super::disk::{self, Stat};
 use super::nodes::{Content, Node};
-use super::privacy::still_known;
+use super::stamp::Stamp;
 use super::survey::Scope;
 
 /// A workspace of data, or of sparse files, must not fill the disk with one checkpoint.
@@ -33,7 +34,7 @@ pub struct Unread {
     pub path: PathBuf,
     pub size: u64,
     /// If it is private by name, how it must look for its bytes to be no secret.
-    pub known: Option<hotcell_fs::Stat>,
+    pub known: Option<Stat>,
     pub included: bool,
 }
 
@@ -83,8 +84,9 @@ impl Reading<'_> {
         let left_out = |why| Ok(Some(Node::LeftOut(why)));
         let unreadable = || format!("cannot read {}", escaped_path(&unread.path));
         for _ in 0..TRIES {
-            let file = match disk::open_file(self.root, &unread.path) {
-                Ok(file) => file,
+            let file = match self.open(&unread.path) {
+                Ok(Some(file)) => file,
+                Ok(None) => continue,
                 Err(error) => match Errno::from_io_error(&error) {
                     Some(Errno::NOENT | Errno::NOTDIR) => return Ok(None),
                     Some(Errno::ACCESS | Errno::PERM) => return left_out(Why::Unreadable),
@@ -94,32 +96,44 @@ impl Reading<'_> {
                 },
             };
             let stat = Stat::of(&file).with_context(unreadable)?;
-            let is_racy = stat.stamp.is_racy();
+            let stamp = Stamp::of(&stat);
+            let is_racy = stamp.is_racy();
             let is_secret = match &unread.known {
-                Some(look) => !still_known(&file, look),
+                Some(known) => stat != *known,
                 None => !unread.included && self.scope.privacy.was_private(&stat),
             };
             if !stat.kind.is_file() {
                 continue;
             } else if is_secret {
                 return left_out(Why::Private);
-            } else if stat.stamp.size > self.scope.max_file {
+            } else if stat.size > self.scope.max_file {
                 return left_out(Why::TooLarge);
             } else if let Some(digest) = self
                 .store(&file, &stat, buffer)
                 .with_context(|| format!("cannot store {}", escaped_path(&unread.path)))?
             {
-                let (mode, stamp) = (stat.mode & 0o777, stat.stamp);
+                let mode = stat.mode & 0o777;
                 return Ok(Some(Node::File(Content { mode, digest, stamp, is_racy })));
             }
         }
         left_out(Why::Unstable)
     }
 
+    /// The survey has just seen a regular file at `path`, so this spares the calls that would ask
+    /// again before opening. The caller finds out if something else has taken its place.
+    fn open(&self, path: &Path) -> io::Result<Option<File>> {
+        match hotcell_fs::open_beneath(self.root, path, OFlags::RDONLY) {
+            Err(error) if hotcell_fs::is_refusal(&error) => {
+                hotcell_fs::open_own_file(self.root, path)
+            }
+            file => Ok(Some(file?.into())),
+        }
+    }
+
     /// None if it changed meanwhile, and then nothing is stored.
     fn store(&self, file: &File, stat: &Stat, buffer: &mut Vec<u8>) -> io::Result<Option<Digest>> {
-        let (size, objects) = (stat.stamp.size, self.writer.objects());
-        let is_unchanged = || Stat::of(file).is_ok_and(|now| now.stamp == stat.stamp);
+        let (size, objects) = (stat.size, self.writer.objects());
+        let is_unchanged = || Stat::of(file).is_ok_and(|now| Stamp::of(&now) == Stamp::of(stat));
         let pack = || self.pack.lock().unwrap_or_else(PoisonError::into_inner);
         if size > LARGEST_HELD {
             let mut is_whole = false;

@@ -11,16 +11,17 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use hotcell_fs::{Stat, Unlocked};
 use hotcell_store::{Digest, LONGEST_PATH, MOST_DEPTH, Objects, Why};
 use hotcell_text::escaped_path;
 use rustix::fs::{AtFlags, FileType};
 
-use super::disk::{self, Stamp, Stat, Unlocked};
 use super::ignores::{Ignores, Patterns, Repositories};
 use super::nodes::{Content, Folder, Node, Reach};
 use super::privacy::{Privacy, Verdict};
 use super::reading::Unread;
 use super::settings::GuardHandle;
+use super::stamp::{Stamp, file_id};
 use super::watch::{Doubts, Watch};
 
 /// What an undo writes a file under, before the file takes its own name.
@@ -98,7 +99,7 @@ impl Survey<'_> {
         let whole = whole || is_doubted(".gitignore") || is_doubted(".git");
         let (names, mut former) = if whole {
             self.watch.add(handle, path);
-            let names = disk::names_in(handle)?;
+            let names = hotcell_fs::names_in(handle)?;
             folder.ignores = self.ignores_in(handle, path, &names, outer);
             (names, Some(folder.take_all()))
         } else {
@@ -114,8 +115,8 @@ impl Survey<'_> {
             {
                 Ok(node) => node,
                 Err(error) => match error.downcast::<io::Error>()? {
-                    error if disk::is_absence(&error) => None,
-                    error if disk::is_refusal(&error) => Some(Node::LeftOut(Why::Unreadable)),
+                    error if hotcell_fs::is_absence(&error) => None,
+                    error if hotcell_fs::is_refusal(&error) => Some(Node::LeftOut(Why::Unreadable)),
                     error => {
                         let error = anyhow::anyhow!("{error}");
                         return Err(error).context(format!("cannot read {}", escaped_path(&path)));
@@ -142,8 +143,7 @@ impl Survey<'_> {
             has(".git").then(|| self.repositories.enter(self.workspace, path, users, self.watch));
         let mut text = Vec::new();
         if has(".gitignore")
-            && let Ok(file) = disk::open_file(handle, Path::new(".gitignore"))
-            && file.metadata().is_ok_and(|about| about.is_file())
+            && let Ok(Some(file)) = hotcell_fs::open_own_file(handle, Path::new(".gitignore"))
         {
             let _ = file.take(LARGEST_IGNORE_FILE).read_to_end(&mut text);
         }
@@ -176,7 +176,7 @@ impl Survey<'_> {
                 return left_out(Why::Private);
             }
             Verdict::Open => None,
-            Verdict::Known(look) => Some(look),
+            Verdict::Known(known) => Some(known),
         };
         let ignored = spot.reach.ignored || spot.ignores.matches(bytes, is_dir);
         if ignored && !included && !self.is_wanted(spot, is_dir) {
@@ -188,13 +188,13 @@ impl Survey<'_> {
         Ok(Some(match stat.kind {
             FileType::Directory => {
                 let reach = Reach { ignored, included };
-                let same = |old: &Folder| (old.identity, old.reach) == (stat.identity, reach);
+                let same = |old: &Folder| (old.identity, old.reach) == (file_id(&stat), reach);
                 let (mut folder, is_new) = match old {
                     Some(Node::Folder(old)) if same(&old) => (old, false),
                     Some(Node::Folder(old)) => (old, true),
                     _ => (Box::default(), true),
                 };
-                (folder.mode, folder.identity, folder.reach) = (stat.mode, stat.identity, reach);
+                (folder.mode, folder.identity, folder.reach) = (stat.mode, file_id(&stat), reach);
                 let whole = whole || is_new || doubts.whole;
                 if whole || !doubts.within.is_empty() {
                     let handle = self.unlocked.folder(spot.folder, spot.name.as_ref(), 0o500)?;
@@ -208,7 +208,7 @@ impl Survey<'_> {
                     Node::Symlink(OsString::from_vec(target.map_err(io::Error::from)?.into_bytes()))
                 }
             },
-            FileType::RegularFile if stat.stamp.size > self.scope.max_file => {
+            FileType::RegularFile if stat.size > self.scope.max_file => {
                 Node::LeftOut(Why::TooLarge)
             }
             FileType::RegularFile => {
@@ -216,7 +216,7 @@ impl Survey<'_> {
                     self.finds.linked.insert(spot.path.to_owned());
                 }
                 self.unchanged(&stat, old).filter(|_| !doubts.written).unwrap_or_else(|| {
-                    let (path, size) = (spot.path.to_owned(), stat.stamp.size);
+                    let (path, size) = (spot.path.to_owned(), stat.size);
                     self.finds.unread.push(Unread { path, size, known, included });
                     Node::LeftOut(Why::Unstable)
                 })
@@ -234,12 +234,12 @@ impl Survey<'_> {
     }
 
     fn unchanged(&self, stat: &Stat, old: Option<Node>) -> Option<Node> {
+        let stamp = Stamp::of(stat);
         let digest = match old {
-            Some(Node::File(old)) if old.stamp == stat.stamp && !old.is_racy => old.digest,
-            _ => *self.cache.get(&stat.stamp)?,
+            Some(Node::File(old)) if old.stamp == stamp && !old.is_racy => old.digest,
+            _ => *self.cache.get(&stamp)?,
         };
-        let content =
-            Content { mode: stat.mode & 0o777, digest, stamp: stat.stamp, is_racy: false };
+        let content = Content { mode: stat.mode & 0o777, digest, stamp, is_racy: false };
         self.objects.has(&digest).then_some(Node::File(content))
     }
 }

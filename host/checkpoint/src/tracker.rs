@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
+use hotcell_fs::{Stat, Unlocked};
 use hotcell_git::RepositoryReader;
 use hotcell_guard::Guard;
 use hotcell_places::Places;
@@ -15,12 +16,12 @@ use hotcell_record::{now, start_gc};
 use hotcell_store::{Cause, Checkpoint, Difference, Id, Sealed, Store, Trees, Why, Work, Writer};
 
 use super::cache;
-use super::disk::{Stat, Unlocked};
 use super::ignores::{Patterns, Repositories};
 use super::nodes::{Folder, Node};
 use super::privacy::Privacy;
 use super::reading::Reading;
 use super::settings::{GuardHandle, Settings};
+use super::stamp::file_id;
 use super::survey::{Finds, Scope, Survey};
 use super::visible::{CellHistory, VisibleHistory};
 use super::watch::{Doubts, Watch};
@@ -194,9 +195,9 @@ impl Tracker {
         self.linked.iter().for_each(|path| _ = doubts.at(path));
 
         let mut unlocked = Unlocked::default();
-        let handle = unlocked.folder(rustix::fs::CWD, &self.places.workspace, 0o500);
+        let handle = unlocked.top(&self.places.workspace, 0o500);
         let handle = handle.context("cannot open the workspace")?;
-        let (identity, epoch) = (Stat::of(&handle)?.identity, self.writer.objects().epoch());
+        let (identity, epoch) = (file_id(&Stat::of(&handle)?), self.writer.objects().epoch());
         doubts.whole |= self.root.identity != identity || self.epoch != Some(epoch);
         self.root.identity = identity;
         let mut finds =

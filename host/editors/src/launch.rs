@@ -71,8 +71,7 @@ pub(super) fn remember(places: &Places, mut projects: BTreeSet<String>) -> Resul
 /// The link stays, for checkouts whose settings came from someone else.
 pub(super) fn forget(places: &Places) -> Result<()> {
     let file = record_file(places);
-    hotcell_places::remove_tree(&file)
-        .with_context(|| format!("cannot remove {}", escaped_path(&file)))
+    hotcell_fs::remove_tree(&file).with_context(|| format!("cannot remove {}", escaped_path(&file)))
 }
 
 pub(super) fn is_ready(places: &Places) -> bool {

@@ -14,12 +14,13 @@ mod programs;
 
 use std::fs::{self, DirBuilder};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
 use anyhow::{Context, Result, bail, ensure};
 use hotcell_text::{escaped_path, hex};
+use rustix::io::Errno;
 use sha2::{Digest, Sha256};
 
 /// The folders that one command works with. Every path is absolute with its symlinks resolved, but
@@ -150,36 +151,11 @@ pub fn write_private_file(path: &Path, content: &[u8]) -> Result<()> {
     write().with_context(|| format!("cannot write {}", escaped_path(path)))
 }
 
-/// Removes a file or a tree, also one with closed folders, as Go's cache and overlayfs make.
-pub fn remove_tree(path: &Path) -> io::Result<()> {
-    match fs::symlink_metadata(path) {
-        Ok(about) if about.is_dir() => fs::remove_dir_all(path).or_else(|_| {
-            open_folders(path)?;
-            fs::remove_dir_all(path)
-        }),
-        Ok(_) => fs::remove_file(path),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        Err(error) => Err(error),
-    }
-}
-
-fn open_folders(top: &Path) -> io::Result<()> {
-    let mut pending = vec![top.to_owned()];
-    while let Some(folder) = pending.pop() {
-        fs::set_permissions(&folder, fs::Permissions::from_mode(0o700))?;
-        for entry in fs::read_dir(folder)? {
-            let entry = entry?;
-            if entry.file_type()?.is_dir() {
-                pending.push(entry.path());
-            }
-        }
-    }
-    Ok(())
-}
-
 /// `path` with the symlinks resolved in as much of it as exists.
 pub fn resolved(path: &Path) -> PathBuf {
-    if is_plain(path) {
+    // Nothing in a closed folder could be resolved either.
+    let is_closed = |error| Errno::from_io_error(&error) == Some(Errno::ACCESS);
+    if path.is_absolute() && hotcell_fs::is_direct(path).unwrap_or_else(is_closed) {
         return path.components().collect();
     }
     match (fs::canonicalize(path), path.parent(), path.file_name()) {
@@ -187,24 +163,6 @@ pub fn resolved(path: &Path) -> PathBuf {
         (Err(_), Some(parent), Some(name)) => resolved(parent).join(name),
         _ => path.to_owned(),
     }
-}
-
-/// Whether `path` is known to need no resolving. It takes one system call, not one for each name.
-#[cfg(target_os = "linux")]
-fn is_plain(path: &Path) -> bool {
-    use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
-    let flags = OFlags::PATH | OFlags::CLOEXEC;
-    path.is_absolute()
-        && !path.components().any(|part| part == std::path::Component::ParentDir)
-        && matches!(
-            openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS),
-            Ok(_) | Err(rustix::io::Errno::NOENT | rustix::io::Errno::ACCESS)
-        )
-}
-
-#[cfg(not(target_os = "linux"))]
-fn is_plain(_: &Path) -> bool {
-    false
 }
 
 fn find_workspace(given: Option<&Path>, home: &Path) -> Result<PathBuf> {

@@ -1,10 +1,9 @@
 //! Finds and reads the files that a policy is made of. A cell may have tampered with any part of
 //! a path that lies in the workspace, and may still be at it.
 
-use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use hotcell_places::Places;
@@ -14,7 +13,6 @@ use rustix::fs::{Mode, OFlags};
 use super::wording::quoted;
 
 pub const LARGEST_FILE: u64 = 256 * 1024;
-const MOST_LINKS: usize = 40;
 
 /// A path on the host. It need not exist.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -56,34 +54,14 @@ pub fn locate(named: &Path, workspace: &Path) -> Result<Located> {
     Ok(found)
 }
 
-/// As [`locate`], wherever the path leads. Not `canonicalize`, which hides where the links lay
-/// and fails on what is missing.
+/// As [`locate`], wherever the path leads.
 pub fn follow(named: &Path, workspace: &Path) -> Result<Located> {
-    let steps = |path: &Path| -> Vec<OsString> {
-        let parts = path.components().filter(|part| *part != Component::CurDir);
-        parts.rev().map(|part| part.as_os_str().to_owned()).collect()
-    };
-    let mut ahead = steps(named);
-    let (mut path, mut redirected, mut links) = (PathBuf::new(), false, 0);
-    let mut outer_links = Vec::new();
-    while let Some(step) = ahead.pop() {
-        if step == ".." {
-            path.pop();
-            continue;
-        }
-        path.push(step);
-        if let Ok(target) = fs::read_link(&path) {
-            links += 1;
-            ensure!(links <= MOST_LINKS, "{} is a loop of symlinks", escaped_path(named));
-            if !path.starts_with(workspace) {
-                outer_links.push(path.clone());
-            }
-            path.pop();
-            redirected |= path.starts_with(workspace);
-            ahead.extend(steps(&target));
-        }
-    }
-    Ok(Located { path, redirected, outer_links })
+    let trace = hotcell_fs::follow_links(named, |step| fs::read_link(step).ok());
+    ensure!(!trace.is_loop, "{} is a loop of symlinks", escaped_path(named));
+    let mut folders = trace.links.iter().filter_map(|link| link.parent());
+    let redirected = folders.any(|folder| folder.starts_with(workspace));
+    let outer_links = trace.links.into_iter().filter(|link| !link.starts_with(workspace)).collect();
+    Ok(Located { path: trace.end, redirected, outer_links })
 }
 
 /// Whether anything has this name. A dangling link or a closed folder is not absence: skipping

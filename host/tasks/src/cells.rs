@@ -6,7 +6,8 @@ use std::sync::Arc;
 use anyhow::{Result, bail, ensure};
 use hotcell_agents::{Launch, variable};
 use hotcell_cell::{Cell, CheckpointMode, Continuity, hooks};
-use hotcell_places::{Places, make_private_folder, remove_tree};
+use hotcell_fs::remove_tree;
+use hotcell_places::{Places, make_private_folder};
 use hotcell_policy::{Policy, Request};
 use hotcell_session::tools::Workbench;
 

@@ -1,7 +1,7 @@
 //! Turns the bytes of a file that a person saved into text.
 
 use std::path::Path;
-use std::{error, fmt, fs, io};
+use std::{error, fmt, io};
 
 use encoding_rs::UTF_8;
 
@@ -35,7 +35,7 @@ pub fn decode(bytes: &[u8]) -> Result<String, NotText> {
 /// Reads another program's file, which hotcell only searches and so never refuses. A byte that is
 /// not UTF-8 spoils only the word that it is in.
 pub fn read_lossy(file: impl AsRef<Path>) -> io::Result<String> {
-    fs::read(file).map(|bytes| UTF_8.decode(&bytes).0.into_owned())
+    hotcell_fs::read_following(file.as_ref()).map(|bytes| UTF_8.decode(&bytes).0.into_owned())
 }
 
 impl fmt::Display for NotText {

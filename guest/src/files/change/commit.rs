@@ -13,12 +13,13 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use hotcell_fs::rename_to_free;
 use hotcell_protocol::message::Fault;
 use rustix::fs::{AtFlags, Mode, OFlags, fchmod, mkdirat, renameat, symlinkat, unlinkat};
 use rustix::io::Errno;
 
 use super::draft::{Draft, Found, MAX_FILE, Node, Slot, SlotId};
-use super::staged::{KEPT_MODE, Staged, copy_metadata, overwrite, random_name, rename_to_free};
+use super::staged::{KEPT_MODE, copy_metadata, overwrite, random_name, replace, stage};
 use crate::files::cause::{Cause, Failure};
 use crate::files::locate::{Place, handle, open_file};
 
@@ -209,15 +210,14 @@ impl Journal<'_> {
         if node.is_link {
             symlinkat(content, &folder, &name)?;
         } else {
-            let staged =
-                Staged::new(&folder, if node.executable == Some(true) { 0o777 } else { 0o666 })?;
-            staged.file.write_all_at(content, 0)?;
+            let staged = stage(&folder, if node.executable == Some(true) { 0o777 } else { 0o666 })?;
+            staged.file().write_all_at(content, 0)?;
             if let Some(Found::File(old, stat)) = model {
-                copy_metadata(old, &staged.file)
-                    .or_else(|_| fchmod(&staged.file, Mode::from(stat.st_mode & 0o777)))?;
-                self.set_executable(staged.file.clone(), node.executable)?;
+                copy_metadata(old, staged.file())
+                    .or_else(|_| fchmod(staged.file(), Mode::from(stat.st_mode & 0o777)))?;
+                self.set_executable(staged.file().clone(), node.executable)?;
             }
-            self.locks.push(staged.file.clone());
+            self.locks.push(staged.file().clone());
             staged.create(&name)?;
         }
         self.undo.push(Box::new(move || Ok(unlinkat(folder, name, AtFlags::empty())?)));
@@ -237,13 +237,13 @@ impl Journal<'_> {
             _ => true,
         };
         if old.metadata()?.nlink() <= 1
-            && let Ok(staged) = Staged::new(&folder, 0o600)
+            && let Ok(staged) = stage(&folder, 0o600)
         {
-            let file = staged.file.clone();
+            let file = staged.file().clone();
             // A full disk is a failure, and no reason to risk the old content.
             file.write_all_at(content, 0)?;
             if copy_metadata(old, &file).is_ok()
-                && let Ok(kept) = staged.replace(&name, more_follows)
+                && let Ok(kept) = replace(staged, &name, more_follows)
             {
                 self.locks.push(file.clone());
                 if let Some(kept) = kept {

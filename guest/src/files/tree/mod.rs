@@ -11,12 +11,12 @@ mod search;
 
 use std::ffi::{OsStr, OsString};
 use std::os::fd::OwnedFd;
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use hotcell_fs::Listing;
 use hotcell_protocol::MAX_MESSAGE;
-use rustix::fs::{AtFlags, FileType, RawDir, statat};
+use rustix::fs::FileType;
 
 pub use self::list::list;
 use self::rules::Rules;
@@ -56,22 +56,10 @@ impl Folder {
     }
 
     fn read(handle: OwnedFd, path: PathBuf, outer: &Rules) -> Result<(Self, Names), Cause> {
-        let mut sorted = Vec::new();
-        let mut buffer = Vec::with_capacity(32 << 10);
-        let mut entries = RawDir::new(&handle, buffer.spare_capacity_mut());
-        while sorted.len() <= MOST_NAMES
-            && let Some(entry) = entries.next()
-        {
-            let entry = entry?;
-            let name = OsStr::from_bytes(entry.file_name().to_bytes());
-            let kind = match entry.file_type() {
-                _ if name == "." || name == ".." => continue,
-                FileType::Unknown => statat(&handle, name, AtFlags::SYMLINK_NOFOLLOW)
-                    .map_or(FileType::Unknown, |stat| FileType::from_raw_mode(stat.st_mode)),
-                kind => kind,
-            };
-            sorted.push((name.to_owned(), kind));
-        }
+        let mut listing = Listing::default();
+        listing.read(&handle, MOST_NAMES + 1)?;
+        let mut sorted: Vec<_> =
+            listing.entries().map(|entry| (entry.name.to_owned(), entry.kind)).collect();
         sorted.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         let rules = outer.within(&path, |name| {
             sorted.binary_search_by(|entry| entry.0.as_os_str().cmp(name.as_ref())).is_ok()

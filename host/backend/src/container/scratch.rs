@@ -7,7 +7,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use hotcell_places::{Places, make_private_folder, remove_tree};
+use hotcell_fs::remove_tree;
+use hotcell_places::{Places, make_private_folder};
 use hotcell_text::escaped_path;
 
 use super::engine::Engine;

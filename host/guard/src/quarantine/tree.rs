@@ -1,13 +1,13 @@
 //! Copying and removing by descriptors, so that no symlink that work plants is followed.
 
-use std::ffi::{OsStr, OsString};
-use std::fs::{self, File};
+use std::ffi::OsStr;
+use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 
-use hotcell_fs::Stat;
-use rustix::fs::{AtFlags, FileType, Mode, OFlags};
+use hotcell_fs::{Removal, Stat, names_in};
+use rustix::fs::{FileType, Mode, OFlags};
 
 use super::{new_id, staging_name};
 
@@ -27,8 +27,7 @@ impl<'a> Spot<'a> {
     }
 
     pub fn handle(self) -> io::Result<OwnedFd> {
-        let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-        Ok(rustix::fs::openat(self.folder, self.name, flags, Mode::empty())?)
+        Ok(hotcell_fs::open_name(self.folder, self.name, OFlags::PATH)?)
     }
 
     pub fn create(self, mode: u32) -> io::Result<File> {
@@ -45,15 +44,10 @@ impl<'a> Spot<'a> {
 
     /// Fails if something is at `to`.
     pub fn rename(self, to: Spot<'_>) -> io::Result<()> {
-        let flags = rustix::fs::RenameFlags::NOREPLACE;
-        match rustix::fs::renameat_with(self.folder, self.name, to.folder, to.name, flags) {
-            // Some network filesystems lack the flag.
-            Err(rustix::io::Errno::INVAL) if to.handle().is_err() => self.rename_over(to),
-            other => Ok(other?),
-        }
+        Ok(hotcell_fs::rename_to_free(self.folder, self.name, to.folder, to.name)?)
     }
 
-    /// Replaces the file at `to`, if that still is the one that looked like `look`.
+    /// Replaces the file at `to`, if that still is the one that `stat` describes.
     fn rename_over_same(self, to: Spot<'_>, stat: &Stat) -> io::Result<bool> {
         let is_same = |spot: Spot<'_>| {
             let now = Stat::at(spot.folder, spot.name)?;
@@ -98,7 +92,7 @@ impl<'a> Spot<'a> {
                 let depth = depth.checked_sub(1).ok_or(io::ErrorKind::InvalidFilename)?;
                 rustix::fs::mkdirat(to.folder, to.name, Mode::from_raw_mode(stat.mode | 0o700))?;
                 let copy = to.handle()?;
-                names(&handle)?.iter().try_for_each(|name| {
+                names_in(&handle)?.iter().try_for_each(|name| {
                     unless_gone(Spot::new(&handle, name).copy_within(
                         Spot::new(&copy, name),
                         budget,
@@ -117,21 +111,7 @@ impl<'a> Spot<'a> {
     }
 
     pub fn remove(self) -> io::Result<()> {
-        self.remove_within(true, DEEPEST)
-    }
-
-    /// Without `files`, it fails on the first thing that is no folder.
-    fn remove_within(self, files: bool, depth: usize) -> io::Result<()> {
-        if !Stat::at(self.folder, self.name)?.kind.is_dir() {
-            let flags = if files { AtFlags::empty() } else { AtFlags::REMOVEDIR };
-            return Ok(rustix::fs::unlinkat(self.folder, self.name, flags)?);
-        }
-        let (handle, _) = self.unlocked()?;
-        let depth = depth.checked_sub(1).ok_or(io::ErrorKind::InvalidFilename)?;
-        for name in names(&handle)? {
-            unless_gone(Spot::new(&handle, &name).remove_within(files, depth))?;
-        }
-        Ok(rustix::fs::unlinkat(self.folder, self.name, AtFlags::REMOVEDIR)?)
+        Removal { takes_files: true, most_depth: DEEPEST }.run(self.folder, self.name)
     }
 
     fn unlocked(self) -> io::Result<(OwnedFd, Stat)> {
@@ -151,13 +131,6 @@ fn unless_gone(result: io::Result<()>) -> io::Result<()> {
         .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }
 
-fn names(folder: &OwnedFd) -> io::Result<Vec<OsString>> {
-    if !Stat::of(folder)?.kind.is_dir() {
-        return Err(io::ErrorKind::NotADirectory.into());
-    }
-    fs::read_dir(hotcell_fs::handle_path(folder))?.map(|entry| Ok(entry?.file_name())).collect()
-}
-
 /// Runs `operation` on `path` as a name in its open folder, whatever the modes on the way.
 pub fn at<T>(path: &Path, operation: impl Fn(Spot<'_>) -> io::Result<T>) -> io::Result<T> {
     let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else {
@@ -168,7 +141,7 @@ pub fn at<T>(path: &Path, operation: impl Fn(Spot<'_>) -> io::Result<T>) -> io::
     })
 }
 
-/// Gives the file that looked like `look` this `content` at once. False if it has changed since.
+/// Gives the file that `stat` describes this `content` at once. False if it has changed since.
 pub fn swap(path: &Path, stat: &Stat, content: &[u8]) -> anyhow::Result<bool> {
     let staged = staging_name(&new_id()?);
     Ok(at(path, |spot| {
@@ -182,5 +155,6 @@ pub fn swap(path: &Path, stat: &Stat, content: &[u8]) -> anyhow::Result<bool> {
 
 /// Removes a folder that holds nothing but folders.
 pub fn remove_if_hollow(path: &Path) -> bool {
-    at(path, |spot| spot.remove_within(false, DEEPEST)).is_ok()
+    let removal = Removal { takes_files: false, most_depth: DEEPEST };
+    at(path, |spot| removal.run(spot.folder, spot.name)).is_ok()
 }

@@ -179,6 +179,6 @@ fn finding(name: &'static str, detail: &str, outcome: Result<()>) -> Finding {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        let _ = hotcell_places::remove_tree(&self.state);
+        let _ = hotcell_fs::remove_tree(&self.state);
     }
 }

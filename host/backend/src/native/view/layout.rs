@@ -9,7 +9,7 @@ use anyhow::{Result, bail, ensure};
 use hotcell_policy::Mode;
 use hotcell_text::escaped_path;
 
-use super::resolve::{MOST_LINKS, Node};
+use super::resolve::Node;
 
 pub enum Entry {
     /// A file or folder of the host.
@@ -96,7 +96,7 @@ impl Layout {
     /// Where `guest` leads in the cell. Only symlinks that no cell can have made are followed.
     pub fn follow(&self, guest: &Path, is_cells: impl Fn(&Path) -> bool) -> Result<PathBuf> {
         let mut path = guest.to_owned();
-        'again: for _ in 0..MOST_LINKS {
+        'again: for _ in 0..hotcell_fs::MOST_LINKS {
             let mut real = PathBuf::new();
             let mut components = path.components();
             while let Some(component) = components.next() {

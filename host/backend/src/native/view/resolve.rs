@@ -4,14 +4,11 @@
 
 use std::collections::HashMap;
 use std::ffi::OsString;
-use std::fs::{self, File};
-use std::io::Read;
-use std::path::{Component, Path, PathBuf};
+use std::fs;
+use std::path::{Path, PathBuf};
 
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::OFlags;
 
-/// As many as the kernel follows.
-pub const MOST_LINKS: usize = 40;
 const LARGEST_SETTINGS: u64 = 128 << 10;
 
 #[derive(Clone, PartialEq, Eq)]
@@ -59,45 +56,28 @@ impl Resolver {
 
     /// `None` unless `named` is absolute and leads to a file or folder.
     pub fn resolve(&mut self, named: &Path) -> Option<Resolved> {
-        let mut found = Resolved { real: PathBuf::new(), is_folder: true, links: Vec::new() };
-        named.is_absolute().then(|| self.walk(named, &mut found))??;
-        Some(found)
-    }
-
-    fn walk(&mut self, path: &Path, found: &mut Resolved) -> Option<()> {
-        for component in path.components() {
-            found.is_folder.then_some(())?;
-            match component {
-                Component::CurDir => {}
-                Component::ParentDir => drop(found.real.pop()),
-                Component::RootDir | Component::Prefix(_) => found.real.push(component),
-                Component::Normal(name) => {
-                    found.real.push(name);
-                    match self.node(&found.real) {
-                        Node::Folder => {}
-                        Node::File => found.is_folder = false,
-                        Node::Link(to) if found.links.len() < MOST_LINKS => {
-                            found.links.push((found.real.clone(), to.clone()));
-                            found.real.pop();
-                            self.walk(&to, found)?;
-                        }
-                        Node::Link(_) | Node::Absent => return None,
-                    }
-                }
-            }
-        }
-        Some(())
+        named.is_absolute().then_some(())?;
+        let (mut targets, mut is_there) = (Vec::new(), true);
+        let trace = hotcell_fs::follow_links(named, |step| {
+            let node = is_there.then(|| self.node(step))?;
+            is_there = node != Node::Absent;
+            let Node::Link(target) = node else { return None };
+            targets.push(target.clone());
+            Some(target)
+        });
+        let is_file = |path: &PathBuf| self.seen.get(path.as_os_str()) == Some(&Node::File);
+        (is_there && !trace.is_loop && !trace.detours.iter().any(is_file)).then(|| Resolved {
+            is_folder: !is_file(&trace.end),
+            real: trace.end,
+            links: trace.links.into_iter().zip(targets).collect(),
+        })
     }
 }
 
 /// The text of a small regular file. A cell may just have put a FIFO or a symlink in its place.
 pub fn read_settings(real: &Path) -> Option<String> {
-    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    let file = File::from(rustix::fs::open(real, flags, Mode::empty()).ok()?);
-    let about = file.metadata().ok()?;
-    (about.is_file() && about.len() <= LARGEST_SETTINGS).then_some(())?;
-    let mut bytes = Vec::with_capacity(about.len() as usize + 1);
-    file.take(LARGEST_SETTINGS).read_to_end(&mut bytes).ok()?;
+    let file = hotcell_fs::open(real, OFlags::RDONLY).ok()?;
+    let bytes = hotcell_fs::read_whole(&file.into(), LARGEST_SETTINGS).ok()?;
     Some(String::from_utf8_lossy(&bytes).into_owned())
 }
 

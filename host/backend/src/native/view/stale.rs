@@ -8,7 +8,7 @@ use std::io;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::Path;
 
-use hotcell_places::remove_tree;
+use hotcell_fs::remove_tree;
 
 /// Beyond this many entries, a hidden host folder is taken to have changed.
 const MOST_COMPARED: usize = 2000;

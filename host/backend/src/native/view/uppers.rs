@@ -11,7 +11,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use hotcell_places::{make_private_folder, remove_tree};
+use hotcell_fs::remove_tree;
+use hotcell_places::make_private_folder;
 use hotcell_protocol::WirePath;
 use hotcell_protocol::message::Source;
 use hotcell_text::{escaped_path, hex};
