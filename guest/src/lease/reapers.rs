@@ -140,6 +140,11 @@ impl Reapers {
             if spare.is_none() && reapers.commands.get() == commands {
                 // If this fails, the next call tries again and reports why.
                 *spare = reapers.fork(false).ok();
+                // The next call then takes no copy-on-write faults in PID 1. The spare is left
+                // with a copy of its own, which would add up over many jobs or light native cells.
+                if reapers.sandbox.confinement.is_contained() && reapers.leases.is_empty() {
+                    let _ = sys::unshare_memory();
+                }
             }
         });
     }

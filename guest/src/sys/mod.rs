@@ -1,5 +1,6 @@
 //! Wraps the system calls that no library wraps safely. All `unsafe` code of the hands is here.
 
+mod memory;
 mod mount;
 mod net;
 mod process;
@@ -7,6 +8,7 @@ mod seccomp;
 mod shm;
 mod watch;
 
+pub use memory::unshare_memory;
 pub use mount::{MountChange, change_mount, make_writable};
 pub use net::raise_loopback;
 pub use process::{

@@ -1,0 +1,22 @@
+//! Pays for copy-on-write at a time of the caller's choosing.
+
+use std::io;
+
+/// A mapping that has grown beyond this costs more to copy than its faults would.
+const LARGEST_MAPPING: usize = 1 << 20;
+
+/// After a fork, the parent too takes a fault at its first write to each page. This copies its
+/// writable memory in a few calls instead. Before Linux 5.14 it does nothing.
+pub fn unshare_memory() -> io::Result<()> {
+    let writable = |row: &str| {
+        let (start, end) = row.split_once(" rw-p ")?.0.split_once('-')?;
+        let address = |digits| usize::from_str_radix(digits, 16).ok();
+        Some(address(start)?..address(end)?)
+    };
+    let maps = std::fs::read_to_string("/proc/self/maps")?;
+    for range in maps.lines().filter_map(writable).filter(|it| it.len() <= LARGEST_MAPPING) {
+        // SAFETY: this advice changes no byte and no mapping, and fails where nothing is mapped.
+        unsafe { libc::madvise(range.start as *mut _, range.len(), libc::MADV_POPULATE_WRITE) };
+    }
+    Ok(())
+}
