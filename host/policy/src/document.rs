@@ -57,21 +57,27 @@ impl<'a> Document<'a> {
     }
 }
 
-/// For the slips that the parser's own message does not make plain.
-fn remedy(line: &str) -> &'static str {
+/// Says how to mend a line of TOML that has a character which only looks like the right one. The
+/// remedy starts with a line break, and quotes nothing of the line.
+pub fn lookalike_remedy(line: &str) -> Option<&'static str> {
     let code = line.split('#').next().unwrap_or_default();
     if code.contains(['“', '”', '‘', '’']) {
-        "\nThe line has curly quotes; type straight ones."
+        Some("\nThe line has curly quotes; type straight ones.")
     } else if code.contains(|c: char| !c.is_ascii() && (c.is_whitespace() || c == '\u{200b}')) {
-        "\nThe line has an unusual space, perhaps from a web page; type it again."
-    } else if code
-        .split_once('=')
-        .is_some_and(|(_, value)| value.contains(char::is_alphabetic) && parse_size(value).is_ok())
-    {
-        "\nPut a size in quotes, as in \"2G\"."
+        Some("\nThe line has an unusual space, perhaps from a web page; type it again.")
     } else {
-        ""
+        None
     }
+}
+
+/// Gives the remedy for the slips that the parser's own message does not make plain.
+fn remedy(line: &str) -> &'static str {
+    let code = line.split('#').next().unwrap_or_default();
+    let is_bare_size = code
+        .split_once('=')
+        .is_some_and(|(_, value)| value.contains(char::is_alphabetic) && parse_size(value).is_ok());
+    let of_size = is_bare_size.then_some("\nPut a size in quotes, as in \"2G\".");
+    lookalike_remedy(line).or(of_size).unwrap_or_default()
 }
 
 /// One value in a [`Document`].

@@ -68,6 +68,7 @@ pub use self::agent_cell::Agent;
 pub use self::agents::PROMPT;
 pub use self::backend::{Backend, Container, Hands};
 pub use self::destination::{Destination, HostPattern, WEB_PORTS};
+pub use self::document::lookalike_remedy;
 pub use self::env::{Env, SET_ASIDE};
 pub use self::explain::{DestinationExplanation, Explanation};
 pub use self::exposed::Exposed;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use hotcell_policy::parse_duration;
+use hotcell_policy::{lookalike_remedy, parse_duration};
 use hotcell_text::{decode, escaped, escaped_path};
 use serde::{Deserialize, Deserializer, Serialize};
 
@@ -78,10 +78,13 @@ pub struct Delivery {
 #[serde(deny_unknown_fields)]
 pub struct BudgetOverrides {
     /// Replaces [`Budgets::tasks`].
+    #[serde(default, deserialize_with = "count")]
     pub tasks: Option<u32>,
     /// Replaces [`Budgets::revisions`].
+    #[serde(default, deserialize_with = "count")]
     pub revisions: Option<u32>,
     /// Replaces [`Budgets::replans`].
+    #[serde(default, deserialize_with = "count")]
     pub replans: Option<u32>,
     /// Replaces [`Budgets::step_ms`].
     #[serde(default, deserialize_with = "duration")]
@@ -170,7 +173,9 @@ impl TasksFile {
         // The parser's own report quotes the line, and the file may be a symlink to a private one.
         let blame = |error: toml::de::Error| {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-            anyhow!("{name}:{}: {}", before.split('\n').count(), escaped(error.message()))
+            let line = before.split('\n').count();
+            let remedy = text.lines().nth(line - 1).and_then(lookalike_remedy).unwrap_or_default();
+            anyhow!("{name}:{line}: {}{remedy}", escaped(error.message()))
         };
         let table: toml::Table = text.parse().map_err(blame)?;
         let version = table.get("version").and_then(toml::Value::as_integer).unwrap_or_default();
@@ -180,6 +185,16 @@ impl TasksFile {
         );
         toml::from_str(&text).map_err(blame)
     }
+}
+
+/// Reads a count which, as in a policy, may be in quotes.
+fn count<'de, D: Deserializer<'de>>(source: D) -> Result<Option<u32>, D::Error> {
+    let count = match toml::Value::deserialize(source)? {
+        toml::Value::Integer(count) => count.try_into().ok(),
+        toml::Value::String(text) => text.trim().parse().ok(),
+        _ => None,
+    };
+    count.map(Some).ok_or_else(|| serde::de::Error::custom("expected a whole number, such as 2"))
 }
 
 fn duration<'de, D: Deserializer<'de>>(source: D) -> Result<Option<Duration>, D::Error> {
