@@ -170,6 +170,9 @@ fn large_uploads_share_a_connection() {
 #[test]
 fn a_websocket_is_carried_and_scrubbed() {
     let site = Site::on(Lab::new());
+    if !site.needs(&["node"]) {
+        return;
+    }
     let script = r#"
         const headers = {connection: "Upgrade", upgrade: "websocket", authorization: process.env.TOKEN,
             "sec-websocket-extensions": "permessage-deflate"};

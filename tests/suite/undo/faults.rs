@@ -13,6 +13,9 @@ use super::{change, checkpoints, paths, store_of, tool, undo};
 #[test]
 fn on_a_full_disk_a_call_says_so_and_nothing_recorded_is_lost() {
     let lab = Lab::new();
+    if !lab.needs(&["bwrap"]) {
+        return;
+    }
     lab.hotcell(&["checkpoint"]).ok();
     let mut bwrap = lab.command("bwrap");
     bwrap.args(["--dev-bind", "/", "/", "--size", "524288", "--tmpfs"]).arg(store_of(&lab));
