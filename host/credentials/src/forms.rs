@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use super::fields::{self, Field};
-use super::tokens::{is_surely_a_token, looks_random, token};
+use super::tokens::{is_surely_a_token, looks_random, token_start};
 use super::urls::{has_uuid, is_random, split_login, without_tokens};
 
 /// No name of a field is longer. A longer word is data, and is not taken apart.
@@ -134,7 +134,7 @@ fn url(text: &str, scheme: &str, start: usize, is_thorough: bool) -> Option<Foun
 
 fn known_token(text: &str, name: &Range<usize>) -> Option<Found> {
     let word = text[name.clone()].trim_end_matches('.');
-    let start = token(&word[..word.len().min(LONGEST_NAME)])?;
+    let start = token_start(&word[..word.len().min(LONGEST_NAME)])?;
     // Hashes in base64 have every short run of letters somewhere.
     let is_in_base64 = text[..name.start].ends_with(['+', '/']) && !word.contains(['_', '-']);
     let is_sure = start == 0 && !is_in_base64 && is_surely_a_token(word);

@@ -1,25 +1,35 @@
-//! Tells a project's secrets from its other files, by name and by form.
+//! Finds credentials in files and text. Nothing here opens a file.
 //!
-//! `names` says which files are worth a look, and as what. `forms` finds the credentials in a
-//! text, with `fields` and `tokens`. [`Suspicion::examine`] puts the two together. Nothing here
-//! opens a file.
+//! A [`Suspicion`] comes from a file's name, and says whether the file is worth reading and what
+//! [`Kind`] of file it is. [`Suspicion::examine`] then takes the content and gives a [`Verdict`]: a
+//! cell may see all of the file, a copy without its credentials, or nothing. A file whose name
+//! suggests a secret and that cannot be read as text is withheld.
+//!
+//! The free functions serve those who clean other text: git's configuration, the settings of
+//! toolchains, and the record. All the names of files and fields are in
+//! policies/guard/secrets.toml.
 #![forbid(unsafe_code)]
+#![warn(missing_docs)]
 
+mod field_names;
 mod fields;
 mod forms;
 mod lists;
 mod names;
-pub mod tokens;
-pub mod urls;
+mod tokens;
+mod urls;
 
 use std::collections::HashSet;
 use std::io;
 
 use jsonc_parser::ParseOptions;
 
+pub use self::field_names::{ends_like_a_credential, mentions_a_credential};
 use self::forms::{Form, Found};
 use self::names::Syntax;
 pub use self::names::{Kind, Suspicion, is_git_config_name, is_published};
+pub use self::tokens::token_start;
+pub use self::urls::{WITHHELD, split_login, without_tokens};
 
 /// A file with an ordinary name is passed over if it is larger. Keys and settings are small.
 const LARGEST_ORDINARY: u64 = 64 << 10;
@@ -32,26 +42,35 @@ const LONGEST_STUB: usize = 16;
 /// What a cell may see of a file.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Verdict {
+    /// The cell may see all of the file.
     Open,
-    /// Nothing, for this cause.
+    /// The cell may see nothing of the file, for this cause.
     Withheld(Cause),
-    /// This text, which is the file's without its credentials.
+    /// The cell sees this text, which is the file's without its credentials.
     Cleaned(Vec<u8>),
 }
 
+/// Why a file is withheld from a cell.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Cause {
+    /// Files of that name exist to hold a secret.
     Name,
+    /// The file holds a private key.
     PrivateKey,
+    /// The file holds a password, a token or a login.
     Credential,
+    /// The file is larger than [`Suspicion::largest`].
     TooLarge,
+    /// The file has a zero byte, so it cannot be searched as text.
     Binary,
+    /// The file does not parse, so nothing says where a value in it ends.
     Malformed,
+    /// Reading the file failed.
     Unreadable,
 }
 
 impl Cause {
-    /// It completes "because …".
+    /// The words that complete "because …" in a note.
     pub fn clause(self) -> &'static str {
         match self {
             Self::Name => "files of that name hold secrets",
@@ -66,7 +85,7 @@ impl Cause {
 }
 
 impl Suspicion {
-    /// How much of such a file is worth reading.
+    /// The size in bytes up to which such a file is worth reading.
     pub fn largest(&self) -> u64 {
         match self.kind {
             Kind::GitConfig => LARGEST_GIT_CONFIG,
@@ -75,9 +94,10 @@ impl Suspicion {
         }
     }
 
-    /// `read` is the outcome of reading at most [`Self::largest`] bytes. A credential that one of
-    /// the `known` texts has too is no secret. Git's configuration gets a verdict as plain text
-    /// here; whoever can parse it does better with [`without_logins`].
+    /// Judges the content of a file under this suspicion. `read` is the outcome of reading at most
+    /// [`Self::largest`] bytes. A credential that one of the `known` texts has too is no secret.
+    /// Git's configuration is judged as plain text here; a caller that can parse it does better
+    /// with [`without_logins`].
     pub fn examine(&self, read: &io::Result<Vec<u8>>, known: &[&[u8]]) -> Verdict {
         let content = match (read, self.kind) {
             (Ok(content), _) if content.trim_ascii().is_empty() => return Verdict::Open,
@@ -150,14 +170,15 @@ impl Suspicion {
     }
 }
 
-/// One value of a setting, without the logins of its URLs and what is surely a credential.
+/// Returns the value of one setting without the logins of its URLs, and without what is surely a
+/// credential.
 pub fn without_logins(value: &[u8]) -> Vec<u8> {
     let mut found = forms::find(value, false);
     found.retain(|it| it.form >= Form::Login);
     without(value, &found)
 }
 
-/// One value of a setting, without anything that may be a credential.
+/// Returns the value of one setting without anything that may be a credential.
 pub fn without_any(value: &[u8]) -> Vec<u8> {
     without(value, &forms::find(value, false))
 }

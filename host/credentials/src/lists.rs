@@ -31,6 +31,9 @@ pub struct Fields {
     pub words: Vec<String>,
     pub variable_words: Vec<String>,
     pub phrases: Vec<String>,
+    pub record_endings: Vec<String>,
+    pub toolchain_endings: Vec<String>,
+    pub toolchain_words: Vec<String>,
 }
 
 pub static LISTS: LazyLock<Lists> = LazyLock::new(|| {

@@ -15,13 +15,13 @@ use super::lists::{LISTS, has};
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
-    /// Git reads it, and it is shown without its credentials.
+    /// Git reads the file, and a cell sees it without its credentials.
     GitConfig,
-    /// A tool reads it, and it is shown without its credentials.
+    /// A tool reads the file, and a cell sees it without its credentials.
     Settings,
-    /// It is withheld if it has a credential, since more may stand beside that one.
+    /// The file is withheld if it has a credential, since more may stand beside that one.
     Notes,
-    /// It is withheld for its name.
+    /// The file is withheld for its name.
     Private,
 }
 
@@ -38,6 +38,7 @@ pub enum Syntax {
 /// Why a file deserves a look, and how its content is to be judged.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Suspicion {
+    /// What the file is taken for.
     pub kind: Kind,
     /// Whether its name suggests a credential. Otherwise only its extension allows for one.
     suggestive: bool,
@@ -94,14 +95,17 @@ impl Pattern {
 }
 
 impl Suspicion {
+    /// The suspicion for a file that git reads as its configuration.
     pub const GIT_CONFIG: Self =
         Self { kind: Kind::GitConfig, suggestive: true, tracked: false, syntax: Syntax::Lines };
 
+    /// The suspicion that the name of `file` raises, as [`Self::of`] gives it.
     pub fn at(file: &Path) -> Option<Self> {
         Self::of(file.parent()?, file.file_name()?)
     }
 
-    /// Of a file with this name in `folder`.
+    /// The suspicion that a file with this `name` in `folder` raises. It is `None` for a file that
+    /// is not worth reading.
     pub fn of(folder: &Path, name: &OsStr) -> Option<Self> {
         let mut name = Cow::Borrowed(name.as_bytes());
         if name.iter().any(u8::is_ascii_uppercase) {
@@ -139,6 +143,7 @@ impl Suspicion {
         Some(Self { kind, suggestive: false, tracked: false, syntax })
     }
 
+    /// Whether git tracks the file, in another version.
     pub fn is_tracked(&self) -> bool {
         self.tracked
     }
@@ -148,8 +153,8 @@ impl Suspicion {
         self.suggestive
     }
 
-    /// What is left of it for a changed version of a file that git tracks. The name alone does not
-    /// withhold such a file, and nor do the marks of a conflict.
+    /// The milder suspicion for a changed version of a file that git tracks. The name alone does
+    /// not withhold such a file, and nor do the marks of a conflict.
     pub fn of_tracked(self) -> Self {
         Self { kind: self.kind.min(Kind::Notes), tracked: true, syntax: Syntax::Lines, ..self }
     }

@@ -11,8 +11,8 @@ const PREFIXES: [&str; 33] = [
 /// How many characters must follow such a prefix.
 const SHORTEST_TOKEN: usize = 16;
 
-/// Where in a word a token begins.
-pub fn token(word: &str) -> Option<usize> {
+/// The offset in `word` at which a well-known token, such as one of GitHub, begins.
+pub fn token_start(word: &str) -> Option<usize> {
     let starts = word.match_indices(['_', '-', '.']).map(|(at, _)| at + 1);
     [0].into_iter().chain(starts).take_while(|at| word.len() - at > SHORTEST_TOKEN).find(|&at| {
         let mut rests = PREFIXES.iter().filter_map(|prefix| word[at..].strip_prefix(prefix));

@@ -4,7 +4,8 @@
 pub const WITHHELD: &str = "withheld";
 const SHORTEST_TOKEN: usize = 16;
 
-/// The login of a URL with its `@`, and the rest. `url` is what follows `scheme` and `://`.
+/// Splits `url` into its login, with the `@`, and the rest. `url` is what follows `scheme` and
+/// `://`.
 pub fn split_login<'a>(scheme: &str, url: &'a str) -> (&'a str, &'a str) {
     let authority = &url[..url.find('/').unwrap_or(url.len())];
     // A password may hold a slash, which leaves a colon with no port after it.
@@ -17,7 +18,8 @@ pub fn split_login<'a>(scheme: &str, url: &'a str) -> (&'a str, &'a str) {
     url.split_at(login.map_or(0, |at| at + 1))
 }
 
-/// `address` is a host and a path. Gemfury, Cloudsmith, MyGet and Anaconda take a token in the path.
+/// Returns `address`, which is a host and a path, with [`WITHHELD`] for each token in the path.
+/// Gemfury, Cloudsmith, MyGet and Anaconda take a token there.
 pub fn without_tokens(address: &str) -> String {
     let (host, path) = address.split_at(address.find('/').unwrap_or(address.len()));
     // Azure names projects and feeds by UUIDs, which open nothing.

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD_NO_PAD;
-use hotcell_credentials::tokens::token;
+use hotcell_credentials::{ends_like_a_credential, token_start};
 use memchr::memmem;
 use serde_json::Value;
 
@@ -19,13 +19,10 @@ const SHORTEST_SECRET: usize = 4;
 /// Within how many bytes `name:password` shows what it is. It keeps `-u=-u=…` from being quadratic.
 const LOGIN_SHOWS: usize = 256;
 
-/// How the names of credentials end, in lower case and with `_` for `-`.
-#[rustfmt::skip]
-const NAMES: [&str; 17] = [
-    "password", "passwd", "passphrase", "secret", "token", "apikey", "api_key", "access_key",
-    "private_key", "secret_key", "secret_key_base", "credential", "credentials", "_auth", "_pass",
-    "_pwd", "signature",
-];
+/// How much of a value's end is read again for a name. Reading all of it would make
+/// `token=token=…` quadratic.
+const VALUE_TAIL: usize = 64;
+
 /// The whole value of these headers goes, spaces and all.
 const HEADERS: [&str; 2] = ["authorization", "cookie"];
 
@@ -109,11 +106,11 @@ impl Secrets {
 fn argument(flag: &str, word: &str) -> Option<String> {
     match word.split_once('=') {
         _ if word.is_empty() => None,
-        Some((name, _)) if name.starts_with('-') && is_credential(name) => {
+        Some((name, _)) if name.starts_with('-') && ends_like_a_credential(name) => {
             Some(format!("{name}={MARK}"))
         }
         _ if word.starts_with('-') => None,
-        _ => (is_credential(flag) || is_login(flag, word)).then(|| MARK.to_owned()),
+        _ => (ends_like_a_credential(flag) || is_login(flag, word)).then(|| MARK.to_owned()),
     }
 }
 
@@ -125,9 +122,12 @@ fn credentials(text: &str) -> Vec<Range<usize>> {
         let start = at + skipped;
         let end = until(text, start, |c| !is_name(c));
         let name = &text[start..end];
-        spans.extend(token(name).map(|offset| start + offset..end));
+        spans.extend(token_start(name).map(|offset| start + offset..end));
         let value = value_of(text, name, end).filter(|value| !value.is_empty());
-        at = value.as_ref().map_or(end, |value| value.end);
+        // A value may itself announce a credential, as the `Bearer` of `X-Token: Bearer …` does.
+        let tail =
+            |value: &Range<usize>| text.floor_char_boundary(value.end.saturating_sub(VALUE_TAIL));
+        at = value.as_ref().map_or(end, tail).max(end);
         spans.extend(value);
     }
     spans
@@ -148,8 +148,10 @@ fn value_of(text: &str, name: &str, end: usize) -> Option<Range<usize>> {
         return (text[user.clone()] != *"git").then_some(user);
     }
     let after_spaces = |from| until(text, from, |c| c != ' ' && c != '\t');
-    let is_header = HEADERS.iter().any(|header| ends_with(name, header));
-    if is_header || is_credential(name) {
+    let is_header = HEADERS
+        .iter()
+        .any(|header| name[name.len().saturating_sub(header.len())..].eq_ignore_ascii_case(header));
+    if is_header || ends_like_a_credential(name) {
         // The name may be a quoted key.
         let sign = after_spaces(until(text, end, |c| !matches!(c, '"' | '\'' | '\\' | ']')));
         let start = match text.as_bytes()[sign..] {
@@ -193,10 +195,6 @@ fn until(text: &str, from: usize, stops: impl Fn(char) -> bool) -> usize {
     text[from..].find(stops).map_or(text.len(), |at| from + at)
 }
 
-fn is_credential(name: &str) -> bool {
-    NAMES.iter().any(|ending| ends_with(name, ending))
-}
-
 fn is_login_flag(flag: &str) -> bool {
     matches!(flag, "-u" | "--user" | "--proxy-user")
 }
@@ -205,12 +203,6 @@ fn is_login_flag(flag: &str) -> bool {
 fn is_login(flag: &str, word: &str) -> bool {
     let is_password = |(_, rest): (&str, &str)| !rest.bytes().all(|byte| byte.is_ascii_digit());
     is_login_flag(flag) && word.split_once(':').is_some_and(is_password)
-}
-
-fn ends_with(name: &str, ending: &str) -> bool {
-    let plain = |byte: u8| if byte == b'-' { b'_' } else { byte.to_ascii_lowercase() };
-    name.len() >= ending.len()
-        && name.bytes().rev().zip(ending.bytes().rev()).all(|(ours, its)| plain(ours) == its)
 }
 
 #[cfg(test)]
@@ -254,6 +246,13 @@ mod tests {
             let text = format!("{before}{credential}{after}");
             assert_eq!(redacted(text), format!("{before}{MARK}{after}"));
         }
+    }
+
+    #[test]
+    fn a_value_that_announces_a_credential_does_not_shield_it() {
+        assert_eq!(redacted("X-Pat: Bearer abc x"), format!("X-Pat: {MARK} {MARK} x"));
+        let key = redacted("SIGNING_KEY=-----BEGIN RSA PRIVATE KEY-----\nMIIE\n-----END");
+        assert_eq!(key, format!("SIGNING_KEY={MARK} RSA PRIVATE KEY-----{MARK}-----END"));
     }
 
     #[test]

@@ -2,16 +2,10 @@
 //!
 //! Comments go too, since an old token often survives in one.
 
-use hotcell_credentials::urls::{WITHHELD, split_login, without_tokens};
+use hotcell_credentials::{WITHHELD, mentions_a_credential, split_login, without_tokens};
 use serde::Deserialize;
 use toml::{Table, Value};
 
-/// A key is a credential's if one of its words ends in one of these,
-const SECRET_ENDINGS: [&str; 9] =
-    ["token", "tokens", "password", "passwd", "passphrase", "secret", "key", "pwd", "credentials"];
-/// or is one of these.
-const SECRET_WORDS: [&str; 8] =
-    ["auth", "authorization", "credential", "otp", "pass", "pat", "username", "goauth"];
 const SECRET_MAVEN_ELEMENTS: [(&str, &str); 4] = [
     ("<!--", "-->"),
     ("<servers", "</servers>"),
@@ -53,7 +47,7 @@ pub fn lost_a_token(copy: &str) -> bool {
 fn redact_table(table: &mut Table) {
     // Other tables are named after crates and registries. Cargo's `[env]` has `{ value = … }`.
     let is_section = |value: &Value| value.as_table().is_some_and(|it| !it.contains_key("value"));
-    table.retain(|key, value| is_section(value) || !is_secret(key));
+    table.retain(|key, value| is_section(value) || !mentions_a_credential(key));
     table.iter_mut().for_each(|(_, value)| redact_value(value));
     // Cargo names a replaced source by its URL.
     let entries = std::mem::take(table).into_iter();
@@ -82,7 +76,7 @@ fn redacted_lines(text: &str) -> String {
         }
         let key = setting.trim_start_matches(['-', ' ']).split(['=', ' ', '\t']).next();
         let is_url = setting.starts_with("https://") || setting.starts_with("http://");
-        dropping = (!is_url && key.is_some_and(is_secret)).then_some(depth);
+        dropping = (!is_url && key.is_some_and(mentions_a_credential)).then_some(depth);
         if dropping.is_none() {
             let comment = [" #", " ;"].iter().filter_map(|mark| line.find(mark)).min();
             kept.push_str(&line[..comment.unwrap_or(line.len())]);
@@ -113,21 +107,6 @@ fn redacted_maven(text: &str) -> Option<String> {
         }
     }
     Some(without_logins(&text))
-}
-
-fn is_secret(key: &str) -> bool {
-    let mut spaced = String::new();
-    let mut after_lowercase = false;
-    for character in key.chars() {
-        if after_lowercase && character.is_uppercase() {
-            spaced.push(' ');
-        }
-        after_lowercase = character.is_lowercase();
-        spaced.push(character.to_ascii_lowercase());
-    }
-    spaced.split(|c: char| !c.is_ascii_alphabetic()).any(|word| {
-        SECRET_WORDS.contains(&word) || SECRET_ENDINGS.iter().any(|end| word.ends_with(end))
-    })
 }
 
 /// `text`, with the user-info, the query and the tokens in the path taken from each URL in it.
