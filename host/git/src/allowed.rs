@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use super::config::Setting;
 
+/// The lists of policies/guard/git.toml, which says what each is for.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Lists {
@@ -13,28 +14,36 @@ pub struct Lists {
     url_schemes: Vec<String>,
     global: Vec<String>,
     cell: String,
+    /// The folders within a git folder in which git follows symlinks.
     pub folders: Vec<String>,
+    /// The names of the hooks that git runs.
     pub hooks: Vec<String>,
+    /// The merge strategies that are built into git.
     pub strategies: Vec<String>,
+    /// The harmless options of those strategies.
     pub strategy_options: Vec<String>,
+    /// The harmless options that `git am` saves for `git apply`.
     pub apply_options: Vec<String>,
 }
 
+/// The shipped lists, parsed at their first use.
 pub static LISTS: LazyLock<Lists> = LazyLock::new(|| {
     let shipped = include_str!("../../../policies/guard/git.toml");
     toml::from_str(shipped).expect("the shipped git.toml is valid")
 });
 
-/// What every cell's git is set to.
+/// The configuration that every cell's git gets, as the text of a file.
 pub fn cell_settings() -> &'static str {
     &LISTS.cell
 }
 
+/// Whether the cell's git takes over this setting of the user's global configuration.
 pub fn from_the_user(setting: &Setting) -> bool {
     is_listed(setting, &LISTS.global)
 }
 
-/// The caller still has to check where `core.worktree` leads.
+/// Whether a repository that work made may keep this setting. The caller still has to check where
+/// `core.worktree` leads.
 pub fn in_a_made_repository(setting: &Setting) -> bool {
     let value = String::from_utf8_lossy(setting.value.as_deref().unwrap_or_default());
     match (&*setting.section, &*setting.key) {
@@ -64,7 +73,8 @@ fn is_listed(setting: &Setting, list: &[String]) -> bool {
     })
 }
 
-/// `name::address` and unknown schemes make git run a helper, and a leading dash reads as an option.
+/// Whether `url` cannot make git run a program. `name::address` and unknown schemes make git run a
+/// helper, and a leading dash reads as an option.
 pub fn is_plain_url(url: &str) -> bool {
     let is_word = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c));
     let address = match url.split_once(':') {

@@ -6,25 +6,31 @@ use std::path::{Path, PathBuf};
 
 use gix_config::parse::{EventRef, Events};
 
+/// The size in bytes of the largest configuration file that is read.
 pub const LARGEST: u64 = 4 << 20;
 /// Git itself stops at ten levels; this also bounds a file that includes itself many times.
 const MOST_INCLUDES: usize = 64;
 
+/// One key of git's configuration, with its value.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Setting {
-    /// In lower case, like `key`.
+    /// The name of the section, in lower case.
     pub section: String,
+    /// The quoted part of the header, as `origin` is in `[remote "origin"]`.
     pub subsection: Option<Vec<u8>>,
+    /// The name of the key, in lower case.
     pub key: String,
-    /// A key alone means true.
+    /// The value, without its quotes and escapes. A key that has none means true.
     pub value: Option<Vec<u8>>,
 }
 
 impl Setting {
+    /// Whether this is `section.key`, with no subsection.
     pub fn is(&self, section: &str, key: &str) -> bool {
         self.section == section && self.subsection.is_none() && self.key == key
     }
 
+    /// The dotted name by which `git config` knows the setting.
     pub fn name(&self) -> String {
         match &self.subsection {
             Some(sub) => format!("{}.{}.{}", self.section, String::from_utf8_lossy(sub), self.key),
@@ -32,14 +38,14 @@ impl Setting {
         }
     }
 
-    /// Its value as a path, with `~/` expanded. It may be relative.
+    /// The value as a path, with `~/` expanded. The path may be relative.
     pub fn path(&self, home: &Path) -> Option<PathBuf> {
         let path = Path::new(OsStr::from_bytes(self.value.as_deref().filter(|v| !v.is_empty())?));
         Some(path.strip_prefix("~").map_or_else(|_| path.to_owned(), |rest| home.join(rest)))
     }
 }
 
-/// None if `text` is not a configuration file.
+/// The settings of `text` in their order, or `None` if `text` is not a configuration file.
 pub fn parse(text: &[u8]) -> Option<Vec<Setting>> {
     let events = Events::from_bytes(text, None).ok()?;
     let mut settings: Vec<Setting> = Vec::new();
@@ -73,7 +79,7 @@ pub fn parse(text: &[u8]) -> Option<Vec<Setting>> {
 }
 
 /// The settings of one file, or none if it cannot be read.
-pub fn read(file: &Path) -> Vec<Setting> {
+pub(crate) fn read(file: &Path) -> Vec<Setting> {
     hotcell_fs::read(&hotcell_fs::trace(file).end, LARGEST)
         .ok()
         .and_then(|text| parse(&text))
@@ -89,8 +95,12 @@ pub struct Reach {
     pub hooks: Vec<PathBuf>,
 }
 
-/// `trusted` is told of each file, and says whether to read it.
-pub fn reach(files: Vec<PathBuf>, home: &Path, mut trusted: impl FnMut(&Path) -> bool) -> Reach {
+/// Follows the includes of `files`. `trusted` is told of each file, and says whether to read it.
+pub(crate) fn reach(
+    files: Vec<PathBuf>,
+    home: &Path,
+    mut trusted: impl FnMut(&Path) -> bool,
+) -> Reach {
     let mut reach = Reach { files, hooks: Vec::new() };
     let mut next = 0;
     while let Some(file) = reach.files.get(next).cloned() {
@@ -115,7 +125,7 @@ pub fn reach(files: Vec<PathBuf>, home: &Path, mut trusted: impl FnMut(&Path) ->
     reach
 }
 
-/// A file that has these settings, written so that no two parsers could read it differently.
+/// Writes these settings as a file that no two parsers could read differently.
 pub fn render<'a>(settings: impl IntoIterator<Item = &'a Setting>) -> Vec<u8> {
     let mut text = Vec::new();
     let mut header = None;

@@ -23,6 +23,7 @@ const MOST_PATH_BYTES: usize = 32 << 20;
 /// After so many searches, decoding it once is cheaper. A project can track hundreds of test keys.
 const MOST_SEARCHES: usize = 16;
 
+/// The bytes of one repository's index, which are decoded only as far as a question needs.
 pub struct Index {
     folder: PathBuf,
     /// None if there is a file that cannot be read.
@@ -35,6 +36,7 @@ pub struct Index {
 }
 
 impl Index {
+    /// Reads the index of the git folder `folder`. A missing index is an empty one.
     pub fn read(folder: &Path) -> Self {
         Self::read_file(folder, &folder.join("index"))
     }
@@ -53,6 +55,7 @@ impl Index {
         }
     }
 
+    /// Whether the index names a blob with exactly this `content`.
     pub fn has_blob(&self, content: &[u8]) -> bool {
         let mut hasher = gix_hash::hasher(self.hash());
         hasher.update(format!("blob {}\0", content.len()).as_bytes());
@@ -93,7 +96,8 @@ impl Index {
         decoy
     }
 
-    /// Whether it may have a gitlink as git writes them. One that work forged can look otherwise.
+    /// Whether the index may have a gitlink as git writes them. One that work forged can look
+    /// otherwise.
     pub fn may_have_gitlinks(&self) -> bool {
         self.holds(&0o160_000_u32.to_be_bytes()) || self.holds(b"link\0")
     }
@@ -113,7 +117,7 @@ impl Index {
         Some(links)
     }
 
-    pub fn each_entry(&self, mut each: impl FnMut(Entry<'_>)) {
+    pub(crate) fn each_entry(&self, mut each: impl FnMut(Entry<'_>)) {
         for index in [Some(self), self.shared().as_ref()].into_iter().flatten() {
             index.entries(&mut each);
         }
@@ -135,6 +139,7 @@ impl Index {
         Some(Self::read_file(&self.folder, &self.shared_file()?))
     }
 
+    /// The file that holds the other half of the index, if the index is split.
     pub fn shared_file(&self) -> Option<PathBuf> {
         // The extension's name, and the start of its length.
         let id = self.holds(b"link\0").then(|| self.entries(|_| {})?.shared)??;

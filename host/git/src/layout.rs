@@ -55,15 +55,14 @@ pub fn folder_of(top: &Path) -> Option<PathBuf> {
 }
 
 /// Where `core.worktree` says that the work tree of `folder` is.
-pub fn configured_top(folder: &Path) -> Option<PathBuf> {
+fn configured_top(folder: &Path) -> Option<PathBuf> {
     let files = ["config", "config.worktree"].into_iter();
     let mut settings = files.flat_map(|name| config::read(&folder.join(name)));
     let value = settings.rfind(|setting| setting.is("core", "worktree"))?.value?;
     Some(hotcell_fs::trace(&folder.join(OsStr::from_bytes(&value))).end)
 }
 
-/// The folders outside the workspace that its repository needs, and notes.
-///
+/// The folders outside the workspace that its repository needs, and a note for one that is refused.
 /// A `.git` file can come with an archive and name any folder, so that folder must name the
 /// workspace in return.
 pub fn git_folders(places: &Places) -> (Vec<PathBuf>, Vec<String>) {

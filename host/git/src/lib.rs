@@ -1,11 +1,20 @@
-//! Git, read from its files: the brain never runs it.
+//! Reads a git repository from its files. The brain never runs git, because a repository's
+//! configuration can make git run any program, and work in a cell can write to the repository.
+//! Every file is therefore taken for hostile, and is read within bounds.
+//!
+//! [`layout`] finds a repository's folders. [`config`] parses and writes its settings, [`paths`]
+//! follows their includes, and [`allowed`] says which settings are harmless. [`Index`] and
+//! [`tracked`] say what git has of a work tree's files. The guard uses all of these. Checkpoints
+//! need only a [`RepositoryReader`], which gives them the [`Head`], the tracked paths and the
+//! excludes.
 #![forbid(unsafe_code)]
+#![warn(missing_docs)]
 
 pub mod allowed;
 mod blobs;
 pub mod config;
-pub mod entries;
-pub mod index;
+mod entries;
+mod index;
 pub mod layout;
 mod logins;
 pub mod paths;
@@ -13,6 +22,7 @@ mod reader;
 pub mod tracked;
 
 pub use self::allowed::is_plain_url;
+pub use self::index::Index;
 pub use self::layout::{git_folders, is_git_folder};
-pub use self::logins::{included_by, without_credentials};
+pub use self::logins::{CleanedConfig, included_by, without_credentials};
 pub use self::reader::{Head, RepositoryReader};

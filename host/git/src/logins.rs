@@ -9,15 +9,18 @@ use super::paths;
 
 const HEADING: &str = "# hotcell shows this file without its credentials.\n";
 
-pub struct Cleaning {
+/// What [`without_credentials`] makes of one file of git's configuration.
+pub struct CleanedConfig {
+    /// What a cell may see of the file.
     pub verdict: Verdict,
     /// Whether the file includes others.
     pub has_includes: bool,
 }
 
-pub fn without_credentials(text: &[u8]) -> Cleaning {
+/// Judges the `text` of one file of git's configuration, and cleans it if it holds a credential.
+pub fn without_credentials(text: &[u8]) -> CleanedConfig {
     let Some(settings) = config::parse(text) else {
-        return Cleaning { verdict: Verdict::Withheld(Cause::Malformed), has_includes: false };
+        return CleanedConfig { verdict: Verdict::Withheld(Cause::Malformed), has_includes: false };
     };
     let has_includes = settings.iter().any(|setting| setting.section.starts_with("include"));
     let kept: Vec<_> = settings.iter().cloned().filter_map(cleaned).collect();
@@ -30,7 +33,7 @@ pub fn without_credentials(text: &[u8]) -> Cleaning {
         true => Verdict::Open,
         false => Verdict::Cleaned([HEADING.as_bytes(), &config::render(&kept)].concat()),
     };
-    Cleaning { verdict, has_includes }
+    CleanedConfig { verdict, has_includes }
 }
 
 /// Every file that git may read because it reads `file`.

@@ -11,8 +11,8 @@ use super::config::{self, Reach};
 /// As deep as git follows includes.
 const DEEPEST: usize = 10;
 
-/// [`config::reach`], with those spellings followed. The literal paths stay in it, because an older
-/// git takes them so.
+/// Follows the includes of `files`, in every spelling. `trusted` is told of each file, and says
+/// whether to read it. The literal paths stay in the result, because an older git takes them so.
 pub fn reach(files: Vec<PathBuf>, home: &Path, mut trusted: impl FnMut(&Path) -> bool) -> Reach {
     let mut all = Reach::default();
     let mut next = files;

@@ -1,4 +1,4 @@
-//! What a checkpoint needs to know of a work tree's repository.
+//! Reads what a checkpoint needs to know of a work tree's repository.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -15,12 +15,13 @@ const LARGEST_EXCLUDES: u64 = 1 << 20;
 /// What `HEAD` names. Checkpoints store this type, so its fields keep their names.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Head {
-    /// The whole name, as in `refs/heads/main`. None if HEAD is detached.
+    /// The whole name of the branch, as in `refs/heads/main`. It is `None` if HEAD is detached.
     pub branch: Option<String>,
-    /// None before the first commit.
+    /// The commit's hash. It is `None` before the first commit.
     pub commit: Option<String>,
 }
 
+/// The git folders of one work tree. Each method reads their files anew.
 #[derive(PartialEq, Eq)]
 pub struct RepositoryReader {
     folder: PathBuf,
@@ -28,17 +29,19 @@ pub struct RepositoryReader {
 }
 
 impl RepositoryReader {
-    /// Of the work tree whose top is `top`.
+    /// Finds the repository of the work tree whose top is `top`.
     pub fn of(top: &Path) -> Option<Self> {
         let folder = layout::folder_of(top)?;
         Some(Self { common: layout::common_folder(&folder), folder })
     }
 
-    /// Where a change to any of these facts shows.
+    /// The folders to watch for a change to the index, the excludes or `HEAD`.
     pub fn folders(&self) -> [PathBuf; 2] {
         [self.folder.clone(), self.common.join("info")]
     }
 
+    /// The state of the index's file, by which a caller can tell that the tracked paths may have
+    /// changed.
     pub fn index_stat(&self) -> Option<Stat> {
         hotcell_fs::stat(&self.folder.join("index"))
     }
@@ -48,10 +51,12 @@ impl RepositoryReader {
         Index::read(&self.folder).each_entry(|entry| each(entry.path));
     }
 
+    /// The content of `info/exclude`, or nothing if that cannot be read.
     pub fn excludes(&self) -> Vec<u8> {
         hotcell_fs::read(&self.common.join("info/exclude"), LARGEST_EXCLUDES).unwrap_or_default()
     }
 
+    /// What `HEAD` names, if that can be told.
     pub fn head(&self) -> Option<Head> {
         let head = text(&self.folder.join("HEAD"))?;
         let Some(branch) = head.strip_prefix("ref: ") else {

@@ -1,4 +1,4 @@
-//! Shows each path that may have changed to those who keep the walls.
+//! Shows each path that may have changed to the four parts of the guard that enforce its rules.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -16,6 +16,7 @@ use super::suspects::{Context, Suspects};
 use super::watch::Trigger;
 use super::{Activity, host_scan};
 
+/// The parts of the guard that decide on a path: by rule, by content, as protected, or as git's.
 pub struct Enforcers {
     pub masks: Masks,
     pub suspects: Suspects,
@@ -46,6 +47,9 @@ impl Enforcers {
         self.suspects.recheck(pass);
         if pass.activity != Activity::Working {
             self.masks.recheck_readable(pass);
+        }
+        if pass.activity == Activity::Idle {
+            self.masks.recheck_layered(pass);
         }
         if pass.activity == Activity::Settling {
             self.repositories.recheck_cell_made(pass);
@@ -103,7 +107,9 @@ impl Enforcers {
         }
         // No scan of an output picks a folder, so another part of the guard asked for this one.
         let was_asked_for = stat.kind.is_dir() && trigger == Trigger::Seen;
-        if was_asked_for || !self.is_for_secrets_alone(path, pass) {
+        let output = pass.state.search.output_at(path);
+        let is_in_output = output.is_some_and(|output| output != path);
+        if was_asked_for || !is_in_output || self.matters_in_output(path, pass) {
             self.protected.visit(path, &stat, trigger, pass);
             if stat.kind.is_symlink() {
                 self.look_beyond(path, pass);
@@ -113,18 +119,17 @@ impl Enforcers {
             self.repositories.visit(path, &stat, trigger, hidden, &mut self.protected, pass);
             self.notice_project(path, pass);
         }
-        if stat.kind.is_dir() && trigger != Trigger::Seen && self.is_searched(path, pass) {
+        if stat.kind.is_dir() && trigger != Trigger::Seen && self.is_searched(path, output, pass) {
             self.descend(path, pass);
         }
     }
 
-    /// Whether only the search for copies of secrets leads to `path`. What a build or a test leaves
-    /// in its output is not quarantined.
-    fn is_for_secrets_alone(&self, path: &Path, pass: &Pass) -> bool {
-        pass.state.search.is_in_output(path)
-            && !pass.state.extra_watches.holds(path)
-            && !self.repositories.is_within_one(path)
-            && self.protected.owner(path).is_none()
+    /// Whether more than the search for copies of secrets leads to `path`, which lies in a build's
+    /// output. Whatever else a build or a test leaves there is not quarantined.
+    fn matters_in_output(&self, path: &Path, pass: &Pass) -> bool {
+        pass.state.extra_watches.holds(path)
+            || self.repositories.is_within_one(path)
+            || self.protected.owner(path).is_some()
     }
 
     /// Follows the person's changes to the policy of a project in a granted folder.
@@ -154,10 +159,10 @@ impl Enforcers {
         }
     }
 
-    fn is_searched(&self, folder: &Path, pass: &Pass) -> bool {
+    fn is_searched(&self, folder: &Path, output: Option<&Path>, pass: &Pass) -> bool {
         let search = &pass.state.search;
         search.is_top(folder)
-            || search.is_searched_for_copies(folder)
+            || search.is_searched_for_copies(folder, output)
             || (search.enters(folder)
                 && (search.reaches(folder) || self.repositories.is_within_one(folder)))
     }
@@ -172,7 +177,8 @@ impl Enforcers {
         finds.picked.into_iter().chain(named).for_each(|path| pass.visit(path, Trigger::Seen));
         self.suspects.consider(ordinary);
         for (unread, error) in finds.unread {
-            if !pass.state.search.is_searched_for_copies(&unread) {
+            let search = &pass.state.search;
+            if !search.is_searched_for_copies(&unread, search.output_at(&unread)) {
                 pass.cannot_read(&unread, &error, force);
             }
         }

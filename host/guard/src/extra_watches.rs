@@ -1,5 +1,5 @@
-//! Single paths that matter but lie where no scan goes. They are few, so they are all looked
-//! at whenever the watch stirs.
+//! Watches single paths that matter but lie where no scan goes. They are few, so all of them are
+//! examined whenever any event arrives.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -9,6 +9,7 @@ use rustix::fs::CWD;
 
 use super::watch::Watch;
 
+/// Those paths, each with its last known state, and the folders that are watched for their sake.
 #[derive(Default)]
 pub struct ExtraWatches {
     paths: BTreeMap<PathBuf, Option<Stat>>,
@@ -24,7 +25,7 @@ impl ExtraWatches {
         self.paths.insert(path.to_owned(), glance(path).ok().flatten());
     }
 
-    /// Whether `path` is one of them, or lies beneath one.
+    /// Whether `path` is one of the watched paths, or lies beneath one.
     pub fn holds(&self, path: &Path) -> bool {
         path.ancestors().any(|above| self.paths.contains_key(above))
     }
@@ -36,7 +37,7 @@ impl ExtraWatches {
         }
     }
 
-    /// Those that appeared, vanished or changed since the last call.
+    /// The paths that appeared, vanished or changed since the last call.
     pub fn changed(&mut self, watch: &Watch) -> Vec<PathBuf> {
         // One of these folders may have come or gone.
         watch.wake_for(self.parents.iter().map(PathBuf::as_path));

@@ -1,4 +1,4 @@
-//! The guard's part in a grant: it takes a new tree into its care, or gives up one mask.
+//! The guard's part in a grant: it starts to guard a new tree, or gives up the mask on one file.
 
 use std::path::{Path, PathBuf};
 
@@ -16,17 +16,22 @@ use super::{
     Activity, Changes, Guard, host_paths, host_scan, make_own_folders, protect_settings, scan_roots,
 };
 
+/// What a person has granted to a running cell.
 pub enum GrantedPath {
+    /// A file or folder that is about to be mounted in the cell.
     Tree(Exposed),
     /// A hidden file of the workspace. One that is only to be read keeps its mask, beneath a mount.
     File {
+        /// The file, by its path on the host.
         path: PathBuf,
+        /// Whether work may change the file.
         writable: bool,
     },
 }
 
 impl Guard {
-    /// The shields that `opening` needs. After an error the cell must end.
+    /// Returns the covers that `granted` needs under the widened `policy`. After an error the cell
+    /// must end.
     pub fn apply_grant(
         &mut self,
         places: &Places,
@@ -109,11 +114,12 @@ impl Guard {
         pass.finish()
     }
 
+    /// The trees that the guard takes the cell to see.
     pub fn trees(&self) -> &[Exposed] {
         &self.state.search.mounts.trees
     }
 
-    /// Takes back [`Self::apply_grant`] of a tree.
+    /// Narrows the guard to `trees`, as when the mount of a granted tree has failed.
     pub fn set_trees(&mut self, trees: Vec<Exposed>) {
         let search = &mut self.state.search;
         search.mounts.trees = trees;

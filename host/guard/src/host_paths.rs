@@ -1,4 +1,5 @@
-//! What is private beyond the workspace: host paths in rules, root's secrets and live sockets.
+//! Finds what is private beyond the workspace: the matches of host rules, root's secrets and live
+//! sockets.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;

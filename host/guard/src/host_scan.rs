@@ -1,4 +1,5 @@
-//! Applies what `host_paths` finds, at the start and from time to time.
+//! Applies the rules about host paths, and hides the sockets of host programs, at the start and
+//! from time to time. `host_paths` finds both.
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};

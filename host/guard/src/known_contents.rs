@@ -20,6 +20,7 @@ struct Stored {
     sha256: Vec<String>,
 }
 
+/// The digests that this cell has learnt, and the file with those of earlier cells.
 pub struct KnownContents {
     file: PathBuf,
     /// Known for this cell's life.

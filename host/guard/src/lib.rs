@@ -1,11 +1,18 @@
 //! Keeps private paths hidden and protected paths unchanged while a cell lives.
 //!
-//! The guard runs on the host and tells the hands what to cover. `scan` and `watch` say which
-//! names may have changed; a `Pass` then visits each of them and shows it to `masks`,
-//! `suspects`, `protected` and `git`. A visit goes by what is on disk at that moment, never by the event, so
-//! visiting too often does no harm and a new scan repairs any loss of events. Paths are the host's
-//! until a pass ends.
+//! A [`Guard`] runs on the host and knows of no cell. [`Guard::start`] searches the folders that
+//! the cell will see, and returns the first [`Changes`]: the covers for the hands to mount, and
+//! notes for the agent. [`Guard::refresh`] returns those that are due since. Events name no author,
+//! so the caller says with an [`Activity`] whether work was running. What work left at a protected
+//! path goes to the [`quarantine`].
+//!
+//! Inside, `scan` and `watch` say which names may have changed. A `Pass` queues them, and the
+//! `Enforcers` show each to `masks`, `suspects`, `protected` and `git`. A visit goes by what is on
+//! disk at that moment, never by the event, so visiting too often does no harm and a new scan
+//! repairs any loss of events. Paths are the host's until a pass ends and the `MountMap` translates
+//! them.
 #![forbid(unsafe_code)]
+#![warn(missing_docs)]
 
 mod checkouts;
 mod enforcers;
@@ -22,6 +29,7 @@ mod masks;
 mod mount_map;
 mod pass;
 mod path_class;
+mod preview;
 mod protected;
 pub mod quarantine;
 mod reporter;
@@ -51,6 +59,7 @@ use self::masks::{Masks, Secret};
 use self::mount_map::MountMap;
 use self::pass::{GuardState, Pass};
 pub use self::path_class::PathClass;
+pub use self::preview::preview_file;
 use self::protected::Reason;
 use self::quarantine::Quarantine;
 use self::search::Search;
@@ -61,6 +70,7 @@ use self::watch::{Trigger, Watch};
 /// A visit can miss a folder that is being renamed, and the rename is then in the next batch.
 const BATCHES_TO_SETTLE: usize = 8;
 
+/// The private and protected paths of one cell, and the watches that keep them current.
 pub struct Guard {
     state: GuardState,
     enforcers: Enforcers,
@@ -73,12 +83,16 @@ pub struct Guard {
     told_of_watches: bool,
 }
 
+/// What the caller must pass on after the guard has looked.
 #[derive(Debug, Default)]
 pub struct Changes {
+    /// The covers for the hands to lift and raise, before they serve another request.
     pub shields: Shields,
+    /// Sentences that tell the agent what was hidden or quarantined.
     pub notes: Vec<String>,
 }
 
+/// Whether work in the cell can have made the changes that a refresh finds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Activity {
     /// No work has run since the last refresh, so what appeared is the person's.
@@ -90,7 +104,18 @@ pub enum Activity {
 }
 
 impl Guard {
+    /// Searches the `exposed` trees, and returns the guard with the covers that the cell must start
+    /// with. Whatever is there already is taken for the person's.
     pub fn start(places: &Places, policy: &Policy, exposed: &[Exposed]) -> Result<(Self, Changes)> {
+        Self::start_with(places, policy, exposed, Suspects::new(places))
+    }
+
+    fn start_with(
+        places: &Places,
+        policy: &Policy,
+        exposed: &[Exposed],
+        suspects: Suspects,
+    ) -> Result<(Self, Changes)> {
         let mounts = MountMap { workspace: places.workspace.clone(), trees: exposed.to_vec() };
         make_own_folders(places, &mounts)?;
         let seek =
@@ -105,7 +130,7 @@ impl Guard {
             roots: scan_roots(places, &search),
             enforcers: Enforcers::new(
                 Masks::new(KnownContents::new(places)),
-                Suspects::new(places),
+                suspects,
                 Repositories::new(places, &user_git),
             ),
             host_scan: HostScan::new(&places.state),
@@ -150,6 +175,7 @@ impl Guard {
         Ok((guard, changes))
     }
 
+    /// Has the guard tell `recorder` which files work changes, and what goes to the quarantine.
     pub fn report_to(&mut self, recorder: hotcell_record::Recorder) {
         self.state.reporter.0 = Some(recorder);
     }
@@ -159,12 +185,14 @@ impl Guard {
         CellGit::env()
     }
 
-    /// Readable when a refresh has something to do.
+    /// A descriptor that is readable when a refresh has something to do. There is none if the user
+    /// has run out of inotify instances.
     pub fn watcher(&self) -> Option<BorrowedFd<'_>> {
         self.state.watch.descriptor()
     }
 
-    /// After an error the walls no longer hold, and the cell must end.
+    /// Visits what has changed since the last refresh. After an error the walls no longer hold, and
+    /// the cell must end.
     pub fn refresh(&mut self, activity: Activity) -> Result<Changes> {
         let enforcers = &mut self.enforcers;
         // The host scan's interval covers what raises no event, such as a network file system.
@@ -201,7 +229,8 @@ impl Guard {
         Ok(self.completed(changes))
     }
 
-    /// A file tool wrote `file`, so the cell knows its bytes. A refresh must follow.
+    /// Tells the guard that a file tool wrote `file`, so that the cell knows its bytes. A refresh
+    /// must follow.
     pub fn wrote(&mut self, file: &Written) {
         let search = &self.state.search;
         let Enforcers { masks, suspects, .. } = &mut self.enforcers;
@@ -210,20 +239,19 @@ impl Guard {
             || masks.is_named(&path)
             || suspects.may_cover(&path, search)
         {
-            if let Err(error) = masks.known.remember(&file.sha256) {
-                let name = search.mounts.shown(&path);
-                self.notes.push(format!("{name} will be private to later cells: {error:#}."));
-            }
+            self.notes.extend(masks.remember(&path, &file.sha256, &search.mounts).err());
             self.enforcers.reconsider();
         }
     }
 
-    /// A command begins for which its caller waits. It may make keys of its own.
+    /// Tells the guard that a command begins for which its caller waits. Such a command may read
+    /// the keys that it makes.
     pub fn in_foreground(&self, line: &str) -> Foreground {
         self.enforcers.suspects.commands.begin(line)
     }
 
-    /// Notes for a command that ended. `output` is a bounded head and tail of what it printed.
+    /// Notes that name the rules which stopped a command that has ended. `output` is a bounded head
+    /// and tail of what the command printed.
     pub fn explain_command(
         &self,
         line: &str,
@@ -234,7 +262,8 @@ impl Guard {
         self.explainer().command(line, cwd, output, failed)
     }
 
-    /// The rule and the way on, when a file tool was refused this absolute guest path.
+    /// A note that names the rule and the way on, for a file tool that was refused this absolute
+    /// guest path.
     pub fn explain_path(&self, path: &Path, writing: bool) -> Option<String> {
         self.explainer().path(path, writing)
     }

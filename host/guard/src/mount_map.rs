@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use hotcell_policy::Exposed;
 
+/// The trees that are mounted in a cell, which translate between the host's paths and the cell's.
 pub struct MountMap {
     pub workspace: PathBuf,
     pub trees: Vec<Exposed>,

@@ -1,4 +1,4 @@
-//! One refresh: the paths still to visit, and what was decided so far.
+//! One pass of the guard: the paths that it has still to visit, and what it has decided so far.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -23,7 +23,8 @@ pub const GRACE: Duration = Duration::from_millis(750);
 /// A clone can bring hundreds of protected files, and nobody reads a note for each.
 const MOST_NOTES: usize = 8;
 
-/// What passes work with, and leave to each other.
+/// What every pass works with: the rules, the watches and the quarantine, and the paths that one
+/// pass leaves to the next.
 pub struct GuardState {
     pub search: Search,
     pub watch: Watch,
@@ -33,10 +34,12 @@ pub struct GuardState {
     pub reporter: Reporter,
 }
 
+/// The work that earlier passes left unfinished.
 #[derive(Default)]
 pub struct Pending {
-    /// What was put off, and since when.
+    /// The paths that were deferred, and since when.
     waiting: BTreeMap<PathBuf, Instant>,
+    /// The paths to visit again when a call begins or ends.
     revisit_at_settling: BTreeSet<PathBuf>,
     /// How many things went to the quarantine since work last settled.
     taken: usize,
@@ -45,6 +48,7 @@ pub struct Pending {
     missed: bool,
 }
 
+/// The queue of one start, refresh or grant, and the covers and notes that it has gathered.
 pub struct Pass<'a> {
     pub state: &'a mut GuardState,
     pub activity: Activity,
@@ -92,6 +96,7 @@ impl<'a> Pass<'a> {
         self.activity == Activity::Idle || !mounts.writes(path)
     }
 
+    /// Queues `path`. Of two triggers for one path, the stronger holds.
     pub fn visit(&mut self, path: PathBuf, trigger: Trigger) {
         let known = self.queue.entry(path).or_insert(trigger);
         *known = trigger.max(*known);
@@ -141,6 +146,7 @@ impl<'a> Pass<'a> {
         patient
     }
 
+    /// Has `path` visited again when a call next begins or ends.
     pub fn revisit_at_settling(&mut self, path: &Path) {
         self.state.pending.revisit_at_settling.insert(path.to_owned());
     }
@@ -240,6 +246,7 @@ impl<'a> Pass<'a> {
         hotcell_fs::lockouts() != self.lockouts_before
     }
 
+    /// Returns the covers and notes of this pass, under the cell's names for their paths.
     pub fn finish(mut self) -> Result<Changes> {
         if self.was_locked_out() {
             // The last pass comes after the cell has ended, when nothing fights back.

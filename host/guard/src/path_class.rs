@@ -1,4 +1,5 @@
-//! What the guard tells a cell that works in a copy: which paths may go there, and which may come back.
+//! Classifies paths for those who copy or restore a workspace: which may go to a cell's copy, and
+//! which may be written back.
 
 use std::path::{Path, PathBuf};
 
@@ -8,21 +9,24 @@ use hotcell_protocol::message::{Cover, NodeKind, Shield};
 use super::Guard;
 use super::protected::Reason;
 
-/// Only what is `Open` comes back.
+/// How the guard treats a path, from the least strict to the most. Only changes to an `Open` path
+/// come back from a copy.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum PathClass {
+    /// The path is neither private nor protected.
     Open,
-    /// Private by name, but a symlink, or a file whose bytes the cell knows.
+    /// The name is private, but the path is a symlink or a file whose bytes the cell knows.
     Known,
+    /// The cell may read the path, but not change it.
     Protected,
-    /// Private. The copy gets an empty thing of its name.
+    /// The path is private. A copy gets an empty file or folder of that name.
     Withheld,
-    /// In a private folder. The copy gets nothing.
+    /// The path lies in a private folder. A copy gets nothing.
     Unseen,
 }
 
 impl Guard {
-    /// For something of this kind at `path`, as of the last refresh.
+    /// The class of something of this `kind` at `path`, as of the last refresh.
     pub fn classify(&self, path: &Path, kind: &NodeKind) -> PathClass {
         let (masks, protected) = (&self.enforcers.masks, &self.enforcers.protected);
         let search = &self.state.search;
@@ -55,6 +59,7 @@ impl Guard {
         }
     }
 
+    /// The host paths that have a mask on them.
     pub fn masked(&self) -> impl Iterator<Item = &PathBuf> {
         self.enforcers.masks.hidden().keys()
     }

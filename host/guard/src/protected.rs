@@ -52,6 +52,7 @@ impl fmt::Display for Reason {
     }
 }
 
+/// The protected paths that the cell sees, and which of them are covered.
 #[derive(Default)]
 pub struct Protected {
     /// Protected by their whole path rather than by a pattern. They need not exist.

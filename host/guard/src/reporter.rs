@@ -8,7 +8,7 @@ use serde_json::json;
 use super::search::{Search, is_bulk};
 use super::watch::Batch;
 
-/// Nobody is told until the cell has a recorder.
+/// The recorder of the cell's run. Nothing is reported until the cell has one.
 #[derive(Default)]
 pub struct Reporter(pub Option<Recorder>);
 

@@ -155,12 +155,15 @@ impl Search {
     }
 
     /// The outermost folder of a build's output that is `path` or holds it.
-    fn output_at<'a>(&self, path: &'a Path) -> Option<&'a Path> {
-        let is_named_so = |folder: &&Path| {
-            folder.file_name().is_some_and(|name| NAMES.outputs.iter().any(|it| name == &**it))
-        };
-        let outputs = path.ancestors().filter(is_named_so);
-        outputs.filter(|it| self.beneath_top(it).is_some() && self.is_skipped(it)).last()
+    pub fn output_at<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        path.ancestors().filter(|folder| self.is_output(folder)).last()
+    }
+
+    /// Whether builds write to `folder` itself, whatever lies above it.
+    fn is_output(&self, folder: &Path) -> bool {
+        folder.file_name().is_some_and(|name| NAMES.outputs.iter().any(|it| name == &**it))
+            && self.beneath_top(folder).is_some()
+            && self.is_skipped(folder)
     }
 
     /// Whether `path` lies beneath a folder of a build's output.
@@ -177,8 +180,9 @@ impl Search {
     }
 
     /// Whether `folder` is a part of a build's output that is searched for copies of secrets.
-    pub fn is_searched_for_copies(&self, folder: &Path) -> bool {
-        let Some(output) = self.output_at(folder) else { return false };
+    /// `output` is what [`Self::output_at`] says of `folder`.
+    pub fn is_searched_for_copies(&self, folder: &Path, output: Option<&Path>) -> bool {
+        let Some(output) = output else { return false };
         let within = folder.strip_prefix(output).unwrap_or(folder);
         let is_bulk = |name: &OsStr| {
             let is_in = |names: &[String]| names.iter().any(|it| name == &**it);
@@ -265,7 +269,8 @@ impl Search {
         enter: &mut Vec<PathBuf>,
     ) -> Vec<PathBuf> {
         let mut relative = folder.strip_prefix(&self.mounts.workspace).ok().map(Path::to_owned);
-        let (is_outside, is_output) = (relative.is_none(), self.is_searched_for_copies(folder));
+        let (is_outside, output) = (relative.is_none(), self.output_at(folder));
+        let is_output = self.is_searched_for_copies(folder, output);
         let mut ordinary = Vec::new();
         for entry in listing.entries() {
             let is_dir = entry.kind.is_dir();
@@ -303,7 +308,10 @@ impl Search {
                     true => sub != self.mounts.workspace && self.enters(&sub),
                     false => !self.is_skipped(&sub),
                 };
-                enter.extend((is_due || self.is_searched_for_copies(&sub)).then_some(sub));
+                let its_output = || output.or_else(|| self.is_output(&sub).then_some(&*sub));
+                if is_due || self.is_searched_for_copies(&sub, its_output()) {
+                    enter.push(sub);
+                }
             }
         }
         if ordinary.len() > MOST_IN_A_FOLDER {

@@ -1,4 +1,8 @@
-//! What a file's name and content say of it, for those who ask about one path with no cell at hand.
+//! Judges a file by its name and content alone, for the checks that a policy makes before any guard
+//! runs, such as whether a symlink leads to a secret.
+//!
+//! It leaves out git's index on purpose: work can write the index, and must not talk these checks
+//! round. What a cell really sees is the guard's to say, and `Policy::explain_with` asks it.
 
 use std::io::{self, Read};
 use std::path::Path;

@@ -77,10 +77,26 @@ impl Policy {
 
     /// Says what a cell can do with `path`, which is absolute and need not exist.
     pub fn explain(&self, path: &Path, places: &Places) -> Result<Explanation> {
-        Ok(self.explain_resolved(&source::follow(path, &places.workspace)?.path, places))
+        self.explain_with(path, places, |_| None)
     }
 
-    fn explain_resolved(&self, path: &Path, places: &Places) -> Explanation {
+    /// As [`Self::explain`], but `judge` says what a cell sees of a file that no rule makes private.
+    /// Where it has no answer, the file is judged as if its bytes were new to the cell.
+    pub fn explain_with(
+        &self,
+        path: &Path,
+        places: &Places,
+        judge: impl FnOnce(&Path) -> Option<hotcell_credentials::Verdict>,
+    ) -> Result<Explanation> {
+        Ok(self.explain_resolved(&source::follow(path, &places.workspace)?.path, places, judge))
+    }
+
+    fn explain_resolved(
+        &self,
+        path: &Path,
+        places: &Places,
+        judge: impl FnOnce(&Path) -> Option<hotcell_credentials::Verdict>,
+    ) -> Explanation {
         let workspace = &*places.workspace;
         let mode = if self.workspace_writable { Mode::Rw } else { Mode::Ro };
         let own =
@@ -128,8 +144,9 @@ impl Policy {
             return because("private", Some(&rule), by_rule("paths.private", &rule, Some(&lift)));
         }
         let top = grant.map_or(workspace, PathBuf::as_path);
+        let verdict = || judge(path).unwrap_or_else(|| self.paths.by_content(path, top, workspace));
         if !steers_git(path)
-            && let Some(reasons) = by_content(self.paths.by_content(path, top, workspace), &lift)
+            && let Some(reasons) = by_content(verdict(), &lift)
         {
             return because("private", None, reasons);
         }

@@ -105,7 +105,9 @@ fn explain(path: &Path, options: &Options) -> Result<()> {
         Ok(beneath) => places.home.join(beneath),
         Err(_) => std::path::absolute(path).context("cannot find that path")?,
     };
-    let found = policy.explain(&path, &places)?;
+    // Where no guard can start, no cell can, and the policy's own judgement has to do.
+    let as_a_cell = |file: &Path| hotcell_guard::preview_file(&places, &policy, file).ok();
+    let found = policy.explain_with(&path, &places, as_a_cell)?;
     if options.json {
         return output::json(&json!({
             "path": found.path.to_string_lossy(),

@@ -302,6 +302,49 @@ fn a_person_can_explain_grant_or_free_such_a_file() {
 }
 
 #[test]
+fn policy_explain_judges_content_as_a_cell_does() {
+    let lab = Lab::with_repository();
+    lab.write("tracked.pem", private_key().replace("hunter2", "fixture"));
+    lab.host("git add -A && git commit -qm fixture").ok();
+    lab.write("node_modules/a/key.pem", private_key());
+    lab.write("key.pem", private_key());
+    lab.host("ln key.pem second.bin").ok();
+    let access =
+        |name| lab.hotcell(&["policy", "explain", name, "--json"]).json()["access"].clone();
+    let (open, hidden) = (["tracked.pem", "node_modules/a/key.pem"], ["key.pem", "second.bin"]);
+    assert_eq!(
+        (open.map(access), hidden.map(access)),
+        (["writable"; 2].map(Value::from), ["private"; 2].map(Value::from))
+    );
+    let mut mcp = Mcp::start(&lab);
+    for name in open {
+        assert!(mcp.exec(&format!("cat {name}")).stdout().contains("PRIVATE KEY"));
+    }
+    hidden.iter().for_each(|name| assert_hidden(&mut mcp, name));
+}
+
+#[test]
+fn saves_in_place_beside_a_job_stack_at_most_32_stand_ins() {
+    let lab = Lab::new();
+    let save = |number: usize| lab.write(".npmrc", format!("n={number}\n_authToken=hunter2\n"));
+    let shown = |mcp: &mut Mcp| {
+        mcp.exec("grep -v '^_authToken=$' .npmrc; grep -c '/.npmrc ' /proc/self/mountinfo")
+            .stdout()
+            .to_owned()
+    };
+    save(1);
+    let mut mcp = Mcp::start(&lab);
+    let job = mcp.background("sleep 600");
+    for number in 2..=34 {
+        save(number);
+        let kept = number.min(32);
+        assert_eq!(shown(&mut mcp), format!("n={kept}\n{kept}"));
+    }
+    assert_eq!(mcp.job("kill", &job, json!({}))["gone"], true);
+    assert_eq!(shown(&mut mcp), "n=34\n1");
+}
+
+#[test]
 fn no_checkpoint_and_no_copy_on_another_machine_holds_such_a_secret() {
     let Some(lab) = Lab::over_ssh() else { return };
     lab.write("key.pem", private_key());

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use hotcell_fs::Stat;
-use hotcell_git::index::Index;
+use hotcell_git::Index;
+use rustix::fs::CWD;
 
 use crate::pass::Pass;
 
@@ -45,9 +46,9 @@ impl WorkTree {
 
     /// Whether the index changed since the last call.
     pub fn notice_change(&mut self) -> bool {
-        let stat = hotcell_fs::stat(&self.folder.join("index"));
+        let stat = stat_again(&self.folder.join("index"), self.stat);
         let changed = stat != self.stat
-            || self.shared.as_ref().is_some_and(|(file, stat)| hotcell_fs::stat(file) != *stat);
+            || self.shared.as_ref().is_some_and(|(file, stat)| stat_again(file, *stat) != *stat);
         if changed {
             self.shared = None;
             (self.stat, self.consulted, self.unsearched) = (stat, false, true);
@@ -96,6 +97,14 @@ impl WorkTree {
             }
         }
     }
+}
+
+/// The state of `file`, which was `before`. Every call asks this of every index, so one that is
+/// unchanged costs a single system call. That call follows symlinks above the file, and is therefore
+/// believed only if it finds the very file that was there before, with the same change time.
+fn stat_again(file: &Path, before: Option<Stat>) -> Option<Stat> {
+    let is_same = |before: &Stat| Stat::at(CWD, file.as_os_str()).is_ok_and(|now| now == *before);
+    before.filter(is_same).or_else(|| hotcell_fs::stat(file))
 }
 
 #[cfg(test)]

@@ -15,7 +15,8 @@ const REASON: &str = "a cell wrote it in its copy of the workspace, at a private
 const MOST_KEPT: usize = 256;
 
 impl Guard {
-    /// Returns the id of the entry, which takes the place of an earlier copy of `path`.
+    /// Quarantines the `bytes` that a cell wrote to `path` in its copy of the workspace. Returns
+    /// the id of the entry, which takes the place of an earlier one for `path`.
     pub fn keep_copy(&self, path: &Path, mode: u32, bytes: &[u8]) -> Result<String> {
         let quarantine = &self.state.quarantine;
         let copies = quarantine.entries()?.0.into_iter().filter(|it| it.reason == REASON);

@@ -1,4 +1,4 @@
-//! Where things go that work made and the host would obey, until a person decides.
+//! Holds what work made and the host would obey, until a person restores or drops it.
 //!
 //! An entry is a folder named by its id, with `entry.json` and the thing itself as `item`. The
 //! description is written first and removed last, so an item is never without one.
@@ -42,15 +42,17 @@ struct Description {
     replaced: bool,
 }
 
+/// One file, folder or symlink in the quarantine.
 pub struct Entry {
+    /// The id by which `hotcell quarantine` names the entry.
     pub id: String,
-    /// Where it was.
+    /// The absolute path from which the item was taken.
     pub path: PathBuf,
-    /// Where it is.
+    /// The path of the item in hotcell's state folder.
     pub item: PathBuf,
-    /// It completes "because …".
+    /// Why the item was taken, in words that complete "because …".
     pub reason: String,
-    /// Seconds since 1970.
+    /// When the item was taken, in seconds since 1970.
     pub time: u64,
     /// Whether a harmless version was left in its place.
     pub replaced: bool,
@@ -62,6 +64,7 @@ pub struct Quarantine {
 }
 
 impl Quarantine {
+    /// The quarantine of the workspace in `places`. Its folder is made with the first entry.
     pub fn of(places: &Places) -> Self {
         Self { folder: places.workspace_state().join("quarantine") }
     }
@@ -153,6 +156,7 @@ impl Quarantine {
         Ok((entries, errors))
     }
 
+    /// The entry with this `id`, which may come from a command line.
     pub fn entry(&self, id: &str) -> Result<Entry> {
         let folder = self.folder.join(id);
         let item = folder.join(ITEM);

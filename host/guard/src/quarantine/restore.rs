@@ -23,7 +23,8 @@ use super::{Entry, ITEM, Quarantine, new_id, open_folder, staging_name};
 const RECEIPT_LASTS: Duration = Duration::from_secs(600);
 
 impl Quarantine {
-    /// Returns the id of the entry that now holds the harmless version, if there was one.
+    /// Puts `entry` back where it was. If a harmless version stood there, returns the id of the
+    /// entry that now holds that version.
     pub fn restore(&self, entry: &Entry) -> Result<Option<String>> {
         let name = escaped_path(&entry.path);
         if !entry.replaced && entry.path.symlink_metadata().is_ok() {

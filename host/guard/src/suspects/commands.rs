@@ -43,7 +43,7 @@ struct State {
 #[derive(Clone, Default)]
 pub struct Commands(Arc<Mutex<State>>);
 
-/// Stands for one foreground command, until it is dropped.
+/// Tells the guard that one foreground command is running, until this value is dropped.
 pub struct Foreground {
     commands: Commands,
     id: u64,
@@ -94,7 +94,8 @@ impl Commands {
 }
 
 impl Foreground {
-    /// Returns whether a file was spared for it, which the next refresh is to judge.
+    /// Ends the command. Returns whether a file with a secret stayed readable for its sake, in
+    /// which case a refresh must follow.
     pub fn end(self) -> bool {
         self.commands.state().running.get(&self.id).is_some_and(|command| command.has_spared)
     }
