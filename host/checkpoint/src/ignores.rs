@@ -11,7 +11,7 @@ use gix_glob::pattern::{Case, Mode};
 use gix_glob::{Pattern, wildmatch};
 use hotcell_git::RepositoryReader;
 
-use super::watch::{Doubts, Watch};
+use super::watch::{DirtyPaths, Watch};
 
 /// An index that work wrote must not fill our memory. A test could not afford so large a one.
 const MOST_TRACKED_BYTES: usize = if cfg!(test) { 1000 } else { 256 << 20 };
@@ -149,12 +149,12 @@ impl Repositories {
     }
 
     /// Puts in doubt what a change within a git folder bears on.
-    pub fn recheck(&mut self, workspace: &Path, doubts: &mut Doubts) {
+    pub fn recheck(&mut self, workspace: &Path, dirty: &mut DirtyPaths) {
         self.0.retain(|top, Repository { facts, excludes, tracked }| {
             if RepositoryReader::of(&workspace.join(top)).as_ref() != Some(facts)
                 || facts.excludes() != *excludes
             {
-                doubts.at(top).whole = true;
+                dirty.at(top).whole = true;
                 return false;
             }
             if let Some(old) = tracked.as_mut().filter(|old| old.index != facts.index_stat()) {
@@ -162,7 +162,7 @@ impl Repositories {
                 if new.bytes != old.bytes {
                     let differing = old.not_in(&new).chain(new.not_in(old));
                     differing
-                        .for_each(|path| _ = doubts.at(top).at(OsStr::from_bytes(path).as_ref()));
+                        .for_each(|path| _ = dirty.at(top).at(OsStr::from_bytes(path).as_ref()));
                 }
                 *old = new;
             }

@@ -34,7 +34,7 @@ pub struct Folder {
     pub mode: u32,
     pub identity: FileId,
     pub ignores: Ignores,
-    pub reach: Reach,
+    pub inherited: Inherited,
     /// Each name with its part, so that a part is a range.
     nodes: BTreeMap<(u8, OsString), Node>,
     sealed: Option<Sealed>,
@@ -44,7 +44,7 @@ pub struct Folder {
 
 /// What a folder hands down to all that is in it.
 #[derive(Default, Clone, Copy, PartialEq, Eq)]
-pub struct Reach {
+pub struct Inherited {
     pub ignored: bool,
     pub included: bool,
 }

@@ -15,7 +15,7 @@ use hotcell_policy::{GrantedFiles, Policy};
 use serde::{Deserialize, Serialize};
 
 use super::stamp::{FileId, file_id};
-use super::watch::Doubts;
+use super::watch::DirtyPaths;
 
 const VERSION: u32 = 1;
 const FILE: &str = "private.json";
@@ -58,11 +58,11 @@ impl Privacy {
         &mut self,
         judged: BTreeMap<PathBuf, Option<Stat>>,
         store: &Path,
-        doubts: &mut Doubts,
+        dirty: &mut DirtyPaths,
     ) -> Result<()> {
         for path in judged.keys().chain(self.judged.keys()) {
             if judged.get(path) != self.judged.get(path) {
-                doubts.at(path);
+                dirty.at(path);
             }
         }
         self.judged = judged;

@@ -17,12 +17,12 @@ use hotcell_text::escaped_path;
 use rustix::fs::{AtFlags, FileType};
 
 use super::ignores::{Ignores, Patterns, Repositories};
-use super::nodes::{Content, Folder, Node, Reach};
+use super::nodes::{Content, Folder, Inherited, Node};
 use super::privacy::{Privacy, Verdict};
 use super::reading::Unread;
 use super::settings::GuardHandle;
 use super::stamp::{Stamp, file_id};
-use super::watch::{Doubts, Watch};
+use super::watch::{DirtyPaths, Watch};
 
 /// What an undo writes a file under, before the file takes its own name.
 pub const STAGED: &str = ".hotcell-undo.sample";
@@ -48,18 +48,18 @@ pub struct Survey<'a> {
     /// What earlier processes have read.
     pub cache: &'a HashMap<Stamp, Digest>,
     pub unlocked: &'a mut Unlocked,
-    pub finds: Finds,
+    pub found: SurveyResult,
 }
 
 #[derive(Default)]
-pub struct Finds {
+pub struct SurveyResult {
     pub unread: Vec<Unread>,
     /// Files with other names, through which they can change with no event.
     pub linked: BTreeSet<PathBuf>,
     looked_at: usize,
 }
 
-impl Finds {
+impl SurveyResult {
     fn count(&mut self, paths: usize) -> Result<()> {
         self.looked_at += paths;
         ensure!(
@@ -76,14 +76,19 @@ struct Spot<'a> {
     name: &'a OsStr,
     path: &'a Path,
     ignores: &'a Ignores,
-    reach: Reach,
+    inherited: Inherited,
 }
 
 impl Survey<'_> {
-    pub fn run(mut self, root: &mut Folder, handle: &OwnedFd, doubts: &Doubts) -> Result<Finds> {
+    pub fn run(
+        mut self,
+        root: &mut Folder,
+        handle: &OwnedFd,
+        dirty: &DirtyPaths,
+    ) -> Result<SurveyResult> {
         let ignores = Ignores::default().with(Path::new(""), &self.scope.user_excludes);
-        self.folder(root, handle, Path::new(""), &ignores, doubts, doubts.whole)?;
-        Ok(self.finds)
+        self.folder(root, handle, Path::new(""), &ignores, dirty, dirty.whole)?;
+        Ok(self.found)
     }
 
     fn folder(
@@ -92,26 +97,28 @@ impl Survey<'_> {
         handle: &OwnedFd,
         path: &Path,
         outer: &Ignores,
-        doubts: &Doubts,
+        dirty: &DirtyPaths,
         whole: bool,
     ) -> Result<()> {
-        let is_doubted = |name: &str| doubts.within.contains_key(OsStr::new(name));
-        let whole = whole || is_doubted(".gitignore") || is_doubted(".git");
+        let is_dirty = |name: &str| dirty.within.contains_key(OsStr::new(name));
+        let whole = whole || is_dirty(".gitignore") || is_dirty(".git");
         let (names, mut former) = if whole {
             self.watch.add(handle, path);
             let names = hotcell_fs::names_in(handle)?;
             folder.ignores = self.ignores_in(handle, path, &names, outer);
             (names, Some(folder.take_all()))
         } else {
-            (doubts.within.keys().cloned().collect(), None)
+            (dirty.within.keys().cloned().collect(), None)
         };
-        self.finds.count(names.len())?;
-        let (ignores, reach, none) = (folder.ignores.clone(), folder.reach, Doubts::default());
+        self.found.count(names.len())?;
+        let (ignores, inherited, none) =
+            (folder.ignores.clone(), folder.inherited, DirtyPaths::default());
         for name in names {
             let old = former.as_mut().unwrap_or(folder).take(&name);
             let path = path.join(&name);
-            let spot = Spot { folder: handle, name: &name, path: &path, ignores: &ignores, reach };
-            let node = match self.node(&spot, old, doubts.within.get(&name).unwrap_or(&none), whole)
+            let spot =
+                Spot { folder: handle, name: &name, path: &path, ignores: &ignores, inherited };
+            let node = match self.node(&spot, old, dirty.within.get(&name).unwrap_or(&none), whole)
             {
                 Ok(node) => node,
                 Err(error) => match error.downcast::<io::Error>()? {
@@ -154,7 +161,7 @@ impl Survey<'_> {
         &mut self,
         spot: &Spot,
         old: Option<Node>,
-        doubts: &Doubts,
+        dirty: &DirtyPaths,
         whole: bool,
     ) -> Result<Option<Node>> {
         let left_out = |why| Ok(Some(Node::LeftOut(why)));
@@ -169,7 +176,7 @@ impl Survey<'_> {
             return left_out(Why::Git);
         }
         let (is_dir, bytes) = (stat.kind.is_dir(), spot.path.as_os_str().as_bytes());
-        let included = self.scope.include.verdict(bytes, is_dir).unwrap_or(spot.reach.included);
+        let included = self.scope.include.verdict(bytes, is_dir).unwrap_or(spot.inherited.included);
         let known = match self.scope.privacy.judge(spot.path, &stat) {
             Verdict::Private => return left_out(Why::Private),
             Verdict::Open if !included && self.scope.privacy.was_private(&stat) => {
@@ -178,7 +185,7 @@ impl Survey<'_> {
             Verdict::Open => None,
             Verdict::Known(known) => Some(known),
         };
-        let ignored = spot.reach.ignored || spot.ignores.matches(bytes, is_dir);
+        let ignored = spot.inherited.ignored || spot.ignores.matches(bytes, is_dir);
         if ignored && !included && !self.is_wanted(spot, is_dir) {
             return left_out(Why::Ignored);
         }
@@ -187,18 +194,20 @@ impl Survey<'_> {
         }
         Ok(Some(match stat.kind {
             FileType::Directory => {
-                let reach = Reach { ignored, included };
-                let same = |old: &Folder| (old.identity, old.reach) == (file_id(&stat), reach);
+                let inherited = Inherited { ignored, included };
+                let same =
+                    |old: &Folder| (old.identity, old.inherited) == (file_id(&stat), inherited);
                 let (mut folder, is_new) = match old {
                     Some(Node::Folder(old)) if same(&old) => (old, false),
                     Some(Node::Folder(old)) => (old, true),
                     _ => (Box::default(), true),
                 };
-                (folder.mode, folder.identity, folder.reach) = (stat.mode, file_id(&stat), reach);
-                let whole = whole || is_new || doubts.whole;
-                if whole || !doubts.within.is_empty() {
+                (folder.mode, folder.identity, folder.inherited) =
+                    (stat.mode, file_id(&stat), inherited);
+                let whole = whole || is_new || dirty.whole;
+                if whole || !dirty.within.is_empty() {
                     let handle = self.unlocked.folder(spot.folder, spot.name.as_ref(), 0o500)?;
-                    self.folder(&mut folder, &handle, spot.path, spot.ignores, doubts, whole)?;
+                    self.folder(&mut folder, &handle, spot.path, spot.ignores, dirty, whole)?;
                 }
                 Node::Folder(folder)
             }
@@ -213,11 +222,11 @@ impl Survey<'_> {
             }
             FileType::RegularFile => {
                 if stat.links > 1 {
-                    self.finds.linked.insert(spot.path.to_owned());
+                    self.found.linked.insert(spot.path.to_owned());
                 }
-                self.unchanged(&stat, old).filter(|_| !doubts.written).unwrap_or_else(|| {
+                self.unchanged(&stat, old).filter(|_| !dirty.written).unwrap_or_else(|| {
                     let (path, size) = (spot.path.to_owned(), stat.size);
-                    self.finds.unread.push(Unread { path, size, known, included });
+                    self.found.unread.push(Unread { path, size, known, included });
                     Node::LeftOut(Why::Unstable)
                 })
             }
@@ -250,8 +259,8 @@ mod tests {
 
     #[test]
     fn the_paths_of_all_folders_count_together() {
-        let mut finds = Finds::default();
-        (0..4).try_for_each(|_| finds.count(500_000)).unwrap();
-        assert!(finds.count(1).unwrap_err().to_string().contains("over 2000000 paths"));
+        let mut found = SurveyResult::default();
+        (0..4).try_for_each(|_| found.count(500_000)).unwrap();
+        assert!(found.count(1).unwrap_err().to_string().contains("over 2000000 paths"));
     }
 }

@@ -22,9 +22,9 @@ use super::privacy::Privacy;
 use super::reading::Reading;
 use super::settings::{GuardHandle, Settings};
 use super::stamp::file_id;
-use super::survey::{Finds, Scope, Survey};
+use super::survey::{Scope, Survey, SurveyResult};
 use super::visible::{CellHistory, VisibleHistory};
-use super::watch::{Doubts, Watch};
+use super::watch::{DirtyPaths, Watch};
 use super::work_list::WorkList;
 
 /// Up to this many files with hard links are looked at for every call, and more only with a change.
@@ -41,7 +41,7 @@ pub struct Tracker {
     pub(super) root: Folder,
     pub(super) work_list: Arc<WorkList>,
     watch: Watch,
-    doubts: Doubts,
+    dirty: DirtyPaths,
     repositories: Repositories,
     linked: BTreeSet<PathBuf>,
     scope: Option<(Arc<Policy>, Scope)>,
@@ -87,7 +87,7 @@ impl Tracker {
             root: Folder::default(),
             work_list,
             watch: Watch::new(watching),
-            doubts: Doubts { whole: true, ..Doubts::default() },
+            dirty: DirtyPaths { whole: true, ..DirtyPaths::default() },
             repositories: Repositories::default(),
             linked: BTreeSet::new(),
             scope: None,
@@ -99,7 +99,7 @@ impl Tracker {
 
     /// Whether the newest checkpoint is certain to have the workspace as it is. It does not block.
     pub fn is_current(&self, policy: &Arc<Policy>) -> bool {
-        self.doubts.is_empty()
+        self.dirty.is_empty()
             && self.scope.as_ref().is_some_and(|(own, _)| Arc::ptr_eq(own, policy))
             && !(1..=MOST_POLLED).contains(&self.linked.len())
             && self.watch.is_quiet()
@@ -109,7 +109,7 @@ impl Tracker {
 
     /// Makes the next checkpoint a scan, which finds what raised no event.
     pub fn rescan_next_time(&mut self) {
-        self.doubts.whole = true;
+        self.dirty.whole = true;
     }
 
     pub fn checkpoint(&mut self, settings: &Settings, options: TakeOptions) -> Result<Taken> {
@@ -153,7 +153,7 @@ impl Tracker {
     /// Saves the cache and tidies the store, as the process is about to end.
     pub fn leave(&mut self) {
         if self.uncached >= WORTH_CACHING
-            && !self.doubts.whole
+            && !self.dirty.whole
             && let Ok(_lock) = self.writer.lock()
         {
             self.save_cache();
@@ -180,42 +180,41 @@ impl Tracker {
 
     /// Stores what changed, and returns the tree.
     fn capture(&mut self, lock: &File, settings: &Settings) -> Result<Sealed> {
-        let mut doubts = std::mem::take(&mut self.doubts);
+        let mut dirty = std::mem::take(&mut self.dirty);
         let mut scope = match self.scope.take() {
             Some((policy, scope)) if Arc::ptr_eq(&policy, &settings.policy) => scope,
             _ => {
-                doubts.whole = true;
+                dirty.whole = true;
                 self.scope_of(settings)
             }
         };
         let store = self.writer.store().folder().to_owned();
-        self.watch.drain(&mut doubts);
-        scope.privacy.renew(settings.guard.ask(Guard::judged), &store, &mut doubts)?;
-        self.repositories.recheck(&self.places.workspace, &mut doubts);
-        self.linked.iter().for_each(|path| _ = doubts.at(path));
+        self.watch.drain(&mut dirty);
+        scope.privacy.renew(settings.guard.ask(Guard::judged), &store, &mut dirty)?;
+        self.repositories.recheck(&self.places.workspace, &mut dirty);
+        self.linked.iter().for_each(|path| _ = dirty.at(path));
 
         let mut unlocked = Unlocked::default();
         let handle = unlocked.top(&self.places.workspace, 0o500);
         let handle = handle.context("cannot open the workspace")?;
         let (identity, epoch) = (file_id(&Stat::of(&handle)?), self.writer.objects().epoch());
-        doubts.whole |= self.root.identity != identity || self.epoch != Some(epoch);
+        dirty.whole |= self.root.identity != identity || self.epoch != Some(epoch);
         self.root.identity = identity;
-        let mut finds =
-            self.survey(&handle, &doubts, &mut scope, &settings.guard, &mut unlocked)?;
+        let mut found = self.survey(&handle, &dirty, &mut scope, &settings.guard, &mut unlocked)?;
         // A new hard link says that some other name has changed, but not which.
-        if !doubts.whole && !finds.linked.is_subset(&self.linked) {
-            doubts.whole = true;
-            finds = self.survey(&handle, &doubts, &mut scope, &settings.guard, &mut unlocked)?;
+        if !dirty.whole && !found.linked.is_subset(&self.linked) {
+            dirty.whole = true;
+            found = self.survey(&handle, &dirty, &mut scope, &settings.guard, &mut unlocked)?;
         }
-        self.linked = finds.linked;
+        self.linked = found.linked;
         scope.privacy.remember(&store)?;
 
         let mut pack = self.writer.pack();
         let (root, writer) = (&handle, &self.writer);
         let reading = Reading { root, scope: &scope, writer, pack: Mutex::new(&mut pack) };
-        for (file, node) in reading.run(&finds.unread)? {
+        for (file, node) in reading.run(&found.unread)? {
             if let Some(Node::LeftOut(Why::Unstable)) = node {
-                self.doubts.at(&file.path);
+                self.dirty.at(&file.path);
             }
             self.uncached += file.size + COST_OF_A_FILE;
             self.root.set(&file.path, node);
@@ -240,11 +239,11 @@ impl Tracker {
     fn survey(
         &mut self,
         handle: &OwnedFd,
-        doubts: &Doubts,
+        dirty: &DirtyPaths,
         scope: &mut Scope,
         guard: &GuardHandle,
         unlocked: &mut Unlocked,
-    ) -> Result<Finds> {
+    ) -> Result<SurveyResult> {
         let store = self.writer.store().folder();
         let cache = if self.epoch.is_none() { cache::load(store) } else { HashMap::new() };
         let survey = Survey {
@@ -256,9 +255,9 @@ impl Tracker {
             objects: self.writer.objects(),
             cache: &cache,
             unlocked,
-            finds: Finds::default(),
+            found: SurveyResult::default(),
         };
-        survey.run(&mut self.root, handle, doubts)
+        survey.run(&mut self.root, handle, dirty)
     }
 
     fn publish(

@@ -11,19 +11,19 @@ use rustix::io::Errno;
 
 const EVENTS: WatchFlags = Feed::CHANGES.union(WatchFlags::ONLYDIR);
 
-/// What is in doubt at a path and beneath it.
+/// What may have changed at a path and beneath it, so that the next survey must look there.
 #[derive(Default)]
-pub struct Doubts {
+pub struct DirtyPaths {
     /// Everything beneath it.
     pub whole: bool,
     /// Its content, whatever its times say: a write through a mapping may not move them.
     pub written: bool,
-    pub within: BTreeMap<OsString, Doubts>,
+    pub within: BTreeMap<OsString, DirtyPaths>,
 }
 
-impl Doubts {
+impl DirtyPaths {
     pub fn at(&mut self, path: &Path) -> &mut Self {
-        path.iter().fold(self, |doubts, name| doubts.within.entry(name.to_owned()).or_default())
+        path.iter().fold(self, |dirty, name| dirty.within.entry(name.to_owned()).or_default())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -61,13 +61,13 @@ impl Watch {
         self.0.as_ref().is_some_and(Feed::is_quiet)
     }
 
-    pub fn drain(&mut self, doubts: &mut Doubts) {
-        let doubt = |Event { folder, name, kind }: Event| {
-            let doubt = doubts.at(folder).at(name.as_ref());
-            doubt.whole |= kind.contains(ReadFlags::ISDIR) && !kind.contains(ReadFlags::ATTRIB);
-            doubt.written |= kind.intersects(ReadFlags::MODIFY | ReadFlags::CLOSE_WRITE);
+    pub fn drain(&mut self, dirty: &mut DirtyPaths) {
+        let mark = |Event { folder, name, kind }: Event| {
+            let path = dirty.at(folder).at(name.as_ref());
+            path.whole |= kind.contains(ReadFlags::ISDIR) && !kind.contains(ReadFlags::ATTRIB);
+            path.written |= kind.intersects(ReadFlags::MODIFY | ReadFlags::CLOSE_WRITE);
         };
-        let has_lost = self.0.as_mut().is_none_or(|feed| feed.drain(doubt) == Drained::Part);
-        doubts.whole |= has_lost;
+        let has_lost = self.0.as_mut().is_none_or(|feed| feed.drain(mark) == Drained::Part);
+        dirty.whole |= has_lost;
     }
 }
