@@ -125,13 +125,17 @@ fn bad_clients_get_an_error_and_harm_nobody() {
     lab.call("exec", json!({"command": "head -c 50M /dev/zero"}));
     lab.call("exec", json!({"command": "yes | head -c 50M; sleep 600", "background": true}));
     let mut deaf = connect();
-    deaf.write_all(&frame(r#"{"version": 1, "request": {"attach": {"job": 2}}}"#)).unwrap();
+    deaf.write_all(&frame(
+        r#"{"version": 2, "request": {"attach": {"principal": {"person": {}}, "job": 2}}}"#,
+    ))
+    .unwrap();
 
     for (bytes, words) in [
         (vec![0xff; 5], "too long"),
         (vec![0, 0, 0, 0, 9], "unknown tag"),
         (frame("GET / HTTP/1.1"), "expected value"),
         (frame(r#"{"version": 2, "request": "status"}"#), "protocol 1, not 2"),
+        (frame(r#"{"version": 1, "request": "notes"}"#), "protocol 2, not 1"),
         (frame(r#"{"version": 1, "request": "later"}"#), "does not know this request"),
     ] {
         let (mut client, mut answer) = (connect(), Vec::new());

@@ -33,6 +33,7 @@ mod mcp;
 mod network;
 mod patches;
 mod policy;
+mod principals;
 mod private;
 mod protected;
 mod quarantine;

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use hotcell_policy::{Hook, format_duration};
 use hotcell_protocol::message::Program;
 
-use super::jobs::{Jobs, State};
+use super::jobs::{Jobs, Principal, State};
 use super::{Cell, Command, Status};
 
 const START_LIMIT: Duration = Duration::from_secs(600);
@@ -15,7 +15,7 @@ const STOP_LIMIT: Duration = Duration::from_secs(10);
 /// How many bytes of a failed hook's output are told.
 const TOLD: usize = 4 << 10;
 
-/// Stops at the first that fails.
+/// Runs the start hooks in order, and stops at the first that fails.
 pub async fn start(cell: &Arc<Cell>, jobs: &Jobs) -> Result<()> {
     for hook in &cell.policy().start_hooks {
         run(cell, jobs, "start", hook, START_LIMIT).await?;
@@ -23,7 +23,7 @@ pub async fn start(cell: &Arc<Cell>, jobs: &Jobs) -> Result<()> {
     Ok(())
 }
 
-/// Runs them all, and returns notes on those that failed.
+/// Runs all the stop hooks, and returns notes on those that failed.
 pub async fn stop(cell: &Arc<Cell>, jobs: &Jobs) -> Vec<String> {
     let mut notes = Vec::new();
     for hook in &cell.policy().stop_hooks {
@@ -48,7 +48,7 @@ async fn run(
         deadline_outlives_command: false,
         ..Command::new(Program::Shell(hook.line.clone().into()), cell.places().workspace.clone())
     };
-    let job = jobs.start(cell, &hook.line, command).await;
+    let job = jobs.start(cell, Principal::PERSON.into(), &hook.line, command).await;
     let job = job.with_context(|| format!("{name} cannot run"))?;
     job.result().await;
     let summary = job.summary();

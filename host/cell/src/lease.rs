@@ -14,22 +14,30 @@ use hotcell_protocol::message::{
     Control, Ending, Event, Exec, Limit, Limits, Program, Reply, Request, Terminal,
 };
 use hotcell_protocol::{CallId, Channel, Credit, Frame, WirePath};
+use serde::{Deserialize, Serialize};
 use tokio::task::JoinHandle;
 
 use super::sample::Sample;
 use super::sync::{Errand, Receipt};
 use super::{CallError, Cell};
 
-/// The fields mean what they do in the protocol's `Exec`.
+/// A command that is ready to start: a role has nothing more to say about it.
 pub struct Command {
+    /// What runs.
     pub program: Program,
+    /// The working folder, as an absolute path in the cell.
     pub cwd: PathBuf,
-    /// Laid over the cell's environment.
+    /// Variables that are laid over the cell's environment.
     pub env: Vec<(OsString, OsString)>,
+    /// Whether the command's input stays open for writing.
     pub stdin: bool,
+    /// The terminal that the command gets, if it gets one.
     pub terminal: Option<Terminal>,
+    /// How long the command may run.
     pub deadline: Option<Duration>,
+    /// Whether the deadline also ends what the command leaves running.
     pub deadline_outlives_command: bool,
+    /// Whether the kernel refuses the command every write.
     pub read_only: bool,
     /// Whether its caller waits for it, and it is no whole agent. The keys that appear while such
     /// a command runs may be its own.
@@ -37,6 +45,7 @@ pub struct Command {
 }
 
 impl Command {
+    /// A command in the foreground, with no input, no terminal and no deadline.
     pub fn new(program: Program, cwd: PathBuf) -> Self {
         Self {
             program,
@@ -51,43 +60,59 @@ impl Command {
         }
     }
 
+    /// The command as one line of text, for lists and notes.
     pub fn line(&self) -> String {
-        match &self.program {
+        Self::line_of(&self.program)
+    }
+
+    /// As [`Self::line`], for a program that is no command yet.
+    pub fn line_of(program: &Program) -> String {
+        match program {
             Program::Argv(words) => String::from_utf8_lossy(&words.join(&b' ')).into_owned(),
             Program::Shell(line) => String::from_utf8_lossy(line).into_owned(),
         }
     }
 }
 
+/// One thing that a running command did, or that happened to it.
 pub enum Progress {
+    /// The command wrote these bytes.
     Output(Channel, Vec<u8>),
-    /// This much more of stdout is in the lane. Only after [`Remote::divert_stdout`].
+    /// This much more of stdout is in the lane. It comes only once stdout was diverted.
     Diverted(usize),
     /// The deadline passed, and the lease is being ended.
     Expired,
+    /// The command met one of the cell's limits.
     Hit(Limit),
+    /// The command itself is over. What it started may go on.
     Exited(Exit),
-    /// Always the last.
+    /// The whole lease is over. Nothing follows this.
     Ended(Result<Ending, CallError>),
 }
 
+/// How a command ended.
 #[derive(Debug, Clone)]
 pub struct Exit {
+    /// The command's own status.
     pub status: Status,
+    /// Whether processes that the command started are still there.
     pub left_running: bool,
-    /// On the rules and limits that the command met.
+    /// Sentences on the rules and limits that the command met.
     pub notes: Vec<String>,
     /// Those of the notes that say what the walls refused, which nothing else puts on the record.
     pub refusals: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// The status of a command that has ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Status {
+    /// The command exited with this code.
     Code(u8),
+    /// This signal killed the command.
     Signal(u8),
 }
 
-/// Dropping it ends the lease.
+/// A command and all that it starts. Only a job holds a lease, and dropping it ends them all.
 pub struct Lease {
     cell: Arc<Cell>,
     call: Call,
@@ -111,13 +136,14 @@ pub struct Lease {
 
 /// Acts on a lease from wherever its output is not being read.
 #[derive(Clone)]
-pub struct Remote {
+pub struct LeaseControl {
     call: CallId,
     link: Arc<Link>,
     input: Arc<Credit>,
 }
 
 impl Lease {
+    /// Returns once the command was executed, or the hands have given up waiting for that.
     pub(super) async fn start(cell: Arc<Cell>, command: Command) -> Result<Self, CallError> {
         let line = command.line();
         cell.relay.begin(&line);
@@ -237,8 +263,8 @@ impl Lease {
         &self.cell
     }
 
-    pub fn remote(&self) -> Remote {
-        Remote {
+    pub fn control(&self) -> LeaseControl {
+        LeaseControl {
             call: self.call.id,
             link: self.cell.hold.link.clone(),
             input: self.call.input.clone(),
@@ -306,7 +332,7 @@ fn explain_limit(limit: Limit, limits: &Limits) -> String {
     format!("{what}. A person can {change} `limits.{}` in the policy.", limit.name())
 }
 
-impl Remote {
+impl LeaseControl {
     pub fn id(&self) -> CallId {
         self.call
     }

@@ -36,7 +36,7 @@ use hotcell_record::Recorder;
 
 pub use self::continuity::Continuity;
 pub use self::enforcement::{enforcement_json, mechanism_name};
-pub use self::lease::{Command, Exit, Lease, Progress, Remote, Status};
+pub use self::lease::{Command, Exit, Progress, Status};
 use self::life::Hold;
 use self::notes::Notes;
 use self::relay::Relay;
@@ -151,11 +151,6 @@ impl Cell {
         if self.policy().backend != Backend::Native {
             self.walls.before_call();
         }
-    }
-
-    /// Returns once the command was executed, or the hands have given up waiting for that.
-    pub async fn spawn(self: &Arc<Self>, command: Command) -> Result<Lease, CallError> {
-        Lease::start(self.clone(), command).await
     }
 
     /// Dropping the future cancels the call.

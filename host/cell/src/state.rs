@@ -7,7 +7,7 @@ use hotcell_protocol::message::{Reply, Request, StateOp, StateReply};
 
 use super::{CallError, Cell};
 
-/// Dropping it frees the lock.
+/// One of the `workflow` tool's locks. Dropping it frees the lock.
 pub struct HeldLock {
     link: Weak<Link>,
     name: String,
@@ -15,7 +15,7 @@ pub struct HeldLock {
 }
 
 impl Cell {
-    /// Dropping the future does not take the call back.
+    /// Has the hands carry out `op`. Dropping the future does not take the call back.
     pub async fn state(&self, op: StateOp) -> Result<StateReply, CallError> {
         match self.hold.link.open(&Request::State(op), None)?.answer().await? {
             Reply::State(reply) => Ok(reply),
@@ -23,7 +23,7 @@ impl Cell {
         }
     }
 
-    /// Fails at once if the lock is held.
+    /// Takes the lock `name`, and fails at once if it is held.
     pub async fn lock(&self, name: String, token: String) -> Result<HeldLock, CallError> {
         // Made first, so that a call that is cancelled frees what it may have taken.
         let link = Arc::downgrade(&self.hold.link);
@@ -33,6 +33,7 @@ impl Cell {
 }
 
 impl HeldLock {
+    /// The word that frees the lock.
     pub fn token(&self) -> &str {
         &self.token
     }

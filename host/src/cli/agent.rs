@@ -1,7 +1,6 @@
 //! `hotcell agent`: a command-line agent itself in a cell.
 
 use std::ffi::OsString;
-use std::os::unix::ffi::OsStringExt;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -9,14 +8,13 @@ use hotcell_agents::{Launch, variable};
 use hotcell_cell::CheckpointMode;
 use hotcell_places::Places;
 use hotcell_policy::{Backend, Policy, parse_duration};
-use hotcell_session::control::{Exec, Kind, Server};
-use hotcell_session::tools::{Folder, Workbench};
+use hotcell_session::{Exec, OwnCell, Principal, Settings};
 use hotcell_text::{escaped, escaped_path};
 use serde_json::json;
 
-use super::foreground::Signals;
 use super::options::CellOptions;
-use super::{block_on, output, run, streams, terminal};
+use super::signals::Signals;
+use super::{block_on, output, run};
 
 /// The status of a command that was not found.
 const NOT_FOUND: u8 = 127;
@@ -60,18 +58,10 @@ pub fn run(args: Args) -> Result<u8> {
         None => launch.argv(&args.arguments),
     };
     output::notes(&launch.notes);
-    let exec = Exec {
-        argv: argv.into_iter().map(OsString::into_vec).collect(),
-        folder: Folder::from_here(None),
-        offered: Vec::new(),
-        env: Vec::new(),
-        stdin: streams::has_input(),
-        terminal: terminal::wanted(),
-        deadline: args.timeout,
-        role: None,
-        is_agent: true,
-    };
-    let (files, name) = (args.cell.loader((places.clone(), policy.clone())), name.clone());
+    // The agent's program prints to the person who started it.
+    let settings = Settings::from_here(Principal::PERSON, None);
+    let exec = Exec { deadline: args.timeout, foreground: false, ..run::on_our_streams(argv) };
+    let (files, name) = (args.cell.config().loader((places.clone(), policy.clone())), name.clone());
     // A reload must keep what the agent needs.
     let load = move || {
         let (places, policy) = files()?;
@@ -79,13 +69,8 @@ pub fn run(args: Args) -> Result<u8> {
     };
     let status = block_on(async {
         let signals = Signals::catch()?;
-        let server = Server::new(Workbench::new(load));
-        server.workbench().set_checkpoint_mode(CheckpointMode::OnDemand);
-        server.open_later(places, Kind::Run);
-        let outcome = run::execute(server.workbench(), exec, Some(signals), None).await;
-        output::notes(&server.close().await.notes);
-        super::record::summarize(server.workbench().recorder());
-        outcome
+        let cell = OwnCell::new(places, load).with_checkpoints(CheckpointMode::OnDemand);
+        run::in_own_cell(cell, settings, exec, Some(signals), None).await
     })?;
     if status == NOT_FOUND && policy.backend != Backend::Native {
         output::error(&anyhow!(hotcell_agents::missing(&launch.agent, &policy)));

@@ -5,11 +5,14 @@ use std::io::{IsTerminal, stdin, stdout};
 use anyhow::{Context, Result, bail};
 use hotcell_protocol::Channel;
 use hotcell_protocol::message::Control;
-use hotcell_session::control::{Attachment, Frame, JobStatus, Keys, Told};
+use hotcell_session::{
+    AttachEvent, AttachInput, Attachment, JobStatus, Principal, Session, Settings,
+};
 use rustix::process::Signal;
 
-use super::foreground::{Signals, TIMED_OUT};
+use super::foreground::TIMED_OUT;
 use super::options::Target;
+use super::signals::Signals;
 use super::streams::{self, Outlet, Screening};
 use super::terminal::{self, Raw};
 use super::{block_on, output};
@@ -33,10 +36,12 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<u8> {
     block_on(async {
-        let (mut attachment, keys) = args.target.client().await?.attach(args.job).await?;
+        let session =
+            Session::connect(args.target.client().await?, Settings::new(Principal::PERSON));
+        let (mut attachment, job) = session.attach(args.job).await?;
         let signals = Signals::catch()?;
         let person = stdin().is_terminal() && stdout().is_terminal() && terminal::in_foreground();
-        let typist = Typist { keys, person, terminal: attachment.terminal };
+        let forwarder = Forwarder { job, person, terminal: attachment.terminal };
         if person {
             output::note(&format!("attached to job {}; Ctrl-] detaches.", args.job));
         }
@@ -45,7 +50,7 @@ pub fn run(args: Args) -> Result<u8> {
         let modes = person.then(set_up).transpose().context("cannot set up the terminal")?;
         let ended = tokio::select! {
             ended = show(&mut attachment) => Ok(ended),
-            status = typist.work(signals) => Err(status),
+            status = forwarder.forward(signals) => Err(status),
         };
         if person && ended.is_err() {
             let _ = Outlet::Stdout.write_from(PLAIN_SCREEN.into(), 0).await;
@@ -63,7 +68,7 @@ async fn show(attachment: &mut Attachment) -> Result<u8> {
     let mut screening = Screening::default();
     loop {
         match attachment.next().await? {
-            Frame::Data(channel, bytes) => {
+            AttachEvent::Output(channel, bytes) => {
                 let outlet =
                     if channel == Channel::Stderr { Outlet::Stderr } else { Outlet::Stdout };
                 match outlet.write_from(screening.pass(outlet, bytes), 0).await {
@@ -73,8 +78,8 @@ async fn show(attachment: &mut Attachment) -> Result<u8> {
                     written => written.context("cannot write the job's output")?,
                 }
             }
-            Frame::Message(Told::Note(note)) => output::note(&note),
-            Frame::Message(Told::Ended(job)) => return exit_status(&job),
+            AttachEvent::Note(note) => output::note(&note),
+            AttachEvent::Ended(job) => return exit_status(&job),
         }
     }
 }
@@ -88,17 +93,18 @@ fn exit_status(job: &JobStatus) -> Result<u8> {
     }
 }
 
-struct Typist {
-    keys: Keys,
+/// Passes our input and signals on to the job.
+struct Forwarder {
+    job: AttachInput,
     /// Our input is somebody's keyboard.
     person: bool,
     /// The job has a terminal.
     terminal: bool,
 }
 
-impl Typist {
+impl Forwarder {
     /// Returns the status to exit with, when it is time to detach.
-    async fn work(mut self, mut signals: Signals) -> u8 {
+    async fn forward(mut self, mut signals: Signals) -> u8 {
         let mut input = streams::has_input().then(|| streams::input(self.person));
         self.resize().await;
         loop {
@@ -114,7 +120,7 @@ impl Typist {
                     Some(_) => {}
                     // Ctrl-D. The end of a pipe or of a terminal that hung up is no such wish.
                     None if self.person && !self.terminal && stdin().is_terminal() => {
-                        self.keys.close_input().await;
+                        self.job.close_input().await;
                         input = Some(streams::input(true));
                     }
                     None => input = None,
@@ -124,7 +130,7 @@ impl Typist {
                     Signal::TSTP => return 0,
                     Signal::INT | Signal::QUIT if self.person && !self.terminal => {
                         let number = signal.as_raw();
-                        self.keys.control(Control::Signal { number, group: true }).await;
+                        self.job.control(Control::Signal { number, group: true }).await;
                     }
                     signal => return 128 + signal.as_raw() as u8,
                 },
@@ -137,14 +143,14 @@ impl Typist {
         let key = bytes.iter().position(|&byte| self.person && byte == DETACH);
         let meant = &bytes[..key.unwrap_or(bytes.len())];
         if !meant.is_empty() {
-            self.keys.write(meant).await;
+            self.job.write(meant).await;
         }
         key.is_some()
     }
 
     async fn resize(&mut self) {
         if self.terminal && stdout().is_terminal() {
-            self.keys.control(Control::Resize(terminal::size())).await;
+            self.job.control(Control::Resize(terminal::size())).await;
         }
     }
 }

@@ -1,11 +1,12 @@
 //! `hotcell call`
 
 use anyhow::{Result, anyhow, bail};
-use hotcell_cell::jobs::State;
+use hotcell_cell::CheckpointMode;
 use hotcell_session::control::Kind;
 use tokio_util::sync::CancellationToken;
 
-use super::session::{Seat, SessionOptions, interruption};
+use super::session::{SessionOptions, close};
+use super::signals::interruption;
 use super::{block_on, output};
 
 #[derive(clap::Args)]
@@ -30,20 +31,15 @@ pub fn run(args: Args) -> Result<u8> {
     })?;
     block_on(async {
         let interrupted = interruption()?;
-        let (seat, caller) = args.session.open(None);
-        if let Seat::Own(server, Some(places)) = &seat {
-            server.open_later((**places).clone(), Kind::Call);
-        }
+        let (session, cell) = args.session.open(None, CheckpointMode::OnDemand);
+        cell.iter().for_each(|cell| cell.register_later(Kind::Call));
         let never = CancellationToken::new();
         let ended = tokio::select! {
-            outcome = caller.call(&args.tool, arguments, &never, None) => Ok(outcome),
+            outcome = session.call(&args.tool, arguments, &never, None) => Ok(outcome),
             status = interrupted => Err(status),
         };
-        let jobs = match &seat {
-            Seat::Own(server, _) => server.workbench().jobs().list(),
-            Seat::Joined(_) => Vec::new(),
-        };
-        let mut notes = seat.leave().await;
+        let had_live_jobs = cell.as_ref().is_some_and(|cell| cell.has_live_jobs());
+        let mut notes = close(cell.as_ref()).await;
         let mut outcome = match ended {
             Ok(outcome) => outcome,
             Err(status) => {
@@ -51,18 +47,16 @@ pub fn run(args: Args) -> Result<u8> {
                 return Ok(status);
             }
         };
-        if jobs.iter().any(|job| job.state == State::Running || job.left_running) {
+        if had_live_jobs {
             notes.push("The cell ended with this call, and so did what still ran in it.".into());
         }
-        if matches!(seat, Seat::Own(..))
-            && outcome.fields.get("state").is_some_and(|it| it == "pending")
-        {
+        if cell.is_some() && outcome.fields.get("state").is_some_and(|it| it == "pending") {
             notes.push("The cell ended with this call, and so did the request. Use --cell.".into());
         }
         outcome.add_notes(notes);
         output::json(&outcome.fields)?;
-        if let Seat::Own(server, _) = &seat {
-            super::record::summarize(server.workbench().recorder());
+        if let Some(cell) = &cell {
+            super::record::summarize(cell.recorder());
         }
         match outcome.error() {
             Some(cause) => bail!("{cause}"),

@@ -1,11 +1,11 @@
 //! `hotcell exec`: as `run`, in a cell that is running already.
 
 use anyhow::Result;
-use hotcell_session::control::Exec;
+use hotcell_session::{Exec, Session};
 
-use super::foreground::{self, Signals};
 use super::options::Target;
-use super::run::{CommandOptions, needs_shell, not_started};
+use super::run::{CommandOptions, execute};
+use super::signals::Signals;
 use super::{block_on, output};
 
 #[derive(clap::Args)]
@@ -19,23 +19,13 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<u8> {
     block_on(async {
-        let client = args.target.client().await?;
+        let (settings, exec) = args.command.split();
+        let session = Session::connect(args.target.client().await?, settings);
         // A cell may be busy with its start hooks, and meanwhile a signal is still ours.
-        let hold = client.join().await?;
-        let exec = Exec { offered: std::env::vars_os().collect(), ..args.command.here() };
-        let (terminal, stdin, signals) = (exec.terminal, exec.stdin, Signals::catch()?);
-        let needs_shell = needs_shell(&exec);
-        let started = client.exec(exec).await?;
-        drop(hold);
-        let outcome = match started {
-            Ok((events, controls)) => {
-                let terminal = terminal.filter(|_| !controls.unattended);
-                let stdin = stdin && !controls.unattended;
-                foreground::follow(events, controls, terminal, stdin, signals).await
-            }
-            Err(error) => not_started(error, needs_shell),
-        };
-        output::notes(&client.notes().await);
-        outcome
+        session.start().await?;
+        let exec = Exec { offered: std::env::vars_os().collect(), ..exec };
+        let status = execute(&session, exec, Signals::catch()?).await;
+        output::notes(&session.take_notes().await);
+        status
     })
 }

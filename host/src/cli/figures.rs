@@ -1,6 +1,6 @@
 //! How `status`, `ls` and `top` word what they show.
 
-use hotcell_session::control::JobStatus;
+use hotcell_session::JobStatus;
 
 /// To about three digits.
 pub fn size(bytes: u64) -> String {

@@ -1,100 +1,29 @@
 //! Joins a command to our own streams and signals until it ends.
 
-use std::future::poll_fn;
 use std::io::ErrorKind;
-use std::task::Poll;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use hotcell_cell::{Exit, Progress, Status};
 use hotcell_protocol::Channel;
-use hotcell_protocol::message::{Control, Terminal};
+use hotcell_protocol::message::Control;
+use hotcell_session::{Controls, Events, Running};
 use rustix::process::Signal;
-use tokio::signal::unix::{self, SignalKind};
 use tokio::time::timeout;
 
 use super::output;
+use super::signals::Signals;
 use super::streams::{self, Outlet, Outlets};
 use super::terminal::{self, Raw};
-use super::tether::{Feed, Steering};
 
 pub const TIMED_OUT: u8 = 124;
 
 /// What the command left running gets this long to finish by itself, as a `tee` behind a pipe does.
 const STRAGGLING: Duration = Duration::from_millis(200);
 
-const CAUGHT: [Signal; 8] = [
-    Signal::INT,
-    Signal::QUIT,
-    Signal::HUP,
-    Signal::TERM,
-    Signal::USR1,
-    Signal::USR2,
-    Signal::WINCH,
-    Signal::TSTP,
-];
-
-pub struct Signals(Vec<(Signal, unix::Signal)>);
-
-impl Signals {
-    pub fn catch() -> Result<Self> {
-        // Whoever started us with a signal ignored, as `nohup` does, meant that for the command.
-        let status = hotcell_text::read_lossy("/proc/self/status").unwrap_or_default();
-        let ignored = status
-            .lines()
-            .find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-        let wanted = CAUGHT
-            .into_iter()
-            .filter(|signal| ignored.unwrap_or(0) >> (signal.as_raw() - 1) & 1 == 0);
-        let caught =
-            wanted.map(|signal| Ok((signal, unix::signal(SignalKind::from_raw(signal.as_raw()))?)));
-        caught.collect::<Result<_>>().map(Self).context("cannot catch signals")
-    }
-
-    pub async fn next(&mut self) -> Signal {
-        poll_fn(|context| {
-            let mut ready = self.0.iter_mut().filter_map(|(signal, caught)| {
-                caught.poll_recv(context).is_ready().then_some(*signal)
-            });
-            ready.next().map_or(Poll::Pending, Poll::Ready)
-        })
-        .await
-    }
-
-    /// Waits for one that would have ended us, and returns the exit status for it.
-    pub async fn fatal(&mut self) -> u8 {
-        loop {
-            match self.next().await {
-                Signal::WINCH | Signal::TSTP => {}
-                signal => return 128 + signal.as_raw() as u8,
-            }
-        }
-    }
-
-    async fn pass_on(mut self, lease: &impl Steering) -> ! {
-        loop {
-            match self.next().await {
-                Signal::WINCH => lease.control(Control::Resize(terminal::size())),
-                // Stopped, we would neither watch the workspace nor keep the heartbeat.
-                Signal::TSTP => output::note("a cell cannot be suspended."),
-                // A terminal sends these three to a whole job.
-                signal => {
-                    let group = matches!(signal, Signal::INT | Signal::QUIT | Signal::HUP);
-                    lease.control(Control::Signal { number: signal.as_raw(), group });
-                }
-            }
-        }
-    }
-}
-
 /// Returns the status to exit with.
-pub async fn follow(
-    mut lease: impl Feed,
-    remote: impl Steering,
-    terminal: Option<Terminal>,
-    stdin: bool,
-    signals: Signals,
-) -> Result<u8> {
+pub async fn follow(running: Running, signals: Signals) -> Result<u8> {
+    let Running { stdin, terminal, mut events, controls, .. } = running;
     let keys = terminal.is_some_and(|terminal| terminal.stdin);
     let raw = keys.then(Raw::enter).transpose().context("cannot set up the terminal")?;
     let mut follower = Follower {
@@ -113,16 +42,16 @@ pub async fn follow(
         if stdin {
             let mut input = streams::input(keys);
             while let Some(bytes) = input.recv().await
-                && remote.write(&bytes).await
+                && controls.write(&bytes).await
             {}
-            remote.close_input();
+            controls.close_input();
         }
         std::future::pending().await
     };
     let ended = tokio::select! {
-        ended = follower.follow(&mut lease, &remote) => ended,
+        ended = follower.follow(&mut events, &controls) => ended,
         never = feeding => never,
-        never = signals.pass_on(&remote) => never,
+        never = pass_on(signals, &controls) => never,
     };
     drop(raw);
     follower.notes.iter().for_each(|note| output::note(note));
@@ -133,6 +62,21 @@ pub async fn follow(
         (_, Some(Status::Code(code))) => Ok(code),
         (_, Some(Status::Signal(signal))) => Ok(signal.saturating_add(128)),
         (_, None) => Err(anyhow!("the command's end was not reported")),
+    }
+}
+
+async fn pass_on(mut signals: Signals, controls: &Controls) -> ! {
+    loop {
+        match signals.next().await {
+            Signal::WINCH => controls.control(Control::Resize(terminal::size())),
+            // Stopped, we would neither watch the workspace nor keep the heartbeat.
+            Signal::TSTP => output::note("a cell cannot be suspended."),
+            // A terminal sends these three to a whole job.
+            signal => {
+                let group = matches!(signal, Signal::INT | Signal::QUIT | Signal::HUP);
+                controls.control(Control::Signal { number: signal.as_raw(), group });
+            }
+        }
     }
 }
 
@@ -148,30 +92,30 @@ struct Follower {
 }
 
 impl Follower {
-    async fn follow(&mut self, lease: &mut impl Feed, remote: &impl Steering) -> Result<()> {
+    async fn follow(&mut self, events: &mut Events, controls: &Controls) -> Result<()> {
         let mut straggling_until = None;
         loop {
             let progress = match straggling_until {
                 Some(end) if tokio::time::Instant::now() >= end => {
                     self.notes.push("what the command left running was ended with it.".into());
-                    remote.end();
+                    controls.end();
                     straggling_until = None;
                     continue;
                 }
-                Some(_) => match timeout(STRAGGLING, lease.next()).await {
+                Some(_) => match timeout(STRAGGLING, events.next()).await {
                     Ok(progress) => progress,
                     Err(_) => continue,
                 },
-                None => lease.next().await,
+                None => events.next().await,
             };
             match progress {
                 Progress::Output(channel, bytes) => {
-                    let written = self.outlets.write(self.outlet(channel), bytes, remote).await;
-                    self.check(written, channel, remote);
+                    let written = self.outlets.write(self.outlet(channel), bytes, controls).await;
+                    self.check(written, channel, controls);
                 }
                 Progress::Diverted(length) => {
                     let written = self.outlets.pour(length).await;
-                    self.check(written, Channel::Stdout, remote);
+                    self.check(written, Channel::Stdout, controls);
                 }
                 Progress::Expired => self.expired = self.exit.is_none(),
                 Progress::Hit(_) => {}
@@ -202,9 +146,9 @@ impl Follower {
         }
     }
 
-    fn check(&mut self, written: std::io::Result<()>, channel: Channel, remote: &impl Steering) {
+    fn check(&mut self, written: std::io::Result<()>, channel: Channel, controls: &Controls) {
         if let Err(cause) = written {
-            remote.control(Control::Close(channel));
+            controls.control(Control::Close(channel));
             if cause.kind() != ErrorKind::BrokenPipe {
                 self.failed_write.get_or_insert(cause);
             }

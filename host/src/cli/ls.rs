@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 use hotcell_places::Places;
-use hotcell_session::control::{Client, Registry, Status};
+use hotcell_session::Status;
+use hotcell_session::control::Registry;
 use hotcell_text::escaped;
 
 use super::figures::{maybe, size, span, table};
@@ -16,7 +17,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let cells = block_on(statuses())?;
+    let cells = block_on(Registry::of(&Places::find(None)?).statuses())?;
     if args.json {
         output::json(&serde_json::json!({ "cells": cells }))?;
     } else if cells.is_empty() {
@@ -26,17 +27,6 @@ pub fn run(args: Args) -> Result<u8> {
         output::line(&table(heading, cells.iter().map(row)))?;
     }
     Ok(0)
-}
-
-/// Asks all cells at once, so that those which do not answer cost one wait together.
-async fn statuses() -> Result<Vec<Status>> {
-    let live = Registry::of(&Places::find(None)?).live().await?;
-    let ask = |entry| tokio::spawn(async move { Client::new(entry).status().await });
-    let mut statuses = Vec::new();
-    for asked in live.into_iter().map(ask).collect::<Vec<_>>() {
-        statuses.extend(asked.await?);
-    }
-    Ok(statuses)
 }
 
 fn row(cell: &Status) -> [String; 7] {

@@ -5,16 +5,17 @@ use std::io::{self, IsTerminal};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
-use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
+use hotcell_cell::CheckpointMode;
 use hotcell_editors::{Corrections, project_workspace};
 use hotcell_places::Places;
-use hotcell_session::control::{Caller, Kind, Server};
-use hotcell_session::tools::{DEFAULT_MAX_OUTPUT, Folder, Session, Settings, Workbench};
+use hotcell_session::control::Kind;
+use hotcell_session::{DEFAULT_MAX_OUTPUT, OwnCell, Principal, Session, Settings, token};
 
 use super::options::CellOptions;
-use super::session::{Seat, SessionOptions, interruption};
+use super::session::{SessionOptions, close};
+use super::signals::interruption;
 use super::{block_on, output};
 
 #[derive(clap::Args)]
@@ -48,16 +49,16 @@ pub fn run(mut args: Args) -> Result<u8> {
     }
     block_on(async {
         let interrupted = interruption()?;
-        let (seat, caller) = match settled {
-            Ok(()) => args.session.open(Some(hotcell_session::tools::token()?)),
+        let (session, cell) = match settled {
+            Ok(()) => args.session.open(Some(token()?), CheckpointMode::Ready),
             Err(why) => refusing(format!("{why:#}")),
         };
-        begin(&seat).await;
+        begin(&session, cell.as_ref()).await;
         let status = tokio::select! {
-            served = crate::mcp::serve(caller, max_output, args.note) => served.map(|()| 0),
+            served = crate::mcp::serve(session, max_output, args.note) => served.map(|()| 0),
             status = interrupted => Ok(status),
         };
-        output::notes(&seat.leave().await);
+        output::notes(&close(cell.as_ref()).await);
         status
     })
 }
@@ -89,33 +90,19 @@ fn settle_variables(options: &CellOptions, is_project: bool) -> Result<()> {
 }
 
 /// A session that starts no cell and answers each call with `why`: few people see a server's log.
-fn refusing(why: String) -> (Seat, Caller) {
-    let workbench = Workbench::new(move || Err(anyhow!("{why}")));
-    let folder = Folder::from_here(None);
-    let settings =
-        Settings { folder, max_output: DEFAULT_MAX_OUTPUT, role: None, connection: None };
-    let seat = Seat::Own(Server::new(Arc::clone(&workbench)), None);
-    (seat, Caller::Own(Session::new(Arc::clone(&workbench), settings), workbench))
+fn refusing(why: String) -> (Session, Option<OwnCell>) {
+    let cell = OwnCell::refusing(why);
+    (cell.session(Settings::new(Principal::Agent { role: None })), Some(cell))
 }
 
 /// Starts or joins the cell ahead of the first call. A failure is for the client's log: each call
 /// tries again, and tells the agent.
-async fn begin(seat: &Seat) {
-    match seat {
-        Seat::Own(server, places) => {
-            if let Some(places) = places
-                && let Err(error) = server.open(places, Kind::Mcp, None).await
-            {
-                output::error(&error.context("other commands cannot reach this cell"));
-            }
-            let workbench = Arc::clone(server.workbench());
-            tokio::spawn(
-                async move { workbench.cell().await.map(drop).inspect_err(output::error) },
-            );
-        }
-        Seat::Joined(guest) => {
-            let guest = Arc::clone(guest);
-            tokio::spawn(async move { guest.client().await.map(drop).inspect_err(output::error) });
-        }
+async fn begin(session: &Session, cell: Option<&OwnCell>) {
+    if let Some(cell) = cell
+        && let Err(error) = cell.register(Kind::Mcp).await
+    {
+        output::error(&error.context("other commands cannot reach this cell"));
     }
+    let session = session.clone();
+    tokio::spawn(async move { session.start().await.inspect_err(output::error) });
 }

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use hotcell_places::Places;
 use hotcell_policy::{Destination, Policy, Request};
-use hotcell_session::control::{Client, Name, Registry, Wanted};
+use hotcell_session::CellConfig;
+use hotcell_session::control::{Client, Name, Registry};
 
 use super::output;
 
@@ -65,12 +66,13 @@ pub struct CellOptions {
 }
 
 impl CellOptions {
+    pub fn config(&self) -> CellConfig {
+        let Self { workspace, policy, backend, image } = self.clone();
+        CellConfig { workspace, policy, backend, image }
+    }
+
     pub fn places(&self) -> Result<Places> {
-        let places = Places::find(self.workspace.as_deref())?;
-        if self.workspace.is_none() {
-            hotcell_policy::check_found_workspace(&places)?;
-        }
-        Ok(places)
+        self.config().places()
     }
 
     pub fn request(&self) -> Request<'_> {
@@ -81,22 +83,9 @@ impl CellOptions {
         }
     }
 
-    pub fn wanted(self, name: Option<Name>) -> Wanted {
-        let Self { workspace, policy, backend, image } = self;
-        Wanted { name, workspace, policy, backend, image }
-    }
-
-    /// Gives `first`, and from then on reads the files again, as a reload needs.
-    pub fn loader(self, first: (Places, Policy)) -> impl Fn() -> Result<(Places, Policy)> {
-        let first = std::sync::Mutex::new(Some(first));
-        move || first.lock().ok().and_then(|mut it| it.take()).map_or_else(|| self.load(), Ok)
-    }
-
     /// The places and the policy of the cell that these options describe.
     pub fn load(&self) -> Result<(Places, Policy)> {
-        let places = self.places()?;
-        let policy = hotcell_policy::load(&places, &self.request())?;
-        Ok((places, policy))
+        self.config().load()
     }
 }
 

@@ -3,12 +3,12 @@
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
 use hotcell_guard::quarantine::{Entry, Quarantine};
 use hotcell_places::Places;
 use hotcell_text::{escaped, escaped_path};
+use jiff::Timestamp;
 use serde_json::json;
 
 use super::confirm::confirmed;
@@ -122,8 +122,8 @@ fn list(quarantine: &Quarantine, places: &Places, as_json: bool) -> Result<()> {
 }
 
 fn age(time: u64) -> String {
-    let then = UNIX_EPOCH.checked_add(Duration::from_secs(time));
-    match then.and_then(|then| then.elapsed().ok()).unwrap_or_default().as_secs() {
+    let then = i64::try_from(time).unwrap_or(i64::MAX);
+    match Timestamp::now().as_second().saturating_sub(then).max(0) {
         seconds @ ..60 => format!("{seconds}s ago"),
         seconds @ ..3600 => format!("{}m ago", seconds / 60),
         seconds @ ..86_400 => format!("{}h ago", seconds / 3600),

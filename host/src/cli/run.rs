@@ -3,19 +3,19 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use hotcell_cell::{CallError, CheckpointMode};
 use hotcell_policy::{Destination, parse_duration};
-use hotcell_session::control::{Exec, Kind, Server};
-use hotcell_session::tools::{Folder, Workbench};
+use hotcell_protocol::message::Program;
+use hotcell_session::control::Kind;
+use hotcell_session::{Exec, OwnCell, Principal, Session, Settings};
 
-use super::foreground::{self, Signals};
 use super::options::CellOptions;
-use super::{block_on, learn, output, streams, terminal};
+use super::signals::Signals;
+use super::{block_on, foreground, learn, output, streams, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -73,95 +73,100 @@ fn variable(text: OsString) -> Result<(OsString, OsString)> {
 }
 
 impl CommandOptions {
-    /// The command, with streams to match our own.
-    pub fn here(self) -> Exec {
-        Exec {
-            argv: self.argv.into_iter().map(OsString::into_vec).collect(),
-            folder: Folder::from_here(self.cwd),
-            offered: Vec::new(),
-            env: self.env,
-            stdin: streams::has_input(),
-            terminal: terminal::wanted(),
-            deadline: self.timeout,
-            role: self.role,
-            is_agent: false,
-        }
+    pub fn split(self) -> (Settings, Exec) {
+        let settings = Settings::from_here(Principal::Person { role: self.role }, self.cwd);
+        (settings, Exec { env: self.env, deadline: self.timeout, ..on_our_streams(self.argv) })
     }
 }
 
+/// A command with streams to match our own.
+pub fn on_our_streams(argv: Vec<OsString>) -> Exec {
+    let program = Program::Argv(argv.into_iter().map(OsString::into_vec).collect());
+    Exec { stdin: streams::has_input(), terminal: terminal::wanted(), ..Exec::new(program) }
+}
+
 pub fn run(args: Args) -> Result<u8> {
-    let (places, policy) = args.cell.load()?;
-    let exec = args.command.here();
+    let config = args.cell.config();
+    let (places, policy) = config.load()?;
+    let (settings, exec) = args.command.split();
     let mut learnt = args.learn.then(Vec::new);
     let status = block_on(async {
         // Hooks are work, so a signal must not end us before the workspace is swept.
         let signals = (!policy.start_hooks.is_empty()).then(Signals::catch).transpose()?;
-        let server = Server::new(Workbench::new(args.cell.loader((places.clone(), policy))));
+        let mut cell = OwnCell::new(places.clone(), config.loader((places.clone(), policy)));
         if args.checkpoint {
-            server.workbench().set_checkpoint_mode(CheckpointMode::Always);
+            cell = cell.with_checkpoints(CheckpointMode::Always);
         }
-        server.open_later(places.clone(), Kind::Run);
-        let outcome = execute(server.workbench(), exec, signals, learnt.as_mut()).await;
-        output::notes(&server.close().await.notes);
-        super::record::summarize(server.workbench().recorder());
-        outcome
+        in_own_cell(cell, settings, exec, signals, learnt.as_mut()).await
     })?;
     learnt.map_or(Ok(()), |used| learn::offer(&places, used, args.yes))?;
     Ok(status)
 }
 
-/// With `learnt`, the command may reach any name, and those that it used are put there.
-pub async fn execute(
-    workbench: &Arc<Workbench>,
+/// Starts `cell`, runs the command in it and ends it. With `learnt`, the command may reach any
+/// name, and those that it used are put there.
+pub async fn in_own_cell(
+    cell: OwnCell,
+    settings: Settings,
     exec: Exec,
     signals: Option<Signals>,
     learnt: Option<&mut Vec<Destination>>,
 ) -> Result<u8> {
-    // From then on a signal is the command's, even one that comes before it starts.
-    let (cell, signals) = match signals {
-        None => (workbench.cell().await?, Signals::catch()?),
-        Some(mut signals) => tokio::select! {
-            cell = workbench.cell() => (cell?, signals),
-            status = signals.fatal() => return Ok(status),
-        },
-    };
-    output::notes(&workbench.take_notes());
-    let needs_shell = needs_shell(&exec);
-    let command = exec.command(&cell)?;
-    let (terminal, stdin) = (command.terminal, command.stdin);
-    if learnt.is_some() {
-        cell.relay().start_learning(cell.places(), &command.line()).await?;
-    }
-    let status = match workbench.jobs().stream(&cell, command).await {
-        Ok(streamed) => {
-            let remote = streamed.job().remote().context("the command was lost as it started")?;
-            foreground::follow(streamed, remote, terminal, stdin, signals).await
+    cell.register_later(Kind::Run);
+    let session = cell.session(settings);
+    let working = async {
+        // From then on a signal is the command's, even one that comes before it starts.
+        let signals = match signals {
+            None => session.start().await.and_then(|()| Signals::catch())?,
+            Some(mut signals) => tokio::select! {
+                started = session.start() => started.map(|()| signals)?,
+                status = signals.fatal() => return Ok(status),
+            },
+        };
+        output::notes(&session.take_notes().await);
+        let learning = match learnt {
+            Some(learnt) => Some((cell.start_learning(&exec).await?, learnt)),
+            None => None,
+        };
+        let status = execute(&session, exec, signals).await;
+        if let Some((learning, learnt)) = learning {
+            *learnt = learning.finish();
         }
-        Err(error) => not_started(error, needs_shell),
+        // Whether that came just before the command's exit or just after, the run has failed.
+        if let Some(why) = cell.guard_failure() {
+            let mut notes = session.take_notes().await;
+            notes.retain(|note| *note != why);
+            output::notes(&notes);
+            bail!(CallError::Lost(why));
+        }
+        status
     };
-    if let Some(learnt) = learnt {
-        *learnt = cell.relay().stop_learning();
-    }
-    // Whether that came just before the command's exit or just after, the run has failed.
-    if let Some(why) = cell.guard_failure() {
-        let mut notes = workbench.take_notes();
-        notes.retain(|note| *note != why);
-        output::notes(&notes);
-        bail!(CallError::Lost(why));
-    }
+    let status = working.await;
+    output::notes(&cell.close().await.notes);
+    super::record::summarize(cell.recorder());
     status
 }
 
+/// Runs the command on our streams, and returns the status to exit with.
+pub async fn execute(session: &Session, exec: Exec, signals: Signals) -> Result<u8> {
+    let needs_shell = needs_shell(&exec.program);
+    match session.exec(exec).await? {
+        Ok(running) => foreground::follow(running, signals).await,
+        Err(error) => not_started(error, needs_shell),
+    }
+}
+
 /// Whether the program's name is something that only a shell can make sense of.
-pub fn needs_shell(exec: &Exec) -> bool {
+fn needs_shell(program: &Program) -> bool {
     const BUILT_IN: [&[u8]; 5] = [b"cd", b"export", b"source", b"ulimit", b"umask"];
-    exec.argv.first().is_some_and(|program| {
-        BUILT_IN.contains(&program.as_slice()) || program.iter().any(|it| b" =|&;<>".contains(it))
+    let Program::Argv(argv) = program else { return false };
+    argv.first().is_some_and(|name| {
+        BUILT_IN.contains(&name.as_slice()) || name.iter().any(|it| b" =|&;<>".contains(it))
     })
 }
 
 /// Returns the status that a shell would give.
-pub fn not_started(error: CallError, needs_shell: bool) -> Result<u8> {
+fn not_started(error: CallError, needs_shell: bool) -> Result<u8> {
     let CallError::Fault(fault) = error else { bail!(error) };
     let Some(status) = fault.kind.shell_status() else { bail!(fault) };
     output::error(&fault.into());

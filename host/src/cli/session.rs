@@ -1,14 +1,10 @@
 //! What `mcp` and `call` share: a session on a cell of their own, or on one that they join.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use anyhow::Result;
 use hotcell_cell::CheckpointMode;
-use hotcell_places::Places;
-use hotcell_session::control::{Caller, Guest, Name, Server};
-use hotcell_session::tools::{DEFAULT_MAX_OUTPUT, Folder, Session, Settings, Workbench};
-use tokio::signal::unix::{SignalKind, signal};
+use hotcell_session::control::Name;
+use hotcell_session::{DEFAULT_MAX_OUTPUT, OwnCell, Principal, Session, Settings};
 
 use super::options::CellOptions;
 
@@ -34,66 +30,34 @@ pub struct SessionOptions {
     pub max_output: Option<u64>,
 }
 
-/// Whose cell a session works in.
-pub enum Seat {
-    /// Without places the cell cannot start either, and each call says why.
-    Own(Arc<Server>, Option<Box<Places>>),
-    Joined(Arc<Guest>),
-}
-
 impl SessionOptions {
-    /// Nothing is started or joined yet. Without a `connection`, locks are the cell's.
-    pub fn open(self, connection: Option<String>) -> (Seat, Caller) {
+    /// An agent's session, with its cell unless it joins one. Nothing is started or joined yet.
+    /// Without a `connection`, locks are the cell's.
+    pub fn open(
+        self,
+        connection: Option<String>,
+        checkpoints: CheckpointMode,
+    ) -> (Session, Option<OwnCell>) {
         let settings = Settings {
-            folder: Folder::from_here(self.cwd),
             max_output: self.max_output.unwrap_or(DEFAULT_MAX_OUTPUT),
-            role: self.role,
             connection,
+            ..Settings::from_here(Principal::Agent { role: self.role }, self.cwd)
         };
-        if self.cell.is_some() {
-            let guest = Guest::new(self.options.wanted(self.cell), settings);
-            return (Seat::Joined(Arc::clone(&guest)), Caller::Joined(guest));
-        }
-        let places = self.options.places().ok().map(Box::new);
-        // A relaunch must not depend on the current folder, which may be moved or deleted by then.
-        let mut options = self.options;
-        options.workspace = places.as_ref().map(|it| it.workspace.clone()).or(options.workspace);
-        options.policy =
-            options.policy.map(|file| hotcell_policy::absolute_policy_file(&file).unwrap_or(file));
-        let workbench = Workbench::new(move || options.load());
-        // Only `mcp` has a connection, and so a while before its first call.
-        workbench.set_checkpoint_mode(
-            settings
-                .connection
-                .as_ref()
-                .map_or(CheckpointMode::OnDemand, |_| CheckpointMode::Ready),
-        );
-        let seat = Seat::Own(Server::new(Arc::clone(&workbench)), places);
-        (seat, Caller::Own(Session::new(Arc::clone(&workbench), settings), workbench))
-    }
-}
-
-impl Seat {
-    /// Ends a cell of our own, and returns its last notes.
-    pub async fn leave(&self) -> Vec<String> {
-        match self {
-            Self::Own(server, _) => server.close().await.notes,
-            Self::Joined(_) => Vec::new(),
+        match self.cell {
+            Some(name) => (Session::named(name, self.options.config(), settings), None),
+            None => {
+                let cell =
+                    OwnCell::from_config(self.options.config()).with_checkpoints(checkpoints);
+                (cell.session(settings), Some(cell))
+            }
         }
     }
 }
 
-/// Catches the signals that ask us to leave, so that the cell is swept first.
-/// The future gives the exit status for the one that came.
-pub fn interruption() -> Result<impl Future<Output = u8>> {
-    let mut hangup = signal(SignalKind::hangup())?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
-    Ok(async move {
-        tokio::select! {
-            _ = hangup.recv() => 128 + 1,
-            _ = interrupt.recv() => 128 + 2,
-            _ = terminate.recv() => 128 + 15,
-        }
-    })
+/// Ends a cell of our own, and returns its last notes.
+pub async fn close(cell: Option<&OwnCell>) -> Vec<String> {
+    match cell {
+        Some(cell) => cell.close().await.notes,
+        None => Vec::new(),
+    }
 }

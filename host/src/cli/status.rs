@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use hotcell_policy::format_duration;
-use hotcell_session::control::{JobStatus, Status};
+use hotcell_session::{JobStatus, Status};
 use hotcell_text::{escaped, escaped_lines};
 
 use super::figures::{job_state, maybe, size, span, table};

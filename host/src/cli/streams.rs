@@ -6,6 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
 use hotcell_link::{Spout, write_now};
+use hotcell_session::Controls;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{FileType, fstat, stat};
 use rustix::io::{Errno, retry_on_intr};
@@ -13,7 +14,6 @@ use tokio::sync::mpsc;
 
 use super::escapes::Filter;
 use super::terminal;
-use super::tether::Steering;
 
 /// After this much, stdout is worth a [`Spout`].
 const FLOOD: u64 = 1 << 20;
@@ -92,7 +92,7 @@ impl Outlets {
         &mut self,
         outlet: Outlet,
         bytes: Vec<u8>,
-        lease: &impl Steering,
+        controls: &Controls,
     ) -> io::Result<()> {
         if let (Outlet::Stdout, Some(spout)) = (outlet, &self.spout) {
             return spout.write(&bytes).await;
@@ -101,7 +101,7 @@ impl Outlets {
         let written = write_now(outlet.fd(), &bytes);
         // What goes through a spout passes us by.
         if matches!(outlet, Outlet::Stdout) && !self.screening.applies_to(outlet) {
-            self.count(bytes.len(), lease);
+            self.count(bytes.len(), controls);
         }
         // A failure that is more than a refusal to hurry comes again below.
         let written = written.unwrap_or(0);
@@ -116,14 +116,14 @@ impl Outlets {
         self.spout.as_ref().ok_or(io::ErrorKind::NotConnected)?.pour(length).await
     }
 
-    fn count(&mut self, bytes: usize, lease: &impl Steering) {
+    fn count(&mut self, bytes: usize, controls: &Controls) {
         let before = self.to_stdout;
         self.to_stdout += bytes as u64;
         if before < FLOOD
             && self.to_stdout >= FLOOD
             && let Ok(spout) = Spout::open(Outlet::Stdout.fd())
         {
-            lease.divert_stdout(spout.lane());
+            controls.divert_stdout(spout.lane());
             self.spout = Some(spout);
         }
     }

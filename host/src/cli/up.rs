@@ -17,9 +17,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let wanted = args.options.wanted(args.cell);
+    let config = args.options.config();
     block_on(async {
-        let joined = wanted.join_or_start().await?;
+        let joined = config.join_or_start(args.cell.as_ref()).await?;
         let entry = joined.client.entry();
         ensure!(
             entry.kind == Kind::Lasting,
@@ -28,8 +28,8 @@ pub fn run(args: Args) -> Result<u8> {
             entry.kind.name()
         );
         if joined.is_new {
-            output::notes(&joined.client.notes().await);
-        } else if wanted.digest_for(entry).is_ok_and(|digest| digest == joined.hold.digest) {
+            output::notes(&joined.client.take_notes().await);
+        } else if config.has_policy_of(&joined).unwrap_or(false) {
             output::note("the cell was up already.");
         } else {
             output::note("the cell was up already, under another policy than it would get now.");

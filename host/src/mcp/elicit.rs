@@ -8,12 +8,11 @@
 //! the form has no default, and only a value in its field counts as an answer.
 
 use std::collections::{HashSet, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
 use hotcell_cell::grants::{RequestStatus, State};
-use hotcell_session::control::{Caller, Order, Way};
-use hotcell_session::tools::token;
+use hotcell_session::{AccessCommand, AnswerSource, Session, token};
 use rmcp::model::{
     ClientResult, ElicitRequest, ElicitRequestParams, ElicitResult, ElicitationAction,
     InputRequest, InputRequiredResult, InputResponses, ServerRequest,
@@ -56,9 +55,10 @@ pub fn is_offered(context: &RequestContext<RoleServer>) -> bool {
 
 impl Dialogs {
     /// The request `id`, if the person is to be asked about it now.
-    pub async fn due(&self, caller: &Caller, id: &str) -> Option<RequestStatus> {
-        let ledger = caller.order(Order::List).await.ok().filter(|ledger| ledger.elicit)?;
-        let mut pending = ledger.requests.into_iter().filter(|it| it.state == State::Pending);
+    pub async fn due(&self, session: &Session, id: &str) -> Option<RequestStatus> {
+        let access =
+            session.access(AccessCommand::List).await.ok().filter(|access| access.elicit)?;
+        let mut pending = access.requests.into_iter().filter(|it| it.state == State::Pending);
         let mut kept = self.kept();
         let ids: HashSet<_> = pending.clone().map(|request| request.id).collect();
         kept.shown.retain(|shown| ids.contains(shown));
@@ -93,7 +93,7 @@ impl Dialogs {
 /// The dialog outlasts the call, since a person may take longer than a client waits for a tool.
 /// The task ends with a note for the agent, if there is one.
 pub fn put_as_request(
-    caller: Arc<Caller>,
+    session: Session,
     peer: Peer<RoleServer>,
     request: RequestStatus,
 ) -> JoinHandle<Option<String>> {
@@ -103,14 +103,17 @@ pub fn put_as_request(
             peer.send_cancellable_request(question, PeerRequestOptions::no_options()).await.ok()?;
         let answered_elsewhere = async {
             let is_pending = |it: &RequestStatus| it.id == request.id && it.state == State::Pending;
-            while caller.order(Order::List).await.is_ok_and(|it| it.requests.iter().any(is_pending))
+            while session
+                .access(AccessCommand::List)
+                .await
+                .is_ok_and(|it| it.requests.iter().any(is_pending))
             {
                 tokio::time::sleep(GLANCE).await;
             }
         };
         tokio::select! {
             answer = &mut asked.rx => match answer {
-                Ok(Ok(ClientResult::ElicitResult(answer))) => obey(&caller, request.id, answer).await,
+                Ok(Ok(ClientResult::ElicitResult(answer))) => obey(&session, request.id, answer).await,
                 _ => Some(UNANSWERED.into()),
             },
             () = answered_elsewhere => {
@@ -123,28 +126,28 @@ pub fn put_as_request(
 
 /// Returns a note for the agent, if there is one.
 pub async fn obey_responses(
-    caller: &Caller,
+    session: &Session,
     id: String,
     given: Option<InputResponses>,
 ) -> Option<String> {
     let answer = given.and_then(|mut given| serde_json::from_value(given.remove(KEY)?).ok());
     match answer {
-        Some(answer) => obey(caller, id, answer).await,
+        Some(answer) => obey(session, id, answer).await,
         None => Some(UNANSWERED.into()),
     }
 }
 
-async fn obey(caller: &Caller, id: String, answer: ElicitResult) -> Option<String> {
-    let by = Way::Elicitation;
+async fn obey(session: &Session, id: String, answer: ElicitResult) -> Option<String> {
+    let by = AnswerSource::Elicitation;
     let ticked = answer.content.as_ref().and_then(|content| content.get("approve"));
-    let order = match (answer.action, ticked) {
+    let command = match (answer.action, ticked) {
         (ElicitationAction::Accept, Some(Value::Bool(true))) => {
-            Order::Approve { id, save: false, by }
+            AccessCommand::Approve { id, save: false, by }
         }
-        (ElicitationAction::Accept, Some(Value::Bool(false))) => Order::Deny { id, by },
+        (ElicitationAction::Accept, Some(Value::Bool(false))) => AccessCommand::Deny { id, by },
         _ => return Some(UNANSWERED.into()),
     };
-    caller.order(order).await.err().map(|error| format!("{error:#}"))
+    session.access(command).await.err().map(|error| format!("{error:#}"))
 }
 
 /// It has a field, because some clients accept a form without one unseen.

@@ -8,7 +8,7 @@ mod stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use hotcell_session::control::Caller;
+use hotcell_session::Session;
 use rmcp::ServiceExt;
 use rmcp::service::ServerInitializeError;
 use rmcp::transport::async_rw::AsyncRwTransport;
@@ -21,7 +21,7 @@ const GRACE: Duration = Duration::from_secs(1);
 
 /// Returns when the client has left. `max_output` is the session's, and the first result carries
 /// the `notes`.
-pub async fn serve(caller: Caller, max_output: u64, notes: Vec<String>) -> Result<()> {
+pub async fn serve(session: Session, max_output: u64, notes: Vec<String>) -> Result<()> {
     let input_ended = CancellationToken::new();
     let (input, output) =
         stdio::open(input_ended.clone()).context("cannot use stdin and stdout")?;
@@ -32,7 +32,7 @@ pub async fn serve(caller: Caller, max_output: u64, notes: Vec<String>) -> Resul
         client_left: input_ended.clone(),
     };
     let serving = async {
-        match server::Server::new(caller, pace, max_output, notes).serve(transport).await {
+        match server::Server::new(session, pace, max_output, notes).serve(transport).await {
             Ok(service) => Ok(service.waiting().await.map(drop)?),
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
             Err(error) => Err(error).context("the MCP handshake failed"),

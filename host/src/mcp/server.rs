@@ -3,7 +3,7 @@
 use std::pin::pin;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use hotcell_session::control::Caller;
+use hotcell_session::Session;
 use hotcell_session::tools;
 use hotcell_session::tools::{Definition, Effect, Outcome, SANDBOX_REQUEST, TOOLS};
 use rmcp::model::{
@@ -28,7 +28,7 @@ const INSTRUCTIONS: &str = "These tools work in a sandbox that holds the project
     lift it: pass that on or ask with sandbox_request, and do not look for a way round.";
 
 pub struct Server {
-    caller: Arc<Caller>,
+    session: Session,
     dialogs: Dialogs,
     pace: Arc<Pace>,
     max_output: u64,
@@ -37,9 +37,9 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn new(caller: Caller, pace: Arc<Pace>, max_output: u64, notes: Vec<String>) -> Self {
-        let (caller, dialogs, notes) = (Arc::new(caller), Dialogs::default(), Mutex::new(notes));
-        Self { caller, dialogs, pace, max_output, notes }
+    pub fn new(session: Session, pace: Arc<Pace>, max_output: u64, notes: Vec<String>) -> Self {
+        let (dialogs, notes) = (Dialogs::default(), Mutex::new(notes));
+        Self { session, dialogs, pace, max_output, notes }
     }
 
     /// How many bytes the result of this call may hold.
@@ -73,7 +73,7 @@ impl Server {
         let none = || Some(json!(0));
         if let Some(open) = call.request_state.and_then(|state| self.dialogs.take_back(&state)) {
             let remark =
-                elicit::obey_responses(&self.caller, open.id.clone(), call.input_responses).await;
+                elicit::obey_responses(&self.session, open.id.clone(), call.input_responses).await;
             return finish(wait(&open.id, wait_ms.or_else(none)).await, open.notes, remark);
         }
         let asked = self.call(SANDBOX_REQUEST, arguments.into(), context).await;
@@ -84,7 +84,7 @@ impl Server {
             return respond(asked);
         };
         let notes = serde_json::from_value(field("notes")).unwrap_or_default();
-        let Some(request) = self.dialogs.due(&self.caller, &id).await else {
+        let Some(request) = self.dialogs.due(&self.session, &id).await else {
             return finish(wait(&id, wait_ms.or_else(none)).await, notes, None);
         };
         if context.protocol_version().is_some_and(|version| !version.has_initialize()) {
@@ -93,8 +93,7 @@ impl Server {
                 .put_as_result(&request, notes)
                 .map_or_else(|_| respond(asked), Into::into);
         }
-        let dialog =
-            elicit::put_as_request(Arc::clone(&self.caller), context.peer.clone(), request);
+        let dialog = elicit::put_as_request(self.session.clone(), context.peer.clone(), request);
         tokio::select! {
             biased;
             outcome = wait(&id, wait_ms.clone()) => finish(outcome, notes, None),
@@ -112,10 +111,10 @@ impl Server {
         context: &RequestContext<RoleServer>,
     ) -> Outcome {
         let Some(token) = context.meta.get_progress_token() else {
-            return self.caller.call(tool, arguments, &context.ct, None).await;
+            return self.session.call(tool, arguments, &context.ct, None).await;
         };
         let (progress, mut lines) = mpsc::channel(1);
-        let mut call = pin!(self.caller.call(tool, arguments, &context.ct, Some(progress)));
+        let mut call = pin!(self.session.call(tool, arguments, &context.ct, Some(progress)));
         let forward = async {
             let mut count = 0.0;
             while let Some(line) = lines.recv().await {
@@ -141,7 +140,7 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let hidden = self.caller.hidden_tools().await;
+        let hidden = self.session.hidden_tools().await;
         let shown = TOOLS.iter().filter(|tool| !hidden.iter().any(|name| name == tool.name));
         Ok(ListToolsResult::with_all_items(shown.map(describe).collect()))
     }

@@ -1,17 +1,18 @@
 //! A loop's cells. The agent works in one that lasts for the run. Each question is put to it in a
 //! new one that cannot write the workspace, and the delivery has one of its own.
 
-use std::sync::Arc;
-
 use anyhow::{Result, bail, ensure};
 use hotcell_agents::{Launch, variable};
-use hotcell_cell::{Cell, CheckpointMode, Continuity, hooks};
+use hotcell_cell::CheckpointMode;
 use hotcell_fs::remove_tree;
 use hotcell_places::{Places, make_private_folder};
 use hotcell_policy::{Policy, Request};
-use hotcell_session::tools::Workbench;
+use hotcell_session::{OwnCell, Principal, Session, SideCell};
 
 use super::Settings;
+
+/// How much of a command's output is read: its start and its end.
+const LONGEST_OUTPUT: u64 = 512 << 10;
 
 /// Makes each cell's policy, from the files as they are at that moment.
 #[derive(Clone)]
@@ -22,9 +23,10 @@ pub struct Crew {
     pub settings: Settings,
 }
 
+/// The cells of one run of a loop.
 pub struct Cells {
     crew: Crew,
-    workbench: Arc<Workbench>,
+    own: OwnCell,
     worker: Launch,
 }
 
@@ -75,13 +77,18 @@ impl Cells {
             "the workspace is read-only (workspace.mode), so no task could be carried out"
         );
         let again = crew.clone();
-        let workbench = Workbench::new(move || Ok((again.places.clone(), again.worker()?.policy)));
-        workbench.set_checkpoint_mode(CheckpointMode::Always);
-        Ok(Self { crew, workbench, worker })
+        let load = move || Ok((again.places.clone(), again.worker()?.policy));
+        let own = OwnCell::new(crew.places.clone(), load).with_checkpoints(CheckpointMode::Always);
+        Ok(Self { crew, own, worker })
     }
 
-    pub fn workbench(&self) -> &Arc<Workbench> {
-        &self.workbench
+    /// The cell in which the agent works, which is also the run.
+    pub fn own(&self) -> &OwnCell {
+        &self.own
+    }
+
+    pub(super) fn session(&self) -> Session {
+        self.own.session(session_settings())
     }
 
     pub(super) fn worker(&self) -> &Launch {
@@ -89,18 +96,28 @@ impl Cells {
     }
 
     /// A role that is read-only would not do: an agent must write its own state to start at all.
-    pub(super) async fn reader(&self) -> Result<(Arc<Cell>, Launch)> {
+    pub(super) fn reader(&self) -> Result<(SideCell, Launch)> {
         let launch = self.crew.launch(&self.crew.load()?.for_reading(&self.crew.places)?)?;
-        Ok((self.start(launch.policy.clone()).await?, launch))
+        let (places, policy) = (self.crew.places.clone(), launch.policy.clone());
+        Ok((self.own.side_cell(move || Ok((places.clone(), policy.clone()))), launch))
     }
 
-    pub(super) async fn delivery(&self) -> Result<Arc<Cell>> {
-        let Crew { places, settings } = &self.crew;
-        let state = self.deliveries().join(self.workbench.recorder().run_id());
-        make_private_folder(&state)?;
-        let base = self.crew.load()?;
-        let agents = self.crew.launch(&base)?.policy;
-        self.start(base.for_delivery(places, &agents, settings.reserved(), state)?).await
+    /// As the agent's cell, it starts afresh when it must, and keeps its home.
+    pub(super) fn delivery(&self) -> SideCell {
+        let (crew, state) =
+            (self.crew.clone(), self.deliveries().join(self.own.recorder().run_id()));
+        self.own.side_cell(move || {
+            let Crew { places, settings } = &crew;
+            make_private_folder(&state)?;
+            let base = crew.load()?;
+            let agents = crew.launch(&base)?.policy;
+            let policy = base.for_delivery(places, &agents, settings.reserved(), state.clone())?;
+            Ok((places.clone(), policy))
+        })
+    }
+
+    pub(super) fn places(&self) -> &Places {
+        &self.crew.places
     }
 
     pub(super) fn clear_delivery(&self) {
@@ -110,17 +127,10 @@ impl Cells {
     fn deliveries(&self) -> std::path::PathBuf {
         self.crew.places.workspace_state().join("delivery")
     }
+}
 
-    /// It is part of our run, but no grant reaches it.
-    async fn start(&self, policy: Policy) -> Result<Arc<Cell>> {
-        let recorder = self.workbench.recorder().clone();
-        let continuity = Arc::new(Continuity { recorder, ..Continuity::default() });
-        let cell = Cell::start(self.crew.places.clone(), policy, continuity).await?;
-        cell.record_launch();
-        if let Err(error) = hooks::start(&cell, self.workbench.jobs()).await {
-            cell.stop().await;
-            return Err(error);
-        }
-        Ok(cell)
-    }
+/// What a step prints goes into an agent's prompt and onto the record, so the loop is an agent.
+pub(super) fn session_settings() -> hotcell_session::Settings {
+    let settings = hotcell_session::Settings::new(Principal::Agent { role: None });
+    hotcell_session::Settings { max_output: LONGEST_OUTPUT, ..settings }
 }

@@ -1,9 +1,7 @@
 //! Does what the state says comes next, until the loop is over or is stopped.
 
-use std::sync::Arc;
-
 use anyhow::{Context, Result, bail};
-use hotcell_cell::Cell;
+use hotcell_session::SideCell;
 use tokio_util::sync::CancellationToken;
 
 use super::files::Files;
@@ -26,7 +24,7 @@ pub struct Driver<'a, A> {
     pub(super) audience: &'a A,
     pub(super) stop: CancellationToken,
     /// The delivery's cell, from its first command on.
-    pub(super) delivery: Option<Arc<Cell>>,
+    pub(super) delivery: Option<SideCell>,
 }
 
 pub(super) const INTERRUPTED: &str = "it was interrupted";
@@ -55,7 +53,7 @@ impl<'a, A: Audience> Driver<'a, A> {
         self.audience.note(self.cells.worker().notes.clone()).await;
         // First, so that the record knows which values are secret.
         self.files().await?;
-        let run = self.cells.workbench().recorder().run_id().to_owned();
+        let run = self.cells.own().recorder().run_id().to_owned();
         let outcome = match self.state().count {
             0 => self.drive(Transition::Started { run, settings: Box::new(settings) }).await,
             _ => self.drive(Transition::Resumed { run }).await,
@@ -133,7 +131,7 @@ impl<'a, A: Audience> Driver<'a, A> {
         let redacted = self.has_secret(&transition).await?;
         let entry = self.journal.record(transition, redacted).await?;
         self.audience.note(redacted.then(|| UNRESUMABLE.to_owned()).into_iter().collect()).await;
-        self.audience.note(self.cells.workbench().take_notes()).await;
+        self.audience.note(self.cells.session().take_notes().await).await;
         self.audience.tell(&entry, self.journal.state()).await
     }
 
@@ -143,19 +141,18 @@ impl<'a, A: Audience> Driver<'a, A> {
         if commands.is_empty() {
             return Ok(false);
         }
-        let Files(cell) = self.files().await?;
-        Ok(commands.iter().any(|command| cell.secrets().appear_in(command)))
+        let asking = self.cells.own().has_secret_in(&commands);
+        self.stop.run_until_cancelled(asking).await.context(INTERRUPTED)?
     }
 
     /// Through the agent's cell, which is started if need be.
     pub(super) async fn files(&self) -> Result<Files> {
-        let cell = self.stop.run_until_cancelled(self.cells.workbench().cell()).await;
+        let cell = self.stop.run_until_cancelled(self.cells.own().checkpoints()).await;
         cell.context(INTERRUPTED)?.map(Files)
     }
 
-    pub(super) async fn dismiss(&self, cell: &Cell) {
-        cell.stop().await;
-        self.audience.note(cell.take_notes()).await;
+    pub(super) async fn dismiss(&self, cell: &SideCell) {
+        self.audience.note(cell.close().await.notes).await;
     }
 
     pub(super) fn active(&self) -> Result<(String, Attempt)> {

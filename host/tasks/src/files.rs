@@ -3,11 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use hotcell_cell::Cell;
 use hotcell_checkpoint::{RevertPlan, RevertRequest, wording};
+use hotcell_session::Checkpoints;
 use hotcell_store::{Difference, Id, Patch, Store};
 use hotcell_text::escaped_path;
 use rustix::fs::{Mode, OFlags, ResolveFlags, openat2};
@@ -21,7 +20,7 @@ const MOST_NAMED: usize = 10;
 /// How many bytes of a prompt name the paths whose patches do not fit.
 const LONGEST_LIST: usize = 4 << 10;
 
-pub struct Files(pub Arc<Cell>);
+pub struct Files(pub Checkpoints);
 
 impl Files {
     /// A checkpoint of the workspace as it is, which would outlast a power cut.

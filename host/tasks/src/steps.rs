@@ -2,25 +2,24 @@
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use hotcell_agents::Launch;
-use hotcell_cell::jobs::Job;
-use hotcell_cell::{CallError, Cell, Command, Status, jobs};
+use hotcell_cell::{CallError, Status, jobs};
 use hotcell_policy::{Backend, format_duration};
 use hotcell_protocol::message::{FaultKind, Program};
+use hotcell_session::{Exec, Finished, Session};
 use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
 
+use super::cells::session_settings;
 use super::driver::INTERRUPTED;
 use super::files::Files;
 use super::prompts::prompt;
 use super::{Audience, Driver, Step, Transition, Verdict, reply, shortened};
 
-/// How much of a command's output is read: its start and its end.
-const LONGEST_OUTPUT: usize = 512 << 10;
-/// How much of a reason, or of that output, is recorded and passed on.
+/// How much of a reason, or of a command's output, is recorded and passed on.
 const LONGEST_REASON: usize = 6 << 10;
 /// A crash forgets at most this part of the run's time.
 const CLOCK_PARTS: u64 = 120;
@@ -94,7 +93,7 @@ impl<A: Audience> Driver<'_, A> {
         };
         let text = match (step, result) {
             (Step::Plan, Verdict::Passed) => text,
-            _ => shortened(&self.cells.workbench().recorder().redacted(&text), LONGEST_REASON),
+            _ => shortened(&self.cells.own().recorder().redacted(&text), LONGEST_REASON),
         };
         self.record(Transition::StepEnded { task, step, result, text, checkpoint }).await
     }
@@ -113,15 +112,15 @@ impl<A: Audience> Driver<'_, A> {
 
     /// Executes or verifies, and gives what went wrong.
     async fn work(&mut self, files: &mut Files, turn: &Turn) -> Result<Option<String>> {
+        let (cells, session) = (self.cells, self.cells.session());
         if turn.step == Step::Execute {
-            let cells = self.cells;
-            let ran = self.agent(&files.0, cells.worker(), turn, None).await?;
+            let ran = self.agent(&session, Some(files), cells.worker(), turn, None).await?;
             return Ok(ran.complaint("the agent"));
         }
         for line in self.state().task().map(|task| task.verify.clone()).unwrap_or_default() {
             // A container starts afresh if the command before made a private or protected path.
             *files = self.files().await?;
-            let ran = self.command(&files.0, &line, shell(&files.0, &line), turn).await?;
+            let ran = self.command(&session, Some(files), &line, shell(&line), turn).await?;
             if let Some(complaint) = ran.complaint(&format!("`{line}`")) {
                 return Ok(Some(complaint));
             }
@@ -137,51 +136,53 @@ impl<A: Audience> Driver<'_, A> {
             }
             _ => None,
         };
-        let reader = self.stop.run_until_cancelled(self.cells.reader()).await;
-        let (cell, launch) = reader.context(INTERRUPTED)??;
-        // Those of a start were told for the agent's own cell.
-        cell.take_notes();
-        let ran = self.agent(&cell, &launch, turn, patch.as_deref()).await;
+        let (cell, launch) = self.cells.reader()?;
+        let session = cell.session(session_settings());
+        let asking = async {
+            self.start(&session).await?;
+            // Those of a start were told for the agent's own cell.
+            session.take_notes().await;
+            self.agent(&session, None, &launch, turn, patch.as_deref()).await
+        };
+        let ran = asking.await;
         self.dismiss(&cell).await;
         ran.map(|ran| ran.complaint("the agent").map_or(Ok(ran.stdout), |why| Err(anyhow!(why))))
     }
 
     async fn deliver(&mut self, turn: &Turn) -> Result<(Verdict, String)> {
         let line = self.state().next_delivery().context("nothing is left to deliver")?.clone();
-        let cell = self.delivery_cell().await?;
-        let mut command = shell(&cell, &line);
-        if cell.policy().backend == Backend::Native {
+        let (session, mut command) = (self.delivery_session().await?, shell(&line));
+        if self.cells.worker().policy.backend == Backend::Native {
             // The agent may have left a `git` of its own in a folder of the workspace that is on it.
-            command.env.push(("PATH".into(), cell.places().host_path()));
+            command.env.push(("PATH".into(), self.cells.places().host_path()));
         }
-        let ran = self.command(&cell, &line, command, turn).await?;
+        let ran = self.command(&session, None, &line, command, turn).await?;
         Ok(match ran.complaint(&format!("`{line}`")) {
             Some(complaint) => (Verdict::Failed, complaint),
             None => (Verdict::Passed, ran.printed()),
         })
     }
 
-    /// As the agent's, it starts afresh when it must, and keeps its home.
-    async fn delivery_cell(&mut self) -> Result<Arc<Cell>> {
-        if let Some(cell) = self.delivery.clone() {
-            cell.before_call();
-            if cell.lost().is_none() {
-                return Ok(cell);
-            }
-            self.dismiss(&cell).await;
-        } else {
+    async fn delivery_session(&mut self) -> Result<Session> {
+        if self.delivery.is_none() {
             // Nothing that the agent could reach runs beside the token.
-            let closed = self.cells.workbench().close("the loop is delivering").await;
+            let closed = self.cells.own().stop("the loop is delivering").await;
             self.audience.note(closed.notes).await;
             self.cells.clear_delivery();
         }
-        let cell = self.stop.run_until_cancelled(self.cells.delivery()).await;
-        Ok(Arc::clone(self.delivery.insert(cell.context(INTERRUPTED)??)))
+        let cell = self.delivery.get_or_insert_with(|| self.cells.delivery());
+        let session = cell.session(session_settings());
+        self.start(&session).await.map(|()| session)
+    }
+
+    async fn start(&self, session: &Session) -> Result<()> {
+        self.stop.run_until_cancelled(session.start()).await.context(INTERRUPTED)?
     }
 
     async fn agent(
         &mut self,
-        cell: &Arc<Cell>,
+        session: &Session,
+        files: Option<&Files>,
         launch: &Launch,
         turn: &Turn,
         patch: Option<&str>,
@@ -190,13 +191,12 @@ impl<A: Audience> Driver<'_, A> {
         let arguments: Vec<_> = state.settings.arguments.iter().map(OsString::from).collect();
         let argv = launch.headless_argv(&arguments, &prompt(state, turn.step, patch))?;
         let program = Program::Argv(argv.into_iter().map(OsString::into_vec).collect());
-        let mut command = Command::new(program, cell.places().workspace.clone());
-        command.foreground = false;
+        let mut command = Exec { foreground: false, ..Exec::new(program) };
         let task = state.task().map_or("", |task| &task.id);
         command.env =
             vec![("HOTCELL_STEP".into(), step.into()), ("HOTCELL_TASK".into(), task.into())];
         let name = format!("{}: {step} {task}", launch.agent.name);
-        let ran = self.command(cell, name.trim_end(), command, turn).await;
+        let ran = self.command(session, files, name.trim_end(), command, turn).await;
         ran.map_err(|error| match error.downcast_ref() {
             Some(CallError::Fault(fault)) if fault.kind == FaultKind::NotFound => {
                 anyhow!(hotcell_agents::missing(&launch.agent, &launch.policy))
@@ -208,30 +208,36 @@ impl<A: Audience> Driver<'_, A> {
     /// Returns once every process of it is gone.
     async fn command(
         &mut self,
-        cell: &Arc<Cell>,
+        session: &Session,
+        files: Option<&Files>,
         name: &str,
-        mut command: Command,
+        mut command: Exec,
         turn: &Turn,
     ) -> Result<Ran> {
         // Rounded up, so that the budget has run out when the deadline has.
         command.deadline = Some(turn.deadline - Instant::now() + Duration::from_millis(2));
-        let job = self.cells.workbench().jobs().start(cell, name, command).await?;
-        let attended = self.attend(cell, &job, turn).await;
-        job.kill();
-        job.ended().await;
-        attended?;
-        let (summary, mut notes) = (job.summary(), job.take_notes());
-        let failure = match (summary.state, summary.status, summary.ending) {
-            (.., Some(Err(why))) => bail!("the cell was lost: {why}"),
-            (.., Some(Ok(ending))) if !ending.gone => bail!("a process of the step outlasted KILL"),
+        // Either side ends the other: the command by its end, and the watch by its failure.
+        let end = CancellationToken::new();
+        let running = async {
+            let _ended = end.clone().drop_guard();
+            session.run(name, command, &end).await
+        };
+        let watching = async {
+            let _failed = end.clone().drop_guard();
+            self.watch(files, &end).await
+        };
+        let (ran, watched) = tokio::join!(running, watching);
+        let Finished { state, status, gone, stdout, mut stderr, mut notes } = ran??;
+        watched?;
+        let failure = match (state, status, gone) {
+            (.., Err(why)) => bail!("the cell was lost: {why}"),
+            (.., Ok(false)) => bail!("a process of the step outlasted KILL"),
             (jobs::State::TimedOut, ..) => Some(format!("ran over {}", turn.limit)),
             (jobs::State::Exited, Some(Status::Code(0)), _) => None,
             (_, Some(Status::Code(code)), _) => Some(format!("exited with {code}")),
             (_, Some(Status::Signal(signal)), _) => Some(format!("was ended by signal {signal}")),
             (_, None, _) => Some("was killed".to_owned()),
         };
-        let output = job.take_output(LONGEST_OUTPUT, |_, _| "they are not kept".to_owned());
-        let [stdout, mut stderr] = output.map(|excerpt| excerpt.text);
         notes.dedup();
         if failure.is_some() {
             stderr.extend(notes.drain(..).map(|note| format!("\n{note}")));
@@ -240,30 +246,31 @@ impl<A: Audience> Driver<'_, A> {
         Ok(Ran { failure, stdout, stderr })
     }
 
-    /// Waits for the command, and meanwhile records what a crash would otherwise forget.
-    async fn attend(&mut self, cell: &Arc<Cell>, job: &Job, turn: &Turn) -> Result<()> {
+    /// Until `ended`, records what a crash would otherwise forget: the time, and the changes to
+    /// `files` of a step that writes.
+    async fn watch(&mut self, files: Option<&Files>, ended: &CancellationToken) -> Result<()> {
         let part_ms = self.state().settings.budgets.run_ms / CLOCK_PARTS;
         loop {
             tokio::select! {
                 biased;
                 () = self.stop.cancelled() => bail!(INTERRUPTED),
-                () = job.result() => return Ok(()),
+                () = ended.cancelled() => return Ok(()),
                 () = sleep(Duration::from_millis(part_ms.clamp(PULSE_MS.0, PULSE_MS.1))) => {}
             }
             let mut checkpoint = None;
-            if turn.step.writes() {
+            if let Some(files) = files {
                 // One that cannot be had is missed at the step's end, which says why.
-                checkpoint = Files(Arc::clone(cell)).mark(None).await.ok();
+                checkpoint = files.mark(None).await.ok();
                 checkpoint.take_if(|id| self.state().span.is_some_and(|(_, last)| last == *id));
             }
             if checkpoint.is_some() || self.journal.used_ms() >= self.state().used_ms + part_ms {
                 self.record(Transition::Progress { checkpoint }).await?;
             }
-            self.audience.note(self.cells.workbench().take_notes()).await;
+            self.audience.note(self.cells.session().take_notes().await).await;
         }
     }
 }
 
-fn shell(cell: &Cell, line: &str) -> Command {
-    Command::new(Program::Shell(line.into()), cell.places().workspace.clone())
+fn shell(line: &str) -> Exec {
+    Exec::new(Program::Shell(line.into()))
 }

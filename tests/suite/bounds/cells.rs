@@ -35,7 +35,7 @@ fn a_brain_serves_512_requests_at_once() {
 import glob, os, socket, struct
 os.chdir(os.path.expanduser("~/.local/state/hotcell"))
 [path] = [it for it in glob.glob("**/*", recursive=True) if os.stat(it).st_mode >> 12 == 0o14]
-body, held = b'{"version": 1, "request": {"attach": {"job": 1}}}', []
+body, held = b'{"version": 2, "request": {"attach": {"principal": {"person": {}}, "job": 1}}}', []
 for _ in range(513):
     held.append(socket.socket(socket.AF_UNIX))
     held[-1].connect(path)

@@ -1,7 +1,7 @@
 //! Access on a person's word: what was asked, what was answered, and what is in force.
 //!
 //! This is the book, which outlasts a relaunch. Work and tools can only add requests to it. The
-//! workbench makes the changes, and only the control socket and an editor's dialog lead there.
+//! supervisor makes the changes, and only the control socket and an editor's dialog lead there.
 
 mod claim;
 mod difference;

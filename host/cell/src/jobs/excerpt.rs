@@ -8,12 +8,14 @@ const MARKER: usize = 128;
 /// A tail starts at a line if one starts within this many bytes.
 const NEAR_LINE: usize = 200;
 
+/// A bounded piece of one stream of a job.
 #[derive(Debug, Default)]
 pub struct Excerpt {
+    /// The piece as plain text, without escape codes.
     pub text: String,
-    /// Bytes that were passed over.
+    /// How many bytes were passed over.
     pub omitted: u64,
-    /// Those of them that are no longer kept.
+    /// How many of those are no longer kept.
     pub dropped: u64,
     /// The offset that follows the excerpt.
     pub end: u64,

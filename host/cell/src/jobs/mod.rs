@@ -1,14 +1,16 @@
-//! Commands whose output is kept, so that a caller can leave and come back.
+//! The table of a cell's commands. Every command is a job, and runs for a [`Principal`].
 //!
-//! Each job has a task that drains its lease into the spools whether or not
-//! anybody reads. The table outlives a cell, so the jobs of one that was lost
-//! can still be read.
+//! Each job has a task that drains its lease, whether or not anybody reads. It
+//! keeps the output in the spools, so that a caller can leave and come back, or
+//! else streams it to one client. The table outlives a cell, so the jobs of one
+//! that was lost can still be read.
 
 mod excerpt;
 mod job;
 mod logged;
 mod pattern;
 mod plain;
+mod principal;
 mod spool;
 
 use std::collections::BTreeMap;
@@ -16,12 +18,16 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Result, anyhow};
 pub use excerpt::Excerpt;
-pub use job::{Job, Owner, Piece, State, Stream, Streamed, Summary};
+pub use job::{Job, Piece, State, Stream, StreamControl, Streamed, Summary};
+use job::{JobSpec, StreamSender};
 pub use pattern::Pattern;
+pub use principal::{Owner, Principal};
 use spool::Spools;
 
+use super::lease::{Lease, LeaseControl};
 use super::{CallError, Cell, Command};
 
+/// A job's number. They count from 1.
 pub type JobId = u64;
 
 /// How many ended jobs are remembered once a caller has seen them end.
@@ -29,6 +35,7 @@ const KEPT_SEEN: usize = 100;
 /// How many are remembered while nobody has.
 const KEPT_UNSEEN: usize = 1024;
 
+/// The jobs of a cell, and of the cells that were launched in its place.
 #[derive(Default)]
 pub struct Jobs {
     table: Mutex<Table>,
@@ -42,31 +49,40 @@ struct Table {
 }
 
 impl Jobs {
-    /// `line` is how the job is listed.
+    /// Starts a job whose output is redacted and kept. `line` is how the job is listed.
     pub async fn start(
         &self,
         cell: &Arc<Cell>,
+        owner: Owner,
         line: &str,
         command: Command,
     ) -> Result<Arc<Job>, CallError> {
-        self.admit(cell, job::Terms::of(line, &command), command).await
+        let (job, _) = self.admit(cell, JobSpec::of(owner, line, &command), command).await?;
+        Ok(job)
     }
 
-    /// Starts a job whose streams belong to the caller. None of its output is kept or dropped.
-    pub async fn stream(&self, cell: &Arc<Cell>, command: Command) -> Result<Streamed, CallError> {
-        let (tap, progress) = job::Tap::new();
-        let terms = job::Terms::of(&command.line(), &command).tapped(tap);
-        Ok(Streamed::new(self.admit(cell, terms, command).await?, progress))
+    /// Starts a job whose streams belong to the caller. None of its output is kept or dropped,
+    /// and all of it is redacted unless `principal` is a person.
+    pub async fn stream(
+        &self,
+        cell: &Arc<Cell>,
+        principal: Principal,
+        command: Command,
+    ) -> Result<Streamed, CallError> {
+        let (sender, progress) = StreamSender::new();
+        let spec = JobSpec::of(principal.into(), &command.line(), &command).streamed(sender);
+        let (job, lease) = self.admit(cell, spec, command).await?;
+        Ok(Streamed::new(job, lease, progress))
     }
 
     async fn admit(
         &self,
         cell: &Arc<Cell>,
-        terms: job::Terms,
+        spec: JobSpec,
         command: Command,
-    ) -> Result<Arc<Job>, CallError> {
+    ) -> Result<(Arc<Job>, LeaseControl), CallError> {
         let intent = logged::Intent::of(cell, &command);
-        let lease = match cell.spawn(command).await {
+        let lease = match Lease::start(Arc::clone(cell), command).await {
             Ok(lease) => lease,
             Err(error) => {
                 intent.failed(&error);
@@ -78,16 +94,17 @@ impl Jobs {
         let mut table = locked(&self.table);
         table.last += 1;
         lease.name_job(table.last);
-        let logged = intent.started(table.last);
-        let job = Job::start(table.last, terms, lease, logged, Arc::clone(&self.spools));
+        let (logged, control) = (intent.started(table.last), lease.control());
+        let job = Job::start(table.last, spec, lease, logged, Arc::clone(&self.spools));
         table.jobs.insert(job.id(), Arc::clone(&job));
         // The sweep looks at every job, so it is not worth its cost at each start.
         if table.last.is_multiple_of(16) {
             table.forget_old();
         }
-        Ok(job)
+        Ok((job, control))
     }
 
+    /// Finds a job. The error says whether it never was, or is forgotten.
     pub fn get(&self, id: JobId) -> Result<Arc<Job>> {
         let table = locked(&self.table);
         table.jobs.get(&id).cloned().ok_or_else(|| {
@@ -108,7 +125,7 @@ impl Jobs {
         }
     }
 
-    /// Oldest first.
+    /// Summarises every job that is remembered, the oldest first.
     pub fn list(&self) -> Vec<Summary> {
         locked(&self.table).jobs.values().map(|job| job.summary()).collect()
     }

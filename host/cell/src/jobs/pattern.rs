@@ -11,6 +11,7 @@ const STEP: usize = 512 << 10;
 /// How much of an unfinished line is searched again when it grows.
 const LONGEST_LINE: usize = 16 << 10;
 
+/// A regular expression to wait for in a job's output.
 pub struct Pattern(Regex);
 
 /// How far the search of one stream has come.
@@ -22,11 +23,13 @@ pub struct Search {
 }
 
 impl Pattern {
+    /// Compiles `pattern`, in which `^` and `$` match at each line.
     pub fn new(pattern: &str) -> Result<Self> {
         let built = RegexBuilder::new(pattern).multi_line(true).crlf(true).build();
         built.map(Self).map_err(|error| anyhow!("`pattern` is no regular expression\n{error}"))
     }
 
+    /// The pattern as it was given.
     pub fn as_str(&self) -> &str {
         self.0.as_str()
     }

@@ -19,6 +19,7 @@ pub use self::redact::Redacted;
 
 type Env = BTreeMap<OsString, OsString>;
 
+/// The values of a cell's secrets, fetched once at its launch.
 #[derive(Default)]
 pub struct Secrets {
     broker: Option<Arc<Broker>>,
@@ -107,7 +108,7 @@ impl Secrets {
         !names_bundle && !self.is_kept_out(value)
     }
 
-    /// Whether the value of any of them is in `text`.
+    /// Whether the value of any secret is in `text`.
     pub fn appear_in(&self, text: &str) -> bool {
         [&self.kept_out, &self.exposed].into_iter().any(|forms| has_any(text.as_ref(), forms))
     }
@@ -120,7 +121,7 @@ impl Secrets {
         self.exposed.clone()
     }
 
-    /// Only a cell that has a secret with `hosts` has one.
+    /// The broker that puts values into requests. Only a cell with a secret for `hosts` has one.
     pub fn broker(&self) -> Option<Arc<Broker>> {
         self.broker.clone()
     }

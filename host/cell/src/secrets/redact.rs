@@ -1,4 +1,4 @@
-//! Keeps exposed values out of what tools show.
+//! Keeps exposed values out of what agents are shown.
 
 use std::time::Duration;
 
@@ -8,18 +8,23 @@ use hotcell_protocol::message::Page;
 use serde_json::{Map, Value};
 
 use super::Secrets;
-use crate::{Lease, Progress};
+use crate::Progress;
+use crate::lease::Lease;
 
 /// After this much silence, a few bytes that only might start a value are shown. They may end a prompt.
 const PAUSE: Duration = Duration::from_millis(250);
 /// What stands for the parts of a long line that a tool leaves out.
 const CLIPPED: &str = "…";
 
-/// A lease whose output is scrubbed before it is kept, so that no spool, offset or cut has a value.
+/// A command's output channels. Each is scrubbed by itself, since their pieces come in any order.
+const CHANNELS: [Channel; 3] = [Channel::Stdout, Channel::Stderr, Channel::Terminal];
+
+/// A lease whose output is scrubbed before it is kept or streamed, so that no spool, offset or
+/// cut has a value.
 pub struct Redacted {
     lease: Lease,
-    /// For stdout and stderr, if there is anything to scrub.
-    streams: Option<[Scrubber; 2]>,
+    /// One for each of [`CHANNELS`], if there is anything to scrub.
+    scrubbers: Option<[Scrubber; 3]>,
     /// An end that waits for the output before it.
     waiting: Option<Progress>,
 }
@@ -28,41 +33,43 @@ impl Redacted {
     pub fn new(lease: Lease, wanted: bool) -> Self {
         let forms =
             Some(&lease.cell().secrets().exposed).filter(|forms| wanted && !forms.is_empty());
-        let streams = forms.map(|forms| [(); 2].map(|()| Scrubber::new(forms.clone())));
-        Self { lease, streams, waiting: None }
+        let scrubbers = forms.map(|forms| CHANNELS.map(|_| Scrubber::new(forms.clone())));
+        Self { lease, scrubbers, waiting: None }
     }
 
     pub async fn next(&mut self) -> Progress {
-        let Some(streams) = &mut self.streams else { return self.lease.next().await };
-        let is_slight =
-            |stream: &Scrubber| stream.holding().is_some_and(|held| held < SHORTEST_SECRET);
-        let progress = match (self.waiting.take(), streams.iter().position(is_slight)) {
+        let Some(scrubbers) = &mut self.scrubbers else { return self.lease.next().await };
+        let is_slight = |it: &Scrubber| it.holding().is_some_and(|held| held < SHORTEST_SECRET);
+        let mut progress = match (self.waiting.take(), scrubbers.iter().position(is_slight)) {
             (Some(waiting), _) => waiting,
             (None, None) => self.lease.next().await,
             (None, Some(slight)) => match tokio::time::timeout(PAUSE, self.lease.next()).await {
                 Ok(progress) => progress,
-                Err(_) => return release(streams, slight),
+                Err(_) => return release(scrubbers, slight),
             },
         };
         let due = match &progress {
             Progress::Output(channel, bytes) => {
-                let stream = &mut streams[usize::from(*channel == Channel::Stderr)];
-                return Progress::Output(*channel, stream.feed(bytes));
+                let index = CHANNELS.iter().position(|it| it == channel).unwrap_or_default();
+                return Progress::Output(*channel, scrubbers[index].feed(bytes));
             }
-            Progress::Exited(exit) if exit.left_running => streams.iter().position(is_slight),
+            Progress::Exited(exit) if exit.left_running => scrubbers.iter().position(is_slight),
             Progress::Exited(_) | Progress::Ended(_) => {
-                streams.iter().position(|stream| stream.holding().is_some())
+                scrubbers.iter().position(|it| it.holding().is_some())
             }
             _ => None,
         };
-        let Some(due) = due else { return progress };
+        let Some(due) = due else {
+            self.lease.cell().secrets().redact_notes(&mut progress);
+            return progress;
+        };
         self.waiting = Some(progress);
-        release(streams, due)
+        release(scrubbers, due)
     }
 }
 
-fn release(streams: &mut [Scrubber; 2], index: usize) -> Progress {
-    Progress::Output([Channel::Stdout, Channel::Stderr][index], streams[index].release())
+fn release(scrubbers: &mut [Scrubber; 3], index: usize) -> Progress {
+    Progress::Output(CHANNELS[index], scrubbers[index].release())
 }
 
 impl Secrets {
@@ -71,6 +78,21 @@ impl Secrets {
         self.exposed.scrub_piece(&mut page.content, starts_within, page.next_skip.is_some());
     }
 
+    /// Notes quote names that the command used, and a process chooses its own name.
+    fn redact_notes(&self, progress: &mut Progress) {
+        match progress {
+            Progress::Exited(exit) => {
+                let notes = exit.notes.iter_mut().chain(&mut exit.refusals);
+                notes.for_each(|note| self.redact_text(note));
+            }
+            Progress::Ended(Ok(ending)) => {
+                ending.residual.iter_mut().for_each(|it| self.redact_text(&mut it.name));
+            }
+            _ => {}
+        }
+    }
+
+    /// Overwrites each exposed value in `text`, and the pieces of one beside a cut.
     pub fn redact_text(&self, text: &mut String) {
         self.exposed.scrub_text(text);
         if self.exposed.is_empty() || !text.contains(CLIPPED) {
@@ -85,6 +107,7 @@ impl Secrets {
         *text = pieces.collect::<Vec<_>>().join(CLIPPED);
     }
 
+    /// Redacts every key and every string of a tool's result.
     pub fn redact_fields(&self, fields: &mut Map<String, Value>) {
         if self.exposed.is_empty() {
             return;

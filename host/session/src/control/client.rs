@@ -1,31 +1,35 @@
-//! The other side: requests to a cell that some other process keeps.
+//! Requests to a cell that another process keeps.
 
 use std::fmt;
 use std::io::{self, ErrorKind};
 use std::time::Duration;
 
-use crate::control::peer;
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
+use hotcell_cell::CallError;
 use hotcell_cell::jobs::JobId;
-use hotcell_cell::{CallError, Progress};
-use hotcell_protocol::Channel;
-use hotcell_protocol::message::Control;
 use serde_json::Value;
-use tokio::sync::{Mutex, mpsc};
+use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
 
-use super::message::{Admission, Event, Exec, Opening, Reply, Request, Steer, Told, VERSION};
+use super::message::{Admission, JobCommand, Opening, Reply, Request};
 use super::registry::Entry;
-use super::wire::{self, Frame, Reader, Writer};
-use super::{Ledger, Name, Order, Status, socket};
-use crate::tools::{Closed, Outcome, Settings};
+use super::wire::{self, Reader, Writer};
+use super::{Name, SocketAttachment, SocketControls, SocketEvents, SocketInput, peer, socket};
+use crate::running::Either;
+use crate::tools::Outcome;
+use crate::{
+    AccessCommand, AccessState, AttachInput, Attachment, Closed, Controls, Events, Exec, Finished,
+    Principal, Running, Settings, Status,
+};
 
 /// How long a brain gets to accept a request, and to give its status.
 const PATIENCE: Duration = Duration::from_secs(15);
 /// How long a brain gets to replace a socket that was deleted.
 const MENDING: Duration = Duration::from_secs(5);
-const DIED: &str = "its brain died";
 
+/// A person's way to look at a running cell, change its access and end it. For work in the cell,
+/// make a [`Session`](crate::Session) of it.
 #[derive(Clone)]
 pub struct Client {
     entry: Entry,
@@ -33,39 +37,59 @@ pub struct Client {
 
 /// The cell is stopping or gone, and nothing of the request was done.
 #[derive(Debug)]
-pub struct Absent(Name);
+pub struct CellEnded(Name);
 
-impl fmt::Display for Absent {
+impl fmt::Display for CellEnded {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "the cell {} has ended, or is ending", self.0)
     }
 }
 
-impl std::error::Error for Absent {}
+impl std::error::Error for CellEnded {}
 
-/// Keeps a cell from idling.
-pub struct Hold {
-    /// Of the policy in force.
+/// The cell's brain speaks another version of the control protocol, and did nothing of the request.
+#[derive(Debug)]
+pub struct OtherVersion(Name);
+
+impl fmt::Display for OtherVersion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "the cell {0} was started by a newer or older hotcell, which this one cannot work \
+             with\nEnd it with `hotcell down --cell {0}`, and start it again.",
+            self.0
+        )
+    }
+}
+
+impl std::error::Error for OtherVersion {}
+
+/// A connection that keeps a cell from idling.
+pub struct KeepAlive {
+    /// The digest of the policy in force.
     pub digest: String,
     reader: Reader,
     _writer: Writer,
 }
 
 impl Client {
+    /// A client of the cell of `entry`. Each request makes its own connection.
     pub fn new(entry: Entry) -> Self {
         Self { entry }
     }
 
+    /// The cell's entry in the registry.
     pub fn entry(&self) -> &Entry {
         &self.entry
     }
 
-    /// A cell that does not answer has a status that says so. One that has ended has none.
+    /// Asks how the cell stands. A cell that does not answer has a status that says so, and one
+    /// that has ended has none.
     pub async fn status(&self) -> Option<Status> {
         let error = match timeout(PATIENCE, self.ask(Request::Status)).await {
             Ok(Ok((Reply::Status(status), ..))) => return Some(*status),
             Ok(Ok(_)) => self.unfitting(),
-            Ok(Err(error)) if error.is::<Absent>() => return None,
+            Ok(Err(error)) if error.is::<CellEnded>() => return None,
             Ok(Err(error)) => error,
             Err(_) => self.silent(),
         };
@@ -73,30 +97,33 @@ impl Client {
     }
 
     /// Waits until the cell works.
-    pub async fn join(&self) -> Result<Hold> {
+    pub(crate) async fn join(&self) -> Result<KeepAlive> {
         match self.ask(Request::Join).await? {
-            (Reply::Joined { digest }, reader, _writer) => Ok(Hold { digest, reader, _writer }),
-            (Reply::Stopped, ..) => bail!(Absent(self.entry.name.clone())),
+            (Reply::Joined { digest }, reader, _writer) => {
+                Ok(KeepAlive { digest, reader, _writer })
+            }
+            (Reply::Stopped, ..) => bail!(CellEnded(self.entry.name.clone())),
             _ => Err(self.unfitting()),
         }
     }
 
     /// The tools that the cell hides. The locks of `connection` last until the writer is dropped.
-    pub(super) async fn attend(&self, connection: String) -> Result<(Vec<String>, Writer)> {
+    pub(crate) async fn attend(&self, connection: Option<String>) -> Result<(Vec<String>, Writer)> {
         match self.ask(Request::Attend { connection }).await? {
             (Reply::Attending { hidden_tools }, _, writer) => Ok((hidden_tools, writer)),
             _ => Err(self.unfitting()),
         }
     }
 
-    /// What no result has told yet. A cell that cannot be asked has none.
-    pub async fn notes(&self) -> Vec<String> {
+    /// Takes the sentences that no result has told yet. A cell that cannot be asked has none.
+    pub async fn take_notes(&self) -> Vec<String> {
         match self.ask(Request::Notes).await {
             Ok((Reply::Notes(notes), ..)) => notes,
             _ => Vec::new(),
         }
     }
 
+    /// Runs the stop hooks and ends the cell, whichever version of hotcell started it.
     pub async fn down(&self) -> Result<Closed> {
         match self.ask(Request::Down).await? {
             (Reply::Down(closed), ..) => Ok(closed),
@@ -104,29 +131,25 @@ impl Client {
         }
     }
 
-    pub async fn order(&self, order: Order) -> Result<Ledger> {
-        match self.ask(Request::Access(order)).await? {
-            (Reply::Ledger(ledger), ..) => Ok(*ledger),
+    /// Lists or changes the cell's access. It is carried out even if the future is dropped.
+    pub async fn access(&self, command: AccessCommand) -> Result<AccessState> {
+        match self.ask(Request::Access(command)).await? {
+            (Reply::Access(state), ..) => Ok(*state),
             _ => Err(self.unfitting()),
         }
     }
 
-    /// Whether `error` says that the cell had ended, so that nothing was done.
-    pub fn was_absent(error: &Error) -> bool {
-        error.is::<Absent>()
-    }
-
     /// Dropping the future cancels the call.
-    pub async fn call(
+    pub(crate) async fn call(
         &self,
+        settings: Settings,
         tool: &str,
         arguments: Value,
-        settings: Settings,
         lines: Option<mpsc::Sender<String>>,
     ) -> Result<Outcome> {
         let (tool, progress) = (tool.to_owned(), lines.is_some());
         let (mut reader, _writer) =
-            self.open(Request::Call { tool, arguments, settings, progress }).await?;
+            self.open(Request::Call { settings, tool, arguments, progress }).await?;
         loop {
             match (self.reply(&mut reader).await?, &lines) {
                 (Reply::Outcome(outcome), _) => return Ok(outcome),
@@ -136,31 +159,57 @@ impl Client {
         }
     }
 
-    /// The inner error is the cell's word on the command.
-    pub async fn exec(&self, exec: Exec) -> Result<Result<(Events, Controls), CallError>> {
-        let stdin = exec.stdin;
-        let (job, unattended, reader, writer) = match self.ask(Request::Exec(exec)).await? {
-            (Reply::Started { job, unattended }, reader, writer) => {
-                (job, unattended, reader, writer)
-            }
-            (Reply::NotStarted(fault), ..) => return Ok(Err(CallError::Fault(fault))),
+    pub(crate) async fn exec(
+        &self,
+        settings: Settings,
+        exec: Exec,
+    ) -> Result<Result<Running, CallError>> {
+        let asked = exec.terminal;
+        let (reply, reader, writer) = self.ask(Request::Exec { settings, exec }).await?;
+        let (job, stdin, terminal) = match reply {
+            Reply::Started { job, stdin, terminal } => (job, stdin, asked.filter(|_| terminal)),
+            Reply::NotStarted(fault) => return Ok(Err(CallError::Fault(fault))),
             _ => return Err(self.unfitting()),
         };
-        let input = if stdin && !unattended {
-            Some(self.open(Request::Input { job }).await?.1)
-        } else {
-            None
-        };
-        let controls =
-            Controls { unattended, steers: send_in_turn(writer), input: Mutex::new(input) };
-        Ok(Ok((Events(reader), controls)))
+        let input = if stdin { Some(self.open(Request::Input { job }).await?.1) } else { None };
+        let events = Events(Either::Joined(SocketEvents(reader)));
+        let controls = Controls(Either::Joined(SocketControls::new(writer, input)));
+        Ok(Ok(Running { job, stdin, terminal, events, controls }))
     }
 
-    pub async fn attach(&self, job: JobId) -> Result<(Attachment, Keys)> {
-        match self.ask(Request::Attach { job }).await? {
-            (Reply::Attached { terminal }, reader, writer) => {
-                Ok((Attachment { terminal, reader }, Keys(writer)))
+    pub(crate) async fn run(
+        &self,
+        settings: Settings,
+        line: &str,
+        exec: Exec,
+        end: &CancellationToken,
+    ) -> Result<Result<Finished, CallError>> {
+        let request = Request::Run { settings, line: line.to_owned(), exec };
+        let (mut reader, mut writer) = self.open(request).await?;
+        let reply = match end.run_until_cancelled(self.reply(&mut reader)).await {
+            Some(reply) => reply,
+            None => {
+                let _ = writer.message(&JobCommand::End).await;
+                self.reply(&mut reader).await
             }
+        };
+        match reply? {
+            Reply::Finished(finished) => Ok(Ok(finished)),
+            Reply::NotStarted(fault) => Ok(Err(CallError::Fault(fault))),
+            _ => Err(self.unfitting()),
+        }
+    }
+
+    pub(crate) async fn attach(
+        &self,
+        principal: Principal,
+        job: JobId,
+    ) -> Result<(Attachment, AttachInput)> {
+        match self.ask(Request::Attach { principal, job }).await? {
+            (Reply::Attached { terminal }, reader, writer) => Ok((
+                Attachment { terminal, source: Either::Joined(SocketAttachment(reader)) },
+                AttachInput(Either::Joined(SocketInput(writer))),
+            )),
             _ => Err(self.unfitting()),
         }
     }
@@ -183,7 +232,7 @@ impl Client {
         let failed = |error: io::Error| match error.kind() {
             ErrorKind::ConnectionRefused
             | ErrorKind::ConnectionReset
-            | ErrorKind::UnexpectedEof => Absent(name.clone()).into(),
+            | ErrorKind::UnexpectedEof => CellEnded(name.clone()).into(),
             _ => anyhow!("cannot reach the cell {name}: {error}\n{}", self.remedy()),
         };
         let opening = async {
@@ -195,25 +244,22 @@ impl Client {
                 && begun.elapsed() < MENDING
             {
                 sleep(Duration::from_millis(100)).await;
-                ensure!(self.entry.is_listed(), Absent(name.clone()));
+                ensure!(self.entry.is_listed(), CellEnded(name.clone()));
                 connected = socket::connect(self.entry.socket()).await;
             }
             let stream = connected.map_err(failed)?;
             peer::check(&stream).with_context(|| format!("cannot trust the socket of {name}"))?;
             let (mut reader, mut writer) = wire::split(stream);
-            match writer.message(&Opening { version: VERSION, request }).await {
+            match writer.message(&Opening { version: request.version(), request }).await {
                 Err(error) if error.kind() == ErrorKind::InvalidData => bail!(error),
                 // A brain that hung up may have said why.
                 _ => {}
             }
             match reader.message().await.map_err(failed)? {
                 Admission::Accepted => Ok((reader, writer)),
-                Admission::Refused(why) if why.contains("does not know this request") => bail!(
-                    "the cell {name} was started by an older hotcell, which lacks this command\n\
-                     End it with `hotcell down --cell {name}`, and start it again."
-                ),
-                Admission::Refused(why) => bail!("the cell {name} refused: {why}"),
-                Admission::Stopping => bail!(Absent(name.clone())),
+                Admission::OtherVersion(_) => bail!(OtherVersion(name.clone())),
+                Admission::Declined(why) => bail!("the cell {name} refused: {why}"),
+                Admission::Stopping => bail!(CellEnded(name.clone())),
             }
         };
         timeout(PATIENCE, opening).await.map_err(|_| self.silent())?
@@ -232,95 +278,9 @@ impl Client {
     }
 }
 
-impl Hold {
+impl KeepAlive {
     /// Waits for the cell's end. True if it was stopped, and false if its brain died.
     pub async fn ended(mut self) -> bool {
         matches!(self.reader.message().await, Ok(Reply::Stopped))
-    }
-}
-
-/// What becomes of a command.
-pub struct Events(Reader);
-
-impl Events {
-    /// As `Lease::next`.
-    pub async fn next(&mut self) -> Progress {
-        match self.0.frame::<Event>().await {
-            Ok(Frame::Data(channel, bytes)) => Progress::Output(channel, bytes),
-            Ok(Frame::Message(event)) => event.progress(),
-            Err(_) => Progress::Ended(Err(CallError::Lost(DIED.into()))),
-        }
-    }
-}
-
-/// As the `Remote` of a lease. Dropping it ends the command.
-pub struct Controls {
-    /// The command has neither input nor a terminal, whatever was asked.
-    pub unattended: bool,
-    steers: mpsc::UnboundedSender<Steer>,
-    input: Mutex<Option<Writer>>,
-}
-
-impl Controls {
-    pub async fn write(&self, bytes: &[u8]) -> bool {
-        match &mut *self.input.lock().await {
-            Some(input) => input.data(Channel::Stdin, bytes).await.is_ok(),
-            None => false,
-        }
-    }
-
-    /// Not while a write is waiting.
-    pub fn close_input(&self) {
-        if let Ok(mut input) = self.input.try_lock() {
-            input.take();
-        }
-    }
-
-    pub fn control(&self, control: Control) {
-        let _ = self.steers.send(Steer::Control(control));
-    }
-
-    pub fn end(&self) {
-        let _ = self.steers.send(Steer::End);
-    }
-}
-
-fn send_in_turn(mut writer: Writer) -> mpsc::UnboundedSender<Steer> {
-    let (steers, mut waiting) = mpsc::unbounded_channel();
-    tokio::spawn(async move {
-        while let Some(steer) = waiting.recv().await {
-            let _ = writer.message(&steer).await;
-        }
-    });
-    steers
-}
-
-/// What an attached job shows.
-pub struct Attachment {
-    /// Whether the job has one.
-    pub terminal: bool,
-    reader: Reader,
-}
-
-impl Attachment {
-    pub async fn next(&mut self) -> Result<Frame<Told>> {
-        self.reader.frame().await.map_err(|_| CallError::Lost(DIED.into()).into())
-    }
-}
-
-/// The way to an attached job. Dropping it detaches. A failure here shows in the [`Attachment`].
-pub struct Keys(Writer);
-
-impl Keys {
-    pub async fn write(&mut self, bytes: &[u8]) {
-        let _ = self.0.data(Channel::Stdin, bytes).await;
-    }
-
-    pub async fn close_input(&mut self) {
-        let _ = self.0.message(&Steer::CloseInput).await;
-    }
-
-    pub async fn control(&mut self, control: Control) {
-        let _ = self.0.message(&Steer::Control(control)).await;
     }
 }

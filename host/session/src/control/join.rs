@@ -1,53 +1,46 @@
 //! Joins a cell, or starts it as a lasting one.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use hotcell_places::Places;
-use hotcell_policy::Request;
 use tokio::time::{Instant, sleep};
 
-use super::client::{Absent, Hold};
-use super::launch::{Report, launch};
+use super::client::{CellEnded, KeepAlive};
+use super::lasting::{Report, launch};
 use super::registry::{Entry, several};
 use super::{Client, Kind, Name, Registry};
+use crate::CellConfig;
 
 /// How long a cell that is stopping may keep its name from a new one.
 const SUCCESSION: Duration = Duration::from_secs(120);
 
-/// A cell, as a command line describes it.
-pub struct Wanted {
-    /// Without one, the workspace's lasting cell.
-    pub name: Option<Name>,
-    pub workspace: Option<PathBuf>,
-    pub policy: Option<PathBuf>,
-    pub backend: Option<String>,
-    pub image: Option<String>,
-}
-
+/// A cell that works, and that does not idle while this is kept.
 pub struct Joined {
+    /// The way to the cell.
     pub client: Client,
-    pub hold: Hold,
-    /// Whether we started it.
+    /// Whether this process started the cell.
     pub is_new: bool,
+    pub(super) keep_alive: KeepAlive,
 }
 
-impl Wanted {
-    pub async fn join_or_start(&self) -> Result<Joined> {
+impl CellConfig {
+    /// Joins the cell `name`, or else the workspace's lasting cell. If there is none, it is
+    /// started as a lasting cell.
+    pub async fn join_or_start(&self, name: Option<&Name>) -> Result<Joined> {
         let places = Places::find(self.workspace.as_deref())?;
         let (mut ours, mut deadline) = (None, None);
         loop {
-            match self.join_in(&places, ours.as_ref()).await {
+            match self.join_in(&places, ours.as_ref().or(name), ours.is_some()).await {
                 Ok(Some(joined)) => return Ok(joined),
                 Ok(None) if ours.is_some() => bail!("the cell stopped as soon as it was up"),
-                Ok(None) => match launch(self.options(&places)?).await? {
+                Ok(None) => match launch(self.options(&places, name)?).await? {
                     Report::Up(name) => ours = Some(name),
                     Report::Taken => {}
                     Report::Failed(why) => bail!(why),
                 },
-                Err(error) if error.is::<Absent>() => {
+                Err(error) if error.is::<CellEnded>() => {
                     if *deadline.get_or_insert(Instant::now() + SUCCESSION) < Instant::now() {
                         return Err(error);
                     }
@@ -59,23 +52,27 @@ impl Wanted {
     }
 
     /// `None` if there is no such cell.
-    pub async fn join(&self) -> Result<Option<Joined>> {
-        match self.join_in(&Places::find(self.workspace.as_deref())?, None).await {
-            Err(error) if error.is::<Absent>() => Ok(None),
+    pub(super) async fn join(&self, name: &Name) -> Result<Option<Joined>> {
+        match self.join_in(&Places::find(self.workspace.as_deref())?, Some(name), false).await {
+            Err(error) if error.is::<CellEnded>() => Ok(None),
             joined => joined,
         }
     }
 
-    /// The digest of the policy that these options would give the cell of `entry` now.
-    pub fn digest_for(&self, entry: &Entry) -> Result<String> {
-        let (backend, image) = (self.backend.as_deref(), self.image.as_deref());
-        let request = Request { file: self.policy.as_deref(), backend, image };
-        Ok(hotcell_policy::load(&Places::find(Some(entry.workspace()))?, &request)?.digest())
+    /// Whether the cell runs under the policy that this configuration would give it now.
+    pub fn has_policy_of(&self, joined: &Joined) -> Result<bool> {
+        let places = Places::find(Some(joined.client.entry().workspace()))?;
+        Ok(self.policy_for(&places)?.digest() == joined.keep_alive.digest)
     }
 
-    async fn join_in(&self, places: &Places, ours: Option<&Name>) -> Result<Option<Joined>> {
+    async fn join_in(
+        &self,
+        places: &Places,
+        name: Option<&Name>,
+        is_new: bool,
+    ) -> Result<Option<Joined>> {
         let mut cells = Registry::of(places).live().await?;
-        cells.retain(|entry| match ours.or(self.name.as_ref()) {
+        cells.retain(|entry| match name {
             Some(name) => entry.name == *name,
             None => entry.kind == Kind::Lasting && entry.workspace() == places.workspace,
         });
@@ -86,18 +83,16 @@ impl Wanted {
         };
         self.check_workspace(entry, places)?;
         let client = Client::new(entry.clone());
-        let hold = client.join().await?;
-        if ours.is_none()
-            && (self.policy.is_some() || self.backend.is_some() || self.image.is_some())
-        {
+        let joined = Joined { keep_alive: client.join().await?, client, is_new };
+        if !is_new && (self.policy.is_some() || self.backend.is_some() || self.image.is_some()) {
             ensure!(
-                self.digest_for(entry)? == hold.digest,
+                self.has_policy_of(&joined)?,
                 "the cell {0} runs under another policy than these options give\n\
                  Leave them out, choose another name, or end it with `hotcell down --cell {0}`.",
                 entry.name
             );
         }
-        Ok(Some(Joined { client, hold, is_new: ours.is_some() }))
+        Ok(Some(joined))
     }
 
     /// Standing in another repository says as much as `--workspace` does. Any other folder says
@@ -115,15 +110,15 @@ impl Wanted {
         if speaks { entry.demand_workspace(ours) } else { Ok(()) }
     }
 
-    /// For a brain, whose folder is `/`.
-    fn options(&self, places: &Places) -> Result<Vec<OsString>> {
+    /// The arguments for a brain, whose folder is `/`.
+    fn options(&self, places: &Places, name: Option<&Name>) -> Result<Vec<OsString>> {
         // It is told its workspace, and so cannot know that nobody named it.
         if self.workspace.is_none() {
             hotcell_policy::check_found_workspace(places)?;
         }
         let policy = self.policy.as_deref().map(hotcell_policy::absolute_policy_file).transpose();
         let all: [(_, Option<OsString>); 5] = [
-            ("--cell=", self.name.as_ref().map(|name| name.to_string().into())),
+            ("--cell=", name.map(|name| name.to_string().into())),
             ("--workspace=", Some(places.workspace.clone().into())),
             ("--policy=", policy.context("cannot find the policy file")?.map(Into::into)),
             ("--backend=", self.backend.clone().map(Into::into)),

@@ -3,27 +3,30 @@
 //! The client sends an [`Opening`] and the brain an [`Admission`]. The request
 //! decides what follows, and `Reply::Failed` may stand in for any reply.
 //!
-//! A lasting brain may be older than its client. It refuses a request that it
-//! does not know and ignores a field, so neither needs a new [`VERSION`], unless
-//! ignoring that field would be unsafe.
-
-use std::ffi::OsString;
-use std::time::Duration;
+//! A lasting brain may be of another version of hotcell than its client. It then
+//! refuses every request but `Status` and `Down`, so that a person can still find
+//! the cell and end it.
 
 use hotcell_cell::jobs::JobId;
-use hotcell_cell::{CallError, Cell, Command, Exit, Progress};
-use hotcell_protocol::message::{Control, Ending, Fault, Program, Terminal};
+use hotcell_cell::{CallError, Exit, Progress};
+use hotcell_protocol::message::{Control, Ending, Fault};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Ledger, Order, Status};
-use crate::tools::{Closed, Folder, Outcome, Settings};
+use crate::tools::Outcome;
+use crate::{
+    AccessCommand, AccessState, Closed, Exec, Finished, JobStatus, Principal, Settings, Status,
+};
 
-pub const VERSION: u32 = 1;
+/// Raise it with any change to a message, or to a type that one carries.
+const VERSION: u32 = 2;
+/// The version of `Status` and `Down`, which stay as they are, with their replies.
+const STABLE_VERSION: u32 = 1;
 
 /// Its shape and that of [`Admission`] are the same in every version.
 #[derive(Serialize, Deserialize)]
 pub struct Opening<R> {
+    /// The request's [`Request::version`].
     pub version: u32,
     pub request: R,
 }
@@ -33,10 +36,16 @@ pub struct Opening<R> {
 #[serde(rename_all = "snake_case")]
 pub enum Admission {
     Accepted,
-    Refused(String),
+    /// The opening is not of the brain's version of the protocol. The text is for a person who
+    /// reads the socket, and no client looks at it.
+    #[serde(rename = "refused")]
+    OtherVersion(String),
+    /// The brain does not trust the client, or has no room for it.
+    Declined(String),
     Stopping,
 }
 
+/// Each is described by the replies that it gets.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Request {
@@ -45,28 +54,35 @@ pub enum Request {
     /// `Joined` once the cell works. The connection then keeps it from idling, until `Stopped`.
     Join,
     /// `Attending`. The locks that calls of this `connection` take last until the client leaves.
-    Attend { connection: String },
+    Attend { connection: Option<String> },
     /// `Notes`.
     Notes,
     /// Any number of `Progress`, then `Outcome`.
-    Call { tool: String, arguments: Value, settings: Settings, progress: bool },
-    /// `NotStarted`, or `Started` and then output and [`Event`]s. The client sends [`Steer`]s.
-    Exec(Exec),
+    Call { settings: Settings, tool: String, arguments: Value, progress: bool },
+    /// `NotStarted`, or `Started` and then output and [`Event`]s. The client sends [`JobCommand`]s.
+    Exec { settings: Settings, exec: Exec },
     /// The client sends the input of a job that `Exec` started. It has a connection to itself, so
     /// that a command which does not read still gets its signals.
     Input { job: JobId },
-    /// `Attached`, then output and [`Told`]s. The client sends input and [`Steer`]s.
-    Attach { job: JobId },
+    /// `NotStarted` or `Finished`. The client may send [`JobCommand::End`].
+    Run { settings: Settings, line: String, exec: Exec },
+    /// `Attached`, then output and [`AttachMessage`]s. The client sends input and [`JobCommand`]s.
+    Attach { principal: Principal, job: JobId },
     /// `Down`.
     Down,
-    /// `Ledger`. It is carried out even if the client leaves.
-    Access(Order),
+    /// `Access`. It is carried out even if the client leaves.
+    Access(AccessCommand),
 }
 
 impl Request {
+    /// The version of the protocol that both ends must speak for this request.
+    pub fn version(&self) -> u32 {
+        if matches!(self, Self::Status | Self::Down) { STABLE_VERSION } else { VERSION }
+    }
+
     /// Looking at a cell is no use of it.
     pub fn is_use(&self) -> bool {
-        !matches!(self, Self::Status | Self::Down | Self::Access(Order::List))
+        !matches!(self, Self::Status | Self::Down | Self::Access(AccessCommand::List))
     }
 }
 
@@ -86,69 +102,25 @@ pub enum Reply {
     Notes(Vec<String>),
     Progress(String),
     Outcome(Outcome),
+    /// With whether the command has input and a terminal, which its role may have taken.
     Started {
         job: JobId,
-        /// Its role took the input and the terminal from it.
-        #[serde(default)]
-        unattended: bool,
+        stdin: bool,
+        terminal: bool,
     },
     NotStarted(#[serde(with = "coded")] Fault),
+    Finished(Finished),
     Attached {
         terminal: bool,
     },
     Down(Closed),
-    Ledger(Box<Ledger>),
+    Access(Box<AccessState>),
 }
 
-/// A command that a person starts.
-#[derive(Serialize, Deserialize)]
-pub struct Exec {
-    pub argv: Vec<Vec<u8>>,
-    pub folder: Folder,
-    /// The client's own variables, of which the policy passes some.
-    pub offered: Vec<(OsString, OsString)>,
-    pub env: Vec<(OsString, OsString)>,
-    pub stdin: bool,
-    #[serde(with = "coded")]
-    pub terminal: Option<Terminal>,
-    pub deadline: Option<Duration>,
-    pub role: Option<String>,
-    /// Whether it is a whole agent, beside which the person works.
-    pub is_agent: bool,
-}
-
-impl Exec {
-    pub fn command(mut self, cell: &Cell) -> anyhow::Result<Command> {
-        let role = self.role.as_deref().map(|name| cell.policy().role(name)).transpose()?;
-        let program = Program::Argv(self.argv);
-        if let Some(role) = role.as_ref().filter(|role| role.filters()) {
-            role.check_program(&program).map_err(|why| cell.recorder().refused(why))?;
-            if !self.env.is_empty() {
-                role.check_steering("variables").map_err(|why| cell.recorder().refused(why))?;
-            }
-            (self.offered, self.stdin, self.terminal) = (Vec::new(), false, None);
-        }
-        let mut env = Vec::new();
-        if !self.offered.is_empty() {
-            env = cell.policy().env.passed_from(self.offered, cell.places())?;
-            env.retain(|(name, value)| cell.secrets().may_pass(name, value));
-        }
-        env.extend(self.env);
-        Ok(Command {
-            env,
-            stdin: self.stdin,
-            terminal: self.terminal,
-            deadline: self.deadline,
-            read_only: role.is_some_and(|role| role.read_only),
-            foreground: !self.is_agent,
-            ..Command::new(program, self.folder.within(&cell.places().workspace))
-        })
-    }
-}
-
+/// What a client says to a job besides input.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Steer {
+pub enum JobCommand {
     Control(#[serde(with = "coded")] Control),
     CloseInput,
     End,
@@ -159,7 +131,7 @@ pub enum Steer {
 #[serde(rename_all = "snake_case")]
 pub enum Event {
     Expired,
-    Exited { code: u8, signalled: bool, left_running: bool, notes: Vec<String> },
+    Exited { status: hotcell_cell::Status, left_running: bool, notes: Vec<String> },
     Ended(#[serde(with = "coded")] Ending),
     Lost(String),
 }
@@ -171,10 +143,7 @@ impl Event {
             Progress::Output(..) | Progress::Diverted(_) | Progress::Hit(_) => return None,
             Progress::Expired => Self::Expired,
             Progress::Exited(Exit { status, left_running, notes, .. }) => {
-                let (hotcell_cell::Status::Code(code) | hotcell_cell::Status::Signal(code)) =
-                    status;
-                let signalled = matches!(status, hotcell_cell::Status::Signal(_));
-                Self::Exited { code, signalled, left_running, notes }
+                Self::Exited { status, left_running, notes }
             }
             Progress::Ended(Ok(ending)) => Self::Ended(ending),
             Progress::Ended(Err(CallError::Lost(why))) => Self::Lost(why),
@@ -185,12 +154,7 @@ impl Event {
     pub fn progress(self) -> Progress {
         match self {
             Self::Expired => Progress::Expired,
-            Self::Exited { code, signalled, left_running, notes } => {
-                let status = if signalled {
-                    hotcell_cell::Status::Signal(code)
-                } else {
-                    hotcell_cell::Status::Code(code)
-                };
+            Self::Exited { status, left_running, notes } => {
                 Progress::Exited(Exit { status, left_running, notes, refusals: Vec::new() })
             }
             Self::Ended(ending) => Progress::Ended(Ok(ending)),
@@ -202,14 +166,14 @@ impl Event {
 /// What an attached client learns besides output.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Told {
+pub enum AttachMessage {
     Note(String),
     /// The last.
-    Ended(super::JobStatus),
+    Ended(JobStatus),
 }
 
-/// A type of the hands' protocol in its own encoding, which never changes.
-mod coded {
+/// A type of the hands' protocol in its own encoding.
+pub mod coded {
     use bincode::{Decode, Encode};
     use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 

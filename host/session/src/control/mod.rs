@@ -1,34 +1,33 @@
-//! How other processes reach a running cell.
+//! How other processes find and reach a running cell.
 //!
-//! A brain enters its cell in the `registry` and runs a `server` on a `socket`.
-//! A `client` makes one connection for each request of `message`, and cancels by
+//! A brain enters its cell in the [`Registry`] and runs a `server` on a `socket`.
+//! A [`Client`] makes one connection for each request of `message`, and cancels by
 //! closing it, so the kernel keeps requests apart and paces each one.
 //!
 //! To add a request: give it a variant of `Request` and one of `Reply`, answer
-//! it in `server/requests.rs`, and ask it in `client.rs`.
+//! it in `server/requests.rs`, ask it in `client.rs`, and raise `message::VERSION`.
 
-mod access;
-mod caller;
 mod client;
+mod every_cell;
 mod join;
-mod launch;
+mod lasting;
 mod message;
 mod name;
+mod named;
 mod peer;
 mod registry;
 mod server;
 mod socket;
-mod status;
+mod streams;
 mod wire;
 
-pub use access::{Ledger, Order, Way};
-pub use caller::{Caller, Guest};
-pub use client::{Attachment, Client, Controls, Events, Keys};
-pub use join::Wanted;
-pub use launch::{BRAIN_COMMAND, Report, detach};
-pub use message::{Exec, Told};
+pub(crate) use client::KeepAlive;
+pub use client::{CellEnded, Client, OtherVersion};
+pub use join::Joined;
+pub use lasting::{BRAIN_COMMAND, detach, keep_lasting_cell};
+pub(crate) use message::coded;
 pub use name::Name;
+pub(crate) use named::NamedCell;
 pub use registry::{Entry, Kind, Registry};
-pub use server::Server;
-pub use status::{JobStatus, Status};
-pub use wire::Frame;
+pub(crate) use server::Server;
+pub(crate) use streams::{SocketAttachment, SocketControls, SocketEvents, SocketInput};

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 const LONGEST: usize = 64;
 const LONGEST_MADE: usize = 32;
 
-/// Safe as a file name, as an argument and on a terminal.
+/// A cell's name, which is safe as a file name, as an argument and on a terminal.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Name(String);
@@ -21,7 +21,7 @@ fn is_allowed(character: char) -> bool {
 
 impl Name {
     /// `project`, then `project-2` and so on.
-    pub fn made_from(workspace: &Path) -> impl Iterator<Item = Self> {
+    pub(super) fn made_from(workspace: &Path) -> impl Iterator<Item = Self> {
         let folder = workspace.file_name().unwrap_or_default().to_string_lossy();
         let plain = folder.chars().map(|c| if is_allowed(c) { c } else { '-' });
         let plain: String = plain.skip_while(|c| !c.is_alphanumeric()).take(LONGEST_MADE).collect();

@@ -31,13 +31,18 @@ const PATIENCE: Duration = Duration::from_secs(10);
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
+    /// `hotcell up`, or a client that named a cell. It ends when it is idle or is stopped.
     Lasting,
+    /// An editor's `hotcell mcp`.
     Mcp,
+    /// One `hotcell call`.
     Call,
+    /// One `hotcell run`, `agent` or `loop`.
     Run,
 }
 
 impl Kind {
+    /// The word that `ls` and the record show.
     pub fn name(self) -> &'static str {
         match self {
             Self::Lasting => "lasting",
@@ -48,12 +53,16 @@ impl Kind {
     }
 }
 
+/// A live cell, as its file in the registry describes it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Entry {
+    /// The cell's name, which no other live cell has.
     pub name: Name,
+    /// What made the cell.
     pub kind: Kind,
-    /// For people. Nothing is ever sent to it.
+    /// The id of the brain's process, for people. hotcell never signals it.
     pub pid: u32,
+    /// When the brain started.
     pub started: SystemTime,
     workspace: OsString,
     socket: OsString,
@@ -63,14 +72,16 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// The folder that the cell works on.
     pub fn workspace(&self) -> &Path {
         Path::new(&self.workspace)
     }
 
-    pub fn socket(&self) -> &Path {
+    pub(super) fn socket(&self) -> &Path {
         Path::new(&self.socket)
     }
 
+    /// Fails, with the remedy, unless the cell works on `workspace`.
     pub fn demand_workspace(&self, workspace: &Path) -> Result<()> {
         ensure!(
             self.workspace() == workspace,
@@ -84,12 +95,13 @@ impl Entry {
     }
 
     /// Whether the registry still has it.
-    pub fn is_listed(&self) -> bool {
+    pub(super) fn is_listed(&self) -> bool {
         let now = fs::read(&self.file).ok().and_then(|json| serde_json::from_slice(&json).ok());
         now.is_some_and(|now: Self| now.socket == self.socket)
     }
 }
 
+/// One user's live cells, of all workspaces.
 pub struct Registry {
     folder: PathBuf,
     sockets: PathBuf,
@@ -102,11 +114,12 @@ pub struct Claim {
 }
 
 impl Registry {
+    /// The registry in the state folder of `places`.
     pub fn of(places: &Places) -> Self {
         Self { folder: places.state.join(FOLDER), sockets: places.runtime.clone() }
     }
 
-    /// Sorted by name.
+    /// Lists the live cells, sorted by name.
     pub async fn live(&self) -> Result<Vec<Entry>> {
         if !self.folder.exists() {
             return Ok(Vec::new());
@@ -115,7 +128,7 @@ impl Registry {
         self.read(false)
     }
 
-    /// The cell called `name`, or else the only one of `workspace`.
+    /// Finds the cell called `name`, or else the only one of `workspace`.
     pub async fn find(&self, name: Option<&Name>, workspace: &Path) -> Result<Entry> {
         let live = self.live().await?;
         let meant = |entry: &&Entry| match name {
@@ -137,7 +150,7 @@ impl Registry {
 
     /// Clears what dead brains left, then enters a cell and listens for it. `None` if the name is
     /// taken, or if a lasting cell without a name is asked for and the workspace has one.
-    pub async fn claim(
+    pub(super) async fn claim(
         &self,
         name: Option<&Name>,
         kind: Kind,

@@ -12,8 +12,8 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::task::spawn_blocking;
 
+use super::call::Call;
 use super::definition::Tool;
-use super::session::Call;
 use super::{Effect, Outcome};
 
 /// How many checkpoints `list` gives.
@@ -80,7 +80,7 @@ impl Tool for CheckpointTool {
                 RevertRequest { restore: Some(id.context("`id` is missing")?), ..order }
             }
         };
-        call.check_may_write("files")?;
+        call.rights.check_may_write("files")?;
         let is_bare = order.undo.is_none() && order.restore.is_none();
         let reverted = cell.revert(order).await?;
         let (reach, target) = (cell.own_history().await?, reverted.plan.target.id);

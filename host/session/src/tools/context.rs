@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::call::Call;
 use super::definition::Tool;
-use super::session::Call;
 use super::{Effect, Outcome, file_call, state_call};
 
 #[derive(Deserialize, JsonSchema)]

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use super::session::Call;
+use super::call::Call;
 use super::{Outcome, arguments, schema};
 
 /// A tool is the type of its arguments. Their doc comments are what the model reads.
@@ -31,25 +31,30 @@ pub trait Tool: DeserializeOwned + JsonSchema + Send + 'static {
 /// What a call may do, for clients that decide whether to ask a person first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Effect {
+    /// It changes nothing.
     Reads,
     /// It changes files or state, and a second call like it changes nothing more.
     Replaces,
     /// It changes files or state, and a second call like it may change them again.
     Edits,
-    /// Whatever a command can.
+    /// It does whatever a command can.
     Runs,
 }
 
 type Running<'a> = Pin<Box<dyn Future<Output = Result<Outcome>> + Send + 'a>>;
 type Schema = Arc<Map<String, Value>>;
 
-/// A [`Tool`] without its type.
+/// A tool without its type, as front ends list it.
 pub struct Definition {
+    /// The name that a call gives.
     pub name: &'static str,
+    /// What the model is told of the tool.
     pub description: &'static str,
+    /// What a call may do.
     pub effect: Effect,
+    /// Gives the JSON schema of the arguments.
     pub schema: fn() -> Schema,
-    pub(super) run: for<'a> fn(Map<String, Value>, &'a Call) -> Running<'a>,
+    pub(crate) run: for<'a> fn(Map<String, Value>, &'a Call) -> Running<'a>,
 }
 
 impl Definition {

@@ -5,9 +5,9 @@ use hotcell_text::escaped_path;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::call::Call;
 use super::definition::Tool;
 use super::file_call::{self, Access};
-use super::session::Call;
 use super::{Effect, Outcome};
 
 #[derive(Deserialize, JsonSchema)]

@@ -4,11 +4,11 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 use hotcell_protocol::WirePath;
-use hotcell_protocol::message::{Cut, Fault, FaultKind, FileCall, FileOp, FileReply};
+use hotcell_protocol::message::{Cut, Fault, FaultKind, FileOp, FileReply};
 use hotcell_text::escaped_path;
 
 use super::Outcome;
-use super::session::Call;
+use super::call::Call;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {
@@ -41,8 +41,7 @@ pub const DRIFTED: &str =
     "The text matched only with whitespace ignored, so check the indentation.";
 
 pub async fn perform(call: &Call, op: FileOp) -> Result<FileReply> {
-    let read_only = call.read_only_role().is_some();
-    Ok(call.cell.file(FileCall { cwd: WirePath::new(&call.cwd), read_only, op }).await?)
+    call.rights.file(&call.cell, &call.cwd, op).await
 }
 
 /// The outcome for a reply other than the one that the tool hoped for.
@@ -83,8 +82,9 @@ fn lesson(call: &Call, access: Access, path: &Path, fault: &Fault) -> Option<Str
     if !matches!(fault.kind, FaultKind::Denied | FaultKind::NotFound) {
         return None;
     }
-    if access.writes() && fault.kind == FaultKind::Denied && call.read_only_role().is_some() {
-        return call.read_only_note();
+    if access.writes() && fault.kind == FaultKind::Denied && call.rights.read_only_role().is_some()
+    {
+        return call.rights.read_only_note();
     }
     call.cell.explain_path(path, access.writes()).or_else(|| {
         let mounts = &call.cell.policy().mounts;

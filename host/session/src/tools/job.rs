@@ -7,9 +7,9 @@ use hotcell_text::escaped_path;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::call::Call;
 use super::definition::Tool;
 use super::job_report::{self, DEFAULT_TIMEOUT_MS, DEFAULT_WAIT_MS, deadline, wait};
-use super::session::Call;
 use super::{Effect, Outcome};
 
 /// How long `write` waits unless told, so that a quick answer comes in the same call.
@@ -78,15 +78,15 @@ impl Tool for JobTool {
         let room = call.room(self.max_output);
         match self.action {
             Action::List => {
-                let mut jobs = call.jobs().list();
-                jobs.retain(|job| is_in_scope(call, job.owner.as_ref()));
+                let mut jobs = call.jobs.list();
+                jobs.retain(|job| is_in_scope(call, &job.owner));
                 Ok(job_report::list(&jobs))
             }
             // What is new in another role's job stays new for its owner.
             Action::Read
                 if self.stream.is_some()
                     || self.offset.is_some()
-                    || !may_handle(call, &*self.visible_job(call)?) =>
+                    || !call.rights.may_handle(&*self.visible_job(call)?) =>
             {
                 let stream = match self.stream {
                     Some(StreamName::Stderr) => Stream::Stderr,
@@ -106,8 +106,8 @@ impl Tool for JobTool {
             Action::Write => {
                 let (job, goal) = (self.job(call)?, self.goal()?);
                 ensure!(self.input.is_some() || self.eof, "`write` needs `input` or `eof`");
-                if let (Some(role), Some(_)) = (&call.role, &self.input) {
-                    role.check_steering("input").map_err(|why| call.refused(why))?;
+                if self.input.is_some() {
+                    call.rights.check_input()?;
                 }
                 job.write(self.input.clone().unwrap_or_default().into_bytes(), self.eof)?;
                 self.follow(call, &job, goal, ANSWER_MS).await
@@ -136,11 +136,11 @@ impl Tool for JobTool {
 impl JobTool {
     fn visible_job(&self, call: &Call) -> Result<Arc<Job>> {
         let id = self.job.context("`job` is missing\nThe action `list` shows the jobs.")?;
-        let job = call.jobs().get(id)?;
-        match job.owner() {
-            Some(owner) if !is_in_scope(call, Some(owner)) => bail!(
+        let job = call.jobs.get(id)?;
+        match &job.owner().scope {
+            Some(scope) if !is_in_scope(call, job.owner()) => bail!(
                 "job {id} belongs to another scope, {}\nThe action `list` shows this one's jobs.",
-                escaped_path(&owner.scope)
+                escaped_path(scope)
             ),
             _ => Ok(job),
         }
@@ -148,11 +148,7 @@ impl JobTool {
 
     fn job(&self, call: &Call) -> Result<Arc<Job>> {
         let job = self.visible_job(call)?;
-        ensure!(
-            may_handle(call, &job),
-            "job {} belongs to another role, so this one may only `read` it",
-            job.id()
-        );
+        call.rights.check_may_handle(&job)?;
         Ok(job)
     }
 
@@ -197,16 +193,9 @@ impl JobTool {
 }
 
 /// The jobs of hooks and of people are in every scope.
-fn is_in_scope(call: &Call, owner: Option<&Owner>) -> bool {
+fn is_in_scope(call: &Call, owner: &Owner) -> bool {
     call.cwd == call.cell.places().workspace
-        || owner.is_none_or(|owner| owner.scope.starts_with(&call.cwd))
-}
-
-/// Through the job of another role, one could do what one's own forbids.
-fn may_handle(call: &Call, job: &Job) -> bool {
-    let theirs = job.owner().and_then(|owner| owner.role.as_ref());
-    let limited = call.role.as_ref().filter(|role| role.read_only || role.filters());
-    limited.is_none_or(|role| theirs == Some(&role.name))
+        || owner.scope.as_ref().is_none_or(|scope| scope.starts_with(&call.cwd))
 }
 
 /// False if the job ends first.

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
 use super::Outcome;
-use super::session::Call;
+use super::call::Call;
 
 /// Well under the minute after which some clients give up.
 pub const DEFAULT_WAIT_MS: u64 = 30_000;

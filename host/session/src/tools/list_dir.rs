@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::call::Call;
 use super::definition::Tool;
 use super::file_call::{self, Access};
-use super::session::Call;
 use super::{Effect, Outcome};
 
 #[derive(Deserialize, JsonSchema)]

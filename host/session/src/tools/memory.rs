@@ -5,8 +5,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::call::Call;
 use super::definition::Tool;
-use super::session::Call;
 use super::{Effect, Outcome, state_call};
 
 #[derive(Deserialize, JsonSchema)]
@@ -36,7 +36,7 @@ impl Tool for MemoryTool {
 
     async fn run(self, call: &Call) -> Result<Outcome> {
         if self.action != Action::Recall {
-            call.check_may_write("memories")?;
+            call.rights.check_may_write("memories")?;
         }
         let op = match self.action {
             Action::Record => StateOp::Record {

@@ -3,6 +3,7 @@
 
 mod apply_patch;
 mod arguments;
+mod call;
 mod checkpoint;
 mod context;
 mod definition;
@@ -12,7 +13,6 @@ mod file_call;
 mod job;
 mod job_report;
 mod list_dir;
-mod locks;
 mod logged;
 mod memory;
 mod outcome;
@@ -20,22 +20,22 @@ mod read_file;
 mod sandbox_request;
 mod schema;
 mod search;
-mod session;
 mod state_call;
 mod todo;
 mod view_image;
-mod workbench;
 mod workflow;
 mod write_file;
 
+pub(crate) use arguments::split as split_scope;
+pub(crate) use call::Call;
 pub use definition::{Definition, Effect};
-pub use locks::token;
-pub use outcome::Outcome;
+pub(crate) use logged::Logged;
+pub use outcome::{Image, Outcome};
 pub use sandbox_request::SANDBOX_REQUEST;
-pub use session::{DEFAULT_MAX_OUTPUT, Folder, Session, Settings};
+pub(crate) use state_call::misfit;
 pub use todo::ScopeTodos;
-pub use workbench::{Change, Closed, Phase, Workbench};
 
+/// Every tool, in the order in which clients list them.
 pub static TOOLS: &[Definition] = &[
     Definition::of::<exec::Exec>(),
     Definition::of::<job::JobTool>(),
@@ -54,6 +54,7 @@ pub static TOOLS: &[Definition] = &[
     Definition::of::<sandbox_request::SandboxRequest>(),
 ];
 
+/// Finds a tool by its name. The error lists the tools.
 pub fn find(name: &str) -> anyhow::Result<&'static Definition> {
     TOOLS.iter().find(|tool| tool.name == name).ok_or_else(|| {
         let names: Vec<_> = TOOLS.iter().map(|tool| tool.name).collect();

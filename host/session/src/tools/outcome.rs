@@ -4,26 +4,33 @@ use hotcell_text::{escaped, escaped_lines};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-/// `text` and `fields` are each complete alone, because clients show one or the other.
+/// The result of a tool's call. `text` and `fields` are each complete alone, because clients
+/// show one or the other.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Outcome {
+    /// The result for a model to read.
     pub text: String,
+    /// The result for a program to read.
     pub fields: Map<String, Value>,
+    /// The picture that `view_image` gives.
     pub image: Option<Image>,
 }
 
+/// A picture in a result.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Image {
+    /// The picture's format, such as `image/png`.
     pub mime_type: String,
+    /// The file's bytes, in base64.
     pub base64: String,
 }
 
 impl Outcome {
-    pub fn new(text: impl Into<String>) -> Self {
+    pub(crate) fn new(text: impl Into<String>) -> Self {
         Self { text: text.into(), ..Self::default() }
     }
 
-    pub fn failure(error: &anyhow::Error) -> Self {
+    pub(crate) fn failure(error: &anyhow::Error) -> Self {
         let mut outcome = Self::default();
         outcome.fail(&format!("{error:#}"));
         outcome
@@ -34,24 +41,25 @@ impl Outcome {
         self.fields.get("error").and_then(Value::as_str)
     }
 
-    pub fn set(&mut self, field: &str, value: impl Into<Value>) {
+    pub(crate) fn set(&mut self, field: &str, value: impl Into<Value>) {
         self.fields.insert(field.to_owned(), value.into());
     }
 
     /// Adds `line` to the text, on a line of its own.
-    pub fn say(&mut self, line: &str) {
+    pub(crate) fn say(&mut self, line: &str) {
         if !self.text.is_empty() && !self.text.ends_with('\n') {
             self.text.push('\n');
         }
         self.text.push_str(line);
     }
 
-    pub fn fail(&mut self, cause: &str) {
+    pub(crate) fn fail(&mut self, cause: &str) {
         let cause = escaped_lines(cause);
         self.say(&format!("error: {cause}"));
         self.set("error", cause);
     }
 
+    /// Adds sentences to both the text and the field `notes`, escaped.
     pub fn add_notes(&mut self, notes: impl IntoIterator<Item = String>) {
         for note in notes {
             let note = escaped(&note);

@@ -4,9 +4,9 @@ use hotcell_protocol::message::{FileOp, FileReply, Page};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::call::Call;
 use super::definition::Tool;
 use super::file_call::{self, Access};
-use super::session::Call;
 use super::{Effect, Outcome};
 
 #[derive(Deserialize, JsonSchema)]

@@ -9,10 +9,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
+use super::call::Call;
 use super::definition::Tool;
-use super::session::Call;
 use super::{Effect, Outcome};
 
+/// The name of the tool that asks a person for access. A front end may put its requests in a dialog.
 pub const SANDBOX_REQUEST: &str = "sandbox_request";
 const DEFAULT_WAIT_MS: u64 = 30_000;
 /// A day.
@@ -92,7 +93,7 @@ impl SandboxRequest {
             (Some(path), None, None) if !path.is_empty() => {
                 let writable = self.mode == Some(Mode::Rw);
                 if writable {
-                    call.check_may_write("files, and cannot ask to")?;
+                    call.rights.check_may_write("files, and cannot ask to")?;
                 }
                 let path = call.path(path)?;
                 let places = call.cell.places();

@@ -5,7 +5,7 @@ use hotcell_protocol::message::{StateOp, Stored};
 use hotcell_text::escaped_path;
 
 use super::Outcome;
-use super::session::Call;
+use super::call::Call;
 
 /// `report` makes the outcome, or gives none for an answer that does not fit the call.
 pub async fn perform(

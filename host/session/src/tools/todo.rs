@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::arguments::quoted;
+use super::call::Call;
 use super::definition::{Tool, conformed};
-use super::session::Call;
 use super::{Effect, Outcome, state_call};
 
 #[derive(Deserialize, JsonSchema)]
@@ -61,7 +61,7 @@ impl Tool for TodoTool {
         let owner = TodoOwner {
             scope: scope.map_or_else(|| ".".to_owned(), Into::into),
             // So that it cannot replace the list of an agent that writes.
-            role: call.read_only_role().map(|role| role.name.clone()),
+            role: call.rights.read_only_role().map(str::to_owned),
         };
         let op = match self.todos {
             None => StateOp::ReadTodos(owner),
@@ -143,7 +143,7 @@ fn checklist(todos: &[Item]) -> Vec<String> {
     [format!("{done}/{} done", todos.len())].into_iter().chain(lines).collect()
 }
 
-/// A list, as `status` and `top` show it.
+/// One scope's todo list, as `status` and `top` show it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ScopeTodos {
     scope: String,
@@ -152,8 +152,8 @@ pub struct ScopeTodos {
 }
 
 impl ScopeTodos {
-    /// None, if the cell cannot tell.
-    pub async fn all(cell: &Cell) -> Vec<Self> {
+    /// Every list of the workspace, or none if the cell cannot tell.
+    pub(crate) async fn all(cell: &Cell) -> Vec<Self> {
         let found = cell.state(StateOp::ListTodos).await.map(|reply| reply.found);
         let Ok(Stored::TodoLists(lists)) = found else { return Vec::new() };
         let shown = |TodoList { owner: TodoOwner { scope, role }, todos }| Self {
@@ -164,7 +164,7 @@ impl ScopeTodos {
         lists.into_iter().map(shown).collect()
     }
 
-    /// A heading, then the items. Safe to show.
+    /// A heading and then the items, escaped for a terminal.
     pub fn lines(&self) -> Vec<String> {
         let mut lines = checklist(&self.todos);
         let role = self.role.as_ref().map(|role| format!(" ({role})")).unwrap_or_default();

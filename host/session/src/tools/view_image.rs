@@ -6,10 +6,10 @@ use hotcell_text::escaped_path;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::call::Call;
 use super::definition::Tool;
 use super::file_call::{self, Access};
 use super::outcome::Image;
-use super::session::Call;
 use super::{Effect, Outcome};
 
 #[derive(Deserialize, JsonSchema)]

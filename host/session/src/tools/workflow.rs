@@ -5,9 +5,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::call::Call;
 use super::definition::{Tool, conformed};
-use super::session::Call;
-use super::{Effect, Outcome, locks, state_call};
+use super::{Effect, Outcome, state_call};
+use crate::locks;
 
 /// Well short of what JSON parsers refuse, so that a result can always carry the value.
 const DEEPEST: usize = 64;
@@ -57,7 +58,7 @@ impl Tool for Workflow {
     async fn run(self, call: &Call) -> Result<Outcome> {
         let Self { action, name, value, if_revision, strict, token } = self;
         if !matches!(action, Action::Read | Action::List) {
-            call.check_may_write("shared documents and locks")?;
+            call.rights.check_may_write("shared documents and locks")?;
         }
         let name = name.context("`name` is missing");
         match action {
@@ -78,7 +79,7 @@ impl Tool for Workflow {
                 call.cell
                     .state(StateOp::Unlock { name: name.clone(), token: token.clone() })
                     .await?;
-                call.locks().forget(&name, &token);
+                call.locks.forget(&name, &token);
                 let mut outcome = Outcome::new(format!("unlocked {}", escaped(&name)));
                 outcome.set("name", name);
                 Ok(outcome)
@@ -117,7 +118,7 @@ async fn lock(call: &Call, name: String) -> Result<Outcome> {
     let held = call.cell.lock(name.clone(), token.clone()).await?;
     let mut outcome = Outcome::new(format!("locked {}; token {token}", escaped(&name)));
     outcome.set("token", token);
-    call.locks().keep(name, held);
+    call.locks.keep(name, held);
     Ok(outcome)
 }
 

@@ -4,12 +4,13 @@ use std::io::{IsTerminal, Write, stderr, stdin};
 
 use anyhow::{Result, bail};
 use hotcell_cell::grants::{RequestStatus, State};
-use hotcell_session::control::{Client, Order, Way};
+use hotcell_session::control::Client;
+use hotcell_session::{AccessCommand, AnswerSource};
 use hotcell_text::{escaped, escaped_path};
 use serde_json::json;
 
 use super::report;
-use super::requests::ledgers;
+use super::requests::access_states;
 use crate::cli::confirm::confirmed;
 use crate::cli::options::Target;
 use crate::cli::output;
@@ -52,15 +53,16 @@ pub async fn approve(Approval { request: args, save, yes }: Approval) -> Result<
             return Ok(1);
         }
     }
-    let ledger =
-        client.order(Order::Approve { id: args.id.clone(), save, by: Way::Command }).await?;
+    let access = client
+        .access(AccessCommand::Approve { id: args.id.clone(), save, by: AnswerSource::Command })
+        .await?;
     let more = json!({ "id": args.id, "state": State::Approved });
-    report::change(&client, &ledger.change, report::Verb::Granted, args.json.then_some(more))
+    report::change(&client, &access.change, report::Verb::Granted, args.json.then_some(more))
 }
 
 pub async fn deny(args: Denial) -> Result<u8> {
     let (client, request) = find(&args).await?;
-    client.order(Order::Deny { id: args.id.clone(), by: Way::Command }).await?;
+    client.access(AccessCommand::Deny { id: args.id.clone(), by: AnswerSource::Command }).await?;
     match args.json {
         true => output::json(&json!({ "id": args.id, "state": State::Denied }))?,
         false => output::line(&format!("denied {}", request.subject))?,
@@ -69,9 +71,9 @@ pub async fn deny(args: Denial) -> Result<u8> {
 }
 
 async fn find(args: &Denial) -> Result<(Client, RequestStatus)> {
-    let (ledgers, failures) = ledgers(&args.target).await?;
-    for (client, ledger) in ledgers {
-        if let Some(request) = ledger.requests.into_iter().find(|request| request.id == args.id) {
+    let (access_states, failures) = access_states(&args.target).await?;
+    for (client, access) in access_states {
+        if let Some(request) = access.requests.into_iter().find(|request| request.id == args.id) {
             return Ok((client, request));
         }
     }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use hotcell_cell::grants::Want;
-use hotcell_session::control::Order;
+use hotcell_session::AccessCommand;
 use serde_json::json;
 
 use super::report;
@@ -59,7 +59,7 @@ pub async fn run(args: Args) -> Result<u8> {
         (.., port) => Want::Publish(port.context("nothing is named to grant")?),
     };
     let client = args.target.client().await.context("a grant needs a running cell")?;
-    let change = client.order(Order::Grant { want, save: args.save }).await?.change;
+    let change = client.access(AccessCommand::Grant { want, save: args.save }).await?.change;
     let more = json!({ "id": change.grants.first().map(|grant| &grant.id) });
     report::change(&client, &change, report::Verb::Granted, args.json.then_some(more))
 }

@@ -1,7 +1,7 @@
 //! `hotcell reload`
 
 use anyhow::Result;
-use hotcell_session::control::Order;
+use hotcell_session::AccessCommand;
 use serde_json::json;
 
 use super::report;
@@ -19,6 +19,6 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<u8> {
     let client = args.target.client().await?;
-    let change = client.order(Order::Reload).await?.change;
+    let change = client.access(AccessCommand::Reload).await?.change;
     report::change(&client, &change, report::Verb::Reloaded, args.json.then(|| json!({})))
 }

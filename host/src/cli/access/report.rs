@@ -1,8 +1,8 @@
 //! How a change of access is told.
 
 use anyhow::Result;
+use hotcell_session::Change;
 use hotcell_session::control::Client;
-use hotcell_session::tools::Change;
 use hotcell_text::escaped;
 use serde_json::{Value, json};
 

@@ -3,10 +3,10 @@
 use anyhow::{Error, Result};
 use hotcell_cell::grants::State;
 use hotcell_places::Places;
-use hotcell_session::control::{Client, Ledger, Order, Registry};
+use hotcell_session::control::{Client, Registry};
+use hotcell_session::{AccessCommand, AccessState};
 use hotcell_text::escaped_path;
 use serde_json::json;
-use tokio::task::JoinSet;
 
 use crate::cli::figures::span;
 use crate::cli::options::Target;
@@ -28,10 +28,10 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<u8> {
     let mut listed = Vec::new();
-    let (ledgers, failures) = ledgers(&args.target).await?;
-    for (client, ledger) in &ledgers {
+    let (access_states, failures) = access_states(&args.target).await?;
+    for (client, access) in &access_states {
         let (cell, workspace) = (&client.entry().name, client.entry().workspace());
-        for request in ledger.requests.iter().filter(|it| args.all || it.state == State::Pending) {
+        for request in access.requests.iter().filter(|it| args.all || it.state == State::Pending) {
             let mut entry = json!(request);
             (entry["cell"], entry["workspace"]) = (json!(cell), workspace.to_string_lossy().into());
             listed.push(entry);
@@ -52,25 +52,12 @@ pub async fn run(args: Args) -> Result<u8> {
     Ok(0)
 }
 
-/// Of the cell that `target` names or, if it names none, of all. With them, why some did not answer.
-pub async fn ledgers(target: &Target) -> Result<(Vec<(Client, Ledger)>, Vec<Error>)> {
+/// Asks the cell that `target` names or, if it names none, all. It also gives why some did not answer.
+pub async fn access_states(target: &Target) -> Result<(Vec<(Client, AccessState)>, Vec<Error>)> {
     if target.is_given() {
         let client = target.client().await?;
-        let ledger = client.order(Order::List).await?;
-        return Ok((vec![(client, ledger)], Vec::new()));
+        let access = client.access(AccessCommand::List).await?;
+        return Ok((vec![(client, access)], Vec::new()));
     }
-    let mut asking = JoinSet::new();
-    for client in Registry::of(&Places::find(None)?).live().await?.into_iter().map(Client::new) {
-        asking.spawn(async move { client.order(Order::List).await.map(|ledger| (client, ledger)) });
-    }
-    let (mut ledgers, mut failures) = (Vec::new(), Vec::new());
-    for answer in asking.join_all().await {
-        match answer {
-            Ok(ledger) => ledgers.push(ledger),
-            Err(error) if Client::was_absent(&error) => {}
-            Err(error) => failures.push(error),
-        }
-    }
-    ledgers.sort_by(|(a, _), (b, _)| a.entry().name.cmp(&b.entry().name));
-    Ok((ledgers, failures))
+    Registry::of(&Places::find(None)?).access_states().await
 }

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use hotcell_backend::container::image_name;
+use hotcell_cell::jobs::{Jobs, Principal};
 use hotcell_cell::{Cell, Command, Progress, Status};
 use hotcell_places::{Places, make_private_folder};
 use hotcell_policy::{Container, Policy, Request};
@@ -155,13 +156,13 @@ impl Trial {
             ("HOST_PID".into(), std::process::id().to_string().into()),
             ("PORT".into(), self.listener.local_addr()?.port().to_string().into()),
         ];
-        let mut lease = self.cell.spawn(command).await?;
+        let mut job = Jobs::default().stream(&self.cell, Principal::PERSON, command).await?;
         let mut succeeded = false;
         loop {
-            match lease.next().await {
+            match job.next().await {
                 Progress::Exited(exit) => {
                     succeeded = exit.status == Status::Code(0);
-                    lease.remote().end();
+                    job.control().end();
                 }
                 Progress::Expired => {
                     bail!("`{line}` hung\nLook for a stalled disk or network file system.")

@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use hotcell_places::Places;
 use hotcell_policy::{absolute_policy_file, parse_duration};
-use hotcell_session::control::{Kind, Server};
+use hotcell_session::control::Kind;
 use hotcell_tasks::{
     BudgetOverrides, Budgets, CellChoice, Cells, Crew, Driver, Journal, Lock, RecordedLoop,
     Settings, State, TasksFile,
@@ -19,8 +19,8 @@ use hotcell_text::escaped_path;
 use tokio_util::sync::CancellationToken;
 
 use self::view::View;
-use super::foreground::Signals;
 use super::options::CellOptions;
+use super::signals::Signals;
 use super::{block_on, output};
 
 /// The status after `hotcell down`, as after SIGTERM.
@@ -139,19 +139,18 @@ pub fn resume(args: ResumeArgs) -> Result<u8> {
 
 fn work(lock: &Lock, crew: Crew, cells: &Cells, state: State, as_json: bool) -> Result<u8> {
     let Crew { places, settings } = crew;
-    let recorder = cells.workbench().recorder();
+    let (cell, recorder) = (cells.own(), cells.own().recorder());
     lock.sign(recorder.run_id());
     block_on(async {
         let mut signals = Signals::catch()?;
         let journal = Journal::open(recorder.clone(), &places, state);
-        let server = Server::new(cells.workbench().clone());
-        server.open_later(places.clone(), Kind::Run);
+        cell.register_later(Kind::Run);
         let (view, stop, mut signalled) = (View::new(as_json), CancellationToken::new(), None);
         let mut driver = Driver::new(journal, cells, &view, stop.clone());
         let watching = async {
             signalled = Some(tokio::select! {
                 status = signals.fatal() => status,
-                () = server.asked_to_stop() => TAKEN_DOWN,
+                () = cell.asked_to_stop() => TAKEN_DOWN,
             });
             stop.cancel();
             std::future::pending().await
@@ -163,7 +162,7 @@ fn work(lock: &Lock, crew: Crew, cells: &Cells, state: State, as_json: bool) -> 
             never = view.animate() => never,
         };
         view.clear().await;
-        output::notes(&server.close().await.notes);
+        output::notes(&cell.close().await.notes);
         let state = driver.state();
         if state.count == 0 {
             return outcome.or_else(|error| signalled.ok_or(error));

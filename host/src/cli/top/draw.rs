@@ -1,6 +1,6 @@
 //! The screen of `top`: the cells, then the chosen one's gauges and jobs.
 
-use hotcell_session::control::JobStatus;
+use hotcell_session::JobStatus;
 use hotcell_session::tools::ScopeTodos;
 use hotcell_text::{escaped, escaped_lines, escaped_path};
 use ratatui::Frame;
@@ -10,29 +10,30 @@ use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Borders, Cell, LineGauge, Paragraph, Row, Table, TableState, Wrap};
 
-use super::board::{Board, Sample};
-use super::desk::{Desk, Open};
+use super::cells::{CellList, Sample};
+use super::dialog::{Dialog, Open};
 use crate::cli::figures::{job_state, maybe, size, span};
 
-pub fn board(frame: &mut Frame, board: &Board, desk: &Desk) {
-    if let Some(open) = &desk.open {
+pub fn screen(frame: &mut Frame, list: &CellList, dialog: &Dialog) {
+    if let Some(open) = &dialog.open {
         return request(frame, open);
     }
-    let pending = board.pending();
+    let pending = list.pending();
     let waiting = pending.first().map(|(cell, first)| {
         let (count, name) = (pending.len(), &cell.name);
         Line::from(format!("{count} pending, r to answer. {name}: {}", first.subject)).yellow()
     });
-    let news: Vec<Line> = desk.outcome.iter().map(|it| it.as_str().into()).chain(waiting).collect();
-    let rows = (board.cells.len().clamp(1, 1000) as u16 + 1).min(frame.area().height / 3).max(2);
+    let news: Vec<Line> =
+        dialog.outcome.iter().map(|it| it.as_str().into()).chain(waiting).collect();
+    let rows = (list.cells.len().clamp(1, 1000) as u16 + 1).min(frame.area().height / 3).max(2);
     let [above, below, foot, keys] =
         Layout::vertical([Length(rows + 1), Fill(1), Length(news.len() as u16), Length(1)])
             .areas(frame.area());
     frame.render_widget(Paragraph::new(news), foot);
     frame.render_widget("↑↓ choose a cell   q quit".dim(), keys);
-    match board.cells.values().nth(board.chosen()) {
+    match list.cells.values().nth(list.chosen()) {
         Some(chosen) => {
-            cells(frame, Rect { height: above.height.saturating_sub(1), ..above }, board);
+            cells(frame, Rect { height: above.height.saturating_sub(1), ..above }, list);
             details(frame, below, chosen);
         }
         None => frame.render_widget("No cells. `hotcell up` starts one.", above),
@@ -65,10 +66,10 @@ fn request(frame: &mut Frame, Open { cell, request, is_seen }: &Open) {
     frame.render_widget(choice.reversed(), keys);
 }
 
-fn cells(frame: &mut Frame, area: Rect, board: &Board) {
-    let names = board.cells.keys().map(|name| name.to_string().len());
+fn cells(frame: &mut Frame, area: Rect, list: &CellList) {
+    let names = list.cells.keys().map(|name| name.to_string().len());
     let name = names.max().unwrap_or(0).clamp(4, 24) as u16;
-    let rows = board.cells.values().map(|sample| {
+    let rows = list.cells.values().map(|sample| {
         let cell = &sample.status;
         let state = if cell.error.is_some() { Style::new().red() } else { Style::new() };
         Row::new([
@@ -86,7 +87,7 @@ fn cells(frame: &mut Frame, area: Rect, board: &Board) {
     let table = Table::new(rows, widths)
         .header(heading(&["CELL", "KIND", "STATE"], &["AGE", "JOBS", "MEMORY", "CPU"], "WORKSPACE"))
         .row_highlight_style(Style::new().reversed());
-    let mut state = TableState::new().with_selected(board.chosen());
+    let mut state = TableState::new().with_selected(list.chosen());
     frame.render_stateful_widget(table, area, &mut state);
 }
 

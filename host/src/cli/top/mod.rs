@@ -1,7 +1,7 @@
 //! `hotcell top`: a live view of cells, their jobs and their requests.
 
-mod board;
-mod desk;
+mod cells;
+mod dialog;
 mod draw;
 
 use std::io::{IsTerminal, stdin, stdout};
@@ -14,9 +14,9 @@ use ratatui::DefaultTerminal;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{MissedTickBehavior, interval};
 
-use self::board::Board;
-use self::desk::Desk;
-use super::session::interruption;
+use self::cells::CellList;
+use self::dialog::Dialog;
+use super::signals::interruption;
 use super::{block_on, streams};
 
 const REFRESH: Duration = Duration::from_secs(1);
@@ -46,28 +46,28 @@ pub fn run(_: Args) -> Result<u8> {
 }
 
 async fn watch(terminal: &mut DefaultTerminal, places: &Places) -> Result<()> {
-    let (registry, mut board) = (Registry::of(places), Board::new(&places.workspace));
+    let (registry, mut list) = (Registry::of(places), CellList::new(&places.workspace));
     // Not crossterm's events, which hold back a key that comes together with a resize.
     let (mut keys, mut resized) = (streams::input(true), signal(SignalKind::window_change())?);
-    let mut desk = Desk::default();
+    let mut dialog = Dialog::default();
     let mut ticks = interval(REFRESH);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         tokio::select! {
-            _ = ticks.tick() => board.ask(registry.live().await?),
-            () = board.hear() => {}
-            () = desk.hear() => ticks.reset_immediately(),
+            _ = ticks.tick() => list.ask(registry.live().await?),
+            () = list.hear() => {}
+            () = dialog.hear() => ticks.reset_immediately(),
             _ = resized.recv() => {}
-            keys = keys.recv() => if !keys.is_some_and(|keys| press(&mut board, &mut desk, &keys)) {
+            keys = keys.recv() => if !keys.is_some_and(|keys| press(&mut list, &mut dialog, &keys)) {
                 return Ok(());
             },
         }
-        terminal.draw(|frame| draw::board(frame, &board, &desk))?;
+        terminal.draw(|frame| draw::screen(frame, &list, &dialog))?;
     }
 }
 
 /// False if a key says to leave.
-fn press(board: &mut Board, desk: &mut Desk, mut keys: &[u8]) -> bool {
+fn press(list: &mut CellList, dialog: &mut Dialog, mut keys: &[u8]) -> bool {
     const CONTROL_C: u8 = 3;
     const ESCAPE: u8 = 0x1b;
     loop {
@@ -78,15 +78,15 @@ fn press(board: &mut Board, desk: &mut Desk, mut keys: &[u8]) -> bool {
             [b'j', rest @ ..] | [ESCAPE, b'[' | b'O', b'B', rest @ ..] => (1, rest),
             [key, rest @ ..] => {
                 match key {
-                    b'r' => desk.open_next(board.pending()),
-                    b'y' | b's' | b'n' => desk.answer(*key),
-                    &ESCAPE => desk.open = None,
+                    b'r' => dialog.open_next(list.pending()),
+                    b'y' | b's' | b'n' => dialog.answer(*key),
+                    &ESCAPE => dialog.open = None,
                     _ => {}
                 }
                 (0, rest)
             }
         };
-        board.step(step);
+        list.step(step);
         keys = rest;
     }
 }

@@ -1,24 +1,27 @@
 //! One job: a lease, what became of it, and how much of its output was read.
 
 mod output;
+mod state;
 mod streamed;
 
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
-use hotcell_protocol::message::{Control, Ending, Limit, WindowSize};
-use hotcell_protocol::{CallId, Channel};
+use hotcell_protocol::Channel;
+use hotcell_protocol::message::{Control, WindowSize};
 use tokio::sync::{Notify, mpsc};
 
-pub use self::output::Piece;
-pub use self::streamed::{Streamed, Tap};
+pub use self::output::{Piece, Stream};
+use self::state::Facts;
+pub use self::state::{State, Summary};
+pub use self::streamed::{StreamControl, StreamSender, Streamed};
 use super::logged::Logged;
 use super::spool::{SpoolId, Spools};
-use super::{JobId, locked};
+use super::{JobId, Owner, locked};
+use crate::lease::{Lease, LeaseControl};
 use crate::secrets::Redacted;
-use crate::{Command, Exit, Lease, Progress, Remote, Status};
+use crate::{Command, Progress};
 
 /// How much input may wait for a job that does not read it.
 const MAX_QUEUED_INPUT: usize = 16 << 20;
@@ -26,201 +29,86 @@ const MAX_QUEUED_INPUT: usize = 16 << 20;
 const LISTED: usize = 200;
 const CONTROL_D: u8 = 4;
 
-/// What a terminal shows counts as `Stdout`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Stream {
-    Stdout,
-    Stderr,
-}
-
-/// Of the command itself, not of what it left running.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum State {
-    Running,
-    Exited,
-    Killed,
-    TimedOut,
-    Lost,
-}
-
-impl State {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Running => "running",
-            Self::Exited => "exited",
-            Self::Killed => "killed",
-            Self::TimedOut => "timed_out",
-            Self::Lost => "lost",
-        }
-    }
-}
-
-/// The agent that started a job.
-#[derive(Debug, Clone)]
-pub struct Owner {
-    pub scope: PathBuf,
-    pub role: Option<String>,
-}
-
-/// A job at one moment.
-#[derive(Debug, Clone)]
-pub struct Summary {
-    pub id: JobId,
-    /// Its lease, until that ends.
-    pub lease: Option<CallId>,
-    pub owner: Option<Owner>,
-    pub line: String,
-    pub age: Duration,
-    pub state: State,
-    pub status: Option<Status>,
-    pub left_running: bool,
-    pub expires_in: Option<Duration>,
-    pub limit_hit: Option<Limit>,
-    /// How the whole lease ended, or why that is not known.
-    pub ending: Option<Result<Ending, String>>,
-    /// A caller has read the output up to the end of the job.
-    pub seen: bool,
-}
-
 /// What a job must remember of its command.
-pub struct Terms {
+pub struct JobSpec {
+    owner: Owner,
     line: String,
     stdin: bool,
     terminal: bool,
     deadline: Option<Duration>,
     deadline_outlives_command: bool,
-    tap: Option<Tap>,
+    stream: Option<StreamSender>,
 }
 
+/// A command in the table of jobs. Its output is either kept for any reader, or streamed to the
+/// one client that started it.
 pub struct Job {
     id: JobId,
+    owner: Owner,
     line: String,
     terminal: bool,
     started: Instant,
     spools: Arc<Mutex<Spools>>,
     streams: [SpoolId; 2],
     /// Takes the output in place of the spools.
-    tap: Option<Tap>,
-    owner: OnceLock<Owner>,
+    stream: Option<StreamSender>,
     facts: Mutex<Facts>,
     changed: Notify,
 }
 
-#[derive(Default)]
-struct Facts {
-    /// Until the lease ends.
-    remote: Option<Remote>,
-    input: Option<mpsc::UnboundedSender<Vec<u8>>>,
-    queued_input: usize,
-    deadline: Option<Instant>,
-    deadline_outlives_command: bool,
-    /// Why the command was stopped, if it was.
-    stopped: Option<State>,
-    status: Option<Status>,
-    left_running: bool,
-    limit_hit: Option<Limit>,
-    ending: Option<(Instant, Result<Ending, String>)>,
-    notes: Vec<String>,
-    /// For each stream, where what is new starts.
-    unread: [u64; 2],
-    /// For each stream, its end when input was last written.
-    prompted: [u64; 2],
-    /// The pattern that was last found, and the streams' ends then.
-    found: Option<(String, [u64; 2])>,
-    seen: bool,
-}
-
-impl Terms {
-    pub fn of(line: &str, command: &Command) -> Self {
+impl JobSpec {
+    pub fn of(owner: Owner, line: &str, command: &Command) -> Self {
         let mut listed: String = line.chars().take(LISTED).collect();
         if listed.len() < line.len() {
             listed.push('…');
         }
         Self {
+            owner,
             line: listed,
             stdin: command.stdin,
             terminal: command.terminal.is_some(),
             deadline: command.deadline,
             deadline_outlives_command: command.deadline_outlives_command,
-            tap: None,
+            stream: None,
         }
     }
 
-    /// Whoever holds the tap also writes the input.
-    pub fn tapped(self, tap: Tap) -> Self {
-        Self { stdin: false, tap: Some(tap), ..self }
-    }
-}
-
-impl Facts {
-    /// No process is left that could write.
-    fn is_over(&self) -> bool {
-        self.ending.is_some() || (self.has_result() && !self.left_running)
-    }
-
-    /// A job that is being stopped has its result only when its whole tree is gone.
-    fn has_result(&self) -> bool {
-        self.ending.is_some() || (self.status.is_some() && self.stopped.is_none())
-    }
-
-    fn state(&self) -> State {
-        match (&self.ending, self.stopped, self.status) {
-            _ if !self.has_result() => State::Running,
-            (Some((_, Err(_))), _, None) => State::Lost,
-            (_, Some(stopped), _) => stopped,
-            (_, None, Some(Status::Code(_))) => State::Exited,
-            (_, None, _) => State::Killed,
-        }
-    }
-
-    fn stop(&mut self, why: State) {
-        if self.status.is_none() {
-            self.stopped.get_or_insert(why);
-        } else if why == State::TimedOut {
-            self.notes.push("The deadline ended what the command left running.".to_owned());
-        }
-    }
-
-    fn exited(&mut self, exit: Exit) {
-        self.status = Some(exit.status);
-        self.left_running = exit.left_running;
-        self.notes.extend(exit.notes);
-        if !self.deadline_outlives_command {
-            self.deadline = None;
-        }
+    /// The client that reads the stream also writes the input, so the job queues none.
+    pub fn streamed(self, stream: StreamSender) -> Self {
+        Self { stdin: false, stream: Some(stream), ..self }
     }
 }
 
 impl Job {
     pub(super) fn start(
         id: JobId,
-        terms: Terms,
+        spec: JobSpec,
         lease: Lease,
         logged: Logged,
         spools: Arc<Mutex<Spools>>,
     ) -> Arc<Self> {
         let started = Instant::now();
-        let (input, queue) = terms.stdin.then(mpsc::unbounded_channel).unzip();
+        let (input, queue) = spec.stdin.then(mpsc::unbounded_channel).unzip();
         let facts = Facts {
-            remote: Some(lease.remote()),
+            lease: Some(lease.control()),
             input,
-            deadline: terms.deadline.map(|deadline| started + deadline),
-            deadline_outlives_command: terms.deadline_outlives_command,
+            deadline: spec.deadline.map(|deadline| started + deadline),
+            deadline_outlives_command: spec.deadline_outlives_command,
             ..Facts::default()
         };
         let job = Arc::new(Self {
             id,
-            line: terms.line,
-            terminal: terms.terminal,
+            line: spec.line,
+            terminal: spec.terminal,
             started,
             streams: [(); 2].map(|()| locked(&spools).open()),
             spools,
-            tap: terms.tap,
-            owner: OnceLock::new(),
+            stream: spec.stream,
+            owner: spec.owner,
             facts: Mutex::new(facts),
             changed: Notify::new(),
         });
-        let feeder = queue.map(|queue| tokio::spawn(Arc::clone(&job).feed(lease.remote(), queue)));
+        let feeder = queue.map(|queue| tokio::spawn(Arc::clone(&job).feed(lease.control(), queue)));
         let drained = Arc::clone(&job).drain(lease, logged);
         tokio::spawn(async move {
             drained.await;
@@ -230,13 +118,12 @@ impl Job {
     }
 
     async fn drain(self: Arc<Self>, lease: Lease, mut logged: Logged) {
-        // A person's own command gets its bytes as they are, and none of them are kept.
-        let mut lease = Redacted::new(lease, self.tap.is_none());
+        let mut lease = Redacted::new(lease, !self.is_verbatim());
         let ending = loop {
             let progress = lease.next().await;
             logged.see(&progress);
-            let progress = match &self.tap {
-                Some(tap) => tap.pass(progress).await,
+            let progress = match &self.stream {
+                Some(stream) => stream.pass(progress).await,
                 None => Some(progress),
             };
             let Some(progress) = progress else { continue };
@@ -260,55 +147,60 @@ impl Job {
         self.streams.iter().for_each(|&spool| locked(&self.spools).finish(spool));
         let mut facts = locked(&self.facts);
         facts.left_running = ending.as_ref().is_ok_and(|ending| !ending.gone);
-        facts.seen |= self.tap.is_some();
+        facts.seen |= self.is_streamed();
         facts.ending = Some((Instant::now(), ending));
-        (facts.remote, facts.input, facts.deadline) = (None, None, None);
+        (facts.lease, facts.input, facts.deadline) = (None, None, None);
         self.changed.notify_waiters();
     }
 
-    async fn feed(self: Arc<Self>, remote: Remote, mut queue: mpsc::UnboundedReceiver<Vec<u8>>) {
+    async fn feed(
+        self: Arc<Self>,
+        lease: LeaseControl,
+        mut queue: mpsc::UnboundedReceiver<Vec<u8>>,
+    ) {
         while let Some(bytes) = queue.recv().await {
-            if !remote.write(&bytes).await {
+            if !lease.write(&bytes).await {
                 return;
             }
             locked(&self.facts).queued_input -= bytes.len();
         }
-        remote.close_input();
+        lease.close_input();
     }
 
+    /// Whether the output goes out as the command wrote it. That is so only on a person's own
+    /// stream: kept output is there for any agent to read, whoever started the job.
+    fn is_verbatim(&self) -> bool {
+        self.owner.principal.is_person() && self.is_streamed()
+    }
+
+    /// The job's number, which no other job of its table has.
     pub fn id(&self) -> JobId {
         self.id
     }
 
+    /// Whether the command has a terminal.
     pub fn has_terminal(&self) -> bool {
         self.terminal
     }
 
+    /// Whether the job's streams belong to the client that started it.
     pub fn is_streamed(&self) -> bool {
-        self.tap.is_some()
+        self.stream.is_some()
     }
 
-    /// The way to its lease, until that ends.
-    pub fn remote(&self) -> Option<Remote> {
-        locked(&self.facts).remote.clone()
+    /// Who started the job.
+    pub fn owner(&self) -> &Owner {
+        &self.owner
     }
 
-    pub fn claim(&self, owner: Owner) {
-        self.owner.get_or_init(|| owner);
-    }
-
-    /// The jobs of hooks and of people have none.
-    pub fn owner(&self) -> Option<&Owner> {
-        self.owner.get()
-    }
-
+    /// How the job stands now.
     pub fn summary(&self) -> Summary {
         let facts = locked(&self.facts);
         let deadline = facts.deadline.filter(|_| !facts.is_over());
         Summary {
             id: self.id,
-            lease: facts.remote.as_ref().map(Remote::id),
-            owner: self.owner().cloned(),
+            lease: facts.lease.as_ref().map(LeaseControl::id),
+            owner: self.owner.clone(),
             line: self.line.clone(),
             age: self.started.elapsed(),
             state: facts.state(),
@@ -327,10 +219,12 @@ impl Job {
         facts.ending.as_ref().map(|&(when, _)| (when, facts.seen))
     }
 
+    /// Takes the sentences about this job that no result has told yet.
     pub fn take_notes(&self) -> Vec<String> {
         let mut notes = std::mem::take(&mut locked(&self.facts).notes);
         if self.is_streamed() {
-            notes.push("A person started this job, and its input and output are theirs.".into());
+            let who = if self.owner.principal.is_person() { "A person" } else { "A client" };
+            notes.push(format!("{who} started this job, and its input and output are theirs."));
         }
         notes
     }
@@ -364,6 +258,7 @@ impl Job {
         Ok(())
     }
 
+    /// Gives the job's terminal a new size.
     pub fn resize(&self, size: WindowSize) -> Result<()> {
         ensure!(self.terminal, "job {} has no terminal\nStart it with `tty`.", self.id);
         self.control(Control::Resize(size))
@@ -379,10 +274,11 @@ impl Job {
         Ok(())
     }
 
+    /// Passes `control` on to the lease. It fails once the job has ended or is being stopped.
     pub fn control(&self, control: Control) -> Result<()> {
         let facts = locked(&self.facts);
-        match &facts.remote {
-            Some(remote) if !facts.is_over() && facts.stopped.is_none() => remote.control(control),
+        match &facts.lease {
+            Some(lease) if !facts.is_over() && facts.stopped.is_none() => lease.control(control),
             _ => bail!("job {} has ended", self.id),
         }
         Ok(())
@@ -391,9 +287,9 @@ impl Job {
     /// Starts to end the whole lease.
     pub fn kill(&self) {
         let mut facts = locked(&self.facts);
-        if let Some(remote) = &facts.remote {
-            remote.end();
-            self.tap.iter().for_each(Tap::loosen);
+        if let Some(lease) = &facts.lease {
+            lease.end();
+            self.stream.iter().for_each(StreamSender::make_room_for_the_end);
             facts.stop(State::Killed);
         }
     }

@@ -1,6 +1,6 @@
 //! Reading a job's output, and waiting for it.
 
-use super::{Facts, Job, LISTED, Stream};
+use super::{Facts, Job, LISTED};
 use crate::jobs::excerpt::{Excerpt, Source};
 use crate::jobs::locked;
 use crate::jobs::pattern::{Pattern, Search};
@@ -10,8 +10,18 @@ use crate::jobs::spool::Spools;
 const REPLAYED: u64 = 32 << 10;
 const PIECE: usize = 64 << 10;
 
-/// Output as the command wrote it.
+/// One of the two streams that a job keeps.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stream {
+    /// Standard output, and all that a terminal shows.
+    Stdout,
+    /// Standard error.
+    Stderr,
+}
+
+/// What a follower of a job gets next.
 pub enum Piece {
+    /// Kept output, with its escape codes.
     Bytes(Stream, Vec<u8>),
     /// The follower fell behind what is kept, by this many bytes.
     Skipped(u64),

@@ -9,7 +9,7 @@ use anyhow::Result;
 use tokio::task::JoinHandle;
 use tokio::time::sleep;
 
-use super::{Server, door};
+use super::{Server, accept};
 use crate::control::registry::Entry;
 use crate::control::{Kind, Registry, socket};
 
@@ -27,8 +27,8 @@ pub async fn keep(
         match mend(&server, &registry, &mut entry).await {
             Ok(None) => {}
             Ok(Some(listener)) => {
-                let door = door::keep(Arc::clone(&server), entry.clone(), listener);
-                std::mem::replace(&mut accepting, tokio::spawn(door)).abort();
+                let serving = accept::serve(Arc::clone(&server), entry.clone(), listener);
+                std::mem::replace(&mut accepting, tokio::spawn(serving)).abort();
             }
             // Nothing but its socket could end it. The others end with their own process.
             Err(_) if entry.kind == Kind::Lasting => {

@@ -1,6 +1,6 @@
-//! A brain's side: it serves a workbench on a control socket, and ends both.
+//! A brain's side: it serves its cell on a control socket, and ends both.
 
-mod door;
+mod accept;
 mod listing;
 mod requests;
 mod streams;
@@ -18,7 +18,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::registry::Claim;
 use super::{Kind, Name, Registry};
-use crate::tools::{Closed, Workbench};
+use crate::Closed;
+use crate::supervisor::Supervisor;
 
 /// Most cells of `run` and `call` are gone sooner, and so never pay for an entry and a socket.
 const UNLISTED: Duration = Duration::from_millis(100);
@@ -26,7 +27,7 @@ const UNLISTED: Duration = Duration::from_millis(100);
 const PARTING: Duration = Duration::from_secs(2);
 
 pub struct Server {
-    workbench: Arc<Workbench>,
+    supervisor: Arc<Supervisor>,
     started: SystemTime,
     claim: Mutex<Option<Claim>>,
     /// Requests that are being served.
@@ -58,9 +59,9 @@ impl Drop for Counted<'_> {
 
 impl Server {
     /// Nobody can reach it yet.
-    pub fn new(workbench: Arc<Workbench>) -> Arc<Self> {
+    pub fn new(supervisor: Arc<Supervisor>) -> Arc<Self> {
         Arc::new(Self {
-            workbench,
+            supervisor,
             started: SystemTime::now(),
             claim: Mutex::default(),
             served: Count(watch::Sender::new(0)),
@@ -71,8 +72,8 @@ impl Server {
         })
     }
 
-    pub fn workbench(&self) -> &Arc<Workbench> {
-        &self.workbench
+    pub fn supervisor(&self) -> &Arc<Supervisor> {
+        &self.supervisor
     }
 
     /// Makes the cell reachable, and returns its name. `None` as for [`Registry::claim`].
@@ -83,7 +84,7 @@ impl Server {
         kind: Kind,
         name: Option<&Name>,
     ) -> Result<Option<Name>> {
-        self.workbench.recorder().open(places, kind.name());
+        self.supervisor.recorder().open(places, kind.name());
         let registry = Registry::of(places);
         let claiming = registry.claim(name, kind, &places.workspace, self.started);
         let claimed = self.stopping.run_until_cancelled(claiming).await.transpose()?.flatten();
@@ -92,7 +93,7 @@ impl Server {
 
     /// As [`Self::open`], if the cell turns out to live for a while.
     pub fn open_later(self: &Arc<Self>, places: Places, kind: Kind) {
-        self.workbench.recorder().open(&places, kind.name());
+        self.supervisor.recorder().open(&places, kind.name());
         let this = Arc::clone(self);
         tokio::spawn(async move {
             sleep(UNLISTED).await;
@@ -114,7 +115,7 @@ impl Server {
         }
         let name = entry.name.clone();
         let accepting =
-            tokio::spawn(door::keep(Arc::clone(self), entry.clone(), listener.try_into()?));
+            tokio::spawn(accept::serve(Arc::clone(self), entry.clone(), listener.try_into()?));
         *self.claim() = Some(claim);
         tokio::spawn(listing::keep(Arc::clone(self), registry, entry, accepting));
         Ok(name)
@@ -130,8 +131,8 @@ impl Server {
         loop {
             let _ = uses.wait_for(|&count| count == 0).await;
             // Only a client starts a job, and it leaves a change behind.
-            self.workbench.jobs().ended().await;
-            let time = self.workbench.grants().terms().map_or(Duration::MAX, |it| it.base.idle);
+            self.supervisor.jobs().ended().await;
+            let time = self.supervisor.grants().terms().map_or(Duration::MAX, |it| it.base.idle);
             if timeout(time, uses.changed()).await.is_err() {
                 return;
             }
@@ -153,9 +154,9 @@ impl Server {
     async fn stop(&self, why: &'static str) -> Closed {
         self.stopping.cancel();
         let closing = || async {
-            let mut closed = self.workbench.close(why).await;
+            let mut closed = self.supervisor.close(why).await;
             let end = serde_json::json!({"gone": closed.gone});
-            closed.notes.extend(self.workbench.recorder().close(end).await);
+            closed.notes.extend(self.supervisor.recorder().close(end).await);
             // Only now, so that a new cell of this name does not overlap the old one.
             self.claim().take();
             closed

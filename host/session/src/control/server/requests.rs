@@ -6,15 +6,16 @@ use std::sync::atomic::Ordering;
 use anyhow::Result;
 use serde_json::Value;
 use tokio::sync::mpsc;
-use tokio_util::sync::CancellationToken;
 
 use super::{Server, streams};
-use crate::control::Status;
-use crate::control::caller::DOWNED;
 use crate::control::message::{Reply, Request};
 use crate::control::registry::Entry;
 use crate::control::wire::{Reader, Writer};
-use crate::tools::{Outcome, Session};
+use crate::local::LocalSession;
+use crate::tools::Outcome;
+use crate::{Settings, Status};
+
+const DOWNED: &str = "a person stopped it with `hotcell down`\nAsk them to restart this server.";
 
 pub async fn answer(
     server: &Server,
@@ -23,30 +24,38 @@ pub async fn answer(
     reader: &mut Reader,
     writer: &mut Writer,
 ) -> Result<()> {
-    let workbench = &server.workbench;
+    let supervisor = &server.supervisor;
+    let session = |settings| LocalSession::new(Arc::clone(supervisor), settings);
     let reply = match request {
-        Request::Status => Reply::Status(Box::new(Status::of(entry, workbench).await)),
-        Request::Notes => Reply::Notes(workbench.take_notes()),
+        Request::Status => Reply::Status(Box::new(Status::of(entry, supervisor).await)),
+        Request::Notes => Reply::Notes(supervisor.take_notes()),
         Request::Down => Reply::Down(server.stop(DOWNED).await),
-        Request::Access(order) => Reply::Ledger(Box::new(order.carry_out(workbench).await?)),
-        Request::Join => return while_there(reader, hold(server, writer)).await,
+        Request::Access(command) => Reply::Access(Box::new(command.carry_out(supervisor).await?)),
+        Request::Join => return while_there(reader, keep_alive(server, writer)).await,
         Request::Attend { connection } => {
-            let _locks = workbench.holders().of(Some(&connection));
-            writer.message(&Reply::Attending { hidden_tools: workbench.hidden_tools() }).await?;
+            let _locks = supervisor.locks().of(connection.as_deref());
+            writer.message(&Reply::Attending { hidden_tools: supervisor.hidden_tools() }).await?;
             server.stopping.run_until_cancelled(reader.hangup()).await;
             return Ok(());
         }
         Request::Call { tool, arguments, settings, progress } => {
-            let session = Session::new(Arc::clone(workbench), settings);
+            let session = session(settings);
             let calling = async {
                 let outcome = call(&session, &tool, arguments, progress, writer).await;
                 Ok(writer.message(&Reply::Outcome(outcome)).await?)
             };
             return while_there(reader, calling).await;
         }
-        Request::Exec(exec) => return streams::exec(workbench, exec, reader, writer).await,
-        Request::Input { job } => return streams::input(workbench, job, reader).await,
-        Request::Attach { job } => return streams::attach(workbench, job, reader, writer).await,
+        Request::Exec { settings, exec } => {
+            return streams::exec(&session(settings), exec, reader, writer).await;
+        }
+        Request::Input { job } => return streams::input(supervisor.jobs(), job, reader).await,
+        Request::Run { settings, line, exec } => {
+            return streams::run(&session(settings), &line, exec, reader, writer).await;
+        }
+        Request::Attach { principal, job } => {
+            return streams::attach(&session(Settings::new(principal)), job, reader, writer).await;
+        }
     };
     Ok(writer.message(&reply).await?)
 }
@@ -59,8 +68,8 @@ async fn while_there(reader: &mut Reader, work: impl Future<Output = Result<()>>
     }
 }
 
-async fn hold(server: &Server, writer: &mut Writer) -> Result<()> {
-    let cell = server.workbench.cell().await;
+async fn keep_alive(server: &Server, writer: &mut Writer) -> Result<()> {
+    let cell = server.supervisor.cell().await;
     if !server.stopping.is_cancelled() {
         // Grants are no reason to take it for another cell than the options describe.
         let cell = cell?;
@@ -76,7 +85,7 @@ async fn hold(server: &Server, writer: &mut Writer) -> Result<()> {
 }
 
 async fn call(
-    session: &Session,
+    session: &LocalSession,
     tool: &str,
     arguments: Value,
     progress: bool,
@@ -89,6 +98,5 @@ async fn call(
             let _ = writer.message(&Reply::Progress(line)).await;
         }
     };
-    let never = CancellationToken::new();
-    tokio::join!(session.call(tool, arguments, &never, sender), forward).0
+    tokio::join!(session.call(tool, arguments, sender), forward).0
 }

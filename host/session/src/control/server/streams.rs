@@ -1,60 +1,52 @@
-//! The requests that carry a job's streams.
+//! The requests that carry a job's streams. Each relays between a connection and the session.
 
-use std::io;
-use std::sync::Arc;
-
-use anyhow::{Result, anyhow, ensure};
-use hotcell_cell::jobs::{Job, JobId, Piece, Stream, Streamed};
+use anyhow::Result;
+use hotcell_cell::jobs::{JobId, Jobs, StreamControl};
 use hotcell_cell::{CallError, Progress};
-use hotcell_protocol::Channel;
-use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
 
-use crate::control::JobStatus;
-use crate::control::message::{Event, Exec, Reply, Steer, Told};
+use crate::control::message::{AttachMessage, Event, JobCommand, Reply};
 use crate::control::wire::{Frame, Reader, Writer};
-use crate::tools::Workbench;
+use crate::local::LocalSession;
+use crate::{AttachEvent, Attachment, Events, Exec, Running};
 
 /// The job ends with the connection.
 pub async fn exec(
-    workbench: &Arc<Workbench>,
+    session: &LocalSession,
     exec: Exec,
     reader: &mut Reader,
     writer: &mut Writer,
 ) -> Result<()> {
-    let cell = tokio::select! {
-        cell = workbench.cell() => cell?,
+    // A client that leaves during the start hooks gets no command.
+    tokio::select! {
+        cell = session.supervisor.cell() => cell?,
         () = reader.hangup() => return Ok(()),
     };
-    let command = exec.command(&cell)?;
-    let unattended = !command.stdin && command.terminal.is_none();
-    let mut streamed = match workbench.jobs().stream(&cell, command).await {
-        Err(CallError::Fault(fault)) => {
-            return Ok(writer.message(&Reply::NotStarted(fault)).await?);
-        }
-        started => started?,
+    let Running { job, stdin, terminal, mut events, controls } = match session.exec(exec).await? {
+        Ok(running) => running,
+        Err(error) => return not_started(error, writer).await,
     };
-    let job = Arc::clone(streamed.job());
-    writer.message(&Reply::Started { job: job.id(), unattended }).await?;
-    let steering = async {
-        while let Ok(steer) = reader.message().await {
-            match (steer, job.remote()) {
-                (Steer::Control(control), Some(remote)) => remote.control(control),
-                (Steer::End, _) => job.kill(),
-                _ => {}
+    writer.message(&Reply::Started { job, stdin, terminal: terminal.is_some() }).await?;
+    let obeying = async {
+        while let Ok(command) = reader.message().await {
+            match command {
+                JobCommand::Control(control) => controls.control(control),
+                JobCommand::CloseInput => controls.close_input(),
+                JobCommand::End => controls.end(),
             }
         }
     };
     // Either fails only when the client is gone.
     tokio::select! {
-        _ = relay(&mut streamed, writer) => {}
-        () = steering => {}
+        _ = relay(&mut events, writer) => {}
+        () = obeying => {}
     }
     Ok(())
 }
 
-async fn relay(streamed: &mut Streamed, writer: &mut Writer) -> io::Result<()> {
+async fn relay(events: &mut Events, writer: &mut Writer) -> Result<()> {
     loop {
-        let progress = streamed.next().await;
+        let progress = events.next().await;
         let last = matches!(progress, Progress::Ended(_));
         if let Progress::Output(channel, bytes) = &progress {
             writer.data(*channel, bytes).await?;
@@ -67,75 +59,80 @@ async fn relay(streamed: &mut Streamed, writer: &mut Writer) -> io::Result<()> {
     }
 }
 
-pub async fn input(workbench: &Workbench, job: JobId, reader: &mut Reader) -> Result<()> {
-    let job = workbench.jobs().get(job)?;
-    let Some(remote) = job.remote().filter(|_| job.is_streamed()) else { return Ok(()) };
-    while let Ok(Frame::<Steer>::Data(_, bytes)) = reader.frame().await
-        && remote.write(&bytes).await
+pub async fn input(jobs: &Jobs, job: JobId, reader: &mut Reader) -> Result<()> {
+    let Some(stream) = StreamControl::of(jobs.get(job)?) else { return Ok(()) };
+    while let Ok(Frame::<JobCommand>::Data(_, bytes)) = reader.frame().await
+        && stream.write(&bytes).await
     {}
-    remote.close_input();
+    stream.close_input();
     Ok(())
+}
+
+/// The job ends when the client sends anything, or leaves.
+pub async fn run(
+    session: &LocalSession,
+    line: &str,
+    exec: Exec,
+    reader: &mut Reader,
+    writer: &mut Writer,
+) -> Result<()> {
+    let end = CancellationToken::new();
+    let listening = async {
+        let _ = reader.message::<JobCommand>().await;
+        end.cancel();
+        std::future::pending().await
+    };
+    let ran = tokio::select! {
+        ran = session.run(line, exec, &end) => ran?,
+        never = listening => never,
+    };
+    match ran {
+        Ok(finished) => Ok(writer.message(&Reply::Finished(finished)).await?),
+        Err(error) => not_started(error, writer).await,
+    }
+}
+
+async fn not_started(error: CallError, writer: &mut Writer) -> Result<()> {
+    match error {
+        CallError::Fault(fault) => Ok(writer.message(&Reply::NotStarted(fault)).await?),
+        lost => Err(lost.into()),
+    }
 }
 
 /// The job outlives the connection, and never waits for it.
 pub async fn attach(
-    workbench: &Workbench,
-    id: JobId,
+    session: &LocalSession,
+    job: JobId,
     reader: &mut Reader,
     writer: &mut Writer,
 ) -> Result<()> {
-    let unknown = |_| anyhow!("the cell has no job {id}\n`hotcell status` lists its jobs.");
-    let job = workbench.jobs().get(id).map_err(unknown)?;
-    ensure!(
-        !job.is_streamed(),
-        "job {id} is attached to the `hotcell exec` or `run` that started it"
-    );
-    writer.message(&Reply::Attached { terminal: job.has_terminal() }).await?;
-    let (refuse, refusals) = mpsc::channel(1);
-    let steering = async {
+    let (mut attachment, mut input) = session.attach(job).await?;
+    writer.message(&Reply::Attached { terminal: attachment.terminal }).await?;
+    let obeying = async {
         while let Ok(frame) = reader.frame().await {
-            let written = match frame {
-                Frame::Data(_, bytes) => job.write(bytes, false),
-                Frame::Message(Steer::CloseInput) => job.write(Vec::new(), true),
-                // It fails only for a job that has ended, which the client is about to learn.
-                Frame::Message(Steer::Control(control)) => job.control(control).or(Ok(())),
-                Frame::Message(Steer::End) => return job.kill(),
-            };
-            if let Err(error) = written {
-                let cause = error.to_string().lines().next().unwrap_or_default().to_owned();
-                let _ = refuse.try_send(format!("{cause}."));
+            match frame {
+                Frame::Data(_, bytes) => input.write(&bytes).await,
+                Frame::Message(JobCommand::CloseInput) => input.close_input().await,
+                Frame::Message(JobCommand::Control(control)) => input.control(control).await,
+                Frame::Message(JobCommand::End) => return,
             }
         }
     };
     tokio::select! {
-        _ = show(&job, refusals, writer) => {}
-        () = steering => {}
+        _ = show(&mut attachment, writer) => {}
+        () = obeying => {}
     }
     Ok(())
 }
 
-async fn show(job: &Job, mut notes: mpsc::Receiver<String>, writer: &mut Writer) -> io::Result<()> {
-    let mut offsets = job.recent();
+async fn show(attachment: &mut Attachment, writer: &mut Writer) -> Result<()> {
     loop {
-        let piece = tokio::select! {
-            piece = job.follow(&mut offsets) => piece,
-            Some(note) = notes.recv() => {
-                writer.message(&Told::Note(note)).await?;
-                continue;
+        match attachment.next().await? {
+            AttachEvent::Output(channel, bytes) => writer.data(channel, &bytes).await?,
+            AttachEvent::Note(note) => writer.message(&AttachMessage::Note(note)).await?,
+            AttachEvent::Ended(job) => {
+                return Ok(writer.message(&AttachMessage::Ended(job)).await?);
             }
-        };
-        match piece {
-            Some(Piece::Bytes(Stream::Stdout, bytes)) => {
-                writer.data(Channel::Stdout, &bytes).await?
-            }
-            Some(Piece::Bytes(Stream::Stderr, bytes)) => {
-                writer.data(Channel::Stderr, &bytes).await?
-            }
-            Some(Piece::Skipped(count)) => {
-                let note = format!("{count} bytes were printed faster than they could be shown.");
-                writer.message(&Told::Note(note)).await?;
-            }
-            None => return writer.message(&Told::Ended(JobStatus::of(&job.summary(), None))).await,
         }
     }
 }

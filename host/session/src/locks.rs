@@ -10,24 +10,25 @@ use hotcell_cell::HeldLock;
 #[derive(Default)]
 pub struct Locks(Mutex<HashMap<String, HeldLock>>);
 
+/// The locks of a cell itself, and of each connection to it.
 #[derive(Default)]
-pub struct Holders {
+pub struct LockTable {
     cell: Arc<Locks>,
     connections: Mutex<HashMap<String, Weak<Locks>>>,
 }
 
 impl Locks {
-    pub(super) fn keep(&self, name: String, lock: HeldLock) {
+    pub fn keep(&self, name: String, lock: HeldLock) {
         locked(&self.0).insert(name, lock);
     }
 
     /// Another call may have taken the lock again, with another token.
-    pub(super) fn forget(&self, name: &str, token: &str) {
+    pub fn forget(&self, name: &str, token: &str) {
         locked(&self.0).retain(|held, lock| held != name || lock.token() != token);
     }
 }
 
-impl Holders {
+impl LockTable {
     /// A connection's locks last for as long as somebody keeps the result.
     pub fn of(&self, connection: Option<&str>) -> Arc<Locks> {
         let Some(connection) = connection else { return Arc::clone(&self.cell) };
@@ -40,7 +41,7 @@ impl Holders {
     }
 }
 
-/// A word that nobody else has. It starts with a letter, so that no model takes it for a number.
+/// Makes a word that nobody else has. It starts with a letter, so that no model takes it for a number.
 pub fn token() -> Result<String> {
     Ok(format!("k{}", hotcell_text::random::hex::<12>()?))
 }

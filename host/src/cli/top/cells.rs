@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use hotcell_cell::grants::RequestStatus;
-use hotcell_session::control::{Client, Entry, Name, Status};
+use hotcell_session::Status;
+use hotcell_session::control::{Client, Entry, Name};
 use tokio::task::JoinSet;
 
-pub struct Board {
+pub struct CellList {
     /// Its cell is chosen until a key says otherwise.
     workspace: PathBuf,
     pub cells: BTreeMap<Name, Sample>,
@@ -23,7 +24,7 @@ pub struct Sample {
     pub loads: BTreeMap<u64, f64>,
 }
 
-impl Board {
+impl CellList {
     pub fn new(workspace: &Path) -> Self {
         Self {
             workspace: workspace.to_owned(),

@@ -1,4 +1,4 @@
-//! Lets connections in. Each has a task of its own, so a slow one delays no other.
+//! Accepts connections. Each has a task of its own, so a slow one delays no other.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
 use super::{Server, requests};
-use crate::control::message::{Admission, Opening, Reply, Request, VERSION};
+use crate::control::message::{Admission, Opening, Reply, Request};
 use crate::control::registry::Entry;
 use crate::control::wire;
 use crate::control::wire::Reader;
@@ -23,7 +23,7 @@ const MOST_USES: usize = 512;
 const MOST_SILENT: usize = 256;
 const SILENCE: Duration = Duration::from_secs(30);
 
-pub async fn keep(server: Arc<Server>, entry: Entry, listener: UnixListener) {
+pub async fn serve(server: Arc<Server>, entry: Entry, listener: UnixListener) {
     let entry = Arc::new(entry);
     let mut silent = VecDeque::<oneshot::Sender<()>>::new();
     loop {
@@ -60,22 +60,24 @@ async fn attend(
     let request = match known {
         Ok(()) => tokio::select! {
             biased;
-            request = timeout(SILENCE, hear(&mut reader)) => request?,
+            request = timeout(SILENCE, hear(&mut reader)) => {
+                request?.map_err(|why| Admission::OtherVersion(format!("{why:#}")))
+            }
             _ = displaced => return Ok(()),
         },
-        Err(stranger) => Err(stranger),
+        Err(stranger) => Err(Admission::Declined(format!("{stranger:#}"))),
     };
     let _served = server.served.add();
     let request = match request {
         Ok(request) => request,
-        Err(error) => return Ok(writer.message(&Admission::Refused(format!("{error:#}"))).await?),
+        Err(refusal) => return Ok(writer.message(&refusal).await?),
     };
     if request.is_use() && server.stopping.is_cancelled() {
         return Ok(writer.message(&Admission::Stopping).await?);
     }
     if request.is_use() && *server.uses.0.borrow() >= MOST_USES {
         let why = format!("it is serving {MOST_USES} requests, which is the most");
-        return Ok(writer.message(&Admission::Refused(why)).await?);
+        return Ok(writer.message(&Admission::Declined(why)).await?);
     }
     let _use = request.is_use().then(|| server.uses.add());
     writer.message(&Admission::Accepted).await?;
@@ -85,14 +87,17 @@ async fn attend(
     Ok(())
 }
 
+/// Reads the opening, and fails unless it is a request in the version that this brain has for it.
 async fn hear(reader: &mut Reader) -> Result<Request> {
     let ours = concat!("its brain is hotcell ", env!("CARGO_PKG_VERSION"));
     let Opening::<Value> { version, request } = reader.message().await?;
+    let request: Request = serde_json::from_value(request)
+        .with_context(|| format!("{ours}, and does not know this request"))?;
+    let spoken = request.version();
     ensure!(
-        version == VERSION,
-        "{ours}, which speaks control protocol {VERSION}, not {version}\n\
-         End that process with `kill`, and start the cell again."
+        version == spoken,
+        "{ours}, which has this request in control protocol {spoken}, not {version}\n\
+         End the cell with `hotcell down`, and start it again."
     );
-    serde_json::from_value(request)
-        .with_context(|| format!("{ours}, and does not know this request"))
+    Ok(request)
 }

@@ -1,4 +1,7 @@
-//! A cell and its jobs, shared by every session that works in it.
+//! Starts a cell when a session needs it, starts it afresh when it was lost, and ends it.
+//!
+//! One supervisor serves every session on its cell. It holds what outlives a launch: the jobs,
+//! the grants, the locks and the record.
 
 mod changes;
 
@@ -16,29 +19,31 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, watch};
 use tokio_util::sync::CancellationToken;
 
-pub use self::changes::Change;
-use super::locks::Holders;
+pub use self::changes::{Change, Residual};
+use crate::locks::LockTable;
 
 /// For a cell whose notes nobody takes.
 const MOST_NOTES: usize = 32;
 
 type Load = dyn Fn() -> Result<(Places, Policy)> + Send + Sync;
 
-pub struct Workbench {
+pub struct Supervisor {
     /// Asked at each start, so that a policy which a person has mended takes effect.
     load: Box<Load>,
     /// Held while a cell starts or stops, so that no work overlaps its hooks.
     slot: Mutex<Slot>,
     phase: watch::Sender<Phase>,
     continuity: Arc<Continuity>,
-    jobs: Jobs,
-    holders: Holders,
+    jobs: Arc<Jobs>,
+    locks: LockTable,
+    /// Whether it keeps a [`SideCell`](crate::SideCell), in the run of another supervisor.
+    is_side: bool,
     /// Why it was closed.
     closed: OnceLock<&'static str>,
     closing: CancellationToken,
 }
 
-/// How a workbench stands, for those who only look and must not wait.
+/// How a cell stands, for those who only look and must not wait.
 #[derive(Clone)]
 pub enum Phase {
     /// With the cell, once its start hooks run.
@@ -49,11 +54,12 @@ pub enum Phase {
     Stopping,
 }
 
-/// How a workbench ended.
+/// How a cell ended for good.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Closed {
-    /// The kernel confirmed that no process is left, of any cell that it had.
+    /// Whether the kernel confirmed that no process is left, of any of its launches.
     pub gone: bool,
+    /// The sentences that no result had told.
     pub notes: Vec<String>,
 }
 
@@ -65,21 +71,40 @@ struct Slot {
     unconfirmed: bool,
 }
 
-impl Workbench {
+impl Supervisor {
     pub fn new(load: impl Fn() -> Result<(Places, Policy)> + Send + Sync + 'static) -> Arc<Self> {
+        Arc::new(Self::unlaunched(Box::new(load)))
+    }
+
+    /// The supervisor of a side cell, which shares this one's record and jobs.
+    pub fn beside(
+        &self,
+        load: impl Fn() -> Result<(Places, Policy)> + Send + Sync + 'static,
+    ) -> Arc<Self> {
+        let continuity = Continuity { recorder: self.recorder().clone(), ..Continuity::default() };
         Arc::new(Self {
-            load: Box::new(load),
-            slot: Mutex::default(),
-            phase: watch::Sender::new(Phase::Starting(None)),
-            continuity: Arc::default(),
-            jobs: Jobs::default(),
-            holders: Holders::default(),
-            closed: OnceLock::new(),
-            closing: CancellationToken::new(),
+            continuity: Arc::new(continuity),
+            jobs: Arc::clone(&self.jobs),
+            is_side: true,
+            ..Self::unlaunched(Box::new(load))
         })
     }
 
-    pub fn jobs(&self) -> &Jobs {
+    fn unlaunched(load: Box<Load>) -> Self {
+        Self {
+            load,
+            slot: Mutex::default(),
+            phase: watch::Sender::new(Phase::Starting(None)),
+            continuity: Arc::default(),
+            jobs: Arc::default(),
+            locks: LockTable::default(),
+            is_side: false,
+            closed: OnceLock::new(),
+            closing: CancellationToken::new(),
+        }
+    }
+
+    pub fn jobs(&self) -> &Arc<Jobs> {
         &self.jobs
     }
 
@@ -95,8 +120,8 @@ impl Workbench {
         self.continuity.history.set_mode(mode);
     }
 
-    pub fn holders(&self) -> &Holders {
-        &self.holders
+    pub fn locks(&self) -> &LockTable {
+        &self.locks
     }
 
     /// It waits for no cell. A policy that cannot be loaded hides nothing, and serves nothing.
@@ -184,21 +209,39 @@ impl Workbench {
         Terms::new(places, policy, earlier, notes)
     }
 
-    async fn boot(&self, slot: &mut Slot, terms: Option<Terms>) -> Result<Arc<Cell>> {
+    async fn start_cell(
+        &self,
+        slot: &mut Slot,
+        places: Places,
+        policy: Arc<Policy>,
+    ) -> Result<Arc<Cell>> {
+        let cell = Cell::start(places, policy, Arc::clone(&self.continuity)).await?;
+        cell.record_launch();
+        Ok(Arc::clone(slot.cell.insert(cell)))
+    }
+
+    /// Starts a cell with the grants that still fit, and lets it take requests for more.
+    async fn start_with_grants(&self, slot: &mut Slot, terms: Option<Terms>) -> Result<Arc<Cell>> {
         let earlier = self.grants().terms();
         let mut terms = terms.map_or_else(|| self.reread(earlier.as_ref(), &mut slot.notes), Ok)?;
         terms.drop_unfit(true, &mut slot.notes);
-        let policy = terms.policy()?;
-        let places = Places::clone(&terms.places);
-        let cell = Cell::start(places, Arc::clone(&policy), Arc::clone(&self.continuity)).await?;
-        cell.record_launch();
-        slot.cell = Some(Arc::clone(&cell));
+        let cell = self.start_cell(slot, Places::clone(&terms.places), terms.policy()?).await?;
         // It was mounted by name, and no work has run in it yet.
         if !terms.stand() {
             slot.stop().await;
             bail!("a granted path was swapped while the cell started");
         }
         self.grants().attend(&cell, terms);
+        Ok(cell)
+    }
+
+    async fn boot(&self, slot: &mut Slot, terms: Option<Terms>) -> Result<Arc<Cell>> {
+        let cell = if self.is_side {
+            let (places, policy) = (self.load)()?;
+            self.start_cell(slot, places, Arc::new(policy)).await?
+        } else {
+            self.start_with_grants(slot, terms).await?
+        };
         self.phase.send_replace(Phase::Starting(Some(Arc::clone(&cell))));
         if cell.policy().start_hooks.is_empty() {
             return Ok(cell);
@@ -218,7 +261,9 @@ impl Workbench {
         let Ok(mut slot) = self.slot.try_lock() else { return Vec::new() };
         let mut notes = std::mem::take(&mut slot.notes);
         notes.extend(slot.cell.iter().flat_map(|cell| cell.take_notes()));
-        notes.extend(self.recorder().take_notes());
+        if !self.is_side {
+            notes.extend(self.recorder().take_notes());
+        }
         notes
     }
 
@@ -228,7 +273,7 @@ impl Workbench {
         self.closing.cancel();
         let mut slot = self.slot.lock().await;
         self.phase.send_replace(Phase::Stopping);
-        if let Some(cell) = slot.working() {
+        if let Some(cell) = slot.working().filter(|_| !self.is_side) {
             slot.notes.extend(hooks::stop(&cell, &self.jobs).await);
         }
         slot.stop().await;

@@ -4,12 +4,13 @@
 //! request, which then stays on the screen by its id, and a second key answers it.
 
 use hotcell_cell::grants::RequestStatus;
-use hotcell_session::control::{Client, Entry, Order, Way};
+use hotcell_session::control::{Client, Entry};
+use hotcell_session::{AccessCommand, AnswerSource};
 use hotcell_text::escaped;
 use tokio::task::JoinSet;
 
 #[derive(Default)]
-pub struct Desk {
+pub struct Dialog {
     pub open: Option<Open>,
     /// What came of the last answer, safe to show.
     pub outcome: Option<String>,
@@ -23,7 +24,7 @@ pub struct Open {
     pub is_seen: std::cell::Cell<bool>,
 }
 
-impl Desk {
+impl Dialog {
     /// Opens the request that follows the open one in `pending`, or else the first.
     pub fn open_next(&mut self, pending: Vec<(Entry, RequestStatus)>) {
         let open = self.open.take().map(|open| open.request.id);
@@ -39,13 +40,13 @@ impl Desk {
         let Some(Open { cell, request, .. }) = self.open.take_if(|open| open.is_seen.get()) else {
             return;
         };
-        let (id, by) = (request.id.clone(), Way::Top);
-        let (order, done) = match key {
-            b'n' => (Order::Deny { id, by }, "Denied"),
-            _ => (Order::Approve { id, save: key == b's', by }, "Approved"),
+        let (id, by) = (request.id.clone(), AnswerSource::Top);
+        let (command, done) = match key {
+            b'n' => (AccessCommand::Deny { id, by }, "Denied"),
+            _ => (AccessCommand::Approve { id, save: key == b's', by }, "Approved"),
         };
         self.answers.spawn(async move {
-            match Client::new(cell).order(order).await.map(|it| it.change.ended_jobs.len()) {
+            match Client::new(cell).access(command).await.map(|it| it.change.ended_jobs.len()) {
                 Ok(0) => format!("{done} {}", request.id),
                 Ok(jobs) => format!("{done} {}. Jobs that the relaunch ended: {jobs}", request.id),
                 Err(error) => escaped(&format!("{error:#}").replace('\n', ". ")),

@@ -9,83 +9,112 @@ use hotcell_protocol::message::{LeaseUsage, Usage};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::registry::Entry;
-use super::{Kind, Name};
-use crate::tools::{Phase, ScopeTodos, Workbench};
+use crate::control::{Entry, Kind, Name};
+use crate::supervisor::{Phase, Supervisor};
+use crate::tools::ScopeTodos;
 
 /// How long the hands get to measure. A cell that is too busy for it still has a status.
 const MEASURING: Duration = Duration::from_secs(5);
 /// How many ended jobs are listed.
 const LISTED_ENDED: usize = 10;
 
+/// A cell at one moment. What is not known is `None`.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Status {
+    /// The cell's name.
     pub name: Name,
+    /// What made the cell.
     pub kind: Kind,
     /// `starting`, `running`, `failed`, `lost`, `stopping` or `unreachable`.
     pub state: String,
     /// Why it is failed, lost or unreachable.
     pub error: Option<String>,
+    /// The folder that the cell works on.
     pub workspace: String,
+    /// The id of the brain's process.
     pub pid: u32,
+    /// How long ago the brain started.
     pub age_ms: u64,
+    /// The policy in force.
     pub policy: Option<PolicyStatus>,
+    /// The mechanisms that hold the walls and the limits.
     pub enforcement: Option<Value>,
+    /// The limits in force.
     pub limits: Option<LimitsStatus>,
+    /// What the live jobs use together.
     pub usage: Option<Used>,
+    /// What the cell's `/tmp` holds.
     pub tmp_bytes: Option<u64>,
+    /// The live jobs and the last that ended, the oldest first.
     pub jobs: Vec<JobStatus>,
-    /// Of the whole workspace, the newest first.
-    #[serde(default)]
+    /// The todo lists of the whole workspace, the newest first.
     pub todos: Vec<ScopeTodos>,
-    #[serde(default)]
+    /// The grants in force.
     pub grants: Vec<GrantStatus>,
-    /// The pending ones, the oldest first.
-    #[serde(default)]
+    /// The pending requests, the oldest first.
     pub requests: Vec<RequestStatus>,
-    /// A process may have outlived an access that was taken back.
-    #[serde(default)]
+    /// Whether a process may have outlived an access that was taken back.
     pub revocation_unconfirmed: bool,
 }
 
+/// Which policy a cell runs under.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct PolicyStatus {
+    /// A hash of all its settings.
     pub digest: String,
+    /// A number that each grant, revocation and reload raises.
     pub revision: u64,
 }
 
+/// A cell's limits, of which `None` is no limit.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct LimitsStatus {
+    /// The most memory, in bytes.
     pub memory: Option<u64>,
+    /// The most processes and threads.
     pub pids: u32,
+    /// How many processors the cell may keep busy.
     pub cpus: Option<f64>,
+    /// The size of `/tmp`, in bytes.
     pub tmp: Option<u64>,
-    /// Only a lasting cell has one.
+    /// How long a lasting cell stays up unused.
     pub idle_ms: Option<u64>,
 }
 
+/// What one job uses, or several together.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Used {
+    /// The memory in use.
     pub memory_bytes: u64,
-    /// Processes and threads.
+    /// The number of processes and threads.
     pub tasks: u64,
+    /// The processor time so far.
     pub cpu_ms: u64,
 }
 
+/// A job at one moment.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct JobStatus {
+    /// The job's number.
     pub job: JobId,
+    /// The start of the command line.
     pub command: String,
+    /// `running`, `exited`, `killed`, `timed_out` or `lost`.
     pub state: String,
+    /// The code that the command exited with.
     pub exit_code: Option<u8>,
+    /// The signal that killed the command.
     pub signal: Option<u8>,
+    /// Whether the command is over and processes that it started are not.
     pub left_running: bool,
+    /// How long ago the job started.
     pub age_ms: u64,
+    /// What the job uses, while it is live.
     pub usage: Option<Used>,
 }
 
 impl Status {
-    /// What the registry alone can tell.
+    /// A status with only what the registry can tell.
     pub fn bare(entry: &Entry, state: &str, error: Option<String>) -> Self {
         Self {
             name: entry.name.clone(),
@@ -108,8 +137,8 @@ impl Status {
         }
     }
 
-    pub(super) async fn of(entry: &Entry, workbench: &Workbench) -> Self {
-        let (state, error, cell) = match workbench.phase() {
+    pub(crate) async fn of(entry: &Entry, supervisor: &Supervisor) -> Self {
+        let (state, error, cell) = match supervisor.phase() {
             Phase::Starting(cell) => ("starting", None, cell),
             Phase::Running(cell) if cell.lost().is_some() => ("lost", cell.lost(), None),
             Phase::Running(cell) => ("running", None, Some(cell)),
@@ -129,12 +158,12 @@ impl Status {
         }
         status.usage = usage.as_ref().map(|usage| Used::sum(&usage.leases));
         status.tmp_bytes = usage.as_ref().map(|usage| usage.tmp_bytes);
-        let grants = workbench.grants();
+        let grants = supervisor.grants();
         (status.grants, status.requests) = (grants.list(), grants.requests());
         status.requests.retain(|request| request.state == State::Pending);
         status.revocation_unconfirmed = grants.is_unconfirmed();
         let mut ended = 0;
-        for job in workbench.jobs().list().iter().rev() {
+        for job in supervisor.jobs().list().iter().rev() {
             ended += usize::from(job.ending.is_some());
             if job.ending.is_none() || ended <= LISTED_ENDED {
                 status.jobs.push(JobStatus::of(job, usage.as_ref()));
@@ -171,7 +200,7 @@ impl Used {
 }
 
 impl JobStatus {
-    pub(super) fn of(job: &Summary, usage: Option<&Usage>) -> Self {
+    pub(crate) fn of(job: &Summary, usage: Option<&Usage>) -> Self {
         let (exit_code, signal) = match job.status {
             Some(hotcell_cell::Status::Code(code)) => (Some(code), None),
             Some(hotcell_cell::Status::Signal(signal)) => (None, Some(signal)),
@@ -190,6 +219,7 @@ impl JobStatus {
         }
     }
 
+    /// Whether any process of the job runs.
     pub fn is_live(&self) -> bool {
         self.state == "running" || self.left_running
     }

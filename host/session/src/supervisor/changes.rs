@@ -14,7 +14,7 @@ use hotcell_text::escaped;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Slot, Workbench};
+use super::{Slot, Supervisor};
 
 /// The hands give up on a process that outlasts KILL a little sooner.
 const ENDING: Duration = Duration::from_secs(25);
@@ -24,32 +24,40 @@ const NAMED_JOBS: usize = 10;
 /// What came of a change. This is also what its command prints with `--json`.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Change {
+    /// The number of the policy in force afterwards. Each change raises it.
     pub revision: u64,
-    /// Those that were given, or taken back.
+    /// The grants that were given, or taken back.
     pub grants: Vec<GrantStatus>,
     /// The policy keys that the cell followed as it ran.
     pub live: Vec<String>,
-    /// Those that it was relaunched for.
+    /// The policy keys that the cell was relaunched for.
     pub relaunched_for: Vec<String>,
+    /// The jobs that the relaunch ended.
     pub ended_jobs: Vec<EndedJob>,
+    /// How many connections to the network were cut.
     pub connections_cut: usize,
-    /// No process is left that could hold what was taken back.
+    /// Whether no process is left that could hold what was taken back.
     pub gone: bool,
+    /// The processes that may be left.
     pub residual: Vec<Residual>,
     /// Why the cell did not start again, if it did not.
     pub error: Option<String>,
+    /// Sentences for the person who asked for the change.
     pub notes: Vec<String>,
 }
 
+/// A process that outlasted KILL.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Residual {
+    /// The job that started the process.
     pub job: JobId,
-    /// As the cell saw it.
+    /// The process's id, as the cell saw it.
     pub pid: i32,
+    /// The name that the process gave itself.
     pub name: String,
 }
 
-impl Workbench {
+impl Supervisor {
     /// `by` names the way that the answer came, for the record.
     pub async fn approve(&self, id: &str, save: bool, by: &str) -> Result<Change> {
         let mut slot = self.slot.lock().await;
