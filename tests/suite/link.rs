@@ -223,7 +223,6 @@ fn silence_ends_the_cell() {
     let plan = Plan {
         state: None,
         mounts: Vec::new(),
-        shields: Default::default(),
         limits: LIMITS,
         landlock_optional: false,
         silence_ms: 50,

@@ -56,7 +56,6 @@ pub fn build(plan: &Plan, tmp_bytes: u64) -> Result<Built> {
         .context("cannot enter the cell's root")?;
     let mut shielding = Shielding::new(root);
     shielding.apply(&builtin::kernel_secrets())?;
-    shielding.apply(&plan.shields)?;
     shielding.root_mut().seal().context("cannot make the cell's root read-only")?;
     Ok(Built { shielding: Some(shielding), writable, proc, state, notes })
 }

@@ -13,8 +13,9 @@ use std::env;
 use std::ffi::OsString;
 
 use anyhow::{Context, Result};
+use hotcell_backend::{Features, Programs};
 use hotcell_places::Places;
-use hotcell_policy::{Agent, Backend, PROMPT, Policy};
+use hotcell_policy::{Agent, PROMPT, Policy};
 use hotcell_text::escaped;
 
 pub use self::program::find;
@@ -51,7 +52,7 @@ impl Launch {
 
         // Any other cell has its own programs.
         let mut folder = None;
-        if policy.backend == Backend::Native {
+        if Features::of(policy).has_host_programs() {
             let program = find(&agent, places).with_context(|| missing(&agent, policy))?;
             let placement = program::placement(&program, places, policy)?;
             (command[0], folder) = (placement.program.into(), placement.folder);
@@ -101,14 +102,14 @@ pub fn missing(agent: &Agent, policy: &Policy) -> String {
         Some(line) => format!("Install it with: {}", escaped(line)),
         None => format!("Install it, or correct agents.{name}.command."),
     };
-    match policy.backend {
-        Backend::Native => {
+    match Features::of(policy).programs {
+        Programs::Host => {
             format!("the program {program} is not installed, or not on PATH\n{install}")
         }
-        Backend::Remote => {
+        Programs::OtherMachine => {
             format!("the other machine seems to lack the program {program}\n{install}")
         }
-        Backend::Docker | Backend::Podman => format!(
+        Programs::Image => format!(
             "the image seems to lack the program {program}\n\
              Add \"{name}\" to container.agents in the policy, and run `hotcell image build`."
         ),

@@ -1,6 +1,7 @@
 //! The hands that this brain was built with.
 
-/// A static, because a constant is copied into every unit that uses it.
+/// The hands' static program. It is a static, because a constant would be copied into every unit
+/// that uses it.
 pub static BINARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/hotcell-hands"));
-/// Their SHA-256.
+/// The SHA-256 of [`BINARY`], in hexadecimal.
 pub const DIGEST: &str = env!("HOTCELL_HANDS_SHA256");

@@ -1,113 +1,47 @@
-//! Ways to make a cell.
+//! The ways to make a cell: namespaces on this machine, a container, or another machine.
+//!
+//! Callers never learn which backend they have. [`of`] gives the policy's [`Backend`], whose
+//! [`Features`] say what its cells can do. A launch then takes three steps:
+//!
+//! 1. [`Backend::prepare`] does all that needs no masks, and returns a [`Prepared`] cell.
+//! 2. The caller's guard searches the trees that the prepared cell will see.
+//! 3. [`Prepared::start`] takes the guard's masks and gives a [`Started`] cell: the wire to its
+//!    hands, its [`Mounts`], its [`Workspace`], and the [`Instance`] that stops it.
+//!
+//! Each backend is one private module that imports no other backend. What two of them need lives
+//! beside them. The library also embeds the [`hands`], and builds images that hold them
+//! ([`Recipe`]).
 #![forbid(unsafe_code)]
+#![warn(missing_docs)]
 
-pub mod container;
+mod boot;
+mod container;
+mod copies;
+mod features;
 pub mod hands;
-pub mod native;
-pub mod remote;
+mod mounts;
+mod native;
+mod pipes;
+mod remote;
+mod seam;
+mod system;
 
-use anyhow::Result;
-use hotcell_protocol::WirePath;
-use hotcell_protocol::message::{Cover, FaultKind, Shield, Shields};
-use tokio::net::unix::pipe;
+use hotcell_policy::{Backend as Choice, Policy};
 
-/// The two halves of the frame stream.
-pub struct Streams {
-    pub from_hands: pipe::Receiver,
-    pub to_hands: pipe::Sender,
-}
+pub use self::container::{Freshness, Recipe, image_name};
+pub use self::copies::{CopiedFolder, Copies, CopySlot};
+pub use self::features::{Features, Programs};
+pub use self::mounts::{MountHelper, Mounts, Renewal};
+pub use self::native::{host_remedy, toolchain_variables};
+pub use self::seam::{
+    Backend, BoxFuture, CellSpec, Instance, Prepared, Remedies, Start, Started, Workspace,
+};
 
-/// What holds a running cell, and knows when it is gone.
-pub enum Housing {
-    Native(native::Keeper),
-    Container(Box<container::Container>),
-    Remote(Box<remote::Connection>),
-}
-
-/// What a person can do about a start that failed with this fault, or with the hands lost.
-pub type Remedies = Box<dyn Fn(Option<FaultKind>) -> Option<String> + Send>;
-
-impl Housing {
-    pub fn remedies(&self) -> Remedies {
-        match self {
-            Self::Native(_) => Box::new(|kind| native::remedy(kind?)),
-            Self::Container(container) => container.remedies(),
-            Self::Remote(_) => remote::Connection::remedies(),
-        }
-    }
-
-    /// What it means when the hands' output ends unasked.
-    pub fn demise(&self) -> &'static str {
-        match self {
-            Self::Remote(_) => "the link was cut, or the hands died",
-            _ => "the hands died",
-        }
-    }
-
-    /// The start of what was written to the hands' standard error.
-    pub fn last_words(&self) -> Option<String> {
-        match self {
-            Self::Native(keeper) => keeper.last_words(),
-            Self::Container(container) => container.last_words(),
-            Self::Remote(connection) => connection.last_words(),
-        }
-    }
-
-    /// For when the hands' input is closed, and their output has ended or we have given up on that.
-    /// True if it is confirmed that no process of the cell is left.
-    pub async fn end(&mut self, stream_ended: bool) -> bool {
-        match self {
-            Self::Native(keeper) => {
-                if !stream_ended {
-                    keeper.kill();
-                }
-                stream_ended
-            }
-            Self::Container(container) => container.end(stream_ended).await,
-            Self::Remote(connection) => connection.end(stream_ended).await,
-        }
-    }
-}
-
-/// The mounts of a running cell.
-pub enum Fittings {
-    Native(native::view::View),
-    Container(container::Fixtures),
-    Remote,
-    /// The cell is yet to be launched, on a copy that is being made.
-    Unbuilt,
-}
-
-/// What it takes for a cell to have the shields that the guard asks for.
-pub enum Renewal {
-    Current,
-    /// The hands raise these.
-    Send(Shields),
-    /// The hands cannot mount, for this reason. Running work may finish.
-    EndBeforeNextCall(String),
-    /// As that, but running work has lost a wall.
-    EndNow(String),
-}
-
-impl Fittings {
-    pub fn renew(&mut self, mut shields: Shields) -> Result<Renewal> {
-        match self {
-            Self::Native(view) => {
-                let pin = |path| Shield { path: WirePath::new(path), cover: Cover::Pin };
-                shields.raise.extend(view.foreign_mount_points().into_iter().map(pin));
-                Ok(if shields.is_empty() { Renewal::Current } else { Renewal::Send(shields) })
-            }
-            Self::Container(fixtures) => fixtures.renew(&shields),
-            Self::Unbuilt => Ok(Renewal::Current),
-            Self::Remote if shields.is_empty() => Ok(Renewal::Current),
-            Self::Remote => Ok(Renewal::Send(shields)),
-        }
-    }
-
-    /// For when the cell is confirmed gone.
-    pub fn release(&self) {
-        if let Self::Native(view) = self {
-            view.release();
-        }
+/// The backend that `policy` chooses.
+pub fn of(policy: &Policy) -> &'static dyn Backend {
+    match policy.backend {
+        Choice::Native => &native::Native,
+        Choice::Docker | Choice::Podman => &container::Containers,
+        Choice::Remote => &remote::Remote,
     }
 }

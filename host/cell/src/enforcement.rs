@@ -3,6 +3,7 @@
 use hotcell_protocol::message::{Enforcement, Mechanism};
 use serde_json::{Value, json};
 
+/// The name under which a way to enforce a limit is reported.
 pub fn mechanism_name(mechanism: Mechanism) -> &'static str {
     match mechanism {
         Mechanism::Cgroup2 => "cgroup2",
@@ -12,6 +13,7 @@ pub fn mechanism_name(mechanism: Mechanism) -> &'static str {
     }
 }
 
+/// The `enforcement` object of results and of `hotcell status`.
 pub fn enforcement_json(enforcement: &Enforcement) -> Value {
     let limits = &enforcement.limits;
     json!({

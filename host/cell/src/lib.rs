@@ -1,10 +1,20 @@
-//! A running cell.
+//! One running cell, from its launch to its confirmed end.
+//!
+//! [`Cell::start`] launches a cell on the policy's backend, in one sequence that is the same for
+//! all of them. The [`Cell`] then runs commands under a [`Lease`] each, which [`jobs`] keep for
+//! later reading, and serves file operations and the workflow state.
+//!
+//! Around every call the cell lets its guard look at the workspace, renews the masks, takes
+//! checkpoints and, where it works on copies, brings those up to date. Its [`relay`] decides each
+//! lookup and connection, and [`grants`] widen its access on a person's word.
+//!
+//! A cell that has ended stays ended. Whoever launches the next one hands it the same
+//! [`Continuity`].
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
 mod continuity;
 mod enforcement;
-mod footing;
 pub mod grants;
 mod history;
 pub mod hooks;
@@ -26,11 +36,11 @@ use std::path::Path;
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
-use hotcell_backend::native::Lender;
+use hotcell_backend::{Features, MountHelper};
 pub use hotcell_checkpoint::CheckpointMode;
 pub use hotcell_link::CallError;
 use hotcell_places::Places;
-use hotcell_policy::{Backend, Policy};
+use hotcell_policy::Policy;
 use hotcell_protocol::message::{Enforcement, FileCall, FileOp, FileReply, Reply, Request, Usage};
 use hotcell_record::Recorder;
 
@@ -51,16 +61,16 @@ const ORDERLY_STOP: Duration = Duration::from_secs(5);
 const UNHARVESTED: &str = "The cell's last changes may still be on the other machine. The next cell of this \
     workspace brings them back.";
 
-/// Dropping it ends the cell, with no grace for its work.
+/// A running cell, which its callers share. Dropping it ends the cell, with no grace for its work.
 pub struct Cell {
     places: Places,
     policy: RwLock<Arc<Policy>>,
-    /// Of the policy that it started under.
+    /// The digest of the policy that the cell started under.
     first_digest: String,
     /// A fingerprint of the variables that the policy gave.
     given_env: u64,
-    /// Only a native cell has one.
-    lender: Option<Lender>,
+    /// Only a cell with live mounts has one.
+    mount_helper: Option<Arc<dyn MountHelper>>,
     continuity: Arc<Continuity>,
     enforcement: Enforcement,
     env: BTreeMap<OsString, OsString>,
@@ -68,12 +78,14 @@ pub struct Cell {
     walls: Arc<Walls>,
     notes: Arc<Notes>,
     relay: Arc<Relay>,
-    /// Only a remote cell has one.
+    /// Only a cell that works on copies has one.
     syncer: Option<Syncer>,
     hold: Hold,
 }
 
 impl Cell {
+    /// Launches a cell, and returns once all its walls stand. An error names the cause and the
+    /// remedy.
     pub async fn start(
         places: Places,
         policy: impl Into<Arc<Policy>>,
@@ -85,13 +97,20 @@ impl Cell {
             .map(Arc::new)
     }
 
+    /// Puts the launch on the record, with the backend and the digest of the first policy.
     pub fn record_launch(&self) {
         let (backend, is_copy) = (self.policy().backend, self.works_on_a_copy());
         self.recorder().launched(&self.places, backend.name(), &self.first_digest, is_copy);
     }
 
+    /// The workspace and the other host folders that the cell was started for.
     pub fn places(&self) -> &Places {
         &self.places
+    }
+
+    /// What the cell's backend can do.
+    pub fn features(&self) -> Features {
+        Features::of(&self.policy())
     }
 
     /// The policy in force.
@@ -99,22 +118,27 @@ impl Cell {
         Arc::clone(&self.policy.read().unwrap_or_else(PoisonError::into_inner))
     }
 
+    /// What the cell hands on to the one that is launched in its place.
     pub fn continuity(&self) -> &Continuity {
         &self.continuity
     }
 
+    /// The recorder of the run that the cell belongs to.
     pub fn recorder(&self) -> &Recorder {
         &self.continuity().recorder
     }
 
+    /// The brain's end of the cell's network.
     pub fn relay(&self) -> &Arc<Relay> {
         &self.relay
     }
 
+    /// The secrets that the cell was given, which its results must not show.
     pub fn secrets(&self) -> &Secrets {
         &self.secrets
     }
 
+    /// The walls and limits that the hands really built.
     pub fn enforcement(&self) -> &Enforcement {
         &self.enforcement
     }
@@ -134,7 +158,8 @@ impl Cell {
         self.hold.link.why_lost()
     }
 
-    /// Why its guard ended the cell, if it did. That is among the notes too.
+    /// Why its guard ended the cell, if it did. The caller is to tell it, so later notes
+    /// leave it out.
     pub fn guard_failure(&self) -> Option<String> {
         self.walls.failure()
     }
@@ -147,13 +172,11 @@ impl Cell {
     /// Ends a cell that has lost a folder, or cannot have the shields that the next call needs, so
     /// that a new one can take its place.
     pub fn before_call(&self) {
-        self.walls.check_footing();
-        if self.policy().backend != Backend::Native {
-            self.walls.before_call();
-        }
+        self.walls.end_if_unfit(self.features().live_masks);
     }
 
-    /// Dropping the future cancels the call.
+    /// Performs one file operation in the cell, behind the same walls as a command. Dropping the
+    /// future cancels the call.
     pub async fn file(&self, call: FileCall) -> Result<FileReply, CallError> {
         self.sync(Errand::Deliver).await?;
         let mut change = None;
@@ -183,10 +206,12 @@ impl Cell {
         Ok(reply)
     }
 
+    /// Waits until a program in the cell listens on `port`.
     pub async fn await_port(&self, port: u16) -> Result<(), CallError> {
         self.hold.link.open(&Request::AwaitPort(port), None)?.answer().await.map(drop)
     }
 
+    /// Asks the hands how much memory and how many processes the cell and each lease use.
     pub async fn usage(&self) -> Result<Usage, CallError> {
         match self.hold.link.open(&Request::Usage, None)?.answer().await? {
             Reply::Usage(usage) => Ok(usage),
@@ -196,7 +221,12 @@ impl Cell {
 
     /// What happened that no result has told yet.
     pub fn take_notes(&self) -> Vec<String> {
-        let mut notes = [self.notes.take(), self.relay.take_notes()].concat();
+        let mut notes = [
+            self.notes.take(),
+            Vec::from_iter(self.walls.untold_failure()),
+            self.relay.take_notes(),
+        ]
+        .concat();
         notes.iter_mut().for_each(|note| self.secrets.redact_text(note));
         notes
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use hotcell_backend::Housing;
+use hotcell_backend::{Instance, Started, Workspace};
 use hotcell_link::{Link, SILENCE, Wire};
 use hotcell_places::Places;
 use hotcell_policy::Policy;
@@ -15,11 +15,10 @@ use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
-use super::footing::{Footing, Role};
-use super::launch::{Launched, launch};
+use super::launch::launch;
 use super::relay::Relay;
 use super::sync::{Errand, Syncer};
-use super::walls::Walls;
+use super::walls::{HeldFolders, Role, Walls};
 use super::{CallError, Cell, Continuity, Notes, Secrets};
 
 /// How long the kernel may take to end every process of a cell.
@@ -34,21 +33,22 @@ pub async fn start(
     let fingerprint = super::grants::fingerprint(&given_env);
     let (secrets, bundle) = Secrets::gather(&places, &policy, &continuity.recorder).await?;
     // A failure waits for the boot. Where that fails too, as in another cell, it has the remedy.
-    let (mut footing, found) = match Footing::of(&places, &policy) {
-        Ok(footing) => (footing, Ok(())),
-        Err(error) => (Footing::default(), Err(error)),
+    let (mut folders, found) = match HeldFolders::of(&places, &policy) {
+        Ok(folders) => (folders, Ok(())),
+        Err(error) => (HeldFolders::default(), Err(error)),
     };
-    let Launched {
+    let (started, mut guard) = launch(&places, &policy).await?;
+    let Started {
         wire,
         booting,
-        shielding,
-        mut guard,
-        housing,
-        fittings,
+        masking,
+        instance,
+        mounts,
+        mount_helper,
+        workspace,
         mut env,
         notes: first_notes,
-        copies,
-    } = launch(&places, &policy).await?;
+    } = started;
     let notes = Arc::new(Notes::default());
     notes.add(first_notes);
     notes.add(policy.passed_over.clone());
@@ -56,20 +56,19 @@ pub async fn start(
     env.extend(guard.env());
     secrets.furnish(&mut env, given_env);
     for tree in guard.trees().iter().filter(|tree| tree.writable) {
-        footing.add(&tree.host, Role::Mount);
+        folders.add(&tree.host, Role::Mount);
     }
     let watcher = guard.watcher().map(|fd| fd.try_clone_to_owned()).transpose()?;
-    let (link, remedies) = (wire.link().clone(), housing.remedies());
-    let lender = match &housing {
-        Housing::Native(keeper) => Some(keeper.lender.clone()),
-        _ => None,
-    };
-    let walls = Walls::new(guard, footing, fittings, link.clone(), notes.clone());
+    let (link, remedies) = (wire.link().clone(), instance.remedies());
+    let walls = Walls::new(guard, folders, mounts, link.clone(), notes.clone());
     let relay = Relay::new(&link, policy.clone(), secrets.broker(), continuity.recorder.clone());
     let (ended, over) = watch::channel(false);
-    let start = |copies| Syncer::start(copies, walls.clone(), notes.clone());
-    let (syncer, syncing) = copies.map(start).unzip();
-    let life = Life { wire, walls: walls.clone(), notes: notes.clone(), housing, syncing };
+    let (syncer, syncing) = match workspace {
+        Workspace::Shared => None,
+        Workspace::Copied(copies) => Some(Syncer::start(copies, walls.clone(), notes.clone())),
+    }
+    .unzip();
+    let life = Life { wire, walls: walls.clone(), notes: notes.clone(), instance, syncing };
     tokio::spawn(async move {
         ended.send_replace(life.run(watcher).await);
     });
@@ -78,16 +77,14 @@ pub async fn start(
     let first_digest = policy.digest();
     let answers = async {
         let booted = booting.answer().await?;
+        let masked = match masking {
+            Some(masking) => masking.answer().await?,
+            None => Reply::Done,
+        };
         if let Some(syncer) = &syncer {
             syncer.order(Errand::Deliver).done().await?;
         }
-        Ok((
-            booted,
-            match shielding {
-                Some(shielding) => shielding.answer().await?,
-                None => Reply::Done,
-            },
-        ))
+        Ok((booted, masked))
     };
     let failure = match answers.await {
         Ok((Reply::Booted(mut enforcement), Reply::Done)) => {
@@ -99,15 +96,17 @@ pub async fn start(
                 return Err(error.context("cannot start the cell"));
             }
             // Only now are they sure to exist.
-            walls
-                .stand_on_state([policy.cell_state(&places).join("home"), places.workflow_state()]);
+            walls.hold_state_folders([
+                policy.cell_state(&places).join("home"),
+                places.workflow_state(),
+            ]);
             tracing::debug!(?enforcement, "the cell is up");
             return Ok(Cell {
                 places,
                 policy: policy.into(),
                 first_digest,
                 given_env: fingerprint,
-                lender,
+                mount_helper,
                 continuity,
                 enforcement,
                 env,
@@ -156,7 +155,7 @@ struct Life {
     wire: Wire,
     walls: Arc<Walls>,
     notes: Arc<Notes>,
-    housing: Housing,
+    instance: Box<dyn Instance>,
     syncing: Option<JoinHandle<()>>,
 }
 
@@ -167,9 +166,9 @@ impl Life {
             biased;
             () = link.until_lost() => None,
             heard = self.wire.listen() => Some(match heard {
-                Ok(()) | Err(Error::Truncated) => match self.housing.last_words() {
-                    Some(words) => format!("{}: {words}", self.housing.demise()),
-                    None => self.housing.demise().into(),
+                Ok(()) | Err(Error::Truncated) => match self.instance.stderr_head() {
+                    Some(words) => format!("{}: {words}", self.instance.exit_reason()),
+                    None => self.instance.exit_reason().into(),
                 },
                 Err(cause) => format!("the hands broke the protocol: {cause}"),
             }),
@@ -179,7 +178,7 @@ impl Life {
         why.into_iter().for_each(|why| link.lose(why));
         self.wire.hang_up();
         let stream_ended = timeout(DYING, self.wire.until_closed()).await.is_ok();
-        let confirmed = self.housing.end(stream_ended).await;
+        let confirmed = self.instance.stop(stream_ended).await;
         if !confirmed {
             self.notes.add([
                 "The cell was killed, but it is not confirmed that all its processes ended.".into(),
@@ -189,7 +188,7 @@ impl Life {
         if let Some(syncing) = self.syncing {
             let _ = syncing.await;
         }
-        self.walls.close(confirmed, self.housing);
+        self.walls.close(confirmed, self.instance);
         confirmed
     }
 }

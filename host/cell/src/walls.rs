@@ -1,5 +1,6 @@
 //! Keeps the cell's shields current, and tells the guard whether work was running.
 
+mod held_folders;
 mod opening;
 
 use std::os::fd::OwnedFd;
@@ -7,19 +8,21 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use hotcell_backend::{Fittings, Housing, Renewal};
+use hotcell_backend::{Instance, Mounts, Renewal};
 use hotcell_guard::{Activity, Guard};
 use hotcell_link::Link;
 use hotcell_protocol::message::{Request, Shields, Written};
 use tokio::net::unix::pipe;
 use tokio::sync::Notify;
 
-use super::footing::{Footing, Role};
+pub use self::held_folders::{HeldFolders, Role};
 use super::{CallError, Notes};
 
 /// While work runs, the guard also looks this often for what raises no event.
 const ROUND: Duration = Duration::from_secs(1);
 
+/// The guard and the mounts of one cell, behind one lock. Every call passes here before it is sent,
+/// so the hands get each shield ahead of the work that it must stop.
 pub struct Walls {
     state: Mutex<State>,
     link: Arc<Link>,
@@ -29,18 +32,20 @@ pub struct Walls {
 
 struct State {
     guard: Guard,
-    footing: Footing,
+    folders: HeldFolders,
     /// Why the cell was ended for a folder that left its path.
-    lost_footing: Option<String>,
-    fittings: Fittings,
+    lost_folder: Option<String>,
+    mounts: Box<dyn Mounts>,
     /// Why the cell must end before it serves another call.
     outdated: Option<String>,
     /// Why the guard ended the cell.
     failure: Option<String>,
+    /// Whether a caller has been given `failure`.
+    failure_told: bool,
     /// Calls that could be writing.
     working: usize,
-    /// Dropped after the guard. A keeper then does the slow last close of the watcher.
-    housing: Option<Housing>,
+    /// It is dropped after the guard, so that the slow last close of the watcher falls to it.
+    instance: Option<Box<dyn Instance>>,
 }
 
 /// Stands for one call that could be writing.
@@ -49,22 +54,23 @@ pub struct Work(Arc<Walls>);
 impl Walls {
     pub fn new(
         guard: Guard,
-        footing: Footing,
-        fittings: Fittings,
+        folders: HeldFolders,
+        mounts: Box<dyn Mounts>,
         link: Arc<Link>,
         notes: Arc<Notes>,
     ) -> Arc<Self> {
-        guard.watcher().into_iter().for_each(|watcher| footing.wake(watcher));
+        guard.watcher().into_iter().for_each(|watcher| folders.wake(watcher));
         Arc::new(Self {
             state: Mutex::new(State {
                 guard,
-                footing,
-                lost_footing: None,
-                fittings,
+                folders,
+                lost_folder: None,
+                mounts,
                 outdated: None,
                 failure: None,
+                failure_told: false,
                 working: 0,
-                housing: None,
+                instance: None,
             }),
             link,
             notes,
@@ -81,6 +87,20 @@ impl Walls {
     pub fn before_call(&self) {
         let mut state = self.state();
         self.refresh(&mut state, Activity::Settling);
+        self.end_if_outdated(&state);
+    }
+
+    /// Ends a cell that could not serve a call, while there is time to launch another for it. Masks
+    /// that are live need no look here, because the call itself renews them.
+    pub fn end_if_unfit(&self, live_masks: bool) {
+        let mut state = self.state();
+        if self.folders_in_place(&mut state, &Role::ALL) && !live_masks {
+            self.look(&mut state, Activity::Settling);
+            self.end_if_outdated(&state);
+        }
+    }
+
+    fn end_if_outdated(&self, state: &State) {
         state.outdated.iter().for_each(|why| self.link.lose(why.clone()));
     }
 
@@ -91,27 +111,32 @@ impl Walls {
         Work(self.clone())
     }
 
-    pub fn stand_on_state(&self, folders: [PathBuf; 2]) {
-        folders.iter().for_each(|folder| self.state().footing.add(folder, Role::State));
-    }
-
-    /// Ends the cell if any of its folders has left its path.
-    pub fn check_footing(&self) {
-        self.stands(&mut self.state(), &[Role::Workspace, Role::Mount, Role::State]);
+    pub fn hold_state_folders(&self, folders: [PathBuf; 2]) {
+        folders.iter().for_each(|folder| self.state().folders.add(folder, Role::State));
     }
 
     /// Why the cell was ended, if that was for a folder that left its path.
-    pub fn lost_footing(&self) -> Option<String> {
-        self.state().lost_footing.clone()
+    pub fn lost_folder(&self) -> Option<String> {
+        self.state().lost_folder.clone()
     }
 
     /// What became of the workspace or of the cell's state, if that is not in its place now.
     pub fn displaced(&self) -> Option<String> {
-        self.state().footing.lost(&[Role::Workspace, Role::State])
+        self.state().folders.lost(&[Role::Workspace, Role::State])
     }
 
+    /// Why the guard ended the cell, if it did. The caller is to tell it.
     pub fn failure(&self) -> Option<String> {
-        self.state().failure.clone()
+        let mut state = self.state();
+        state.failure_told = state.failure.is_some();
+        state.failure.clone()
+    }
+
+    /// The guard's failure, if no caller has had it yet. There may have been no call left to fail
+    /// with it.
+    pub fn untold_failure(&self) -> Option<String> {
+        let is_told = self.state().failure_told;
+        self.failure().filter(|_| !is_told)
     }
 
     pub fn consult<T>(&self, ask: impl FnOnce(&Guard) -> T) -> T {
@@ -122,7 +147,7 @@ impl Walls {
     pub fn raise_again(&self, paths: &[PathBuf]) {
         let raise: Vec<_> =
             self.consult(|guard| paths.iter().flat_map(|path| guard.shields_on(path)).collect());
-        let renewal = self.state().fittings.renew(Shields { raise, ..Shields::default() });
+        let renewal = self.state().mounts.renew(Shields { raise, ..Shields::default() });
         if let Ok(Renewal::Send(shields)) = renewal {
             self.send(shields);
         }
@@ -131,7 +156,7 @@ impl Walls {
     /// Puts files where the cell can read them, ahead of any request that is sent afterwards.
     pub fn publish(&self, publish: Vec<(String, Vec<u8>)>) -> anyhow::Result<()> {
         if !publish.is_empty() {
-            let renewal = self.state().fittings.renew(Shields { publish, ..Shields::default() })?;
+            let renewal = self.state().mounts.renew(Shields { publish, ..Shields::default() })?;
             if let Renewal::Send(shields) = renewal {
                 self.send(shields);
             }
@@ -175,8 +200,10 @@ impl Walls {
                 self.work_began.notified().await;
                 while self.state().working > 0 {
                     tokio::time::sleep(ROUND).await;
-                    self.check_footing();
-                    self.refresh(&mut self.state(), Activity::Working);
+                    let mut state = self.state();
+                    if self.folders_in_place(&mut state, &Role::ALL) {
+                        self.look(&mut state, Activity::Working);
+                    }
                 }
             }
         };
@@ -184,43 +211,43 @@ impl Walls {
     }
 
     /// The last look, after the cell ended. Its overlays are free only if that is confirmed.
-    pub fn close(&self, confirmed: bool, housing: Housing) {
+    pub fn close(&self, confirmed: bool, instance: Box<dyn Instance>) {
         let mut state = self.state();
-        state.housing = Some(housing);
+        state.instance = Some(instance);
         // What has taken the path of one of its folders is no work of this cell's.
-        if state.working > 0 && state.footing.lost(&[Role::Workspace]).is_none() {
+        if state.working > 0 && state.folders.lost(&[Role::Workspace]).is_none() {
             let mut trees = state.guard.trees().to_vec();
-            if trees.extract_if(.., |tree| state.footing.has_lost(&tree.host)).count() > 0 {
+            if trees.extract_if(.., |tree| state.folders.has_lost(&tree.host)).count() > 0 {
                 state.guard.set_trees(trees);
             }
             self.look(&mut state, Activity::Settling);
         }
         if confirmed {
-            state.fittings.release();
+            state.mounts.release();
         }
     }
 
     /// `moment` holds if work is running.
     fn refresh(&self, state: &mut State, moment: Activity) {
-        if self.stands(state, &[Role::Workspace, Role::Mount]) {
+        if self.folders_in_place(state, &[Role::Workspace, Role::Mount]) {
             self.look(state, moment);
         }
     }
 
     /// False if the cell was ended for a folder that left its path, now or before.
-    fn stands(&self, state: &mut State, roles: &[Role]) -> bool {
-        if state.lost_footing.is_none() {
-            state.lost_footing = state.footing.lost(roles);
+    fn folders_in_place(&self, state: &mut State, roles: &[Role]) -> bool {
+        if state.lost_folder.is_none() {
+            state.lost_folder = state.folders.lost(roles);
         }
-        state.lost_footing.iter().for_each(|why| self.link.lose(why.clone()));
-        state.lost_footing.is_none()
+        state.lost_folder.iter().for_each(|why| self.link.lose(why.clone()));
+        state.lost_folder.is_none()
     }
 
     fn look(&self, state: &mut State, moment: Activity) {
         let changes = state.guard.refresh(if state.working > 0 { moment } else { Activity::Idle });
         let renewal = changes.and_then(|changes| {
             self.notes.add(changes.notes);
-            state.fittings.renew(changes.shields)
+            state.mounts.renew(changes.shields)
         });
         state.outdated = None;
         match renewal {
@@ -232,8 +259,6 @@ impl Walls {
             }
             Err(cause) => {
                 let why = format!("private or protected paths could not be kept so: {cause:#}");
-                // There may be no call left to fail with it.
-                self.notes.add([why.clone()]);
                 state.failure.get_or_insert_with(|| why.clone());
                 self.link.lose(why);
             }
@@ -265,10 +290,13 @@ impl Drop for Work {
         // Once the link is lost, work counts as running until `close`. This
         // also keeps a refresh that loses the link from locking the state twice.
         if self.0.link.why_lost().is_none() {
+            // A lease has looked when its command exited, or is about to. This look is needed as
+            // well: what the command left running may have written since, or the caller may have
+            // gone, and once the count has fallen the guard takes every change for the person's.
             let mut state = self.0.state();
             self.0.refresh(&mut state, Activity::Settling);
             // The guard has not looked then, so the last look must take this work into account.
-            if state.lost_footing.is_none() {
+            if state.lost_folder.is_none() {
                 state.working -= 1;
             }
         }

@@ -7,7 +7,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use hotcell_backend::native::view::toolchain_variables;
+use hotcell_backend::toolchain_variables;
 use hotcell_places::{Places, resolved};
 use hotcell_policy::{Request, SET_ASIDE, cells_can_change, follow_links};
 use hotcell_text::escaped_path;

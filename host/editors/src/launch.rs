@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 use anyhow::{Context, Result, bail};
-use hotcell_backend::native::view::toolchain_variables;
+use hotcell_backend::toolchain_variables;
 use hotcell_places::{Places, write_private_file};
 use hotcell_text::{escaped, escaped_path};
 use serde::{Deserialize, Serialize};

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use hotcell_agents::{Launch, variable};
+use hotcell_backend::Features;
 use hotcell_cell::CheckpointMode;
 use hotcell_places::Places;
-use hotcell_policy::{Backend, Policy, parse_duration};
+use hotcell_policy::{Policy, parse_duration};
 use hotcell_session::{Exec, OwnCell, Principal, Settings};
 use hotcell_text::{escaped, escaped_path};
 use serde_json::json;
@@ -72,7 +73,7 @@ pub fn run(args: Args) -> Result<u8> {
         let cell = OwnCell::new(places, load).with_checkpoints(CheckpointMode::OnDemand);
         run::in_own_cell(cell, settings, exec, Some(signals), None).await
     })?;
-    if status == NOT_FOUND && policy.backend != Backend::Native {
+    if status == NOT_FOUND && !Features::of(&policy).has_host_programs() {
         output::error(&anyhow!(hotcell_agents::missing(&launch.agent, &policy)));
     }
     Ok(status)
@@ -107,7 +108,7 @@ fn list(places: &Places, policy: &Policy, as_json: bool) -> Result<()> {
         };
         output::line(&format!("{:<width$}  {state}", agent.name))?;
     }
-    if policy.backend != Backend::Native {
+    if !Features::of(policy).has_host_programs() {
         let backend = policy.backend.name();
         output::note(&format!("these are the host's programs; a {backend} cell has its own."));
     }

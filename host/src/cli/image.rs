@@ -1,7 +1,7 @@
 //! `hotcell image build`
 
 use anyhow::Result;
-use hotcell_backend::container::{Freshness, Recipe};
+use hotcell_backend::{Freshness, Recipe};
 use serde_json::json;
 
 use super::options::CellOptions;

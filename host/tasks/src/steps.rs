@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use hotcell_agents::Launch;
+use hotcell_backend::Features;
 use hotcell_cell::{CallError, Status, jobs};
-use hotcell_policy::{Backend, format_duration};
+use hotcell_policy::format_duration;
 use hotcell_protocol::message::{FaultKind, Program};
 use hotcell_session::{Exec, Finished, Session};
 use tokio::time::{Instant, sleep};
@@ -152,7 +153,7 @@ impl<A: Audience> Driver<'_, A> {
     async fn deliver(&mut self, turn: &Turn) -> Result<(Verdict, String)> {
         let line = self.state().next_delivery().context("nothing is left to deliver")?.clone();
         let (session, mut command) = (self.delivery_session().await?, shell(&line));
-        if self.cells.worker().policy.backend == Backend::Native {
+        if Features::of(&self.cells.worker().policy).has_host_programs() {
             // The agent may have left a `git` of its own in a folder of the workspace that is on it.
             command.env.push(("PATH".into(), self.cells.places().host_path()));
         }

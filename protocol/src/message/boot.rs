@@ -2,7 +2,7 @@
 
 use bincode::{Decode, Encode};
 
-use super::{Limits, Mechanisms, Shields};
+use super::{Limits, Mechanisms};
 use crate::WirePath;
 
 /// A cell, as the hands are to build it. They add `/proc`, `/dev`, `/dev/shm`,
@@ -11,8 +11,6 @@ use crate::WirePath;
 pub struct Plan {
     /// The hands attach these in their order, so a parent comes before what lies beneath it.
     pub mounts: Vec<Mount>,
-    /// The covers that stand before any work runs.
-    pub shields: Shields,
     /// What all the work of the cell may use together.
     pub limits: Limits,
     /// Whether the cell may start without a working Landlock.

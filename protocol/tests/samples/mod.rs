@@ -66,7 +66,6 @@ pub fn requests() -> Vec<(&'static str, Request)> {
     ];
     let plan = Plan {
         mounts: sources.map(|source| Mount { target: path("/t"), source }).into(),
-        shields: Shields::default(),
         limits: LIMITS,
         landlock_optional: false,
         silence_ms: 5,

@@ -5,16 +5,16 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use hotcell_protocol::message::{FaultKind, UNSHARED};
-use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use super::engine::{Engine, PATIENCE};
 use super::scratch::Scratch;
-use crate::{Remedies, Streams};
+use crate::pipes::Pipes;
+use crate::{BoxFuture, Instance, Remedies};
 
 const LOG: &str = "client.log";
 
@@ -24,10 +24,10 @@ pub struct Container {
     scratch: Arc<Scratch>,
     /// Whether its hands are the image's own.
     baked: bool,
-    /// Of what earlier brains left.
+    /// The task that removes what killed brains left.
     pub(super) clearing: Option<JoinHandle<()>>,
-    /// It ends with this one.
-    pub(super) ferry: Option<Box<Container>>,
+    /// The container that holds the copies of this one, and ends with it.
+    pub(super) sync_container: Option<Box<Container>>,
 }
 
 impl Container {
@@ -37,24 +37,27 @@ impl Container {
         client: &mut Command,
         scratch: Arc<Scratch>,
         baked: bool,
-    ) -> Result<(Self, Streams)> {
+    ) -> Result<(Self, Pipes)> {
         let mut client = client
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(std::fs::File::create(scratch.path.join(LOG))?)
             .spawn()?;
-        let (output, input) =
-            client.stdout.take().zip(client.stdin.take()).context("the client has no pipes")?;
-        let streams = Streams {
-            from_hands: pipe::Receiver::from_owned_fd(output.into_owned_fd()?)?,
-            to_hands: pipe::Sender::from_owned_fd(input.into_owned_fd()?)?,
-        };
+        let streams = Pipes::of(&mut client)?;
         let engine = engine.clone();
-        Ok((Self { engine, client, scratch, baked, clearing: None, ferry: None }, streams))
+        Ok((Self { engine, client, scratch, baked, clearing: None, sync_container: None }, streams))
     }
 
-    /// The start of what the engine's client and the hands wrote to standard error.
-    pub fn last_words(&self) -> Option<String> {
+    /// For when its output ended before a word was said. Whether the hands ran, and found
+    /// themselves under another kernel.
+    pub(super) async fn was_elsewhere(&mut self) -> bool {
+        let exit = timeout(PATIENCE, self.client.wait()).await;
+        matches!(exit, Ok(Ok(status)) if status.code() == Some(UNSHARED.into()))
+    }
+}
+
+impl Instance for Container {
+    fn stderr_head(&self) -> Option<String> {
         let mut words = Vec::new();
         let log = std::fs::File::open(self.scratch.path.join(LOG)).ok()?;
         log.take(1024).read_to_end(&mut words).ok()?;
@@ -62,7 +65,7 @@ impl Container {
             .filter(|words| !words.is_empty())
     }
 
-    pub fn remedies(&self) -> Remedies {
+    fn remedies(&self) -> Remedies {
         let (engine, baked) = (self.engine.name(), self.baked);
         Box::new(move |kind| {
             Some(match kind {
@@ -86,30 +89,25 @@ impl Container {
         })
     }
 
-    /// For when its output ended before a word was said. Whether the hands ran, and found
-    /// themselves under another kernel.
-    pub(super) async fn was_elsewhere(&mut self) -> bool {
-        let exit = timeout(PATIENCE, self.client.wait()).await;
-        matches!(exit, Ok(Ok(status)) if status.code() == Some(UNSHARED.into()))
-    }
-
-    /// For when the hands' input is closed. True if the engine confirmed that the container is gone.
-    pub async fn end(&mut self, stream_ended: bool) -> bool {
-        // The client leaves once the engine has removed the container. Until then one may still be coming up.
-        let patience = if stream_ended { PATIENCE } else { Duration::ZERO };
-        if timeout(patience, self.client.wait()).await.is_err() {
-            let _ = self.client.kill().await;
-        }
-        let mut gone = self.engine.remove(&self.scratch.name).await;
-        if gone {
-            self.scratch.remove();
-            if let Some(clearing) = self.clearing.take() {
-                let _ = clearing.await;
+    /// The engine itself must say that the container is gone.
+    fn stop(&mut self, stream_ended: bool) -> BoxFuture<'_, bool> {
+        Box::pin(async move {
+            // The client leaves once the engine has removed the container. Until then one may still be coming up.
+            let patience = if stream_ended { PATIENCE } else { Duration::ZERO };
+            if timeout(patience, self.client.wait()).await.is_err() {
+                let _ = self.client.kill().await;
             }
-            if let Some(ferry) = &mut self.ferry {
-                gone = Box::pin(ferry.end(stream_ended)).await;
+            let mut gone = self.engine.remove(&self.scratch.name).await;
+            if gone {
+                self.scratch.remove();
+                if let Some(clearing) = self.clearing.take() {
+                    let _ = clearing.await;
+                }
+                if let Some(sync_container) = &mut self.sync_container {
+                    gone = sync_container.stop(stream_ended).await;
+                }
             }
-        }
-        gone
+            gone
+        })
     }
 }

@@ -12,7 +12,8 @@ const APPARMOR: &str = "AppArmor restricts user namespaces here, as on Ubuntu 24
     alone with this profile:\n  hotcell doctor --apparmor-profile | sudo tee /etc/apparmor.d/hotcell && sudo \
     apparmor_parser -r /etc/apparmor.d/hotcell\nOr use a container: `--backend docker --image IMAGE`.";
 
-pub fn remedy(kind: FaultKind) -> Option<String> {
+/// What a person can do when this machine's kernel refuses a wall with this kind of fault.
+pub fn host_remedy(kind: FaultKind) -> Option<String> {
     remedy_on(kind, &|path| std::fs::read_to_string(Path::new(path)).ok())
 }
 

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use hotcell_link::Transport;
 use hotcell_text::escaped;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 
-use crate::Streams;
 use crate::hands::{BINARY, DIGEST};
 
 const SCRIPT: &str = include_str!("bootstrap.sh");
@@ -20,16 +20,16 @@ const PATIENCE: Duration = Duration::from_secs(60);
 const NO_SHELL: &str = "It must give a POSIX shell that reads its standard input, and ask for no \
     password, as `ssh HOST sh` does with a key.";
 
-/// Afterwards the streams carry frames.
-pub async fn start_hands(streams: &mut Streams) -> Result<()> {
+/// Afterwards the transport carries frames.
+pub async fn start_hands(transport: &mut Transport) -> Result<()> {
     let machine = format!("Linux {}", std::env::consts::ARCH);
     let size = BINARY.len();
     let settings = format!("mark={MARK} machine='{machine}' digest={DIGEST} size={size}\n");
-    send(streams, [&settings, SCRIPT].concat().as_bytes()).await;
-    let mut said = next_word(streams).await?;
+    send(transport, [&settings, SCRIPT].concat().as_bytes()).await;
+    let mut said = next_word(transport).await?;
     if said == "send" {
-        send(streams, BINARY).await;
-        said = next_word(streams).await?;
+        send(transport, BINARY).await;
+        said = next_word(transport).await?;
     }
     match said.split_once(' ').unwrap_or((&said, "")) {
         ("ready", _) => Ok(()),
@@ -51,20 +51,20 @@ pub async fn start_hands(streams: &mut Streams) -> Result<()> {
 }
 
 /// If this fails, the answer that follows says more about why.
-async fn send(streams: &mut Streams, bytes: &[u8]) {
+async fn send(transport: &mut Transport, bytes: &[u8]) {
     for piece in bytes.chunks(64 << 10) {
-        if !matches!(timeout(PATIENCE, streams.to_hands.write_all(piece)).await, Ok(Ok(()))) {
+        if !matches!(timeout(PATIENCE, transport.to_hands.write_all(piece)).await, Ok(Ok(()))) {
             return;
         }
     }
 }
 
-async fn next_word(streams: &mut Streams) -> Result<String> {
+async fn next_word(transport: &mut Transport) -> Result<String> {
     let reading = async {
         let mut line = Vec::new();
         // A byte at a time, because the hands' first frame may be right behind.
         for _ in 0..LONGEST_BANNER {
-            match streams.from_hands.read_u8().await {
+            match transport.from_hands.read_u8().await {
                 Ok(b'\n') => match String::from_utf8_lossy(&line).strip_prefix(MARK) {
                     Some(word) => return Ok(word.trim().to_owned()),
                     None => line.clear(),

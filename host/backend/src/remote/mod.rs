@@ -1,136 +1,120 @@
-//! A native cell on another machine. Our child is the policy's `remote.command`, whose standard
-//! streams lead to a shell there, and then to the hands that it becomes.
+//! A cell made of namespaces on another machine, which the policy's `remote.command` leads to.
 
 mod bootstrap;
-mod mirrored;
-mod slot;
+mod connection;
 mod view;
 
-use std::path::PathBuf;
-use std::process::Stdio;
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
-use hotcell_places::Places;
-use hotcell_policy::Policy;
-use hotcell_protocol::message::FaultKind;
-use hotcell_text::escaped;
-use tokio::io::AsyncReadExt;
-use tokio::net::unix::pipe;
-use tokio::process::{Child, ChildStderr, Command};
-use tokio::task::JoinHandle;
+use anyhow::{Result, anyhow};
+use hotcell_link::{CallError, Wire};
+use hotcell_policy::Exposed;
+use hotcell_protocol::message::{Machine, Request, Shields, Survey};
 use tokio::time::timeout;
 
-pub use self::mirrored::Mirrored;
-pub use self::slot::Slot;
-pub use self::view::Sketch;
-use super::{Remedies, Streams};
+use self::connection::Connection;
+use self::view::{Draft, View};
+use crate::copies::{self, Copies, CopySlot};
+use crate::{
+    Backend, BoxFuture, CellSpec, Features, Instance, Mounts, Prepared, Programs, Renewal, Start,
+    Started, Workspace, boot,
+};
 
-/// How long the command may take to leave once its output has ended.
-const LEAVING: Duration = Duration::from_secs(10);
-const MOST_WORDS: usize = 1024;
+/// The other machine may have to wait for an earlier cell to notice that its link is gone.
+const SURVEYING: Duration = Duration::from_secs(90);
 
-/// Dropping it kills the command.
-pub struct Connection {
-    client: Child,
-    /// The end of its standard error.
-    words: Arc<Mutex<Vec<u8>>>,
-    listening: JoinHandle<()>,
+pub struct Remote;
+
+/// A cell whose hands run on the other machine, and have described it.
+struct Surveyed {
+    wire: Wire,
+    connection: Connection,
+    slot: CopySlot,
+    exposed: Vec<Exposed>,
+    view: View,
 }
 
-impl Connection {
-    pub async fn open(places: &Places, policy: &Policy) -> Result<(Self, Streams)> {
-        let (name, arguments) = policy.remote_command.split_first().context(
-            "the remote backend needs a command\n\
-             Set remote.command in the policy, such as [\"ssh\", \"build-box\"].",
-        )?;
-        let mut command = Command::new(program(name, places)?);
-        for name in policy.secret_sources() {
-            command.env_remove(name);
+/// The brain keeps nothing of a remote cell's mounts, since the hands make every change.
+struct RemoteMounts;
+
+impl Backend for Remote {
+    fn features(&self) -> Features {
+        Features { live_masks: true, live_mounts: false, programs: Programs::OtherMachine }
+    }
+
+    fn prepare<'a>(&self, spec: &'a CellSpec<'a>) -> BoxFuture<'a, Result<Box<dyn Prepared>>> {
+        Box::pin(prepare(spec))
+    }
+}
+
+async fn prepare(spec: &CellSpec<'_>) -> Result<Box<dyn Prepared>> {
+    let (places, policy) = (spec.places, spec.policy);
+    let mut draft = Draft::new(places, policy, spec.git_folders())?;
+    let slot = CopySlot::take(places, &policy.remote_command, policy)?;
+    let (mut connection, transport) = Connection::open(places, policy).await?;
+    let mut wire = Wire::over(transport);
+    let machine = match survey(&mut wire, draft.survey(&slot)).await {
+        Ok(machine) => machine,
+        Err(CallError::Lost(why)) => return Err(connection.failure(&why).await),
+        Err(CallError::Fault(fault)) => {
+            let remedy = connection.remedies()(Some(fault.kind));
+            let remedy = remedy.map(|remedy| format!("\n{remedy}")).unwrap_or_default();
+            return Err(anyhow!("cannot start the cell: {fault}{remedy}"));
         }
-        let mut client = command
-            .args(arguments)
-            .current_dir("/")
-            .env("PATH", places.host_path())
-            // In a group of its own, so that Ctrl-C reaches the cell only through us.
-            .process_group(0)
-            .kill_on_drop(true)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .with_context(|| format!("cannot run `{}`", escaped(name)))?;
-        let (output, input) = client.stdout.take().zip(client.stdin.take()).context("no pipes")?;
-        let mut streams = Streams {
-            from_hands: pipe::Receiver::from_owned_fd(output.into_owned_fd()?)?,
-            to_hands: pipe::Sender::from_owned_fd(input.into_owned_fd()?)?,
-        };
-        let words = Arc::default();
-        let errors = client.stderr.take().context("no pipes")?;
-        let listening = tokio::spawn(keep_end(errors, Arc::clone(&words)));
-        let mut connection = Self { client, words, listening };
-        match bootstrap::start_hands(&mut streams).await {
-            Ok(()) => Ok((connection, streams)),
-            Err(cause) => {
-                drop(streams);
-                Err(connection.failure(&cause.to_string()).await)
-            }
+    };
+    let view = draft.complete(machine)?;
+    Ok(Box::new(Surveyed { wire, connection, slot, exposed: draft.exposed, view }))
+}
+
+/// Listens to `wire` until the survey is answered, since nobody else does yet.
+async fn survey(wire: &mut Wire, survey: Survey) -> Result<Machine, CallError> {
+    let link = wire.link().clone();
+    tokio::select! {
+        biased;
+        answer = timeout(SURVEYING, copies::survey(&link, survey)) => {
+            answer.map_err(|_| CallError::Lost("the hands did not answer".into()))?
         }
+        heard = wire.listen() => Err(CallError::Lost(match heard {
+            Ok(()) => "the hands died".into(),
+            Err(cause) => cause.to_string(),
+        })),
+    }
+}
+
+impl Prepared for Surveyed {
+    fn exposed(&self) -> &[Exposed] {
+        &self.exposed
     }
 
-    /// The error for a start that failed so, with what the command said about it.
-    pub async fn failure(&mut self, message: &str) -> anyhow::Error {
-        let _ = timeout(Duration::from_secs(1), &mut self.listening).await;
-        let (cause, remedy) = message.split_at(message.find('\n').unwrap_or(message.len()));
-        let words = self.last_words().map(|words| format!(" ({})", escaped(&words)));
-        anyhow!("remote.command failed: {cause}{}{remedy}", words.unwrap_or_default())
-    }
-
-    pub fn last_words(&self) -> Option<String> {
-        let words = self.words.lock().unwrap_or_else(PoisonError::into_inner);
-        let words =
-            String::from_utf8_lossy(&words).split_whitespace().collect::<Vec<_>>().join(" ");
-        Some(words).filter(|words| !words.is_empty())
-    }
-
-    pub fn remedies() -> Remedies {
-        Box::new(|kind| {
-            let remedy = match kind {
-                None => "Check the link to the other machine. Work that was left there is kept.",
-                Some(FaultKind::Mount) => {
-                    "If the workspace's path lies in a system folder, such as /opt or /usr/src, the \
-                     other machine needs a folder at that path. It may be empty."
-                }
-                Some(FaultKind::Other) => return None,
-                _ => {
-                    "The cause lies on the other machine. `hotcell doctor` there gives the remedy."
-                }
-            };
-            Some(remedy.into())
+    fn start<'a>(
+        self: Box<Self>,
+        spec: &'a CellSpec<'a>,
+        mut masks: Shields,
+    ) -> BoxFuture<'a, Result<Start>> {
+        let Self { wire, connection, slot, view, .. } = *self;
+        Box::pin(async move {
+            let View { mounts, masks: machines_masks, state, env, copied } = view;
+            masks.raise.extend(machines_masks);
+            let link = wire.link().clone();
+            let booting = link.open(&boot::request(spec.policy, mounts, state), None)?;
+            let masking = Some(link.open(&Request::Shield(masks), None)?);
+            Ok(Start::Started(Box::new(Started {
+                wire,
+                booting,
+                masking,
+                instance: Box::new(connection),
+                mounts: Box::new(RemoteMounts),
+                mount_helper: None,
+                workspace: Workspace::Copied(Copies { slot: slot.into(), folders: copied, link }),
+                env,
+                notes: Vec::new(),
+            })))
         })
     }
-
-    /// A cut link also ends the stream. Only the hands' own exit, after the cell's, is a success.
-    pub async fn end(&mut self, stream_ended: bool) -> bool {
-        let patience = if stream_ended { LEAVING } else { Duration::ZERO };
-        let exit = timeout(patience, self.client.wait()).await;
-        let _ = self.client.start_kill();
-        matches!(exit, Ok(Ok(status)) if status.success() && stream_ended)
-    }
 }
 
-async fn keep_end(mut errors: ChildStderr, words: Arc<Mutex<Vec<u8>>>) {
-    let mut piece = [0; MOST_WORDS];
-    while let Ok(length @ 1..) = errors.read(&mut piece).await {
-        let mut words = words.lock().unwrap_or_else(PoisonError::into_inner);
-        words.extend(&piece[..length]);
-        let excess = words.len().saturating_sub(MOST_WORDS);
-        words.drain(..excess);
+impl Mounts for RemoteMounts {
+    fn renew(&mut self, shields: Shields) -> Result<Renewal> {
+        Ok(Renewal::by_hands(shields))
     }
-}
-
-/// Never one in the workspace, where a cell could have written it.
-fn program(name: &str, places: &Places) -> Result<PathBuf> {
-    places.host_program(name).with_context(|| places.no_host_program(name, "remote.command"))
 }

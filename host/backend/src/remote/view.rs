@@ -14,20 +14,19 @@ use hotcell_protocol::WirePath;
 use hotcell_protocol::message::{Cover, Machine, Mount, Shield, Source, Survey};
 use hotcell_text::{escaped, escaped_path};
 
-use super::mirrored::{HOME, Mirrored, WORKFLOW, area_of};
-use super::slot::Slot;
-use crate::native::view::{SPARE_HOME, may_cover, system_folders};
+use crate::copies::{CopiedFolder, CopySlot, HOME, WORKFLOW, area_of};
+use crate::system::{SPARE_HOME, may_cover, system_folders};
 
 const USUAL_PATH: [&str; 3] = ["/usr/local/bin", "/usr/bin", "/bin"];
 
 /// What is decided before the other machine is asked.
-pub struct Sketch {
+pub struct Draft {
     /// The workspace and its git folders.
     pub exposed: Vec<Exposed>,
     system: Vec<PathBuf>,
     private: Vec<PathBuf>,
     home: PathBuf,
-    state: Vec<Mirrored>,
+    state: Vec<CopiedFolder>,
 }
 
 pub struct View {
@@ -36,10 +35,10 @@ pub struct View {
     pub masks: Vec<Shield>,
     pub state: WirePath,
     pub env: BTreeMap<OsString, OsString>,
-    pub mirrored: Vec<Mirrored>,
+    pub copied: Vec<CopiedFolder>,
 }
 
-impl Sketch {
+impl Draft {
     pub fn new(places: &Places, policy: &Policy, git_folders: &[PathBuf]) -> Result<Self> {
         if let Some(mount) = policy.mounts.first() {
             bail!(
@@ -66,7 +65,7 @@ impl Sketch {
             );
         }
         let kept_home = policy.cell_state(places).join("home");
-        let state = Mirrored::state(places.workflow_state(), kept_home, policy.persist.clone());
+        let state = CopiedFolder::state(places.workflow_state(), kept_home, policy.persist.clone());
         let writable = policy.workspace_writable;
         let exposed =
             |tree: &&PathBuf| Exposed { host: (*tree).clone(), guest: (*tree).clone(), writable };
@@ -79,7 +78,7 @@ impl Sketch {
         })
     }
 
-    pub fn survey(&self, slot: &Slot) -> Survey {
+    pub fn survey(&self, slot: &CopySlot) -> Survey {
         let trees = self.exposed.iter().map(|tree| area_of(&tree.host));
         Survey {
             copy: slot.copy.clone(),
@@ -93,7 +92,7 @@ impl Sketch {
 
     pub fn complete(&mut self, machine: Machine) -> Result<View> {
         let area = |name: &str| WirePath::new(machine.copy.as_path().join(name));
-        let mut mirrored = Vec::new();
+        let mut copied = Vec::new();
         let mut mounts = machine.mounts.clone();
         mounts.push(Mount {
             target: WirePath::new(&self.home),
@@ -111,7 +110,7 @@ impl Sketch {
             }
             let mut path = WirePath::new(host);
             if !is_shared(host, &machine, index) {
-                mirrored.push(Mirrored::tree(host)?);
+                copied.push(CopiedFolder::tree(host)?);
                 path = area(&area_of(host));
             }
             mounts.push(Mount {
@@ -120,7 +119,7 @@ impl Sketch {
             });
         }
         mounts.sort_by(|a, b| a.target.as_path().cmp(b.target.as_path()));
-        mirrored.extend(self.state.drain(..).filter(Mirrored::holds_anything));
+        copied.extend(self.state.drain(..).filter(CopiedFolder::holds_anything));
 
         let mut folders: Vec<_> = machine.search_path.iter().map(WirePath::as_path).collect();
         let missing: Vec<_> = USUAL_PATH
@@ -144,7 +143,7 @@ impl Sketch {
                 .collect(),
             state: area(WORKFLOW),
             env: env.into_iter().map(|(name, value)| (name.into(), value)).collect(),
-            mirrored,
+            copied,
         })
     }
 }

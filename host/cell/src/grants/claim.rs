@@ -26,12 +26,21 @@ const SOCKET_VARIABLES: [&str; 3] = ["SSH_AUTH_SOCK", "DOCKER_HOST", "CONTAINER_
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Want {
-    Path { path: OsString, writable: bool },
+    /// A file or folder of the host.
+    Path {
+        /// The absolute path, which may lead through symlinks.
+        path: OsString,
+        /// Whether work is to write there too.
+        writable: bool,
+    },
+    /// A destination, as `network.allow` spells it.
     Network(String),
+    /// A port of the cell, to be published on the host's loopback.
     Publish(u16),
 }
 
 impl Want {
+    /// What was named, cut to a length that the record can hold.
     pub fn text(&self) -> String {
         match self {
             Self::Path { path, .. } => path.to_string_lossy().chars().take(LONGEST_PATH).collect(),
@@ -53,16 +62,20 @@ impl From<&Access> for Want {
     }
 }
 
+/// Who asks for an access, which decides how much a refusal may tell.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Asker {
+    /// A person is told the whole cause.
     Person,
-    /// It is not told where a symlink of the host leads, or what kind of thing is there.
+    /// An agent is not told where a symlink of the host leads, or what kind of thing is there.
     Agent,
 }
 
+/// An access that was checked. For a path it holds the file open, so that a grant gives the very
+/// file that the person was asked about.
 #[derive(Clone)]
 pub struct Claim {
-    /// A path in it has no symlink.
+    /// The access. A path in it has no symlink.
     pub access: Access,
     held: Option<Held>,
 }
@@ -76,11 +89,12 @@ struct Held {
 }
 
 impl Claim {
-    /// For an access that is not a path, or that is not to be given from now on.
+    /// A claim that holds no file, for an access that is not a path or is not to be given again.
     pub fn bare(access: Access) -> Self {
         Self { access, held: None }
     }
 
+    /// Resolves `want`, and fails if the ceiling, the policy or the guard of `cell` forbids it.
     pub fn check(cell: &Cell, want: Want, asker: Asker) -> Result<Self> {
         let access = match want {
             Want::Path { path, writable } => {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use hotcell_guard::GrantedPath;
-use hotcell_policy::{Access, Backend, Exposed, Mode, Policy};
+use hotcell_policy::{Access, Exposed, Mode, Policy};
 use serde_json::Value;
 
 use crate::Cell;
@@ -25,18 +25,21 @@ const LIVE: [&str; 9] = [
 /// The policy keys that differ, by how the cell can follow them.
 #[derive(Default)]
 pub struct Difference {
+    /// The keys that the running cell can follow.
     pub live: Vec<String>,
+    /// The keys that only a new cell can follow.
     pub relaunch: Vec<String>,
     pub(super) openings: Vec<GrantedPath>,
 }
 
 impl Difference {
-    /// `granted` is the one access by which the two differ, if that is so.
+    /// Compares the policy of `cell` with `next`. `granted` is the one access by which the two
+    /// differ, if that is so.
     pub fn between(cell: &Cell, next: &Policy, granted: Option<&Access>) -> Self {
         let now = cell.policy();
         let (before, after) = (now.to_json(), next.to_json());
-        let is_native = now.backend == Backend::Native;
-        let mut file = granted.filter(|_| is_native).and_then(|access| hidden_file(cell, access));
+        let live_mounts = cell.features().live_mounts;
+        let mut file = granted.filter(|_| live_mounts).and_then(|access| hidden_file(cell, access));
         let opens_file = file.is_some();
         let mut difference = Self::default();
         for key in changed_keys(&before, &after) {
@@ -46,7 +49,7 @@ impl Difference {
                 // No job can be running under a role that is new.
                 Some(("roles", name)) if before["roles"][name].is_null() => Some(Vec::new()),
                 Some(("paths", _)) if opens_file => Some(file.take().into_iter().collect()),
-                None if key == "mount" && is_native => added_trees(cell, &now, next),
+                None if key == "mount" && live_mounts => added_trees(cell, &now, next),
                 _ => None,
             };
             match openings {
@@ -69,6 +72,7 @@ impl Difference {
         difference
     }
 
+    /// Whether the cell has nothing to follow.
     pub fn is_empty(&self) -> bool {
         self.live.is_empty() && self.relaunch.is_empty()
     }

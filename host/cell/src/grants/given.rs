@@ -13,30 +13,38 @@ use super::{Claim, GrantStatus};
 /// For one cell, saved ones aside.
 const MOST_GRANTS: usize = 64;
 
+/// One access that a person has given.
 #[derive(Clone)]
 pub struct Grant {
+    /// The id by which a person revokes it.
     pub id: String,
+    /// The id of the request that it answered, if there was one.
     pub request: Option<String>,
+    /// What was granted.
     pub claim: Claim,
+    /// Whether it is in the user's file, and so holds for every cell of the workspace.
     pub saved: bool,
 }
 
 /// A policy in its two parts. A change is made on a copy, which counts once the cell has it.
 #[derive(Clone)]
 pub struct Terms {
+    /// The workspace that the terms are for.
     pub places: Arc<Places>,
     /// What the files say, saved grants included.
     pub base: Arc<Policy>,
+    /// The grants in force, saved ones included.
     pub grants: Vec<Grant>,
 }
 
 impl Grant {
+    /// How the grant is reported, without the address of a published port.
     pub fn status(&self) -> GrantStatus {
         let Self { id, request, claim, saved } = self.clone();
         GrantStatus { id, request, subject: (&claim.access).into(), saved, url: None }
     }
 
-    /// Its id is the same in every cell of the workspace.
+    /// A grant from the user's file. Its id is the same in every cell of the workspace.
     pub fn saved(places: &Places, access: Access) -> Self {
         Self {
             id: derived_id(places, "", &access),
@@ -70,7 +78,8 @@ impl Terms {
         Ok(terms)
     }
 
-    /// With `mounting`, also those whose path no longer has what the person granted.
+    /// Drops the grants that the policy can no longer take, with a note for each. With `mounting`,
+    /// it also drops those whose path no longer has what the person granted.
     pub fn drop_unfit(&mut self, mounting: bool, notes: &mut Vec<String>) {
         if mounting && let Ok(Some(base)) = self.base.without_lost_grants(&self.places) {
             self.base = Arc::new(base);
@@ -92,6 +101,7 @@ impl Terms {
         });
     }
 
+    /// The policy that the files and the grants make together.
     pub fn policy(&self) -> Result<Arc<Policy>> {
         let unsaved = self.grants.iter().filter(|grant| !grant.saved);
         let accesses: Vec<_> = unsaved.map(|grant| grant.claim.access.clone()).collect();
@@ -101,14 +111,14 @@ impl Terms {
         self.base.with_given(&self.places, &accesses).map(Arc::new)
     }
 
-    /// A grant of the same path in a lesser mode gives way to it.
+    /// Adds a grant that is not saved. A grant of the same path in a lesser mode gives way to it.
     pub fn add(&mut self, claim: Claim, request: Option<&str>) -> Result<Grant> {
         self.grants.retain(|grant| grant.saved || !same_thing(&grant.claim.access, &claim.access));
         ensure!(
             self.grants.iter().filter(|grant| !grant.saved).count() < MOST_GRANTS,
             "the cell has {MOST_GRANTS} grants, which is the most\nRevoke some, or grant a wider one."
         );
-        let salt = format!("{:?} {}", std::time::SystemTime::now(), std::process::id());
+        let salt = hotcell_text::random::hex::<8>()?;
         let id =
             request.map_or_else(|| derived_id(&self.places, &salt, &claim.access), str::to_owned);
         let grant = Grant { id, request: request.map(str::to_owned), claim, saved: false };

@@ -15,6 +15,7 @@ use super::{Claim, Difference, Grants};
 use crate::Cell;
 
 impl Cell {
+    /// The requests and grants of this cell and of those before it.
     pub fn grants(&self) -> &Grants {
         &self.continuity().grants
     }
@@ -76,8 +77,9 @@ impl Cell {
         };
         let failed = || format!("cannot mount {}", escaped_path(host));
         let (device, inode) = seen.map_or_else(|| identity_at(host), Ok).with_context(failed)?;
-        let lender = self.lender.as_ref().context("only a native cell can mount as it runs")?;
-        lender.lend(&self.places, host, writable).await.with_context(failed)?;
+        let mount_helper =
+            self.mount_helper.as_ref().context("this cell cannot mount as it runs")?;
+        mount_helper.pass(&self.places, host, writable).await.with_context(failed)?;
         let target = WirePath::new(guest);
         let graft =
             |shields| Request::AddMount(LiveMount { target, writable, device, inode, shields });

@@ -1,7 +1,7 @@
 //! Access on a person's word: what was asked, what was answered, and what is in force.
 //!
-//! This is the book, which outlasts a relaunch. Work and tools can only add requests to it. The
-//! supervisor makes the changes, and only the control socket and an editor's dialog lead there.
+//! [`Grants`] holds all that, and outlasts a relaunch. Work and tools can only add requests to it.
+//! The supervisor makes the changes, and only for the control socket or an editor's dialog.
 
 mod claim;
 mod difference;
@@ -26,6 +26,7 @@ use self::requests::{LONGEST_REASON, MOST_PENDING, Request, Requests};
 pub use self::shown::{EndedJob, GrantStatus, RequestStatus, State, Subject};
 use super::Cell;
 
+/// The requests of one cell and its successors, and the [`Terms`] that they run under.
 #[derive(Default)]
 pub struct Grants {
     book: Mutex<Book>,
@@ -110,11 +111,12 @@ impl Grants {
         })
     }
 
+    /// The request with this id, which is an error if there is none.
     pub fn request(&self, id: &str) -> Result<RequestStatus> {
         self.book().requests.get(id).map(Request::status).with_context(|| unknown(id))
     }
 
-    /// The oldest first.
+    /// All requests that are remembered, the oldest first.
     pub fn requests(&self) -> Vec<RequestStatus> {
         self.book().requests.iter().map(Request::status).collect()
     }
@@ -143,6 +145,7 @@ impl Grants {
         Ok(request.claim.clone())
     }
 
+    /// Gives the request its answer, and wakes whoever waits for that.
     pub fn close(&self, id: &str, state: State) {
         self.book().requests.settle(state, |request| request.id == id);
         self.answered.notify_waiters();
@@ -162,11 +165,13 @@ impl Grants {
         self.answered.notify_waiters();
     }
 
+    /// The grants in force, saved ones included.
     pub fn list(&self) -> Vec<GrantStatus> {
         let grants = self.terms().map(|terms| terms.grants).unwrap_or_default();
         grants.iter().map(|grant| self.status_of(grant)).collect()
     }
 
+    /// How `grant` is reported, with the address of a published port.
     pub fn status_of(&self, grant: &Grant) -> GrantStatus {
         let status = grant.status();
         GrantStatus { url: self.url(&status.subject), ..status }
@@ -178,19 +183,22 @@ impl Grants {
         cell.relay().published().into_iter().find(|it| it.port == port).map(|it| it.url)
     }
 
+    /// A copy of the terms in force. There are none until a cell has started.
     pub fn terms(&self) -> Option<Terms> {
         self.book().terms.clone()
     }
 
+    /// Records that the cell follows `terms`.
     pub fn set_terms(&self, terms: Terms) {
         self.book().terms = Some(terms);
     }
 
-    /// It starts at 1.
+    /// The number of the policy in force. It starts at 1, and each change raises it.
     pub fn revision(&self) -> u64 {
         self.book().revision + 1
     }
 
+    /// Counts one change of the policy in force.
     pub fn raise_revision(&self) {
         self.book().revision += 1;
     }
@@ -200,11 +208,13 @@ impl Grants {
         self.book().unconfirmed
     }
 
+    /// Records that the end of a cell was not confirmed when an access was taken back.
     pub fn set_unconfirmed(&self) {
         self.book().unconfirmed = true;
     }
 
-    /// For a cell that has just started.
+    /// Takes on a cell that has just started under `terms`, so that its refused connections become
+    /// requests.
     pub fn attend(&self, cell: &Arc<Cell>, terms: Terms) {
         let earlier = self.book().terms.replace(terms).and_then(|terms| terms.policy().ok());
         // The files were edited before a lost cell started afresh, or a grant has lapsed.

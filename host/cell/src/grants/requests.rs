@@ -1,4 +1,4 @@
-//! The book of requests, and its limits.
+//! The list of requests, and its limits.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};

@@ -8,11 +8,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::jobs::JobId;
 
+/// Where a request stands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum State {
+    /// It waits for a person.
     Pending,
+    /// The cell has the access.
     Approved,
+    /// A person has refused it, and asking again changes nothing.
     Denied,
     /// Its path was swapped, the policy no longer allows it, or its grant was revoked.
     Stale,
@@ -21,50 +25,68 @@ pub enum State {
 /// What is asked for or granted: a path and its mode, a destination or a port.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Subject {
+    /// The host path.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
+    /// The mode of the path, `ro` or `rw`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mode: Option<String>,
+    /// The network destination.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub network: Option<String>,
+    /// The port to publish.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub publish: Option<u16>,
 }
 
+/// A request, as tools and `hotcell requests` report it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct RequestStatus {
+    /// The id by which a person answers it.
     pub id: String,
+    /// Where the request stands.
     pub state: State,
+    /// What is asked for.
     #[serde(flatten)]
     pub subject: Subject,
+    /// The agent's reason, in its own words.
     pub reason: String,
     /// The agent asked. Otherwise a program tried the destination.
     pub explicit: bool,
+    /// How long ago the request was made.
     pub age_ms: u64,
-    /// Those that a relaunch for its grant ended.
+    /// The jobs that ended when the cell was relaunched to grant it.
     pub ended_jobs: Vec<EndedJob>,
 }
 
+/// A grant, as tools and `hotcell status` report it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct GrantStatus {
+    /// The id by which a person revokes it.
     pub id: String,
     /// The request that it answered.
     pub request: Option<String>,
+    /// What is granted.
     #[serde(flatten)]
     pub subject: Subject,
+    /// Whether it holds for every cell of the workspace.
     pub saved: bool,
-    /// Of a published port.
+    /// Where the host reaches a published port.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
 }
 
+/// A job that a relaunch ended.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct EndedJob {
+    /// The job's number.
     pub job: JobId,
+    /// The job's command line.
     pub command: String,
 }
 
 impl State {
+    /// The word under which the state is reported.
     pub fn name(self) -> &'static str {
         match self {
             Self::Pending => "pending",

@@ -47,7 +47,7 @@ impl State {
 
     fn permits(&self, connection: &Connection) -> bool {
         match &connection.end {
-            End::Published(port) => self.windows.contains_key(port),
+            End::Published(port) => self.published.contains_key(port),
             End::Out { host, port } => {
                 self.allows(host, *port)
                     && connection.route.is_none_or(|route| route.holds(&self.policy, host, *port))
@@ -60,7 +60,7 @@ impl Relay {
     /// A program of the cell connected to `to`. Dropping `tunnel` resets its connection.
     pub(super) fn connect(self: &Arc<Self>, tunnel: Tunnel, id: ConnectionId, to: SocketAddr) {
         let (state, port) = (self.state(), to.port());
-        let host = state.doors.get(&to).map(String::as_str).or(state.names.at(to.ip()));
+        let host = state.listeners.get(&to).map(String::as_str).or(state.names.at(to.ip()));
         let Some(host) = host.map(str::to_owned) else { return };
         let allowed = state.allows(&host, port);
         drop(state);
@@ -121,7 +121,7 @@ impl Relay {
         let (server, route) = self.dialer.dial(&policy, host, port).await?;
         let mut state = self.state();
         ensure!(route.holds(&state.policy, host, port), "the policy changed meanwhile");
-        let is_ours = |at| state.windows.values().any(|window| window.at == at);
+        let is_ours = |at| state.published.values().any(|window| window.at == at);
         ensure!(
             !server.peer_addr().is_ok_and(is_ours),
             "that is a port which this cell publishes, so it would lead back to itself"

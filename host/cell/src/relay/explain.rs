@@ -67,8 +67,8 @@ impl Relay {
         let mut state = self.state();
         let address = host.parse::<IpAddr>().ok();
         if matches!(host, "localhost" | "127.0.0.1" | "0.0.0.0") {
-            let is_ours = state.windows.values().any(|window| window.at.port() == port);
-            if is_ours || state.doors.contains_key(&(RESOLVER, port).into()) {
+            let is_ours = state.published.values().any(|window| window.at.port() == port);
+            if is_ours || state.listeners.contains_key(&(RESOLVER, port).into()) {
                 return;
             }
             let disclosed = &mut state.refusals.disclosed;
@@ -107,7 +107,7 @@ impl Relay {
     fn explain_taken_port(&self) {
         let state = self.state();
         let named = state.names.iter().flat_map(|(name, _)| state.ports_of(name));
-        let mut ports: Vec<_> = state.doors.keys().map(SocketAddr::port).chain(named).collect();
+        let mut ports: Vec<_> = state.listeners.keys().map(SocketAddr::port).chain(named).collect();
         drop(state);
         ports.sort_unstable();
         ports.dedup();
@@ -122,10 +122,10 @@ impl Relay {
         }
     }
 
-    pub(super) fn explain_deafness(&self, at: SocketAddr, why: ListenError) {
+    pub(super) fn explain_cannot_listen(&self, at: SocketAddr, why: ListenError) {
         let mut state = self.state();
-        let is_door = state.doors.contains_key(&at);
-        let host = state.doors.get(&at).map(String::as_str).or(state.names.at(at.ip()));
+        let is_door = state.listeners.contains_key(&at);
+        let host = state.listeners.get(&at).map(String::as_str).or(state.names.at(at.ip()));
         let what = match host {
             Some(host) => authority(host, at.port()),
             None if at == (RESOLVER, 53).into() && !state.policy.network.allow.is_empty() => {

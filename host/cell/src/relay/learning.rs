@@ -63,7 +63,8 @@ impl State {
 }
 
 impl Relay {
-    /// For a cell that runs `line` and then ends.
+    /// Lets the cell reach any name that a person could allow, and notes which it uses. It is for a
+    /// cell that runs `line` and then ends.
     pub async fn start_learning(self: &Arc<Self>, places: &Places, line: &str) -> Result<()> {
         let rule = |(host, port): (String, u16)| {
             let rule = Destination { port: Some(port), ..host.parse().ok()? };

@@ -30,7 +30,7 @@ use self::connections::Connection;
 use self::journal::Journal;
 use self::learning::Learning;
 use self::names::Names;
-use self::publish::Window;
+use self::publish::PublishedPort;
 use self::refusals::Refusals;
 
 /// How long a cell that stops has to pass on what its programs sent last.
@@ -42,6 +42,8 @@ const FLUSH_EVERY: usize = 1024;
 /// Makes the request for a refused destination, and returns the sentence that says how to answer.
 pub type OnRefusal = dyn Fn(&Destination) -> Option<String> + Send + Sync;
 
+/// Decides each lookup and connection of one cell by the policy in force, and carries those that it
+/// allows.
 pub struct Relay {
     link: Arc<Link>,
     tunnels: Tunnels,
@@ -57,9 +59,9 @@ struct State {
     policy: Arc<Policy>,
     names: Names,
     /// Where the hands listen for `localhost` and for addresses, and the host that each stands for.
-    doors: BTreeMap<SocketAddr, String>,
+    listeners: BTreeMap<SocketAddr, String>,
     /// By the cell's port.
-    windows: BTreeMap<u16, Window>,
+    published: BTreeMap<u16, PublishedPort>,
     connections: HashMap<ConnectionId, Connection>,
     /// The newest that the hands opened. A number used twice would hide one from limits and cuts.
     opened: ConnectionId,
@@ -76,6 +78,7 @@ struct State {
 /// What a change of policy cut.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Closed {
+    /// How many open connections were closed.
     pub connections: usize,
 }
 
@@ -96,8 +99,8 @@ impl Relay {
             state: Mutex::new(State {
                 policy,
                 names: Names::default(),
-                doors: BTreeMap::new(),
-                windows: BTreeMap::new(),
+                listeners: BTreeMap::new(),
+                published: BTreeMap::new(),
                 connections: HashMap::new(),
                 opened: 0,
                 visitors: 0,
@@ -117,15 +120,15 @@ impl Relay {
     /// does not allow is closed, and the cell can reach all that it does.
     pub async fn apply(self: &Arc<Self>, policy: &Arc<Policy>) -> Result<Closed> {
         let _alone = self.applying.lock().await;
-        let opened = self.open_windows(policy).await?;
+        let opened = self.publish_ports(policy).await?;
         let (cut, listening) = {
             let mut state = self.state();
-            let had_listeners = !state.doors.is_empty() || !state.names.is_empty();
+            let had_listeners = !state.listeners.is_empty() || !state.names.is_empty();
             state.policy = policy.clone();
-            state.doors = state.wanted_doors();
-            state.windows.retain(|port, _| policy.network.publish.contains(port));
-            state.windows.extend(opened);
-            let must_tell = had_listeners || !state.doors.is_empty();
+            state.listeners = state.wanted_listeners();
+            state.published.retain(|port, _| policy.network.publish.contains(port));
+            state.published.extend(opened);
+            let must_tell = had_listeners || !state.listeners.is_empty();
             (state.cut_forbidden(), must_tell.then(|| self.order_listeners(&mut state)))
         };
         self.until(|| cut.iter().all(|id| !self.state().connections.contains_key(id))).await;
@@ -150,7 +153,7 @@ impl Relay {
         let named = state.names.iter().flat_map(|(name, address)| {
             state.ports_of(name).into_iter().map(move |port| SocketAddr::from((address, port)))
         });
-        self.tell(Message::Listen(state.doors.keys().copied().chain(named).collect()));
+        self.tell(Message::Listen(state.listeners.keys().copied().chain(named).collect()));
         let (done, listening) = oneshot::channel();
         state.listens.push_back(done);
         listening
@@ -217,7 +220,7 @@ impl Interceptor for Relay {
                 }
                 self.connect(self.tunnels.add(id)?, id, to);
             }
-            Message::CannotListen { at, why } => self.explain_deafness(at, why),
+            Message::CannotListen { at, why } => self.explain_cannot_listen(at, why),
             Message::Listening => {
                 let waiting = self.state().listens.pop_front();
                 let _ = waiting.ok_or(Error::Violation("an answer to no order"))?.send(());
@@ -251,8 +254,8 @@ impl State {
     }
 
     /// No lookup announces a connection to these, so the hands listen from the start.
-    fn wanted_doors(&self) -> BTreeMap<SocketAddr, String> {
-        let mut doors = BTreeMap::new();
+    fn wanted_listeners(&self) -> BTreeMap<SocketAddr, String> {
+        let mut listeners = BTreeMap::new();
         let mentioned = self.learning.iter().flat_map(|learning| &learning.mentioned);
         for rule in self.policy.destinations().chain(mentioned) {
             let (host, addresses) = match &rule.host {
@@ -265,13 +268,13 @@ impl State {
             };
             for &port in rule.ports() {
                 if self.allows(&host, port) {
-                    doors.extend(
+                    listeners.extend(
                         addresses.iter().map(|&ip| (SocketAddr::new(ip, port), host.clone())),
                     );
                 }
             }
         }
-        doors
+        listeners
     }
 }
 

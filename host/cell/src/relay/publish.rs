@@ -18,33 +18,36 @@ use super::visitor::user_of;
 /// After a failed `accept`, which mostly means that descriptors have run out.
 const PAUSE: Duration = Duration::from_millis(50);
 
+/// A port of the cell that the host can reach.
 #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Published {
-    /// In the cell.
+    /// The port in the cell.
     pub port: u16,
+    /// Where the host reaches it.
     pub url: String,
 }
 
 /// A published port. Dropping it closes it.
-pub struct Window {
+pub struct PublishedPort {
     pub at: SocketAddr,
     _open: DropGuard,
 }
 
 impl Relay {
+    /// The ports that are published at present.
     pub fn published(&self) -> Vec<Published> {
-        let shown = |(&port, window): (_, &Window)| Published { port, url: url(window.at) };
-        self.state().windows.iter().map(shown).collect()
+        let shown = |(&port, window): (_, &PublishedPort)| Published { port, url: url(window.at) };
+        self.state().published.iter().map(shown).collect()
     }
 
     /// Opens those of the policy's ports that are not open yet.
-    pub(super) async fn open_windows(
+    pub(super) async fn publish_ports(
         self: &Arc<Self>,
         policy: &Policy,
-    ) -> Result<Vec<(u16, Window)>> {
-        let mut opened: Vec<(u16, Window)> = Vec::new();
+    ) -> Result<Vec<(u16, PublishedPort)>> {
+        let mut opened: Vec<(u16, PublishedPort)> = Vec::new();
         for &port in &policy.network.publish {
-            if self.state().windows.contains_key(&port) || opened.iter().any(|it| it.0 == port) {
+            if self.state().published.contains_key(&port) || opened.iter().any(|it| it.0 == port) {
                 continue;
             }
             let listener =
@@ -59,7 +62,7 @@ impl Relay {
             let serving = serve(Arc::downgrade(self), listener, port);
             let serving = open.clone().run_until_cancelled_owned(serving);
             self.spawn(async move { serving.await.unwrap_or_default() });
-            opened.push((port, Window { at, _open: open.drop_guard() }));
+            opened.push((port, PublishedPort { at, _open: open.drop_guard() }));
         }
         Ok(opened)
     }
@@ -70,7 +73,7 @@ impl Relay {
             return self.journal.refusal(&format!("the published port {port}"), &why);
         }
         let mut state = self.state();
-        if !state.windows.contains_key(&port) {
+        if !state.published.contains_key(&port) {
             return;
         }
         state.visitors += 1;

@@ -8,7 +8,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use hotcell_backend::remote::{Mirrored, Slot};
+use hotcell_backend::{CopiedFolder, CopySlot};
 use hotcell_fs::random_name;
 use hotcell_guard::{Guard, PathClass};
 use hotcell_places::make_private_folder;
@@ -21,7 +21,7 @@ use super::carry::{self, Landed, Move, Near};
 use super::far::{Far, Page};
 use super::ledger::{Ledger, Pair};
 use super::verdict::{Verdict, outward, verdict};
-use super::{Crew, Errand};
+use super::{Errand, Worker};
 
 /// A pass can call for another: the guard mends what landed, or a file changed as it was read.
 const MOST_PASSES: usize = 3;
@@ -55,9 +55,9 @@ struct Plan {
 
 impl Area {
     pub async fn open(
-        Mirrored { area, root, scope }: Mirrored,
-        slot: &Slot,
-        crew: &Crew,
+        CopiedFolder { area, root, scope }: CopiedFolder,
+        slot: &CopySlot,
+        worker: &Worker,
     ) -> Result<Self> {
         // An earlier cell may have closed its home.
         if scope.is_state()
@@ -68,7 +68,7 @@ impl Area {
         let tree = Tree::open(&root, scope.clone())
             .with_context(|| format!("cannot open {}", escaped_path(&root)))?;
         let mut ledger = Ledger::load(slot.ledger(&area));
-        let far = Far { link: crew.link.clone(), area, scope };
+        let far = Far { link: worker.link.clone(), area, scope };
         ledger.describe(far.open(ledger.token.clone()).await?);
         // Each side's first report has all that it holds, so the rest is gone.
         let reported = ledger.pairs().keys().map(|path| (path.clone(), None)).collect();
@@ -92,7 +92,7 @@ impl Area {
         self.ledger.save().await
     }
 
-    pub async fn run(&mut self, errand: Errand, crew: &mut Crew) -> Result<()> {
+    pub async fn run(&mut self, errand: Errand, worker: &mut Worker) -> Result<()> {
         if self.is_state() && errand != Errand::Everything {
             return Ok(());
         }
@@ -100,7 +100,7 @@ impl Area {
             self.due.extend(self.stuck.iter().cloned());
         }
         for pass in 0..MOST_PASSES {
-            self.look_here(crew).await?;
+            self.look_here(worker).await?;
             if self.due.is_empty() && (errand == Errand::Deliver || pass > 0) {
                 break;
             }
@@ -108,11 +108,11 @@ impl Area {
             if self.due.is_empty() {
                 break;
             }
-            let refused = self.refused_files(crew);
-            let copied = self.copy_refused(&refused, crew).await?;
-            let stranded = self.keep_stranded(refused, crew).await?;
-            let plan = self.plan(&stranded, &copied, crew)?;
-            self.carry_out(plan, crew).await?;
+            let refused = self.refused_files(worker);
+            let copied = self.copy_refused(&refused, worker).await?;
+            let stranded = self.keep_stranded(refused, worker).await?;
+            let plan = self.plan(&stranded, &copied, worker)?;
+            self.carry_out(plan, worker).await?;
         }
         Ok(())
     }
@@ -121,7 +121,7 @@ impl Area {
         self.far.scope.is_state()
     }
 
-    async fn look_here(&mut self, crew: &Crew) -> Result<()> {
+    async fn look_here(&mut self, worker: &Worker) -> Result<()> {
         let searching = || format!("cannot search {}", escaped_path(&self.root));
         let found = self.near.with(Tree::changes).await?.with_context(searching)?;
         self.due.extend(found.into_keys());
@@ -129,14 +129,14 @@ impl Area {
             return Ok(());
         }
         // After that look, so the guard has judged each file as it was found, and no other version is read.
-        crew.walls.settle();
+        worker.walls.settle();
         // The tree has followed its folder, and the guard has not.
-        if let Some(why) = crew.walls.lost_footing() {
+        if let Some(why) = worker.walls.lost_folder() {
             bail!(why);
         }
         let within = |path: &PathBuf| Some(path.strip_prefix(&self.root).ok()?.to_owned());
         let masked: BTreeSet<_> =
-            crew.walls.consult(|guard| guard.masked().filter_map(within).collect());
+            worker.walls.consult(|guard| guard.masked().filter_map(within).collect());
         let tree = self.near.tree();
         self.due.extend(
             masked.symmetric_difference(&self.masked).flat_map(|top| tree.beneath(top)).cloned(),
@@ -172,12 +172,12 @@ impl Area {
         &mut self,
         stranded: &BTreeMap<PathBuf, PathBuf>,
         copied: &BTreeMap<PathBuf, String>,
-        crew: &mut Crew,
+        worker: &mut Worker,
     ) -> Result<Plan> {
         let mut plan = Plan::default();
         // One for all, so that the files of a database keep together.
         let suffix = format!("conflict-{}", &random_name()?[..6]);
-        let Crew { walls, notes, .. } = crew;
+        let Worker { walls, notes, .. } = worker;
         walls.consult(|guard| {
             for path in std::mem::take(&mut self.due) {
                 let kept = stranded.get(&path).map(|to| {
@@ -282,30 +282,30 @@ impl Area {
     async fn carry_out(
         &mut self,
         Plan { mut fetch, mut send }: Plan,
-        crew: &mut Crew,
+        worker: &mut Worker,
     ) -> Result<()> {
         if !fetch.is_empty() {
             // What lands is the cell's doing, and the guard must take it for that.
-            let work = (!self.is_state()).then(|| crew.walls.begin_work());
-            let fetched = carry::fetch(&mut fetch, &self.near, &self.far, crew.awaited).await;
+            let work = (!self.is_state()).then(|| worker.walls.begin_work());
+            let fetched = carry::fetch(&mut fetch, &self.near, &self.far, worker.awaited).await;
             drop(work);
             for one in fetch {
-                send.extend(self.fetched(one, crew));
+                send.extend(self.fetched(one, worker));
             }
             fetched?;
         }
-        let sent = carry::send(&mut send, &self.near, &self.far, crew.awaited).await;
+        let sent = carry::send(&mut send, &self.near, &self.far, worker.awaited).await;
         let mut arrived: Vec<_> = send.iter().map(|one| self.root.join(&one.path)).collect();
         for Move { path, node, outcome, .. } in send {
             match outcome {
                 Some(Ok(Landed::Now(there))) => self.settle(&path, Pair { here: node, there }),
-                unfinished => self.missed(path, unfinished, "copied to the cell", crew),
+                unfinished => self.missed(path, unfinished, "copied to the cell", worker),
             }
         }
         if !self.is_state() {
             // A shield goes with the file that is replaced, and none could be raised on what was not there.
             arrived.sort();
-            crew.walls.raise_again(&arrived);
+            worker.walls.raise_again(&arrived);
         }
         sent
     }
@@ -314,7 +314,7 @@ impl Area {
     fn fetched(
         &mut self,
         Move { path, node: there, over, aside, outcome }: Move,
-        crew: &mut Crew,
+        worker: &mut Worker,
     ) -> Option<Move> {
         match (outcome, aside) {
             (Some(Ok(Landed::Now(here))), None) => self.settle(&path, Pair { here, there }),
@@ -325,7 +325,7 @@ impl Area {
             }
             (Some(Ok(landed)), Some(aside)) => {
                 if matches!(landed, Landed::Now(_)) {
-                    crew.notes.push(format!(
+                    worker.notes.push(format!(
                         "{} is in conflict: both the host and the cell changed it. It has the \
                          host's version, and the cell's is in {}.",
                         self.shown(&path),
@@ -337,7 +337,7 @@ impl Area {
                 self.settle(&path, Pair { here: None, there: there.clone() });
                 return Some(Move::new(path, over, there));
             }
-            (unfinished, _) => self.missed(path, unfinished, "brought back from the cell", crew),
+            (unfinished, _) => self.missed(path, unfinished, "brought back from the cell", worker),
         }
         None
     }
@@ -347,11 +347,11 @@ impl Area {
         path: PathBuf,
         outcome: Option<Result<Landed, Miss>>,
         what: &str,
-        crew: &mut Crew,
+        worker: &mut Worker,
     ) {
         match outcome {
             Some(Err(Miss::Failed(why))) if !self.stuck.contains(&path) => {
-                crew.notes.push(format!(
+                worker.notes.push(format!(
                     "{} was not {what}: {}.",
                     self.shown(&path),
                     escaped(&why)

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use hotcell_backend::remote::{Mirrored, Slot};
+use hotcell_backend::Copies;
 use hotcell_link::Link;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
@@ -57,22 +57,13 @@ impl Receipt {
 /// Dropping the sender says that it is over.
 type Order = (Errand, oneshot::Sender<()>);
 
-/// What a cell on another machine has copies of.
-#[derive(Clone)]
-pub struct Copies {
-    pub slot: Arc<Slot>,
-    pub folders: Vec<Mirrored>,
-    /// To the hands that keep them.
-    pub link: Arc<Link>,
-}
-
 pub struct Syncer {
     orders: mpsc::UnboundedSender<Order>,
     link: Arc<Link>,
 }
 
-/// What areas work with.
-struct Crew {
+/// The state of the task that does the copying, which it lends to each area in turn.
+struct Worker {
     link: Arc<Link>,
     walls: Arc<Walls>,
     /// Of the errand under way.
@@ -91,18 +82,18 @@ impl Syncer {
         let (sender, mut orders) = mpsc::unbounded_channel();
         let syncer = Self { orders: sender, link: link.clone() };
         let task = tokio::spawn(async move {
-            let mut crew = Crew { link, walls, notes: Vec::new(), awaited: true };
+            let mut worker = Worker { link, walls, notes: Vec::new(), awaited: true };
             let (mut areas, mut waiting) = (Vec::new(), Vec::new());
             let serving = async {
                 for folder in folders {
-                    areas.push(Area::open(folder, &slot, &crew).await?);
+                    areas.push(Area::open(folder, &slot, &worker).await?);
                 }
-                crew.serve(&mut areas, &mut orders, &mut waiting, &notes).await
+                worker.serve(&mut areas, &mut orders, &mut waiting, &notes).await
             };
             if let Err(cause) = serving.await {
-                crew.link.lose(format!("the copy could not be kept up: {cause:#}"));
+                worker.link.lose(format!("the copy could not be kept up: {cause:#}"));
             }
-            crew.tell(&notes);
+            worker.tell(&notes);
             // Only now, so that whoever waits finds the cell lost.
             drop((waiting, orders));
             for area in &mut areas {
@@ -119,7 +110,7 @@ impl Syncer {
     }
 }
 
-impl Crew {
+impl Worker {
     async fn serve(
         &mut self,
         areas: &mut [Area],

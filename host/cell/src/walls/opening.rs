@@ -1,15 +1,13 @@
 //! Lets a running cell see more.
 
 use anyhow::Result;
-use hotcell_backend::Fittings;
 use hotcell_guard::{Activity, GrantedPath};
 use hotcell_link::Call;
 use hotcell_places::Places;
 use hotcell_policy::{Exposed, Policy};
 use hotcell_protocol::message::{Request, Shields};
 
-use super::Walls;
-use crate::footing::Role;
+use super::{Role, Walls};
 
 impl Walls {
     /// Sends the `request` that is made of the shields for `opening`, ahead of any later shield.
@@ -22,12 +20,10 @@ impl Walls {
         request: impl FnOnce(Shields) -> Request,
     ) -> Result<(Call, Vec<Exposed>)> {
         let mut state = self.state();
-        if let (Fittings::Native(view), GrantedPath::Tree(tree)) = (&mut state.fittings, opening) {
-            view.announce(&tree.guest)?;
-        }
         if let GrantedPath::Tree(tree) = opening {
-            state.footing.add(&tree.host, Role::Mount);
-            state.guard.watcher().into_iter().for_each(|watcher| state.footing.wake(watcher));
+            state.mounts.announce(&tree.guest)?;
+            state.folders.add(&tree.host, Role::Mount);
+            state.guard.watcher().into_iter().for_each(|watcher| state.folders.wake(watcher));
         }
         self.refresh(&mut state, Activity::Settling);
         let moment = if state.working > 0 { Activity::Settling } else { Activity::Idle };

@@ -6,8 +6,7 @@ mod finding;
 mod trial;
 
 use anyhow::Result;
-use hotcell_backend::container::{Freshness, Recipe};
-use hotcell_backend::native::remedy;
+use hotcell_backend::{Freshness, Recipe, host_remedy};
 use hotcell_cell::{Cell, enforcement_json, mechanism_name};
 use hotcell_places::Places;
 use hotcell_policy::{Policy, format_reserve, format_size};
@@ -145,7 +144,7 @@ fn judge(enforcement: &Enforcement) -> [Finding; 2] {
     );
     let sampled = [Some(by.memory), Some(by.pids), by.cpus].contains(&Some(Mechanism::Watchdog));
     let limits = match sampled {
-        true => Finding::warning("limits", parts.join(", "), remedy(FaultKind::Limits)),
+        true => Finding::warning("limits", parts.join(", "), host_remedy(FaultKind::Limits)),
         false => Finding::ok("limits", parts.join(", ")),
     };
     [landlock, limits]

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use hotcell_backend::container::image_name;
+use hotcell_backend::image_name;
 use hotcell_cell::jobs::{Jobs, Principal};
 use hotcell_cell::{Cell, Command, Progress, Status};
 use hotcell_places::{Places, make_private_folder};

@@ -1,18 +1,11 @@
-//! The data in `policies/view`, whose comments explain each field.
+//! The data in `policies/view/toolchains.toml`, whose comments explain each field.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
 use super::redact::Syntax;
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct System {
-    pub folders: Vec<PathBuf>,
-}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -39,13 +32,6 @@ pub struct Toolchain {
     pub records: Vec<String>,
 }
 
-impl System {
-    pub fn shipped() -> Result<Self> {
-        toml::from_str(include_str!("../../../../../policies/view/system.toml"))
-            .context("the built-in list of system folders is malformed")
-    }
-}
-
 impl Catalogue {
     pub fn shipped() -> Result<Self> {
         toml::from_str(include_str!("../../../../../policies/view/toolchains.toml"))
@@ -53,7 +39,8 @@ impl Catalogue {
     }
 }
 
-/// The variables, besides `PATH`, that decide which toolchains a cell gets.
+/// The variables, besides `PATH`, that decide which of the host's toolchains a cell gets. An editor
+/// must pass them on to hotcell.
 pub fn toolchain_variables() -> Result<Vec<String>> {
     let Catalogue { pass, installations, bases, toolchains, .. } = Catalogue::shipped()?;
     let roots = toolchains.into_values().filter_map(|toolchain| toolchain.variable);

@@ -27,7 +27,7 @@ use anyhow::{Context, Result};
 use hotcell_places::{Places, make_private_folder};
 use hotcell_policy::{Exposed, Mode, Policy};
 use hotcell_protocol::WirePath;
-use hotcell_protocol::message::{Mount, Source};
+use hotcell_protocol::message::{Cover, Mount, Shield, Shields, Source};
 use hotcell_text::escaped_path;
 
 use self::catalogue::Catalogue;
@@ -35,8 +35,8 @@ pub use self::catalogue::toolchain_variables;
 use self::layout::{Entry, Layout};
 use self::neighbours::Neighbours;
 use self::planner::Planner;
-pub use self::planner::{SPARE_HOME, may_cover};
 use self::uppers::Slot;
+use crate::{Mounts, Renewal};
 
 const OVERLAYS: &str = "overlays";
 
@@ -93,28 +93,27 @@ impl View {
     pub fn locks(&self) -> Vec<BorrowedFd<'_>> {
         vec![self.slot.descriptor(), self.neighbours.descriptor()]
     }
+}
 
-    /// Unlocks once the cell is gone, whoever still has a copy of the descriptors.
-    pub fn release(&self) {
+impl Mounts for View {
+    /// Other cells' mount points in the lasting home get a pin too. That costs one `stat` when
+    /// there are none.
+    fn renew(&mut self, mut shields: Shields) -> Result<Renewal> {
+        let pin = |path: PathBuf| Shield { path: WirePath::new(path), cover: Cover::Pin };
+        shields.raise.extend(self.neighbours.news(&self.layout).into_iter().map(pin));
+        Ok(Renewal::by_hands(shields))
+    }
+
+    /// Tells the workspace's other cells of the mount point.
+    fn announce(&mut self, guest: &Path) -> Result<()> {
+        self.neighbours.add(guest, &self.layout).context("cannot list a mount point")
+    }
+
+    /// Unlocks the overlays and the list of mount points, whoever still has their descriptors.
+    fn release(&self) {
         self.slot.release();
         self.neighbours.release();
     }
-
-    /// Guest paths in the lasting home where other cells have mounts, each returned once.
-    /// They need a pin. It costs one `stat` when there are none.
-    pub fn foreign_mount_points(&mut self) -> Vec<PathBuf> {
-        self.neighbours.news(&self.layout)
-    }
-
-    /// Tells the other cells of a mount point that a grant is about to make.
-    pub fn announce(&mut self, guest: &Path) -> Result<()> {
-        self.neighbours.add(guest, &self.layout).context("cannot list a mount point")
-    }
-}
-
-/// What every cell sees of its machine, if the machine has it.
-pub fn system_folders() -> Result<Vec<PathBuf>> {
-    Ok(catalogue::System::shipped()?.folders)
 }
 
 fn source(guest: &Path, entry: &Entry, slot: &Slot) -> Result<Source> {

@@ -15,13 +15,7 @@ use hotcell_text::escaped_path;
 
 use super::layout::{Entry, Layout};
 use super::resolve::{Resolved, Resolver};
-
-/// The hands make these, and only the policy may put the host's in their place.
-const CELLS_OWN: [&str; 5] = ["/proc", "/dev", "/tmp", "/var/tmp", "/run/hotcell"];
-/// No toolchain lives here, and the symlinks here mean something else in a cell.
-const KERNELS: [&str; 3] = ["/proc", "/dev", "/sys"];
-/// Stands in for a home folder that cannot be covered, such as `/`.
-pub const SPARE_HOME: &str = "/home/hotcell";
+use crate::system::{CELLS_OWN, SPARE_HOME, is_kernels, may_cover};
 
 pub struct Planner<'a> {
     pub places: &'a Places,
@@ -158,13 +152,4 @@ impl<'a> Planner<'a> {
         self.writable.iter().any(|tree| path.starts_with(tree))
             || self.places.workspaces_above(path).next().is_some()
     }
-}
-
-/// Whether a lasting folder at `path` would leave the cell's own folders alone.
-pub fn may_cover(path: &Path) -> bool {
-    !is_kernels(path) && !CELLS_OWN.iter().any(|own| Path::new(own).starts_with(path))
-}
-
-pub fn is_kernels(path: &Path) -> bool {
-    KERNELS.iter().any(|top| path.starts_with(top))
 }

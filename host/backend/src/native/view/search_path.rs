@@ -8,8 +8,9 @@ use hotcell_policy::Mode;
 use hotcell_text::escaped_path;
 
 use super::catalogue::Catalogue;
-use super::planner::{Planner, is_kernels};
+use super::planner::Planner;
 use super::resolve::{Node, read_settings};
+use crate::system::is_kernels;
 
 const USUAL_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 /// Bounds the time that one folder of programs can take.

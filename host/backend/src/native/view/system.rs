@@ -12,11 +12,11 @@ use hotcell_protocol::message::RESOLV_CONF;
 use hotcell_text::read_lossy;
 use nix::unistd::{Gid, Group, Uid, User};
 
-use super::catalogue::System;
 use super::layout::Entry;
 use super::planner::Planner;
 use super::resolve::read_settings;
 use super::system_files::{ssh_includes, with_dns};
+use crate::system::system_folders;
 
 const SSH_FOLDER: &str = "/etc/ssh";
 /// Ends a cycle of `Include` lines.
@@ -24,7 +24,7 @@ const MOST_SSH_FILES: usize = 64;
 
 impl Planner<'_> {
     pub fn add_system_folders(&mut self) -> Result<()> {
-        for folder in System::shipped()?.folders {
+        for folder in system_folders()? {
             let Some(found) = self.resolver.resolve(&folder) else { continue };
             if self.layout.shows(&found.real).is_none() {
                 self.layout.put_at_own_path(&found.real, Mode::Ro);

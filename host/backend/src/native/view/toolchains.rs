@@ -9,10 +9,11 @@ use hotcell_text::escaped_path;
 
 use super::catalogue::{Catalogue, Toolchain};
 use super::layout::Entry;
-use super::planner::{Planner, may_cover};
+use super::planner::Planner;
 use super::redact::{Syntax, lost_a_token, redacted};
 use super::resolve::read_settings;
 use super::uppers::folder_name;
+use crate::system::may_cover;
 
 impl Planner<'_> {
     pub fn add_toolchains(&mut self, catalogue: &Catalogue) {

@@ -117,7 +117,7 @@ fn overlay(lower: &Path, layer: &Path, trash: &Path) -> io::Result<Source> {
 }
 
 /// The kernel refuses to mount again while its marker of unsynced data is in `spent`. Removing
-/// those three folders can wait on the disk, so that is left to the keeper.
+/// those three folders can wait on the disk, so that is left to the monitor.
 fn throw_away(spent: &Path, trash: &Path) -> io::Result<()> {
     // It has mode 000, and a folder must be writable to get another parent.
     match fs::set_permissions(spent, Permissions::from_mode(0o700)) {

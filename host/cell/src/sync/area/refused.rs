@@ -13,15 +13,15 @@ use hotcell_sync::{LARGEST_PIECE, alike, is_file};
 use hotcell_text::escaped;
 
 use super::Area;
-use crate::sync::Crew;
+use crate::sync::Worker;
 
 /// How many are copied in one pass.
 const MOST_COPIED: usize = 256;
 
 impl Area {
     /// Those that have changed since they were last settled.
-    pub(super) fn refused_files(&self, crew: &Crew) -> Vec<(PathBuf, Node)> {
-        crew.walls.consult(|guard| {
+    pub(super) fn refused_files(&self, worker: &Worker) -> Vec<(PathBuf, Node)> {
+        worker.walls.consult(|guard| {
             let files = self.reported.iter().filter(|(path, node)| {
                 is_file(node.as_ref())
                     && !alike(node.as_ref(), self.ledger.get(path).there.as_ref())
@@ -35,7 +35,7 @@ impl Area {
     pub(super) async fn copy_refused(
         &self,
         refused: &[(PathBuf, Node)],
-        crew: &Crew,
+        worker: &Worker,
     ) -> Result<BTreeMap<PathBuf, String>> {
         let mut told = BTreeMap::new();
         let due = refused.iter().filter(|(path, node)| node.size > 0 && !self.stuck.contains(path));
@@ -48,7 +48,7 @@ impl Area {
                 let (name, length) = (WirePath::new(path), node.size as u32);
                 let whole = Piece { path: name, node: node.clone(), offset: 0, length };
                 match self.far.read(vec![whole]).await?.pop() {
-                    Some(Ok(bytes)) => crew
+                    Some(Ok(bytes)) => worker
                         .walls
                         .consult(|guard| guard.keep_copy(&self.root.join(path), node.mode, &bytes))
                         .map_err(|error| format!("{error:#}")),

@@ -14,7 +14,7 @@ use hotcell_protocol::message::{Node, Piece};
 use hotcell_sync::{alike, is_folder};
 
 use super::Area;
-use crate::sync::Crew;
+use crate::sync::Worker;
 use crate::sync::ledger::Pair;
 
 /// How much of two files is compared.
@@ -56,11 +56,11 @@ impl Area {
     pub(super) async fn keep_stranded(
         &mut self,
         refused: Vec<(PathBuf, Node)>,
-        crew: &Crew,
+        worker: &Worker,
     ) -> Result<BTreeMap<PathBuf, PathBuf>> {
         let renames = std::mem::take(&mut self.renames);
         let (mut stranded, mut deleted) = (BTreeMap::new(), Vec::new());
-        crew.walls.consult(|guard| {
+        worker.walls.consult(|guard| {
             for (path, now) in &self.reported {
                 let Pair { here: Some(here), there: Some(there) } = self.ledger.get(path) else {
                     continue;

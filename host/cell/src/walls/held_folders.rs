@@ -16,7 +16,7 @@ use rustix::io::Errno;
 
 /// The folders of one cell. Its walls ask before each look of the guard.
 #[derive(Default)]
-pub struct Footing(Vec<Folder>);
+pub struct HeldFolders(Vec<Folder>);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Role {
@@ -27,6 +27,10 @@ pub enum Role {
     State,
 }
 
+impl Role {
+    pub const ALL: [Self; 3] = [Self::Workspace, Self::Mount, Self::State];
+}
+
 struct Folder {
     path: PathBuf,
     role: Role,
@@ -35,18 +39,18 @@ struct Folder {
     identity: (u64, u64),
 }
 
-impl Footing {
+impl HeldFolders {
     /// Comes before anything is mounted, so that a swap during the launch shows too.
     pub fn of(places: &Places, policy: &Policy) -> Result<Self> {
         let workspace = Folder::open(&places.workspace, Role::Workspace).with_context(|| {
             format!("cannot use the workspace {}", escaped_path(&places.workspace))
         })?;
-        let mut footing = Self(vec![workspace]);
+        let mut folders = Self(vec![workspace]);
         let writable = policy.mounts.iter().filter(|mount| mount.mode == hotcell_policy::Mode::Rw);
         for path in writable.map(|mount| &mount.host).chain(&policy.granted) {
-            footing.add(path, Role::Mount);
+            folders.add(path, Role::Mount);
         }
-        Ok(footing)
+        Ok(folders)
     }
 
     /// A file is passed over, since editors save by replacing it.

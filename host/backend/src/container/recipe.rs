@@ -15,23 +15,30 @@ use crate::hands;
 
 const SIGNATURE: &str = "hotcell.signature";
 
+/// How to build the policy's image, for `hotcell image build` and `hotcell doctor`.
 pub struct Recipe {
     engine: Engine,
+    /// The name that the image gets.
     pub tag: String,
     dockerfile: String,
-    /// Of the base's content, the fragments and the hands.
+    /// A hash of the base's content, the fragments and the hands. The image carries it as a label.
     pub signature: String,
 }
 
 /// How the image compares with its recipe.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Freshness {
+    /// The engine has no image of that name.
     Missing,
+    /// The image was built from another base, other fragments or other hands.
     Stale,
+    /// The image is what the recipe would build.
     Current,
 }
 
 impl Recipe {
+    /// Reads the recipe from the policy, and asks the engine for the base. The engine is Podman if
+    /// the policy chooses that, and Docker otherwise.
     pub async fn of(places: &Places, policy: &Policy) -> Result<Self> {
         let backend =
             if policy.backend == Backend::Podman { Backend::Podman } else { Backend::Docker };
@@ -68,6 +75,7 @@ impl Recipe {
         Ok(Self { engine, tag, dockerfile, signature })
     }
 
+    /// Asks the engine whether the image must be built.
     pub async fn freshness(&self) -> Result<Freshness> {
         Ok(match Image::find(&self.engine, &self.tag).await? {
             None => Freshness::Missing,
@@ -76,7 +84,8 @@ impl Recipe {
         })
     }
 
-    /// The build sees the hands and nothing of the workspace. Its progress goes to stderr.
+    /// Builds the image. The build sees the hands and nothing of the workspace, and its progress
+    /// goes to standard error.
     pub async fn build(&self) -> Result<()> {
         let context = tempfile::Builder::new()
             .prefix("hotcell-image-")

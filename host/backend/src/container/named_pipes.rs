@@ -12,16 +12,16 @@ use hotcell_protocol::message::SHORTCUT;
 use rustix::fs::{CWD, Mode, mkfifoat};
 use tokio::net::unix::pipe;
 
-use crate::Streams;
+use crate::pipes::Pipes;
 
-pub struct Shortcut {
-    streams: Streams,
+pub struct NamedPipes {
+    streams: Pipes,
     _names: Names,
 }
 
 struct Names([PathBuf; 2]);
 
-impl Shortcut {
+impl NamedPipes {
     /// `folder` is what the container has at `PUBLISHED`.
     pub fn offer(folder: &Path) -> Result<Self> {
         let names = Names(SHORTCUT.map(|name| folder.join(name)));
@@ -30,7 +30,7 @@ impl Shortcut {
             // The container's user may be another. The folder above is ours alone.
             fs::set_permissions(path, Permissions::from_mode(0o666))?;
         }
-        let streams = Streams {
+        let streams = Pipes {
             // For reading too, since it has no other reader yet.
             to_hands: pipe::OpenOptions::new().read_write(true).open_sender(&names.0[0])?,
             from_hands: pipe::OpenOptions::new().open_receiver(&names.0[1])?,
@@ -40,7 +40,7 @@ impl Shortcut {
 
     /// The named pipes, once the hands speak on them. If the client's output ends or speaks first,
     /// the container has not come up as planned, and the client's streams are returned to say why.
-    pub async fn or(self, clients: Streams) -> Streams {
+    pub async fn or(self, clients: Pipes) -> Pipes {
         tokio::select! {
             biased;
             _ = self.streams.from_hands.readable() => self.streams,

@@ -13,27 +13,31 @@ pub const WORKFLOW: &str = "workflow";
 /// The rest of the workflow state is locks, which mean nothing on another machine.
 const RECORDS: [&str; 3] = ["documents", "memories", "todos"];
 
+/// A folder of this machine that has a copy on another.
 #[derive(Clone)]
-pub struct Mirrored {
+pub struct CopiedFolder {
+    /// The copy's name among those of its cell, which the next cell gives it too.
     pub area: String,
+    /// Where the folder is on this machine.
     pub root: PathBuf,
+    /// Which part of the folder is copied.
     pub scope: Scope,
 }
 
-impl Mirrored {
+impl CopiedFolder {
     /// The workspace, or one of its git folders.
-    pub fn tree(root: &Path) -> Result<Self> {
+    pub(crate) fn tree(root: &Path) -> Result<Self> {
         hotcell_places::case::require_exact_names(root)?;
         Ok(Self { area: area_of(root), root: root.to_owned(), scope: Scope::Whole })
     }
 
     /// The workflow state, and what is to `persist` of the cell's home.
-    pub fn state(workflow: PathBuf, home: PathBuf, persist: Vec<PathBuf>) -> [Self; 2] {
+    pub(crate) fn state(workflow: PathBuf, home: PathBuf, persist: Vec<PathBuf>) -> [Self; 2] {
         [(WORKFLOW, workflow, RECORDS.map(PathBuf::from).into()), (HOME, home, persist)]
             .map(|(area, root, only)| Self { area: area.into(), root, scope: Scope::State(only) })
     }
 
-    pub fn holds_anything(&self) -> bool {
+    pub(crate) fn holds_anything(&self) -> bool {
         !matches!(&self.scope, Scope::State(only) if only.is_empty())
     }
 }

@@ -1,8 +1,8 @@
-//! For an engine that does not see this machine's files.
+//! The sync container: a second container that runs no work, for an engine that does not see this
+//! machine's files.
 //!
-//! A second container, the *ferry*, runs no work. Its hands keep copies of our folders in a volume,
-//! as they do for a remote cell. The cell's container then gets the same mounts as ever, but from
-//! where the engine's machine has that volume.
+//! Its hands keep copies of our folders in a volume, as they do for a remote cell. The cell's
+//! container then gets the same mounts as ever, but from where the engine's machine has that volume.
 
 use std::fs;
 use std::io::{self, Read, Seek};
@@ -22,23 +22,25 @@ use tar::{EntryType, Header};
 use super::client::Container;
 use super::engine::Engine;
 use super::image::BAKED_HANDS;
+use super::plan::{HANDS_IN_SCRATCH, Plan};
 use super::scratch::Scratch;
-use super::{HANDS_IN_SCRATCH, LABEL, Prepared, options};
-use crate::remote::{Mirrored, Slot};
-use crate::{Streams, hands};
+use super::{LABEL, options};
+use crate::copies::{CopiedFolder, CopySlot};
+use crate::hands;
+use crate::pipes::Pipes;
 
-/// In the ferry, the volume of the copies.
+/// Where the sync container has the volume of the copies.
 const COPIES: &str = "/.hotcell/copies";
-/// In the ferry, the volume that stands for the cell's scratch folder and goes with the ferry.
+/// Where it has the volume that stands for the cell's scratch folder. That volume ends with it.
 const SCRATCH: &str = "/.hotcell/scratch";
 
-pub struct Ferry {
+pub struct SyncContainer {
     engine: Engine,
     name: String,
     owner: (u32, u32),
     /// The volumes.
     mounts: Vec<Mounted>,
-    /// Each folder of ours, with its copy in the ferry.
+    /// Each folder of ours, with its copy in the sync container.
     copied: Vec<(PathBuf, PathBuf)>,
     survey: Survey,
 }
@@ -50,9 +52,13 @@ struct Mounted {
     destination: PathBuf,
 }
 
-impl Prepared {
+impl Plan {
     /// The folders that have copies, each with a name that the next cell gives it too.
-    pub fn mirrored(&self, places: &Places, policy: &Policy) -> Result<(Slot, Vec<Mirrored>)> {
+    pub fn copied_folders(
+        &self,
+        places: &Places,
+        policy: &Policy,
+    ) -> Result<(CopySlot, Vec<CopiedFolder>)> {
         if let Some(mount) = policy.mounts.first() {
             bail!(
                 "{} does not see this machine's files, so it cannot mount {}\n\
@@ -61,26 +67,26 @@ impl Prepared {
                 escaped_path(&mount.host)
             );
         }
-        let trees = self.view.exposed.iter().map(|tree| Mirrored::tree(&tree.host));
+        let trees = self.view.exposed.iter().map(|tree| CopiedFolder::tree(&tree.host));
         let mut folders = trees.collect::<Result<Vec<_>>>()?;
         let (home, state) = self.view.kept.clone();
-        folders.extend(Mirrored::state(state, home, policy.persist.clone()));
+        folders.extend(CopiedFolder::state(state, home, policy.persist.clone()));
         let destination = [self.engine.name().into(), self.view.account.uid.to_string()];
-        Ok((Slot::take(places, &destination, policy)?, folders))
+        Ok((CopySlot::take(places, &destination, policy)?, folders))
     }
 
     /// The streams lead to hands that serve `Sync`.
-    pub async fn start_ferry(
+    pub async fn start_sync_container(
         &self,
         places: &Places,
         policy: &Policy,
-        (slot, folders): &(Slot, Vec<Mirrored>),
-    ) -> Result<(Ferry, Container, Streams)> {
+        (slot, folders): &(CopySlot, Vec<CopiedFolder>),
+    ) -> Result<(SyncContainer, Container, Pipes)> {
         let (engine, account) = (&self.engine, &self.view.account);
         let scratch = Arc::new(Scratch::new(engine, places)?);
         let copy = Path::new(COPIES).join("copies").join(&slot.copy);
         let copied = folders.iter().map(|folder| (folder.root.clone(), copy.join(&folder.area)));
-        let mut ferry = Ferry {
+        let mut holder = SyncContainer {
             engine: engine.clone(),
             name: scratch.name.clone(),
             owner: (account.uid, account.gid),
@@ -104,28 +110,28 @@ impl Prepared {
             format!("--mount=type=volume{},target={COPIES}", name.unwrap_or_default()),
             format!("--mount=type=volume,target={SCRATCH}"),
         ];
-        let mut create = ["create", "--name", &ferry.name, LABEL].map(String::from).to_vec();
+        let mut create = ["create", "--name", &holder.name, LABEL].map(String::from).to_vec();
         create.push(format!("--platform={}", self.image.platform()));
         create.extend(options::walls(engine.backend, account).into_iter().chain(volumes));
         create.extend(["--entrypoint", &program, &self.image.id, "ferry", COPIES].map(Into::into));
         engine.ask(&create).await?;
 
-        if let Err(cause) = ferry.stock(baked).await {
+        if let Err(cause) = holder.furnish(baked).await {
             if engine.remove(&scratch.name).await {
                 scratch.remove();
             }
             return Err(cause);
         }
         let mut client = engine.command();
-        client.args(["start", "--attach", "--interactive", &ferry.name]);
+        client.args(["start", "--attach", "--interactive", &holder.name]);
         let (container, streams) = Container::spawn(engine, &mut client, scratch, baked)?;
-        Ok((ferry, container, streams))
+        Ok((holder, container, streams))
     }
 }
 
-impl Ferry {
+impl SyncContainer {
     /// Gives it its program and a folder that its user may write to, and learns where its volumes are.
-    async fn stock(&mut self, baked: bool) -> Result<()> {
+    async fn furnish(&mut self, baked: bool) -> Result<()> {
         let mut copies = self.archive()?;
         copies.add(Path::new("copies"), 0o700, 0, None)?;
         let mut program = self.archive()?;
@@ -139,7 +145,8 @@ impl Ferry {
             self.unpack(copies, COPIES),
             self.unpack(program, SCRATCH)
         )?;
-        self.mounts = serde_json::from_str(&mounts).context("cannot read the ferry's mounts")?;
+        self.mounts =
+            serde_json::from_str(&mounts).context("cannot read the sync container's mounts")?;
         Ok(())
     }
 
@@ -164,7 +171,7 @@ impl Ferry {
     }
 
     /// Sends what the cell is to mount from its scratch folder.
-    pub(super) async fn carry(&self, scratch: &Scratch, points: &[PathBuf]) -> Result<()> {
+    pub(super) async fn send_scratch(&self, scratch: &Scratch, points: &[PathBuf]) -> Result<()> {
         let mut archive = self.archive()?;
         let mut folders = vec![scratch.path.clone()];
         while let Some(folder) = folders.pop() {

@@ -9,16 +9,17 @@ use hotcell_policy::Policy;
 use hotcell_text::{escaped_path, hex};
 use sha2::{Digest, Sha256};
 
-pub struct Slot {
+/// The locked folder in which this machine records what one cell's copies hold.
+pub struct CopySlot {
     folder: PathBuf,
     /// The copy's name on the other machine. Other brains may have a workspace at the same path.
-    pub copy: String,
+    pub(crate) copy: String,
     _lock: File,
 }
 
-impl Slot {
+impl CopySlot {
     /// `way` tells one machine from another.
-    pub fn take(places: &Places, way: &[String], policy: &Policy) -> Result<Self> {
+    pub(crate) fn take(places: &Places, way: &[String], policy: &Policy) -> Result<Self> {
         // A cell that may not write must not come upon work that is still to be brought back.
         let kind = serde_json::to_vec(&(way, policy.workspace_writable))?;
         let all = policy.cell_state(places).join("remote").join(short_hash(&kind));
@@ -46,6 +47,7 @@ impl Slot {
         Ok(Self { folder, copy, _lock: lock })
     }
 
+    /// The file that records what both sides last agreed on for the copy named `area`.
     pub fn ledger(&self, area: &str) -> PathBuf {
         self.folder.join(format!("{area}.ledger"))
     }

@@ -4,7 +4,6 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::Stdio;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -12,17 +11,28 @@ use hotcell_places::Places;
 use tokio::process::Command;
 
 use super::hands_file;
+use crate::{BoxFuture, MountHelper};
 
 /// For a file system that does not answer.
 const PATIENCE: Duration = Duration::from_secs(30);
 
-/// Our end of the hands' output. Nothing else is ever written to it.
-#[derive(Clone)]
-pub struct Lender(pub(super) Arc<UnixStream>);
+/// Holds the brain's end of the hands' output socket. A short-lived copy of the hands writes each
+/// mount to it, and nothing else is ever written there.
+pub struct Helper(pub(super) UnixStream);
 
-impl Lender {
-    /// The mount then waits in the socket for an `AddMount`.
-    pub async fn lend(&self, places: &Places, path: &Path, writable: bool) -> Result<()> {
+impl MountHelper for Helper {
+    fn pass<'a>(
+        &'a self,
+        places: &'a Places,
+        path: &'a Path,
+        writable: bool,
+    ) -> BoxFuture<'a, Result<()>> {
+        Box::pin(self.run(places, path, writable))
+    }
+}
+
+impl Helper {
+    async fn run(&self, places: &Places, path: &Path, writable: bool) -> Result<()> {
         let spawn = |program: &Path| {
             Command::new(program)
                 .arg0("hotcell-hands")
@@ -35,8 +45,8 @@ impl Lender {
                 .kill_on_drop(true)
                 .spawn()
         };
-        let lender = hands_file::start(places, spawn)?;
-        let ended = tokio::time::timeout(PATIENCE, lender.wait_with_output()).await;
+        let helper = hands_file::start(places, spawn)?;
+        let ended = tokio::time::timeout(PATIENCE, helper.wait_with_output()).await;
         let output = ended.context("its file system does not answer")??;
         ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
         Ok(())
