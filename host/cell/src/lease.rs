@@ -297,7 +297,11 @@ impl Lease {
 
     fn exit(&mut self, status: Status, left_running: bool) -> Progress {
         let walls = &self.cell.walls;
-        walls.settle();
+        // The answer to a command that could write makes the guard look, and it mostly arrives
+        // together with the exit. A copy's changes land only after it.
+        if self.foreground.is_none() || !self.call.is_answered() || self.cell.works_on_a_copy() {
+            walls.settle();
+        }
         if self.foreground.take().is_some_and(Foreground::end) {
             walls.settle();
         }

@@ -290,9 +290,8 @@ impl Drop for Work {
         // Once the link is lost, work counts as running until `close`. This
         // also keeps a refresh that loses the link from locking the state twice.
         if self.0.link.why_lost().is_none() {
-            // A lease has looked when its command exited, or is about to. This look is needed as
-            // well: what the command left running may have written since, or the caller may have
-            // gone, and once the count has fallen the guard takes every change for the person's.
+            // Even if the lease looked when its command exited: what that left running may have
+            // written since, and once the count has fallen the guard takes changes for the person's.
             let mut state = self.0.state();
             self.0.refresh(&mut state, Activity::Settling);
             // The guard has not looked then, so the last look must take this work into account.

@@ -317,6 +317,11 @@ impl Call {
         Ok(incoming)
     }
 
+    /// Whether the hands have answered, even if the caller has yet to take what came before that.
+    pub fn is_answered(&self) -> bool {
+        !self.link.calls().open.contains_key(&self.id) && self.link.why_lost().is_none()
+    }
+
     /// Waits for the answer to a call that is no lease.
     pub async fn answer(mut self) -> Result<Reply, CallError> {
         match self.next().await? {

@@ -53,6 +53,8 @@ impl Refusals {
 }
 
 impl Relay {
+    /// Has `ask` make a request for each refused destination. One whose name holds a secret in any
+    /// of the `exposed` forms gets none.
     pub fn on_refusal(&self, exposed: SecretForms, ask: Box<OnRefusal>) {
         let refusals = &mut self.state().refusals;
         (refusals.exposed, refusals.on_refusal) = (exposed, Some(ask.into()));
