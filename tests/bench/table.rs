@@ -31,7 +31,7 @@ pub fn line(row: &Row, figure: &Figure) -> String {
             (format!("{} | {} | +{score:.2} ms", shown(subject), shown(baseline)), " ms")
         }
         Figure::Absent(why) => (format!("{why} | |"), ""),
-        Figure::Mebibytes(_) => (format!("{score:.1} MiB | |"), " MiB"),
+        Figure::Mebibytes(_) => (format!("{score:.2} MiB | |"), " MiB"),
         Figure::Sizes { subject, baseline } => {
             (format!("{subject:.1} MiB | {baseline:.1} MiB | {score:.3}x"), "x")
         }

@@ -1,33 +1,36 @@
-//! What a cell holds while nobody uses it.
+//! What each further cell holds while nobody uses it.
 
 use std::fs;
 
-use hotcell_tests::{Mcp, hotcell_binary};
-use rustix::fs::{Advice, fadvise};
+use hotcell_tests::Mcp;
 
 use super::{Figure, Row};
 use crate::fixture::{lab, warm_server};
 
-pub const IDLE: Row = Row {
+/// The first cell is left out of the figure, since it bears the programs' pages, which all share.
+const FURTHER_CELLS: u8 = 20;
+
+pub const FURTHER_CELL: Row = Row {
     name: "memory",
-    measures: "PSS of an idle `hotcell mcp` and all its processes, after a command and a file tool",
-    at_most: Some(10.0),
+    measures: "The PSS that each further idle `hotcell mcp` adds with all its processes, after a \
+        command and a file tool",
+    at_most: Some(2.5),
     goal: None,
     measure: || {
-        uncache_the_binary();
         let lab = lab();
-        let mut server = warm_server(&lab);
-        server.call("read_file", serde_json::json!({"path": "README"})).ok();
-        Figure::Mebibytes(held_by(&server))
+        let used_server = || {
+            let mut server = warm_server(&lab);
+            server.call("read_file", serde_json::json!({"path": "README"})).ok();
+            server
+        };
+        let mut servers = vec![used_server()];
+        let first = held_by(&servers[0]);
+        servers.extend((0..FURTHER_CELLS).map(|_| used_server()));
+        let all: f64 = servers.iter().map(held_by).sum();
+        servers.into_iter().for_each(|server| drop(server.finish()));
+        Figure::Mebibytes((all - first) / f64::from(FURTHER_CELLS))
     },
 };
-
-/// The kernel maps a file in the pieces that it is cached in, and those depend on who wrote it.
-fn uncache_the_binary() {
-    let binary = fs::File::open(hotcell_binary()).expect("open the binary");
-    binary.sync_all().expect("sync the binary");
-    fadvise(&binary, 0, None, Advice::DontNeed).expect("drop the binary's cached pages");
-}
 
 /// In MiB, by the server and all its processes.
 pub fn held_by(server: &Mcp) -> f64 {

@@ -34,7 +34,7 @@ pub const ROWS: &[Row] = &[
     checkpoints::CHANGE_FLAT,
     checkpoints::WARM,
     build::CARGO,
-    memory::IDLE,
+    memory::FURTHER_CELL,
     scale::CELLS_TIME,
     scale::CELLS_MEMORY,
     scale::JOBS_TIME,
