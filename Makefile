@@ -48,13 +48,9 @@ soak: debug
 dist: $(if $(filter file,$(origin BINARY)),build)
 	dist/pack $(BINARY) target/dist
 
-# Without its default feature, the fuzz crate does not compile libFuzzer.
 lint: venv
 	cargo fmt --all --check
-	cargo clippy --locked --workspace --all-targets -- -D warnings
-	cargo fmt --manifest-path fuzz/Cargo.toml --check
-	cargo clippy --locked --manifest-path fuzz/Cargo.toml --no-default-features \
-		--target-dir "$${CARGO_TARGET_DIR:-target}" -- -D warnings
+	cargo clippy --locked --workspace --all-targets --features hotcell-fuzz/targets -- -D warnings
 	"$(VENV)/bin/ruff" check --no-cache tests
 	"$(VENV)/bin/ruff" format --no-cache --check tests
 	$(if $(PYTHON_FILES),"$(VENV)/bin/mypy" --cache-dir target/mypy $(PYTHON_FILES))

@@ -2,10 +2,6 @@
 //! connection, and as a path that the other side names.
 #![no_main]
 
-#[allow(dead_code)]
-#[path = "../../host/src/control/wire.rs"]
-mod control;
-
 use std::ffi::OsStr;
 use std::fmt::Debug;
 use std::os::unix::ffi::OsStrExt;
@@ -14,9 +10,8 @@ use std::sync::LazyLock;
 
 use bincode::{Decode, Encode};
 use hotcell_protocol::message::{Answer, Request};
-use hotcell_protocol::{
-    Allowance, Assembler, Frame, Hello, Receiver, decode, encode, tcp_listeners,
-};
+use hotcell_protocol::{Allowance, Assembler, Frame, Hello, Receiver, decode, encode, tcp_listeners};
+use hotcell_session::parsers::{ControlFrame, split_control_stream};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::runtime::{Builder, Runtime};
@@ -48,14 +43,14 @@ async fn control_connection(mut bytes: &[u8]) {
     let (ours, mut theirs) = UnixStream::pair().unwrap();
     theirs.write_all(bytes).await.unwrap();
     drop(theirs);
-    let (mut reader, _writer) = control::split(ours);
+    let (mut reader, _writer) = split_control_stream(ours);
     while let Ok(frame) = reader.frame::<serde_json::Value>().await {
         let (length, rest) = bytes.split_first_chunk().unwrap();
         let body;
         (body, bytes) = rest[1..].split_at(u32::from_le_bytes(*length) as usize);
         match frame {
-            control::Frame::Data(_, data) => assert_eq!(data, body),
-            control::Frame::Message(message) => {
+            ControlFrame::Data(_, data) => assert_eq!(data, body),
+            ControlFrame::Message(message) => {
                 assert_eq!(message, serde_json::from_slice::<serde_json::Value>(body).unwrap());
             }
         }

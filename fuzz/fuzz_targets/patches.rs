@@ -2,22 +2,9 @@
 //! With a second NUL, it is an edit: the old text, the new one, and the file.
 #![no_main]
 
-#[allow(dead_code, unused_imports)]
-#[path = "../../guest/src/files"]
-mod files {
-    mod cause;
-    mod change;
-    pub mod edit;
-    mod locate;
-    pub mod patch;
-    mod read;
-    pub mod text;
-}
-
 mod scratch;
 
-use files::patch::Source;
-use files::text::{self, Hunk, Mark, Text};
+use hotcell_hands::parsers::{Hunk, Mark, Patch, Text, apply_hunks, edit_file};
 use hotcell_protocol::message::FileReply;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
@@ -26,7 +13,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     if let Some(file) = parts.next() {
         return edit(patch, content, file);
     }
-    let source = Source::new(patch);
+    let source = Patch::new(patch);
     for section in source.parse().iter().flatten() {
         apply(&section.hunks, content);
         // Few patches fit a text by chance, so they also get the one that they describe.
@@ -38,7 +25,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 /// Whatever happens to the whitespace, just the removed lines go and the added ones come.
 fn apply(hunks: &[Hunk], before: &[u8]) {
     let Ok(text) = Text::new(before) else { return };
-    let Ok(after) = text::apply(&text, hunks) else { return };
+    let Ok(after) = apply_hunks(&text, hunks) else { return };
     let marked = |wanted: Mark| -> usize {
         let lines = hunks.iter().flat_map(|hunk| &hunk.lines);
         lines.filter(|(mark, _)| *mark == wanted).map(|(_, line)| ink(line)).sum()
@@ -54,7 +41,7 @@ fn edit(old: &[u8], new: &[u8], before: &[u8]) {
     }
     for all in [false, true] {
         let path = scratch::write("edited", before);
-        let reply = files::edit::file(&path, old, new, all, &|| false);
+        let reply = edit_file(&path, old, new, all, &|| false);
         let after = std::fs::read(path).unwrap();
         let Ok(FileReply::Edited { replacements, .. }) = reply else {
             assert_eq!(after, before);

@@ -1,21 +1,10 @@
 //! A whole `hotcell.toml`, as it comes with a clone, in any encoding.
 #![no_main]
-#![allow(dead_code, unused_imports)]
 
-#[path = "../../host/src/case.rs"]
-mod case;
-#[path = "../../host/src/credentials/mod.rs"]
-mod credentials;
-#[path = "../../host/src/places.rs"]
-mod places;
-#[path = "../../host/src/policy/mod.rs"]
-mod policy;
 mod scratch;
-#[path = "../../host/src/text.rs"]
-mod text;
 
-use places::Places;
-use policy::Request;
+use hotcell_places::Places;
+use hotcell_policy::Request;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     scratch::write("home/project/hotcell.toml", input);
@@ -29,7 +18,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         home_as_named: home.clone(),
         home,
     };
-    match policy::review(&places, &Request::default()) {
+    match hotcell_policy::review(&places, &Request::default()) {
         Ok(review) => {
             let shown = review.policy.to_toml();
             assert_harmless(&shown);

@@ -3,109 +3,19 @@
 //! The first byte of an input chooses the parser.
 #![no_main]
 
-#[allow(dead_code)]
-#[path = "../../host/src/net"]
-mod net {
-    pub mod mentions;
-    pub mod proxy;
-
-    pub mod broker {
-        mod forms;
-        pub mod reply;
-        pub mod request;
-        mod scrub;
-        pub mod target;
-        pub mod websocket;
-
-        pub use self::forms::Forms;
-        pub use self::scrub::Scrubber;
-
-        pub struct Brokered {
-            pub name: String,
-            pub placeholder: String,
-            pub value: Vec<u8>,
-        }
-
-        pub struct Problem;
-
-        impl Problem {
-            fn new(_: hyper::StatusCode, _: impl Into<String>) -> Self {
-                Self
-            }
-        }
-    }
-
-    fn authority(host: &str, port: u16) -> String {
-        format!("{host}:{port}")
-    }
-}
-
-#[allow(dead_code)]
-#[path = "../../guest/src/relay"]
-mod relay {
-    use std::net::{Ipv4Addr, SocketAddr};
-
-    mod resolver;
-
-    const PAUSE: std::time::Duration = std::time::Duration::ZERO;
-
-    /// Stands in for a brain that allows half of all names.
-    pub struct Relay;
-
-    impl Relay {
-        async fn look_up(&self, name: String) -> Option<Ipv4Addr> {
-            name.len().is_multiple_of(2).then_some(Ipv4Addr::LOCALHOST)
-        }
-    }
-
-    fn bind(_: SocketAddr) -> std::io::Result<tokio::net::TcpListener> {
-        Err(std::io::ErrorKind::Unsupported.into())
-    }
-
-    pub async fn answer(query: &[u8]) -> Option<Vec<u8>> {
-        resolver::answer(&Relay, query).await
-    }
-}
-
-#[allow(dead_code)]
-#[path = "../../host/src/cell/jobs"]
-mod jobs {
-    pub mod excerpt;
-    pub mod plain;
-    pub mod spool;
-}
-
-/// No input is long enough for the spools to need their folder.
-mod places {
-    pub fn make_private_folder(_: &std::path::Path) -> anyhow::Result<()> {
-        anyhow::bail!("there is no state folder")
-    }
-}
-
-#[allow(dead_code)]
-#[path = "../../host/src/credentials"]
-mod credentials {
-    pub mod tokens;
-}
-#[allow(dead_code)]
-#[path = "../../host/src/record/runs/redact.rs"]
-mod redact;
-#[allow(dead_code)]
-#[path = "../../host/src/text.rs"]
-mod text;
-
 use std::io::Write;
+use std::net::Ipv4Addr;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::sync::LazyLock;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use hotcell_cell::parsers::{OutputSource, Spools, plain_text, whole_prefix, whole_suffix};
+use hotcell_hands::parsers::answer_dns_query;
+use hotcell_net::broker::{BrokeredSecret, Scrubber, SecretForms, Target};
+use hotcell_net::parsers::{Proxy, ask_plainly, carry_web_socket, check_readable, scrub_head, swap};
 use hyper::header::{HeaderMap, HeaderName, HeaderValue};
-use jobs::plain;
 use memchr::memmem;
-use net::broker::target::Target;
-use net::broker::{Brokered, Forms, Scrubber, reply, request, websocket};
-use net::proxy::Proxy;
 use serde_json::json;
 use tokio::io::AsyncReadExt;
 use tokio::runtime::{Builder, Runtime};
@@ -134,7 +44,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 });
 
 async fn query(query: &[u8]) {
-    if let Some(reply) = relay::answer(query).await {
+    let half_of_all = async |name: String| name.len().is_multiple_of(2).then_some(Ipv4Addr::LOCALHOST);
+    if let Some(reply) = answer_dns_query(query, half_of_all).await {
         assert!(reply[..2] == query[..2] && reply[2] & 0x80 != 0 && reply.len() <= 1232);
     }
 }
@@ -158,7 +69,7 @@ async fn proxy_answer(answer: &[u8]) {
 }
 
 fn hosts(text: &str) {
-    for (host, port) in net::mentions::mentions(text) {
+    for (host, port) in hotcell_net::mentions(text) {
         assert!(port > 0 && host.bytes().all(|byte| byte.is_ascii_graphic()));
     }
     let _ = Proxy::choose(|_| Some(text.to_owned()), "server.test", 443);
@@ -170,18 +81,18 @@ fn hosts(text: &str) {
 }
 
 fn output(bytes: &[u8]) {
-    let shown = plain::text(plain::whole_suffix(plain::whole_prefix(bytes)), true);
+    let shown = plain_text(whole_suffix(whole_prefix(bytes)), true);
     assert!(!shown.contains(|c: char| c.is_control() && !"\n\t\r".contains(c)));
-    assert!(!text::escaped(&String::from_utf8_lossy(bytes)).contains(char::is_control));
+    assert!(!hotcell_text::escaped(&String::from_utf8_lossy(bytes)).contains(char::is_control));
 }
 
 /// The first byte is the room. Each page fits in it, and reading on reaches the end.
 fn excerpts(bytes: &[u8]) {
     let Some((&room, bytes)) = bytes.split_first() else { return };
-    let (room, mut spools) = (64 + usize::from(room), jobs::spool::Spools::default());
+    let (room, mut spools) = (64 + usize::from(room), Spools::default());
     let id = spools.open();
     spools.append(id, bytes);
-    let source = jobs::excerpt::Source { view: spools.view(id), from_terminal: false, open: false };
+    let source = OutputSource { view: spools.view(id), from_terminal: false, open: false };
     let mut offset = 0;
     while offset < bytes.len() as u64 {
         let page = source.page(offset, room);
@@ -204,15 +115,15 @@ fn headers(head: &[u8]) {
         Some((HeaderName::try_from(it.name).ok()?, HeaderValue::from_bytes(it.value).ok()?))
     };
     let mut headers: HeaderMap = fields.iter().filter_map(field).collect();
-    let _ = (request::ask_plainly(&mut headers), reply::check_readable(&headers));
-    let secret =
-        Brokered { name: "A".into(), placeholder: "<holder>".into(), value: SECRET.into() };
-    let Ok(swapped) = request::swap(&mut headers, &[&secret]) else { return };
+    let _ = (ask_plainly(&mut headers), check_readable(&headers));
+    let mut secret = BrokeredSecret::new("A", SECRET.into(), Vec::new()).unwrap();
+    secret.placeholder = "<holder>".into();
+    let Ok(swapped) = swap(&mut headers, &[&secret]) else { return };
     assert!(headers.values().all(|it| memmem::find(it.as_bytes(), b"<holder>").is_none()));
 
     let (mut echo, ()) = hyper::Response::new(()).into_parts();
     echo.headers = headers;
-    reply::scrub_head(&mut echo, &Forms::of([SECRET]).and(swapped.encoded));
+    scrub_head(&mut echo, &SecretForms::of([SECRET]).and(swapped.encoded));
     for (name, value) in &echo.headers {
         let login = value.as_bytes().strip_prefix(b"Basic ").map(|it| BASE64_STANDARD.decode(it));
         let login = login.and_then(Result::ok).unwrap_or_default();
@@ -223,7 +134,7 @@ fn headers(head: &[u8]) {
 
 /// However a stream is cut, just the bytes that lie in a form become stars.
 fn scrub(secret: &[u8], stream: &[u8]) {
-    let forms = Forms::of([secret]);
+    let forms = SecretForms::of([secret]);
     let mut expected = stream.to_vec();
     for form in forms.iter() {
         for (at, _) in stream.windows(form.len()).enumerate().filter(|(_, seen)| *seen == form) {
@@ -245,7 +156,7 @@ async fn web_socket(secret: &[u8], frames: &[u8]) {
     let mut shown = Vec::new();
     let cell = tokio::io::join(tokio::io::empty(), &mut shown);
     let server = tokio::io::join(frames, tokio::io::sink());
-    let _ = websocket::carry(cell, server, Forms::of([secret])).await;
+    let _ = carry_web_socket(cell, server, SecretForms::of([secret])).await;
     let mut rest = &shown[..];
     while let [_, size, after @ ..] = rest {
         let (size, after) = match (size, after) {
@@ -260,7 +171,7 @@ async fn web_socket(secret: &[u8], frames: &[u8]) {
 }
 
 fn redaction(secret: &str, text: &str) {
-    let mut secrets = redact::Secrets::default();
+    let mut secrets = hotcell_record::parsers::Secrets::default();
     secrets.add(secret.as_bytes());
     let mut words: Vec<_> = text.split(' ').collect();
     words.push(text);

@@ -2,159 +2,20 @@
 //! first byte of an input chooses the parser.
 #![no_main]
 
-#[allow(dead_code)]
-#[path = "../../host/src/policy"]
-mod policy {
-    pub mod base_url;
-    pub mod command_line;
-    pub mod destination;
-    pub mod dotenv;
-    pub mod pattern;
-    pub mod units;
-    mod wording;
-}
-
-#[allow(dead_code)]
-#[path = "../../host/src/record/checkpoints"]
-mod checkpoints {
-    mod digest;
-    pub mod pack;
-    mod tree;
-
-    pub use digest::Digest;
-    use pack::PackWriter;
-
-    const VERSION: u32 = 1;
-
-    /// Stands in for a store with one object.
-    pub struct Objects<'a>(&'a [u8]);
-
-    impl Objects<'_> {
-        fn has(&self, _: &Digest) -> bool {
-            true
-        }
-
-        fn read(&self, _: Digest) -> anyhow::Result<Vec<u8>> {
-            Ok(self.0.to_vec())
-        }
-    }
-
-    fn refuse_newer(_: u64) -> anyhow::Result<()> {
-        Ok(())
-    }
-
-    fn create_private(_: &std::path::Path) -> std::io::Result<std::fs::File> {
-        Err(std::io::ErrorKind::Unsupported.into())
-    }
-
-    pub fn names_in_manifest(json: &[u8]) -> Vec<std::ffi::OsString> {
-        match tree::Manifest::read(&Objects(json), Digest([0; 32])) {
-            Ok(tree::Manifest::Entries(rows)) => rows.into_iter().map(|(name, _)| name).collect(),
-            _ => Vec::new(),
-        }
-    }
-}
-
-#[allow(dead_code)]
-#[path = "../../host/src/cell"]
-mod cell {
-    pub mod guard {
-        pub mod disk;
-
-        pub mod git {
-            pub mod allowed;
-            pub mod config;
-            pub mod entries;
-            pub mod facts;
-            mod index;
-            mod layout;
-        }
-
-        pub mod outlook {
-            pub use super::disk::Look;
-            pub use super::git::facts::Facts;
-        }
-    }
-
-    pub mod history {
-        pub mod ignores;
-
-        /// Stands in for a watch that sees nothing.
-        mod watch {
-            pub struct Watch;
-
-            pub struct Doubts {
-                pub whole: bool,
-            }
-
-            impl Watch {
-                pub fn wake_for(&self, _: &std::path::Path) {}
-            }
-
-            impl Doubts {
-                pub fn at(&mut self, _: &std::path::Path) -> &mut Self {
-                    self
-                }
-            }
-        }
-    }
-}
-
-#[allow(dead_code)]
-#[path = "../../host/src/record"]
-mod record {
-    pub mod checkpoints {
-        pub struct Head {
-            pub branch: Option<String>,
-            pub commit: Option<String>,
-        }
-    }
-
-    pub mod runs {
-        use std::path::PathBuf;
-
-        mod event;
-        pub mod spool;
-
-        pub struct Layout;
-
-        impl Layout {
-            fn spools(&self) -> PathBuf {
-                crate::scratch::FOLDER.clone()
-            }
-
-            fn spool(&self, id: &str) -> PathBuf {
-                self.spools().join(id)
-            }
-        }
-
-        fn is_run_id(_: &str) -> bool {
-            true
-        }
-    }
-}
-
-#[allow(dead_code)]
-#[path = "../../host/src/places.rs"]
-mod places;
 mod scratch;
-#[allow(dead_code)]
-#[path = "../../host/src/text.rs"]
-mod text;
 
 use std::fs::File;
 use std::io::Write;
 use std::path::Path;
 
-use cell::guard::git::facts::Facts;
-use cell::guard::git::{allowed, config, entries};
-use cell::history::ignores::Patterns;
-use checkpoints::{Digest, pack};
-use policy::base_url::BaseUrl;
-use policy::command_line::Prefix;
-use policy::destination::Destination;
-use policy::pattern::{self, Pattern, Rule};
-use policy::{dotenv, units};
+use hotcell_checkpoint::parsers::IgnorePatterns;
+use hotcell_git::parsers::read_index_entries;
+use hotcell_git::{RepositoryReader, allowed, config};
+use hotcell_policy::parsers::{BaseUrl, Pattern, Prefix, command_words, file_pattern, is_variable_name, parse_dotenv};
+use hotcell_policy::{Destination, Rule, format_duration, format_size, parse_duration, parse_size};
+use hotcell_record::parsers::{SPOOL_HEADER, SpoolReader};
+use hotcell_store::Digest;
+use hotcell_store::parsers::{Manifest, likely_spans, read_index, read_span};
 use rustix::fs::{MemfdFlags, memfd_create};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
@@ -178,11 +39,11 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 });
 
 fn quantity(text: &str) {
-    if let Ok(size) = units::parse_size(text) {
-        assert_eq!(units::parse_size(&units::format_size(size)).unwrap(), size);
+    if let Ok(size) = parse_size(text) {
+        assert_eq!(parse_size(&format_size(size)).unwrap(), size);
     }
-    if let Ok(time) = units::parse_duration(text) {
-        assert_eq!(units::parse_duration(&units::format_duration(time)).unwrap(), time);
+    if let Ok(time) = parse_duration(text) {
+        assert_eq!(parse_duration(&format_duration(time)).unwrap(), time);
     }
 }
 
@@ -198,8 +59,8 @@ fn destination(text: &str) {
 }
 
 fn variables(text: &str) {
-    for (name, _) in dotenv::parse(text, ".env").iter().flatten() {
-        assert!(dotenv::is_name(name), "{name:?}");
+    for (name, _) in parse_dotenv(text, ".env").iter().flatten() {
+        assert!(is_variable_name(name), "{name:?}");
     }
 }
 
@@ -225,7 +86,7 @@ fn glob(text: &str) {
     }
     if path.split('/').all(|name| !matches!(name, "" | "." | "..")) && !path.contains('\0') {
         assert!(matches(&Pattern::for_file(path.as_ref(), false, "")));
-        if let Ok(saved) = parse(pattern::file_pattern(path.as_ref())) {
+        if let Ok(saved) = parse(file_pattern(path.as_ref())) {
             assert!(matches(&saved));
         }
     }
@@ -233,7 +94,7 @@ fn glob(text: &str) {
 
 fn command(line: &str) {
     let Ok(prefix) = Prefix::parse(line) else { return };
-    let words = policy::command_line::words(line).unwrap();
+    let words = command_words(line).unwrap();
     assert!(prefix.starts(words.iter().map(|word| word.literal())));
     if !line.contains(['\'', '"', '\\']) {
         assert!(!line.trim_matches('\n').contains([';', '&', '|', '<', '>', '$', '`', '(', '\n']));
@@ -242,7 +103,7 @@ fn command(line: &str) {
 
 fn index(bytes: &[u8]) {
     for hash_size in [20, 32] {
-        entries::read(bytes, hash_size, |entry| {
+        read_index_entries(bytes, hash_size, |entry| {
             assert!(entry.path.len() <= 4096 && !entry.path.contains(&0));
         });
     }
@@ -268,7 +129,7 @@ fn git_head(bytes: &[u8]) {
     let mut halves = bytes.splitn(2, |&byte| byte == 0);
     scratch::write("project/.git/HEAD", halves.next().unwrap_or_default());
     scratch::write("project/.git/packed-refs", halves.next().unwrap_or_default());
-    let Some(head) = Facts::of(&scratch::FOLDER.join("project")).unwrap().head() else { return };
+    let Some(head) = RepositoryReader::of(&scratch::FOLDER.join("project")).unwrap().head() else { return };
     assert!(head.branch.is_none_or(|it| it.starts_with("refs/") && !it.contains("/../")));
     assert!(head.commit.is_none_or(|it| it.bytes().all(|byte| byte.is_ascii_hexdigit())));
 }
@@ -276,7 +137,7 @@ fn git_head(bytes: &[u8]) {
 /// A path, a newline and the file. A survey enters only the folders beneath which a line may match.
 fn ignore_file(bytes: &[u8]) {
     let (path, text) = bytes.split_at(memchr::memchr(b'\n', bytes).unwrap_or(0));
-    let patterns = Patterns::parse(text);
+    let patterns = IgnorePatterns::parse(text);
     let is_plain = path.split(|&byte| byte == b'/').all(|name| !name.is_empty());
     if is_plain && patterns.verdict(path, false) == Some(true) {
         for slash in memchr::memchr_iter(b'/', path) {
@@ -288,8 +149,8 @@ fn ignore_file(bytes: &[u8]) {
 /// Damage is passed on as it is, so that `verify` can find it.
 fn run(bytes: &[u8]) {
     let path = scratch::write("run", bytes);
-    let Ok(Some(mut reader)) = record::runs::spool::Reader::open(&path, "id") else { return };
-    let mut rest = &bytes[record::runs::spool::DONE.len()..];
+    let Ok(Some(mut reader)) = SpoolReader::open(&path, "id") else { return };
+    let mut rest = &bytes[SPOOL_HEADER.len()..];
     for link in reader.read().unwrap() {
         assert!(link.killed_after().is_none_or(|last| last.follows(&link.hash)));
         let mut lines = rest.splitn(2, |&byte| byte == b'\n');
@@ -306,16 +167,17 @@ fn pack(bytes: &[u8]) {
     // A pack is named by the digest of its index, which no mutation would hit.
     let trailer = bytes.last_chunk::<16>().and_then(|trailer| trailer.first_chunk());
     let index = trailer.and_then(|start| bytes.get(u64::from_le_bytes(*start) as usize..));
-    let index = pack::read_index(&file, Digest::of(index.unwrap_or_default())).unwrap();
+    let index = read_index(&file, Digest::of(index.unwrap_or_default())).unwrap();
     let listed = index.into_iter().flatten().map(|(_, span)| span);
-    for span in listed.chain(pack::likely_spans(&file).unwrap()) {
-        pack::read(&file, span).expect("a span lies within its pack");
+    for span in listed.chain(likely_spans(&file).unwrap()) {
+        read_span(&file, span).expect("a span lies within its pack");
     }
 }
 
 /// A revert joins these names to a folder.
 fn manifest(json: &[u8]) {
-    for name in checkpoints::names_in_manifest(json) {
+    let Ok(Manifest::Entries(entries)) = Manifest::parse(json) else { return };
+    for (name, _) in entries {
         assert_eq!(Path::new(&name).file_name(), Some(&*name));
     }
 }

@@ -1,27 +1,13 @@
 //! The kernel's tables, files in `/etc`, and a command line that failed. The first byte of an input
 //! chooses the parser. The rest is read as it is, and then as a name that somebody chose.
 #![no_main]
-#![allow(dead_code)]
-
-#[path = "../../host/src/cell/guard/host_command.rs"]
-mod host_command;
-#[path = "../../guest/src/mount_table.rs"]
-mod mount_table;
-#[path = "../../fs/src/sockets.rs"]
-mod sockets;
-#[path = "../../host/src/backend/native/view/system_files.rs"]
-mod system_files;
-#[path = "../../host/src/text.rs"]
-mod text;
-
-#[path = "../../guest/src/processes"]
-mod processes {
-    pub mod stat;
-}
 
 use std::os::unix::ffi::OsStrExt;
 
-use processes::stat::parse_stat;
+use hotcell_backend::parsers::{ssh_includes, with_dns};
+use hotcell_fs::bound_name;
+use hotcell_guard::parsers::config_command;
+use hotcell_hands::parsers::{parse_mount_table, parse_stat};
 use rustix::process::Pid;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
@@ -40,7 +26,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 
 /// No name of a folder can pass for another mount, or for an option of its own.
 fn mount(bytes: &[u8]) {
-    mount_table::parse(bytes);
+    parse_mount_table(bytes);
     let name = [b"/", bytes].concat();
     let escape = |byte: &u8| match byte {
         b' ' | b'\t' | b'\n' | b'\\' => format!("\\{byte:03o}").into_bytes(),
@@ -48,7 +34,7 @@ fn mount(bytes: &[u8]) {
     };
     let field: Vec<_> = name.iter().flat_map(escape).collect();
     let row = [&b"1 0 8:1"[..], &field, &field, b"rw shared:1 - ext4", &field, b"rw,a\n"];
-    let [mount] = &mount_table::parse(&row.join(&b' '))[..] else { panic!("not one mount") };
+    let [mount] = &parse_mount_table(&row.join(&b' '))[..] else { panic!("not one mount") };
     assert!([&mount.top, &mount.point].iter().all(|path| path.as_os_str().as_bytes() == name));
     assert_eq!((mount.writable, &*mount.kind, &*mount.options), (true, "ext4", "rw,a"));
 }
@@ -63,29 +49,29 @@ fn process(name: &str) {
 }
 
 fn socket(bytes: &[u8]) {
-    sockets::bound_name(bytes);
+    bound_name(bytes);
     let row = [b"00000000: 00000002 00000000 00010000 0001 01   812 /", bytes].concat();
-    assert_eq!(&sockets::bound_name(&row).unwrap().as_os_str().as_bytes()[1..], bytes);
+    assert_eq!(&bound_name(&row).unwrap().as_os_str().as_bytes()[1..], bytes);
 }
 
 /// What was mended needs no more mending, and has lost no line.
 fn name_switch(text: &str) {
-    if let Some(mended) = system_files::with_dns(text) {
-        assert_eq!(system_files::with_dns(&mended), None);
+    if let Some(mended) = with_dns(text) {
+        assert_eq!(with_dns(&mended), None);
         assert_eq!(mended.lines().count(), text.lines().count());
     }
 }
 
 /// What stands before an `Include` line does not hide it.
 fn ssh_config(text: &str) {
-    let patterns = system_files::ssh_includes(&format!("{text}\nInclude last"));
+    let patterns = ssh_includes(&format!("{text}\nInclude last"));
     assert_eq!(patterns.last().unwrap(), "last");
     assert!(patterns.iter().all(|pattern| !pattern.is_empty()));
 }
 
 /// A person may paste it into a shell.
 fn git_command(line: &str) {
-    if let Some(command) = host_command::config_command(line) {
+    if let Some(command) = config_command(line) {
         assert!(command.starts_with("git "), "{command:?}");
         assert!(!command.contains(|c: char| c.is_control() || ";&|$`<>(".contains(c)));
     }

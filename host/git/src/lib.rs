@@ -10,6 +10,7 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+pub mod parsers;
 pub mod allowed;
 mod blobs;
 pub mod config;

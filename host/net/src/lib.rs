@@ -10,6 +10,7 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+pub mod parsers;
 mod address;
 pub mod broker;
 mod dial;

@@ -13,6 +13,7 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+pub mod parsers;
 mod access;
 mod agent_cell;
 mod agents;

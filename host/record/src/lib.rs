@@ -12,6 +12,7 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+pub mod parsers;
 mod archive;
 pub mod artifacts;
 mod bound;

@@ -23,7 +23,7 @@ pub const MOST_DEPTH: usize = 128;
 /// How many bytes a path in a checkpoint may have. It is below `PATH_MAX`.
 pub const LONGEST_PATH: usize = 4000;
 
-pub(super) enum Manifest {
+pub enum Manifest {
     Entries(Vec<(OsString, Entry)>),
     Parts(Vec<Digest>),
 }
@@ -71,7 +71,8 @@ impl Manifest {
         Self::parse(&json).with_context(|| format!("cannot read the manifest {digest:.12}"))
     }
 
-    fn parse(json: &[u8]) -> Result<Self> {
+    /// Reads the bytes of a stored manifest.
+    pub fn parse(json: &[u8]) -> Result<Self> {
         let stored: Stored = serde_json::from_slice(json)?;
         refuse_newer(stored.version.into())?;
         if let Some(parts) = stored.parts {

@@ -11,6 +11,7 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+pub mod parsers;
 mod cells;
 mod driver;
 mod files;

@@ -7,14 +7,14 @@
 mod authority;
 mod exchange;
 mod forms;
-mod reply;
-mod request;
+pub(crate) mod reply;
+pub(crate) mod request;
 mod scrub;
 mod target;
 #[cfg(test)]
 mod tests;
 mod upstream;
-mod websocket;
+pub(crate) mod websocket;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -79,7 +79,7 @@ impl BrokeredSecret {
 
 /// Why a request gets our answer in place of the server's.
 #[derive(Clone)]
-struct Problem {
+pub struct Problem {
     status: StatusCode,
     why: String,
 }

@@ -40,7 +40,7 @@ impl Target {
     }
 
     /// Whether this is the target's `HOST` or `HOST:PORT`, and nothing more.
-    pub(crate) fn is_authority(&self, text: &[u8]) -> bool {
+    pub fn is_authority(&self, text: &[u8]) -> bool {
         Authority::try_from(text).is_ok_and(|authority| {
             let host = authority.host();
             let port = authority.as_str().strip_prefix(host);
