@@ -7,8 +7,8 @@ use hotcell_tests::repository;
 
 fn pages() -> Vec<(PathBuf, String)> {
     let docs = fs::read_dir(repository().join("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let paths =
-        docs.chain(["README.md", "CHANGELOG.md", "SECURITY.md"].map(|it| repository().join(it)));
+    let top = ["README.md", "CHANGELOG.md", "CONTRIBUTING.md", "SECURITY.md"];
+    let paths = docs.chain(top.map(|it| repository().join(it)));
     paths.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
 }
 
