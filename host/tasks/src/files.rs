@@ -9,7 +9,7 @@ use hotcell_checkpoint::{RevertPlan, RevertRequest, wording};
 use hotcell_session::Checkpoints;
 use hotcell_store::{Difference, Id, Patch, Store};
 use hotcell_text::escaped_path;
-use rustix::fs::{Mode, OFlags, ResolveFlags, openat2};
+use rustix::fs::OFlags;
 use tokio::task::spawn_blocking;
 
 use super::prompts::LONGEST_PATCH;
@@ -79,11 +79,9 @@ impl Files {
             let top = File::open(&workspace)?;
             let paths = changed.iter().flat_map(|it| it.path.ancestors().take(2));
             for path in paths.collect::<BTreeSet<_>>() {
-                let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-                let within = ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS;
                 // What was deleted, and a symlink, are synced with their folder.
                 let path = Path::new(".").join(path);
-                if let Ok(file) = openat2(&top, &path, flags, Mode::empty(), within) {
+                if let Ok(file) = hotcell_fs::open_beneath(&top, &path, OFlags::RDONLY) {
                     match rustix::fs::fsync(file) {
                         Ok(()) | Err(rustix::io::Errno::INVAL) => {}
                         Err(cause) => {

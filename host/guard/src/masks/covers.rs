@@ -77,15 +77,12 @@ impl Masks {
     ) {
         let old = self.hidden.get(path);
         self.changed |= old.is_none_or(|old| old.cover != cover);
-        let mut layers = 1;
+        let (mut layers, is_idle) = (1, pass.activity == Activity::Idle);
         // The kernel has dropped the covers of a file that was replaced.
         match old.filter(|old| old.is_on(stat)) {
             None => {}
-            Some(old) if pass.activity == Activity::Idle => {
-                if old.cover != cover || old.layers > 1 {
-                    pass.lift(path);
-                }
-            }
+            Some(old) if is_idle && old.cover == cover && old.layers == 1 => {}
+            Some(_) if is_idle => pass.lift(path),
             // Between lifting one cover and raising another, running work could open the file.
             Some(old) if old.takes_on_top(&cover) => {
                 layers = old.layers + 1;
