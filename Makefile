@@ -12,10 +12,14 @@ export HOTCELL_VENV := $(VENV)
 
 PYTHON_FILES = $(shell find tests -name '*.py')
 
-.PHONY: build test test-build test-as-me test-as-ordinary-user test-vm test-install fuzz soak lint bench dist venv debug
+.PHONY: build unit test test-build test-as-me test-as-ordinary-user test-vm test-install fuzz soak lint bench dist venv debug
 
 build:
 	cargo build --locked --release -p hotcell
+
+# `make unit LIB=policy`. Naming the programs keeps the dependencies' features as `make test` has them.
+unit:
+	cargo test --locked -p hotcell-$(LIB) -p hotcell -p hotcell-tests --lib -- $(FILTER)
 
 # The walls differ for root, so root tests both kinds of user.
 test: test-build

@@ -10,7 +10,9 @@ use std::sync::LazyLock;
 
 use bincode::{Decode, Encode};
 use hotcell_protocol::message::{Answer, Request};
-use hotcell_protocol::{Allowance, Assembler, Frame, Hello, Receiver, decode, encode, tcp_listeners};
+use hotcell_protocol::{
+    Allowance, Assembler, Frame, Hello, Receiver, decode, encode, tcp_listeners,
+};
 use hotcell_session::parsers::{ControlFrame, split_control_stream};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;

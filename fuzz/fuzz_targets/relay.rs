@@ -13,7 +13,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use hotcell_cell::parsers::{OutputSource, Spools, plain_text, whole_prefix, whole_suffix};
 use hotcell_hands::parsers::answer_dns_query;
 use hotcell_net::broker::{BrokeredSecret, Scrubber, SecretForms, Target};
-use hotcell_net::parsers::{Proxy, ask_plainly, carry_web_socket, check_readable, scrub_head, swap};
+use hotcell_net::parsers::{
+    Proxy, ask_plainly, carry_web_socket, check_readable, scrub_head, swap,
+};
 use hyper::header::{HeaderMap, HeaderName, HeaderValue};
 use memchr::memmem;
 use serde_json::json;
@@ -44,7 +46,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 });
 
 async fn query(query: &[u8]) {
-    let half_of_all = async |name: String| name.len().is_multiple_of(2).then_some(Ipv4Addr::LOCALHOST);
+    let half_of_all =
+        async |name: String| name.len().is_multiple_of(2).then_some(Ipv4Addr::LOCALHOST);
     if let Some(reply) = answer_dns_query(query, half_of_all).await {
         assert!(reply[..2] == query[..2] && reply[2] & 0x80 != 0 && reply.len() <= 1232);
     }

@@ -87,7 +87,12 @@ fn registry(text: &str) {
 
 /// Whatever the image says, work's number has one line, and that has the cell's home.
 fn account(text: &str) {
-    let image = ImageContents { has_hands: false, protocol: None, passwd: text.to_owned(), group: text.to_owned() };
+    let image = ImageContents {
+        has_hands: false,
+        protocol: None,
+        passwd: text.to_owned(),
+        group: text.to_owned(),
+    };
     let Account { name, passwd, .. } = Account::new(&image, (1000, 100), "/home/a");
     let own: Vec<_> = passwd.lines().filter(|it| it.split(':').nth(2) == Some("1000")).collect();
     assert_eq!(own, [format!("{name}:x:1000:100::/home/a:/bin/sh")]);
@@ -95,8 +100,7 @@ fn account(text: &str) {
 
 fn skill(text: &str) {
     scratch::write("project/skills/one/SKILL.md", "");
-    let found =
-        find_skills(&[&scratch::FOLDER.join("project")], |_, _| Some(text.into()));
+    let found = find_skills(&[&scratch::FOLDER.join("project")], |_, _| Some(text.into()));
     let [skill] = &found[..] else { panic!("{found:?}") };
     assert!((1..=100).contains(&skill.name.len()) && skill.description.len() <= 1024);
 }

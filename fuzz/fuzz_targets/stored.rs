@@ -11,7 +11,9 @@ use std::path::Path;
 use hotcell_checkpoint::parsers::IgnorePatterns;
 use hotcell_git::parsers::read_index_entries;
 use hotcell_git::{RepositoryReader, allowed, config};
-use hotcell_policy::parsers::{BaseUrl, Pattern, Prefix, command_words, file_pattern, is_variable_name, parse_dotenv};
+use hotcell_policy::parsers::{
+    BaseUrl, Pattern, Prefix, command_words, file_pattern, is_variable_name, parse_dotenv,
+};
 use hotcell_policy::{Destination, Rule, format_duration, format_size, parse_duration, parse_size};
 use hotcell_record::parsers::{SPOOL_HEADER, SpoolReader};
 use hotcell_store::Digest;
@@ -129,7 +131,9 @@ fn git_head(bytes: &[u8]) {
     let mut halves = bytes.splitn(2, |&byte| byte == 0);
     scratch::write("project/.git/HEAD", halves.next().unwrap_or_default());
     scratch::write("project/.git/packed-refs", halves.next().unwrap_or_default());
-    let Some(head) = RepositoryReader::of(&scratch::FOLDER.join("project")).unwrap().head() else { return };
+    let Some(head) = RepositoryReader::of(&scratch::FOLDER.join("project")).unwrap().head() else {
+        return;
+    };
     assert!(head.branch.is_none_or(|it| it.starts_with("refs/") && !it.contains("/../")));
     assert!(head.commit.is_none_or(|it| it.bytes().all(|byte| byte.is_ascii_hexdigit())));
 }

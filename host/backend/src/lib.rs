@@ -21,6 +21,7 @@ mod features;
 pub mod hands;
 mod mounts;
 mod native;
+pub mod parsers;
 mod pipes;
 mod remote;
 mod seam;

@@ -23,6 +23,7 @@ mod launch;
 mod lease;
 mod life;
 mod notes;
+pub mod parsers;
 pub mod relay;
 mod sample;
 mod secrets;

@@ -14,7 +14,6 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
-pub mod parsers;
 mod apply;
 mod cache;
 pub mod choice;
@@ -22,6 +21,7 @@ mod ignores;
 mod live;
 mod nodes;
 mod offline;
+pub mod parsers;
 mod plan;
 mod privacy;
 mod reading;

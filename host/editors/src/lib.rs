@@ -11,7 +11,6 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
-pub mod parsers;
 mod audit;
 mod catalogue;
 mod corrections;
@@ -21,6 +20,7 @@ mod evidence;
 mod file;
 mod launch;
 mod opencode;
+pub mod parsers;
 mod plan;
 mod receipts;
 mod server;

@@ -10,7 +10,6 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
-pub mod parsers;
 pub mod allowed;
 mod blobs;
 pub mod config;
@@ -18,6 +17,7 @@ mod entries;
 mod index;
 pub mod layout;
 mod logins;
+pub mod parsers;
 pub mod paths;
 mod reader;
 pub mod tracked;

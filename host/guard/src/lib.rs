@@ -14,7 +14,6 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
-pub mod parsers;
 mod checkouts;
 mod enforcers;
 mod explain;
@@ -28,6 +27,7 @@ mod host_scan;
 mod known_contents;
 mod masks;
 mod mount_map;
+pub mod parsers;
 mod pass;
 mod path_class;
 mod preview;

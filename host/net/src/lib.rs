@@ -10,13 +10,13 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
-pub mod parsers;
 mod address;
 pub mod broker;
 mod dial;
 mod host_ports;
 mod lookups;
 mod mentions;
+pub mod parsers;
 mod proxy;
 mod registries;
 

@@ -13,7 +13,6 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
-pub mod parsers;
 mod access;
 mod agent_cell;
 mod agents;
@@ -37,6 +36,7 @@ mod mount;
 mod neighbour;
 mod network;
 mod oversight;
+pub mod parsers;
 mod paths;
 mod pattern;
 mod report;

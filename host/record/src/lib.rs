@@ -12,7 +12,6 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
-pub mod parsers;
 mod archive;
 pub mod artifacts;
 mod bound;
@@ -22,6 +21,7 @@ mod database;
 mod event;
 mod expiry;
 mod follower;
+pub mod parsers;
 mod recorder;
 mod redact;
 mod run;

@@ -20,6 +20,7 @@ pub mod control;
 mod local;
 mod locks;
 mod own;
+pub mod parsers;
 mod rights;
 mod running;
 mod session;

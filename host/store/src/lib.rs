@@ -12,7 +12,6 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
-pub mod parsers;
 mod catalogue;
 mod collect;
 mod compare;
@@ -25,6 +24,7 @@ mod needed;
 mod objects;
 mod pack;
 mod pages;
+pub mod parsers;
 mod patch;
 mod repair;
 mod tree;

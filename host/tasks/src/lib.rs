@@ -11,13 +11,13 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
-pub mod parsers;
 mod cells;
 mod driver;
 mod files;
 mod graph;
 mod journal;
 mod lock;
+pub mod parsers;
 mod prompts;
 mod reply;
 mod settings;

@@ -2,14 +2,14 @@
 //! Our child is the engine's client. When the frame stream closes, the hands leave and the engine
 //! removes the container.
 
-mod account;
+pub(crate) mod account;
 mod binds;
 mod client;
 mod covers;
 mod engine;
 mod far_engine;
 mod home;
-mod image;
+pub(crate) mod image;
 mod mounts;
 mod named_pipes;
 mod options;

@@ -7,7 +7,7 @@ mod hands_file;
 mod monitor;
 mod mount_helper;
 mod remedy;
-mod view;
+pub(crate) mod view;
 
 use std::mem::take;
 

@@ -10,7 +10,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use hotcell_places::resolved;
 use hotcell_policy::{Access, Policy};
 use hotcell_text::escaped_path;
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, fstat, openat2};
+use rustix::fs::{OFlags, fstat};
+use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
 use crate::Cell;
@@ -198,8 +199,9 @@ pub fn identity_at(path: &Path) -> Result<(u64, u64)> {
 }
 
 fn open(path: &Path) -> Result<OwnedFd> {
-    let flags = OFlags::PATH | OFlags::CLOEXEC;
-    Ok(openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?)
+    let handle = hotcell_fs::open(path, OFlags::PATH)?;
+    ensure!(!hotcell_fs::Stat::of(&handle)?.kind.is_symlink(), Errno::LOOP);
+    Ok(handle)
 }
 
 fn identity(handle: &OwnedFd) -> Result<(u64, u64)> {

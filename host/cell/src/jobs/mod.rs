@@ -5,13 +5,13 @@
 //! else streams it to one client. The table outlives a cell, so the jobs of one
 //! that was lost can still be read.
 
-mod excerpt;
+pub(crate) mod excerpt;
 mod job;
 mod logged;
 mod pattern;
-mod plain;
+pub(crate) mod plain;
 mod principal;
-mod spool;
+pub(crate) mod spool;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

@@ -3,6 +3,7 @@
 //! A mount follows its folder, while the guard and the checkpoints go by paths. Once the two part,
 //! the guard looks where the cell is not, so the cell must end.
 
+use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
@@ -11,8 +12,7 @@ use hotcell_places::{Places, resolved};
 use hotcell_policy::Policy;
 use hotcell_text::escaped_path;
 use rustix::fs::inotify::{self, WatchFlags};
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, fstat, openat2};
-use rustix::io::Errno;
+use rustix::fs::{OFlags, fstat};
 
 /// The folders of one cell. Its walls ask before each look of the guard.
 #[derive(Default)]
@@ -82,9 +82,8 @@ impl HeldFolders {
 
 impl Folder {
     /// It follows no symlink, as the guard does not.
-    fn open(path: &Path, role: Role) -> Result<Self, Errno> {
-        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
-        let handle = openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?;
+    fn open(path: &Path, role: Role) -> io::Result<Self> {
+        let handle = hotcell_fs::open(path, OFlags::PATH | OFlags::DIRECTORY)?;
         let about = fstat(&handle)?;
         Ok(Self { path: path.to_owned(), role, handle, identity: (about.st_dev, about.st_ino) })
     }
@@ -92,7 +91,7 @@ impl Folder {
     fn fate(&self) -> Option<String> {
         let is_replaced = match Self::open(&self.path, self.role) {
             Ok(now) if now.identity != self.identity => true,
-            Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => false,
+            Err(error) if hotcell_fs::is_absence(&error) => false,
             // A lack of descriptors, say, tells nothing of the folder.
             _ => return None,
         };

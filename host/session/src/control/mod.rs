@@ -19,7 +19,7 @@ mod registry;
 mod server;
 mod socket;
 mod streams;
-mod wire;
+pub(crate) mod wire;
 
 pub(crate) use client::KeepAlive;
 pub use client::{CellEnded, Client, OtherVersion};

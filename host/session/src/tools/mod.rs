@@ -2,7 +2,7 @@
 //! and is served alike by MCP and by `hotcell call`.
 
 mod apply_patch;
-mod arguments;
+pub(crate) mod arguments;
 mod call;
 mod checkpoint;
 mod context;

@@ -7,12 +7,12 @@ mod catalogue;
 mod layout;
 mod neighbours;
 mod planner;
-mod redact;
+pub(crate) mod redact;
 mod resolve;
 mod search_path;
 mod stale;
 mod system;
-mod system_files;
+pub(crate) mod system_files;
 mod toolchains;
 mod uppers;
 

@@ -14,7 +14,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, openat2, statat, unlinkat};
+use rustix::fs::{AtFlags, FileType, OFlags, statat, unlinkat};
 
 use super::layout::{Entry, Layout};
 
@@ -101,14 +101,12 @@ fn read_from(list: &File, offset: u64) -> io::Result<(BTreeSet<PathBuf>, u64)> {
 }
 
 fn exists_without_symlinks(path: &Path) -> bool {
-    let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).is_ok()
+    hotcell_fs::open(path, OFlags::PATH).is_ok()
 }
 
 /// Left in place, it would pass for what was mounted there: an empty file, or a folder that takes writes.
 fn remove_if_empty(point: &Path) -> Option<()> {
-    let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
-    let parent = openat2(CWD, point.parent()?, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS);
+    let parent = hotcell_fs::open(point.parent()?, OFlags::PATH | OFlags::DIRECTORY);
     let (parent, name) = (parent.ok()?, point.file_name()?);
     let about = statat(&parent, name, AtFlags::SYMLINK_NOFOLLOW).ok()?;
     let is_hollow = FileType::from_raw_mode(about.st_mode).is_file() && about.st_size == 0;
