@@ -25,6 +25,7 @@ mod ipc;
 mod jobs;
 mod lasting;
 mod later_cells;
+mod layers;
 mod leases;
 mod limits;
 mod link;

@@ -79,6 +79,7 @@ async fn first_copy(
     let synced = syncing.await;
     // The last look, if the link was cut: the next guard would take what has landed for the person's.
     walls.settle();
+    notes.add(walls.untold_failure());
     Ok(synced.map(|()| delivered)??)
 }
 

@@ -21,6 +21,7 @@ const MOST_TRACKED_BYTES: usize = if cfg!(test) { 1000 } else { 256 << 20 };
 pub struct Patterns(Vec<Pattern>);
 
 impl Patterns {
+    /// Reads a file in the syntax of `.gitignore`.
     pub fn parse(text: &[u8]) -> Self {
         let text = text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text);
         let pattern = |line: &[u8]| {

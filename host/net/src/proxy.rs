@@ -12,9 +12,12 @@ use super::authority;
 
 const LARGEST_ANSWER: usize = 16 << 10;
 
+/// An HTTP proxy that the host's variables name.
 pub struct Proxy {
     variable: String,
+    /// The proxy's own name or address.
     pub host: String,
+    /// The port that the proxy listens on.
     pub port: u16,
     /// The value of `Proxy-Authorization`.
     credentials: Option<String>,

@@ -6,11 +6,14 @@ use anyhow::{Error, Result, bail, ensure};
 
 use super::destination::{Destination, HostPattern};
 
+/// The address of a model's server, as an agent's table gives it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct BaseUrl {
+    /// The URL as text.
     pub text: String,
     /// One host, with its port.
     pub server: Destination,
+    /// Whether the scheme is `https`.
     pub is_tls: bool,
 }
 

@@ -32,6 +32,7 @@ impl Word {
 }
 
 impl Prefix {
+    /// Reads an entry of a role's list of commands, which must be plain words.
     pub fn parse(line: &str) -> Result<Self> {
         let words = words(line)?;
         ensure!(!words.is_empty(), "it is empty");
@@ -42,6 +43,7 @@ impl Prefix {
         Ok(Self(words.into_iter().map(|word| word.text).collect()))
     }
 
+    /// Whether a command of these `words` begins with this prefix. An unknown word is `None`.
     pub fn starts<'a>(&self, mut words: impl Iterator<Item = Option<&'a [u8]>>) -> bool {
         self.0.iter().all(|own| words.next() == Some(Some(own.as_bytes())))
     }
@@ -58,6 +60,7 @@ impl fmt::Display for Prefix {
     }
 }
 
+/// Splits a line into words as a shell would, and refuses one that is more than a command.
 pub fn words(line: &str) -> Result<Vec<Word>> {
     let odd = |c: char| c.is_control() && !matches!(c, '\t' | '\n');
     ensure!(!line.contains(odd), "it has a control character");

@@ -5,6 +5,7 @@
 
 use anyhow::{Result, anyhow};
 
+/// Whether a variable may have this name.
 pub fn is_name(name: &str) -> bool {
     !name.is_empty()
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte))

@@ -27,9 +27,11 @@ pub struct Rule {
 /// A path rule, parsed into a glob for the workspace, one for the host, or both.
 #[derive(Debug, Clone)]
 pub struct Pattern {
+    /// The pattern as it was written, and where.
     pub rule: Rule,
     /// It began with `!`.
     pub lifts: bool,
+    /// What the pattern matches within the workspace, if it applies there.
     pub in_workspace: Option<WorkspaceGlob>,
     /// A glob for an absolute path.
     pub on_host: Option<PathBuf>,
@@ -47,6 +49,7 @@ pub struct WorkspaceGlob {
 }
 
 impl Pattern {
+    /// Reads the pattern of `rule`, in which `~` stands for `home`.
     pub fn parse(rule: Rule, home: &Path) -> Result<Self> {
         let lifts = rule.pattern.starts_with('!');
         let text = &rule.pattern[usize::from(lifts)..];
@@ -98,6 +101,7 @@ impl Pattern {
         }
     }
 
+    /// Whether the pattern names this absolute path on the host.
     pub fn matches_host(&self, path: &Path) -> bool {
         let path = path.as_os_str().as_bytes();
         self.on_host.as_ref().is_some_and(|glob| glob_matches(glob.as_os_str().as_bytes(), path))

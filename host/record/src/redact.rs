@@ -31,6 +31,7 @@ const HEADERS: [&str; 2] = ["authorization", "cookie"];
 pub struct Secrets(Vec<String>);
 
 impl Secrets {
+    /// Hides `value` in all later events.
     pub fn add(&mut self, value: &[u8]) {
         let value = value.trim_ascii();
         if value.len() < SHORTEST_SECRET {

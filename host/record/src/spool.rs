@@ -77,6 +77,7 @@ impl Appender {
     }
 }
 
+/// Reads the events of one run's spool, which its brain may still be writing.
 pub struct Reader {
     file: File,
     offset: u64,

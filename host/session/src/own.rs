@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
+use hotcell_backend::Features;
 use hotcell_cell::jobs::State;
 use hotcell_cell::{Cell, CheckpointMode, Command};
 use hotcell_checkpoint::{RevertReport, RevertRequest};
@@ -83,10 +84,11 @@ impl OwnCell {
         jobs.iter().any(|job| job.state == State::Running || job.left_running)
     }
 
-    /// Why the guard ended the cell, if it did. That is among the notes too.
-    pub fn guard_failure(&self) -> Option<String> {
-        let Phase::Running(cell) = self.supervisor().phase() else { return None };
-        cell.guard_failure()
+    /// Gives a function that says why the guard ended the cell that is running now, if it did. That
+    /// function still answers once the cell is being stopped.
+    pub fn guard_failure_probe(&self) -> impl Fn() -> Option<String> + use<> {
+        let cell = running(self.supervisor());
+        move || cell.as_ref()?.guard_failure()
     }
 
     /// Lets the cell reach any public name, for one trusted command.
@@ -99,7 +101,8 @@ impl OwnCell {
 
     /// The workspace's checkpoints, through the cell, which is started if need be.
     pub async fn checkpoints(&self) -> Result<Checkpoints> {
-        self.supervisor().cell().await.map(Checkpoints)
+        let supervisor = Arc::clone(self.supervisor());
+        Ok(Checkpoints { first: supervisor.cell().await?, supervisor })
     }
 
     /// Whether any of `texts` holds the value of one of the cell's secrets.
@@ -146,6 +149,11 @@ impl SideCell {
         Session::own(&self.0, settings)
     }
 
+    /// What the cell's backend can do. The cell is started if need be.
+    pub async fn features(&self) -> Result<Features> {
+        Ok(self.0.cell().await?.features())
+    }
+
     /// Ends the cell for good.
     pub async fn close(&self) -> Closed {
         self.0.close("the cell was stopped").await
@@ -162,37 +170,50 @@ impl Learning {
     }
 }
 
-/// Takes and restores checkpoints through one launch of a cell, in step with its work.
-pub struct Checkpoints(Arc<Cell>);
+/// Takes and restores checkpoints through a cell, in step with its work.
+pub struct Checkpoints {
+    supervisor: Arc<Supervisor>,
+    first: Arc<Cell>,
+}
 
 impl Checkpoints {
     /// Where the workspace and its store are.
     pub fn places(&self) -> &Places {
-        self.0.places()
+        self.first.places()
     }
 
     /// Takes a new checkpoint.
     pub async fn checkpoint(&self, label: Option<String>) -> Result<Checkpoint> {
-        self.0.checkpoint(label).await
+        self.cell().checkpoint(label).await
     }
 
     /// The checkpoint of the workspace as it is, which is new only if something has changed.
     pub async fn present_checkpoint(&self) -> Result<Checkpoint> {
-        self.0.present_checkpoint().await
+        self.cell().present_checkpoint().await
     }
 
     /// Puts the checkpoints on the disk, so that they would outlast a power cut.
     pub async fn sync_checkpoints(&self) -> Result<()> {
-        self.0.sync_checkpoints().await
+        self.cell().sync_checkpoints().await
     }
 
     /// Undoes a change, or restores a checkpoint.
     pub async fn revert(&self, request: RevertRequest) -> Result<RevertReport> {
-        self.0.revert(request).await
+        self.cell().revert(request).await
     }
 
     /// Whether the policy keeps this difference from the cell's work.
     pub fn withholds(&self, difference: &Difference) -> bool {
-        self.0.withholds(difference)
+        self.cell().withholds(difference)
     }
+
+    /// A command may have relaunched the cell, and only the new guard knows what is private then.
+    fn cell(&self) -> Arc<Cell> {
+        running(&self.supervisor).unwrap_or_else(|| Arc::clone(&self.first))
+    }
+}
+
+fn running(supervisor: &Supervisor) -> Option<Arc<Cell>> {
+    let Phase::Running(cell) = supervisor.phase() else { return None };
+    Some(cell)
 }

@@ -124,6 +124,7 @@ pub async fn in_own_cell(
             },
         };
         output::notes(&session.take_notes().await);
+        let guard_failure = cell.guard_failure_probe();
         let learning = match learnt {
             Some(learnt) => Some((cell.start_learning(&exec).await?, learnt)),
             None => None,
@@ -133,10 +134,8 @@ pub async fn in_own_cell(
             *learnt = learning.finish();
         }
         // Whether that came just before the command's exit or just after, the run has failed.
-        if let Some(why) = cell.guard_failure() {
-            let mut notes = session.take_notes().await;
-            notes.retain(|note| *note != why);
-            output::notes(&notes);
+        if let Some(why) = guard_failure() {
+            output::notes(&session.take_notes().await);
             bail!(CallError::Lost(why));
         }
         status

@@ -241,6 +241,7 @@ fn number(bytes: &[u8]) -> u64 {
     u64::from_le_bytes(bytes.first_chunk().copied().unwrap_or_default())
 }
 
+/// Reads the bytes of one object from a pack.
 pub fn read(file: &File, span: Span) -> io::Result<Vec<u8>> {
     let mut bytes = vec![0; span.size as usize];
     file.read_exact_at(&mut bytes, span.offset)?;

@@ -23,8 +23,11 @@ pub const MOST_DEPTH: usize = 128;
 /// How many bytes a path in a checkpoint may have. It is below `PATH_MAX`.
 pub const LONGEST_PATH: usize = 4000;
 
+/// The stored listing of one folder.
 pub enum Manifest {
+    /// The folder's entries, in the order of their names.
     Entries(Vec<(OsString, Entry)>),
+    /// A large folder is split into these manifests, so that a change rewrites only one.
     Parts(Vec<Digest>),
 }
 
@@ -66,6 +69,7 @@ fn store(manifest: &Stored, objects: &Objects, pack: &mut PackWriter) -> Result<
 }
 
 impl Manifest {
+    /// Reads the manifest that `objects` holds under `digest`.
     pub fn read(objects: &Objects, digest: Digest) -> Result<Self> {
         let json = objects.read(digest)?;
         Self::parse(&json).with_context(|| format!("cannot read the manifest {digest:.12}"))

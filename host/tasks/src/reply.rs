@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::graph::{self, Task};
 
+/// Reads at most `most` tasks from an agent's reply to a request for a split.
 pub fn tasks(reply: &str, most: u32) -> Result<Vec<Task>> {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
@@ -17,6 +18,7 @@ pub fn tasks(reply: &str, most: u32) -> Result<Vec<Task>> {
     graph::check(&tasks, most).map(|()| tasks)
 }
 
+/// Reads the plan from an agent's reply.
 pub fn plan(reply: &str) -> Result<String> {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use hotcell_agents::Launch;
-use hotcell_backend::Features;
 use hotcell_cell::{CallError, Status, jobs};
 use hotcell_policy::format_duration;
 use hotcell_protocol::message::{FaultKind, Program};
@@ -153,7 +152,9 @@ impl<A: Audience> Driver<'_, A> {
     async fn deliver(&mut self, turn: &Turn) -> Result<(Verdict, String)> {
         let line = self.state().next_delivery().context("nothing is left to deliver")?.clone();
         let (session, mut command) = (self.delivery_session().await?, shell(&line));
-        if Features::of(&self.cells.worker().policy).has_host_programs() {
+        // The policy files may have changed since the loop began, so the cell itself is asked.
+        let cell = self.delivery.as_ref().context("the delivery has no cell")?;
+        if cell.features().await?.has_host_programs() {
             // The agent may have left a `git` of its own in a folder of the workspace that is on it.
             command.env.push(("PATH".into(), self.cells.places().host_path()));
         }

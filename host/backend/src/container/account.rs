@@ -2,12 +2,17 @@
 
 use super::image::Contents;
 
+/// The user that work runs as in a container, with the account files that name that user.
 pub struct Account {
+    /// The user's number.
     pub uid: u32,
+    /// The number of the user's group.
     pub gid: u32,
+    /// The user's name in the container.
     pub name: String,
     /// The image's files, with a line for this account.
     pub passwd: String,
+    /// The text of the cell's `/etc/group`.
     pub group: String,
 }
 

@@ -43,10 +43,13 @@ struct Config {
 /// Read once for each image, and kept.
 #[derive(Serialize, Deserialize)]
 pub struct Contents {
+    /// Whether hands are baked into the image.
     pub has_hands: bool,
     /// The protocol's version that its hands speak, if they say so.
     pub protocol: Option<u32>,
+    /// The text of the image's `/etc/passwd`.
     pub passwd: String,
+    /// The text of the image's `/etc/group`.
     pub group: String,
 }
 

@@ -21,8 +21,11 @@ pub struct Excerpt {
     pub end: u64,
 }
 
+/// One stream of a job, from which excerpts are cut.
 pub struct Source<'a> {
+    /// The bytes that are kept of the stream.
     pub view: View<'a>,
+    /// Whether the job wrote them to a terminal.
     pub from_terminal: bool,
     /// More may come, which could finish a character.
     pub open: bool,

@@ -27,6 +27,7 @@ const MOST_HELD: usize = 512;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct SpoolId(u64);
 
+/// The kept output of all of a brain's jobs, with one spool for each stream.
 pub struct Spools {
     streams: HashMap<SpoolId, Spool>,
     opened: u64,
@@ -87,6 +88,7 @@ impl Spools {
         self.disk.folder.get_or_insert_with(|| folder.to_owned());
     }
 
+    /// Starts an empty spool.
     pub fn open(&mut self) -> SpoolId {
         self.opened += 1;
         let id = SpoolId(self.opened);
@@ -108,6 +110,7 @@ impl Spools {
         self.streams.insert(id, spool);
     }
 
+    /// Drops a spool and frees its room.
     pub fn remove(&mut self, id: SpoolId) {
         if let Some(spool) = self.streams.remove(&id) {
             let parked = spool.parked.map(|(block, _)| block);
@@ -116,6 +119,7 @@ impl Spools {
         }
     }
 
+    /// Adds bytes to the end of a spool.
     pub fn append(&mut self, id: SpoolId, mut bytes: &[u8]) {
         let Some(mut spool) = self.streams.remove(&id) else { return };
         while spool.last.len() + bytes.len() >= BLOCK {
@@ -164,6 +168,7 @@ impl Spools {
         }
     }
 
+    /// What is kept of a spool now.
     pub fn view(&self, id: SpoolId) -> View<'_> {
         static NOTHING: Spool = Spool {
             head: Vec::new(),

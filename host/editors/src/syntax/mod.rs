@@ -17,14 +17,19 @@ const BOM: &str = "\u{feff}";
 
 /// A key is the names that lead to a value. `set` makes the tables on the way.
 pub trait Syntax {
+    /// Reads the whole file as a value.
     fn parse(&self, text: &str) -> Result<Value>;
     /// The value at `key` as it is written.
     fn source(&self, text: &str, key: &[String]) -> Result<String>;
+    /// Returns `text` with `value` at `key`.
     fn set(&self, text: &str, key: &[String], value: &Value) -> Result<String>;
     /// Replaces the value at `key` by what `source` gave.
     fn restore(&self, text: &str, key: &[String], source: &str) -> Result<String>;
+    /// Returns `text` without `key`.
     fn remove(&self, text: &str, key: &[String]) -> Result<String>;
+    /// Returns `text` with `item` added to the list at `list`.
     fn push(&self, text: &str, list: &[String], item: &Value) -> Result<String>;
+    /// Returns `text` without the item at `index` of the list at `list`.
     fn pull(&self, text: &str, list: &[String], index: usize) -> Result<String>;
 }
 
@@ -37,6 +42,7 @@ pub fn of(path: &Path) -> Option<&'static dyn Syntax> {
     }
 }
 
+/// A saved file without its byte-order mark and with LF line ends, as the syntaxes edit it.
 pub fn as_edited(saved: &str) -> String {
     saved.strip_prefix(BOM).unwrap_or(saved).replace("\r\n", "\n")
 }

@@ -31,6 +31,7 @@ pub fn check_readable(headers: &HeaderMap) -> Result<(), Problem> {
     Err(Problem::new(StatusCode::BAD_GATEWAY, why))
 }
 
+/// Takes each form of the secrets out of a reply's head.
 pub fn scrub_head(reply: &mut Parts, forms: &SecretForms) {
     let reason = reply.extensions.get::<ReasonPhrase>();
     if reason.is_some_and(|reason| forms.scrub(&mut reason.as_bytes().to_vec())) {

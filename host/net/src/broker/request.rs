@@ -69,6 +69,7 @@ pub struct Swapped<'a> {
     pub encoded: Vec<Vec<u8>>,
 }
 
+/// Puts each secret's value in the place of its placeholder in a request's headers.
 pub fn swap<'a>(
     headers: &mut HeaderMap,
     secrets: &[&'a BrokeredSecret],

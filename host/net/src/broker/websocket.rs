@@ -15,6 +15,7 @@ const CONTROL: u8 = 0x08;
 const OPCODE: u8 = 0x0f;
 const MASKED: u8 = 0x80;
 
+/// Carries a WebSocket both ways, and takes the secrets out of the server's frames.
 pub async fn carry(
     cell: impl AsyncRead + AsyncWrite,
     server: impl AsyncRead + AsyncWrite,

@@ -16,8 +16,11 @@ const LONGEST: usize = 64 << 20;
 const ADVANCE: usize = 1 << 20;
 const HEADER: usize = 5;
 
+/// One frame on the control socket.
 pub enum Frame<T> {
+    /// A request, a reply or an event.
     Message(T),
+    /// Bytes of one of a command's streams.
     Data(Channel, Vec<u8>),
 }
 
@@ -29,6 +32,7 @@ pub struct Reader {
 
 pub struct Writer(OwnedWriteHalf);
 
+/// Makes the two framed halves of a connection.
 pub fn split(stream: UnixStream) -> (Reader, Writer) {
     let (read, write) = stream.into_split();
     let stream = BufReader::with_capacity(2 << 10, read);

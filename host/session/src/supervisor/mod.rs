@@ -273,7 +273,9 @@ impl Supervisor {
         self.closing.cancel();
         let mut slot = self.slot.lock().await;
         self.phase.send_replace(Phase::Stopping);
-        if let Some(cell) = slot.working().filter(|_| !self.is_side) {
+        if !self.is_side
+            && let Some(cell) = slot.working()
+        {
             slot.notes.extend(hooks::stop(&cell, &self.jobs).await);
         }
         slot.stop().await;

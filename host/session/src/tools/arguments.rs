@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 
 type Schema = Map<String, Value>;
 
+/// Gives a model's arguments the types that `schema` asks for, or says what is wrong with them.
 pub fn conform(arguments: Value, schema: &Schema) -> Result<Value> {
     let arguments = if arguments.is_null() { Map::new().into() } else { arguments };
     value(arguments, schema, "")

@@ -13,12 +13,15 @@ const SECRET_MAVEN_ELEMENTS: [(&str, &str); 4] = [
     ("<properties", "</properties>"),
 ];
 
+/// How a toolchain's settings are written.
 #[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Syntax {
+    /// TOML, as cargo's settings are.
     Toml,
     /// A setting a line, as in INI files and simple YAML.
     Lines,
+    /// The XML of Maven's settings.
     Maven,
     /// Any text whose only credentials are in its URLs.
     Urls,
