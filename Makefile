@@ -5,14 +5,14 @@ PYTHON ?= python3
 SECONDS_EACH ?= 600
 SOAK_SECONDS ?= 900
 # What `make dist` packs. Another path is taken as it is, and nothing is built.
-BINARY ?= target/lto/release/hotcell
+BINARY ?= target/release/hotcell
 
 VENV := $(CURDIR)/target/venv
 export HOTCELL_VENV := $(VENV)
 
 PYTHON_FILES = $(shell find tests -name '*.py')
 
-.PHONY: build build-lto unit test test-build test-as-me test-as-ordinary-user test-vm test-install fuzz soak lint bench dist venv debug
+.PHONY: build unit test test-build test-as-me test-as-ordinary-user test-vm test-install fuzz soak lint bench dist venv debug
 
 build:
 	cargo build --locked --release -p hotcell
@@ -49,11 +49,7 @@ fuzz:
 soak: debug
 	SOAK_SECONDS=$(SOAK_SECONDS) cargo test --locked --workspace --test suite -- --ignored --nocapture soak::
 
-# Link-time optimisation takes minutes more. Through the variable it reaches the hands' build too.
-build-lto:
-	CARGO_PROFILE_RELEASE_LTO=fat cargo build --locked --release -p hotcell --target-dir target/lto
-
-dist: $(if $(filter file,$(origin BINARY)),build-lto)
+dist: $(if $(filter file,$(origin BINARY)),build)
 	dist/pack $(BINARY) target/dist
 
 lint: venv
