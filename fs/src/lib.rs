@@ -14,6 +14,7 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+mod decoy;
 mod feed;
 mod links;
 mod listing;
@@ -29,6 +30,7 @@ mod testing;
 mod unlock;
 mod walk;
 
+pub use self::decoy::make_decoy;
 pub use self::feed::{Drained, Event, Feed};
 pub use self::links::{MOST_LINKS, Trace, follow_links, is_direct, trace, trace_without};
 pub use self::listing::{Entry, Listing, names_in};

@@ -66,7 +66,7 @@ pub fn run() -> ExitCode {
         Some(mode) if mode == "lend" => boot::run_mount_helper(std::env::args_os().skip(2)),
         Some(mode) if mode == "container" => container::run(),
         Some(mode)
-            if mode == "ferry"
+            if mode == "sync"
                 && let Some(folder) = std::env::args_os().nth(2) =>
         {
             container::run_sync_container(folder.as_ref())

@@ -4,7 +4,6 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::OwnedFd;
-use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, StatVfsMountFlags};
@@ -93,12 +92,7 @@ impl Stage {
     /// A mask that looks like a regular file. It is sparse, and nobody may read it.
     pub fn decoy(&mut self, size: u64, mtime: i64, executable: bool) -> io::Result<OwnedFd> {
         let file = self.new_file()?;
-        file.set_len(size)?;
-        let age = Duration::from_secs(mtime.try_into().unwrap_or_default());
-        file.set_modified(
-            SystemTime::UNIX_EPOCH.checked_add(age).unwrap_or(SystemTime::UNIX_EPOCH),
-        )?;
-        fchmod(&file, if executable { Mode::XUSR } else { Mode::empty() })?;
+        hotcell_fs::make_decoy(&file, size, mtime, executable)?;
         tree::copy(file, "", Access::ReadOnly)
     }
 

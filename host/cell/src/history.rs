@@ -16,7 +16,7 @@ use hotcell_record::Recorder;
 use hotcell_store::{Checkpoint, Difference};
 
 use super::Cell;
-use super::sync::Errand;
+use super::sync::SyncExtent;
 use super::walls::Walls;
 
 impl SharedGuard for Walls {
@@ -55,7 +55,7 @@ impl Owner for Cell {
     }
 
     fn harvest(&self) -> Pin<Box<dyn Future<Output = Result<()>> + Send + '_>> {
-        Box::pin(async { Ok(self.sync(Errand::Harvest).await?) })
+        Box::pin(async { Ok(self.sync(SyncExtent::Harvest).await?) })
     }
 
     fn is_displaced(&self) -> bool {

@@ -10,7 +10,7 @@ use hotcell_policy::Policy;
 use hotcell_protocol::message::Shields;
 
 use crate::Notes;
-use crate::sync::{Errand, Syncer};
+use crate::sync::{SyncExtent, Syncer};
 use crate::walls::{HeldFolders, Walls};
 
 /// Returns a cell whose hands have their first orders, and the guard that chose its masks. The
@@ -74,7 +74,7 @@ async fn first_copy(
     let folders = HeldFolders::of(spec.places, spec.policy)?;
     let walls = Walls::new(guard, folders, Box::new(NoMounts), copies.link.clone(), notes.clone());
     let (syncer, syncing) = Syncer::start(copies, walls.clone(), notes.clone());
-    let delivered = syncer.order(Errand::Deliver).done().await;
+    let delivered = syncer.order(SyncExtent::Deliver).done().await;
     drop(syncer);
     let synced = syncing.await;
     // The last look, if the link was cut: the next guard would take what has landed for the person's.

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use tokio::task::JoinHandle;
 
 use super::sample::Sample;
-use super::sync::{Errand, Receipt};
+use super::sync::{Receipt, SyncExtent};
 use super::{CallError, Cell};
 
 /// A command that is ready to start: a role has nothing more to say about it.
@@ -162,7 +162,7 @@ impl Lease {
             deadline_outlives_command: command.deadline_outlives_command,
             read_only: command.read_only,
         };
-        cell.sync(Errand::Deliver).await?;
+        cell.sync(SyncExtent::Deliver).await?;
         let mut change = None;
         let work: Option<Box<dyn Send>> = if command.read_only {
             cell.walls.before_call();
@@ -291,7 +291,7 @@ impl Lease {
                 Incoming::Answer(_) => false,
                 _ => return Ok(incoming),
             };
-            self.held = Some((syncer.order(Errand::Harvest), incoming));
+            self.held = Some((syncer.order(SyncExtent::Harvest), incoming));
         }
     }
 

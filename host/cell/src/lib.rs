@@ -53,7 +53,7 @@ use self::notes::Notes;
 use self::relay::Relay;
 pub use self::secrets::Secrets;
 pub use self::state::HeldLock;
-use self::sync::{Errand, Syncer};
+use self::sync::{SyncExtent, Syncer};
 use self::walls::Walls;
 
 /// How long `stop` lets leases end in their own way. The hands send KILL well before it.
@@ -179,7 +179,7 @@ impl Cell {
     /// Performs one file operation in the cell, behind the same walls as a command. Dropping the
     /// future cancels the call.
     pub async fn file(&self, call: FileCall) -> Result<FileReply, CallError> {
-        self.sync(Errand::Deliver).await?;
+        self.sync(SyncExtent::Deliver).await?;
         let mut change = None;
         let work = if call.read_only || call.op.only_reads() {
             self.walls.before_call();
@@ -201,7 +201,7 @@ impl Cell {
         if could_write {
             reply.written().iter().for_each(|file| self.walls.wrote(file));
             self.walls.settle();
-            self.sync(Errand::Harvest).await?;
+            self.sync(SyncExtent::Harvest).await?;
             self.end_file_change(change).await;
         }
         Ok(reply)
@@ -242,7 +242,7 @@ impl Cell {
     pub async fn stop(&self) -> bool {
         let _ = tokio::time::timeout(ORDERLY_STOP, self.hold.link.cancel_all()).await;
         self.relay.drain().await;
-        if self.sync(Errand::Everything).await.is_err() {
+        if self.sync(SyncExtent::Everything).await.is_err() {
             self.notes.add([UNHARVESTED.to_owned()]);
         }
         let confirmed = self.hold.end("the cell was stopped").await;
@@ -250,9 +250,9 @@ impl Cell {
         confirmed
     }
 
-    async fn sync(&self, errand: Errand) -> Result<(), CallError> {
+    async fn sync(&self, extent: SyncExtent) -> Result<(), CallError> {
         match &self.syncer {
-            Some(syncer) => syncer.order(errand).done().await,
+            Some(syncer) => syncer.order(extent).done().await,
             None => Ok(()),
         }
     }

@@ -17,7 +17,7 @@ use tokio::time::timeout;
 
 use super::launch::launch;
 use super::relay::Relay;
-use super::sync::{Errand, Syncer};
+use super::sync::{SyncExtent, Syncer};
 use super::walls::{HeldFolders, Role, Walls};
 use super::{CallError, Cell, Continuity, Notes, Secrets};
 
@@ -82,7 +82,7 @@ pub async fn start(
             None => Reply::Done,
         };
         if let Some(syncer) = &syncer {
-            syncer.order(Errand::Deliver).done().await?;
+            syncer.order(SyncExtent::Deliver).done().await?;
         }
         Ok((booted, masked))
     };

@@ -199,7 +199,7 @@ impl State {
             };
         }
         self.next_task(late).unwrap_or_else(|| {
-            let is_whole = self.tasks.iter().all(|(_, standing)| *standing == TaskStatus::Done);
+            let is_whole = self.tasks.iter().all(|(_, status)| *status == TaskStatus::Done);
             match self.next_delivery() {
                 _ if !is_whole => Next::Finish { status: FAILED, why: None },
                 _ if self.is_undelivered => Next::Halt,
@@ -220,9 +220,9 @@ impl State {
     }
 
     fn next_task(&self, late: Option<String>) -> Option<Next> {
-        let standing = |id: &String| self.index_of(id).ok().map(|index| &self.tasks[index].1);
+        let status_of = |id: &String| self.index_of(id).ok().map(|index| &self.tasks[index].1);
         let mut waiting = self.tasks.iter().filter(|(_, it)| *it == TaskStatus::Waiting);
-        let hindrance = |need: &String| match standing(need)? {
+        let hindrance = |need: &String| match status_of(need)? {
             TaskStatus::Failed { .. } => Some(format!("it needs {need}, which failed")),
             TaskStatus::Skipped(_) => Some(format!("it needs {need}, which was skipped")),
             _ => None,
@@ -231,7 +231,7 @@ impl State {
             let why = task.needs.iter().find_map(hindrance).or_else(|| late.clone())?;
             Some(Next::Skip { task: task.id.clone(), why })
         });
-        let is_met = |need| standing(need) == Some(&TaskStatus::Done);
+        let is_met = |need| status_of(need) == Some(&TaskStatus::Done);
         let ready = waiting.find(|(task, _)| task.needs.iter().all(is_met));
         skipped.or(ready.map(|(task, _)| Next::Start(task.id.clone())))
     }
@@ -270,10 +270,10 @@ impl State {
         self.attempt.iter_mut().for_each(|attempt| attempt.latest = checkpoint);
     }
 
-    fn close(&mut self, task: &str, standing: Option<TaskStatus>) -> Result<()> {
+    fn close(&mut self, task: &str, status: Option<TaskStatus>) -> Result<()> {
         let index = self.index_of(task)?;
-        if let Some(standing) = standing {
-            self.tasks[index].1 = standing;
+        if let Some(status) = status {
+            self.tasks[index].1 = status;
         }
         self.attempt = None;
         Ok(())

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use anyhow::{Result, bail};
 use hotcell_protocol::message::{Cover, HANDS_FOLDER, Reach, Shields};
@@ -188,10 +188,6 @@ fn decoy(
     executable: bool,
 ) -> Result<PathBuf> {
     let path = scratch.file(format!("decoy-{number}"), b"", 0o600)?;
-    let file = File::options().write(true).open(&path)?;
-    file.set_len(size)?;
-    let age = Duration::from_secs(mtime.try_into().unwrap_or_default());
-    file.set_modified(SystemTime::UNIX_EPOCH.checked_add(age).unwrap_or(SystemTime::UNIX_EPOCH))?;
-    rustix::fs::fchmod(&file, rustix::fs::Mode::from(if executable { 0o100 } else { 0 }))?;
+    hotcell_fs::make_decoy(&File::options().write(true).open(&path)?, size, mtime, executable)?;
     Ok(path)
 }

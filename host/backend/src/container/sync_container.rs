@@ -113,7 +113,7 @@ impl Plan {
         let mut create = ["create", "--name", &holder.name, LABEL].map(String::from).to_vec();
         create.push(format!("--platform={}", self.image.platform()));
         create.extend(options::walls(engine.backend, account).into_iter().chain(volumes));
-        create.extend(["--entrypoint", &program, &self.image.id, "ferry", COPIES].map(Into::into));
+        create.extend(["--entrypoint", &program, &self.image.id, "sync", COPIES].map(Into::into));
         engine.ask(&create).await?;
 
         if let Err(cause) = holder.furnish(baked).await {

@@ -21,7 +21,7 @@ use super::carry::{self, Landed, Move, Near};
 use super::far::{Far, Page};
 use super::ledger::{Ledger, Pair};
 use super::verdict::{Verdict, outward, verdict};
-use super::{Errand, Worker};
+use super::{SyncExtent, Worker};
 
 /// A pass can call for another: the guard mends what landed, or a file changed as it was read.
 const MOST_PASSES: usize = 3;
@@ -92,16 +92,16 @@ impl Area {
         self.ledger.save().await
     }
 
-    pub async fn run(&mut self, errand: Errand, worker: &mut Worker) -> Result<()> {
-        if self.is_state() && errand != Errand::Everything {
+    pub async fn run(&mut self, extent: SyncExtent, worker: &mut Worker) -> Result<()> {
+        if self.is_state() && extent != SyncExtent::Everything {
             return Ok(());
         }
-        if errand != Errand::Deliver {
+        if extent != SyncExtent::Deliver {
             self.due.extend(self.stuck.iter().cloned());
         }
         for pass in 0..MOST_PASSES {
             self.look_here(worker).await?;
-            if self.due.is_empty() && (errand == Errand::Deliver || pass > 0) {
+            if self.due.is_empty() && (extent == SyncExtent::Deliver || pass > 0) {
                 break;
             }
             self.look_there().await?;
@@ -202,11 +202,11 @@ impl Area {
     ) -> Option<String> {
         let before = self.ledger.get(&path);
         let there = self.reported.get(&path).unwrap_or(&before.there).clone();
-        let (here, standing) = self.here(&path, guard);
+        let (here, class) = self.here(&path, guard);
         let changed_there = !alike(there.as_ref(), before.there.as_ref());
-        let (mut standing, mut entangled) = (standing, false);
+        let (mut class, mut entangled) = (class, false);
         if changed_there {
-            standing = standing.max(self.standing(&path, there.as_ref(), guard));
+            class = class.max(self.classify(&path, there.as_ref(), guard));
             let is_changed = |other: &PathBuf| {
                 *other != path
                     && !alike(
@@ -222,9 +222,9 @@ impl Area {
             && (self.root.ends_with(".git") || path.iter().any(|name| name == ".git"));
         let now = Pair { here, there };
         let verdict =
-            if is_lock { Verdict::Agreed } else { verdict(&before, &now, standing, entangled) };
+            if is_lock { Verdict::Agreed } else { verdict(&before, &now, class, entangled) };
 
-        let rule = if standing == PathClass::Protected { "protected" } else { "private" };
+        let rule = if class == PathClass::Protected { "protected" } else { "private" };
         let is_folder = is_folder(now.here.as_ref().or(now.there.as_ref()));
         let note = match verdict {
             Verdict::Undo if !is_folder => {
@@ -254,7 +254,7 @@ impl Area {
             }
             Verdict::KeepBoth => {
                 let aside = path.with_added_extension(suffix);
-                let is_open = self.standing(&aside, now.there.as_ref(), guard) == PathClass::Open;
+                let is_open = self.classify(&aside, now.there.as_ref(), guard) == PathClass::Open;
                 let outcome = (!is_open).then(|| Err(Miss::Failed("it is in conflict".into())));
                 plan.fetch.push(Move {
                     aside: Some(aside),
@@ -269,12 +269,12 @@ impl Area {
     /// What the copy is to have of the host's `path`.
     fn here(&self, path: &Path, guard: &Guard) -> (Option<Node>, PathClass) {
         let tree = self.near.tree();
-        let standing = self.standing(path, tree.get(path), guard);
-        (outward(tree.get(path), standing), standing)
+        let class = self.classify(path, tree.get(path), guard);
+        (outward(tree.get(path), class), class)
     }
 
     /// Nothing is always open, and so is state: the cell's home has no rules.
-    fn standing(&self, path: &Path, node: Option<&Node>, guard: &Guard) -> PathClass {
+    fn classify(&self, path: &Path, node: Option<&Node>, guard: &Guard) -> PathClass {
         let node = node.filter(|_| !self.is_state());
         node.map_or(PathClass::Open, |node| guard.classify(&self.root.join(path), &node.kind))
     }

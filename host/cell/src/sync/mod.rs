@@ -30,9 +30,9 @@ const INTERVAL: Duration = Duration::from_secs(5);
 /// A build can change thousands of paths, and nobody reads a note for each.
 const MOST_NOTES: usize = 8;
 
-/// Each includes those before it.
+/// How much one sync of a copied workspace carries. Each includes those before it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Errand {
+pub enum SyncExtent {
     /// The host's changes to the workspace. Without any, the other machine is not asked.
     Deliver,
     /// The cell's too.
@@ -55,7 +55,7 @@ impl Receipt {
 }
 
 /// Dropping the sender says that it is over.
-type Order = (Errand, oneshot::Sender<()>);
+type Order = (SyncExtent, oneshot::Sender<()>);
 
 pub struct Syncer {
     orders: mpsc::UnboundedSender<Order>,
@@ -66,7 +66,7 @@ pub struct Syncer {
 struct Worker {
     link: Arc<Link>,
     walls: Arc<Walls>,
-    /// Of the errand under way.
+    /// Of the sync under way.
     notes: Vec<String>,
     /// Whether somebody waits for it, and so may want to see its progress.
     awaited: bool,
@@ -103,9 +103,9 @@ impl Syncer {
         (syncer, task)
     }
 
-    pub fn order(&self, errand: Errand) -> Receipt {
+    pub fn order(&self, extent: SyncExtent) -> Receipt {
         let (done, over) = oneshot::channel();
-        let _ = self.orders.send((errand, done));
+        let _ = self.orders.send((extent, done));
         Receipt { over, link: self.link.clone() }
     }
 }
@@ -118,12 +118,12 @@ impl Worker {
         waiting: &mut Vec<Order>,
         notes: &Notes,
     ) -> Result<()> {
-        let (mut errand, mut due) = (Errand::Everything, Instant::now());
+        let (mut extent, mut due) = (SyncExtent::Everything, Instant::now());
         loop {
             for area in areas.iter_mut() {
-                area.run(errand, self).await?;
+                area.run(extent, self).await?;
             }
-            if errand == Errand::Everything {
+            if extent == SyncExtent::Everything {
                 for area in areas.iter_mut() {
                     area.save().await?;
                 }
@@ -141,8 +141,8 @@ impl Worker {
                 },
             }
             waiting.extend(std::iter::from_fn(|| orders.try_recv().ok()));
-            let asked = waiting.iter().map(|(errand, _)| *errand).max();
-            errand = asked.filter(|_| Instant::now() < due).unwrap_or(Errand::Everything);
+            let asked = waiting.iter().map(|(extent, _)| *extent).max();
+            extent = asked.filter(|_| Instant::now() < due).unwrap_or(SyncExtent::Everything);
             self.awaited = asked.is_some();
         }
     }

@@ -26,8 +26,8 @@ pub enum Verdict {
 }
 
 /// The host's `node`, as the copy is to have it.
-pub fn outward(node: Option<&Node>, standing: PathClass) -> Option<Node> {
-    match standing {
+pub fn outward(node: Option<&Node>, class: PathClass) -> Option<Node> {
+    match class {
         PathClass::Unseen => None,
         PathClass::Withheld if is_folder(node) => Some(bare(NodeKind::Folder, 0o700)),
         PathClass::Withheld => node.map(|_| bare(NodeKind::File, 0)),
@@ -36,7 +36,7 @@ pub fn outward(node: Option<&Node>, standing: PathClass) -> Option<Node> {
 }
 
 /// `entangled` says that the host changed another file of the same database.
-pub fn verdict(before: &Pair, now: &Pair, standing: PathClass, entangled: bool) -> Verdict {
+pub fn verdict(before: &Pair, now: &Pair, class: PathClass, entangled: bool) -> Verdict {
     let (here, there) = (now.here.as_ref(), now.there.as_ref());
     let changed_here = !alike(here, before.here.as_ref());
     if alike(there, before.there.as_ref()) {
@@ -45,7 +45,7 @@ pub fn verdict(before: &Pair, now: &Pair, standing: PathClass, entangled: bool) 
     if here == there && !is_file(here) {
         return Verdict::Agreed;
     }
-    match standing {
+    match class {
         PathClass::Open => {}
         _ if here.is_none() => return Verdict::Leave,
         PathClass::Known if !changed_here => return Verdict::Leave,
@@ -71,10 +71,10 @@ mod tests {
     use super::*;
 
     /// Sizes stand for versions, and 0 for no file. Both sides had version 1.
-    fn of(here: u64, there: u64, standing: PathClass) -> Verdict {
+    fn of(here: u64, there: u64, class: PathClass) -> Verdict {
         let file = |size| (size > 0).then(|| Node { size, ..bare(NodeKind::File, 0o644) });
         let before = Pair { here: file(1), there: file(1) };
-        verdict(&before, &Pair { here: file(here), there: file(there) }, standing, false)
+        verdict(&before, &Pair { here: file(here), there: file(there) }, class, false)
     }
 
     #[test]
@@ -90,11 +90,11 @@ mod tests {
 
     #[test]
     fn only_what_is_open_comes_back() {
-        for standing in
+        for class in
             [PathClass::Known, PathClass::Protected, PathClass::Withheld, PathClass::Unseen]
         {
             for (here, there) in [(0, 2), (1, 0), (1, 2), (2, 0), (2, 2)] {
-                assert!(matches!(of(here, there, standing), Verdict::Undo | Verdict::Leave));
+                assert!(matches!(of(here, there, class), Verdict::Undo | Verdict::Leave));
             }
         }
     }

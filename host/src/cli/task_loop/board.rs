@@ -11,13 +11,13 @@ use crate::cli::figures::span;
 pub fn lines(state: &State, used_ms: u64, step_ms: u64, window: WindowSize) -> Vec<String> {
     let activity = |step| format!("{} {}", wording::step(step, state), span(step_ms));
     let width = state.tasks.iter().map(|(task, _)| task.id.len()).max().unwrap_or_default();
-    let row = |(task, standing): &(_, TaskStatus)| {
-        let (word, remark) = wording::standing(task, standing);
-        let running = state.running.filter(|_| *standing == TaskStatus::Active);
+    let row = |(task, task_status): &(_, TaskStatus)| {
+        let (word, remark) = wording::status_words(task, task_status);
+        let running = state.running.filter(|_| *task_status == TaskStatus::Active);
         format!("  {:width$}  {word:7}  {}", task.id, running.map_or(remark, activity))
     };
     let room = usize::from(window.rows).saturating_sub(3).max(1);
-    let active = state.tasks.iter().position(|(_, standing)| *standing == TaskStatus::Active);
+    let active = state.tasks.iter().position(|(_, task_status)| *task_status == TaskStatus::Active);
     let last_first = state.tasks.len().saturating_sub(room);
     let first = active.map_or(last_first, |at| at.saturating_sub(room / 2).min(last_first));
 

@@ -98,8 +98,8 @@ pub fn step(step: Step, state: &State) -> String {
 }
 
 /// A word for it, and a remark.
-pub fn standing(task: &Task, standing: &TaskStatus) -> (&'static str, String) {
-    match standing {
+pub fn status_words(task: &Task, task_status: &TaskStatus) -> (&'static str, String) {
+    match task_status {
         TaskStatus::Waiting => ("waiting", title(task)),
         TaskStatus::Active => ("active", title(task)),
         TaskStatus::Done => ("done", title(task)),
@@ -109,7 +109,8 @@ pub fn standing(task: &Task, standing: &TaskStatus) -> (&'static str, String) {
 }
 
 pub fn tally(state: &State) -> String {
-    let done = state.tasks.iter().filter(|(_, standing)| *standing == TaskStatus::Done).count();
+    let done =
+        state.tasks.iter().filter(|(_, task_status)| *task_status == TaskStatus::Done).count();
     format!("{done} of {} done", count(state.tasks.len(), "task"))
 }
 
@@ -133,14 +134,14 @@ pub fn conclude(places: &Places, state: &State, as_json: bool) -> Result<()> {
 
 fn summary(state: &State, changed: &[Difference]) -> Vec<String> {
     let row = |(task, it): &(Task, TaskStatus)| {
-        let (word, remark) = standing(task, it);
+        let (word, remark) = status_words(task, it);
         [escaped(&task.id), word.to_owned(), escaped(&remark)]
     };
     let mut lines = vec![String::new(), table(["TASK", "STATE", ""], state.tasks.iter().map(row))];
     lines.push(format!("\n{}, in {}.", tally(state), span(state.used_ms)));
-    for (task, standing) in &state.tasks {
+    for (task, task_status) in &state.tasks {
         let kept = |command| format!("The attempt at {} is kept: {command}", escaped(&task.id));
-        lines.extend(attempt_command(standing).map(kept));
+        lines.extend(attempt_command(task_status).map(kept));
     }
     match state.span.filter(|_| !changed.is_empty()) {
         Some((from, to)) => {
@@ -159,7 +160,7 @@ fn summary(state: &State, changed: &[Difference]) -> Vec<String> {
 
 fn summary_json(state: &State, changed: &[Difference]) -> Value {
     let task = |(task, it): &(Task, TaskStatus)| {
-        let (word, remark) = standing(task, it);
+        let (word, remark) = status_words(task, it);
         let why =
             matches!(it, TaskStatus::Failed { .. } | TaskStatus::Skipped(_)).then_some(remark);
         json!({"id": task.id, "state": word, "why": why, "diff": attempt_command(it)})
@@ -174,8 +175,8 @@ fn summary_json(state: &State, changed: &[Difference]) -> Value {
     })
 }
 
-fn attempt_command(standing: &TaskStatus) -> Option<String> {
-    match *standing {
+fn attempt_command(task_status: &TaskStatus) -> Option<String> {
+    match *task_status {
         TaskStatus::Failed { checkpoint, attempt, .. } if attempt != checkpoint => {
             Some(diff_command(checkpoint, attempt))
         }

@@ -129,6 +129,6 @@ impl Area {
     /// Whether the copy has something at `path` that may not come back.
     pub(super) fn is_refused(&self, path: &Path, guard: &Guard) -> bool {
         let there = self.reported.get(path).cloned().unwrap_or_else(|| self.ledger.get(path).there);
-        self.standing(path, there.as_ref(), guard) != PathClass::Open
+        self.classify(path, there.as_ref(), guard) != PathClass::Open
     }
 }
