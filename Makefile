@@ -17,7 +17,7 @@ PYTHON_FILES = $(shell find tests -name '*.py')
 build:
 	cargo build --locked --release -p hotcell
 
-# `make unit LIB=policy`. Naming the programs keeps the dependencies' features as `make test` has them.
+# `make unit LIB=policy`. With the other two named, most dependencies are shared with `make test`.
 unit:
 	cargo test --locked -p hotcell-$(LIB) -p hotcell -p hotcell-tests --lib -- $(FILTER)
 
