@@ -31,12 +31,15 @@ pub mod parsers;
 mod pass;
 mod path_class;
 mod preview;
+pub mod proposals;
 mod protected;
 pub mod quarantine;
 mod reporter;
 mod scan;
 mod search;
 mod suspects;
+#[allow(dead_code)]
+mod version;
 mod watch;
 
 use std::collections::BTreeMap;

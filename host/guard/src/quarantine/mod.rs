@@ -210,13 +210,13 @@ fn open_folder(folder: &Path) -> Result<OwnedFd> {
     opened.with_context(|| format!("cannot open {}", escaped_path(folder)))
 }
 
-fn new_id() -> Result<String> {
+pub(crate) fn new_id() -> Result<String> {
     Ok(hotcell_text::random::hex::<5>()?)
 }
 
 /// The name that something has in the workspace on its way in or out. It ends like a sample hook,
 /// so that a guard leaves it alone in a hooks folder.
-fn staging_name(id: &str) -> String {
+pub(crate) fn staging_name(id: &str) -> String {
     format!(".hotcell-{id}.sample")
 }
 
