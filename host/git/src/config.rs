@@ -12,7 +12,7 @@ pub const LARGEST: u64 = 4 << 20;
 const MOST_INCLUDES: usize = 64;
 
 /// One key of git's configuration, with its value.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Setting {
     /// The name of the section, in lower case.
     pub section: String,
@@ -149,7 +149,7 @@ pub fn render<'a>(settings: impl IntoIterator<Item = &'a Setting>) -> Vec<u8> {
     text
 }
 
-fn quote(raw: &[u8], text: &mut Vec<u8>) {
+pub(crate) fn quote(raw: &[u8], text: &mut Vec<u8>) {
     text.push(b'"');
     for &byte in raw {
         match byte {

@@ -4,6 +4,7 @@
 //! positive answer would need, where it can.
 
 use std::cell::{Cell, OnceCell};
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -76,6 +77,14 @@ impl Index {
             blobs.sort_unstable();
             blobs
         })
+    }
+
+    /// Those of the relative `paths` that the index names. A path that a split index has dropped
+    /// counts for as long as the shared half names it.
+    pub fn tracked_among(&self, paths: &HashSet<Vec<u8>>) -> HashSet<Vec<u8>> {
+        let mut tracked = HashSet::new();
+        self.each_entry(|entry| tracked.extend(paths.get(entry.path).cloned()));
+        tracked
     }
 
     /// A cover that git takes for the unchanged file, if it tracks `relative`.
@@ -163,5 +172,28 @@ impl Index {
 
     fn entries(&self, each: impl FnMut(Entry<'_>)) -> Option<Extensions<'_>> {
         entries::read(self.data.as_ref()?, self.hash().len_in_bytes(), each)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::Repository;
+
+    #[test]
+    fn tracked_paths_are_found_in_each_form_of_index() {
+        let set = |paths: &[&str]| paths.iter().map(|path| path.as_bytes().to_vec()).collect();
+        for form in ["--index-version=2", "--index-version=4", "--split-index"] {
+            let repository = Repository::new("sha1");
+            repository.commit("a/old", "1");
+            repository.commit("other", "1");
+            repository.git(&format!("update-index {form}"));
+            repository.write("a/new", "2");
+            repository.git("-c splitIndex.maxPercentChange=100 add a/new");
+            let index = Index::read(&repository.common());
+            assert_eq!(index.shared_file().is_some(), form == "--split-index");
+            let asked = set(&["a", "a/old", "a/new", "a/none"]);
+            assert_eq!(index.tracked_among(&asked), set(&["a/old", "a/new"]), "{form}");
+        }
     }
 }

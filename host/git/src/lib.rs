@@ -17,13 +17,17 @@ mod entries;
 mod index;
 pub mod layout;
 mod logins;
+mod merge;
 pub mod parsers;
 pub mod paths;
 mod reader;
+#[cfg(test)]
+mod testing;
 pub mod tracked;
 
 pub use self::allowed::is_plain_url;
 pub use self::index::Index;
 pub use self::layout::{git_folders, is_git_folder};
-pub use self::logins::{CleanedConfig, included_by, without_credentials};
+pub use self::logins::{CleanedConfig, holds_credential, included_by, without_credentials};
+pub use self::merge::{Merged, merge};
 pub use self::reader::{Head, RepositoryReader};

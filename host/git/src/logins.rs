@@ -41,8 +41,13 @@ pub fn included_by(file: &Path, home: &Path) -> Vec<PathBuf> {
     paths::reach(vec![file.to_owned()], home, |_| true).files.split_off(1)
 }
 
+/// Whether [`without_credentials`] would change this setting or leave it out.
+pub fn holds_credential(setting: &Setting) -> bool {
+    cleaned(setting.clone()).as_ref() != Some(setting)
+}
+
 /// None if the whole setting is a credential.
-fn cleaned(mut setting: Setting) -> Option<Setting> {
+pub(crate) fn cleaned(mut setting: Setting) -> Option<Setting> {
     let value = setting.value.as_deref().unwrap_or_default();
     let is_secret = matches!(&*setting.key, "extraheader" | "key" | "oauth")
         || hotcell_credentials::is_field(&setting.key, value);
