@@ -4,20 +4,22 @@
 //!
 //! [`layout`] finds a repository's folders. [`config`] parses and writes its settings, [`paths`]
 //! follows their includes, and [`allowed`] says which settings are harmless. [`Index`] and
-//! [`tracked`] say what git has of a work tree's files. The guard uses all of these. Checkpoints
-//! need only a [`RepositoryReader`], which gives them the [`Head`], the tracked paths and the
-//! excludes.
+//! [`tracked`] say what git has of a work tree's files. [`merge()`] takes over a cell's change to
+//! the settings key by key, and [`History`] says which bytes the host's side had in its commits.
+//! The guard uses all of these. Checkpoints need only a [`RepositoryReader`], which gives them the
+//! [`Head`], the tracked paths and the excludes.
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
 pub mod allowed;
-mod blobs;
 pub mod config;
 mod entries;
+mod history;
 mod index;
 pub mod layout;
 mod logins;
 mod merge;
+mod objects;
 pub mod parsers;
 pub mod paths;
 mod reader;
@@ -26,6 +28,7 @@ mod testing;
 pub mod tracked;
 
 pub use self::allowed::is_plain_url;
+pub use self::history::{BlobKind, History};
 pub use self::index::Index;
 pub use self::layout::{git_folders, is_git_folder};
 pub use self::logins::{CleanedConfig, holds_credential, included_by, without_credentials};

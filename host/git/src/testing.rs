@@ -23,12 +23,16 @@ impl Repository {
         self.top.join(".git")
     }
 
-    /// Runs git, which must succeed, and returns its output without the last line end.
-    pub fn git(&self, words: &str) -> String {
+    pub fn command(&self, words: &str) -> Command {
         let mut git = Command::new("git");
         git.env_clear().env("PATH", "/usr/local/bin:/usr/bin").current_dir(&self.top);
-        git.args(["-c", "user.name=a", "-c", "user.email=a@a.test"]);
-        let output = git.args(words.split(' ')).output().unwrap();
+        git.args(["-c", "user.name=a", "-c", "user.email=a@a.test"]).args(words.split(' '));
+        git
+    }
+
+    /// Runs git, which must succeed, and returns its output without the last line end.
+    pub fn git(&self, words: &str) -> String {
+        let output = self.command(words).output().unwrap();
         assert!(output.status.success(), "{words}: {output:?}");
         String::from_utf8(output.stdout).unwrap().trim_end().to_owned()
     }

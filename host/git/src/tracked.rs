@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use super::index::Index;
-use super::{blobs, layout};
+use super::layout;
+use super::objects::Store;
 
 /// The contents that the index of the work tree at `top` has for `file`: one, or up to three in a
 /// conflict. None stands for one that cannot be read.
@@ -17,8 +18,8 @@ pub fn versions(top: &Path, file: &Path) -> Vec<Option<Vec<u8>>> {
             ids.push(entry.id.to_vec());
         }
     });
-    let objects = layout::common_folder(&folder).join("objects");
-    ids.iter().map(|id| blobs::read(&objects, id)).collect()
+    let mut store = Store::new(layout::common_folder(&folder).join("objects"));
+    ids.iter().map(|id| store.unchecked_blob(id)).collect()
 }
 
 /// Shows `each` the path of every file that the work tree at `top` tracks, with the size that it
