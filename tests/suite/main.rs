@@ -36,6 +36,7 @@ mod patches;
 mod policy;
 mod principals;
 mod private;
+mod proposals;
 mod protected;
 mod quarantine;
 mod real_work;

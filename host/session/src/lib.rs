@@ -21,6 +21,7 @@ mod local;
 mod locks;
 mod own;
 pub mod parsers;
+pub mod proposals;
 mod rights;
 mod running;
 mod session;

@@ -191,6 +191,7 @@ impl Session {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::proposals::{self, Verdict};
     use crate::{AnswerSource, OwnCell, Principal};
 
     #[tokio::test]
@@ -203,6 +204,9 @@ mod tests {
         let agent = || Principal::Agent { role: None };
         let approve = |by| AccessCommand::Approve { id: "r1".into(), save: false, by };
         assert_eq!(refusal(agent(), AccessCommand::List).await, None);
+        let record = proposals::Command::Record(Vec::new(), Verdict::Approve, AnswerSource::Top);
+        assert!(refusal(agent(), AccessCommand::Proposals(record.clone())).await.is_some());
+        assert_eq!(refusal(Principal::PERSON, AccessCommand::Proposals(record)).await, None);
         for command in [approve(AnswerSource::Command), AccessCommand::Reload] {
             let refused = refusal(agent(), command.clone()).await.unwrap();
             assert!(refused.starts_with("only a person"), "{refused}");

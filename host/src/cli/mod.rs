@@ -3,6 +3,7 @@
 mod access;
 mod agent;
 mod attach;
+mod backlog;
 mod brain;
 mod call;
 mod completions;
@@ -21,6 +22,7 @@ mod ls;
 mod mcp;
 mod options;
 mod output;
+mod paint;
 mod policy;
 mod quarantine;
 mod record;
@@ -75,7 +77,7 @@ enum Command {
     Exec(exec::Args),
     /// Watch a job and type into it; Ctrl-] detaches
     Attach(attach::Args),
-    /// Show a cell's policy, limits and jobs
+    /// Show a cell's policy, limits and jobs, and what waits for you
     Status(status::Args),
     /// List the running cells
     Ls(ls::Args),
@@ -105,7 +107,7 @@ enum Command {
     Trust(trust::Args),
     /// Check, show and explain the policy
     Policy(policy::Args),
-    /// List, show, restore and drop what work made that the host would obey
+    /// List, restore and drop what was set aside as a last resort, or by an earlier release
     Quarantine(quarantine::Args),
     /// Print the script that completes hotcell's commands in a shell
     Completions(completions::Args),

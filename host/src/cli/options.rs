@@ -1,12 +1,13 @@
 //! Options that several commands share.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use hotcell_places::Places;
 use hotcell_policy::{Destination, Policy, Request};
 use hotcell_session::CellConfig;
-use hotcell_session::control::{Client, Name, Registry};
+use hotcell_session::control::{Client, Entry, Name, Registry};
 
 use super::output;
 
@@ -27,22 +28,43 @@ impl Target {
         self.cell.is_some() || self.workspace.is_some()
     }
 
+    pub fn places(&self) -> Result<Places> {
+        Places::find(self.workspace.as_deref())
+    }
+
     /// The workspace's places, if no cell is named and it has none.
     pub async fn places_without_cell(&self) -> Result<Option<Places>> {
-        let places = Places::find(self.workspace.as_deref())?;
+        let places = self.places()?;
         let live = Registry::of(&places).live().await?;
         let has_none = live.iter().all(|entry| entry.workspace() != places.workspace);
         Ok((self.cell.is_none() && has_none).then_some(places))
     }
 
+    /// The workspace that is meant, and then, if none was named, those of all running cells.
+    pub async fn workspaces(&self) -> Result<Vec<Places>> {
+        let places = self.places()?;
+        if self.cell.is_some() {
+            return Ok(vec![places.at(self.client().await?.entry().workspace())]);
+        }
+        let live = if self.is_given() { Vec::new() } else { Registry::of(&places).live().await? };
+        Ok(with_those_of(&places, &live))
+    }
+
     pub async fn client(&self) -> Result<Client> {
-        let places = Places::find(self.workspace.as_deref())?;
+        let places = self.places()?;
         let entry = Registry::of(&places).find(self.cell.as_ref(), &places.workspace).await?;
         if self.workspace.is_some() {
             entry.demand_workspace(&places.workspace)?;
         }
         Ok(Client::new(entry))
     }
+}
+
+/// `places`, and then those of each other workspace that one of `cells` works on.
+pub fn with_those_of(places: &Places, cells: &[Entry]) -> Vec<Places> {
+    let others: BTreeSet<_> = cells.iter().map(Entry::workspace).collect();
+    let others = others.into_iter().filter(|workspace| *workspace != places.workspace);
+    [places.clone()].into_iter().chain(others.map(|workspace| places.at(workspace))).collect()
 }
 
 // What a new cell is made of.

@@ -1,4 +1,5 @@
-//! `hotcell quarantine`: what work made that the host would have obeyed.
+//! `hotcell quarantine`: what a cell made and the guard could not stop in time, and what earlier
+//! releases set aside. Any other change to a protected file is a proposal.
 
 use std::fs::{self, File};
 use std::io::Read;
@@ -109,7 +110,7 @@ fn list(quarantine: &Quarantine, places: &Places, as_json: bool) -> Result<()> {
         entry.path.strip_prefix(&places.workspace).unwrap_or(&entry.path).to_owned()
     };
     if as_json {
-        let describe = |entry: &Entry| json!({"id": entry.id, "path": path(entry).to_string_lossy(), "reason": entry.reason, "time": entry.time});
+        let describe = |entry| to_json(places, entry);
         return output::json(&json!({"entries": entries.iter().map(describe).collect::<Vec<_>>()}));
     }
     if entries.is_empty() {
@@ -119,6 +120,11 @@ fn list(quarantine: &Quarantine, places: &Places, as_json: bool) -> Result<()> {
         let (name, reason) = (escaped_path(&path(entry)), escaped(&entry.reason));
         output::line(&format!("{}  {:>7}  {name}: {reason}", entry.id, age(entry.time)))
     })
+}
+
+pub fn to_json(places: &Places, entry: &Entry) -> serde_json::Value {
+    let path = entry.path.strip_prefix(&places.workspace).unwrap_or(&entry.path).to_string_lossy();
+    json!({"id": entry.id, "path": path, "reason": entry.reason, "time": entry.time})
 }
 
 fn age(time: u64) -> String {

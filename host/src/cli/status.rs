@@ -4,12 +4,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use hotcell_policy::format_duration;
-use hotcell_session::{JobStatus, Status};
+use hotcell_session::{JobStatus, Status, proposals};
 use hotcell_text::{escaped, escaped_lines};
+use serde_json::{Value, json};
 
+use super::backlog::Backlog;
 use super::figures::{job_state, maybe, size, span, table};
 use super::options::Target;
-use super::{block_on, output};
+use super::{block_on, output, quarantine};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,15 +24,22 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let status = block_on(async {
+    let (status, places) = block_on(async {
+        if let Some(backlog) = args.target.places_without_cell().await?.map(Backlog::of) {
+            waiting(&backlog).for_each(|(label, text)| output::note(&format!("{label}: {text}")));
+        }
         let client = args.target.client().await?;
         let status = client.status().await;
-        status.with_context(|| format!("the cell {} has ended", client.entry().name))
+        let status =
+            status.with_context(|| format!("the cell {} has ended", client.entry().name))?;
+        Ok((status, args.target.places()?.at(client.entry().workspace())))
     })?;
+    let backlog = Backlog::of(places);
+    output::notes(&backlog.problems);
     if args.json {
-        output::json(&status)?;
+        output::json(&to_json(&status, &backlog))?;
     } else {
-        for (label, text) in facts(&status) {
+        for (label, text) in facts(&status).into_iter().chain(waiting(&backlog)) {
             output::line(&format!("{label:11}{}", text.replace('\n', "\n           ")))?;
         }
         if !status.jobs.is_empty() {
@@ -42,6 +51,21 @@ pub fn run(args: Args) -> Result<u8> {
         }
     }
     Ok(u8::from(status.error.is_some()))
+}
+
+fn to_json(status: &Status, backlog: &Backlog) -> Value {
+    let (mut fields, places) = (json!(status), &backlog.places);
+    fields["proposals"] =
+        backlog.proposals.iter().map(|it| proposals::to_json(places, it)).collect();
+    fields["quarantine"] =
+        backlog.quarantined.iter().map(|it| quarantine::to_json(places, it)).collect();
+    fields
+}
+
+/// As [`facts`], for what waits in the workspace.
+fn waiting(backlog: &Backlog) -> impl Iterator<Item = (&'static str, String)> {
+    let proposals = backlog.proposals_in_short().map(|text| ("proposals", text));
+    proposals.into_iter().chain(backlog.quarantine_in_short().map(|text| ("quarantine", text)))
 }
 
 /// Labels and texts, safe to show.

@@ -19,14 +19,14 @@ use rmcp::model::{
 };
 use rmcp::service::{PeerRequestOptions, RequestContext};
 use rmcp::{Peer, RoleServer};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::task::JoinHandle;
 
 /// Questions that a client has not come back with. Their requests stay pending.
 const MOST_OPEN: usize = 64;
 const KEY: &str = "access";
 /// How often an open dialog is checked for an answer that came another way.
-const GLANCE: std::time::Duration = std::time::Duration::from_millis(500);
+pub const GLANCE: std::time::Duration = std::time::Duration::from_millis(500);
 const UNANSWERED: &str = "The editor's dialog brought no answer, which is neither a yes nor a \
     no. It is not shown again for this request, so ask the person to run the command.";
 
@@ -98,9 +98,6 @@ pub fn put_as_request(
     request: RequestStatus,
 ) -> JoinHandle<Option<String>> {
     tokio::spawn(async move {
-        let question = ServerRequest::ElicitRequest(form(&request).ok()?);
-        let mut asked =
-            peer.send_cancellable_request(question, PeerRequestOptions::no_options()).await.ok()?;
         let answered_elsewhere = async {
             let is_pending = |it: &RequestStatus| it.id == request.id && it.state == State::Pending;
             while session
@@ -111,17 +108,39 @@ pub fn put_as_request(
                 tokio::time::sleep(GLANCE).await;
             }
         };
-        tokio::select! {
-            answer = &mut asked.rx => match answer {
-                Ok(Ok(ClientResult::ElicitResult(answer))) => obey(&session, request.id, answer).await,
-                _ => Some(UNANSWERED.into()),
-            },
-            () = answered_elsewhere => {
-                let _ = asked.cancel(Some("it is no longer pending".into())).await;
-                None
-            }
+        match ask(&peer, form(&request).ok()?, answered_elsewhere).await? {
+            Some(answer) => obey(&session, request.id, answer).await,
+            None => Some(UNANSWERED.into()),
         }
     })
+}
+
+/// Opens a dialog, and gives the client's reply if that is well formed. It gives nothing at all if
+/// the dialog could not be sent, or was withdrawn because `answered_elsewhere` ended first.
+pub async fn ask(
+    peer: &Peer<RoleServer>,
+    form: ElicitRequest,
+    answered_elsewhere: impl Future<Output = ()>,
+) -> Option<Option<ElicitResult>> {
+    let question = ServerRequest::ElicitRequest(form);
+    let mut asked =
+        peer.send_cancellable_request(question, PeerRequestOptions::no_options()).await.ok()?;
+    tokio::select! {
+        answer = &mut asked.rx => Some(match answer {
+            Ok(Ok(ClientResult::ElicitResult(answer))) => Some(answer),
+            _ => None,
+        }),
+        () = answered_elsewhere => {
+            let _ = asked.cancel(Some("it is no longer pending".into())).await;
+            None
+        }
+    }
+}
+
+/// What the person said, if the reply holds an answer.
+pub fn ticked(answer: &ElicitResult) -> Option<bool> {
+    let value = answer.content.as_ref()?.get("approve")?.as_bool();
+    value.filter(|_| matches!(answer.action, ElicitationAction::Accept))
 }
 
 /// Returns a note for the agent, if there is one.
@@ -139,29 +158,30 @@ pub async fn obey_responses(
 
 async fn obey(session: &Session, id: String, answer: ElicitResult) -> Option<String> {
     let by = AnswerSource::Elicitation;
-    let ticked = answer.content.as_ref().and_then(|content| content.get("approve"));
-    let command = match (answer.action, ticked) {
-        (ElicitationAction::Accept, Some(Value::Bool(true))) => {
-            AccessCommand::Approve { id, save: false, by }
-        }
-        (ElicitationAction::Accept, Some(Value::Bool(false))) => AccessCommand::Deny { id, by },
-        _ => return Some(UNANSWERED.into()),
+    let command = match ticked(&answer) {
+        Some(true) => AccessCommand::Approve { id, save: false, by },
+        Some(false) => AccessCommand::Deny { id, by },
+        None => return Some(UNANSWERED.into()),
     };
     session.access(command).await.err().map(|error| format!("{error:#}"))
 }
 
-/// It has a field, because some clients accept a form without one unseen.
 fn form(request: &RequestStatus) -> Result<ElicitRequest> {
-    let approve = json!({
-        "type": "boolean",
-        "title": "Allow it while this cell runs",
-        "description": "Yes allows it, and no refuses it. If you close this, the request stays open.",
-    });
+    yes_or_no(
+        format!("hotcell, request {}\n{}", request.id, request.question()),
+        "Allow it while this cell runs",
+        "Yes allows it, and no refuses it. If you close this, the request stays open.",
+    )
+}
+
+/// The form has a field, because some clients accept a form without one unseen.
+pub fn yes_or_no(message: String, title: &str, description: &str) -> Result<ElicitRequest> {
+    let approve = json!({ "type": "boolean", "title": title, "description": description });
     let schema =
         json!({ "type": "object", "properties": { "approve": approve }, "required": ["approve"] });
     Ok(ElicitRequest::new(ElicitRequestParams::FormElicitationParams {
         meta: None,
-        message: format!("hotcell, request {}\n{}", request.id, request.question()),
+        message,
         requested_schema: serde_json::from_value(schema)?,
     }))
 }

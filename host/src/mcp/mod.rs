@@ -2,6 +2,7 @@
 
 mod elicit;
 mod pace;
+mod review;
 mod server;
 mod stdio;
 

@@ -18,6 +18,7 @@ use tokio::sync::mpsc;
 
 use super::elicit::{self, Dialogs};
 use super::pace::{self, Pace};
+use super::review::Reviews;
 
 const INSTRUCTIONS: &str = "These tools work in a sandbox that holds the project at its usual \
     path, with the user's toolchains. Use them for all commands and files, and prefer the file \
@@ -30,6 +31,7 @@ const INSTRUCTIONS: &str = "These tools work in a sandbox that holds the project
 pub struct Server {
     session: Session,
     dialogs: Dialogs,
+    reviews: Reviews,
     pace: Arc<Pace>,
     max_output: u64,
     /// What the agent has yet to be told about the server's start.
@@ -39,7 +41,7 @@ pub struct Server {
 impl Server {
     pub fn new(session: Session, pace: Arc<Pace>, max_output: u64, notes: Vec<String>) -> Self {
         let (dialogs, notes) = (Dialogs::default(), Mutex::new(notes));
-        Self { session, dialogs, pace, max_output, notes }
+        Self { reviews: Reviews::new(session.clone()), session, dialogs, pace, max_output, notes }
     }
 
     /// How many bytes the result of this call may hold.
@@ -87,7 +89,7 @@ impl Server {
         let Some(request) = self.dialogs.due(&self.session, &id).await else {
             return finish(wait(&id, wait_ms.or_else(none)).await, notes, None);
         };
-        if context.protocol_version().is_some_and(|version| !version.has_initialize()) {
+        if asks_in_results(context) {
             return self
                 .dialogs
                 .put_as_result(&request, notes)
@@ -164,13 +166,41 @@ impl ServerHandler for Server {
         if asks && elicit::is_offered(&context) {
             return Ok(self.call_asking(request, &context).await);
         }
-        let arguments = request.arguments.unwrap_or_default().into();
+        let waits = tool.name == SANDBOX_REQUEST && action.is_some_and(|it| it == "wait");
+        let has_dialogs = elicit::is_offered(&context);
+        let mut arguments = Value::from(request.arguments.unwrap_or_default());
+        if waits && has_dialogs && asks_in_results(&context) {
+            if let Some(state) = &request.request_state {
+                self.reviews.obey_responses(state, request.input_responses).await;
+                // A dialog that was closed leaves nothing to wait for, unless the agent said so.
+                if arguments["wait_ms"].is_null() {
+                    arguments["wait_ms"] = 0.into();
+                }
+            } else if let Some(id) = arguments["id"].as_str()
+                && let Some(question) = self.reviews.put_as_result(id).await
+            {
+                return Ok(question.into());
+            }
+        }
         let mut outcome = self.call(tool.name, arguments, &context).await;
         if !context.ct.is_cancelled() {
             outcome.add_notes(self.notes.lock().unwrap_or_else(PoisonError::into_inner).drain(..));
+            outcome.add_notes(self.reviews.take_remark());
+            match has_dialogs && tool.effect != Effect::Reads {
+                true if asks_in_results(&context) => {
+                    outcome.add_notes(self.reviews.keep_new().await)
+                }
+                true => self.reviews.put_as_request(&context.peer),
+                false => {}
+            }
         }
         Ok(respond(outcome))
     }
+}
+
+/// Whether the client's revision of MCP has a question take the place of a call's result.
+fn asks_in_results(context: &RequestContext<RoleServer>) -> bool {
+    context.protocol_version().is_some_and(|version| !version.has_initialize())
 }
 
 fn respond(outcome: Outcome) -> CallToolResponse {

@@ -8,6 +8,7 @@ mod difference;
 mod given;
 mod live;
 mod notify;
+mod proposals;
 mod requests;
 mod shown;
 
@@ -41,6 +42,7 @@ struct Book {
     revision: u64,
     cell: Weak<Cell>,
     unconfirmed: bool,
+    proposals: proposals::Remembered,
 }
 
 impl Grants {
@@ -78,7 +80,7 @@ impl Grants {
         }
         cell.recorder().event("request", json!(request));
         if cell.policy().grants.notify && requests.may_notify() {
-            notify::raise(cell, &request);
+            notify::request(cell, &request);
         }
         Ok(request)
     }
@@ -222,6 +224,7 @@ impl Grants {
             self.raise_revision();
             self.reconcile(cell, &[]);
         }
+        self.follow_proposals(cell);
         let weak = Arc::downgrade(cell);
         self.book().cell = weak.clone();
         cell.relay().on_refusal(

@@ -1,8 +1,9 @@
-//! Tells the person's desktop of a request.
+//! Tells the person's desktop of a request, or of proposals.
 
 use std::process::Stdio;
 use std::time::Duration;
 
+use hotcell_guard::proposals::Proposal;
 use hotcell_places::resolved;
 use hotcell_policy::Mode;
 use hotcell_text::escaped_path;
@@ -12,9 +13,30 @@ use super::RequestStatus;
 use crate::Cell;
 
 const PATIENCE: Duration = Duration::from_secs(10);
+const MOST_NAMED: usize = 3;
+
+pub fn request(cell: &Cell, request: &RequestStatus) {
+    let answer = format!("hotcell approve {}", request.id);
+    raise(cell, "hotcell: a request for access", &request.question(), &answer);
+}
+
+/// One notification tells of all that are `new`.
+pub fn proposals(cell: &Cell, new: &[Proposal]) {
+    let paths = new.iter().take(MOST_NAMED).map(Proposal::path);
+    let paths = paths.map(|path| path.strip_prefix(&cell.places().workspace).unwrap_or(path));
+    let mut names = paths.map(escaped_path).collect::<Vec<_>>().join(", ");
+    if let others @ 1.. = new.len().saturating_sub(MOST_NAMED) {
+        names += &format!(" and {others} more");
+    }
+    let answer = match new {
+        [only] => format!("hotcell approve {}", only.id()),
+        _ => "hotcell requests".to_owned(),
+    };
+    raise(cell, "hotcell: a proposal", &format!("A cell proposes to change {names}"), &answer);
+}
 
 /// A machine without `notify-send` or a desktop gets none, and that is no error.
-pub fn raise(cell: &Cell, request: &RequestStatus) {
+fn raise(cell: &Cell, title: &str, news: &str, answer: &str) {
     let (places, policy) = (cell.places(), cell.policy());
     let Some(program) = places.host_program("notify-send") else { return };
     // A writable mount may hold a folder of PATH, and work would then choose the program.
@@ -29,15 +51,11 @@ pub fn raise(cell: &Cell, request: &RequestStatus) {
     let Ok(path) = std::env::join_paths(safe.iter().filter(|folder| !is_cells(folder))) else {
         return;
     };
-    let body = format!(
-        "{}\nWorkspace: {}\nhotcell approve {}",
-        request.question(),
-        escaped_path(&places.workspace),
-        request.id
-    );
+    let mut body = format!("{news}\nWorkspace: {}\n{answer}", escaped_path(&places.workspace));
+    cell.secrets().redact_text(&mut body);
     let mut command = Command::new(program);
     command
-        .args(["--app-name=hotcell", "--", "hotcell: a request for access", &literal(&body)])
+        .args(["--app-name=hotcell", "--", title, &literal(&body)])
         .env("PATH", path)
         .current_dir("/")
         .stdin(Stdio::null())

@@ -7,6 +7,7 @@ use hotcell_cell::grants::{GrantStatus, RequestStatus, Want};
 use serde::{Deserialize, Serialize};
 
 pub use self::revoke::forget_saved_grants;
+use crate::proposals::{self, Review};
 use crate::supervisor::{Phase, Supervisor};
 use crate::{Change, Principal};
 
@@ -46,6 +47,8 @@ pub enum AccessCommand {
     },
     /// Puts the cell under the policy files as they are now.
     Reload,
+    /// Concerns the workspace's proposals.
+    Proposals(proposals::Command),
 }
 
 /// How a person answered a request. The record keeps it.
@@ -71,17 +74,26 @@ pub struct AccessState {
     pub elicit: bool,
     /// What the command changed.
     pub change: Change,
+    /// The proposals for an editor's dialog, if the command asked for them.
+    pub review: Option<Review>,
 }
 
 impl AccessCommand {
     /// An agent's front end may look, and may pass on what a person said in the editor's dialog.
     pub(crate) fn is_open_to(&self, principal: &Principal) -> bool {
-        principal.is_person() || matches!(self, Self::List) || self.is_elicited()
+        principal.is_person() || self.only_looks() || self.is_elicited()
+    }
+
+    pub(crate) fn only_looks(&self) -> bool {
+        use proposals::Command::{Check, Offer};
+        matches!(self, Self::List | Self::Proposals(Offer | Check(_)))
     }
 
     fn is_elicited(&self) -> bool {
-        let (Self::Approve { by, .. } | Self::Deny { by, .. }) = self else { return false };
-        *by == AnswerSource::Elicitation
+        match self {
+            Self::Approve { by, .. } | Self::Deny { by, .. } => *by == AnswerSource::Elicitation,
+            other => matches!(other, Self::Proposals(proposals::Command::Answer(..))),
+        }
     }
 
     /// The future must not be dropped, or a cell could be left half changed.
@@ -91,6 +103,7 @@ impl AccessCommand {
             _ => false,
         };
         anyhow::ensure!(!self.is_elicited() || elicit(), "the policy's grants.elicit is off");
+        let mut review = None;
         let change = match self {
             Self::List => Change::default(),
             Self::Approve { id, save, by } => supervisor.approve(&id, save, by.name()).await?,
@@ -100,6 +113,10 @@ impl AccessCommand {
             Self::Grant { want, save } => supervisor.grant(want, save).await?,
             Self::Revoke { grant } => supervisor.revoke(grant.as_deref()).await?,
             Self::Reload => supervisor.reload().await?,
+            Self::Proposals(command) => {
+                review = command.carry_out(supervisor).await?;
+                Change::default()
+            }
         };
         let grants = supervisor.grants();
         Ok(AccessState {
@@ -107,6 +124,7 @@ impl AccessCommand {
             grants: grants.list(),
             elicit: elicit(),
             change,
+            review,
         })
     }
 }

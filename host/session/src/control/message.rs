@@ -18,7 +18,8 @@ use crate::{
     AccessCommand, AccessState, Closed, Exec, Finished, JobStatus, Principal, Settings, Status,
 };
 
-/// Raise it with any change to a message, or to a type that one carries.
+/// Raise it with any change to a message, or to a type that one carries. Only a new request, which
+/// an older brain refuses by itself, and a new optional field need none.
 const VERSION: u32 = 2;
 /// The version of `Status` and `Down`, which stay as they are, with their replies.
 const STABLE_VERSION: u32 = 1;
@@ -82,7 +83,10 @@ impl Request {
 
     /// Looking at a cell is no use of it.
     pub fn is_use(&self) -> bool {
-        !matches!(self, Self::Status | Self::Down | Self::Access(AccessCommand::List))
+        match self {
+            Self::Access(command) => !command.only_looks(),
+            other => !matches!(other, Self::Status | Self::Down),
+        }
     }
 }
 

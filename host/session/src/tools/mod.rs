@@ -16,6 +16,7 @@ mod list_dir;
 mod logged;
 mod memory;
 mod outcome;
+mod proposal_wait;
 mod read_file;
 mod sandbox_request;
 mod schema;

@@ -11,7 +11,8 @@ use tokio::time::{sleep, timeout};
 
 use super::call::Call;
 use super::definition::Tool;
-use super::{Effect, Outcome};
+use super::{Effect, Outcome, proposal_wait};
+use crate::proposals;
 
 /// The name of the tool that asks a person for access. A front end may put its requests in a dialog.
 pub const SANDBOX_REQUEST: &str = "sandbox_request";
@@ -77,6 +78,14 @@ impl Tool for SandboxRequest {
             }
             std::future::pending().await
         };
+        if proposals::is_id(&id) {
+            tokio::select! {
+                biased;
+                () = proposal_wait::wait(call, &id, patience) => {}
+                () = reminding => {}
+            }
+            return Ok(proposal_wait::report(&id, proposal_wait::state(call, &id)?));
+        }
         tokio::select! {
             biased;
             _ = timeout(patience, grants.answer(&id)) => {}
@@ -189,6 +198,7 @@ fn status(call: &Call) -> Outcome {
         ("grants", json!(cell.grants().list())),
         ("published", published.map(|it| json!({ "port": it.port, "url": it.url })).collect()),
         ("pending", pending.collect()),
+        ("proposals", proposal_wait::listed(call)),
         ("enforcement", enforcement_json(cell.enforcement())),
     ] {
         outcome.say(&escaped(&format!("{name}: {value}")));

@@ -2,6 +2,7 @@
 
 mod answer;
 mod grant;
+mod proposals;
 mod reload;
 mod report;
 mod requests;
@@ -12,11 +13,11 @@ use anyhow::Result;
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
 pub enum Command {
-    /// List the requests for access that wait for an answer
+    /// List the requests for access and the proposed changes that wait for an answer
     Requests(requests::Args),
-    /// Give a cell what a request asks for
+    /// Give a cell what a request asks for, or make a proposed change
     Approve(answer::Approval),
-    /// Refuse a request, for as long as its cell lives
+    /// Refuse a request, for as long as its cell lives, or discard a proposed change
     Deny(answer::Denial),
     /// Give a cell a path, a network destination or a published port, unasked
     Grant(grant::Args),

@@ -1,21 +1,28 @@
 //! What `top` knows. Each cell is asked by a task of its own, so a silent one freezes nothing.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use hotcell_cell::grants::RequestStatus;
+use hotcell_places::Places;
 use hotcell_session::Status;
 use hotcell_session::control::{Client, Entry, Name};
 use tokio::task::JoinSet;
 
+use super::dialog::Item;
+use crate::cli::backlog::Backlog;
+use crate::cli::options::with_those_of;
+
 pub struct CellList {
-    /// Its cell is chosen until a key says otherwise.
-    workspace: PathBuf,
+    /// The cell of this workspace is chosen until a key says otherwise.
+    places: Places,
     pub cells: BTreeMap<Name, Sample>,
     live: Vec<Entry>,
     chosen: Option<Name>,
     asked: BTreeSet<Name>,
     answers: JoinSet<(Name, Option<Status>)>,
+    /// Of this workspace, and of those of the cells.
+    pub backlogs: Vec<Backlog>,
+    reading: JoinSet<Vec<Backlog>>,
 }
 
 pub struct Sample {
@@ -25,20 +32,26 @@ pub struct Sample {
 }
 
 impl CellList {
-    pub fn new(workspace: &Path) -> Self {
+    pub fn new(places: &Places) -> Self {
         Self {
-            workspace: workspace.to_owned(),
+            places: places.clone(),
             cells: BTreeMap::new(),
             live: Vec::new(),
             chosen: None,
             asked: BTreeSet::new(),
             answers: JoinSet::new(),
+            backlogs: Vec::new(),
+            reading: JoinSet::new(),
         }
     }
 
     pub fn ask(&mut self, live: Vec<Entry>) {
         self.cells.retain(|name, _| live.iter().any(|entry| entry.name == *name));
         self.live.clone_from(&live);
+        if self.reading.is_empty() {
+            let workspaces = with_those_of(&self.places, &live);
+            self.reading.spawn_blocking(|| workspaces.into_iter().map(Backlog::of).collect());
+        }
         for entry in live {
             let name = entry.name.clone();
             let unheard = || Sample::after(None, Status::bare(&entry, "…", None));
@@ -51,8 +64,13 @@ impl CellList {
 
     /// Waits for one answer.
     pub async fn hear(&mut self) {
-        let Some(Ok((name, status))) = self.answers.join_next().await else {
-            return std::future::pending().await;
+        let (name, status) = tokio::select! {
+            Some(Ok(answer)) = self.answers.join_next() => answer,
+            Some(Ok(backlogs)) = self.reading.join_next() => {
+                self.backlogs = backlogs;
+                return;
+            }
+            else => std::future::pending().await,
         };
         self.asked.remove(&name);
         if let (Some(before), Some(status)) = (self.cells.remove(&name), status) {
@@ -60,18 +78,21 @@ impl CellList {
         }
     }
 
-    /// The pending requests of all cells.
-    pub fn pending(&self) -> Vec<(Entry, RequestStatus)> {
+    /// The pending requests of all cells, and then the proposals.
+    pub fn pending(&self) -> impl Iterator<Item = Item> {
         let asking = self.live.iter().filter_map(|cell| Some((cell, self.cells.get(&cell.name)?)));
         let each =
             asking.flat_map(|(cell, it)| it.status.requests.iter().map(move |it| (cell, it)));
-        each.map(|(cell, request)| (cell.clone(), request.clone())).collect()
+        let proposals = self.backlogs.iter().flat_map(|Backlog { places, proposals, .. }| {
+            proposals.iter().map(|proposal| Item::Proposal(places.clone(), proposal.clone()))
+        });
+        each.map(|(cell, request)| Item::Request(cell.clone(), request.clone())).chain(proposals)
     }
 
     /// The index of the cell whose jobs are shown.
     pub fn chosen(&self) -> usize {
         let by_key = self.cells.keys().position(|name| Some(name) == self.chosen.as_ref());
-        let is_here = |cell: &Sample| self.workspace == Path::new(&cell.status.workspace);
+        let is_here = |cell: &Sample| self.places.workspace == Path::new(&cell.status.workspace);
         by_key.or_else(|| self.cells.values().position(is_here)).unwrap_or(0)
     }
 

@@ -7,24 +7,29 @@ use ratatui::Frame;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 use ratatui::style::{Color, Style, Stylize};
-use ratatui::text::{Line, Span};
+use ratatui::text::Line;
 use ratatui::widgets::{Block, Borders, Cell, LineGauge, Paragraph, Row, Table, TableState, Wrap};
 
 use super::cells::{CellList, Sample};
-use super::dialog::{Dialog, Open};
+use super::dialog::{Dialog, Item, Open};
 use crate::cli::figures::{job_state, maybe, size, span};
 
-pub fn screen(frame: &mut Frame, list: &CellList, dialog: &Dialog) {
-    if let Some(open) = &dialog.open {
-        return request(frame, open);
+pub fn screen(frame: &mut Frame, list: &CellList, dialog: &mut Dialog) {
+    if let Some(open) = &mut dialog.open {
+        return item(frame, open);
     }
-    let pending = list.pending();
-    let waiting = pending.first().map(|(cell, first)| {
-        let (count, name) = (pending.len(), &cell.name);
-        Line::from(format!("{count} pending, r to answer. {name}: {}", first.subject)).yellow()
+    let mut pending = list.pending();
+    let waiting = pending.next().map(|first| {
+        let count = 1 + pending.count();
+        Line::from(format!("{count} pending, r to answer. {}", first.in_short())).yellow()
     });
-    let news: Vec<Line> =
-        dialog.outcome.iter().map(|it| it.as_str().into()).chain(waiting).collect();
+    let quarantined = list.backlogs.iter().filter_map(|backlog| {
+        let name = backlog.places.workspace.file_name().unwrap_or_default();
+        let (name, entries) = (escaped_path(name.as_ref()), backlog.quarantine_in_short()?);
+        Some(Line::from(format!("Quarantined in {name}: {entries}")).yellow())
+    });
+    let outcome = dialog.outcome.iter().map(|it| it.as_str().into());
+    let news: Vec<Line> = outcome.chain(waiting).chain(quarantined).collect();
     let rows = (list.cells.len().clamp(1, 1000) as u16 + 1).min(frame.area().height / 3).max(2);
     let [above, below, foot, keys] =
         Layout::vertical([Length(rows + 1), Fill(1), Length(news.len() as u16), Length(1)])
@@ -40,28 +45,20 @@ pub fn screen(frame: &mut Frame, list: &CellList, dialog: &Dialog) {
     }
 }
 
-/// It takes the whole screen, and cannot be answered there unless all of it fits.
-fn request(frame: &mut Frame, Open { cell, request, is_seen }: &Open) {
+/// It takes the whole screen. A request cannot be answered unless all of it fits, and a proposal
+/// cannot be approved until all of it has been shown.
+fn item(frame: &mut Frame, Open { item, pager }: &mut Open) {
     let [text, keys] = Layout::vertical([Fill(1), Length(1)]).areas(frame.area());
-    let workspace = escaped_path(cell.workspace());
-    let all = format!("{} in {} ({workspace})\n\n{}", request.id, cell.name, request.question());
-    let mut rows: Vec<Line> = Vec::new();
-    for line in all.lines() {
-        rows.push(Line::default());
-        for character in line.chars().map(|it| Span::from(it.to_string())) {
-            match rows.last_mut() {
-                Some(row) if row.width() + character.width() <= text.width.into() => {
-                    row.push_span(character)
-                }
-                _ => rows.push(character.into()),
-            }
+    pager.draw(frame, text);
+    let choice = match item {
+        Item::Request(..) if pager.fits() => {
+            "y approve   s approve and save   n deny   r next   Esc back"
         }
-    }
-    is_seen.set(rows.len() <= text.height.into());
-    frame.render_widget(Paragraph::new(rows), text);
-    let choice = match is_seen.get() {
-        true => "y approve   s approve and save   n deny   r next   Esc back",
-        false => "It does not fit. Enlarge the window, or Esc",
+        Item::Request(..) => "It does not fit. Enlarge the window, or Esc",
+        Item::Proposal(..) if pager.was_read() => {
+            "y approve   n deny   ↑↓ scroll   r next   Esc back"
+        }
+        Item::Proposal(..) => "Read to the end first: ↑↓ Space   n deny   r next   Esc back",
     };
     frame.render_widget(choice.reversed(), keys);
 }

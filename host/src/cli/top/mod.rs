@@ -1,8 +1,9 @@
-//! `hotcell top`: a live view of cells, their jobs and their requests.
+//! `hotcell top`: a live view of cells, their jobs, and what waits for an answer.
 
 mod cells;
 mod dialog;
 mod draw;
+mod pager;
 
 use std::io::{IsTerminal, stdin, stdout};
 use std::time::Duration;
@@ -46,7 +47,7 @@ pub fn run(_: Args) -> Result<u8> {
 }
 
 async fn watch(terminal: &mut DefaultTerminal, places: &Places) -> Result<()> {
-    let (registry, mut list) = (Registry::of(places), CellList::new(&places.workspace));
+    let (registry, mut list) = (Registry::of(places), CellList::new(places));
     // Not crossterm's events, which hold back a key that comes together with a resize.
     let (mut keys, mut resized) = (streams::input(true), signal(SignalKind::window_change())?);
     let mut dialog = Dialog::default();
@@ -62,7 +63,7 @@ async fn watch(terminal: &mut DefaultTerminal, places: &Places) -> Result<()> {
                 return Ok(());
             },
         }
-        terminal.draw(|frame| draw::screen(frame, &list, &dialog))?;
+        terminal.draw(|frame| draw::screen(frame, &list, &mut dialog))?;
     }
 }
 
@@ -76,6 +77,14 @@ fn press(list: &mut CellList, dialog: &mut Dialog, mut keys: &[u8]) -> bool {
             [b'q' | CONTROL_C, ..] => return false,
             [b'k', rest @ ..] | [ESCAPE, b'[' | b'O', b'A', rest @ ..] => (-1, rest),
             [b'j', rest @ ..] | [ESCAPE, b'[' | b'O', b'B', rest @ ..] => (1, rest),
+            [b' ', rest @ ..] | [ESCAPE, b'[', b'6', b'~', rest @ ..] => {
+                dialog.open.iter_mut().for_each(|open| open.pager.turn(1));
+                (0, rest)
+            }
+            [b'b', rest @ ..] | [ESCAPE, b'[', b'5', b'~', rest @ ..] => {
+                dialog.open.iter_mut().for_each(|open| open.pager.turn(-1));
+                (0, rest)
+            }
             [key, rest @ ..] => {
                 match key {
                     b'r' => dialog.open_next(list.pending()),
@@ -86,7 +95,10 @@ fn press(list: &mut CellList, dialog: &mut Dialog, mut keys: &[u8]) -> bool {
                 (0, rest)
             }
         };
-        list.step(step);
+        match &mut dialog.open {
+            Some(open) => open.pager.scroll(step),
+            None => list.step(step),
+        }
         keys = rest;
     }
 }

@@ -1,6 +1,6 @@
 //! `hotcell diff`
 
-use std::io::{self, IsTerminal};
+use std::io;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -8,11 +8,11 @@ use clap::ColorChoice;
 use hotcell_checkpoint::wording::count;
 use hotcell_checkpoint::{RevertRequest, VisibleHistory, choice, wording};
 use hotcell_store::{Difference, LineCounts, LineKind, Objects, Patch};
-use hotcell_text::escaped;
 use serde_json::json;
 
 use super::{Options, from_workspace};
 use crate::cli::output;
+use crate::cli::paint::Screen;
 
 /// The most signs in a row of `--stat`, and the most columns that its names are padded to.
 const WIDEST: usize = 50;
@@ -44,11 +44,6 @@ pub struct Args {
 
     #[command(flatten)]
     options: Options,
-}
-
-struct Screen {
-    is_terminal: bool,
-    has_colour: bool,
 }
 
 pub fn run(args: Args) -> Result<u8> {
@@ -92,9 +87,9 @@ pub fn run(args: Args) -> Result<u8> {
         1 => format!("This is change {}: {}", to.id, wording::origin(&to)),
         _ => format!("This is all from checkpoint {} to {}.", from.id, to.id),
     });
-    let screen = Screen::of(args.color);
+    let screen = Screen::of(&io::stdout(), args.color);
     if args.stat {
-        return screen.stat(&changed, objects).map(|()| 0);
+        return stat(&screen, &changed, objects).map(|()| 0);
     }
     for difference in &changed {
         let lines = Patch::of(difference, objects)?.lines;
@@ -104,68 +99,35 @@ pub fn run(args: Args) -> Result<u8> {
     Ok(0)
 }
 
-impl Screen {
-    fn of(choice: ColorChoice) -> Self {
-        let is_terminal = io::stdout().is_terminal();
-        let is_declined = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
-            || std::env::var_os("TERM").is_some_and(|term| term == "dumb");
-        let has_colour = match choice {
-            ColorChoice::Auto => is_terminal && !is_declined,
-            other => other == ColorChoice::Always,
+fn stat(screen: &Screen, changed: &[Difference], objects: &Objects) -> Result<()> {
+    let counts = changed.iter().map(|difference| Ok(Patch::of(difference, objects)?.counts));
+    let counts = counts.collect::<Result<Vec<_>>>()?;
+    let sum = |part: fn(&LineCounts) -> usize| counts.iter().flatten().map(part).sum();
+    let most = counts.iter().flatten().map(|it| it.added + it.removed).fold(WIDEST, usize::max);
+    let widths = changed.iter().map(|difference| wording::name(difference).chars().count());
+    let width = widths.max().unwrap_or(0).min(WIDEST);
+    for (difference, lines) in changed.iter().zip(&counts) {
+        let signs = |line, sign: &str, number: usize| {
+            screen.paint(line, &sign.repeat((number * WIDEST).div_ceil(most)))
         };
-        Self { is_terminal, has_colour }
-    }
-
-    /// A patch that goes to a file or a program must apply, so there it is left as it is.
-    fn paint(&self, line: LineKind, text: &str) -> String {
-        if !self.is_terminal && !self.has_colour {
-            return text.to_owned();
-        }
-        let text = text.split('\t').map(escaped).collect::<Vec<_>>().join("\t");
-        let code = match line {
-            LineKind::Heading => "1",
-            LineKind::Hunk => "36",
-            LineKind::Added => "32",
-            LineKind::Removed => "31",
-            LineKind::Kept => return text,
+        let what = match (*lines, difference.left_out()) {
+            (Some(LineCounts { added, removed }), _) if added + removed > 0 => {
+                let bar =
+                    signs(LineKind::Added, "+", added) + &signs(LineKind::Removed, "-", removed);
+                format!("{} {bar}", added + removed)
+            }
+            (_, Some(why)) => format!("left out ({})", why.name()),
+            (None, _) if !difference.is_of_folders() => {
+                format!("{}, binary", difference.name())
+            }
+            _ => difference.name().to_owned(),
         };
-        if self.has_colour && !text.is_empty() {
-            format!("\x1b[{code}m{text}\x1b[0m")
-        } else {
-            text
-        }
+        output::line(&format!(" {:width$} | {what}", wording::name(difference)))?;
     }
-
-    fn stat(&self, changed: &[Difference], objects: &Objects) -> Result<()> {
-        let counts = changed.iter().map(|difference| Ok(Patch::of(difference, objects)?.counts));
-        let counts = counts.collect::<Result<Vec<_>>>()?;
-        let sum = |part: fn(&LineCounts) -> usize| counts.iter().flatten().map(part).sum();
-        let most = counts.iter().flatten().map(|it| it.added + it.removed).fold(WIDEST, usize::max);
-        let widths = changed.iter().map(|difference| wording::name(difference).chars().count());
-        let width = widths.max().unwrap_or(0).min(WIDEST);
-        for (difference, lines) in changed.iter().zip(&counts) {
-            let signs = |line, sign: &str, number: usize| {
-                self.paint(line, &sign.repeat((number * WIDEST).div_ceil(most)))
-            };
-            let what = match (*lines, difference.left_out()) {
-                (Some(LineCounts { added, removed }), _) if added + removed > 0 => {
-                    let bar = signs(LineKind::Added, "+", added)
-                        + &signs(LineKind::Removed, "-", removed);
-                    format!("{} {bar}", added + removed)
-                }
-                (_, Some(why)) => format!("left out ({})", why.name()),
-                (None, _) if !difference.is_of_folders() => {
-                    format!("{}, binary", difference.name())
-                }
-                _ => difference.name().to_owned(),
-            };
-            output::line(&format!(" {:width$} | {what}", wording::name(difference)))?;
-        }
-        output::line(&format!(
-            " {} changed, {} added, {} removed",
-            count(changed.len(), "path"),
-            count(sum(|lines| lines.added), "line"),
-            sum(|lines| lines.removed)
-        ))
-    }
+    output::line(&format!(
+        " {} changed, {} added, {} removed",
+        count(changed.len(), "path"),
+        count(sum(|lines| lines.added), "line"),
+        sum(|lines| lines.removed)
+    ))
 }
