@@ -6,13 +6,15 @@ SECONDS_EACH ?= 600
 SOAK_SECONDS ?= 900
 # What `make dist` packs. Another path is taken as it is, and nothing is built.
 BINARY ?= target/release/hotcell
+# Where `make test-outside` keeps the suites that it fetches, with its logs.
+OUTSIDE_DIR ?= target/outside
 
 VENV := $(CURDIR)/target/venv
 export HOTCELL_VENV := $(VENV)
 
 PYTHON_FILES = $(shell find tests -name '*.py')
 
-.PHONY: build unit test test-build test-as-me test-as-ordinary-user test-vm test-install fuzz soak lint bench dist venv debug
+.PHONY: build unit test test-build test-as-me test-as-ordinary-user test-vm test-outside test-install fuzz soak lint bench dist venv debug
 
 build:
 	cargo build --locked --release -p hotcell
@@ -35,9 +37,15 @@ test-as-ordinary-user: test-build
 test-build:
 	@tests/scripts/prepare
 
-# Debian's kernel, with cgroup v2 and systemd. It needs root.
+# Debian's kernel, with cgroup v2 and systemd. It needs root. VM_DIR moves its image from target/vm.
 test-vm: debug
 	tests/vm/run $(FILTER)
+
+# pjdfstest and git's own suite, outside and in a cell. With HOTCELL_BIN, hotcell is not built.
+test-outside: $(if $(HOTCELL_BIN),,debug)
+	@tests/outside/fetch "$(OUTSIDE_DIR)"
+	@$(PYTHON) -B tests/outside/compare.py \
+		"$(or $(HOTCELL_BIN),$(or $(CARGO_TARGET_DIR),target)/debug/hotcell)" "$(OUTSIDE_DIR)" $(FILTER)
 
 # One release build, installed by cargo, from the tarball and from the .deb.
 test-install:
