@@ -157,4 +157,8 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    try:
+        sys.exit(main())
+    except (BrokenPipeError, KeyboardInterrupt):
+        # The scratch folder is gone by now. A usual exit would flush the broken pipe again.
+        os._exit(1)
