@@ -25,6 +25,14 @@ pub fn bare(lab: &Lab, argv: &[&str]) -> Command {
     command
 }
 
+/// Runs a bash line on the host, as `exec` does in a cell. It must succeed. Returns its output
+/// without the last newline.
+pub fn bare_line(lab: &Lab, line: &str) -> String {
+    let ended = bare(lab, &["/bin/bash", "-c", line]).output().expect("start bash");
+    assert!(ended.status.success(), "{line}: {ended:?}");
+    String::from_utf8_lossy(&ended.stdout).trim_end_matches('\n').to_owned()
+}
+
 /// `argv` through `hotcell run`, with no input.
 pub fn in_cell(lab: &Lab, argv: &[&str]) -> Command {
     let mut command = lab.command(hotcell_binary());

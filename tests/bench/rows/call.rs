@@ -13,7 +13,7 @@ use crate::timing::{interleave, median, time, time_command};
 pub const WARM: Row = Row {
     name: "exec",
     measures: "A warm MCP `exec` of `true`, against a spawn of `bash -c true`",
-    at_most: Some(2.0),
+    at_most: Some(1.5),
     goal: Some(1.4),
     measure: || {
         let lab = lab();

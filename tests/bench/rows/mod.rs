@@ -11,6 +11,7 @@ mod output;
 mod remote;
 mod scale;
 mod start;
+mod unpack;
 
 use std::time::Duration;
 
@@ -25,6 +26,7 @@ pub const ROWS: &[Row] = &[
     call::BESIDE_FLOOD,
     files::READ,
     files::SEARCH,
+    files::RIPGREP,
     output::SMALL_WRITES,
     output::LARGE_WRITES,
     network::DOWNLOAD,
@@ -34,6 +36,8 @@ pub const ROWS: &[Row] = &[
     checkpoints::CHANGE_FLAT,
     checkpoints::WARM,
     build::CARGO,
+    unpack::DISK,
+    unpack::TMPFS,
     memory::FURTHER_CELL,
     scale::CELLS_TIME,
     scale::CELLS_MEMORY,
