@@ -5,7 +5,7 @@ use std::process::Command;
 
 fn main() {
     let out = std::env::var_os("OUT_DIR").expect("cargo sets it");
-    for probe in ["glutton", "tree"] {
+    for probe in ["calls", "glutton", "spy", "strain", "tree"] {
         let source = format!("probes/{probe}.c");
         println!("cargo::rerun-if-changed={source}");
         let mut cc = Command::new("cc");

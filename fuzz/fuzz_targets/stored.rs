@@ -114,10 +114,10 @@ fn index(bytes: &[u8]) {
 /// What the guard writes back of a made repository's settings is just what it judged harmless.
 fn git_config(text: &[u8]) {
     let Some(mut settings) = config::parse(text) else { return };
-    settings.retain(allowed::in_a_made_repository);
+    settings.retain(allowed::in_a_repository);
     let written = config::render(&settings);
     let again = config::parse(&written).expect("what is written can be read");
-    assert!(again.iter().all(allowed::in_a_made_repository), "{again:?}");
+    assert!(again.iter().all(allowed::in_a_repository), "{again:?}");
     // These two are left out, because parsers disagree about them.
     for setting in &mut settings {
         let texts = setting.subsection.iter_mut().chain(&mut setting.value);

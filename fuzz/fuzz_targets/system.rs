@@ -1,4 +1,4 @@
-//! The kernel's tables, files in `/etc`, and a command line that failed. The first byte of an input
+//! The kernel's tables, and files in `/etc`. The first byte of an input
 //! chooses the parser. The rest is read as it is, and then as a name that somebody chose.
 #![no_main]
 
@@ -6,7 +6,6 @@ use std::os::unix::ffi::OsStrExt;
 
 use hotcell_backend::parsers::{ssh_includes, with_dns};
 use hotcell_fs::bound_name;
-use hotcell_guard::parsers::config_command;
 use hotcell_hands::parsers::{parse_mount_table, parse_stat};
 use rustix::process::Pid;
 
@@ -19,7 +18,6 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         b'u' => socket(bytes),
         b'n' => name_switch(&text),
         b's' => ssh_config(&text),
-        b'g' => git_command(&text),
         _ => {}
     }
 });
@@ -67,12 +65,4 @@ fn ssh_config(text: &str) {
     let patterns = ssh_includes(&format!("{text}\nInclude last"));
     assert_eq!(patterns.last().unwrap(), "last");
     assert!(patterns.iter().all(|pattern| !pattern.is_empty()));
-}
-
-/// A person may paste it into a shell.
-fn git_command(line: &str) {
-    if let Some(command) = config_command(line) {
-        assert!(command.starts_with("git "), "{command:?}");
-        assert!(!command.contains(|c: char| c.is_control() || ";&|$`<>(".contains(c)));
-    }
 }

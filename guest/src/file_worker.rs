@@ -1,30 +1,36 @@
-//! File workers carry out the file operations. PID 1 forks each one, kills it when it is not
-//! wanted, and waits for it. A worker confines itself like a command, and closes every descriptor
-//! but its socket to PID 1. A thread of PID 1 would not do, since it could reach the frame stream
-//! through `/proc/self/fd`.
+//! File workers carry out the file operations. PID 1 forks a keeper for each, kills that when the
+//! worker is not wanted, and waits for it. The keeper forks the worker and keeps its gate. A worker
+//! confines itself like a command, and closes every descriptor but its socket to PID 1. A thread of
+//! PID 1 would not do, since it could reach the frame stream through `/proc/self/fd`.
 //!
 //! A worker serves one call at a time and is kept for the next. Cancelling a call that only reads
 //! kills the worker. A worker that writes is told instead, and either does not begin or finishes.
-//! No answer leaves before the worker is done or dead, because the brain takes what changes after
-//! the answer for a person's doing.
+//! No answer leaves before the worker is done or dead, because the checkpoint that follows
+//! must have all that it changed.
 
 use std::cell::{Cell, RefCell};
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::pin::pin;
-use std::rc::Rc;
+
 use std::time::Duration;
 
 use hotcell_protocol::message::{Fault, FaultKind, FileCall, FileReply};
+use rustix::io::retry_on_intr;
 use rustix::net::{RecvFlags, Shutdown, recv, shutdown};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{DumpableBehavior, Pid, Resource, Rlimit, Signal, WaitOptions};
+use rustix::process::{
+    getppid, getrlimit, set_dumpable_behavior, set_parent_process_death_signal, setrlimit, wait,
+};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-use crate::children::{Child, Children};
-use crate::confine::{Confinement, change_folder};
+use crate::children::Child;
+use crate::confine::{Referral, change_folder};
 use crate::fault::OrFault;
+use crate::gate::{Entry, Walls};
+use crate::sandbox::Sandbox;
 use crate::{files, ipc, sys};
 
 /// Further calls wait their turn.
@@ -94,8 +100,7 @@ impl FileWorkers {
     /// Has a worker carry out `call`, and forks one if none is idle.
     pub async fn perform(
         &self,
-        children: &Rc<Children>,
-        confinement: &Confinement,
+        sandbox: &Sandbox,
         call: &FileCall,
         cancelled: impl Future,
     ) -> Result<FileReply, Fault> {
@@ -113,7 +118,7 @@ impl FileWorkers {
         };
         let mut worker = self
             .take(call.read_only)
-            .map_or_else(|| start(children, confinement, call.read_only), Ok)
+            .map_or_else(|| start(sandbox, call.read_only), Ok)
             .map_err(failed)?;
         let generation = self.generation.get();
         let asked = timeout(LONGEST_CALL, worker.ask(call, cancelled)).await;
@@ -150,23 +155,42 @@ impl FileWorkers {
     }
 }
 
-fn start(
-    children: &Rc<Children>,
-    confinement: &Confinement,
-    read_only: bool,
-) -> io::Result<FileWorker> {
+fn start(sandbox: &Sandbox, read_only: bool) -> io::Result<FileWorker> {
     let (socket, theirs) = ipc::pair()?;
-    let process = children.spawn(|| {
-        let confined = confinement.enter(read_only).or_fault(FaultKind::Other);
-        // A patch holds each of its files open.
-        let most = getrlimit(Resource::Nofile).maximum;
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
-        if sys::close_all_except(theirs.as_fd()).is_ok() {
-            while serve_one(&theirs, &confined).is_ok() {}
-        }
-        0
+    let referral = match sandbox.referral(false) {
+        Referral::SetId => Referral::NoneOfTheHands,
+        Referral::Looks => Referral::LooksAtHandles,
+        referral => referral,
+    };
+    let process = sandbox.children.spawn(|| {
+        let keep = || {
+            let forked = Walls { read_only, referral }
+                .fork(sandbox, |entry| sys::spawn(|| work(entry, &theirs)))?;
+            let _gate = forked.open_gate(sandbox, &[])?;
+            io::Result::Ok(retry_on_intr(|| wait(WaitOptions::empty()))?)
+        };
+        keep().is_err().into()
     })?;
     Ok(FileWorker { process, socket, read_only })
+}
+
+/// The worker's life.
+fn work(entry: &Entry, socket: &UnixStream) -> u8 {
+    let keeper = getppid();
+    // A patch holds each of its files open.
+    let most = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
+    let confine = || -> anyhow::Result<()> {
+        entry.confine(socket.as_fd())?;
+        // Its gate must read its memory. Landlock keeps work out.
+        set_dumpable_behavior(DumpableBehavior::Dumpable)?;
+        set_parent_process_death_signal(Some(Signal::KILL))?;
+        anyhow::ensure!(getppid() == keeper && keeper != Some(Pid::INIT), "its keeper has died");
+        Ok(())
+    };
+    let confined = confine().or_fault(FaultKind::Other);
+    while serve_one(socket, &confined).is_ok() {}
+    0
 }
 
 fn serve_one(socket: &UnixStream, confined: &Result<(), Fault>) -> io::Result<()> {

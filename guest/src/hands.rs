@@ -17,6 +17,7 @@ use crate::children::Children;
 use crate::confine::Confinement;
 use crate::fault::OrFault;
 use crate::file_worker::FileWorkers;
+use crate::gate::Desk;
 use crate::lease::{LeaseRunner, LeaseTable};
 use crate::limits::{CellCgroups, Engine, Limiter};
 use crate::processes::Processes;
@@ -44,7 +45,7 @@ impl Hands {
     ) -> Result<(Rc<Self>, Enforcement), Fault> {
         let limiter = Limiter::new(cgroups, None, plan.limits).or_fault(FaultKind::Limits)?;
         let built = boot::build(plan, limiter.tmp_bytes()).or_fault(FaultKind::Mount)?;
-        let confinement = Confinement::native(&built.writable, plan.landlock_optional)?;
+        let confinement = Confinement::native(&built, plan.landlock_optional)?;
         Self::start(built, limiter, confinement, sender)
     }
 
@@ -53,13 +54,16 @@ impl Hands {
         let engine = Some(Engine::find(&adoption.limits));
         let limiter = Limiter::new(&CellCgroups::default(), engine, adoption.limits)
             .or_fault(FaultKind::Limits)?;
-        let confinement = Confinement::contained(&built.writable, adoption.landlock_optional)?;
+        let confinement = Confinement::contained(&built, adoption.landlock_optional)?;
         Self::start(built, limiter, confinement, sender)
     }
 
     pub fn shield(&self, shields: &Shields) -> Result<(), Fault> {
-        let shielding = self.shielding.as_ref().context("the hands cannot mount in a container");
-        shielding.and_then(|it| it.borrow_mut().apply(shields)).or_fault(FaultKind::Mount)
+        let raise = || {
+            self.shielding.iter().try_for_each(|it| it.borrow_mut().apply(shields))?;
+            anyhow::Ok(self.sandbox.desk.iter().try_for_each(|desk| desk.learn(shields))?)
+        };
+        raise().or_fault(FaultKind::Mount)
     }
 
     /// The outer error is a shield that could not be raised. After the inner one the cell is as it was.
@@ -69,6 +73,10 @@ impl Hands {
             return Ok(Err(Fault::new(FaultKind::Unsupported, why)));
         };
         let admit = |tree: &OwnedFd| {
+            // The gates must know of the tree before work can see it.
+            let interests =
+                Shields { interests: mount.shields.interests.clone(), ..Shields::default() };
+            self.sandbox.desk.iter().try_for_each(|desk| desk.learn(&interests))?;
             if mount.writable {
                 self.sandbox.confinement.allow_writing(tree)?;
                 // The spare was confined ahead of time, without that rule.
@@ -98,14 +106,20 @@ impl Hands {
             limits: limiter.mechanisms(),
             notes: built.notes,
         };
+        let leases = Rc::new(LeaseTable::default());
+        let can_mount = built.shielding.is_some();
+        let desk = built
+            .drafts
+            .map(|drafts| Desk::open(drafts, can_mount, sender.clone(), leases.clone()));
         let sandbox = Rc::new(Sandbox {
+            desk: desk.transpose().or_fault(FaultKind::Other)?,
             children: Children::start().or_fault(FaultKind::Other)?,
             confinement,
             limiter,
             processes: Processes::new(built.proc),
         });
         let state = built.state.map(State::new).transpose().or_fault(FaultKind::Other)?;
-        let leases = Rc::new(LeaseTable::default());
+
         tokio::task::spawn_local(watchdog::watch_work(sandbox.clone(), leases.clone()));
         let hands = Self {
             disk_watch: DiskWatch::start(sandbox.clone(), leases.clone()),

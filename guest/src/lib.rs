@@ -15,7 +15,8 @@
 //! [`run`] starts in `monitor` or `container`, and both lead to `serve`, which reads the frames.
 //! The first call makes a `hands::Hands`, which joins the parts that serve the later ones: `lease`
 //! for commands, `file_worker` for the file tools and `workflow` for stored state. Beneath them, a
-//! `sandbox::Sandbox` forks, limits and confines each process. All `unsafe` code is in `sys`.
+//! `sandbox::Sandbox` forks, limits and confines each process, and a `gate` above it makes its
+//! changes to files. All `unsafe` code is in `sys`.
 #![warn(missing_docs)]
 
 mod adopt;
@@ -26,6 +27,7 @@ mod container;
 mod fault;
 mod file_worker;
 mod files;
+mod gate;
 mod hands;
 mod ipc;
 mod lease;

@@ -5,7 +5,8 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::rc::Rc;
 
 use crate::children::Children;
-use crate::confine::Confinement;
+use crate::confine::{Confinement, Referral};
+use crate::gate::Desk;
 use crate::limits::Limiter;
 use crate::processes::Processes;
 
@@ -14,12 +15,25 @@ pub struct Sandbox {
     pub confinement: Confinement,
     pub limiter: Limiter,
     pub processes: Processes,
+    /// A cell that works on copies has none.
+    pub desk: Option<Rc<Desk>>,
 }
 
 impl Sandbox {
     /// The descriptors that it takes to limit and confine a process, and `more`.
     pub fn descriptors_and<'a>(&'a self, more: &[BorrowedFd<'a>]) -> Vec<BorrowedFd<'a>> {
         let own = self.limiter.descriptors().chain(self.confinement.descriptors());
-        own.chain([self.processes.as_fd()]).chain(more.iter().copied()).collect()
+        let desk = self.desk.iter().flat_map(|desk| desk.descriptors());
+        own.chain(desk).chain([self.processes.as_fd()]).chain(more.iter().copied()).collect()
+    }
+
+    /// Which calls of a command its gate must see.
+    pub fn referral(&self, is_lasting: bool) -> Referral {
+        match self.desk {
+            None => Referral::SetId,
+            Some(_) if self.confinement.is_contained() => Referral::Looks,
+            Some(_) if is_lasting => Referral::Reads,
+            Some(_) => Referral::Changes,
+        }
     }
 }

@@ -144,6 +144,14 @@ impl Server<'_> {
             Frame::Control { call, control } => {
                 lease(call).inspect(|lease| lease.control(control));
             }
+            Frame::Ruling { id, ruling, judged_until } => {
+                let desk = self.hands.as_ref().and_then(|hands| hands.sandbox.desk.as_ref());
+                desk.ok_or(Error::Violation("a ruling without a gate"))?.rule(
+                    id,
+                    ruling,
+                    judged_until,
+                );
+            }
             Frame::Cancel { call } => {
                 lease(call).inspect(|lease| lease.cancel());
                 self.cancels.borrow_mut().remove(&call);
@@ -197,10 +205,9 @@ impl Server<'_> {
             }
             (Request::File(file), Some(hands)) => {
                 return self.spawn_careful(call, async move |cancelled| {
-                    let Sandbox { children, confinement, .. } = &*hands.sandbox;
                     hands
                         .file_workers
-                        .perform(children, confinement, &file, cancelled)
+                        .perform(&hands.sandbox, &file, cancelled)
                         .await
                         .map(Reply::File)
                 });

@@ -2,7 +2,7 @@
 
 use bincode::{Decode, Encode};
 
-use crate::message::{Control, Event, Relay};
+use crate::message::{Control, Event, Question, Relay, Ruling};
 
 /// The most payload that a sender puts in one frame.
 pub const MAX_CHUNK: usize = 256 << 10;
@@ -96,4 +96,22 @@ pub enum Frame {
     Pong,
     /// Either side sends a message about the cell's network.
     Relay(Relay),
+    /// The hands ask about a call of work's, which waits.
+    Question {
+        /// The hands number their questions.
+        id: u64,
+        /// The `Exec` call whose lease asks. A file tool has none.
+        call: Option<CallId>,
+        /// What work wants.
+        question: Question,
+    },
+    /// The brain answers a `Question`.
+    Ruling {
+        /// The number of the question.
+        id: u64,
+        /// What the gate is to do.
+        ruling: Ruling,
+        /// The brain has judged every file that was saved before this, in nanoseconds since 1970.
+        judged_until: u64,
+    },
 }

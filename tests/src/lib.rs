@@ -1,5 +1,6 @@
 //! What the suite and the benchmarks share: scratch machines for the real `hotcell` to run in.
 
+mod backends;
 mod dice;
 mod engine;
 mod installed;
@@ -8,7 +9,9 @@ mod lasting;
 mod mcp;
 mod mock;
 mod outcome;
+mod probes;
 mod processes;
+mod proposals;
 mod rig;
 mod screen;
 mod skips;
@@ -25,6 +28,7 @@ pub use mcp::{Answer, Mcp};
 pub use mock::{HttpMock, HttpRequest, ProxyMock, TcpMock, free_port};
 pub use outcome::Outcome;
 pub use processes::{children, memory_kib};
+pub use proposals::Proposal;
 pub use rig::{Rig, repeats};
 pub use screen::Screen;
 pub use skips::{is_root, needs_root, not_for_this_user, skip};

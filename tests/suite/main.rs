@@ -2,6 +2,7 @@
 
 mod agents;
 mod attach;
+mod beside;
 mod bounds;
 mod completions;
 mod conformance;
@@ -16,6 +17,7 @@ mod far_engine;
 mod file_races;
 mod files;
 mod flood;
+mod gate;
 mod git;
 mod grants;
 mod hooks;

@@ -22,6 +22,7 @@ pub fn check(adoption: &Adoption) -> Result<Built> {
         open(path, flags | OFlags::CLOEXEC, Mode::empty())
             .with_context(|| format!("cannot open {}", path.display()))
     };
+    let folder = |path: &hotcell_protocol::WirePath| handle(path.as_path(), OFlags::PATH);
     let writable = adoption.mounts.iter().filter(|mount| mount.reach == Reach::Writable);
     let writable =
         writable.map(|mount| mount.path.as_path()).filter(|path| !path.starts_with(HANDS_FOLDER));
@@ -29,11 +30,8 @@ pub fn check(adoption: &Adoption) -> Result<Built> {
         shielding: None,
         writable: writable.map(|path| handle(path, OFlags::PATH)).collect::<Result<_>>()?,
         proc: handle("/proc".as_ref(), OFlags::PATH)?,
-        state: adoption
-            .state
-            .as_ref()
-            .map(|path| handle(path.as_path(), OFlags::PATH))
-            .transpose()?,
+        state: adoption.state.as_ref().map(folder).transpose()?,
+        drafts: adoption.drafts.as_ref().map(folder).transpose()?,
         notes: Vec::new(),
     })
 }

@@ -35,6 +35,8 @@ pub struct Built {
     pub proc: OwnedFd,
     /// The folder of the workflow state, on the stage.
     pub state: Option<OwnedFd>,
+    /// The folder of the drafts, which work cannot reach either.
+    pub drafts: Option<OwnedFd>,
     pub notes: Vec<String>,
 }
 
@@ -48,16 +50,18 @@ pub fn build(plan: &Plan, tmp_bytes: u64) -> Result<Built> {
     }
     let state = plan.state.as_ref().map(|folder| keep_on_stage(&mut root, folder.as_path()));
     let state = state.transpose().context("cannot mount the workflow state")?;
+    let drafts = plan.drafts.as_ref().map(|folder| keep_on_stage(&mut root, folder.as_path()));
+    let drafts = drafts.transpose().context("cannot mount the folder of drafts")?;
     let writable = root.take_writable();
     root.stage.leave_host().context("cannot leave the host's file system")?;
     fchdir(root.fd())
         .and_then(|()| chroot("."))
         .and_then(|()| chdir("/"))
         .context("cannot enter the cell's root")?;
-    let mut shielding = Shielding::new(root);
+    let mut shielding = Shielding::new(root, drafts.as_ref().map(OwnedFd::try_clone).transpose()?);
     shielding.apply(&builtin::kernel_secrets())?;
     shielding.root_mut().seal().context("cannot make the cell's root read-only")?;
-    Ok(Built { shielding: Some(shielding), writable, proc, state, notes })
+    Ok(Built { shielding: Some(shielding), writable, proc, state, drafts, notes })
 }
 
 fn keep_on_stage(root: &mut Root, folder: &Path) -> Result<OwnedFd> {

@@ -135,14 +135,17 @@ impl Root {
         }
     }
 
-    /// Opens `path` without following it, and pins the folders above it.
-    /// `None` if work cannot reach it either.
+    /// Opens `path` without following it. `None` if work cannot reach it either.
     pub fn reach(&mut self, path: &Path) -> Result<Option<OwnedFd>> {
-        self.reach_along(&mut WalkCache::default(), path)
+        self.walk(&mut WalkCache::default(), path, false)
     }
 
-    /// As [`Self::reach`], for one path of many.
-    pub fn reach_along(&mut self, cache: &mut WalkCache, path: &Path) -> Result<Option<OwnedFd>> {
+    /// As [`Self::reach`], for one path of many, and pins the folders above it.
+    pub fn reach_and_pin(&mut self, cache: &mut WalkCache, path: &Path) -> Result<Option<OwnedFd>> {
+        self.walk(cache, path, true)
+    }
+
+    fn walk(&mut self, cache: &mut WalkCache, path: &Path, pins: bool) -> Result<Option<OwnedFd>> {
         let way = names(path)?;
         let pending = self.pending.as_ref().filter(|pending| path.starts_with(&pending.target));
         let (mut walked, mut at) = match (cache.resume(path), pending) {
@@ -166,7 +169,7 @@ impl Root {
                 }
                 Err(cause) => return Err(cause.into()),
             };
-            if !cache.has(&walked) {
+            if pins && !cache.has(&walked) {
                 self.pin(&walked, &at)?;
                 cache.extend(&walked, &at);
             }

@@ -1,8 +1,8 @@
-//! Covers private and protected paths with mounts, at the start and while the cell runs.
+//! Covers paths with masks and drafts, which are mounts, at the start and while the cell runs.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::os::fd::OwnedFd;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use hotcell_protocol::message::{Cover, Shields};
@@ -21,15 +21,14 @@ pub struct Shielding {
     /// By mount id. The kernel drops a cover when the host replaces the file
     /// under it, so only the mount on top can say whether one still stands.
     covers: HashMap<u64, Cover>,
-    /// By their files' identities, which also their copies within a read-only folder have.
-    stand_ins: HashMap<(u64, u64), Cover>,
-    /// What must be read-only once a mask comes off it.
-    protected: HashSet<PathBuf>,
+    /// Stand-ins and drafts by their files' identities, each with whether it lies on another mask.
+    stand_ins: HashMap<(u64, u64), (Cover, bool)>,
+    drafts: Option<OwnedFd>,
 }
 
 impl Shielding {
-    pub(super) fn new(root: Root) -> Self {
-        Self { root, covers: HashMap::new(), stand_ins: HashMap::new(), protected: HashSet::new() }
+    pub(super) fn new(root: Root, drafts: Option<OwnedFd>) -> Self {
+        Self { root, covers: HashMap::new(), stand_ins: HashMap::new(), drafts }
     }
 
     pub(super) fn root_mut(&mut self) -> &mut Root {
@@ -59,27 +58,39 @@ impl Shielding {
             if !self.cover_on(&top)?.is_some_and(Cover::is_mask) {
                 break;
             }
-            match unmount(hotcell_fs::handle_path(&top), UnmountFlags::DETACH) {
-                Ok(()) => {}
-                // The host replaced the file, which dropped the mask.
-                Err(Errno::INVAL | Errno::NOENT) => break,
-                Err(cause) => return Err(cause.into()),
+            if !self.take_off(&top)? {
+                break;
             }
         }
-        match self.protected.contains(path) {
-            true => self.raise(&mut WalkCache::default(), path, &Cover::ReadOnly),
-            false => Ok(()),
+        Ok(())
+    }
+
+    /// False if the host has replaced the file, which dropped the mask.
+    fn take_off(&mut self, top: &OwnedFd) -> std::io::Result<bool> {
+        self.stand_ins.remove(&identity(top)?);
+        match unmount(hotcell_fs::handle_path(top), UnmountFlags::DETACH) {
+            Ok(()) => Ok(true),
+            Err(Errno::INVAL | Errno::NOENT) => Ok(false),
+            Err(cause) => Err(cause.into()),
         }
     }
 
     fn raise(&mut self, cache: &mut WalkCache, path: &Path, cover: &Cover) -> Result<()> {
-        if *cover == Cover::ReadOnly {
-            self.protected.insert(path.to_owned());
-        }
         let mut tries = 0;
         loop {
             tries += 1;
-            let Some(target) = self.root.reach_along(cache, path)? else { return Ok(()) };
+            let target = match cover {
+                Cover::Draft(_) => self.root.reach(path)?,
+                _ => self.root.reach_and_pin(cache, path)?,
+            };
+            let Some(target) = target else { return Ok(()) };
+            // A file that is saved again and again has two covers at most. One stays on it throughout.
+            let standing = self.stand_ins.get(&identity(&target)?);
+            if cover.is_mask() && standing.is_some_and(|(old, is_upper)| *is_upper && old != cover)
+            {
+                self.take_off(&target)?;
+                continue;
+            }
             match self.cover(path, &target, cover) {
                 Err(cause) if tries < TRIES && was_replaced(&target, &cause) => {
                     *cache = WalkCache::default()
@@ -91,46 +102,54 @@ impl Shielding {
 
     fn cover(&mut self, path: &Path, target: &OwnedFd, cover: &Cover) -> std::io::Result<()> {
         let kind = kind_of(target)?;
-        let mount = match (cover, self.cover_on(target)?) {
+        let standing = self.cover_on(target)?;
+        let is_upper = standing.is_some();
+        let mount = match (cover, standing) {
             (_, Some(standing)) if standing == cover => return Ok(()),
-            (Cover::ReadOnly | Cover::Pin, Some(_)) => return Ok(()),
+            (Cover::Pin, Some(_)) => return Ok(()),
             (Cover::Pin, None) => return self.root.pin(path, target),
-            _ if kind.is_symlink() => return self.root.pin(path, target),
-            (Cover::ReadOnly, None) => tree::copy(target, "", Access::ReadOnly)?,
+            (Cover::Draft(name), _) => {
+                let drafts =
+                    self.drafts.as_ref().filter(|_| !name.contains('/')).ok_or(Errno::INVAL)?;
+                match tree::copy(drafts, name, Access::ReadWrite) {
+                    // The brain has dropped it since, or the person has made a folder there.
+                    Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => return Ok(()),
+                    _ if kind.is_dir() => return Ok(()),
+                    draft => draft?,
+                }
+            }
+            _ if kind.is_symlink() && !is_upper => return self.root.pin(path, target),
             (Cover::Decoy { size, mtime, executable }, _) if !kind.is_dir() => {
                 self.root.stage.decoy(*size, *mtime, *executable)?
             }
             (Cover::StandIn { content, executable }, _) if !kind.is_dir() => {
-                let mount = self.root.stage.stand_in(content, *executable)?;
-                self.stand_ins.insert(identity(&mount)?, cover.clone());
-                return Ok(tree::attach(&mount, target)?);
+                self.root.stage.stand_in(content, *executable)?
             }
             (Cover::Hide | Cover::Decoy { .. } | Cover::StandIn { .. }, _) => {
                 self.root.stage.mask(kind.is_dir())?
             }
         };
         tree::attach(&mount, target)?;
-        self.covers.extend(mount_rooted_at(&mount)?.map(|id| (id, cover.clone())));
+        match cover {
+            Cover::StandIn { .. } | Cover::Draft(_) if !kind.is_dir() => {
+                self.stand_ins.insert(identity(&mount)?, (cover.clone(), is_upper));
+            }
+            _ => self.covers.extend(mount_rooted_at(&mount)?.map(|id| (id, cover.clone()))),
+        }
         Ok(())
     }
 
     /// A cover's id can come back on a mount that is no cover, such as the
-    /// copy of a mask inside a read-only folder. So a mask must also look like one.
+    /// copy of a mask within a granted folder. So a mask must also look like one.
     fn cover_on(&self, what: &OwnedFd) -> std::io::Result<Option<&Cover>> {
         let Some(id) = mount_rooted_at(what)? else { return Ok(None) };
-        if let Some(stand_in) = self.stand_ins.get(&identity(what)?) {
+        if let Some((stand_in, _)) = self.stand_ins.get(&identity(what)?) {
             return Ok(Some(stand_in));
         }
         let is_mask = self.root.stage.is_mask(what)?;
         Ok(match self.covers.get(&id) {
             Some(decoy @ Cover::Decoy { .. }) if is_mask => Some(decoy),
             _ if is_mask => Some(&Cover::Hide),
-            _ if rustix::fs::fstatvfs(what)?
-                .f_flag
-                .contains(rustix::fs::StatVfsMountFlags::RDONLY) =>
-            {
-                self.covers.get(&id).filter(|cover| **cover == Cover::ReadOnly)
-            }
             _ => None,
         })
     }

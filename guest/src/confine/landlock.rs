@@ -12,6 +12,7 @@ use landlock::{ABI, Access, AccessFs, CompatLevel, Compatible, PathBeneath, Path
 use landlock::{Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr, Scope};
 use rustix::fs::{FileType, fstat};
 
+use crate::boot::Built;
 use crate::sys;
 
 /// Before this, Landlock refuses every rename between folders.
@@ -40,14 +41,16 @@ pub struct Rules {
 }
 
 impl Rules {
-    pub fn new(readable: Readable, writable: &[OwnedFd]) -> Result<Self> {
+    pub fn new(readable: Readable, built: &Built) -> Result<Self> {
         let abi = sys::landlock_abi().context("this kernel has no Landlock")?.min(NEWEST);
         ensure!(abi >= OLDEST, "this kernel's Landlock is ABI {abi}, and {OLDEST} is needed");
         let build = |writable| {
-            ruleset(ABI::from(abi as i32), readable, writable)
+            let abi = ABI::from(abi as i32);
+            ruleset(abi, readable, writable)
+                .and_then(|rules| with_needs_of_gate(rules, readable, built.drafts.as_ref(), abi))
                 .context("cannot make Landlock's rules")
         };
-        let growing = build(writable)?;
+        let growing = build(&built.writable)?;
         let read_write = descriptor(growing.try_clone()?)?;
         Ok(Self { abi, read_write, read_only: descriptor(build(&[])?)?, growing })
     }
@@ -118,6 +121,21 @@ fn ruleset(abi: ABI, readable: Readable, writable: &[OwnedFd]) -> Result<Ruleset
         rules = with_writable(rules, mount, abi)?;
     }
     Ok(rules)
+}
+
+/// Work's rules are the same as its gate's, but all that it opens for writing passes the gate.
+fn with_needs_of_gate(
+    mut rules: RulesetCreated,
+    readable: Readable,
+    drafts: Option<&OwnedFd>,
+    abi: ABI,
+) -> Result<RulesetCreated> {
+    let Some(drafts) = drafts else { return Ok(rules) };
+    if readable == Readable::AllButTheHands {
+        // It writes what `stat` returns for a substitute into the caller's memory.
+        rules = rules.add_rule(PathBeneath::new(PathFd::new("/proc")?, AccessFs::WriteFile))?;
+    }
+    Ok(rules.add_rule(PathBeneath::new(drafts, AccessFs::from_file(abi)))?)
 }
 
 fn with_writable(rules: RulesetCreated, mount: &OwnedFd, abi: ABI) -> Result<RulesetCreated> {

@@ -2,7 +2,7 @@
 //! and seccomp. PID 1 prepares the rules once, and each child enters them by itself.
 
 mod landlock;
-mod modes;
+mod referrals;
 mod seccomp;
 
 use std::fs::File;
@@ -17,8 +17,8 @@ use rustix::mount::{MountAttrFlags, MountPropagationFlags};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
 use self::landlock::{Readable, Rules};
-pub use self::modes::SET_ID;
-use self::modes::Subject;
+pub use self::referrals::{Referral, SET_ID};
+use crate::boot::Built;
 use crate::fault::OrFault;
 use crate::sys::{self, MountChange, change_mount};
 
@@ -30,18 +30,18 @@ pub struct Confinement {
 }
 
 impl Confinement {
-    pub fn native(writable: &[OwnedFd], landlock_optional: bool) -> Result<Self, Fault> {
+    pub fn native(built: &Built, landlock_optional: bool) -> Result<Self, Fault> {
         empty_bounding_set().context("cannot drop capabilities").or_fault(FaultKind::Other)?;
         Ok(Self {
-            landlock: rules(Rules::new(Readable::All, writable), landlock_optional)?,
+            landlock: rules(Rules::new(Readable::All, built), landlock_optional)?,
             filter: seccomp::filter(false).or_fault(FaultKind::Seccomp)?,
             read_only_filter: None,
         })
     }
 
-    pub fn contained(writable: &[OwnedFd], landlock_optional: bool) -> Result<Self, Fault> {
+    pub fn contained(built: &Built, landlock_optional: bool) -> Result<Self, Fault> {
         Ok(Self {
-            landlock: rules(Rules::new(Readable::AllButTheHands, writable), landlock_optional)?,
+            landlock: rules(Rules::new(Readable::AllButTheHands, built), landlock_optional)?,
             filter: seccomp::filter(true).or_fault(FaultKind::Seccomp)?,
             read_only_filter: Some(seccomp::read_only_filter().or_fault(FaultKind::Seccomp)?),
         })
@@ -65,38 +65,46 @@ impl Confinement {
         self.landlock.iter().flat_map(Rules::descriptors)
     }
 
-    /// Confines a process of the hands, which must still hold [`Self::descriptors`].
-    pub fn enter(&self, read_only: bool) -> Result<()> {
-        self.enter_walls(read_only)?;
-        self.filter_calls(Subject::Hands)
-    }
-
-    /// As [`Self::enter`], for what becomes a command. Returns the listener for its reaper.
-    pub fn enter_as_command(&self, read_only: bool) -> Result<Option<OwnedFd>> {
-        self.enter_walls(read_only)?;
-        // The reaper's mounts are writable, so it must not act for read-only work. The kernel
-        // refuses a second listener where whatever runs hotcell has one already.
-        if !read_only
-            && let Ok(listener) =
-                sys::apply_filter_with_listener(&self.program(Subject::SupervisedCommand))
-        {
-            return Ok(Some(listener));
+    /// Gives the calling process the mounts and the Landlock domain within which its next child's
+    /// lie. So it may read that child's memory, and may do nothing for it that the child could not.
+    pub fn enter_as_gate(&self, read_only: bool) -> Result<()> {
+        if read_only && !self.is_contained() {
+            remount_read_only().context("cannot make the cell read-only")?;
         }
-        self.filter_calls(Subject::Command).map(|()| None)
+        self.enter_landlock(|rules| rules.enter(read_only))
     }
 
-    /// For a reaper's child that acts for its command, and ends before it runs any program.
-    pub fn enter_as_open_helper(&self) -> Result<()> {
-        self.restrict(|rules| rules.enter(false))?;
-        self.filter_calls(Subject::Hands)
+    /// For a gate whose child is forked. Some settings of Yama ask for the one that it keeps, which
+    /// only Landlock keeps from reaching PID 1.
+    pub fn drop_capabilities_of_gate(&self) -> rustix::io::Result<()> {
+        let wanted = if self.landlock.is_some() {
+            CapabilitySet::SYS_PTRACE
+        } else {
+            CapabilitySet::empty()
+        };
+        keep_capabilities(thread::capabilities(None)?.permitted & wanted)
+    }
+
+    /// Confines the child of a process that has entered as its gate. The child must still hold
+    /// [`Self::descriptors`]. Returns the listener for the gate.
+    pub fn enter(&self, read_only: bool, referral: Referral) -> Result<Option<OwnedFd>> {
+        self.enter_walls(read_only)?;
+        if referral < Referral::SetId {
+            return self.filter_calls(referral).map(|()| None);
+        }
+        match sys::apply_filter_with_listener(&self.program(referral)) {
+        Ok(listener) => Ok(Some(listener)),
+        Err(_) if referral == Referral::SetId => self.filter_calls(Referral::None).map(|()| None),
+        Err(cause) => Err(cause).context(
+            "cannot have seccomp refer calls to the hands. The kernel allows one such listener, \
+             and whatever runs hotcell may have it",
+        ),
+    }
     }
 
     fn enter_walls(&self, read_only: bool) -> Result<()> {
         if !self.is_contained() {
             unshare(CloneFlags::CLONE_NEWCGROUP).context("cannot make a cgroup namespace")?;
-            if read_only {
-                remount_read_only().context("cannot make the cell read-only")?;
-            }
         }
         self.restrict(|rules| rules.enter(read_only))?;
         if let Some(filter) = self.read_only_filter.as_ref().filter(|_| read_only) {
@@ -114,16 +122,15 @@ impl Confinement {
     /// Confines the calling process to its current folder. It needs no descriptor of PID 1.
     pub fn enter_current_folder(&self) -> Result<()> {
         self.restrict(Rules::enter_current_folder)?;
-        self.filter_calls(Subject::Hands)
+        self.filter_calls(Referral::NoneOfTheHands)
     }
 
     fn restrict(&self, enter_landlock: impl FnOnce(&Rules) -> Result<()>) -> Result<()> {
-        let none = CapabilitySet::empty();
-        thread::set_capabilities(
-            None,
-            CapabilitySets { effective: none, permitted: none, inheritable: none },
-        )
-        .context("cannot drop capabilities")?;
+        keep_capabilities(CapabilitySet::empty()).context("cannot drop capabilities")?;
+        self.enter_landlock(enter_landlock)
+    }
+
+    fn enter_landlock(&self, enter_landlock: impl FnOnce(&Rules) -> Result<()>) -> Result<()> {
         thread::set_no_new_privs(true).context("cannot set no_new_privs")?;
         if let Some(rules) = &self.landlock {
             enter_landlock(rules).context("cannot apply Landlock").or_fault(FaultKind::Landlock)?;
@@ -131,15 +138,20 @@ impl Confinement {
         Ok(())
     }
 
-    fn program(&self, subject: Subject) -> seccompiler::BpfProgram {
-        [&modes::instructions(subject)[..], &self.filter].concat()
+    fn program(&self, referral: Referral) -> seccompiler::BpfProgram {
+        [&referrals::instructions(referral)[..], &self.filter].concat()
     }
 
-    fn filter_calls(&self, subject: Subject) -> Result<()> {
-        Ok(seccompiler::apply_filter(&self.program(subject))
+    fn filter_calls(&self, referral: Referral) -> Result<()> {
+        Ok(seccompiler::apply_filter(&self.program(referral))
             .context("cannot apply seccomp")
             .or_fault(FaultKind::Seccomp)?)
     }
+}
+
+fn keep_capabilities(kept: CapabilitySet) -> rustix::io::Result<()> {
+    let inheritable = CapabilitySet::empty();
+    thread::set_capabilities(None, CapabilitySets { effective: kept, permitted: kept, inheritable })
 }
 
 fn rules(made: Result<Rules>, optional: bool) -> Result<Option<Rules>, Fault> {

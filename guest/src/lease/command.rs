@@ -12,11 +12,12 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use hotcell_protocol::message::{Exec, Fault, FaultKind, Program};
 use hotcell_protocol::{WirePath, decode, descriptors, encode};
-use rustix::net::{RecvFlags, SendFlags};
+use rustix::net::RecvFlags;
 use rustix::{process, stdio};
 
 use crate::confine::change_folder;
 use crate::fault::OrFault;
+use crate::gate::Entry;
 use crate::sandbox::Sandbox;
 use crate::{ipc, sys};
 
@@ -29,26 +30,19 @@ const SHELLS: [(&str, &str); 5] = [
     ("sh", "sh"),
 ];
 
-/// `limited` says whether this process came under the cell's limits. `reaper` takes the listener of
-/// its seccomp filter. Returns only on failure.
+/// `limited` says whether this process came under the cell's limits. Returns only on failure.
 pub fn await_and_run(
     sandbox: &Sandbox,
     limited: Result<()>,
-    read_only: bool,
+    entry: &Entry,
     orders: &UnixStream,
-    reaper: &UnixStream,
 ) -> u8 {
     // This fails if PID 1 has stopped waiting, and the command must then run all the same.
     let _ = ipc::send_blocking(orders, &Ok::<_, Fault>(process::getpid().as_raw_pid()));
     let ready = limited.or_fault(FaultKind::Limits).and_then(|()| {
-        // When the machine runs out of memory, work goes before the person's own programs.
-        let _ = sandbox.processes.write("self/oom_score_adj", crate::limits::ORDINARY_OOM_SCORE);
         let confine = || -> Result<()> {
             process::setsid()?;
-            if let Some(listener) = sandbox.confinement.enter_as_command(read_only)? {
-                descriptors::send(reaper, [listener.as_fd()], &[], SendFlags::empty())?;
-            }
-            sys::close_all_except(orders.as_fd())?;
+            entry.confine(orders.as_fd())?;
             sandbox.limiter.restore_open_files()
         };
         confine().or_fault(FaultKind::Other)
@@ -82,6 +76,7 @@ fn rehearse() {
         deadline_ms: None,
         deadline_outlives_command: false,
         read_only: false,
+        is_lasting: false,
     };
     let _ = decode(&encode(&exec)).map(|exec| execute(&exec));
 }

@@ -65,7 +65,7 @@ impl ForkServer {
     /// After an error a reaper may still be born, which leaves when it finds its sockets closed.
     pub fn fork(&self, sandbox: &Sandbox, spec: &ReaperSpec) -> io::Result<Child> {
         let ask = || {
-            let order = ipc::wrap(&(spec.slot, spec.read_only));
+            let order = ipc::wrap(&(spec.slot, spec.walls));
             let sockets = [spec.reports.as_fd(), spec.orders.as_fd()];
             // The socket is empty, so it takes the whole order.
             descriptors::send(&self.socket, sockets, &order, SendFlags::empty())?;
@@ -88,8 +88,8 @@ impl ForkServer {
 
 fn serve_one(sandbox: &Sandbox, socket: &UnixStream) -> io::Result<()> {
     let [reports, orders] = descriptors::receive(socket, RecvFlags::empty())?.map(UnixStream::from);
-    let (slot, read_only) = ipc::receive_blocking(socket)?;
-    let spec = ReaperSpec { slot, read_only, reports, orders };
+    let (slot, walls) = ipc::receive_blocking(socket)?;
+    let spec = ReaperSpec { slot, walls, reports, orders };
     let reaper = sys::spawn_sibling(|| spec.run(sandbox))?;
     // Or PID 1 might not see them close when the reaper or its child does.
     drop(spec);

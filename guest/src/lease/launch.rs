@@ -16,6 +16,7 @@ use tokio::time::sleep;
 
 use super::reaper::ReaperSpec;
 use crate::children::Child;
+use crate::gate::Walls;
 use crate::ipc;
 use crate::limits::{Limiter, Slot};
 use crate::sandbox::Sandbox;
@@ -41,14 +42,14 @@ impl Reaper {
     /// Makes the sockets and takes the slot of a new reaper, which `fork` then starts.
     pub fn new(
         limiter: &Limiter,
-        read_only: bool,
+        walls: Walls,
         fork: impl FnOnce(&ReaperSpec) -> io::Result<Child>,
     ) -> io::Result<Self> {
         let (reports, their_reports) = ipc::pair()?;
         let (orders, their_orders) = ipc::pair()?;
         let slot = limiter.take_slot()?;
         let process =
-            fork(&ReaperSpec { slot, read_only, reports: their_reports, orders: their_orders });
+            fork(&ReaperSpec { slot, walls, reports: their_reports, orders: their_orders });
         let process = process.inspect_err(|_| limiter.give_back(slot))?;
         Ok(Self { process, slot, reports, orders })
     }

@@ -9,7 +9,7 @@
 //! `orders`, which brings the command and the three standard streams, and which closes at `execve`.
 //! PID 1 closes its copies of the command's streams once the command has started.
 //!
-//! `reaper`, `command`, `syscalls` and a part of `fork_server` run in the forked processes. The
+//! `reaper`, `command` and a part of `fork_server` run in the forked processes. The
 //! other modules run in PID 1, where [`LeaseRunner`] runs each lease and [`LeaseTable`] lists them.
 
 mod command;
@@ -25,7 +25,7 @@ mod runner;
 mod splice;
 mod streams;
 mod supervise;
-mod syscalls;
+
 mod table;
 
 pub use limit_hits::report_refused_forks;

@@ -23,6 +23,7 @@ use super::launch::{Reaper, Unused};
 use super::reaper::cannot_start;
 use super::table::LeaseTable;
 use crate::children::Child;
+use crate::gate::Walls;
 use crate::limits::Slot;
 use crate::sandbox::Sandbox;
 use crate::sys;
@@ -97,11 +98,13 @@ impl Reapers {
     }
 
     async fn try_reapers(&self, exec: &Exec, streams: [OwnedFd; 3]) -> Result<Launched, Fault> {
-        let mut spare = if exec.read_only { None } else { self.spare.take() };
+        let walls =
+            Walls { read_only: exec.read_only, referral: self.sandbox.referral(exec.is_lasting) };
+        let mut spare = if walls == self.usual_walls() { self.spare.take() } else { None };
         for _ in 0..TRIES {
             let mut reaper = match spare.take() {
                 Some(spare) => spare,
-                None => self.fork(exec.read_only).map_err(cannot_start)?,
+                None => self.fork(walls).map_err(cannot_start)?,
             };
             match reaper.start(&self.sandbox, exec, &streams).await {
                 Ok(Ok(command)) => {
@@ -120,15 +123,20 @@ impl Reapers {
         Err(Fault::new(FaultKind::Other, why))
     }
 
-    fn fork(&self, read_only: bool) -> io::Result<Reaper> {
+    /// Those of the spare.
+    fn usual_walls(&self) -> Walls {
+        Walls { read_only: false, referral: self.sandbox.referral(false) }
+    }
+
+    fn fork(&self, walls: Walls) -> io::Result<Reaper> {
         let sandbox = &*self.sandbox;
         let Sandbox { limiter, children, .. } = sandbox;
         if let Some(server) = self.fork_server.get(sandbox, self.leases.len())
-            && let Ok(reaper) = Reaper::new(limiter, read_only, |spec| server.fork(sandbox, spec))
+            && let Ok(reaper) = Reaper::new(limiter, walls, |spec| server.fork(sandbox, spec))
         {
             return Ok(reaper);
         }
-        Reaper::new(limiter, read_only, |spec| children.spawn(|| spec.run(sandbox)))
+        Reaper::new(limiter, walls, |spec| children.spawn(|| spec.run(sandbox)))
     }
 
     fn prepare_spare(self: &Rc<Self>, delay: impl Future + 'static) {
@@ -139,7 +147,7 @@ impl Reapers {
             // A later command has asked for its own.
             if spare.is_none() && reapers.commands.get() == commands {
                 // If this fails, the next call tries again and reports why.
-                *spare = reapers.fork(false).ok();
+                *spare = reapers.fork(reapers.usual_walls()).ok();
                 // The next call then takes no copy-on-write faults in PID 1. The spare is left
                 // with a copy of its own, which would add up over many jobs or light native cells.
                 if reapers.sandbox.confinement.is_contained() && reapers.leases.is_empty() {

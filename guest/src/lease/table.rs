@@ -90,6 +90,12 @@ impl LeaseTable {
         self.live.borrow().get(&call).cloned()
     }
 
+    /// The call of the lease that has this reaper.
+    pub fn call_of(&self, reaper: Pid) -> Option<CallId> {
+        let has_it = |lease: &&Rc<Lease>| lease.running.get().is_some_and(|it| it.reaper == reaper);
+        self.live.borrow().values().find(has_it).map(|lease| lease.call)
+    }
+
     pub fn any_read_only(&self) -> bool {
         self.live.borrow().values().any(|lease| lease.read_only)
     }

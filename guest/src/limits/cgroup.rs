@@ -118,10 +118,11 @@ impl Cgroup {
         openat(&self.folder, name, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())
     }
 
-    /// Moves the calling process, which has one thread. In version 1, moving
+    /// Whoever writes 0 to this file moves there, if it has one thread. In version 1, moving
     /// one's own thread skips the lock that waits for an RCU grace period.
-    pub fn join(&self, slot: u32) -> Result<()> {
-        set(self.open_slot(slot)?.as_fd(), if self.unified { "cgroup.procs" } else { "tasks" }, "0")
+    pub fn open_members(&self, slot: u32) -> rustix::io::Result<OwnedFd> {
+        let name = if self.unified { "cgroup.procs" } else { "tasks" };
+        openat(self.open_slot(slot)?, name, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())
     }
 
     /// Kills all in the slot at once, forks in flight included. From Linux 5.14.

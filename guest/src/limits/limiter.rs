@@ -176,20 +176,17 @@ impl Limiter {
         }
     }
 
-    /// Forks, for a reaper. `child` learns whether it came under the limits.
-    pub fn spawn(&self, slot: Slot, child: impl Fn(Result<()>) -> u8) -> io::Result<Pid> {
+    /// Opens what it takes to fork a process into `slot`.
+    pub fn admission(&self, slot: Slot) -> Admission<'_> {
         let unified = self.cgroups.iter().find(|cgroup| cgroup.unified);
-        let birthplace: Option<OwnedFd> =
-            unified.and_then(|cgroup| cgroup.open_slot(slot.number).ok());
-        // That fails while the cell is at its process limit, which a move ignores: the next command still starts.
-        birthplace
-            .and_then(|cgroup| {
-                sys::spawn_into(cgroup.as_fd(), || child(self.submit(slot, true))).ok()
-            })
-            .map_or_else(|| sys::spawn(|| child(self.submit(slot, false))), Ok)
+        Admission {
+            limiter: self,
+            birthplace: unified.and_then(|cgroup| cgroup.open_slot(slot.number).ok()),
+            members: self.cgroups.iter().map(|cgroup| cgroup.open_members(slot.number)).collect(),
+        }
     }
 
-    /// Those that [`Self::spawn`] needs.
+    /// Those that [`Self::admission`] needs.
     pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
         self.cgroups.iter().map(|cgroup| cgroup.folder.as_fd())
     }
@@ -211,10 +208,7 @@ impl Limiter {
         self.engine.as_ref()?.cgroup(controller)
     }
 
-    fn submit(&self, slot: Slot, born_in_unified: bool) -> Result<()> {
-        for cgroup in self.cgroups.iter().filter(|cgroup| !(cgroup.unified && born_in_unified)) {
-            cgroup.join(slot.number)?;
-        }
+    fn submit(&self) -> Result<()> {
         // In a container the count would be the whole machine's.
         if self.cgroup(Controller::Pids).is_none() && self.engine.is_none() {
             // It bounds a burst between two samples. The count is the user namespace's, reapers included.
@@ -228,6 +222,36 @@ impl Limiter {
             sched_setaffinity(None, processors).context("cannot limit processors")?;
         }
         Ok(())
+    }
+}
+
+/// The way into one slot, for a reaper.
+pub struct Admission<'a> {
+    limiter: &'a Limiter,
+    birthplace: Option<OwnedFd>,
+    /// The list of members in each of the limiter's cgroups.
+    members: Vec<rustix::io::Result<OwnedFd>>,
+}
+
+impl Admission<'_> {
+    /// Forks. `child` learns whether it came under the limits.
+    pub fn spawn(&self, child: impl Fn(Result<()>) -> u8) -> io::Result<Pid> {
+        // That fails while the cell is at its process limit, which a move ignores: the next command still starts.
+        let birthplace = self.birthplace.as_ref();
+        birthplace
+            .and_then(|cgroup| sys::spawn_into(cgroup.as_fd(), || child(self.submit(true))).ok())
+            .map_or_else(|| sys::spawn(|| child(self.submit(false))), Ok)
+    }
+
+    fn submit(&self, born_in_unified: bool) -> Result<()> {
+        let cgroups = self.limiter.cgroups.iter().zip(&self.members);
+        for (_, members) in cgroups.filter(|(cgroup, _)| !(cgroup.unified && born_in_unified)) {
+            let members = members.as_ref().map_err(|cause| *cause);
+            members
+                .and_then(|it| rustix::io::write(it, b"0"))
+                .context("cannot join the cell's cgroup")?;
+        }
+        self.limiter.submit()
     }
 }
 

@@ -89,6 +89,22 @@ impl Processes {
         rustix::io::write(file, content.as_bytes()).map(drop)
     }
 
+    /// Gives the calling process this `oom_score_adj` for what it forks, until the result is dropped.
+    pub fn lend_oom_score(&self, score: &str) -> Option<impl Drop + use<>> {
+        struct Lent(OwnedFd, Vec<u8>);
+        impl Drop for Lent {
+            fn drop(&mut self) {
+                let _ = rustix::io::write(&self.0, &self.1);
+            }
+        }
+        let flags = OFlags::RDWR | OFlags::CLOEXEC;
+        let file = openat(&self.proc, "self/oom_score_adj", flags, Mode::empty()).ok()?;
+        let mut own = vec![0; 16];
+        let length = rustix::io::read(&file, &mut own[..]).ok()?;
+        own.truncate(length);
+        rustix::io::write(&file, score.as_bytes()).ok().map(|_| Lent(file, own))
+    }
+
     /// A census begun after this call. Leases that end together share one.
     pub async fn shared_census(&self) -> Rc<Census> {
         let asked = Instant::now();

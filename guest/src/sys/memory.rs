@@ -20,3 +20,17 @@ pub fn unshare_memory() -> io::Result<()> {
     }
     Ok(())
 }
+
+/// Numbers, zero at first, that this process shares with all that it forks from now on.
+pub fn shared_numbers<const N: usize>()
+-> std::io::Result<&'static [std::sync::atomic::AtomicU64; N]> {
+    let (access, kind) =
+        (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_ANONYMOUS);
+    // SAFETY: the kernel chooses the address, so no other memory is touched.
+    let page = unsafe { libc::mmap(std::ptr::null_mut(), 8 * N, access, kind, -1, 0) };
+    if page == libc::MAP_FAILED {
+        return Err(std::io::Error::last_os_error());
+    }
+    // SAFETY: the mapping is aligned, zeroed and never unmapped, and is only used through atomics.
+    Ok(unsafe { &*page.cast() })
+}

@@ -6,19 +6,22 @@ mod net;
 mod process;
 mod seccomp;
 mod shm;
+mod stat;
 mod watch;
 
-pub use memory::unshare_memory;
+pub use memory::{shared_numbers, unshare_memory};
 pub use mount::{MountChange, change_mount, make_writable};
 pub use net::raise_loopback;
 pub use process::{
-    admit_signals, close_all_except, close_others, default_signals, keep_only, landlock_abi,
-    landlock_enter, spawn, spawn_into, spawn_sibling,
+    INTERRUPTION, admit_interruption, admit_signals, close_all_except, close_others,
+    default_signals, keep_only, landlock_abi, landlock_enter, spawn, spawn_into, spawn_sibling,
 };
 pub use seccomp::{
-    answer_call, apply_filter_with_listener, call_is_waiting, give_descriptor, receive_call,
+    answer_call, answer_with_descriptor, apply_filter_with_listener, call_is_waiting, receive_call,
+    wake_on_one_core,
 };
 pub use shm::remove_segment;
+pub use stat::stat_as_bytes;
 pub use watch::watch;
 
 use std::io;

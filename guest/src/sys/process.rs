@@ -13,8 +13,8 @@ const SIGNALS: std::ops::RangeInclusive<libc::c_int> = 1..=64;
 /// Forks. The child runs `child` and exits with its result, so it drops
 /// nothing of its parent's and never returns to the parent's event loop.
 pub fn spawn(child: impl FnOnce() -> u8) -> io::Result<Pid> {
-    // SAFETY: only the monitor, PID 1, the fork server and reapers fork, and none
-    // of them ever starts a thread, so no lock is held in the copy.
+    // SAFETY: only the monitor, PID 1, the fork server, reapers and keepers fork, and none of
+    // them has started a thread by then, so no lock is held in the copy.
     let pid = checked(unsafe { libc::fork() }.into())?;
     Pid::from_raw(pid as _).map_or_else(|| exit(child()), Ok)
 }
@@ -37,7 +37,8 @@ pub fn spawn_into(cgroup: BorrowedFd, child: impl FnOnce() -> u8) -> io::Result<
     Pid::from_raw(pid as _).map_or_else(|| exit(child()), Ok)
 }
 
-/// As [`spawn`], but the child is our parent's. `child` must start no thread.
+/// As [`spawn`], but the child is our parent's. glibc keeps our thread id for the child's first
+/// thread, so no other thread may signal or join that one.
 pub fn spawn_sibling(child: impl FnOnce() -> u8) -> io::Result<Pid> {
     // Not `clone3`, which engines refuse.
     let (flags, none) = ((libc::CLONE_PARENT | libc::SIGCHLD) as usize, 0usize);
@@ -103,6 +104,19 @@ pub fn admit_signals() -> io::Result<()> {
         set_action(signal, libc::SIG_DFL);
     }
     Ok(nix::sys::signal::SigSet::empty().thread_set_mask()?)
+}
+
+/// The signal by which one thread of a gate ends another's wait.
+pub const INTERRUPTION: nix::sys::signal::Signal = nix::sys::signal::SIGURG;
+
+/// Lets [`INTERRUPTION`] fail the calling thread's system calls with `EINTR`.
+pub fn admit_interruption() -> io::Result<()> {
+    use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, sigaction};
+    extern "C" fn nothing(_: libc::c_int) {}
+    let action = SigAction::new(SigHandler::Handler(nothing), SaFlags::empty(), SigSet::empty());
+    // SAFETY: the handler does nothing.
+    unsafe { sigaction(INTERRUPTION, &action) }?;
+    Ok(SigSet::from(INTERRUPTION).thread_unblock()?)
 }
 
 /// `handler` is `SIG_DFL` or `SIG_IGN`.

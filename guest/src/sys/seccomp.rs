@@ -40,19 +40,26 @@ pub fn call_is_waiting(listener: BorrowedFd, id: u64) -> bool {
     unsafe { libc::ioctl(listener.as_raw_fd(), request, &raw const id) == 0 }
 }
 
-/// Gives the caller a copy of `file`, and returns the number that it has there.
-pub fn give_descriptor(
+/// Makes the call return a copy of `file`.
+pub fn answer_with_descriptor(
     listener: BorrowedFd,
     id: u64,
     file: BorrowedFd,
     close_on_exec: bool,
-) -> io::Result<i64> {
+) -> io::Result<()> {
     let newfd_flags = if close_on_exec { libc::O_CLOEXEC as u32 } else { 0 };
-    let srcfd = file.as_raw_fd() as u32;
-    let gift = libc::seccomp_notif_addfd { id, flags: 0, srcfd, newfd: 0, newfd_flags };
+    let (flags, srcfd) = (libc::SECCOMP_ADDFD_FLAG_SEND as u32, file.as_raw_fd() as u32);
+    let gift = libc::seccomp_notif_addfd { id, flags, srcfd, newfd: 0, newfd_flags };
     let request = libc::SECCOMP_IOCTL_NOTIF_ADDFD;
     // SAFETY: this request reads one `seccomp_notif_addfd`.
-    checked(unsafe { libc::ioctl(listener.as_raw_fd(), request, &raw const gift) }.into())
+    checked(unsafe { libc::ioctl(listener.as_raw_fd(), request, &raw const gift) }.into()).map(drop)
+}
+
+/// Has the kernel switch straight from a caller to us and back, from Linux 6.6.
+pub fn wake_on_one_core(listener: BorrowedFd) {
+    const SYNC_WAKE_UP: libc::c_ulong = 1;
+    // SAFETY: this request takes its flags as a number.
+    unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP) };
 }
 
 pub fn answer_call(listener: BorrowedFd, answer: libc::seccomp_notif_resp) -> io::Result<()> {

@@ -5,7 +5,7 @@ use hotcell_policy::Policy;
 /// The abilities in which backends differ. They are known before any cell is launched.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Features {
-    /// Whether a running cell can get new masks. If not, a change of masks relaunches the cell.
+    /// Whether a running cell can follow every change of masks. If not, some relaunch the cell.
     pub live_masks: bool,
     /// Whether a running cell can get a host folder or a masked file that a person grants.
     pub live_mounts: bool,

@@ -14,6 +14,12 @@ pub trait Mounts: Send {
     /// is called around every call to the hands, so it must be cheap when `shields` is empty.
     fn renew(&mut self, shields: Shields) -> Result<Renewal>;
 
+    /// Why the cell must end before its next call, if its mounts no longer do. With `is_idle`, no
+    /// job would end with it.
+    fn outdated(&self, _is_idle: bool) -> Option<String> {
+        None
+    }
+
     /// Learns that a grant is about to make a mount point at `guest`.
     fn announce(&mut self, _guest: &Path) -> Result<()> {
         Ok(())
@@ -30,10 +36,6 @@ pub enum Renewal {
     Current,
     /// The caller must send these to the hands, which raise them.
     Send(Shields),
-    /// The hands cannot mount, so the cell must end for this reason. Running work may finish first.
-    EndBeforeNextCall(String),
-    /// The cell must end for this reason at once, because running work has lost a wall.
-    EndNow(String),
 }
 
 impl Renewal {

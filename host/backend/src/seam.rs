@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::fd::BorrowedFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 
@@ -28,14 +28,16 @@ pub struct CellSpec<'a> {
     pub places: &'a Places,
     /// What the cell may see and use.
     pub policy: &'a Policy,
+    /// The host folder for the drafts of a cell that works on the host's folders.
+    pub drafts: &'a Path,
     /// The git folders, and the notes from the search for them.
     git: OnceLock<(Vec<PathBuf>, Vec<String>)>,
 }
 
 impl<'a> CellSpec<'a> {
     /// Describes a cell for the workspace of `places`.
-    pub fn new(places: &'a Places, policy: &'a Policy) -> Self {
-        Self { places, policy, git: OnceLock::new() }
+    pub fn new(places: &'a Places, policy: &'a Policy, drafts: &'a Path) -> Self {
+        Self { places, policy, drafts, git: OnceLock::new() }
     }
 
     /// The host folders outside the workspace that its repository needs. They are looked for on
@@ -65,6 +67,9 @@ pub trait Prepared: Send {
     /// Every host tree that the cell will see or get a copy of, the workspace included. The guard
     /// masks nothing outside these.
     fn exposed(&self) -> &[Exposed];
+
+    /// Whether the cell will have the host's own folders, and so gates that ask the guard.
+    fn has_gates(&self) -> bool;
 
     /// Launches the cell behind `masks`, without waiting for the hands' answers.
     fn start<'a>(

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use hotcell_backend::{CellSpec, Copies, Mounts, Prepared, Renewal, Start, Started};
-use hotcell_guard::Guard;
+use hotcell_guard::{DraftFolder, Follows, Guard};
 use hotcell_places::Places;
 use hotcell_policy::Policy;
 use hotcell_protocol::message::Shields;
@@ -16,10 +16,11 @@ use crate::walls::{HeldFolders, Walls};
 /// Returns a cell whose hands have their first orders, and the guard that chose its masks. The
 /// cell's notes include the guard's.
 pub async fn launch(places: &Places, policy: &Policy) -> Result<(Started, Guard)> {
-    let spec = CellSpec::new(places, policy);
+    let drafts = Arc::new(DraftFolder::new(places)?);
+    let spec = CellSpec::new(places, policy, drafts.path());
     let prepared = hotcell_backend::of(policy).prepare(&spec).await?;
     let copy_notes = Arc::new(Notes::default());
-    match guard_and_start(prepared, &spec, &copy_notes).await {
+    match guard_and_start(prepared, &spec, &drafts, &copy_notes).await {
         Ok((mut started, guard)) => {
             started.notes = [spec.into_notes(), copy_notes.take(), started.notes].concat();
             guard.watcher().into_iter().for_each(|watcher| started.instance.keep_open(watcher));
@@ -36,13 +37,16 @@ pub async fn launch(places: &Places, policy: &Policy) -> Result<(Started, Guard)
 async fn guard_and_start(
     mut prepared: Box<dyn Prepared>,
     spec: &CellSpec<'_>,
+    drafts: &Arc<DraftFolder>,
     copy_notes: &Arc<Notes>,
 ) -> Result<(Started, Guard)> {
     let mut notes = Vec::new();
     loop {
         // The backend goes on with what it has begun while the guard searches.
-        let searched = Guard::start(spec.places, spec.policy, prepared.exposed());
-        let (guard, changes) = match searched {
+        let follows =
+            if prepared.has_gates() { Follows::Gates(drafts.clone()) } else { Follows::Copies };
+        let searched = Guard::start(spec.places, spec.policy, prepared.exposed(), follows);
+        let (mut guard, changes) = match searched {
             Ok(searched) => searched,
             Err(cause) => return Err(prepared.abandon(cause).await),
         };
@@ -54,7 +58,13 @@ async fn guard_and_start(
             }
             // The copy can bring files back, so a new guard names what is to be masked after it.
             Start::AfterCopy { copies, next } => {
-                if let Err(cause) = first_copy(copies, guard, spec, copy_notes).await {
+                let restart =
+                    |_| Guard::start(spec.places, spec.policy, next.exposed(), Follows::Copies);
+                let copied = match guard.close().and_then(restart) {
+                    Ok((guard, _)) => first_copy(copies, guard, spec, copy_notes).await,
+                    Err(cause) => Err(cause),
+                };
+                if let Err(cause) = copied {
                     return Err(next.abandon(cause).await);
                 }
                 prepared = next;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hotcell_checkpoint::OpenChange;
-use hotcell_guard::Foreground;
+
 use hotcell_link::{Call, Incoming, Lane, Link};
 use hotcell_policy::{format_reserve, format_size};
 use hotcell_protocol::message::{
@@ -39,8 +39,8 @@ pub struct Command {
     pub deadline_outlives_command: bool,
     /// Whether the kernel refuses the command every write.
     pub read_only: bool,
-    /// Whether its caller waits for it, and it is no whole agent. The keys that appear while such
-    /// a command runs may be its own.
+    /// Whether its caller waits for it, and it is no whole agent. The gate sees all that any other
+    /// command opens.
     pub foreground: bool,
 }
 
@@ -118,7 +118,7 @@ pub struct Lease {
     call: Call,
     line: String,
     cwd: PathBuf,
-    /// Of stdout, and of the other streams. Refusals show there, and nowhere else.
+    /// Of stdout, and of the other streams. A foreground command's refused reads show only there.
     samples: [Sample; 2],
     /// Kept for the command's exit. What it left running can meet a limit after that.
     limit_notes: Option<Vec<String>>,
@@ -126,8 +126,7 @@ pub struct Lease {
     unharvested: bool,
     /// What is told once the harvest is in.
     held: Option<(Receipt, Incoming)>,
-    /// Until the command exits.
-    foreground: Option<Foreground>,
+    could_write: bool,
     /// Until all that it can have changed is checkpointed.
     change: Option<OpenChange>,
     /// What is told once the checkpoint is taken, with its notes.
@@ -161,6 +160,7 @@ impl Lease {
                 .map(|time| time.as_millis().try_into().unwrap_or(u64::MAX)),
             deadline_outlives_command: command.deadline_outlives_command,
             read_only: command.read_only,
+            is_lasting: !command.foreground || command.terminal.is_some(),
         };
         cell.sync(SyncExtent::Deliver).await?;
         let mut change = None;
@@ -171,10 +171,14 @@ impl Lease {
             change = cell.checkpoints().begin_change("exec", &line).await;
             Some(Box::new(cell.walls.begin_work()))
         };
-        let foreground = (command.foreground && !command.read_only)
-            .then(|| cell.walls.consult(|guard| guard.in_foreground(&line)));
         let mut call = cell.hold.link.open(&Request::Exec(exec), work)?;
-        match call.next().await? {
+        cell.walls.expect_refusals(call.id);
+        let id = call.id;
+        let first = call.next().await;
+        if !matches!(first, Ok(Incoming::Event(Event::Started))) {
+            cell.walls.take_refusals(id);
+        }
+        match first? {
             Incoming::Event(Event::Started) => Ok(Self {
                 cell,
                 call,
@@ -184,7 +188,7 @@ impl Lease {
                 limit_notes: Some(Vec::new()),
                 unharvested: !command.read_only,
                 held: None,
-                foreground,
+                could_write: !command.read_only,
                 change,
                 saving: None,
             }),
@@ -299,16 +303,19 @@ impl Lease {
         let walls = &self.cell.walls;
         // The answer to a command that could write makes the guard look, and it mostly arrives
         // together with the exit. A copy's changes land only after it.
-        if self.foreground.is_none() || !self.call.is_answered() || self.cell.works_on_a_copy() {
+        if !self.could_write || !self.call.is_answered() || self.cell.works_on_a_copy() {
             walls.settle();
         }
-        if self.foreground.take().is_some_and(Foreground::end) {
-            walls.settle();
-        }
+
         let output = std::mem::take(&mut self.samples).map(|sample| sample.bytes()).concat();
         let mut notes = self.limit_notes.take().unwrap_or_default();
         let failed = status != Status::Code(0);
-        let refusals = walls.explain_command(&self.line, &self.cwd, &output, failed);
+        let mut refusals = walls.take_refusals(self.call.id);
+        for note in walls.explain_command(&self.cwd, &output, failed) {
+            if !refusals.contains(&note) {
+                refusals.push(note);
+            }
+        }
         notes.extend_from_slice(&refusals);
         notes.extend(self.cell.relay.explain(&self.line, &output, failed));
         Progress::Exited(Exit { status, left_running, notes, refusals })

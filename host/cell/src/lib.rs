@@ -199,7 +199,6 @@ impl Cell {
             self.secrets.redact_page(page, starts_within);
         }
         if could_write {
-            reply.written().iter().for_each(|file| self.walls.wrote(file));
             self.walls.settle();
             self.sync(SyncExtent::Harvest).await?;
             self.end_file_change(change).await;

@@ -30,9 +30,7 @@ impl Notes {
         let Waiting { mut sentences, dropped } =
             std::mem::take(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner));
         if dropped > 0 {
-            sentences.push(format!(
-                "{dropped} more notes were left out; `hotcell quarantine` lists all that was moved."
-            ));
+            sentences.push(format!("{dropped} more notes were left out."));
         }
         sentences
     }

@@ -1,7 +1,8 @@
-//! Keeps the cell's shields current, and tells the guard whether work was running.
+//! Keeps the cell's shields current, and lets the guard rule on what its gates ask.
 
 mod held_folders;
 mod opening;
+mod questions;
 
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
@@ -9,9 +10,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use hotcell_backend::{Instance, Mounts, Renewal};
-use hotcell_guard::{Activity, Guard};
+use hotcell_guard::{Activity, Changes, Guard};
 use hotcell_link::Link;
-use hotcell_protocol::message::{Request, Shields, Written};
+use hotcell_protocol::message::{Request, Shields};
 use tokio::net::unix::pipe;
 use tokio::sync::Notify;
 
@@ -36,8 +37,7 @@ struct State {
     /// Why the cell was ended for a folder that left its path.
     lost_folder: Option<String>,
     mounts: Box<dyn Mounts>,
-    /// Why the cell must end before it serves another call.
-    outdated: Option<String>,
+    refusals: questions::Refusals,
     /// Why the guard ended the cell.
     failure: Option<String>,
     /// Whether a caller has been given `failure`.
@@ -60,13 +60,13 @@ impl Walls {
         notes: Arc<Notes>,
     ) -> Arc<Self> {
         guard.watcher().into_iter().for_each(|watcher| folders.wake(watcher));
-        Arc::new(Self {
+        let walls = Arc::new(Self {
             state: Mutex::new(State {
                 guard,
                 folders,
                 lost_folder: None,
                 mounts,
-                outdated: None,
+                refusals: Default::default(),
                 failure: None,
                 failure_told: false,
                 working: 0,
@@ -75,7 +75,9 @@ impl Walls {
             link,
             notes,
             work_began: Notify::new(),
-        })
+        });
+        walls.link.refer_to(Arc::<Self>::downgrade(&walls));
+        walls
     }
 
     /// Brings the shields up to date, ahead of any request that is sent afterwards.
@@ -101,7 +103,7 @@ impl Walls {
     }
 
     fn end_if_outdated(&self, state: &State) {
-        state.outdated.iter().for_each(|why| self.link.lose(why.clone()));
+        state.mounts.outdated(!self.link.is_busy()).into_iter().for_each(|why| self.link.lose(why));
     }
 
     pub fn begin_work(self: &Arc<Self>) -> Work {
@@ -164,18 +166,8 @@ impl Walls {
         Ok(())
     }
 
-    pub fn wrote(&self, file: &Written) {
-        self.state().guard.wrote(file);
-    }
-
-    pub fn explain_command(
-        &self,
-        line: &str,
-        cwd: &Path,
-        output: &[u8],
-        failed: bool,
-    ) -> Vec<String> {
-        self.state().guard.explain_command(line, cwd, output, failed)
+    pub fn explain_command(&self, cwd: &Path, output: &[u8], failed: bool) -> Vec<String> {
+        self.state().guard.explain_command(cwd, output, failed)
     }
 
     pub fn explain_path(&self, path: &Path, writing: bool) -> Option<String> {
@@ -215,12 +207,16 @@ impl Walls {
         let mut state = self.state();
         state.instance = Some(instance);
         // What has taken the path of one of its folders is no work of this cell's.
-        if state.working > 0 && state.folders.lost(&[Role::Workspace]).is_none() {
+        if state.folders.lost(&[Role::Workspace]).is_none() {
             let mut trees = state.guard.trees().to_vec();
             if trees.extract_if(.., |tree| state.folders.has_lost(&tree.host)).count() > 0 {
                 state.guard.set_trees(trees);
             }
-            self.look(&mut state, Activity::Settling);
+            if state.working > 0 {
+                self.look(&mut state, Activity::Settling);
+            }
+            let changes = state.guard.close();
+            self.pass_on(&mut state, changes);
         }
         if confirmed {
             state.mounts.release();
@@ -245,18 +241,18 @@ impl Walls {
 
     fn look(&self, state: &mut State, moment: Activity) {
         let changes = state.guard.refresh(if state.working > 0 { moment } else { Activity::Idle });
+        self.pass_on(state, changes);
+    }
+
+    fn pass_on(&self, state: &mut State, changes: anyhow::Result<Changes>) {
         let renewal = changes.and_then(|changes| {
             self.notes.add(changes.notes);
             state.mounts.renew(changes.shields)
         });
-        state.outdated = None;
+
         match renewal {
             Ok(Renewal::Current) => {}
             Ok(Renewal::Send(shields)) => self.send(shields),
-            Ok(Renewal::EndNow(why)) if self.link.is_busy() => self.link.lose(why),
-            Ok(Renewal::EndNow(why) | Renewal::EndBeforeNextCall(why)) => {
-                state.outdated = Some(why)
-            }
             Err(cause) => {
                 let why = format!("private or protected paths could not be kept so: {cause:#}");
                 state.failure.get_or_insert_with(|| why.clone());
@@ -291,7 +287,7 @@ impl Drop for Work {
         // also keeps a refresh that loses the link from locking the state twice.
         if self.0.link.why_lost().is_none() {
             // Even if the lease looked when its command exited: what that left running may have
-            // written since, and once the count has fallen the guard takes changes for the person's.
+            // written since, and its claims end once the count has fallen.
             let mut state = self.0.state();
             self.0.refresh(&mut state, Activity::Settling);
             // The guard has not looked then, so the last look must take this work into account.

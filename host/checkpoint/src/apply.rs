@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use hotcell_fs::{Stat, Unlocked};
-use hotcell_guard::quarantine::Quarantine;
+
 use hotcell_store::{Checkpoint, Difference, Entry};
 use rustix::fs::{self, AtFlags, Gid, Mode, OFlags, Uid};
 use rustix::io::Errno;
@@ -182,14 +182,6 @@ impl<'a> Applier<'a> {
         let arrive = || {
             self.make(entry, &folder, staged)?;
             hand_over(&folder, staged, if replaces { name } else { OsStr::new("") });
-            if is_guarded {
-                let places = &self.tracker.places;
-                Quarantine::of(places).vouch(
-                    &places.workspace.join(&step.path),
-                    &folder,
-                    staged,
-                )?;
-            }
             if replaces {
                 self.check(step, &folder, name)?;
                 return Ok(fs::renameat(&folder, staged, &folder, name)?);

@@ -4,7 +4,7 @@
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
-use hotcell_guard::{Activity, Guard};
+use hotcell_guard::{Activity, Follows, Guard};
 use hotcell_places::Places;
 use hotcell_policy::{Exposed, Policy};
 use hotcell_store::{Cause, Checkpoint, Store};
@@ -28,8 +28,12 @@ impl OfflineCheckpoints {
         let store = Store::open(&places)?;
         // A guard that sees no work moves nothing. It only says what is private and protected.
         let (host, guest) = (places.workspace.clone(), places.workspace.clone());
-        let (guard, _) =
-            Guard::start(&places, &policy, &[Exposed { host, guest, writable: true }])?;
+        let (guard, _) = Guard::start(
+            &places,
+            &policy,
+            &[Exposed { host, guest, writable: true }],
+            Follows::Nothing,
+        )?;
         let guard = GuardHandle::Own(Box::new(Mutex::new(guard)));
         let work_list = Arc::new(WorkList::new(store.folder())?);
         let settings = Settings { policy: Arc::new(policy), guard, run: None };

@@ -27,7 +27,7 @@ use jsonc_parser::ParseOptions;
 pub use self::field_names::{ends_like_a_credential, mentions_a_credential};
 use self::forms::{Form, Found};
 use self::names::Syntax;
-pub use self::names::{Kind, Suspicion, is_git_config_name, is_published};
+pub use self::names::{Kind, Suspicion, is_git_config_name, is_published, name_ends};
 pub use self::tokens::token_start;
 pub use self::urls::{WITHHELD, split_login, without_tokens};
 

@@ -160,6 +160,24 @@ impl Suspicion {
     }
 }
 
+/// How the names that raise a suspicion can start, and how they can end, in lower case. Those that
+/// have no extension raise one too.
+pub fn name_ends() -> (Vec<String>, Vec<String>) {
+    let (mut heads, mut tails) = (LISTS.settings_in_code.clone(), LISTS.backups.clone());
+    let extensions =
+        LISTS.other_settings.iter().chain(&LISTS.other_notes).filter(|it| !it.is_empty());
+    tails.extend(extensions.map(|extension| format!(".{extension}")));
+    tails.extend("#0123456789".chars().map(String::from));
+    for pattern in PATTERNS.iter().flatten() {
+        if pattern.tail.is_empty() {
+            heads.push(pattern.head.to_owned());
+        } else if !tails.iter().any(|known| pattern.tail.ends_with(known)) {
+            tails.push(pattern.tail.to_owned());
+        }
+    }
+    (heads, tails)
+}
+
 /// Whether a file of this name in a git folder is its configuration, or a copy of that.
 pub fn is_git_config_name(name: &OsStr) -> bool {
     matches!(original(name.as_bytes()), b"config" | b"config.worktree")

@@ -9,7 +9,7 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use hotcell_guard::quarantine::Quarantine;
+
 use hotcell_places::{Places, resolved};
 use hotcell_text::{decode, escaped_path, random};
 use rustix::fs::{AtFlags, FileType, Gid, Mode, OFlags, Stat, Uid};
@@ -80,7 +80,7 @@ impl SettingsFile {
     /// None if it is missing.
     pub fn read(&self) -> Result<Option<String>> {
         let read = || {
-            let Some(folder) = self.folder(None)? else { return Ok(None) };
+            let Some(folder) = self.folder(false)? else { return Ok(None) };
             let Some(about) = stat(&folder, self.name())? else { return Ok(None) };
             let is_file = |about: &Stat| FileType::from_raw_mode(about.st_mode).is_file();
             ensure!(is_file(&about), "it is not a regular file");
@@ -120,11 +120,11 @@ impl SettingsFile {
     }
 
     /// Replaces it in one step, with the mode and owner that it had.
-    pub fn write(&self, text: &str, quarantine: &Quarantine) -> Result<()> {
+    pub fn write(&self, text: &str) -> Result<()> {
         let write = || {
-            let folder = self.folder(Some(quarantine))?.context("its folder was removed")?;
+            let folder = self.folder(true)?.context("its folder was removed")?;
             let old = stat(&folder, self.name())?;
-            self.stage_and_rename(&folder, &self.path, quarantine, |staged| {
+            self.stage_and_rename(&folder, |staged| {
                 let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
                 let mode = Mode::from_raw_mode(if old.is_some() { 0o600 } else { 0o666 });
                 let mut file = File::from(rustix::fs::openat(&folder, staged, flags, mode)?);
@@ -143,7 +143,7 @@ impl SettingsFile {
 
     pub fn remove(&self) -> Result<()> {
         let remove = || -> Result<()> {
-            let Some(folder) = self.folder(None)? else { return Ok(()) };
+            let Some(folder) = self.folder(false)? else { return Ok(()) };
             Ok(rustix::fs::unlinkat(folder, self.name(), AtFlags::empty())?)
         };
         remove().with_context(|| format!("cannot remove {}", self.shown()))
@@ -154,7 +154,7 @@ impl SettingsFile {
         let base = if self.in_workspace { &self.base } else { Path::new("/") };
         for path in self.path.ancestors().skip(1).take(count).take_while(|path| *path != base) {
             let empty = Self { base: base.to_owned(), path: path.to_owned(), ..*self };
-            if let Ok(Some(above)) = empty.folder(None) {
+            if let Ok(Some(above)) = empty.folder(false) {
                 let _ = rustix::fs::unlinkat(above, empty.name(), AtFlags::REMOVEDIR);
             }
         }
@@ -164,44 +164,31 @@ impl SettingsFile {
         self.path.file_name().unwrap_or_default()
     }
 
-    /// Opens its folder. With a quarantine to vouch to, makes the missing ones.
-    fn folder(&self, make: Option<&Quarantine>) -> Result<Option<OwnedFd>> {
-        let mut path = self.base.clone();
-        let mut folder = rustix::fs::open(&path, FOLDER, Mode::empty())?;
+    /// Opens its folder, and makes the missing ones if it is to.
+    fn folder(&self, makes: bool) -> Result<Option<OwnedFd>> {
+        let mut folder = rustix::fs::open(&self.base, FOLDER, Mode::empty())?;
         for name in self.relative().parent().into_iter().flatten() {
-            path.push(name);
             if stat(&folder, name)?.is_none() {
-                let Some(quarantine) = make else { return Ok(None) };
-                self.stage_and_rename(&folder, &path, quarantine, |staged| {
-                    Ok(rustix::fs::mkdirat(&folder, staged, Mode::from_raw_mode(0o777))?)
-                })?;
+                if !makes {
+                    return Ok(None);
+                }
+                rustix::fs::mkdirat(&folder, name, Mode::from_raw_mode(0o777))?;
             }
             folder = rustix::fs::openat(&folder, name, FOLDER | OFlags::NOFOLLOW, Mode::empty())?;
         }
         Ok(Some(folder))
     }
 
-    /// Makes something under another name, and then gives it its own. A working cell's guard
-    /// would quarantine a protected path that appeared with nobody to vouch for it.
+    /// Makes the file under a name that work cannot touch, and then gives it its own.
     fn stage_and_rename(
         &self,
         folder: &OwnedFd,
-        path: &Path,
-        quarantine: &Quarantine,
         make: impl FnOnce(&str) -> Result<()>,
     ) -> Result<()> {
         let staged = format!(".hotcell-{}.sample", random::hex::<6>()?);
-        let stage_and_rename = || {
-            make(&staged)?;
-            if self.in_workspace {
-                quarantine.vouch(path, folder, staged.as_ref())?;
-            }
-            Ok(rustix::fs::renameat(folder, &staged, folder, path.file_name().unwrap_or_default())?)
-        };
-        stage_and_rename().inspect_err(|_| {
-            let _ = rustix::fs::unlinkat(folder, &staged, AtFlags::empty());
-            let _ = rustix::fs::unlinkat(folder, &staged, AtFlags::REMOVEDIR);
-        })
+        make(&staged)
+            .and_then(|()| Ok(rustix::fs::renameat(folder, &staged, folder, self.name())?))
+            .inspect_err(|_| _ = rustix::fs::unlinkat(folder, &staged, AtFlags::empty()))
     }
 }
 

@@ -41,12 +41,12 @@ impl Receipts {
     }
 
     pub fn load(places: &Places) -> Result<Self> {
-        Ok(read_record(&Self::folder(places).join("receipts.json"))?.unwrap_or_default())
+        Ok(read_record(&places.init_receipts())?.unwrap_or_default())
     }
 
     pub fn save(&self, places: &Places) -> Result<()> {
         let stamped = Self { version: VERSION, files: self.files.clone() };
-        let file = Self::folder(places).join("receipts.json");
+        let file = places.init_receipts();
         write_private_file(&file, &serde_json::to_vec_pretty(&stamped)?)
     }
 }

@@ -42,9 +42,9 @@ pub fn from_the_user(setting: &Setting) -> bool {
     is_listed(setting, &LISTS.global)
 }
 
-/// Whether a repository that work made may keep this setting. The caller still has to check where
+/// Whether work may give a repository this setting, or take it away. The caller still has to check where
 /// `core.worktree` leads.
-pub fn in_a_made_repository(setting: &Setting) -> bool {
+pub fn in_a_repository(setting: &Setting) -> bool {
     let value = String::from_utf8_lossy(setting.value.as_deref().unwrap_or_default());
     match (&*setting.section, &*setting.key) {
         // Tests often set these to switch the feature off.
@@ -96,7 +96,7 @@ mod tests {
     use super::*;
 
     fn allows(text: &str) -> bool {
-        parse(text.as_bytes()).unwrap().iter().all(in_a_made_repository)
+        parse(text.as_bytes()).unwrap().iter().all(in_a_repository)
     }
 
     #[test]

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
+use hotcell_credentials::Suspicion;
 use hotcell_fs::Identity;
 use hotcell_policy::{POLICY_NAME, Rule};
 
@@ -12,8 +13,9 @@ use super::pass::Pass;
 use super::protected::{Protected, Reason};
 use super::scan::Scan;
 use super::search::Search;
-use super::suspects::{Context, Suspects};
-use super::watch::Trigger;
+use super::suspects::{Context, Suspects, own_suspicion};
+use super::version::is_stand_in;
+use super::watch::{Batch, Trigger};
 use super::{Activity, host_scan};
 
 /// The parts of the guard that decide on a path: by rule, by content, as protected, or as git's.
@@ -44,21 +46,22 @@ impl Enforcers {
                 pass.visit(path, Trigger::Opened);
             }
         }
-        self.suspects.recheck(pass);
+
         if pass.activity != Activity::Working {
             self.masks.recheck_readable(pass);
         }
         if pass.activity == Activity::Idle {
             self.masks.recheck_layered(pass);
         }
-        if pass.activity == Activity::Settling {
-            self.repositories.recheck_cell_made(pass);
-        }
     }
 
     /// Queues everything, for when events were lost. What is known is visited too, as it may be gone.
     pub fn rescan(&mut self, roots: &[PathBuf], pass: &mut Pass) {
-        let known = self.masks.hidden().keys().chain(self.protected.covered());
+        let known = self
+            .masks
+            .hidden()
+            .keys()
+            .chain(self.protected.untracked.files_beneath(Path::new("/")));
         known.for_each(|path| pass.visit(path.clone(), Trigger::Seen));
         self.repositories.recheck_all(pass);
         roots.iter().for_each(|root| pass.visit(root.clone(), Trigger::Opened));
@@ -73,13 +76,13 @@ impl Enforcers {
             if self.repositories.review(&mut self.protected, pass) {
                 self.reconsider();
             }
-            let Self { masks, suspects, protected, repositories, .. } = self;
+            let Self { masks, suspects, repositories, .. } = self;
             masks.judge(repositories, pass);
-            suspects.judge(&mut Context { masks, protected, repositories, pass });
+            suspects.judge(&mut Context { masks, repositories, pass });
             self.repositories.check_conflicts(&self.masks, pass);
             self.cover_hard_links(pass);
             if pass.is_done() && self.suspects.is_done() {
-                return;
+                return self.protected.untracked.review(&mut self.repositories);
             }
         }
     }
@@ -90,6 +93,48 @@ impl Enforcers {
         self.suspects.reconsider(&self.masks);
     }
 
+    /// Whether a visit could put a mask on the file at `path`.
+    pub fn may_be_private(&self, path: &Path, search: &Search) -> bool {
+        let is_searched = || {
+            let is_copy =
+                |folder: &Path| search.is_searched_for_copies(folder, search.output_at(folder));
+            search.reaches(path)
+                || path.parent().is_some_and(is_copy)
+                || self.repositories.is_within_one(path)
+        };
+        self.masks.is_named(path)
+            || self.masks.is_judged(path)
+            || self.suspects.is_followed(path)
+            || ((search.private(path, false).is_some() || own_suspicion(path).is_some())
+                && is_searched())
+    }
+
+    /// The cell's own `content` is about to land at `path`, where it must not be hidden from it.
+    pub fn take_for_cells(&mut self, path: &Path, content: &[u8], pass: &mut Pass) {
+        let search = &pass.state.search;
+        if search.private(path, false).is_some()
+            || self.masks.is_named(path)
+            || self.suspects.may_cover(path, content, search)
+        {
+            self.masks.remember(path, content, pass);
+        }
+    }
+
+    /// Ends the claims on the files that `batch` says were closed, once they are judged.
+    pub fn note_closes(&mut self, batch: &Batch) {
+        self.suspects.claims.retire();
+        self.suspects.claims.read();
+        if !self.suspects.claims.is_empty() {
+            for (path, &times) in
+                batch.closes.iter().filter(|(path, _)| Suspicion::at(path).is_some())
+            {
+                hotcell_fs::stat(path)
+                    .into_iter()
+                    .for_each(|it| self.suspects.claims.closed(&it, times));
+            }
+        }
+    }
+
     fn visit(&mut self, path: &Path, trigger: Trigger, pass: &mut Pass) {
         let Some(stat) = hotcell_fs::stat(path) else {
             if pass.was_locked_out() {
@@ -97,12 +142,17 @@ impl Enforcers {
             }
             self.masks.forget(path);
             self.suspects.forget(path, pass);
-            self.protected.forget(path, pass);
-            return self.repositories.forget(path);
+            self.protected.untracked.forget(path);
+            return self.repositories.forget(path, &mut self.protected);
         };
+        if is_stand_in(&stat) {
+            pass.state.drafts.stand_ins.insert(path.to_owned());
+        } else if pass.state.drafts.stand_ins.remove(path) {
+            self.masks.changed = true;
+        }
         if stat.kind.is_socket() && host_scan::is_hosts_socket(path, &stat, &self.masks, pass) {
             self.masks.hide_socket(path, &stat, pass);
-        } else if !self.masks.visit(path, &stat, trigger, pass) {
+        } else if !self.masks.visit(path, &stat, pass) {
             self.suspects.visit(path, &stat, trigger, &self.masks, pass);
         }
         // No scan of an output picks a folder, so another part of the guard asked for this one.
@@ -110,13 +160,11 @@ impl Enforcers {
         let output = pass.state.search.output_at(path);
         let is_in_output = output.is_some_and(|output| output != path);
         if was_asked_for || !is_in_output || self.matters_in_output(path, pass) {
-            self.protected.visit(path, &stat, trigger, pass);
+            self.protected.visit(path, &stat, pass);
             if stat.kind.is_symlink() {
                 self.look_beyond(path, pass);
             }
-            let hidden =
-                self.masks.hiding(path).is_some_and(|(_, why)| !matches!(why, Secret::Content(..)));
-            self.repositories.visit(path, &stat, trigger, hidden, &mut self.protected, pass);
+            self.repositories.visit(path, &stat, &mut self.protected, pass);
             self.notice_project(path, pass);
         }
         if stat.kind.is_dir() && trigger != Trigger::Seen && self.is_searched(path, output, pass) {
@@ -125,17 +173,16 @@ impl Enforcers {
     }
 
     /// Whether more than the search for copies of secrets leads to `path`, which lies in a build's
-    /// output. Whatever else a build or a test leaves there is not quarantined.
+    /// output. Whatever else a build or a test leaves there is free.
     fn matters_in_output(&self, path: &Path, pass: &Pass) -> bool {
         pass.state.extra_watches.holds(path)
             || self.repositories.is_within_one(path)
-            || self.protected.owner(path).is_some()
+            || self.protected.holding(path, false, &pass.state.search).is_some()
     }
 
     /// Follows the person's changes to the policy of a project in a granted folder.
     fn notice_project(&self, path: &Path, pass: &mut Pass) {
         if path.ends_with(POLICY_NAME)
-            && (pass.by_person(path) || self.protected.owner(path).is_some())
             && let Some(top) = path.parent()
             && pass.state.search.take_project(top)
         {
@@ -153,9 +200,9 @@ impl Enforcers {
         for (path, rule) in private {
             self.masks.name(&path, &Secret::Pattern(rule), pass);
         }
-        let persons = pass.by_person(link) || self.protected.owner(link).is_some();
+
         for (path, rule) in protected {
-            self.protected.name(&path, &Reason::Rule(rule), persons, pass);
+            self.protected.name(&path, &Reason::Rule(rule), pass);
         }
     }
 
@@ -173,7 +220,13 @@ impl Enforcers {
             pass.state.search.scan(Scan { watch: Some(&pass.state.watch), force }, folder);
         let named = self.masks.named_beneath(folder).chain(self.protected.named_beneath(folder));
         let named = named.chain(self.suspects.named_beneath(folder));
-        let named = named.filter(|path| *path != folder).cloned();
+        let named: Vec<_> = named.filter(|path| *path != folder).cloned().collect();
+        // Work may have closed these before their folder had a watch.
+        if !self.suspects.claims.is_empty() {
+            let files =
+                finds.picked.iter().chain(&ordinary).filter_map(|file| hotcell_fs::stat(file));
+            files.filter(|it| it.size > 0).for_each(|it| self.suspects.claims.closed(&it, 0));
+        }
         finds.picked.into_iter().chain(named).for_each(|path| pass.visit(path, Trigger::Seen));
         self.suspects.consider(ordinary);
         for (unread, error) in finds.unread {
@@ -200,7 +253,7 @@ impl Enforcers {
                 None => {}
             }
             if let Some(reason) = reasons.get(&file) {
-                self.protected.name(&path, reason, true, pass);
+                self.protected.name(&path, reason, pass);
             }
         }
     }

@@ -1,6 +1,7 @@
 //! Notes that say which rule stopped something, and what to do instead.
 //!
-//! The kernel does not tell us of a refused call, so for a command this goes by what it printed.
+//! The gate tells of all that it refuses. It does not see a foreground command's reads, so for a
+//! mask that stopped one this goes by the error that the command printed.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -8,19 +9,17 @@ use hotcell_credentials::Kind;
 use hotcell_protocol::message::Cover;
 use hotcell_text::{escaped, shell_word};
 
-use super::host_command::config_command;
-use super::masks::{Masks, Secret};
-use super::mount_map::MountMap;
-use super::protected::{Protected, Reason};
+use super::enforcers::Enforcers;
+use super::masks::Secret;
+use super::protected::Reason;
+use super::search::Search;
 
 const MOST_NOTES: usize = 3;
-const MOST_WORDS: usize = 512;
+const MOST_ROWS: usize = 64;
+const MOST_WORDS: usize = 32;
 
-/// How programs report a mask, and how a cover or a pin. Without their first letters, whose case varies.
+/// How programs report a mask. Without their first letters, whose case varies.
 const REFUSED_ACCESS: [&str; 3] = ["ermission denied", "EACCES", "AccessDenied"];
-const REFUSED_CHANGE: [&str; 5] =
-    ["ead-only file system", "esource busy", "EROFS", "EBUSY", "ross-device link"];
-
 /// How git and package managers report a login that is missing.
 const REFUSED_LOGIN: [&str; 6] = [
     "could not read Username",
@@ -32,50 +31,30 @@ const REFUSED_LOGIN: [&str; 6] = [
 ];
 
 pub struct Explainer<'a> {
-    pub mounts: &'a MountMap,
-    pub masks: &'a Masks,
-    pub protected: &'a Protected,
+    pub enforcers: &'a Enforcers,
+    pub search: &'a Search,
 }
 
 impl Explainer<'_> {
     pub fn path(&self, guest: &Path, writing: bool) -> Option<String> {
         let host = self.host(guest)?;
-        self.private(&host).or_else(|| self.read_only(&host).filter(|_| writing))
+        let unchanged = || self.stand_in(&host).or_else(|| self.protected(&host));
+        self.private(&host).or_else(|| unchanged().filter(|_| writing))
     }
 
-    /// Work that wrote a file does not expect to be locked out of it, or that git leaves it out.
-    pub fn newly_hidden(&self, hosts: &[PathBuf]) -> Vec<String> {
-        let notes =
-            hosts.iter().filter_map(|host| self.private(host).or_else(|| self.stand_in(host)));
-        notes.take(MOST_NOTES).collect()
+    /// For a path that a mask covers.
+    pub fn mask(&self, host: &Path) -> Option<String> {
+        self.private(host).or_else(|| self.stand_in(host))
     }
 
-    pub fn command(&self, line: &str, cwd: &Path, output: &[u8], failed: bool) -> Vec<String> {
+    pub fn command(&self, cwd: &Path, output: &[u8], failed: bool) -> Vec<String> {
         let output = String::from_utf8_lossy(output);
         let says = |text: &str, signs: &[&str]| signs.iter().any(|sign| text.contains(sign));
-        let (access, change) = (says(&output, &REFUSED_ACCESS), says(&output, &REFUSED_CHANGE));
-        let mut notes = Vec::new();
-        if access || change {
-            let refusals = output
-                .lines()
-                .filter(|row| says(row, &REFUSED_ACCESS) || says(row, &REFUSED_CHANGE));
-            for row in refusals.take(MOST_WORDS / 8) {
-                notes.extend(self.refusal(row, line, cwd));
-            }
-        }
-        // A program may swallow the error, or its output may have gone to a terminal.
-        if failed && notes.is_empty() {
-            let dotenv = output.lines().filter(|row| row.contains(".env")).flat_map(words);
-            let named = words(line).chain(dotenv).take(MOST_WORDS);
-            for host in named.filter_map(|word| self.host(&cwd.join(word))) {
-                notes.extend(
-                    self.private(&host).or_else(|| self.read_only(&host).filter(|_| change)),
-                );
-            }
-        }
+        let refusals = output.lines().filter(|row| says(row, &REFUSED_ACCESS)).take(MOST_ROWS);
+        let mut notes: Vec<_> = refusals.filter_map(|row| self.refusal(row, cwd)).collect();
         if failed && says(&output, &REFUSED_LOGIN) {
             let is_gits = says(&output, &["fatal: "]);
-            let of_its_kind = self.masks.hidden().iter().filter(|(_, mask)| {
+            let of_its_kind = self.enforcers.masks.hidden().iter().filter(|(_, mask)| {
                 matches!(mask.secret, Secret::Content(of, _) if (of.kind == Kind::GitConfig) == is_gits)
             });
             notes.extend(of_its_kind.filter_map(|(path, _)| self.stand_in(path)));
@@ -90,65 +69,36 @@ impl Explainer<'_> {
     }
 
     /// Explains one line of output that reports a refusal.
-    fn refusal(&self, row: &str, line: &str, cwd: &Path) -> Option<String> {
+    fn refusal(&self, row: &str, cwd: &Path) -> Option<String> {
+        let mounts = &self.search.mounts;
         // Git names paths from the top of its work tree, wherever it was started.
         let bases = || {
-            cwd.ancestors()
-                .take_while(|base| *base == cwd || base.starts_with(&self.mounts.workspace))
+            cwd.ancestors().take_while(|base| *base == cwd || base.starts_with(&mounts.workspace))
         };
         let mut hosts = words(row)
-            .take(32)
+            .take(MOST_WORDS)
             .flat_map(|word| bases().filter_map(move |base| self.host(&base.join(word))));
-        if row.contains("could not write config file") || row.contains("could not lock config file")
-        {
-            let is_config =
-                |host: &PathBuf| matches!(self.protected.owner(host), Some((_, Reason::GitConfig)));
-            let name = hosts.find(is_config).map(|host| self.mounts.shown(&host));
-            let name = name.or_else(|| row.contains("busy").then(|| "The file".to_owned()))?;
-            let command = config_command(line)
-                .map_or_else(|| "that git command".to_owned(), |git| format!("`{git}`"));
-            return Some(format!(
-                "{name} is {}, so git could not change it. A person can run {command} on the host; \
-                 in the cell, `git -c KEY=VALUE` sets a key for one command.",
-                Reason::GitConfig
-            ));
-        }
-        let changing = REFUSED_CHANGE.iter().any(|sign| row.contains(sign));
         hosts.find_map(|host| {
-            if row.contains("unable to unlink") || row.contains("unable to create file") {
-                self.checkout(&host)
-            } else if row.starts_with("error: open(") {
-                // Git distrusts a decoy whose time is that of the index itself.
-                let file = shell_word(&self.mounts.shown(&host));
-                let way = format!("`git update-index --assume-unchanged -- {file}`");
-                Some(format!(
-                    "{} If git tracks it, {way} makes git pass over it.",
-                    self.private(&host)?
-                ))
-            } else {
-                self.private(&host).or_else(|| {
-                    changing.then(|| self.read_only(&host).or_else(|| self.pinned(&host, row)))?
-                })
+            let note = self.private(&host)?;
+            if !row.starts_with("error: open(") {
+                return Some(note);
             }
+            // Git distrusts a decoy whose time is that of the index itself.
+            let way = format!(
+                "`git update-index --assume-unchanged -- {}`",
+                shell_word(&mounts.shown(&host))
+            );
+            Some(format!("{note} If git tracks it, {way} makes git pass over it."))
         })
-    }
-
-    fn checkout(&self, host: &Path) -> Option<String> {
-        let private = self.masks.hiding(host).map(|(_, secret)| secret.to_string());
-        let why = private.or_else(|| Some(self.protected.owner(host)?.1.to_string()))?;
-        let name = self.mounts.shown(host);
-        // The file may hold edits of the person's, so no command that replaces it is safe to advise.
-        Some(format!(
-            "{name} is {why}, so git left it as it was. On the host, `git diff -- {}` shows how it \
-             differs from git's version, and a person can take over what is wanted.",
-            shell_word(&name)
-        ))
     }
 
     /// For a file that the cell has a cleaned copy of.
     fn stand_in(&self, host: &Path) -> Option<String> {
-        self.masks.hidden().get(host).filter(|mask| matches!(mask.cover, Cover::StandIn { .. }))?;
-        let name = self.mounts.shown(host);
+        let mask = self.enforcers.masks.hidden().get(host)?;
+        let (Cover::StandIn { .. }, Secret::Content(..)) = (&mask.cover, &mask.secret) else {
+            return None;
+        };
+        let name = self.search.mounts.shown(host);
         Some(format!(
             "{name} holds a credential, so the cell sees a read-only copy without it. A person can \
              lend the credential with [secrets] in the policy, or show the whole file with \
@@ -157,8 +107,12 @@ impl Explainer<'_> {
     }
 
     fn private(&self, host: &Path) -> Option<String> {
-        let (hidden, secret) = self.masks.hiding(host).filter(|_| self.stand_in(host).is_none())?;
-        let name = self.mounts.shown(hidden);
+        let (masks, mounts) = (&self.enforcers.masks, &self.search.mounts);
+        let is_closed = |(hidden, _): &(&Path, _)| {
+            !matches!(masks.hidden()[*hidden].cover, Cover::StandIn { .. })
+        };
+        let (hidden, secret) = masks.hiding(host).filter(is_closed)?;
+        let name = mounts.shown(hidden);
         let lift = |entry: &str| {
             format!("lift the rule with \"!{entry}\" under `private` in the policy's [paths]")
         };
@@ -167,17 +121,17 @@ impl Explainer<'_> {
             shell_word(&hidden.to_string_lossy())
         );
         let way = match secret {
-            Secret::Pattern(_) | Secret::Content(..) if self.mounts.relative(hidden).is_none() => {
+            Secret::Pattern(_) | Secret::Content(..) if mounts.relative(hidden).is_none() => {
                 format!("A person can {}.", lift(&name))
             }
             Secret::Pattern(rule) if rule.shipped => format!(
                 "{ask} A person can also give the cell other values with `files` in the policy's [env], or {}. \
-                 Such a file is readable while it is a copy of one that git tracks, or if a file tool wrote it.",
+                 Such a file is readable while it is a copy of one that git tracks, or if a cell wrote it.",
                 lift(&name)
             ),
             Secret::Content(..) => format!(
                 "{ask} A person can also {}. Such a file is readable while it is a copy of one that \
-                 git tracks, or if a file tool or a foreground command that names it wrote it.",
+                 git tracks, or if a cell wrote it.",
                 lift(&name)
             ),
             Secret::Pattern(_) if hidden.is_file() => {
@@ -191,35 +145,16 @@ impl Explainer<'_> {
         Some(format!("{name} is {secret}, so it can be neither read nor changed. {way}"))
     }
 
-    fn read_only(&self, host: &Path) -> Option<String> {
-        let Some((covered, reason)) = self.protected.owner(host) else {
-            return self.stand_in(host);
-        };
-        let way = match reason {
-            Reason::GitHooks => {
-                "A person can install the hook by running the same command on the host."
-            }
-            _ => "Write the change to another file, and ask a person to apply it on the host.",
-        };
+    fn protected(&self, host: &Path) -> Option<String> {
+        let (top, reason): (_, Reason) =
+            self.enforcers.protected.holding(host, host.is_dir(), self.search)?;
         Some(format!(
-            "{} is {reason}, so it can be read but not changed. {way}",
-            self.mounts.shown(covered)
+            "{} is {reason}, so a change to it waits for a person as a proposal.",
+            self.search.mounts.shown(top)
         ))
     }
 
-    fn pinned(&self, host: &Path, row: &str) -> Option<String> {
-        let mut held = self.masks.hidden().keys().chain(self.protected.covered());
-        let inside = held.find(|path| path.starts_with(host) && row.contains("usy"))?;
-        self.mounts.relative(host)?;
-        Some(format!(
-            "{} cannot be moved or removed, because it holds {}, which is private or protected. \
-             A person can do that on the host.",
-            self.mounts.shown(host),
-            self.mounts.shown(inside)
-        ))
-    }
-
-    /// The host path that `guest` names or, if that is not covered, leads to.
+    /// The host path that `guest` names or, if that is not hidden, leads to.
     fn host(&self, guest: &Path) -> Option<PathBuf> {
         let mut normal = PathBuf::new();
         for part in guest.components() {
@@ -229,11 +164,12 @@ impl Explainer<'_> {
                 normal.push(part);
             }
         }
-        let host = self.mounts.host(&normal)?;
-        if self.masks.hiding(&host).is_some() || self.protected.owner(&host).is_some() {
-            return Some(host);
-        }
-        Some(hotcell_places::resolved(&host))
+        let host = self.search.mounts.host(&normal)?;
+        Some(if self.enforcers.masks.hiding(&host).is_some() {
+            host
+        } else {
+            hotcell_places::resolved(&host)
+        })
     }
 }
 

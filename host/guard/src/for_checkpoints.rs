@@ -14,7 +14,7 @@ impl Guard {
     /// file whose bytes the cell knows comes with its state at that time.
     pub fn judged(&self) -> BTreeMap<PathBuf, Option<Stat>> {
         let (masks, mounts) = (&self.enforcers.masks, &self.state.search.mounts);
-        let hidden = masks.hidden().keys().chain(self.enforcers.suspects.spared());
+        let hidden = masks.hidden().keys();
         let hidden = hidden.map(|path| (path, None));
         let all = masks.readable().iter().map(|(path, stat)| (path, Some(*stat))).chain(hidden);
         all.filter_map(|(path, stat)| Some((mounts.relative(path)?.to_owned(), stat))).collect()

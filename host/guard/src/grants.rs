@@ -40,6 +40,7 @@ impl Guard {
         activity: Activity,
     ) -> Result<Changes> {
         self.state.search.rules = policy.paths.clone();
+        self.enforcers.protected.changed = true;
         let changes = match granted {
             GrantedPath::Tree(tree) => self.add_tree(places, policy, tree, activity),
             GrantedPath::File { path, writable } => self.release_file(path, *writable, activity),
@@ -53,7 +54,7 @@ impl Guard {
         if writable {
             pass.lift(path);
         } else if let Some(rule) = pass.state.search.protected(path, false).cloned() {
-            self.enforcers.protected.name(path, &Reason::Rule(rule), true, &mut pass);
+            self.enforcers.protected.name(path, &Reason::Rule(rule), &mut pass);
         }
         pass.visit(path.to_owned(), Trigger::Seen);
         self.enforcers.run_queue(&mut pass);
@@ -91,12 +92,13 @@ impl Guard {
         for hidden in enforcers.masks.hidden().keys().filter(needs_cover) {
             pass.visit(hidden.clone(), Trigger::Seen);
         }
-        for covered in enforcers.protected.covered().filter(needs_cover) {
-            pass.raise(covered, Cover::ReadOnly);
-        }
+        let drafts = pass.state.drafts.table.iter().filter(|(path, _)| needs_cover(path));
+        let drafts: Vec<_> =
+            drafts.map(|(path, draft)| (path.clone(), draft.name.clone())).collect();
+        drafts.into_iter().for_each(|(path, name)| pass.raise(&path, Cover::Draft(name)));
         // Nothing was protected in those that work could only read.
         enforcers.repositories.forget_where(|path| needs_cover(&path) && !before.writes(path));
-        pass.mounts_of_work = Some(before);
+
         protect_settings(places, policy, &user_git, enforcers, &mut pass);
         for root in roots.iter().filter(|root| !self.roots.contains(root) || **root == tree.host) {
             pass.watch_path(root);
@@ -125,6 +127,7 @@ impl Guard {
         search.mounts.trees = trees;
         search.take_grants(&search.granted().cloned().collect::<Vec<_>>());
         self.roots.retain(|root| search.mounts.sees(root));
+        self.enforcers.protected.changed = true;
     }
 
     /// The host path that the cell has at `guest`, and whether its writes there reach the host.

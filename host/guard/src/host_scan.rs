@@ -72,7 +72,7 @@ impl HostScan {
                     Kind::Private => self.hide(path, &rule, masks, pass),
                     Kind::Protected => {
                         let reason = Reason::Rule(rule.rule.clone());
-                        protected.name(path, &reason, pass.activity == Activity::Idle, pass);
+                        protected.name(path, &reason, pass);
                     }
                 }
             }
@@ -131,7 +131,9 @@ pub fn is_hosts_socket(path: &Path, stat: &Stat, masks: &Masks, pass: &mut Pass)
     if masks.hidden().get(path).is_some_and(|mask| mask.is_on(stat)) {
         return true;
     }
-    if pass.by_person(path) && host_paths::is_live(path) {
+    // No work is running that could be listening there.
+    let is_not_works = pass.activity == Activity::Idle || !pass.state.search.mounts.writes(path);
+    if is_not_works && host_paths::is_live(path) {
         return true;
     }
     let bound = host_paths::is_bound(path) && host_paths::is_live(path);

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use hotcell_places::{Places, write_private_file};
@@ -11,12 +11,12 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 const VERSION: u32 = 1;
-const MOST_REMEMBERED: usize = 1024;
+const MOST_REMEMBERED: usize = 2048;
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
     version: u32,
-    /// Of what file tools wrote to private names, oldest first.
+    /// Of what cells wrote, alone and with its path, oldest first.
     sha256: Vec<String>,
 }
 
@@ -33,7 +33,16 @@ impl KnownContents {
     }
 
     pub fn has(&self, content: &[u8]) -> bool {
-        let digest = hex(&Sha256::digest(content));
+        self.has_digest(hex(&Sha256::digest(content)))
+    }
+
+    /// Whether a cell wrote `content` to this very path. A guess at another file's content, which
+    /// work writes elsewhere, must not lift that file's mask.
+    pub fn has_at(&self, path: &Path, content: &[u8]) -> bool {
+        self.has_digest(digest_at(path, content))
+    }
+
+    fn has_digest(&self, digest: String) -> bool {
         self.learnt.contains(&digest) || self.stored().is_some_and(|all| all.contains(&digest))
     }
 
@@ -41,13 +50,15 @@ impl KnownContents {
         self.learnt.insert(hex(&Sha256::digest(content)));
     }
 
-    /// Learns a digest for later cells too.
-    pub fn remember(&mut self, digest: &[u8; 32]) -> Result<()> {
-        let digest = hex(digest);
-        self.learnt.insert(digest.clone());
+    /// Learns what a cell wrote, for later cells too.
+    pub fn remember(&mut self, path: &Path, content: &[u8]) -> Result<()> {
+        let digests = [hex(&Sha256::digest(content)), digest_at(path, content)];
+        if !digests.clone().map(|digest| self.learnt.insert(digest)).contains(&true) {
+            return Ok(());
+        }
         let Some(mut sha256) = self.stored() else { return Ok(()) };
-        sha256.retain(|old| *old != digest);
-        sha256.push(digest);
+        sha256.retain(|old| !digests.contains(old));
+        sha256.extend(digests);
         sha256.drain(..sha256.len().saturating_sub(MOST_REMEMBERED));
         write_private_file(&self.file, &serde_json::to_vec(&Stored { version: VERSION, sha256 })?)
     }
@@ -63,6 +74,11 @@ impl KnownContents {
     }
 }
 
+fn digest_at(path: &Path, content: &[u8]) -> String {
+    let path = Sha256::digest(path.as_os_str().as_encoded_bytes());
+    hex(&Sha256::new_with_prefix(path).chain_update(content).finalize())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -72,12 +88,12 @@ mod tests {
         let scratch = tempfile::tempdir().unwrap();
         let cell =
             || KnownContents { file: scratch.path().join("written"), learnt: HashSet::new() };
-        let sha256 = (0..1023).map(|it: u32| hex(&Sha256::digest(it.to_string()))).collect();
+        let sha256 = (0..2046).map(|it: u32| hex(&Sha256::digest(it.to_string()))).collect();
         fs::write(cell().file, serde_json::to_vec(&Stored { version: 1, sha256 }).unwrap())
             .unwrap();
-        cell().remember(&Sha256::digest("fits").into()).unwrap();
+        cell().remember("/a".as_ref(), b"fits").unwrap();
         assert!(cell().has(b"0"));
-        cell().remember(&Sha256::digest("over").into()).unwrap();
-        assert!(!cell().has(b"0") && cell().has(b"1") && cell().has(b"over"));
+        cell().remember("/a".as_ref(), b"over").unwrap();
+        assert!(!cell().has(b"1") && cell().has(b"2") && cell().has(b"over"));
     }
 }

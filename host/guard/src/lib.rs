@@ -1,33 +1,38 @@
-//! Keeps private paths hidden and protected paths unchanged while a cell lives.
+//! Keeps private paths hidden while a cell lives, and rules on its changes to protected ones.
 //!
 //! A [`Guard`] runs on the host and knows of no cell. [`Guard::start`] searches the folders that
-//! the cell will see, and returns the first [`Changes`]: the covers for the hands to mount, and
-//! notes for the agent. [`Guard::refresh`] returns those that are due since. Events name no author,
-//! so the caller says with an [`Activity`] whether work was running. What work left at a protected
-//! path goes to the [`quarantine`].
+//! the cell will see, and returns the first [`Changes`]: the covers for the hands to mount, the
+//! paths that their gates must ask about, and notes for the agent. [`Guard::refresh`] returns those
+//! that are due since. [`Guard::rule`] answers a gate before work's call is made. So whatever else
+//! changes at such a path is the host's side's, and stays. What work wants there, and may not have
+//! unasked, waits among the [`proposals`].
 //!
 //! Inside, `scan` and `watch` say which names may have changed. A `Pass` queues them, and the
 //! `Enforcers` show each to `masks`, `suspects`, `protected` and `git`. A visit goes by what is on
 //! disk at that moment, never by the event, so visiting too often does no harm and a new scan
-//! repairs any loss of events. Paths are the host's until a pass ends and the `MountMap` translates
-//! them.
+//! repairs any loss of events. `rulings` builds on what those know, and keeps the `drafts`. Paths
+//! are the host's until a pass ends and the `MountMap` translates them.
+
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
 mod checkouts;
+mod drafts;
 mod enforcers;
 mod explain;
 mod extra_watches;
 mod for_checkpoints;
+mod for_gates;
 mod git;
 mod grants;
-mod host_command;
+
 mod host_paths;
 mod host_scan;
+mod interests;
 mod known_contents;
 mod masks;
 mod mount_map;
-pub mod parsers;
+
 mod pass;
 mod path_class;
 mod preview;
@@ -35,10 +40,11 @@ pub mod proposals;
 mod protected;
 pub mod quarantine;
 mod reporter;
+mod rulings;
 mod scan;
 mod search;
 mod suspects;
-#[allow(dead_code)]
+mod untracked;
 mod version;
 mod watch;
 
@@ -46,15 +52,19 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, Result, anyhow};
 use hotcell_places::{Places, make_private_folder};
 use hotcell_policy::{Exposed, Policy};
-use hotcell_protocol::message::{Shields, Written};
+use hotcell_protocol::message::{Interests, Shields};
 
+pub use self::drafts::DraftFolder;
+use self::drafts::Drafts;
 use self::enforcers::Enforcers;
 use self::explain::Explainer;
+pub use self::for_gates::Answer;
 use self::git::{CellGit, Repositories, UserGit};
 pub use self::grants::GrantedPath;
 use self::host_scan::HostScan;
@@ -66,9 +76,10 @@ pub use self::path_class::PathClass;
 pub use self::preview::preview_file;
 use self::protected::Reason;
 use self::quarantine::Quarantine;
+pub use self::rulings::Outcome;
+use self::rulings::{Judge, Ledger};
 use self::search::Search;
-pub use self::suspects::Foreground;
-use self::suspects::Suspects;
+use self::suspects::{Claims, Suspects};
 use self::watch::{Trigger, Watch};
 
 /// A visit can miss a folder that is being renamed, and the rename is then in the next batch.
@@ -78,6 +89,9 @@ const BATCHES_TO_SETTLE: usize = 8;
 pub struct Guard {
     state: GuardState,
     enforcers: Enforcers,
+    ledger: Ledger,
+    /// What the gates were told last, if the cell has any, and the folder that is no concern of theirs.
+    interests: Option<(Interests, PathBuf)>,
     host_scan: HostScan,
     cell_git: CellGit,
     /// Where a whole scan starts.
@@ -92,14 +106,14 @@ pub struct Guard {
 pub struct Changes {
     /// The covers for the hands to lift and raise, before they serve another request.
     pub shields: Shields,
-    /// Sentences that tell the agent what was hidden or quarantined.
+    /// Sentences that tell the agent what was hidden or proposed.
     pub notes: Vec<String>,
 }
 
-/// Whether work in the cell can have made the changes that a refresh finds.
+/// Whether work is running. It says what a refresh may put off, and never who made a change.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Activity {
-    /// No work has run since the last refresh, so what appeared is the person's.
+    /// No work has run since the last refresh, so covers can be exchanged.
     Idle,
     /// Work is running. What it is still writing can wait for a moment.
     Working,
@@ -107,19 +121,38 @@ pub enum Activity {
     Settling,
 }
 
+/// What a guard is started for.
+pub enum Follows {
+    /// A cell that works on the host's folders, and whose gates use this folder.
+    Gates(Arc<DraftFolder>),
+    /// A cell that works on copies.
+    Copies,
+    /// No cell. The guard only says what is private and protected.
+    Nothing,
+}
+
 impl Guard {
     /// Searches the `exposed` trees, and returns the guard with the covers that the cell must start
-    /// with. Whatever is there already is taken for the person's.
-    pub fn start(places: &Places, policy: &Policy, exposed: &[Exposed]) -> Result<(Self, Changes)> {
-        Self::start_with(places, policy, exposed, Suspects::new(places))
+    /// with.
+    pub fn start(
+        places: &Places,
+        policy: &Policy,
+        exposed: &[Exposed],
+        follows: Follows,
+    ) -> Result<(Self, Changes)> {
+        Self::start_with(places, policy, exposed, Suspects::new(places), follows)
     }
 
     fn start_with(
         places: &Places,
         policy: &Policy,
         exposed: &[Exposed],
-        suspects: Suspects,
+        mut suspects: Suspects,
+        follows: Follows,
     ) -> Result<(Self, Changes)> {
+        let has_cell = !matches!(follows, Follows::Nothing);
+        let folder = if let Follows::Gates(folder) = follows { Some(folder) } else { None };
+        suspects.claims = Claims::from(folder.as_ref().and_then(|folder| folder.claims()));
         let mounts = MountMap { workspace: places.workspace.clone(), trees: exposed.to_vec() };
         make_own_folders(places, &mounts)?;
         let seek =
@@ -137,6 +170,8 @@ impl Guard {
                 suspects,
                 Repositories::new(places, &user_git),
             ),
+            ledger: Ledger::new(places),
+            interests: folder.is_some().then(|| (Interests::default(), places.state.clone())),
             host_scan: HostScan::new(&places.state),
             cell_git: CellGit::new(&user_git),
             state: GuardState {
@@ -144,6 +179,7 @@ impl Guard {
                 watch: Watch::new(),
                 extra_watches: Default::default(),
                 quarantine: Quarantine::of(places),
+                drafts: Drafts::in_folder(folder.clone()),
                 pending: Default::default(),
                 reporter: Default::default(),
             },
@@ -174,12 +210,22 @@ impl Guard {
         }
         host_scan::hide_bound_sockets(&sockets, &mut enforcers.masks, &mut pass);
         enforcers.run_queue(&mut pass);
+        if has_cell {
+            let proposals = guard.ledger.proposals.folder();
+            make_private_folder(proposals)?;
+            folder
+                .iter()
+                .map(|it| it.path())
+                .chain([proposals])
+                .for_each(|it| pass.watch_folder(it));
+            Judge { enforcers, ledger: &mut guard.ledger, pass: &mut pass }.read_all_proposals();
+        }
         let changes = pass.finish()?;
         let changes = guard.completed(changes);
         Ok((guard, changes))
     }
 
-    /// Has the guard tell `recorder` which files work changes, and what goes to the quarantine.
+    /// Has the guard tell `recorder` which files work changes, and what it proposes.
     pub fn report_to(&mut self, recorder: hotcell_record::Recorder) {
         self.state.reporter.0 = Some(recorder);
     }
@@ -198,7 +244,21 @@ impl Guard {
     /// Visits what has changed since the last refresh. After an error the walls no longer hold, and
     /// the cell must end.
     pub fn refresh(&mut self, activity: Activity) -> Result<Changes> {
-        let enforcers = &mut self.enforcers;
+        let settle = |judge: &mut Judge| {
+            if activity != Activity::Working {
+                judge.settle();
+            }
+        };
+        Ok(self.refresh_and(activity, settle)?.1)
+    }
+
+    /// Refreshes, and has the rulings `act` within the same pass.
+    fn refresh_and<T>(
+        &mut self,
+        activity: Activity,
+        act: impl FnOnce(&mut Judge) -> T,
+    ) -> Result<(T, Changes)> {
+        let (enforcers, ledger) = (&mut self.enforcers, &mut self.ledger);
         // The host scan's interval covers what raises no event, such as a network file system.
         let stirred = self.state.watch.take_stirred() | self.host_scan.is_due();
         let mut pass = Pass::new(&mut self.state, activity);
@@ -208,62 +268,43 @@ impl Guard {
         enforcers.recheck(stirred, &mut pass);
         let batches = if activity == Activity::Settling { BATCHES_TO_SETTLE } else { 1 };
         for number in 0..batches {
-            let batch = pass.state.watch.drain();
+            let mut batch = pass.state.watch.drain();
+            let own = Judge { enforcers, ledger, pass: &mut pass }.take_own_events(&mut batch);
+            let is_blind = batch.overflowed || (number == 0 && pass.state.watch.is_incomplete());
+            let is_quiet = batch.changed.is_empty() && own.0.is_empty() && own.1.is_empty();
+            if !is_quiet || is_blind || activity == Activity::Working {
+                enforcers.note_closes(&batch);
+            }
             if activity != Activity::Idle {
                 let GuardState { reporter, search, watch, .. } = &*pass.state;
                 reporter.changed(&batch, search, number == 0 && watch.is_incomplete());
             }
             if batch.overflowed || (number == 0 && pass.needs_scan()) {
                 enforcers.rescan(&self.roots, &mut pass);
-            } else if number > 0 && batch.changed.is_empty() {
+            } else if number > 0 && is_quiet {
                 break;
             }
-            for (path, trigger) in batch.changed {
-                if enforcers.repositories.on_event(&path, &enforcers.protected, &pass) {
-                    pass.visit(path, trigger);
+            for (path, &trigger) in &batch.changed {
+                if !enforcers.repositories.is_in_store(path, &pass) {
+                    pass.visit(path.clone(), trigger);
                 }
             }
             enforcers.run_queue(&mut pass);
+            Judge { enforcers, ledger, pass: &mut pass }.keep_up(&batch, own, is_blind);
+        }
+        let outcome = act(&mut Judge { enforcers, ledger, pass: &mut pass });
+        match activity {
+            Activity::Idle => enforcers.suspects.claims.clear(),
+            _ => enforcers.suspects.claims.retire(),
         }
         let changes = pass.finish()?;
-        if activity != Activity::Working {
-            let fresh = self.enforcers.masks.take_fresh();
-            self.notes.extend(self.explainer().newly_hidden(&fresh));
-        }
-        Ok(self.completed(changes))
+        Ok((outcome, self.completed(changes)))
     }
 
-    /// Tells the guard that a file tool wrote `file`, so that the cell knows its bytes. A refresh
-    /// must follow.
-    pub fn wrote(&mut self, file: &Written) {
-        let search = &self.state.search;
-        let Enforcers { masks, suspects, .. } = &mut self.enforcers;
-        let Some(path) = search.mounts.host(file.path.as_path()) else { return };
-        if search.private(&path, false).is_some()
-            || masks.is_named(&path)
-            || suspects.may_cover(&path, search)
-        {
-            self.notes.extend(masks.remember(&path, &file.sha256, &search.mounts).err());
-            self.enforcers.reconsider();
-        }
-    }
-
-    /// Tells the guard that a command begins for which its caller waits. Such a command may read
-    /// the keys that it makes.
-    pub fn in_foreground(&self, line: &str) -> Foreground {
-        self.enforcers.suspects.commands.begin(line)
-    }
-
-    /// Notes that name the rules which stopped a command that has ended. `output` is a bounded head
+    /// Notes that name the masks which stopped a command that has ended. `output` is a bounded head
     /// and tail of what the command printed.
-    pub fn explain_command(
-        &self,
-        line: &str,
-        cwd: &Path,
-        output: &[u8],
-        failed: bool,
-    ) -> Vec<String> {
-        self.explainer().command(line, cwd, output, failed)
+    pub fn explain_command(&self, cwd: &Path, output: &[u8], failed: bool) -> Vec<String> {
+        self.explainer().command(cwd, output, failed)
     }
 
     /// A note that names the rule and the way on, for a file tool that was refused this absolute
@@ -273,14 +314,31 @@ impl Guard {
     }
 
     fn explainer(&self) -> Explainer<'_> {
-        let Enforcers { masks, protected, .. } = &self.enforcers;
-        Explainer { mounts: &self.state.search.mounts, masks, protected }
+        Explainer { enforcers: &self.enforcers, search: &self.state.search }
     }
 
     fn completed(&mut self, mut changes: Changes) -> Changes {
-        let Enforcers { masks, repositories, .. } = &mut self.enforcers;
-        if std::mem::take(&mut masks.changed) | std::mem::take(&mut repositories.changed) {
-            changes.shields.publish = self.cell_git.changed_files(masks, repositories);
+        use std::mem::take;
+        let Enforcers { masks, repositories, protected, .. } = &mut self.enforcers;
+        let (has_new_masks, has_new_names) =
+            (take(&mut masks.changed), take(&mut protected.changed));
+        let has_new_files = take(&mut protected.untracked.changed) | take(&mut self.ledger.changed);
+        if has_new_masks | has_new_files | take(&mut repositories.changed) {
+            let (drafts, waiting) = (&self.state.drafts, &self.ledger.waiting);
+            let hidden = masks.hidden().keys().filter(|path| !drafts.stand_ins.contains(*path));
+            let to_go = waiting.iter().filter(|(_, it)| it.change() == proposals::Change::Remove);
+            let mut all =
+                hidden.chain(protected.untracked.all()).chain(to_go.map(|(path, _)| path));
+            changes.shields.publish = self.cell_git.changed_files(masks, &mut all, repositories);
+        }
+        if let Some((told, state)) =
+            self.interests.as_mut().filter(|_| has_new_masks | has_new_names)
+        {
+            let now = interests::gather(&self.enforcers, &self.state.search, state);
+            if now != *told {
+                changes.shields.interests = Some(now.clone());
+                *told = now;
+            }
         }
         if self.state.watch.is_incomplete() && !std::mem::replace(&mut self.told_of_watches, true) {
             self.notes.push(
@@ -312,13 +370,13 @@ fn protect_settings(
     suspects.recall(pass);
     suspects.include(&user_git.files, pass);
     for folder in &places.own_as_named {
-        protected.pin(folder, &Reason::PolicyFile, pass);
+        protected.pin(folder, Path::new("/"), &Reason::PolicyFile, pass);
     }
     for file in &policy.files_as_named {
-        protected.name(file, &Reason::PolicyFile, true, pass);
+        protected.name(file, &Reason::PolicyFile, pass);
     }
     for file in &user_git.files {
-        protected.name(file, &Reason::GitConfig, true, pass);
+        protected.name(file, &Reason::GitConfig, pass);
     }
 }
 

@@ -8,8 +8,9 @@ use anyhow::Result;
 use hotcell_protocol::WirePath;
 use hotcell_protocol::message::{Cover, Shield, Shields};
 
+use super::drafts::Drafts;
 use super::extra_watches::ExtraWatches;
-use super::mount_map::MountMap;
+
 use super::quarantine::Quarantine;
 use super::reporter::Reporter;
 use super::scan::{Listing, Scan};
@@ -20,16 +21,14 @@ use super::{Activity, Changes};
 /// How long running work gets to finish writing something before it is judged as it is.
 pub const GRACE: Duration = Duration::from_millis(750);
 
-/// A clone can bring hundreds of protected files, and nobody reads a note for each.
-const MOST_NOTES: usize = 8;
-
-/// What every pass works with: the rules, the watches and the quarantine, and the paths that one
+/// What every pass works with: the rules, the watches and the drafts, and the paths that one
 /// pass leaves to the next.
 pub struct GuardState {
     pub search: Search,
     pub watch: Watch,
     pub extra_watches: ExtraWatches,
     pub quarantine: Quarantine,
+    pub drafts: Drafts,
     pub pending: Pending,
     pub reporter: Reporter,
 }
@@ -41,8 +40,8 @@ pub struct Pending {
     waiting: BTreeMap<PathBuf, Instant>,
     /// The paths to visit again when a call begins or ends.
     revisit_at_settling: BTreeSet<PathBuf>,
-    /// How many things went to the quarantine since work last settled.
-    taken: usize,
+    /// The folders that cannot be searched, and are hidden once no work is running.
+    too_deep: BTreeSet<PathBuf>,
     last_scan: Option<Instant>,
     /// Whether a pass was kept from seeing something, and no scan has made up for it.
     missed: bool,
@@ -52,8 +51,6 @@ pub struct Pending {
 pub struct Pass<'a> {
     pub state: &'a mut GuardState,
     pub activity: Activity,
-    /// What work has seen so far, in the pass that takes a new tree in.
-    pub mounts_of_work: Option<MountMap>,
     /// In order, so that a folder comes before its content.
     queue: BTreeMap<PathBuf, Trigger>,
     waited: BTreeMap<PathBuf, Instant>,
@@ -73,12 +70,16 @@ impl<'a> Pass<'a> {
             let due = std::mem::take(&mut state.pending.revisit_at_settling);
             queue.extend(due.into_iter().map(|path| (path, Trigger::Seen)));
         }
+        if activity == Activity::Idle {
+            let due = std::mem::take(&mut state.pending.too_deep);
+            queue.extend(due.into_iter().map(|path| (path, Trigger::Opened)));
+        }
         queue.extend(waited.keys().map(|path| (path.clone(), Trigger::Opened)));
         let (asked_once, lift, raise, notes) = Default::default();
         Self {
             state,
             activity,
-            mounts_of_work: None,
+
             queue,
             waited,
             asked_once,
@@ -88,12 +89,6 @@ impl<'a> Pass<'a> {
             failure: None,
             lockouts_before: hotcell_fs::lockouts(),
         }
-    }
-
-    /// Whether what is new at `path` can only be the person's.
-    pub fn by_person(&self, path: &Path) -> bool {
-        let mounts = self.mounts_of_work.as_ref().unwrap_or(&self.state.search.mounts);
-        self.activity == Activity::Idle || !mounts.writes(path)
     }
 
     /// Queues `path`. Of two triggers for one path, the stronger holds.
@@ -110,6 +105,13 @@ impl<'a> Pass<'a> {
             tracing::debug!(?folder, %error, "cannot list");
         }
         listing.entries().map(|entry| folder.join(entry.name)).collect()
+    }
+
+    /// Reports the changes in `folder` from now on, even if no scan leads there.
+    pub fn watch_folder(&self, folder: &Path) {
+        if let Err(error) = (Scan { watch: Some(&self.state.watch), force: true }).open(folder) {
+            tracing::debug!(?folder, %error, "cannot watch");
+        }
     }
 
     pub fn next(&mut self) -> Option<(PathBuf, Trigger)> {
@@ -151,11 +153,17 @@ impl<'a> Pass<'a> {
         self.state.pending.revisit_at_settling.insert(path.to_owned());
     }
 
+    /// A draft stays on top, and whoever takes it off raises the mask that is due then.
     pub fn raise(&mut self, path: &Path, cover: Cover) {
-        self.raise.push((path.to_owned(), cover));
+        if matches!(cover, Cover::Draft(_)) || !self.state.drafts.has(path) {
+            self.raise.push((path.to_owned(), cover));
+        }
     }
 
     pub fn lift(&mut self, path: &Path) {
+        if self.state.drafts.has(path) {
+            return;
+        }
         self.raise.retain(|(raised, cover)| raised != path || !cover.is_mask());
         self.lift.push(path.to_owned());
     }
@@ -171,23 +179,15 @@ impl<'a> Pass<'a> {
 
     /// Moves `path` to the quarantine. `reason` completes "because …".
     pub fn quarantine(&mut self, path: &Path, reason: &str) {
-        let taken = self.state.quarantine.take(path, reason);
-        let name = self.state.search.mounts.shown(path);
-        self.report(taken, &format!("{name} was moved to the quarantine, because {reason}"));
-    }
-
-    /// Notes what happened, if the quarantine got an entry by it.
-    pub fn report(&mut self, entry: Result<Option<String>>, what: &str) {
-        match entry {
+        match self.state.quarantine.take(path, reason) {
             Ok(Some(id)) => {
-                self.state.reporter.quarantined(&id, what);
-                self.state.pending.taken += 1;
-                if self.state.pending.taken <= MOST_NOTES {
-                    self.note(format!(
-                        "{what}. A person can review it on the host with `hotcell quarantine show \
-                         {id}`, and put it back with `hotcell quarantine restore {id}`."
-                    ));
-                }
+                let name = self.state.search.mounts.shown(path);
+                let what = format!("{name} was moved to the quarantine, because {reason}");
+                self.state.reporter.quarantined(&id, &what);
+                self.note(format!(
+"{what}. A person can review it on the host with `hotcell quarantine show {id}`, \
+ and put it back with `hotcell quarantine restore {id}`."
+));
             }
             Ok(None) => {}
             Err(error) => self.fail(error),
@@ -210,8 +210,12 @@ impl<'a> Pass<'a> {
             if rustix::fs::access(folder, Access::EXEC_OK).is_err() {
                 return;
             }
-        } else if error.kind() == std::io::ErrorKind::InvalidFilename && !self.by_person(folder) {
-            return self.quarantine(folder, "it lies too deep to be searched");
+        } else if error.kind() == std::io::ErrorKind::InvalidFilename
+            && self.activity != Activity::Idle
+        {
+            // Work that is still there may be about to remove it.
+            self.state.pending.too_deep.insert(folder.to_owned());
+            return;
         } else if error.kind() != std::io::ErrorKind::InvalidFilename && hotcell_fs::exists(folder)
         {
             return self.fail(anyhow::anyhow!(
@@ -247,7 +251,7 @@ impl<'a> Pass<'a> {
     }
 
     /// Returns the covers and notes of this pass, under the cell's names for their paths.
-    pub fn finish(mut self) -> Result<Changes> {
+    pub fn finish(self) -> Result<Changes> {
         if self.was_locked_out() {
             // The last pass comes after the cell has ended, when nothing fights back.
             self.state.pending.missed = true;
@@ -258,14 +262,6 @@ impl<'a> Pass<'a> {
         }
         if let Some(failure) = self.failure {
             return Err(failure);
-        }
-        if self.activity == Activity::Settling {
-            let more = std::mem::take(&mut self.state.pending.taken).saturating_sub(MOST_NOTES);
-            if more > 0 {
-                self.notes.push(format!(
-                    "{more} more went to the quarantine; `hotcell quarantine` on the host lists them."
-                ));
-            }
         }
         let mounts = &self.state.search.mounts;
         let lift =
@@ -278,6 +274,6 @@ impl<'a> Pass<'a> {
         raise.dedup();
         let shield = |(guest, cover): (PathBuf, _)| Shield { path: WirePath::new(guest), cover };
         let raise = raise.into_iter().map(shield).collect();
-        Ok(Changes { shields: Shields { lift, raise, publish: Vec::new() }, notes: self.notes })
+        Ok(Changes { shields: Shields { lift, raise, ..Shields::default() }, notes: self.notes })
     }
 }

@@ -7,7 +7,7 @@ use hotcell_protocol::WirePath;
 use hotcell_protocol::message::{Cover, NodeKind, Shield};
 
 use super::Guard;
-use super::protected::Reason;
+use super::rulings::{Class, Classifier};
 
 /// How the guard treats a path, from the least strict to the most. Only changes to an `Open` path
 /// come back from a copy.
@@ -17,7 +17,7 @@ pub enum PathClass {
     Open,
     /// The name is private, but the path is a symlink or a file whose bytes the cell knows.
     Known,
-    /// The cell may read the path, but not change it.
+    /// The cell may read the path, and each change to it is judged.
     Protected,
     /// The path is private. A copy gets an empty file or folder of that name.
     Withheld,
@@ -45,12 +45,13 @@ impl Guard {
         if private && !matches!(kind, NodeKind::Symlink(_)) && !masks.is_readable(path) {
             return PathClass::Withheld;
         }
-        // As in any cell, a pattern does not hold in the folders that the search skips.
-        let holds = |(top, reason)| !matches!(reason, Reason::Rule(_)) || search.reaches(top);
-        if protected.owner(path).is_some()
-            || protected.enclosing(path, is_dir, search).is_some_and(holds)
-            || !search.mounts.writes(path)
-        {
+        let class = Classifier { enforcers: &self.enforcers, search }
+            .of(path, matches!(kind, NodeKind::Symlink(_)));
+        let is_protected = match is_dir {
+            true => protected.holding(path, true, search).is_some(),
+            false => !matches!(class, Class::Free | Class::Private),
+        };
+        if is_protected || !search.mounts.writes(path) {
             PathClass::Protected
         } else if private || masks.leads_to_one(path) {
             PathClass::Known
@@ -66,9 +67,8 @@ impl Guard {
 
     /// The shields that belong on `path`, which has the same name in the cell.
     pub fn shields_on(&self, path: &Path) -> impl Iterator<Item = Shield> + use<> {
-        let (masks, protected) = (&self.enforcers.masks, &self.enforcers.protected);
+        let masks = &self.enforcers.masks;
         let covers = [
-            protected.owner(path).filter(|(top, _)| *top == path).map(|_| Cover::ReadOnly),
             masks.leads_to_one(path).then_some(Cover::Pin),
             masks.hidden().get(path).map(|mask| mask.cover.clone()),
         ];

@@ -8,9 +8,9 @@ use hotcell_places::Places;
 use hotcell_policy::{Exposed, Policy};
 use hotcell_protocol::message::Cover;
 
-use super::Guard;
 use super::masks::Secret;
 use super::suspects::Suspects;
+use super::{Follows, Guard};
 
 /// What a cell that started now would see of `file`, going by the file's name and content.
 ///
@@ -24,11 +24,18 @@ pub fn preview_file(places: &Places, policy: &Policy, file: &Path) -> Result<Ver
     if !file.is_file() || !exposed.iter().any(|tree| file.starts_with(&tree.host)) {
         return Ok(Verdict::Open);
     }
-    let (guard, _) =
-        Guard::start_with(places, policy, &exposed, Suspects::new(places).without_saving())?;
+    let (guard, _) = Guard::start_with(
+        places,
+        policy,
+        &exposed,
+        Suspects::new(places).without_saving(),
+        Follows::Nothing,
+    )?;
     let mask = guard.enforcers.masks.hidden().get(file);
     Ok(match mask.map(|mask| (&mask.secret, &mask.cover)) {
-        Some((_, Cover::StandIn { content, .. })) => Verdict::Cleaned(content.clone()),
+        Some((Secret::Content(..), Cover::StandIn { content, .. })) => {
+            Verdict::Cleaned(content.clone())
+        }
         Some((Secret::Content(_, cause), _)) => Verdict::Withheld(*cause),
         _ => Verdict::Open,
     })

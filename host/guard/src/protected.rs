@@ -1,23 +1,21 @@
-//! Protected paths: the person's are covered read-only, and work's go to the quarantine.
+//! Says which paths are protected, and why.
 //!
-//! Events name no author. Work cannot touch a covered name, so whatever happens to one is the
-//! person's doing; a new name is the person's only if no work ran.
+//! Work changes none of them unasked, so whatever a visit finds there is the host's side's. A visit
+//! only adds the other ways to its content: a symlink's target, and a file's other names.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::time::Instant;
 
 use hotcell_fs::{Identity, Stat};
 use hotcell_policy::Rule;
-use hotcell_protocol::message::Cover;
 use hotcell_text::escaped;
 
-use super::Activity;
-use super::checkouts::{self, ConfigIds, Part};
-use super::pass::{GRACE, Pass};
-use super::quarantine::tree;
+use super::checkouts;
+use super::pass::Pass;
 use super::search::Search;
+use super::untracked::Untracked;
+use super::version::is_stand_in;
 use super::watch::Trigger;
 
 /// Why a path is protected. It reads as the end of "it is …".
@@ -52,228 +50,170 @@ impl fmt::Display for Reason {
     }
 }
 
-/// The protected paths that the cell sees, and which of them are covered.
+/// A place that the host goes through, and that work must not make lead elsewhere.
+struct Held {
+    reason: Reason,
+    /// It matters only while this file is there.
+    for_sake_of: PathBuf,
+}
+
+/// The protected paths that the cell sees.
 #[derive(Default)]
 pub struct Protected {
     /// Protected by their whole path rather than by a pattern. They need not exist.
     named: BTreeMap<PathBuf, Reason>,
-    /// The folders that lead to those. A symlink at one would lead the host elsewhere.
-    ways: BTreeMap<PathBuf, Reason>,
-    /// What is the person's, and covered.
-    owned: BTreeMap<PathBuf, Reason>,
-    /// The same by identity, since the person may rename a folder above them.
-    identities: HashSet<Identity>,
-    /// Editors and git remove a file a moment before they write it anew.
-    vanished: HashMap<PathBuf, Instant>,
-    /// Covered files whose other names are still to be found.
+    /// The folders that lead to those, which are watched in case the person makes one a symlink.
+    watched: BTreeMap<PathBuf, ()>,
+    held: BTreeMap<PathBuf, Held>,
+    pub untracked: Untracked,
+    /// Files whose other names are still to be found.
     pub linked: HashMap<Identity, Reason>,
-    config_ids: ConfigIds,
+    /// Whether the named or held paths changed since this was last cleared.
+    pub changed: bool,
 }
 
 impl Protected {
-    /// Protects whatever `path` leads to. With `adopt`, what is there now is the person's.
-    pub fn name(&mut self, path: &Path, reason: &Reason, adopt: bool, pass: &mut Pass) {
-        let planted = |link: &Path| {
-            !pass.by_person(link)
-                && self.owner(link).is_none()
-                && (!adopt || self.ways.contains_key(link) || self.named.contains_key(link))
-        };
-        // Work's symlinks go to the quarantine, and what it then puts in their place must follow.
-        let trace = hotcell_fs::trace_without(path, &planted);
-        let adopt = adopt && trace.doomed.is_empty();
-        for link in &trace.doomed {
-            self.ways.insert(link.clone(), reason.clone());
-            pass.watch_path_once(link);
-        }
-        for link in &trace.links {
-            self.pin_link(link, reason, pass);
-            if adopt && link == path {
-                // The person may replace the symlink by a file.
-                self.named.insert(link.clone(), reason.clone());
-            }
+    /// Protects whatever `path` leads to, and the way there.
+    pub fn name(&mut self, path: &Path, reason: &Reason, pass: &mut Pass) {
+        let trace = hotcell_fs::trace(path);
+        for step in trace.links.iter().chain(&trace.detours) {
+            self.hold(step, step, reason, pass);
         }
         let mounts = &pass.state.search.mounts;
-        // A cover on the workspace, or above it, would make all of it read-only.
+        // All of the workspace would be protected.
         if mounts.workspace.starts_with(&trace.end) || self.named.contains_key(&trace.end) {
             return;
         }
         let inner = mounts.trees_within(&trace.end).filter(|tree| tree.host != trace.end);
         let ends = inner.map(|tree| &tree.host).chain([&trace.end]);
+        // The person may replace a symlink by a file.
+        let ends = ends.chain(trace.links.iter().filter(|link| *link == path));
         let ends: Vec<_> = ends.filter(|end| mounts.writes(end)).cloned().collect();
-        let folders =
-            trace.detours.iter().map(PathBuf::as_path).chain(trace.end.ancestors().skip(1));
-        let ways: Vec<_> = folders
-            .filter(|way| !self.ways.contains_key(*way) && !mounts.workspace.starts_with(way))
+        let ways: BTreeSet<_> = (trace.end.ancestors().skip(1))
+            .filter(|way| !self.watched.contains_key(*way) && !mounts.workspace.starts_with(way))
             .filter(|way| mounts.writes(way))
             .collect();
         for way in ways {
-            self.ways.insert(way.to_owned(), reason.clone());
+            self.watched.insert(way.to_owned(), ());
             pass.watch_path(way);
         }
         for end in ends {
-            pass.watch_path(&end);
-            if adopt && hotcell_fs::exists(&end) {
-                self.owned.insert(end.clone(), reason.clone());
+            if self.named.insert(end.clone(), reason.clone()).is_none() {
+                pass.watch_path(&end);
+                self.changed = true;
             }
-            self.named.insert(end, reason.clone());
         }
     }
 
-    /// Holds the person's symlinks on the way to `path` in place, and leaves its end writable.
-    pub fn pin(&mut self, path: &Path, reason: &Reason, pass: &mut Pass) {
-        for link in hotcell_fs::trace(path).links {
-            self.pin_link(&link, reason, pass);
+    /// Holds the way to `path` in place while `pointer` is there, and leaves its end writable.
+    pub fn pin(&mut self, path: &Path, pointer: &Path, reason: &Reason, pass: &Pass) {
+        let trace = hotcell_fs::trace(path);
+        for step in trace.links.iter().chain(&trace.detours).chain([&trace.end]) {
+            self.hold(step, pointer, reason, pass);
         }
     }
 
-    fn pin_link(&mut self, link: &Path, reason: &Reason, pass: &mut Pass) {
-        if pass.state.search.mounts.writes(link) {
-            self.owned.entry(link.to_owned()).or_insert_with(|| reason.clone());
-            pass.raise(link, Cover::Pin);
+    fn hold(&mut self, path: &Path, for_sake_of: &Path, reason: &Reason, pass: &Pass) {
+        if pass.state.search.mounts.writes(path) {
+            let held = Held { reason: reason.clone(), for_sake_of: for_sake_of.to_owned() };
+            self.changed |= self.held.insert(path.to_owned(), held).is_none();
         }
     }
 
     /// Takes back `name`.
     pub fn unname(&mut self, path: &Path) {
-        self.named.remove(path);
+        self.changed |= self.named.remove(path).is_some();
+    }
+
+    pub fn named(&self) -> impl Iterator<Item = &PathBuf> {
+        self.named.keys()
+    }
+
+    pub fn held(&self) -> impl Iterator<Item = &PathBuf> {
+        self.held.keys()
     }
 
     /// The paths within `folder` that a scan of it would not pick.
     pub fn named_beneath<'a>(&'a self, folder: &'a Path) -> impl Iterator<Item = &'a PathBuf> {
-        hotcell_fs::beneath(&self.named, folder).chain(hotcell_fs::beneath(&self.ways, folder))
+        hotcell_fs::beneath(&self.named, folder).chain(hotcell_fs::beneath(&self.watched, folder))
     }
 
-    pub fn covered(&self) -> impl Iterator<Item = &PathBuf> {
-        self.owned.keys()
+    /// Why a symlink at `path` would lead the host to other settings, if it would.
+    pub fn way(&self, path: &Path, search: &Search) -> Option<Reason> {
+        let named = hotcell_fs::beneath(&self.named, path).next().map(|named| &self.named[named]);
+        let held = || {
+            let mut held = hotcell_fs::beneath(&self.held, path).map(|it| &self.held[it]);
+            // A symlink that has gone must not come back otherwise.
+            let matters =
+                |held: &&Held| held.for_sake_of == path || hotcell_fs::exists(&held.for_sake_of);
+            held.find(matters).map(|held| &held.reason)
+        };
+        let by_rule = || {
+            let relative = search.mounts.relative(path).filter(|_| search.reaches(path))?;
+            search.rules.protected_beyond(relative).next().map(|(_, it)| Reason::Rule(it.clone()))
+        };
+        named.or_else(held).cloned().or_else(by_rule)
     }
 
-    /// The covered path that is `path` or holds it.
-    pub fn owner<'a>(&'a self, path: &'a Path) -> Option<(&'a Path, &'a Reason)> {
-        path.ancestors().find_map(|above| Some((above, self.owned.get(above)?)))
-    }
-
-    /// The outermost protected path that is `path` or holds it. A file that work may make, and
-    /// that is then judged by its content, does not count.
-    pub fn enclosing<'a>(
-        &self,
-        path: &'a Path,
-        is_dir: bool,
-        search: &Search,
-    ) -> Option<(&'a Path, Reason)> {
-        let outermost = self.outermost(path, is_dir, search);
-        outermost.filter(|(top, reason)| *top != path || Part::of(reason).is_none())
-    }
-
-    fn outermost<'a>(
+    /// The outermost protected path that is `path` or holds it.
+    pub fn holding<'a>(
         &self,
         path: &'a Path,
         is_dir: bool,
         search: &Search,
     ) -> Option<(&'a Path, Reason)> {
         let reason = |above: &Path| {
+            let rule = || search.protected(above, is_dir || above != path);
             let rule =
-                || search.protected(above, is_dir || above != path).cloned().map(Reason::Rule);
-            self.named.get(above).cloned().or_else(rule)
+                || rule().filter(|rule| holds_down_to(rule, above, path) && search.reaches(above));
+            self.named.get(above).cloned().or_else(|| rule().cloned().map(Reason::Rule))
         };
         let ancestors = path.ancestors().take_while(|above| *above != search.mounts.workspace);
         ancestors.filter_map(|above| Some((above, reason(above)?))).last()
     }
 
-    /// Whether the file at `path` was the person's before, or the person restored it.
-    pub fn recognises(&self, path: &Path, stat: &Stat, pass: &Pass) -> bool {
-        self.owned.contains_key(path)
-            || self.identities.contains(&stat.identity)
-            || self.vanished.get(path).is_some_and(|when| when.elapsed() < GRACE)
-            || pass.state.quarantine.was_restored(path, stat.identity)
-    }
-
-    pub fn forget(&mut self, path: &Path, pass: &mut Pass) {
-        self.config_ids.missing(path, pass);
-        self.vanished.retain(|_, when| when.elapsed() < GRACE);
-        for gone in hotcell_fs::remove_beneath(&mut self.owned, path) {
-            if pass.activity != Activity::Idle {
-                self.vanished.insert(gone, Instant::now());
-            }
-        }
-    }
-
-    pub fn visit(&mut self, path: &Path, stat: &Stat, trigger: Trigger, pass: &mut Pass) {
-        let enclosing = self.outermost(path, stat.kind.is_dir(), &pass.state.search);
-        let way = || Some((path, self.ways.get(path).filter(|_| stat.kind.is_symlink())?.clone()));
-        let Some((top, reason)) = enclosing.or_else(way) else { return };
-        if !pass.state.search.mounts.writes(path) {
+    pub fn visit(&mut self, path: &Path, stat: &Stat, pass: &mut Pass) {
+        if !pass.state.search.mounts.writes(path) || is_stand_in(stat) {
             return;
         }
-        let part = Part::of(&reason).filter(|_| top == path && stat.kind.is_file());
-        if path.parent().is_some_and(|parent| self.owner(parent).is_some()) {
-            self.follow(path, stat, &reason, pass);
-        } else if let Some(Part::ConfigId) = Part::of(&reason).filter(|_| top == path) {
-            self.config_ids.visit(path, stat, pass);
-        } else if pass.by_person(path) && top != path && pass.state.search.mounts.writes(top) {
-            pass.visit(top.to_owned(), Trigger::Seen);
-        } else if pass.by_person(path) || self.recognises(path, stat, pass) {
-            self.adopt(path, stat, reason, pass);
-        } else if stat.kind.is_dir() {
-            self.clear_folder(path, trigger, &reason, pass);
-        } else if !part.is_some_and(|part| checkouts::admit(path, stat, part, pass))
-            && (trigger == Trigger::Closed || !pass.defer(path))
-        {
-            pass.quarantine(path, &appeared(&reason));
-        }
-    }
-
-    fn adopt(&mut self, path: &Path, stat: &Stat, reason: Reason, pass: &mut Pass) {
-        pass.raise(path, if stat.kind.is_symlink() { Cover::Pin } else { Cover::ReadOnly });
-        if stat.identity.born.is_some() {
-            self.identities.insert(stat.identity);
-        }
-        self.owned.insert(path.to_owned(), reason.clone());
-        if stat.kind.is_symlink() && !self.named.contains_key(path) && self.ways.contains_key(path)
-        {
-            // The person made a symlink of a folder on the way, so those paths lead elsewhere now.
-            let moved: Vec<_> = hotcell_fs::beneath(&self.named, path).cloned().collect();
-            moved.iter().for_each(|named| self.name(named, &reason, true, pass));
-        } else {
-            self.follow(path, stat, &reason, pass);
-        }
-    }
-
-    /// Protects the other ways to the content of something that is covered.
-    fn follow(&mut self, path: &Path, stat: &Stat, reason: &Reason, pass: &mut Pass) {
-        checkouts::follow(path, reason, self, pass);
         if stat.kind.is_symlink() {
-            self.name(path, reason, true, pass);
+            // The person made a symlink of a folder on the way, so those paths lead elsewhere now.
+            let moved = hotcell_fs::beneath(&self.named, path).filter(|named| *named != path);
+            let moved: Vec<_> = moved.map(|it| (it.clone(), self.named[it].clone())).collect();
+            moved.iter().for_each(|(named, reason)| self.name(named, reason, pass));
+        }
+        let Some((_, reason)) = self.holding(path, stat.kind.is_dir(), &pass.state.search) else {
+            if stat.kind.is_symlink() && self.way(path, &pass.state.search).is_some() {
+                self.untracked.found(path);
+            }
+            return;
+        };
+        checkouts::follow(path, &reason, self, pass);
+        if !stat.kind.is_dir() {
+            self.untracked.found(path);
+        }
+        if stat.kind.is_symlink() {
+            self.name(path, &reason, pass);
         } else if stat.has_other_names() {
-            self.linked.insert(stat.identity, reason.clone());
+            self.linked.insert(stat.identity, reason);
         } else if stat.kind.is_dir() && !pass.state.search.is_skipped(path) {
-            let content = pass.list(path);
-            // Some agents keep whole checkouts in their settings folder, and obey none of that.
-            if self.owned.contains_key(path) || !content.iter().any(|sub| sub.ends_with(".git")) {
-                let live = content.into_iter().filter(|sub| !is_sample(sub));
-                live.for_each(|sub| pass.visit(sub, Trigger::Seen));
-            }
-        }
-    }
-
-    /// While work runs a folder is only emptied, since a checkout fails if its folder goes.
-    fn clear_folder(&mut self, path: &Path, trigger: Trigger, reason: &Reason, pass: &mut Pass) {
-        let holds_restored = hotcell_fs::beneath(&self.owned, path).next().is_some();
-        if holds_restored || (pass.activity == Activity::Working && trigger != Trigger::Closed) {
-            if !holds_restored {
-                pass.revisit_at_settling(path);
-            }
-            pass.list(path).into_iter().for_each(|sub| pass.visit(sub, Trigger::Seen));
-        } else if !tree::remove_if_hollow(path) {
-            pass.quarantine(path, &appeared(reason));
+            let live = pass.list(path).into_iter().filter(|sub| !is_inert(sub));
+            live.for_each(|sub| pass.visit(sub, Trigger::Seen));
         }
     }
 }
 
-fn appeared(reason: &Reason) -> String {
-    format!("it appeared while work ran and is {reason}")
+/// Agents keep whole checkouts in `worktrees` of their settings folder, and obey none of that.
+fn holds_down_to(rule: &Rule, top: &Path, path: &Path) -> bool {
+    let mut below = path.strip_prefix(top).into_iter().flatten();
+    !(rule.shipped
+        && below.next().is_some_and(|name| name == "worktrees")
+        && below.nth(1).is_some())
 }
 
-/// Git runs no hook that is named so.
-pub fn is_sample(path: &Path) -> bool {
-    path.extension().is_some_and(|end| end == "sample")
+/// Git runs no hook that is named so. Jujutsu's git library leaves a link to the manual there.
+pub fn is_inert(path: &Path) -> bool {
+    let is_in_hooks = path.parent().is_some_and(|folder| folder.ends_with("hooks"));
+    is_in_hooks
+        && (path.extension().is_some_and(|end| end == "sample") || path.ends_with("docs.url"))
 }

@@ -1,4 +1,4 @@
-//! Tells the record what work changed, and what it lost to the quarantine.
+//! Tells the record what work changed, what it proposed, and what it lost to the quarantine.
 
 use std::path::Path;
 
@@ -25,6 +25,12 @@ impl Reporter {
             Some((search.mounts.relative(path).filter(|path| !is_gits(path))?.to_owned(), *change))
         });
         recorder.touched(names, missed, is_bulk);
+    }
+
+    pub fn proposed(&self, id: &str, path: &str) {
+        if let Some(recorder) = &self.0 {
+            recorder.event("proposal", json!({"id": id, "path": path}));
+        }
     }
 
     pub fn quarantined(&self, id: &str, what: &str) {

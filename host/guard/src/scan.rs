@@ -47,7 +47,7 @@ impl Scan<'_> {
         })
     }
 
-    fn open(&self, folder: &Path) -> io::Result<OwnedFd> {
+    pub fn open(&self, folder: &Path) -> io::Result<OwnedFd> {
         if folder.as_os_str().len() > LONGEST_PATH {
             return Err(Errno::NAMETOOLONG.into());
         }

@@ -9,6 +9,7 @@ use hotcell_credentials::Suspicion;
 use hotcell_fs::Identity;
 use hotcell_places::Places;
 use hotcell_policy::{Neighbour, POLICY_NAME, PathRules, Policy, Rule};
+use hotcell_protocol::message::NameGlob;
 use serde::Deserialize;
 
 use super::mount_map::MountMap;
@@ -35,6 +36,12 @@ static NAMES: LazyLock<Names> = LazyLock::new(|| {
 /// Whether dependency or build folders have this name.
 pub fn is_bulk(name: &OsStr) -> bool {
     name.to_str().is_some_and(|name| NAMES.skipped.contains(name))
+}
+
+pub fn bulk_names() -> Vec<String> {
+    let mut names = Vec::from_iter(NAMES.skipped.iter().cloned());
+    names.sort();
+    names
 }
 
 /// The policy's rules, over what a cell sees.
@@ -98,6 +105,16 @@ impl Search {
         self.spelled_out.extend(project.spelled_out());
         self.projects.insert(top.to_owned(), (stat, project));
         true
+    }
+
+    pub fn spelled_out(&self) -> impl Iterator<Item = &PathBuf> {
+        self.spelled_out.iter().filter(|path| **path != self.mounts.workspace)
+    }
+
+    /// Names that stand for every pattern, and for more.
+    pub fn name_globs(&self) -> impl Iterator<Item = NameGlob> {
+        let of_projects = self.projects.values().flat_map(|(_, project)| project.name_globs());
+        self.rules.name_globs().into_iter().chain(of_projects)
     }
 
     pub fn granted(&self) -> impl Iterator<Item = &PathBuf> {
@@ -291,7 +308,7 @@ impl Search {
             let suspicion = (!is_dir).then(|| Suspicion::of(folder, entry.name)).flatten();
             let is_suspect = suspicion.is_some_and(|it| it.is_suggestive())
                 || (!is_dir && hotcell_credentials::is_git_config_name(entry.name));
-            let of_git = [".git", "HEAD", ".hg"].iter().any(|name| entry.name == *name);
+            let of_git = [".git", "HEAD"].iter().any(|name| entry.name == *name);
             if (private && !(is_dir && is_output))
                 || is_suspect
                 || entry.kind.is_socket()

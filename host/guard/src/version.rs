@@ -81,9 +81,16 @@ impl Version {
 
     /// What is at `path`. A stand-in counts as nothing, and so does a socket or a FIFO.
     pub(crate) fn at(path: &Path) -> io::Result<Option<Self>> {
-        let Some(stat) = hotcell_fs::stat(path).filter(|stat| !is_stand_in(stat)) else {
-            return Ok(None);
-        };
+        if hotcell_fs::stat(path).is_some_and(|stat| is_stand_in(&stat)) {
+            Ok(None)
+        } else {
+            Self::of(path)
+        }
+    }
+
+    /// As [`Self::at`], where no stand-in can be.
+    pub(crate) fn of(path: &Path) -> io::Result<Option<Self>> {
+        let Some(stat) = hotcell_fs::stat(path) else { return Ok(None) };
         Ok(if stat.kind.is_symlink() {
             let target = tree::at(path, |spot| {
                 Ok(rustix::fs::readlinkat(spot.folder, spot.name, Vec::new())?)

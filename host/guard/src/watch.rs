@@ -1,6 +1,6 @@
 //! A feed of the names that change in a set of folders.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -35,6 +35,8 @@ pub struct Batch {
     pub changed: BTreeMap<PathBuf, Trigger>,
     /// Each name with what its first event says became of it, if it is still there.
     pub first: BTreeMap<PathBuf, Change>,
+    /// How often each was closed after writing, or arrived by a rename.
+    pub closes: HashMap<PathBuf, u32>,
     /// Events were dropped, so only a scan can tell what changed.
     pub overflowed: bool,
 }
@@ -120,6 +122,9 @@ impl Watch {
                 _ if kind.contains(ReadFlags::MOVED_TO) => Change::Written,
                 _ => Change::Changed,
             });
+            if whole {
+                *batch.closes.entry(path.clone()).or_default() += 1;
+            }
             batch.changed.insert(path, if whole { Trigger::Closed } else { Trigger::Opened });
         });
         self.stirred |= drained != Drained::Nothing;

@@ -21,7 +21,7 @@ mod vetting;
 mod wire;
 
 pub use self::error::CallError;
-pub use self::link::{Call, Incoming, Interceptor, Link, SILENCE, UNDIVERTED_TAIL};
+pub use self::link::{Arbiter, Call, Incoming, Interceptor, Link, SILENCE, UNDIVERTED_TAIL};
 pub use self::piping::{Lane, Spout, write_now};
 pub use self::transport::{FromHands, Transport};
 pub use self::wire::Wire;

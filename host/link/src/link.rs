@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use std::time::Duration;
 
-use hotcell_protocol::message::{Answer, Event, Reply, Request};
+use hotcell_protocol::message::{Answer, Event, Question, Reply, Request, Ruling};
 use hotcell_protocol::{
     Allowance, Assembler, Bulk, CallId, Channel, Credit, Error, Frame, Receiver, Sender, WINDOW,
     decode,
@@ -33,6 +33,12 @@ pub trait Interceptor: Send + Sync {
     fn take(self: Arc<Self>, frame: Frame) -> Result<Option<Frame>, Error>;
 }
 
+/// Rules on the calls that work's gates hold.
+pub trait Arbiter: Send + Sync {
+    /// Must send a `Frame::Ruling` for `id`, or lose the link.
+    fn ask(&self, id: u64, call: Option<CallId>, question: &Question);
+}
+
 /// The calls to one pair of hands. Everyone who talks to a cell shares its link. Once the link is
 /// lost it stays so, and every call on it fails.
 pub struct Link {
@@ -42,6 +48,7 @@ pub struct Link {
     /// Heartbeats since the last frame. A count, so that our own suspension does not count against the hands.
     unanswered: AtomicU32,
     interceptor: OnceLock<Weak<dyn Interceptor>>,
+    arbiter: OnceLock<Weak<dyn Arbiter>>,
 }
 
 #[derive(Default)]
@@ -114,6 +121,7 @@ impl Link {
             lost: watch::Sender::new(None),
             unanswered: AtomicU32::new(0),
             interceptor: OnceLock::new(),
+            arbiter: OnceLock::new(),
         })
     }
 
@@ -125,6 +133,11 @@ impl Link {
     /// Shows each frame to `interceptor` first, for as long as that lives. A link has only one.
     pub fn intercept(&self, interceptor: Weak<dyn Interceptor>) {
         self.interceptor.get_or_init(|| interceptor);
+    }
+
+    /// Passes the gates' questions to `arbiter`, for as long as that lives.
+    pub fn refer_to(&self, arbiter: Weak<dyn Arbiter>) {
+        self.arbiter.get_or_init(|| arbiter);
     }
 
     /// Sends `request`, behind all that were sent before. The link drops `while_open` when the
@@ -240,6 +253,18 @@ impl Link {
             None => Some(frame),
         };
         let Some(frame) = frame else { return Ok(()) };
+        if let Frame::Question { id, call, question } = &frame {
+            let arbiter = self.arbiter.get().and_then(Weak::upgrade).filter(|_| self.is_busy());
+            // Work may be dying, after its link was lost.
+            return match arbiter {
+                Some(arbiter) => Ok(arbiter.ask(*id, *call, question)),
+                None if self.arbiter.get().is_some() => {
+                    let ruling = Ruling::Refuse(0);
+                    Ok(self.sender.send(&Frame::Ruling { id: *id, ruling, judged_until: 0 }))
+                }
+                None => Err(Error::Violation("a question from a cell that has no gate")),
+            };
+        }
         let mut calls = self.calls();
         let (call, incoming) = match frame {
             Frame::Pong => return Ok(()),

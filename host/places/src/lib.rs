@@ -120,6 +120,11 @@ impl Places {
         self.workspace_state().join("workflow")
     }
 
+    /// The file that says which settings `init` has written, in every workspace.
+    pub fn init_receipts(&self) -> PathBuf {
+        self.state.join("init/receipts.json")
+    }
+
     /// Gives the same places with another workspace.
     pub fn at(&self, workspace: &Path) -> Self {
         Self { workspace: workspace.to_owned(), ..self.clone() }

@@ -53,6 +53,11 @@ impl Neighbour {
         self.private.naming(path, path.strip_prefix(&self.top).ok()?, is_dir)
     }
 
+    /// As [`crate::PathRules::name_globs`].
+    pub fn name_globs(&self) -> Vec<hotcell_protocol::message::NameGlob> {
+        self.private.name_globs(true)
+    }
+
     /// Lists the absolute paths that the anchored rules spell out, up to their first wildcard.
     pub fn spelled_out(&self) -> impl Iterator<Item = PathBuf> {
         let holding = self.private.patterns.iter().filter(|pattern| !pattern.lifts);

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 
 use hotcell_places::{Places, resolved};
 
+use hotcell_protocol::message::NameGlob;
+
 use super::layer::{Layer, values};
 use super::pattern::{Pattern, Rule, WorkspaceGlob, glob_matches, literal_start};
 
@@ -119,6 +121,14 @@ impl PathRules {
         let lists = self.private.lists().into_iter().chain(self.protected.lists());
         let holding = lists.flat_map(|list| &list.patterns).filter(|pattern| !pattern.lifts);
         holding.filter_map(|pattern| pattern.in_workspace.as_ref()?.start()).collect()
+    }
+
+    /// Lists names that stand for every pattern. More paths match them than match the patterns.
+    pub fn name_globs(&self) -> Vec<NameGlob> {
+        let private = self.private.lists().into_iter().flat_map(|list| list.name_globs(true));
+        private
+            .chain(self.protected.lists().into_iter().flat_map(|list| list.name_globs(false)))
+            .collect()
     }
 
     /// Lists the rules that make host paths private, hotcell's own folders among them. Ask
@@ -260,6 +270,11 @@ impl List {
 
     fn in_workspace(&self, path: &[u8], name: &[u8], is_dir: bool) -> Option<&Pattern> {
         self.matches(path, name, is_dir, |_| true)
+    }
+
+    pub fn name_globs(&self, is_private: bool) -> Vec<NameGlob> {
+        let lifts: Vec<_> = self.patterns.iter().filter(|pattern| pattern.lifts).collect();
+        self.patterns.iter().filter_map(|pattern| pattern.name_glob(is_private, &lifts)).collect()
     }
 
     /// The rule that holds for `path` itself, which lies `beneath` the folder that the list is for.

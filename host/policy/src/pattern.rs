@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 use gix_glob::wildmatch;
 
+use hotcell_protocol::message::{Beneath, NameGlob};
+
 use super::wording::quoted;
 
 /// The matcher gives up, with no match, at 64 nested wildcards.
@@ -99,6 +101,32 @@ impl Pattern {
             in_workspace: Some(WorkspaceGlob::new(glob, true, false)),
             on_host: None,
         }
+    }
+
+    /// Names that end every path which the pattern matches, as far as a gate needs them. A rule about
+    /// one host path has none, since the guard names that path.
+    pub fn name_glob(&self, is_private: bool, lifts: &[&Self]) -> Option<NameGlob> {
+        let is_wild = |glob: &&[u8]| glob.iter().any(|byte| b"*?[".contains(byte));
+        let on_host = self.on_host.as_ref().map(|glob| glob.as_os_str().as_bytes()).filter(is_wild);
+        let glob = self
+            .in_workspace
+            .as_ref()
+            .map(|it| &it.glob[..])
+            .or(on_host)
+            .filter(|_| !self.lifts)?;
+        let names: Vec<_> =
+            glob.split(|&byte| byte == b'/').filter(|name| !name.is_empty()).collect();
+        let mut stretches = names.split(|name| *name == b"**").filter(|names| !names.is_empty());
+        let names =
+            stretches.next_back().unwrap_or(&[b"*"]).iter().map(|name| name.to_vec()).collect();
+        let spares_folders =
+            lifts.iter().any(|lift| lift.rule.pattern == format!("!{}/", self.rule.pattern));
+        let beneath = match self.rule.shipped {
+            true if spares_folders => Beneath::Nothing,
+            true if !is_private => Beneath::AllButWorkTrees,
+            _ => Beneath::All,
+        };
+        Some(NameGlob { names, is_private, beneath })
     }
 
     /// Whether the pattern names this absolute path on the host.

@@ -30,6 +30,8 @@ pub struct Adoption {
     pub silence_ms: u64,
     /// The folder in the container that [`super::StateOp`] works in.
     pub state: Option<WirePath>,
+    /// The folder of the cell's drafts, in the container. See [`super::Plan::drafts`].
+    pub drafts: Option<WirePath>,
 }
 
 /// A mount that the hands must find in the container.

@@ -19,6 +19,9 @@ pub struct Plan {
     pub silence_ms: u64,
     /// The host folder that [`super::StateOp`] works in. Work cannot reach it.
     pub state: Option<WirePath>,
+    /// The host folder of the cell's drafts. Without one the gate asks nothing, since the cell
+    /// works on copies.
+    pub drafts: Option<WirePath>,
 }
 
 /// One thing that appears in the cell's file system.

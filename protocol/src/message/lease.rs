@@ -27,6 +27,8 @@ pub struct Exec {
     pub deadline_outlives_command: bool,
     /// The command sees every mount read-only.
     pub read_only: bool,
+    /// The command may run for long while a person saves files, so the gate sees all that it opens.
+    pub is_lasting: bool,
 }
 
 /// Says what an [`Exec`] runs.

@@ -4,6 +4,7 @@ mod adoption;
 mod boot;
 mod fault;
 mod file;
+mod gate;
 mod lease;
 mod limits;
 mod live_mount;
@@ -20,6 +21,10 @@ pub use fault::{Fault, FaultKind};
 pub use file::{
     Change, ChangeKind, Cut, Entry, EntryKind, FileCall, FileOp, FileReply, FoundLine, Hit,
     ImageFormat, MAX_IMAGE, Page, Query, Written,
+};
+pub use gate::{
+    Beneath, CLAIMS, Claim, DRAFT_PREFIX, HostTree, Interests, NAMES_LOCK, NameGlob, Question,
+    Ruling, Stamp,
 };
 pub use lease::{
     Control, Ending, Event, Exec, MAX_LEASES, Program, Survivor, Terminal, WindowSize,

@@ -1,13 +1,14 @@
-//! Describes the covers that hide private paths from work, and keep protected ones from changing.
+//! Describes the covers that hide private paths from work, and show it its own drafts.
 
 use bincode::{Decode, Encode};
 
+use super::Interests;
 use crate::WirePath;
 
 /// The read-only folder of the cell that holds the files of [`Shields::publish`].
 pub const PUBLISHED: &str = "/run/hotcell";
 
-/// A change to what is hidden or read-only. The fields apply in their order.
+/// A change to what is covered. The fields apply in their order.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Encode, Decode)]
 pub struct Shields {
     /// Paths whose [mask](Cover::is_mask) comes off. Other covers last for the cell's life.
@@ -17,20 +18,26 @@ pub struct Shields {
     pub raise: Vec<Shield>,
     /// File names in [`PUBLISHED`] with their content, each replaced atomically.
     pub publish: Vec<(String, Vec<u8>)>,
+    /// What the gate asks about from now on, if that has changed.
+    pub interests: Option<Interests>,
 }
 
 impl Shields {
     /// Whether applying it would change nothing.
     pub fn is_empty(&self) -> bool {
-        self.lift.is_empty() && self.raise.is_empty() && self.publish.is_empty()
+        self.lift.is_empty()
+            && self.raise.is_empty()
+            && self.publish.is_empty()
+            && self.interests.is_none()
     }
 }
 
-/// Work can neither rename nor remove a shielded path, or any folder above it.
+/// Work can neither rename nor remove a shielded path, or any folder above it, unless the cover is
+/// a draft.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub struct Shield {
     /// An absolute path in the cell, with no symlink above it. A symlink at the path itself is not
-    /// followed: it is only pinned, whatever the cover.
+    /// followed: it is only pinned, unless the cover is a draft.
     pub path: WirePath,
     /// What work finds at the path.
     pub cover: Cover,
@@ -51,8 +58,8 @@ pub enum Cover {
         /// Whether it seems to be executable.
         executable: bool,
     },
-    /// Work can read the path and all beneath it, and change none of that.
-    ReadOnly,
+    /// The file of this name in the cell's folder of drafts takes the file's place.
+    Draft(String),
     /// Only the name is held in place.
     Pin,
     /// A read-only file with this content takes the file's place.
@@ -67,6 +74,6 @@ pub enum Cover {
 impl Cover {
     /// Whether it keeps the content of the path from the cell.
     pub fn is_mask(&self) -> bool {
-        !matches!(self, Self::ReadOnly | Self::Pin)
+        *self != Self::Pin
     }
 }

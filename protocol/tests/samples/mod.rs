@@ -1,5 +1,6 @@
 //! A value of every variant of every message. Neighbouring fields differ, so that swapping two shows.
 
+mod gate;
 mod relay;
 mod sync;
 mod workflow;
@@ -47,6 +48,7 @@ pub fn frames() -> Vec<(&'static str, Frame)> {
         ("pong", Frame::Pong),
     ];
     all.extend(relay::frames());
+    all.extend(gate::frames());
     all
 }
 
@@ -61,10 +63,11 @@ pub fn requests() -> Vec<(&'static str, Request)> {
     let covers = [
         Cover::Hide,
         Cover::Decoy { size: 1, mtime: -2, executable: true },
-        Cover::ReadOnly,
+        Cover::Draft("draft-1".into()),
         Cover::Pin,
     ];
     let plan = Plan {
+        drafts: Some(path("/d")),
         mounts: sources.map(|source| Mount { target: path("/t"), source }).into(),
         limits: LIMITS,
         landlock_optional: false,
@@ -72,6 +75,7 @@ pub fn requests() -> Vec<(&'static str, Request)> {
         state: Some(path("/s")),
     };
     let shields = Shields {
+        interests: Some(gate::interests()),
         lift: vec![path("/a")],
         raise: covers.map(|cover| Shield { path: path("/b"), cover }).into(),
         publish: vec![("c".into(), vec![1])],
@@ -85,6 +89,7 @@ pub fn requests() -> Vec<(&'static str, Request)> {
     };
     let exec = |program, stdout: bool| {
         Request::Exec(Exec {
+            is_lasting: true,
             program,
             cwd: path("/c"),
             env: vec![(b"A".to_vec(), b"b".to_vec())],
@@ -156,6 +161,7 @@ fn adoption() -> Adoption {
     let reaches =
         [Reach::Writable, Reach::ReadOnly, Reach::Hidden, Reach::Unreachable, Reach::Tolerated];
     Adoption {
+        drafts: Some(path("/d")),
         mounts: reaches
             .map(|reach| Expected { path: path("/m"), reach, identity: Some((1, 2)) })
             .into(),

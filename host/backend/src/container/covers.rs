@@ -3,17 +3,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use hotcell_protocol::message::{Cover, HANDS_FOLDER, Reach, Shields};
 use hotcell_text::escaped_path;
 
 use super::binds::Binds;
 use super::scratch::Scratch;
-use crate::Renewal;
 
 /// The file that a cover sits on. Inode numbers come back quickly, so its birth counts too.
 type Identity = (u64, Option<SystemTime>);
@@ -21,7 +20,7 @@ type Identity = (u64, Option<SystemTime>);
 #[derive(Clone, Default, PartialEq, Eq)]
 struct Covered {
     mask: Option<Cover>,
-    read_only: bool,
+
     identity: Option<Identity>,
 }
 
@@ -40,7 +39,7 @@ impl Covers {
     pub fn raise(shields: &Shields, binds: &mut Binds, scratch: &Scratch) -> Result<Self> {
         let (launched, wanted, points) = Default::default();
         let mut covers = Self { trees: binds.clone(), launched, wanted, points };
-        covers.take(shields);
+        covers.note(shields);
         covers.launched = std::mem::take(&mut covers.wanted);
         // The engine's mounts are not `nodev`, so /dev/null would read as an empty file.
         let (file_mask, folder_mask) = (scratch.file("mask", b"", 0)?, scratch.folder("void", 0)?);
@@ -54,14 +53,8 @@ impl Covers {
             if reach == Reach::Hidden {
                 continue;
             }
+            // An engine would follow it. The gate holds it in place, or the harvest does.
             if about.is_symlink() {
-                if reach == Reach::Writable {
-                    bail!(
-                        "{} is a private or protected symlink, which a container cannot hold in place\n\
-                         Replace it with the file itself, or use the native backend.",
-                        escaped_path(&host)
-                    );
-                }
                 continue;
             }
             match &covered.mask {
@@ -80,7 +73,7 @@ impl Covers {
                 }
                 Some(_) => binds.add(&file_mask, path, Reach::Hidden),
                 None if reach != Reach::Writable => {}
-                None if covered.read_only => binds.add(&host, path, Reach::ReadOnly),
+
                 None => drop(pinned.insert(path.as_path())),
             }
             pinned.extend(path.ancestors().skip(1));
@@ -89,32 +82,37 @@ impl Covers {
         Ok(covers)
     }
 
+    /// Why the mounts no longer do, if they do not. Gates cover all but a socket, and cannot take a
+    /// mask off, which may wait until the cell `is_idle`.
+    pub fn outdated(&self, has_gates: bool, is_idle: bool) -> Option<String> {
+        let is_due = |(path, wanted): &(&PathBuf, &Covered)| {
+            let launched = self.launched.get(*path).filter(|old| old.identity == wanted.identity);
+            match (launched.and_then(|old| old.mask.as_ref()), &wanted.mask) {
+                (Some(_), None) => is_idle,
+                _ if has_gates => {
+                    let about =
+                        self.trees.host_of(path).and_then(|host| fs::symlink_metadata(host).ok());
+                    about.is_some_and(|about| about.file_type().is_socket())
+                }
+                _ => true,
+            }
+        };
+        let (path, _) = self.wanted.iter().find(is_due)?;
+        Some(format!(
+            "a container's mounts cannot change, and the cover on {} must",
+            escaped_path(path)
+        ))
+    }
+
     /// Takes what the guard asks for now.
-    pub fn renew(&mut self, shields: &Shields) -> Renewal {
-        self.take(shields);
+    pub fn take(&mut self, shields: &Shields) {
+        self.note(shields);
         self.wanted.retain(|path, wanted| {
             self.launched.get(path).cloned().unwrap_or_default().differs_from(wanted)
         });
-        // The kernel drops a cover when the host replaces its file. And a protected file that is
-        // new to us is the person's, so the guard would let running work's changes to it stand.
-        let dropped = |path: &&PathBuf| match self.launched.get(*path) {
-            Some(old) if old.identity != self.wanted[*path].identity => true,
-            old => self.wanted[*path].read_only && !old.is_some_and(|old| old.read_only),
-        };
-        let why = |path: &Path| {
-            format!(
-                "a container's mounts cannot change, and the cover on {} must",
-                escaped_path(path)
-            )
-        };
-        match (self.wanted.keys().find(dropped), self.wanted.keys().next()) {
-            (Some(path), _) => Renewal::EndNow(why(path)),
-            (None, Some(path)) => Renewal::EndBeforeNextCall(why(path)),
-            (None, None) => Renewal::Current,
-        }
     }
 
-    fn take(&mut self, shields: &Shields) {
+    fn note(&mut self, shields: &Shields) {
         let lifts = shields.lift.iter().map(|path| (path.as_path(), None));
         for (path, cover) in lifts
             .chain(shields.raise.iter().map(|shield| (shield.path.as_path(), Some(&shield.cover))))
@@ -123,8 +121,7 @@ impl Covers {
             let covered = self.wanted.entry(path.to_owned()).or_insert(before);
             match cover {
                 None => covered.mask = None,
-                Some(Cover::ReadOnly) => covered.read_only = true,
-                Some(Cover::Pin) => {}
+                Some(Cover::Pin | Cover::Draft(_)) => {}
                 Some(mask) => covered.mask = Some(mask.clone()),
             }
             let about = self.trees.host_of(path).and_then(|host| fs::symlink_metadata(host).ok());
@@ -164,18 +161,12 @@ impl Covers {
         }
         Ok(points)
     }
-
-    /// The host's files that are mounted read-only.
-    pub fn protected_files(&self) -> impl Iterator<Item = PathBuf> {
-        let protected = self.launched.iter().filter(|(_, covered)| covered.read_only);
-        protected.filter_map(|(path, _)| self.trees.host_of(path)).filter(|host| host.is_file())
-    }
 }
 
 impl Covered {
     /// What does not exist needs no cover, and a file that was never masked needs no lift.
     fn differs_from(&self, wanted: &Self) -> bool {
-        let is_needed = |covered: &Self| covered.mask.is_some() || covered.read_only;
+        let is_needed = |covered: &Self| covered.mask.is_some();
         wanted.identity.is_some() && (is_needed(self) || is_needed(wanted)) && self != wanted
     }
 }

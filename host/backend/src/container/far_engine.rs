@@ -64,13 +64,17 @@ impl OnCopies {
         let identities = survey(&self.copies.link, question).await?.probed;
         let mut launch = self.plan.launch_beside(&self.holder, &identities, policy)?;
         launch.container.sync_container = self.client.take().map(Box::new);
-        self.plan.adopt(launch, mounts, Workspace::Copied(self.copies.clone()))
+        self.plan.adopt(launch, mounts, Workspace::Copied(self.copies.clone()), None)
     }
 }
 
 impl Prepared for OnCopies {
     fn exposed(&self) -> &[Exposed] {
         &self.plan.view.exposed
+    }
+
+    fn has_gates(&self) -> bool {
+        false
     }
 
     fn start<'a>(

@@ -50,6 +50,10 @@ impl Prepared for Plan {
         &self.view.exposed
     }
 
+    fn has_gates(&self) -> bool {
+        true
+    }
+
     /// Only a launch shows whether the engine sees this machine's files.
     fn start<'a>(
         self: Box<Self>,
@@ -58,9 +62,10 @@ impl Prepared for Plan {
     ) -> BoxFuture<'a, Result<Start>> {
         let mut plan = *self;
         Box::pin(async move {
+            plan.share_drafts(spec.drafts)?;
             let mounts = plan.cover(&masks)?;
             if let Some(launch) = plan.launch(spec.policy).await? {
-                let started = plan.adopt(launch, mounts, Workspace::Shared)?;
+                let started = plan.adopt(launch, mounts, Workspace::Shared, Some(masks))?;
                 return Ok(Start::Started(Box::new(started)));
             }
             let plan = plan.afresh(spec.places, spec.policy, spec.git_folders()).await?;

@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use hotcell_protocol::message::Shields;
-use hotcell_text::escaped_path;
 
 use super::covers::Covers;
 use super::scratch::Scratch;
@@ -21,22 +20,27 @@ type Stamp = Option<(i64, i64)>;
 pub struct FixedMounts {
     covers: Covers,
     scratch: Arc<Scratch>,
-    /// If the container has copies: the files whose change it cannot follow, and whether each has a cover.
-    copied: BTreeMap<PathBuf, (Stamp, bool)>,
+    /// Whether its gates follow the covers that its mounts cannot.
+    has_gates: bool,
+    /// If the container has copies: the files whose change it cannot follow.
+    copied: BTreeMap<PathBuf, Stamp>,
 }
 
 impl FixedMounts {
-    pub(super) fn new(covers: Covers, scratch: Arc<Scratch>, shields: &Shields) -> Result<Self> {
-        let mounts = Self { covers, scratch, copied: BTreeMap::new() };
+    pub(super) fn new(
+        covers: Covers,
+        scratch: Arc<Scratch>,
+        shields: &Shields,
+        has_gates: bool,
+    ) -> Result<Self> {
+        let mounts = Self { covers, scratch, has_gates, copied: BTreeMap::new() };
         mounts.publish(shields).map(|()| mounts)
     }
 
     /// Sends an engine on another machine what is not in the copies.
     pub async fn send_to(&mut self, holder: &SyncContainer) -> Result<()> {
-        let published = std::fs::read_dir(self.scratch.path.join(PUBLISHED_IN_SCRATCH))?;
-        let published = published.flatten().map(|entry| (entry.path(), false));
-        for (file, covered) in published.chain(self.covers.protected_files().map(|it| (it, true))) {
-            self.copied.insert(file.clone(), (stamp(&file), covered));
+        for file in std::fs::read_dir(self.scratch.path.join(PUBLISHED_IN_SCRATCH))?.flatten() {
+            self.copied.insert(file.path(), stamp(&file.path()));
         }
         holder.send_scratch(&self.scratch, &self.covers.points).await
     }
@@ -55,19 +59,18 @@ impl FixedMounts {
 impl Mounts for FixedMounts {
     fn renew(&mut self, shields: Shields) -> Result<Renewal> {
         self.publish(&shields)?;
-        let changed = self.copied.iter().filter(|(file, (then, _))| stamp(file) != *then);
-        let changed = changed.max_by_key(|(_, (_, covered))| covered);
-        Ok(match (self.covers.renew(&shields), changed) {
-            // A copy is replaced whole, and its cover goes with it.
-            (_, Some((file, (_, true)))) => Renewal::EndNow(format!(
-                "a container's mounts cannot change, and the copy of {} must",
-                escaped_path(file)
-            )),
-            (Renewal::Current, Some(_)) => {
-                Renewal::EndBeforeNextCall("git's settings for the cell have changed".into())
-            }
-            (renewal, _) => renewal,
-        })
+        self.covers.take(&shields);
+        if self.has_gates {
+            return Ok(Renewal::by_hands(Shields { publish: Vec::new(), ..shields }));
+        }
+        Ok(Renewal::Current)
+    }
+
+    fn outdated(&self, is_idle: bool) -> Option<String> {
+        let has_changed = self.copied.iter().any(|(file, then)| stamp(file) != *then);
+        let settings =
+            (has_changed && is_idle).then(|| "git's settings for the cell have changed".into());
+        self.covers.outdated(self.has_gates, is_idle).or(settings)
     }
 }
 

@@ -38,6 +38,8 @@ pub struct Plan {
     pub view: View,
     pub scratch: Arc<Scratch>,
     hands: PathBuf,
+    /// The folder of drafts in the container, if it has the host's own folders.
+    drafts: Option<PathBuf>,
     clearing: Option<JoinHandle<()>>,
 }
 
@@ -110,13 +112,34 @@ impl Plan {
                 guest
             }
         };
-        Ok(Self { engine, image, view, scratch: Arc::new(scratch), hands, clearing: None })
+        Ok(Self {
+            engine,
+            image,
+            view,
+            scratch: Arc::new(scratch),
+            hands,
+            drafts: None,
+            clearing: None,
+        })
+    }
+
+    /// Gives the container's gates the host's folder of `drafts`.
+    pub fn share_drafts(&mut self, drafts: &Path) -> Result<()> {
+        let (uid, gid) = (self.view.account.uid, self.view.account.gid);
+        if uid != rustix::process::geteuid().as_raw() {
+            // The folder above it is closed to all others. Only root can give it away.
+            std::fs::set_permissions(drafts, std::os::unix::fs::PermissionsExt::from_mode(0o777))?;
+            let _ = std::os::unix::fs::chown(drafts, Some(uid), Some(gid));
+        }
+        let guest = self.drafts.insert(Path::new(HANDS_FOLDER).join("drafts"));
+        self.view.binds.add(drafts, guest.clone(), Reach::Writable);
+        Ok(())
     }
 
     /// Adds the mounts for `shields`.
     pub fn cover(&mut self, shields: &Shields) -> Result<FixedMounts> {
         let covers = Covers::raise(shields, &mut self.view.binds, &self.scratch)?;
-        FixedMounts::new(covers, self.scratch.clone(), shields)
+        FixedMounts::new(covers, self.scratch.clone(), shields, self.drafts.is_some())
     }
 
     /// What is to be mounted, by its path on this machine.
@@ -162,13 +185,17 @@ impl Plan {
         Launch { container, streams, adoption }: Launch,
         mounts: FixedMounts,
         workspace: Workspace,
+        for_gates: Option<Shields>,
     ) -> Result<Started> {
         let wire = Wire::over(streams.into());
         let booting = wire.link().open(&adoption, None)?;
+        let briefing =
+            for_gates.map(|shields| Request::Shield(Shields { publish: Vec::new(), ..shields }));
+        let masking = briefing.map(|briefing| wire.link().open(&briefing, None)).transpose()?;
         Ok(Started {
             wire,
             booting,
-            masking: None,
+            masking,
             instance: Box::new(container),
             mounts: Box::new(mounts),
             mount_helper: None,
@@ -199,7 +226,7 @@ impl Plan {
         identities: &[Option<(u64, u64)>],
         policy: &Policy,
     ) -> Result<Launch> {
-        let Self { engine, image, view, scratch, hands, clearing } = self;
+        let Self { engine, image, view, scratch, hands, drafts, clearing } = self;
         let memory = policy
             .limits
             .memory
@@ -242,6 +269,7 @@ impl Plan {
             landlock_optional: policy.landlock_optional,
             silence_ms: SILENCE_MS,
             state: Some(WirePath::new(&view.state)),
+            drafts: drafts.as_ref().map(WirePath::new),
         });
         Ok(Launch { container, streams, adoption })
     }

@@ -54,7 +54,12 @@ async fn prepare(spec: &CellSpec<'_>) -> Result<Box<dyn Prepared>> {
     let mut view = View::plan(places, policy, spec.git_folders())?;
     let state = places.workflow_state();
     make_private_folder(&state)?;
-    let request = boot::request(policy, take(&mut view.mounts), WirePath::new(resolved(&state)));
+    let request = boot::request(
+        policy,
+        take(&mut view.mounts),
+        WirePath::new(resolved(&state)),
+        Some(spec.drafts),
+    );
     view.locks().into_iter().for_each(|lock| monitor.keep_open(lock));
     let mut wire = Wire::over(pipes.into());
     let booting = send_now(&mut wire, &request).await?;
@@ -64,6 +69,10 @@ async fn prepare(spec: &CellSpec<'_>) -> Result<Box<dyn Prepared>> {
 impl Prepared for Booting {
     fn exposed(&self) -> &[Exposed] {
         &self.view.exposed
+    }
+
+    fn has_gates(&self) -> bool {
+        true
     }
 
     fn start<'a>(

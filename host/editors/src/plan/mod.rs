@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::fs::File;
 
 use anyhow::{Context, Result};
-use hotcell_guard::quarantine::Quarantine;
+
 use hotcell_places::{Places, make_private_folder};
 
 use super::catalogue::{Editor, clients};
@@ -119,12 +119,12 @@ impl<'a> Plan<'a> {
 
     /// Makes every change or, if one fails, none.
     pub fn carry_out(&self) -> Result<()> {
-        let (places, quarantine) = (self.places, Quarantine::of(self.places));
+        let places = self.places;
         if let Some(projects) = &self.projects {
             launch::remember(places, projects.clone())?;
         }
         let put = |file: &SettingsFile, text: &Option<String>| match text {
-            Some(text) => file.write(text, &quarantine),
+            Some(text) => file.write(text),
             None => file.remove(),
         };
         // A run that is killed must leave a receipt for each change that is in the files.

@@ -2,7 +2,7 @@ use hotcell_credentials::Verdict;
 use proptest::prelude::*;
 
 use super::*;
-use crate::allowed::in_a_made_repository;
+use crate::allowed::in_a_repository;
 use crate::testing::Repository;
 use crate::without_credentials;
 
@@ -14,7 +14,7 @@ const ORIGIN: &str = "[remote \"origin\"]\n\turl = https://me:s3cr3tpass@a.test/
 fn judged(onto: &str, before: &str, after: &str) -> (String, Vec<String>) {
     let persons = config::parse(onto.as_bytes()).unwrap();
     let allows =
-        |it: &Setting| in_a_made_repository(it) && !(holds_credential(it) && persons.contains(it));
+        |it: &Setting| in_a_repository(it) && !(holds_credential(it) && persons.contains(it));
     let merged = merge(onto.as_bytes(), before.as_bytes(), after.as_bytes(), &allows).unwrap();
     (String::from_utf8(merged.text).unwrap(), merged.refused)
 }

@@ -1,17 +1,13 @@
 //! The files that steer Mercurial, Sapling, Jujutsu, Breezy, Darcs and Pijul.
 //!
-//! The default policy's rules find and protect them. This adds what a pattern cannot say: the
-//! person's lead to further files, and those of a repository that work makes may be harmless.
+//! The default policy's rules find and protect them. This adds what a pattern cannot say: they lead
+//! to further files, and some versions of them are harmless.
 
-mod ids;
 mod pointers;
 mod settings;
 
 use std::path::Path;
 
-use hotcell_fs::Stat;
-
-pub use self::ids::ConfigIds;
 use self::pointers::Pointer;
 use self::settings::Dialect;
 use super::pass::Pass;
@@ -47,39 +43,16 @@ impl Part {
     }
 }
 
-/// Protects what the person's `file` leads to.
+/// Protects what `file` leads to.
 pub fn follow(file: &Path, reason: &Reason, protected: &mut Protected, pass: &mut Pass) {
     let content = || hotcell_fs::read(&hotcell_fs::trace(file).end, LARGEST).unwrap_or_default();
     match (Part::of(reason), reason) {
         (Some(Part::Settings(Dialect::Mercurial)), _) | (_, Reason::Included) => {
             for included in settings::includes(&content()) {
-                protected.name(&file.with_file_name(included), &Reason::Included, true, pass);
+                protected.name(&file.with_file_name(included), &Reason::Included, pass);
             }
         }
         (Some(Part::Pointer(pointer)), _) => pointer.follow(file, &content(), protected, pass),
         _ => {}
-    }
-}
-
-/// Makes work's `file` harmless where it is. False if it cannot stay.
-pub fn admit(file: &Path, stat: &Stat, part: Part, pass: &mut Pass) -> bool {
-    // A file with another name may be a hidden one, whose copy would not be hidden.
-    let content = hotcell_fs::read(file, LARGEST).ok().filter(|_| !stat.has_other_names());
-    let Some(content) = content else { return false };
-    // A write through a new hard link raises no event, and a pointer's target can be moved away.
-    pass.revisit_at_settling(file);
-    match part {
-        Part::Settings(dialect) => {
-            let harmless = dialect.harmless_part(&content);
-            if harmless != content && !pass.defer(file) {
-                let reason = "a repository made in a cell keeps only plain settings that cannot make the host run a program";
-                pass.replace_content(file, stat, &content, &harmless, "lost some lines", reason);
-            }
-            true
-        }
-        Part::Pointer(pointer) => {
-            pointer.is_harmless(file, &content, &pass.state.search) || pass.defer(file)
-        }
-        Part::ConfigId => false,
     }
 }

@@ -23,18 +23,18 @@ pub enum Pointer {
 }
 
 impl Pointer {
-    /// Protects the settings that the person's `file` leads to, also where no search goes.
+    /// Protects the settings that `file` leads to, also where no search goes.
     pub fn follow(self, file: &Path, content: &[u8], protected: &mut Protected, pass: &mut Pass) {
         let target = file.with_file_name(OsStr::from_bytes(content.trim_ascii_end()));
         match self {
             Self::Share { settings, .. } => {
-                protected.name(&target.join(settings), &Reason::Included, true, pass);
+                protected.name(&target.join(settings), &Reason::Included, pass);
             }
             Self::JujutsuRepository => {
-                protected.name(&target.join("config.toml"), &Reason::Included, true, pass);
+                protected.name(&target.join("config.toml"), &Reason::Included, pass);
             }
             Self::GitStore => {
-                protected.pin(&target, &Reason::GitPointer, pass);
+                protected.pin(&target, file, &Reason::GitPointer, pass);
                 let folder = hotcell_fs::trace(&target).end;
                 if pass.state.search.mounts.writes(&folder) {
                     pass.watch_path_once(&folder.join("HEAD"));

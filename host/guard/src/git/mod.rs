@@ -1,15 +1,20 @@
-//! Keeps the host's git from obeying anything that work wrote.
+//! Finds the repositories that a cell sees, and what the host's git obeys in them.
 
-mod cell_made;
-mod links;
 mod publish;
 mod repositories;
 mod rerere;
-mod sequencer;
+pub mod sequencer;
 mod user;
 mod work_tree;
 
-pub use cell_made::resolve_without_symlinks;
+use std::path::{Path, PathBuf};
+
 pub use publish::CellGit;
-pub use repositories::Repositories;
+pub use repositories::{Repositories, is_obeyed};
 pub use user::UserGit;
+
+/// Where `path` leads, unless a symlink is on the way: one into `/proc` reads differently for git.
+pub fn resolve_without_symlinks(path: &Path) -> Option<PathBuf> {
+    let trace = hotcell_fs::trace(path);
+    trace.links.is_empty().then_some(trace.end)
+}

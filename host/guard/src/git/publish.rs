@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use hotcell_git::{allowed, config};
 use hotcell_protocol::message::{Cover, PUBLISHED};
@@ -27,8 +27,8 @@ pub struct CellGit {
 impl CellGit {
     pub fn new(user: &UserGit) -> Self {
         let mut config = format!("[include]\n\tpath = {SYSTEM_CONFIG}\n").into_bytes();
-        config.extend(config::render(&user.settings));
         config.extend(allowed::cell_settings().bytes());
+        config.extend(config::render(&user.settings));
         Self { config, excludes: user.excludes.clone(), published: BTreeMap::new() }
     }
 
@@ -43,20 +43,23 @@ impl CellGit {
         variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect()
     }
 
-    /// The files that differ from what was published last.
+    /// The files that differ from what was published last. Git is to ignore what is `passed_over`.
     pub fn changed_files(
         &mut self,
         masks: &Masks,
+        passed_over: &mut dyn Iterator<Item = &PathBuf>,
         repositories: &Repositories,
     ) -> Vec<(String, Vec<u8>)> {
         let mut config = self.config.clone();
         if masks.hidden().values().any(|mask| matches!(mask.cover, Cover::Decoy { .. })) {
             config.extend(FOR_DECOYS.bytes());
         }
-        let relative = masks.hidden().keys().flat_map(|path| {
-            repositories.tops_around(path).filter_map(|top| path.strip_prefix(top).ok())
-        });
-        let patterns: BTreeSet<_> = relative.map(pattern).collect();
+        let mut patterns = BTreeSet::new();
+        for path in passed_over {
+            patterns.extend(
+                repositories.tops_around(path).flat_map(|top| path.strip_prefix(top)).map(pattern),
+            );
+        }
         let excludes =
             self.excludes.iter().copied().chain(patterns.into_iter().flatten()).collect();
 

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path};
 
-use super::cell_made::resolve_without_symlinks;
+use super::resolve_without_symlinks;
 use crate::masks::Masks;
 use crate::pass::Pass;
 

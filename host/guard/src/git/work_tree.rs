@@ -68,27 +68,18 @@ impl WorkTree {
         &kept[0].1
     }
 
-    /// `git status` runs git in every submodule that the index names, even in a skipped folder.
+    /// `git status` runs git in every submodule that the index names, even in a skipped folder. So what
+    /// its configuration leads to is protected there too.
     pub fn follow_gitlinks(&mut self, top: &Path, pass: &mut Pass) {
         if !std::mem::take(&mut self.unsearched) || !pass.state.search.mounts.writes(top) {
             return;
         }
-        let file = self.folder.join("index");
-        let persons = pass.by_person(&file);
         let index = Index::read(&self.folder);
-        if persons && !index.may_have_gitlinks() {
+        if !index.may_have_gitlinks() {
             return;
         }
         self.shared = index.shared_file().map(|file| (file.clone(), hotcell_fs::stat(&file)));
-        // The next cell takes the index for the person's, and must find the same gitlinks.
-        let links = index.gitlinks().filter(|links| links.is_empty() || index.may_have_gitlinks());
-        if links.is_none() && !persons {
-            pass.quarantine(
-                &file,
-                "it cannot be read, and could lead the host's git to a repository that hotcell \
-                 has not checked (`git reset` makes a new index)",
-            );
-        }
+        let links = index.gitlinks();
         for link in links.into_iter().flatten() {
             let dot_git = hotcell_fs::trace(&top.join(link)).end.join(".git");
             let search = &pass.state.search;

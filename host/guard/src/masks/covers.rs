@@ -10,8 +10,8 @@ use crate::Activity;
 use crate::pass::Pass;
 use crate::watch::Trigger;
 
-/// No mask comes off while work runs, so each save in place adds a mount to the file. Beyond this
-/// many, the cell keeps the uppermost, which shows nothing that it has not seen.
+/// The lowest mask stays while work runs, and only a stand-in above it is exchanged. So saves in
+/// place can add mounts to the file. Beyond this many, the cell keeps the uppermost, which shows nothing that it has not seen.
 const MOST_LAYERS: usize = 32;
 
 /// The cover on one hidden path, and the reason for it.
@@ -85,7 +85,8 @@ impl Masks {
             Some(_) if is_idle => pass.lift(path),
             // Between lifting one cover and raising another, running work could open the file.
             Some(old) if old.takes_on_top(&cover) => {
-                layers = old.layers + 1;
+                let is_exchanged = old.layers > 1 && matches!(old.cover, Cover::StandIn { .. });
+                layers = old.layers + usize::from(!is_exchanged);
                 if layers == MOST_LAYERS {
                     pass.note(format!(
                         "{} was saved many times while work ran, so the cell keeps its present \

@@ -34,20 +34,18 @@ pub struct Masks {
     /// Matches whose bytes the cell knows, as they looked when that was checked.
     readable: BTreeMap<PathBuf, Stat>,
     /// Matches to judge once the repositories around them are known.
-    due: BTreeMap<PathBuf, (Secret, Trigger)>,
-    /// Matches that were hidden while work ran, perhaps because it wrote them.
-    fresh: Vec<PathBuf>,
+    due: BTreeMap<PathBuf, Secret>,
     known: KnownContents,
     /// Hidden files whose other names are still to be found.
     pub linked: HashMap<Identity, Secret>,
-    /// Whether `hidden` changed since this was last cleared.
+    /// Whether `hidden` or `named` changed since this was last cleared.
     pub changed: bool,
 }
 
 impl Masks {
     pub fn new(known: KnownContents) -> Self {
-        let (named, hidden, readable, due, fresh, linked) = Default::default();
-        Self { named, hidden, readable, due, fresh, known, linked, changed: true }
+        let (named, hidden, readable, due, linked) = Default::default();
+        Self { named, hidden, readable, due, known, linked, changed: true }
     }
 
     pub fn hidden(&self) -> &BTreeMap<PathBuf, Mask> {
@@ -84,7 +82,20 @@ impl Masks {
 
     /// Whether `path` is a symlink on the way to something private.
     pub fn leads_to_one(&self, path: &Path) -> bool {
-        self.named.values().any(|named| named.links.iter().any(|link| link == path))
+        self.links().any(|link| link == path)
+    }
+
+    /// One such symlink within `folder`.
+    pub fn link_beneath(&self, folder: &Path) -> Option<&Path> {
+        self.links().find(|link| link.starts_with(folder)).map(PathBuf::as_path)
+    }
+
+    pub fn links(&self) -> impl Iterator<Item = &PathBuf> {
+        self.named.values().flat_map(|named| &named.links)
+    }
+
+    pub fn named(&self) -> impl Iterator<Item = &PathBuf> {
+        self.named.keys()
     }
 
     pub fn named_beneath<'a>(&'a self, folder: &'a Path) -> impl Iterator<Item = &'a PathBuf> {
@@ -114,6 +125,7 @@ impl Masks {
             return;
         }
         pass.watch_path(&end);
+        self.changed = true;
         let named =
             self.named.entry(end).or_insert(Named { secret: secret.clone(), links: vec![] });
         named.links.extend(links);
@@ -139,7 +151,7 @@ impl Masks {
     }
 
     /// Returns whether a rule makes `path` private.
-    pub fn visit(&mut self, path: &Path, stat: &Stat, trigger: Trigger, pass: &mut Pass) -> bool {
+    pub fn visit(&mut self, path: &Path, stat: &Stat, pass: &mut Pass) -> bool {
         let matched = pass.state.search.private(path, stat.kind.is_dir());
         let named = self.named.get(path).map(|named| named.secret.clone());
         let secrets = [matched.cloned().map(Secret::Pattern), named].into_iter().flatten();
@@ -153,7 +165,7 @@ impl Masks {
             self.changed |= self.hidden.remove(path).is_some();
             self.name(path, &secret, pass);
         } else {
-            self.due.insert(path.to_owned(), (secret, trigger));
+            self.due.insert(path.to_owned(), secret);
         }
         true
     }
@@ -171,18 +183,8 @@ impl Masks {
     pub fn reconsider(&mut self) {
         for (path, mask) in &self.hidden {
             if mask.stat.kind.is_file() && matches!(mask.secret, Secret::Pattern(_)) {
-                self.due.entry(path.clone()).or_insert((mask.secret.clone(), Trigger::Seen));
+                self.due.entry(path.clone()).or_insert(mask.secret.clone());
             }
         }
-    }
-
-    /// Has work told that `path`, which it may have written, is hidden now.
-    pub fn announce(&mut self, path: &Path) {
-        self.fresh.push(path.to_owned());
-    }
-
-    /// What was hidden during work since the last call.
-    pub fn take_fresh(&mut self) -> Vec<PathBuf> {
-        std::mem::take(&mut self.fresh)
     }
 }

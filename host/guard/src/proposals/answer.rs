@@ -15,12 +15,31 @@ impl Proposals {
     /// Makes the change on the host. After an error the proposal still waits.
     pub fn approve(&self, proposal: &Proposal) -> Result<()> {
         let (path, name) = (proposal.path(), escaped_path(proposal.path()));
-        let Versions { after, .. } = self.versions(proposal)?;
+        let Versions { before, after } = self.versions(proposal)?;
         ensure!(
             !proposal.is_stale(),
             "{name} has changed on the host since this was proposed\n\
              Take over by hand what you want of it, and deny it."
         );
+        let host = Version::at(path).with_context(|| format!("cannot read {name}"))?;
+        let after =
+            match (host, before, after) {
+                (Some(host), before, Some(after))
+                    if !version::are_alike(Some(&host), before.as_ref()) =>
+                {
+                    let before = before.map(|it| it.bytes).unwrap_or_default();
+                    let merged = match proposal.is_by_key() {
+                        true => hotcell_git::merge(&host.bytes, &before, &after.bytes, &|_| true)
+                            .map(|it| it.text),
+                        false => diffy::merge_bytes(&before, &host.bytes, &after.bytes).ok(),
+                    };
+                    Some(host.with_bytes(merged.with_context(|| format!(
+"the change does not fit {name}, whose credentials the cell did not see\n\
+ Take over by hand what you want of it, and deny it."
+))?))
+                }
+                (_, _, after) => after,
+            };
         let written = match after {
             Some(after) => make_folders_above(path).and_then(|()| Version::overwrite(&after, path)),
             None => version::remove(path),
@@ -32,7 +51,9 @@ impl Proposals {
     /// Forgets the change. Running cells go back to the host's version, and are told.
     pub fn deny(&self, proposal: &Proposal) -> Result<()> {
         self.discard(proposal)?;
-        version::remove_stand_in(proposal.path());
+        if self.at(proposal.path()).is_none() {
+            version::remove_stand_in(proposal.path());
+        }
         Ok(())
     }
 }

@@ -41,7 +41,7 @@ struct Description {
 /// One change that waits. Each new version of it gets a new id, so an answer holds only for what
 /// the person was shown.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Proposal(Description);
+pub struct Proposal(Description, String);
 
 /// What a proposal does to its path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -108,14 +108,26 @@ impl Proposal {
         }
     }
 
+    /// Whether it is a change to git's configuration, which fits any later version of the file.
+    pub(crate) fn is_by_key(&self) -> bool {
+        self.0.by_key
+    }
+
+    /// Whether the host's file is as it was when this was proposed.
+    pub(crate) fn is_as_before(&self) -> bool {
+        Version::at(self.path()).is_ok_and(|host| host.map(|host| host.digest()) == self.0.host)
+    }
+
+    /// The name of its description.
+    pub(crate) fn file_name(&self) -> &OsStr {
+        self.1.as_ref()
+    }
+
     /// Whether the host's file has changed since. Such a proposal can be read and denied, and
     /// cells see the host's version.
     pub fn is_stale(&self) -> bool {
-        match Version::at(self.path()) {
-            Ok(Some(_)) if self.0.by_key && self.0.after.is_some() => false,
-            Ok(host) => host.map(|host| host.digest()) != self.0.host,
-            Err(_) => true,
-        }
+        let fits_any = self.0.by_key && matches!(Version::at(self.path()), Ok(Some(_)));
+        !fits_any && !self.is_as_before()
     }
 }
 
@@ -127,7 +139,7 @@ pub struct Proposals {
 impl Proposals {
     /// Those of the workspace in `places`.
     pub fn of(places: &Places) -> Self {
-        Self { folder: places.workspace_state().join("proposals") }
+        Self { folder: hotcell_places::resolved(&places.workspace_state()).join("proposals") }
     }
 
     /// The folder that changes whenever they do. It may not exist yet.
@@ -186,17 +198,20 @@ impl Proposals {
     /// Stores `new` in the place of any earlier proposal for its path.
     pub fn save(&self, new: NewProposal<'_>) -> Result<Proposal> {
         let Versions { before, after } = &new.versions;
-        let proposal = Proposal(Description {
-            version: VERSION,
-            id: format!("p{}", hotcell_text::random::hex::<5>()?),
-            path: new.path.as_os_str().as_bytes().to_vec(),
-            reason: new.reason,
-            time: SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs(),
-            before: before.as_ref().map(|it| it.form),
-            after: after.as_ref().map(|it| it.form),
-            host: new.host.map(Version::digest),
-            by_key: new.by_key,
-        });
+        let proposal = Proposal(
+            Description {
+                version: VERSION,
+                id: format!("p{}", hotcell_text::random::hex::<5>()?),
+                path: new.path.as_os_str().as_bytes().to_vec(),
+                reason: new.reason,
+                time: SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs(),
+                before: before.as_ref().map(|it| it.form),
+                after: after.as_ref().map(|it| it.form),
+                host: new.host.map(Version::digest),
+                by_key: new.by_key,
+            },
+            name_for(new.path),
+        );
         for (version, side) in [(before, "before"), (after, "after")] {
             if let Some(version) = version {
                 write_private_file(&self.side(&proposal, side), &version.bytes)?;
@@ -232,13 +247,15 @@ impl Proposals {
         let read = || {
             let value: serde_json::Value = serde_json::from_slice(&json)?;
             ensure!(value["version"] == VERSION, "another version of hotcell wrote it");
-            Ok(Some(Proposal(serde_json::from_value(value)?)))
+            let description: Description = serde_json::from_value(value)?;
+            let name = name_for(OsStr::from_bytes(&description.path).as_ref());
+            Ok(Some(Proposal(description, name)))
         };
         read().with_context(damaged)
     }
 
     pub(crate) fn file_for(&self, path: &Path) -> PathBuf {
-        self.folder.join(hex(&Sha256::digest(path.as_os_str().as_bytes())) + ".json")
+        self.folder.join(name_for(path))
     }
 
     fn side(&self, proposal: &Proposal, side: &str) -> PathBuf {
@@ -250,4 +267,8 @@ impl Proposals {
             let _ = fs::remove_file(self.side(proposal, side));
         }
     }
+}
+
+fn name_for(path: &Path) -> String {
+    hex(&Sha256::digest(path.as_os_str().as_bytes())) + ".json"
 }

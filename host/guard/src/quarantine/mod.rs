@@ -1,10 +1,8 @@
-//! Holds what work made and the host would obey, until a person restores or drops it.
+//! Holds what was not stopped before it was written, until a person restores or drops it.
 //!
 //! An entry is a folder named by its id, with `entry.json` and the thing itself as `item`. The
 //! description is written first and removed last, so an item is never without one.
 
-mod copies;
-mod replace;
 mod restore;
 pub(super) mod tree;
 
@@ -72,7 +70,7 @@ impl Quarantine {
     /// Moves `path` here, and returns its id unless it was gone already.
     pub(super) fn take(&self, path: &Path, reason: &str) -> Result<Option<String>> {
         let id = new_id()?;
-        let entry = self.describe(&id, path, reason, false);
+        let entry = self.describe(&id, path, reason);
         if let Ok(entry) = &entry {
             let item = Spot::new(entry, ITEM);
             if tree::at(path, |spot| spot.rename(item)).is_ok() {
@@ -118,7 +116,7 @@ impl Quarantine {
         }
     }
 
-    fn describe(&self, id: &str, path: &Path, reason: &str, replaced: bool) -> Result<OwnedFd> {
+    fn describe(&self, id: &str, path: &Path, reason: &str) -> Result<OwnedFd> {
         let folder = self.folder.join(id);
         make_private_folder(&self.folder)?;
         fs::create_dir(&folder)
@@ -128,7 +126,7 @@ impl Quarantine {
             path: path.as_os_str().as_bytes().to_vec(),
             reason: reason.to_owned(),
             time: SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs(),
-            replaced,
+            replaced: false,
         };
         write_private_file(&folder.join(DESCRIPTION), &serde_json::to_vec(&description)?)?;
         open_folder(&folder)
@@ -215,7 +213,7 @@ pub(crate) fn new_id() -> Result<String> {
 }
 
 /// The name that something has in the workspace on its way in or out. It ends like a sample hook,
-/// so that a guard leaves it alone in a hooks folder.
+/// so that git does not run it. Work can do nothing with such a name.
 pub(crate) fn staging_name(id: &str) -> String {
     format!(".hotcell-{id}.sample")
 }

@@ -1,26 +1,12 @@
-//! Putting an entry back, so that a cell that is working does not take it again.
-//!
-//! The copy is made under another name and gets a receipt before it takes its own. A guard that
-//! sees it appear finds the receipt, and covers it as the person's.
-
-use std::ffi::OsStr;
-use std::fs;
-use std::os::fd::OwnedFd;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+//! Puts an entry back. Its copy is made under another name, and arrives in one step.
 
 use anyhow::{Context, Result, bail};
-use hotcell_fs::{Identity, Stat};
-use hotcell_places::write_private_file;
-use hotcell_text::{escaped_path, hex};
+use hotcell_text::escaped_path;
 use rustix::fs::{Mode, OFlags};
-use sha2::{Digest, Sha256};
+use std::path::Path;
 
 use super::tree::Spot;
 use super::{Entry, ITEM, Quarantine, new_id, open_folder, staging_name};
-
-/// A guard needs a second. After this long an inode number may be another file's.
-const RECEIPT_LASTS: Duration = Duration::from_secs(600);
 
 impl Quarantine {
     /// Puts `entry` back where it was. If a harmless version stood there, returns the id of the
@@ -33,7 +19,7 @@ impl Quarantine {
                  Move that away first. The entry stays in the quarantine."
             );
         }
-        self.drop_old_receipts();
+
         let displaced = self.put_back(entry).with_context(|| format!("cannot restore {name}"))?;
         self.discard(entry)?;
         Ok(displaced)
@@ -55,7 +41,7 @@ impl Quarantine {
         let staged = Spot::new(&folder, &staged_name);
         let arrive = || {
             self.stage(entry, staged, entry.path.strip_prefix(top)?)?;
-            self.vouch(top, &folder, staged.name)?;
+
             let displaced = if entry.replaced && top == entry.path {
                 self.take(top, "a restored version took its place")?
             } else {
@@ -77,38 +63,4 @@ impl Quarantine {
         rustix::fs::mkdirat(spot.folder, spot.name, Mode::from_raw_mode(0o777))?;
         self.stage(entry, Spot::new(&spot.handle()?, next), parts.as_path())
     }
-
-    /// Tells the guards that `staged` in `folder` is the person's when it arrives at `path`.
-    pub fn vouch(&self, path: &Path, folder: &OwnedFd, staged: &OsStr) -> Result<()> {
-        write_private_file(&self.receipt(path, Stat::at(folder, staged)?.identity), b"")
-    }
-
-    pub(crate) fn was_restored(&self, path: &Path, file: Identity) -> bool {
-        is_fresh(&self.receipt(path, file))
-    }
-
-    fn receipt(&self, path: &Path, file: Identity) -> PathBuf {
-        let (seconds, nanoseconds) = file.born.unwrap_or_default();
-        let identity = format!("{} {} {seconds} {nanoseconds} ", file.device, file.inode);
-        let digest =
-            Sha256::new_with_prefix(identity).chain_update(path.as_os_str().as_encoded_bytes());
-        self.receipts().join(hex(&digest.finalize()))
-    }
-
-    fn receipts(&self) -> PathBuf {
-        self.folder.join("restored-v1")
-    }
-
-    fn drop_old_receipts(&self) {
-        for receipt in fs::read_dir(self.receipts()).into_iter().flatten().flatten() {
-            if !is_fresh(&receipt.path()) {
-                let _ = fs::remove_file(receipt.path());
-            }
-        }
-    }
-}
-
-fn is_fresh(receipt: &Path) -> bool {
-    let written = receipt.metadata().and_then(|metadata| metadata.modified());
-    written.is_ok_and(|written| written.elapsed().unwrap_or_default() < RECEIPT_LASTS)
 }

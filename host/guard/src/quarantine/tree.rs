@@ -2,14 +2,12 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 
 use hotcell_fs::{Removal, Stat, names_in};
 use rustix::fs::{FileType, Mode, OFlags};
-
-use super::{new_id, staging_name};
 
 /// Bounds the descriptors and the stack that a tree can make us use.
 const DEEPEST: usize = 128;
@@ -45,26 +43,6 @@ impl<'a> Spot<'a> {
     /// Fails if something is at `to`.
     pub fn rename(self, to: Spot<'_>) -> io::Result<()> {
         Ok(hotcell_fs::rename_to_free(self.folder, self.name, to.folder, to.name)?)
-    }
-
-    /// Replaces the file at `to`, if that still is the one that `stat` describes.
-    fn rename_over_same(self, to: Spot<'_>, stat: &Stat) -> io::Result<bool> {
-        let is_same = |spot: Spot<'_>| {
-            let now = Stat::at(spot.folder, spot.name)?;
-            io::Result::Ok((now.identity, now.size) == (stat.identity, stat.size))
-        };
-        if !is_same(to)? {
-            return Ok(false);
-        }
-        // Git may save a newer version just now. An exchange shows that, and can be taken back.
-        let flags = rustix::fs::RenameFlags::EXCHANGE;
-        match rustix::fs::renameat_with(self.folder, self.name, to.folder, to.name, flags) {
-            Ok(()) if is_same(self)? => Ok(true),
-            Ok(()) => self.rename_over(to).map(|()| false),
-            // Some network filesystems lack the flag.
-            Err(rustix::io::Errno::INVAL) => self.rename_over(to).map(|()| true),
-            Err(error) => Err(error.into()),
-        }
     }
 
     /// Copies at most `budget` bytes, and takes them from it.
@@ -139,22 +117,4 @@ pub fn at<T>(path: &Path, operation: impl Fn(Spot<'_>) -> io::Result<T>) -> io::
     hotcell_fs::forced(path, || {
         operation(Spot::new(&hotcell_fs::open(parent, OFlags::PATH | OFlags::DIRECTORY)?, name))
     })
-}
-
-/// Gives the file that `stat` describes this `content` at once. False if it has changed since.
-pub fn swap(path: &Path, stat: &Stat, content: &[u8]) -> anyhow::Result<bool> {
-    let staged = staging_name(&new_id()?);
-    Ok(at(path, |spot| {
-        let staged = Spot { name: staged.as_ref(), ..spot };
-        let written = staged.create(stat.mode | 0o600)?.write_all(content);
-        let swapped = written.and_then(|()| staged.rename_over_same(spot, stat));
-        let _ = staged.remove();
-        swapped
-    })?)
-}
-
-/// Removes a folder that holds nothing but folders.
-pub fn remove_if_hollow(path: &Path) -> bool {
-    let removal = Removal { takes_files: false, most_depth: DEEPEST };
-    at(path, |spot| removal.run(spot.folder, spot.name)).is_ok()
 }

@@ -12,7 +12,7 @@ use crate::Activity;
 use crate::git::Repositories;
 use crate::masks::{LARGEST_COMPARED, Masks, Secret};
 use crate::pass::Pass;
-use crate::protected::Protected;
+
 use crate::watch::Trigger;
 
 /// The stand-ins of one pass travel in one request. A file beyond that is withheld.
@@ -21,7 +21,7 @@ const MOST_STAND_IN_BYTES: usize = 8 << 20;
 /// What the other parts of the guard know and do, for the judging of one file.
 pub struct Context<'a, 'b> {
     pub masks: &'a mut Masks,
-    pub protected: &'a Protected,
+
     pub repositories: &'a mut Repositories,
     pub pass: &'a mut Pass<'b>,
 }
@@ -61,8 +61,7 @@ impl Suspects {
             return;
         }
         let old = context.masks.hidden().get(path).map(|it| (it.secret.clone(), it.cover.clone()));
-        let was_spared = self.spared.remove(path);
-        let checking_out = context.repositories.is_busy_around(path);
+
         let Some((suspicion, verdict)) = self.examine(path, stat, context) else {
             // A file that is being saved in place has no secret yet.
             if context.pass.activity == Activity::Working
@@ -72,33 +71,16 @@ impl Suspects {
                 context.pass.revisit_at_settling(path);
                 return context.masks.hide(path, stat, secret, cover, context.pass);
             }
-            let had_secret = old.is_some() || was_spared.is_some() || self.is_found(path);
+            let had_secret = old.is_some() || self.is_found(path);
             self.findings.set(path, None);
             return context.masks.show(path, had_secret.then_some(stat), context.pass);
         };
-        if old.is_none() && !self.is_found(path) {
-            let may_be_works =
-                !context.pass.by_person(path) && context.protected.owner(path).is_none();
-            // What a command only reads, and the person changes meanwhile, is older than it.
-            let is_new = self.commands.could_have_made(stat) || context.masks.is_readable(path);
-            if may_be_works && is_new && self.commands.name(path) {
-                return context.masks.trust(path, stat, context.pass);
-            }
-            let command = match was_spared {
-                Some(command) => self.commands.runs(command).then_some(command),
-                None => may_be_works.then(|| self.commands.spare(stat)).flatten(),
-            };
-            if let Some(command) = command {
-                self.spared.insert(path.to_owned(), command);
-                return;
-            }
-            let is_unfinished = checking_out || (trigger == Trigger::Opened && stat.links == 1);
-            if may_be_works && is_unfinished && context.pass.defer(path) {
-                return;
-            }
-            if may_be_works || was_spared.is_some() {
-                context.masks.announce(path);
-            }
+        if old.is_none()
+            && self.claims.has(stat)
+            && let Ok(content) = hotcell_fs::read(path, LARGEST_COMPARED)
+        {
+            context.masks.remember(path, &content, context.pass);
+            return context.masks.show(path, Some(stat), context.pass);
         }
         let (cause, cover) = match verdict {
             Verdict::Cleaned(text) if text.len() <= *room => {
@@ -168,10 +150,7 @@ impl Suspects {
     ) -> Verdict {
         let Ok(text) = content else { return Suspicion::GIT_CONFIG.examine(content, &[]) };
         let cleaning = hotcell_git::without_credentials(text);
-        // Work's own configuration could include any file, to have it judged more mildly.
-        let is_persons = context.protected.owner(path).is_some()
-            || !context.pass.state.search.mounts.writes(path);
-        if cleaning.has_includes && is_persons {
+        if cleaning.has_includes {
             self.include(&hotcell_git::included_by(path, &self.home), context.pass);
         }
         cleaning.verdict

@@ -1,10 +1,10 @@
 //! Files that no rule makes private, but that hold a secret by their name or their form.
 //!
 //! [`hotcell_credentials`] says which files to look at and what they hold. This module adds what
-//! only the guard knows: what git tracks, what the cell has seen, and what it may just have made.
+//! only the guard knows: what git tracks, what the cell has seen, and what it is writing.
 //! [`Masks`] then covers the file.
 
-mod commands;
+mod claims;
 mod findings;
 mod judge;
 mod ordinary;
@@ -17,7 +17,7 @@ use hotcell_credentials::{Kind, Suspicion, Verdict};
 use hotcell_fs::Stat;
 use hotcell_places::Places;
 
-pub use self::commands::{Commands, Foreground};
+pub use self::claims::Claims;
 use self::findings::Findings;
 pub use self::judge::Context;
 pub use self::ordinary::MOST_IN_A_FOLDER;
@@ -41,27 +41,15 @@ pub struct Suspects {
     due: BTreeMap<PathBuf, Trigger>,
     /// The same for files whose names suggest nothing. Only some of these are read.
     ordinary: Vec<(PathBuf, Trigger)>,
-    /// Files with a secret that stay readable while the command with this number runs.
-    spared: BTreeMap<PathBuf, u64>,
-    pub commands: Commands,
+    pub claims: Claims,
 }
 
 impl Suspects {
     pub fn new(places: &Places) -> Self {
-        let (named, included, due, ordinary, spared, commands) = Default::default();
+        let (named, included, due, ordinary, claims) = Default::default();
         let findings = Findings::load(places.workspace_state().join("findings.json"));
         let home = places.home_as_named.clone();
-        Self {
-            home,
-            named,
-            included,
-            findings,
-            saves_findings: true,
-            due,
-            ordinary,
-            spared,
-            commands,
-        }
+        Self { home, named, included, findings, saves_findings: true, due, ordinary, claims }
     }
 
     /// Makes these the suspects of a guard that only answers a question, and has no cell.
@@ -105,14 +93,13 @@ impl Suspects {
         named.chain(hotcell_fs::beneath(self.findings.all(), folder))
     }
 
-    /// The files that hold a secret, and are readable for now.
-    pub fn spared(&self) -> impl Iterator<Item = &PathBuf> {
-        self.spared.keys()
+    /// The files that are judged whatever their names.
+    pub fn followed(&self) -> impl Iterator<Item = &PathBuf> {
+        self.named.keys().chain(self.included.keys())
     }
 
     /// `path` is gone. While work runs, an editor may be about to save it anew.
     pub fn forget(&mut self, path: &Path, pass: &Pass) {
-        hotcell_fs::remove_beneath(&mut self.spared, path);
         if pass.activity == Activity::Idle {
             let gone: Vec<_> = hotcell_fs::beneath(self.findings.all(), path).cloned().collect();
             gone.iter().for_each(|file| self.findings.set(file, None));
@@ -151,12 +138,6 @@ impl Suspects {
         self.ordinary.extend(files.into_iter().map(|file| (file, Trigger::Seen)));
     }
 
-    /// Visits the files that were spared for a command which has ended.
-    pub fn recheck(&self, pass: &mut Pass) {
-        let ended = self.spared.iter().filter(|(_, command)| !self.commands.runs(**command));
-        ended.for_each(|(path, _)| pass.visit(path.clone(), Trigger::Seen));
-    }
-
     /// Has what is covered judged again, after a change to what git tracks or the cell knows.
     pub fn reconsider(&mut self, masks: &Masks) {
         for (path, mask) in masks.hidden() {
@@ -166,12 +147,16 @@ impl Suspects {
         }
     }
 
-    /// Whether the file at `path` could be covered for what it holds now.
-    pub fn may_cover(&self, path: &Path, search: &Search) -> bool {
+    /// Whether the file at `path` could be covered if it held `content`.
+    pub fn may_cover(&self, path: &Path, content: &[u8], search: &Search) -> bool {
         let suspicions = self.suspicions(path, true, search);
-        suspicions
-            .into_iter()
-            .any(|it| it.examine(&hotcell_fs::read(path, it.largest()), &[]) != Verdict::Open)
+        suspicions.into_iter().any(|it| match it.kind {
+            Kind::GitConfig => hotcell_git::without_credentials(content).verdict != Verdict::Open,
+            _ => {
+                content.len() as u64 > it.largest()
+                    || it.examine(&Ok(content.to_vec()), &[]) != Verdict::Open
+            }
+        })
     }
 
     pub fn is_done(&self) -> bool {
@@ -203,16 +188,13 @@ impl Suspects {
     }
 
     /// Whether `path` is judged for another reason than its name.
-    fn is_followed(&self, path: &Path) -> bool {
-        self.is_found(path)
-            || self.named.contains_key(path)
-            || self.included.contains_key(path)
-            || self.spared.contains_key(path)
+    pub fn is_followed(&self, path: &Path) -> bool {
+        self.is_found(path) || self.named.contains_key(path) || self.included.contains_key(path)
     }
 }
 
 /// What `path` is suspected of by its own name and place.
-fn own_suspicion(path: &Path) -> Option<Suspicion> {
+pub fn own_suspicion(path: &Path) -> Option<Suspicion> {
     let (folder, name) = (path.parent()?, path.file_name()?);
     if hotcell_credentials::is_git_config_name(name) && hotcell_git::is_git_folder(folder) {
         return Some(Suspicion::GIT_CONFIG);

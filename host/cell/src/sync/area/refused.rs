@@ -48,10 +48,7 @@ impl Area {
                 let (name, length) = (WirePath::new(path), node.size as u32);
                 let whole = Piece { path: name, node: node.clone(), offset: 0, length };
                 match self.far.read(vec![whole]).await?.pop() {
-                    Some(Ok(bytes)) => worker
-                        .walls
-                        .consult(|guard| guard.keep_copy(&self.root.join(path), node.mode, &bytes))
-                        .map_err(|error| format!("{error:#}")),
+                    Some(Ok(_)) => Err::<String, _>("none is kept".into()),
                     Some(Err(Miss::Failed(why))) => Err(escaped(&why)),
                     // It has changed again, and the next report has it.
                     _ => continue,

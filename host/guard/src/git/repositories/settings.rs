@@ -1,4 +1,4 @@
-//! Protects what the person's git settings lead to: the files that they include, and hooks folders.
+//! Protects what git's settings lead to: the files that they include, and hooks folders.
 
 use std::path::{Path, PathBuf};
 
@@ -9,47 +9,20 @@ use crate::pass::Pass;
 use crate::protected::{Protected, Reason};
 
 impl Repositories {
-    /// The person wrote or restored a part of a repository that work made.
-    pub(super) fn adopt_part(
-        &mut self,
-        path: &Path,
-        reason: &Reason,
-        protected: &mut Protected,
-        pass: &mut Pass,
-    ) {
-        protected.name(path, reason, true, pass);
-        if let (Reason::GitConfig, Some(folder)) = (reason, path.parent()) {
-            self.follow_files(vec![path.to_owned()], folder, protected, pass);
-        }
-    }
-
+    /// Protects what the configuration of `folder` includes, and the hooks that it names.
     pub(super) fn follow_config(
         &mut self,
         folder: &Path,
         protected: &mut Protected,
         pass: &mut Pass,
     ) {
-        // A file that work put where there was none is on its way to the quarantine.
-        let files = ["config", "config.worktree"].map(|name| folder.join(name));
-        let files = files.into_iter().filter(|file| protected.owner(file).is_some()).collect();
-        self.follow_files(files, folder, protected, pass);
-    }
-
-    /// Protects what the person's configuration `files` of `folder` include, and the hooks they name.
-    fn follow_files(
-        &mut self,
-        files: Vec<PathBuf>,
-        folder: &Path,
-        protected: &mut Protected,
-        pass: &mut Pass,
-    ) {
+        let files = ["config", "config.worktree"].map(|name| folder.join(name)).into();
         let reach = paths::reach(files, &self.home, |file| {
-            protected.name(file, &Reason::GitConfig, true, pass);
-            let end = hotcell_fs::trace(file).end;
-            let trusted = is_persons(&end, protected, pass);
-            self.configs.insert(end, folder.to_owned());
-            trusted
+            protected.name(file, &Reason::GitConfig, pass);
+            self.configs.insert(hotcell_fs::trace(file).end, folder.to_owned());
+            true
         });
+        self.relative_hooks.extend(reach.hooks.iter().filter(|it| it.is_relative()).cloned());
         if reach.hooks.is_empty() {
             return;
         }
@@ -58,32 +31,23 @@ impl Repositories {
         });
         // A bare repository runs its hooks from its own folder.
         for base in users.map(|(top, _)| top.as_path()).chain([folder]) {
-            protect_hooks(&reach.hooks, base, true, protected, pass);
+            protect_hooks(&reach.hooks, base, protected, pass);
         }
     }
 
-    /// The hooks folders that `folder` gets from a repository of the person's. Each work tree has
-    /// its own copy of a relative one.
-    pub(super) fn shared_hooks(
-        &self,
-        folder: &Path,
-        protected: &Protected,
-        pass: &Pass,
-    ) -> Vec<PathBuf> {
-        let common = layout::common_folder(folder);
-        if self.folders.get(&common).is_none_or(|known| known.made_by_work) {
-            return Vec::new();
-        }
-        let files = vec![common.join("config"), folder.join("config.worktree")];
-        let trusted = |file: &Path| is_persons(&hotcell_fs::trace(file).end, protected, pass);
-        paths::reach(files, &self.home, trusted).hooks
+    /// The hooks folders that `folder` gets from its repository. Each work tree has its own copy of a
+    /// relative one.
+    pub(super) fn shared_hooks(&self, folder: &Path) -> Vec<PathBuf> {
+        let files =
+            vec![layout::common_folder(folder).join("config"), folder.join("config.worktree")];
+        paths::reach(files, &self.home, |_| true).hooks
     }
 }
 
 pub(super) fn protect_hooks(
     hooks: &[PathBuf],
     base: &Path,
-    adopt: bool,
+
     protected: &mut Protected,
     pass: &mut Pass,
 ) {
@@ -92,20 +56,15 @@ pub(super) fn protect_hooks(
         let end = hotcell_fs::trace(&path).end;
         if base.starts_with(&end) || pass.state.search.mounts.workspace.starts_with(&end) {
             for hook in &allowed::LISTS.hooks {
-                protected.name(&path.join(hook), &Reason::GitHooks, adopt, pass);
+                protected.name(&path.join(hook), &Reason::GitHooks, pass);
             }
             continue;
         }
-        protected.name(&path, &Reason::GitHooks, adopt, pass);
+        protected.name(&path, &Reason::GitHooks, pass);
         // Husky's hooks in `.husky/_` only run their namesakes in `.husky`.
         if let Some(parent) = path.parent().filter(|parent| path.ends_with("_") && *parent != base)
         {
-            protected.name(parent, &Reason::GitHooks, adopt, pass);
+            protected.name(parent, &Reason::GitHooks, pass);
         }
     }
-}
-
-/// `file` has no symlink in it.
-fn is_persons(file: &Path, protected: &Protected, pass: &Pass) -> bool {
-    pass.by_person(file) || protected.owner(file).is_some()
 }

@@ -2,39 +2,26 @@
 
 use std::path::Path;
 
-use hotcell_fs::Stat;
 use hotcell_git::allowed::LISTS;
-use hotcell_git::config;
-use hotcell_git::config::Setting;
+use hotcell_git::config::{self, Setting};
 
-use crate::pass::Pass;
-
-/// The files that can name a program, or a file to write.
-pub const FILES: [&str; 4] = ["strategy", "strategy_opts", "apply-opt", "opts"];
-
-const REASON: &str = "the host's git would use this merge strategy or option when it continues, \
-                      and it could run a program or write a file";
-
-/// Takes what is not known to be harmless out of work's `file`. Git continues without it.
-pub fn check(file: &Path, stat: &Stat, content: &[u8], pass: &mut Pass) {
-    let is_harmless = if file.ends_with("strategy") {
-        is_strategy(content.strip_suffix(b"\n").unwrap_or(content))
+/// `content` without what is not known to be harmless. Git continues without that.
+pub fn harmless(file: &Path, content: &[u8]) -> Vec<u8> {
+    let (is_harmless, otherwise): (_, &[u8]) = if file.ends_with("strategy") {
+        (is_strategy(content.strip_suffix(b"\n").unwrap_or(content)), b"ort\n")
     } else if file.ends_with("strategy_opts") {
-        are_listed(content, &LISTS.strategy_options)
+        (are_listed(content, &LISTS.strategy_options), b"")
     } else if file.ends_with("apply-opt") {
-        are_listed(content, &LISTS.apply_options)
-    } else if let Some(settings) = config::parse(content) {
-        return check_settings(file, stat, content, &settings, pass);
+        (are_listed(content, &LISTS.apply_options), b"")
     } else {
-        false
+        return harmless_settings(content);
     };
-    if !is_harmless && !pass.defer(file) {
-        pass.quarantine(file, REASON);
-    }
+    if is_harmless { content } else { otherwise }.to_vec()
 }
 
 /// A cherry-pick's or a revert's options are in the form of git's configuration.
-fn check_settings(file: &Path, stat: &Stat, content: &[u8], all: &[Setting], pass: &mut Pass) {
+fn harmless_settings(content: &[u8]) -> Vec<u8> {
+    let Some(all) = config::parse(content) else { return Vec::new() };
     let is_harmless = |setting: &&Setting| {
         let value = setting.value.as_deref().unwrap_or_default();
         match &*setting.key {
@@ -46,10 +33,7 @@ fn check_settings(file: &Path, stat: &Stat, content: &[u8], all: &[Setting], pas
     let kept: Vec<_> = all.iter().filter(is_harmless).collect();
     // Escapes and stray bytes are where git's parser and ours could disagree.
     let is_plain = kept.len() == all.len() && !content.iter().any(|it| b"\\\0\r".contains(it));
-    let harmless = config::render(kept);
-    if !is_plain && harmless != content && !pass.defer(file) {
-        pass.replace_content(file, stat, content, &harmless, "lost an option", REASON);
-    }
+    if is_plain { content.to_vec() } else { config::render(kept) }
 }
 
 fn is_strategy(name: &[u8]) -> bool {

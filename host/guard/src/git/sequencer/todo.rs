@@ -5,11 +5,9 @@
 //! but in a cell, which nothing that follows on the line can undo.
 
 use std::collections::HashSet;
-use std::fs;
-use std::path::Path;
+
 use std::sync::LazyLock;
 
-use hotcell_git::layout;
 use hotcell_protocol::message::PUBLISHED;
 
 /// Every cell has that file, and none can make it on the host.
@@ -50,31 +48,4 @@ pub fn confined(todo: &[u8], persons: &HashSet<Vec<u8>>) -> Vec<u8> {
         None => line.to_vec(),
     };
     lines(todo).flat_map(confine).collect()
-}
-
-/// The `--exec` commands of each git that now runs outside any cell on `git_folder`. The person
-/// may start a rebase while work runs, and its list is new then too.
-pub fn given_on_host(git_folder: &Path) -> Vec<Vec<u8>> {
-    let namespace = |process: &Path| fs::read_link(process.join("ns/mnt")).ok();
-    let ours = namespace(Path::new("/proc/self"));
-    let is_hosts_git = |process: &Path| {
-        let top = || fs::read_link(process.join("cwd")).ok();
-        fs::read(process.join("comm")).is_ok_and(|name| name == b"git\n")
-            && namespace(process).is_some_and(|its| Some(its) == ours)
-            && top().and_then(|top| layout::folder_of(&top)).as_deref() == Some(git_folder)
-    };
-    let processes = fs::read_dir("/proc").into_iter().flatten().flatten().map(|entry| entry.path());
-    let mut commands = Vec::new();
-    for process in processes.filter(|process| is_hosts_git(process)) {
-        let line = fs::read(process.join("cmdline")).unwrap_or_default();
-        let mut words = line.split(|&byte| byte == 0);
-        while let Some(word) = words.next() {
-            let command = match word {
-                b"--exec" | b"-x" | b"-ix" => words.next(),
-                _ => word.strip_prefix(b"--exec=").or_else(|| word.strip_prefix(b"-x")),
-            };
-            commands.extend(command.map(|command| command.trim_ascii().to_vec()));
-        }
-    }
-    commands
 }

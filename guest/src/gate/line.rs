@@ -1,0 +1,141 @@
+//! A gate's way to the brain, through PID 1, and to the files that it shares with the brain.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Acquire;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use bincode::Decode;
+use hotcell_protocol::message::{CLAIMS, Claim, NAMES_LOCK, Question, Ruling, Stamp};
+use hotcell_protocol::{descriptors, encode};
+use rustix::fs::{FlockOperation, Mode, OFlags, flock, openat};
+use rustix::io::{Errno, Result, retry_on_intr};
+use rustix::net::SendFlags;
+
+use super::desk::{Board, Desk, Errand};
+use super::interests::{Briefing, View};
+use super::{Call, errno};
+use crate::ipc;
+
+/// The clock that stamps files lags by a tick, and a change is announced a moment after its stamp.
+const SLACK_NANOSECONDS: i128 = 20_000_000;
+/// Of the claims, and of the refusals that were told. Forgetting them only costs questions.
+const MOST_REMEMBERED: usize = 4096;
+
+pub struct Line {
+    door: OwnedFd,
+    pub drafts: OwnedFd,
+    board: Board,
+    /// It is made for the first errand, which most commands never have.
+    socket: Mutex<Option<UnixStream>>,
+    /// With the edition on the board that it is at least as new as.
+    view: Mutex<(u64, Arc<View>)>,
+    names_lock: Mutex<Option<OwnedFd>>,
+    claims: Mutex<(Option<File>, HashSet<Claim>)>,
+    told: Mutex<HashSet<PathBuf>>,
+}
+
+/// No other gate of the workspace changes a name that could matter until this is dropped.
+pub struct NamesLocked<'a>(MutexGuard<'a, Option<OwnedFd>>);
+
+impl Drop for NamesLocked<'_> {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|lock| _ = flock(lock, FlockOperation::Unlock));
+    }
+}
+
+impl Line {
+    /// For a fork of PID 1, which has a copy of its desk.
+    pub fn to(desk: &Desk) -> io::Result<Self> {
+        let (socket, names_lock, claims, told) = Default::default();
+        let [door, drafts] = desk.descriptors().map(|fd| fd.try_clone_to_owned());
+        let (board, view) = (desk.board, Mutex::new(desk.view()));
+        Ok(Self { door: door?, drafts: drafts?, board, socket, view, names_lock, claims, told })
+    }
+
+    pub fn ask(&self, question: Question) -> Result<Ruling> {
+        self.send(&Errand::Ask(question))
+    }
+
+    pub fn view(&self) -> Result<Arc<View>> {
+        let mut view = locked(&self.view);
+        let edition = self.board.edition().load(Acquire);
+        if view.0 != edition {
+            *view = (edition, Arc::new(View::new(&self.send::<Briefing>(&Errand::Brief)?)));
+        }
+        Ok(view.1.clone())
+    }
+
+    /// Whether the brain has looked at the workspace since a file got this `stamp`.
+    pub fn was_judged(&self, Stamp { changed: (seconds, nanoseconds), .. }: Stamp) -> bool {
+        let changed = i128::from(seconds) * 1_000_000_000 + i128::from(nanoseconds);
+        changed + SLACK_NANOSECONDS < self.board.judged_until().load(Acquire).into()
+    }
+
+    /// If this fails, a secret that work writes there is hidden from it like one of the person's.
+    pub fn claim(&self, claim: Claim) {
+        let (file, claimed) = &mut *locked(&self.claims);
+        if file.is_none() {
+            *file = self.open(CLAIMS, OFlags::WRONLY | OFlags::APPEND).ok().map(File::from);
+        }
+        file.iter_mut().for_each(|file| _ = file.write_all(&encode(&claim)));
+        remember(claimed, claim);
+    }
+
+    pub fn has_claimed(&self, claim: &Claim) -> bool {
+        locked(&self.claims).1.contains(claim)
+    }
+
+    /// Whether this is the first time that it is asked about `path`.
+    pub fn is_news(&self, path: &Path) -> bool {
+        remember(&mut locked(&self.told), path.to_owned())
+    }
+
+    fn send<T: Decode<()>>(&self, errand: &Errand) -> Result<T> {
+        let mut socket = locked(&self.socket);
+        let socket = match &mut *socket {
+            Some(socket) => socket,
+            none => {
+                let (ours, theirs) = UnixStream::pair().map_err(errno)?;
+                descriptors::send(&self.door, [theirs.as_fd()], &[], SendFlags::empty())?;
+                none.insert(ours)
+            }
+        };
+        ipc::send_blocking(socket, errand)
+            .and_then(|()| ipc::receive_blocking(socket))
+            .map_err(|_| Errno::IO)
+    }
+
+    fn open(&self, name: &str, flags: OFlags) -> Result<OwnedFd> {
+        openat(&self.drafts, name, flags | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())
+    }
+}
+
+impl<'a> Call<'a> {
+    pub(super) fn lock_names(&self, is_needed: bool) -> Result<Option<NamesLocked<'a>>> {
+        let gate = self.gate;
+        let Some(line) = gate.line.as_ref().filter(|_| is_needed) else { return Ok(None) };
+        let mut held = locked(&line.names_lock);
+        let lock = match &mut *held {
+            Some(lock) => lock,
+            none => none.insert(line.open(NAMES_LOCK, OFlags::RDONLY)?),
+        };
+        retry_on_intr(|| flock(&*lock, FlockOperation::LockExclusive))?;
+        Ok(Some(NamesLocked(held)))
+    }
+}
+
+fn remember<T: Eq + std::hash::Hash>(set: &mut HashSet<T>, item: T) -> bool {
+    if set.len() >= MOST_REMEMBERED {
+        set.clear();
+    }
+    set.insert(item)
+}
+
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

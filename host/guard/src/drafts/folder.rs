@@ -1,0 +1,96 @@
+//! The folder that a cell's gates share with its guard.
+
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use hotcell_places::{Places, make_private_folder, resolved};
+use hotcell_protocol::message::{CLAIMS, NAMES_LOCK};
+use hotcell_text::escaped_path;
+
+use crate::version::{Form, Version};
+
+/// It holds one cell's drafts, and is removed when this is dropped.
+pub struct DraftFolder {
+    path: PathBuf,
+    /// The folder above it, which each live cell of the workspace has locked for sharing.
+    all: File,
+}
+
+impl DraftFolder {
+    /// Makes an empty one for a cell of the workspace in `places`.
+    pub fn new(places: &Places) -> Result<Self> {
+        let above = places.workspace_state().join("drafts");
+        make_private_folder(&above)?;
+        let path = resolved(&above).join(hotcell_text::random::hex::<8>()?);
+        let make = || -> io::Result<File> {
+            let all = File::open(&above)?;
+            all.lock_shared()?;
+            fs::create_dir(&path)?;
+            // A container's user may be another. The folders above keep everyone else out.
+            let create = |file: PathBuf| {
+                let file = File::options().append(true).create(true).open(file)?;
+                file.set_permissions(Permissions::from_mode(0o666))
+            };
+            create(above.join(NAMES_LOCK))?;
+            fs::hard_link(above.join(NAMES_LOCK), path.join(NAMES_LOCK))?;
+            create(path.join(CLAIMS)).map(|()| all)
+        };
+        let all = make().with_context(|| format!("cannot make {}", escaped_path(&path)))?;
+        Ok(Self { path, all })
+    }
+
+    /// Its path, which has no symlink in it.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(crate) fn claims(&self) -> Option<File> {
+        File::options().read(true).write(true).open(self.path.join(CLAIMS)).ok()
+    }
+
+    /// Makes the draft `name`, for whoever owns this folder.
+    pub(crate) fn write(&self, name: &str, version: &Version) -> io::Result<()> {
+        let file = self.path.join(name);
+        let Form::File(mode) = version.form else {
+            return std::os::unix::fs::symlink(version.as_path(), file);
+        };
+        let (folder, mut draft) = (self.path.metadata()?, File::create_new(file)?);
+        io::Write::write_all(&mut draft, &version.bytes)?;
+        let is_for_another = folder.mode() & 0o002 != 0;
+        let is_given = is_for_another
+            && rustix::process::geteuid().is_root()
+            && std::os::unix::fs::fchown(&draft, Some(folder.uid()), Some(folder.gid())).is_ok();
+        draft.set_permissions(Permissions::from_mode(if is_for_another && !is_given {
+            mode | 0o666
+        } else {
+            mode
+        }))
+    }
+
+    /// Whether no other cell of the workspace lives. If so none starts until this is dropped, and
+    /// what killed ones have left is removed.
+    pub(crate) fn is_last(&self) -> bool {
+        let is_last = self.all.unlock().is_ok() && self.all.try_lock().is_ok();
+        let above = self.path.parent().filter(|_| is_last);
+        for other in above.into_iter().flat_map(fs::read_dir).flatten().flatten() {
+            if other.file_name() != NAMES_LOCK && other.path() != self.path {
+                let _ = hotcell_fs::remove_tree(&other.path());
+            }
+        }
+        is_last
+    }
+
+    pub(crate) fn remove(&self) {
+        let _ = hotcell_fs::remove_tree(&self.path);
+        let _ = self.all.unlock();
+    }
+}
+
+impl Drop for DraftFolder {
+    fn drop(&mut self) {
+        self.remove();
+    }
+}

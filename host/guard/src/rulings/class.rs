@@ -1,0 +1,250 @@
+//! Says what kind of guarded path a path is. The gates ask about more than this finds.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use hotcell_git::allowed::LISTS;
+use hotcell_git::layout;
+
+use crate::checkouts::Part;
+use crate::enforcers::Enforcers;
+use crate::git::sequencer;
+use crate::protected::{Reason, is_inert};
+use crate::quarantine::is_staging_name;
+use crate::search::Search;
+
+pub const MERCURIAL: &str = ".hg";
+
+pub enum Class {
+    /// Work does as it likes, unless a mask is there.
+    Free,
+    /// What the person puts there is private. What work puts there is its own.
+    Private,
+    Protected(Reason),
+    /// A file of another version control that is judged by its content.
+    Checkout(Part, Reason),
+    /// One of the files of this git folder. For `.git` itself, the folder is the work tree.
+    Git(GitPart, PathBuf),
+    /// A symlink through which the host's version control would write.
+    RepositoryLink,
+    /// The name under which hotcell stages a file of its own.
+    Staging,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum GitPart {
+    Config,
+    Hook,
+    DotGit,
+    CommonDir,
+    GitDir,
+    Head,
+    Ref,
+    Sequencer,
+}
+
+pub struct Classifier<'a> {
+    pub enforcers: &'a Enforcers,
+    pub search: &'a Search,
+}
+
+impl Classifier<'_> {
+    /// The class of a file or, with `is_symlink`, of a symlink at `path`.
+    pub fn of(&self, path: &Path, is_symlink: bool) -> Class {
+        let Self { enforcers: Enforcers { protected, masks, .. }, search } = self;
+        if !search.mounts.writes(path) {
+            return Class::Free;
+        }
+        if path.file_name().is_some_and(is_staging_name) {
+            return Class::Staging;
+        }
+        let holding = protected.holding(path, false, search);
+        let is_gits_own = |top: &Path, folder: &Path| top != folder && top.starts_with(folder);
+        if let Some((part, folder)) = git_part(path)
+            && holding.as_ref().is_none_or(|(top, _)| is_gits_own(top, &folder))
+        {
+            return match part {
+                GitPart::Hook if is_inert(path) && !is_symlink => Class::Free,
+                GitPart::Hook | GitPart::DotGit | GitPart::Head => Class::Git(part, folder),
+                _ if is_symlink => Class::RepositoryLink,
+                _ => Class::Git(part, folder),
+            };
+        }
+        if let Some((top, reason)) = holding {
+            return match Part::of(&reason).filter(|_| top == path && !is_symlink) {
+                Some(part) => Class::Checkout(part, reason),
+                None => Class::Protected(reason),
+            };
+        }
+        let by_rule = || self.rule_in_work_tree(path).or_else(|| self.host_rule(path));
+        if let Some(reason) = self.relative_hook(path).or_else(by_rule) {
+            return Class::Protected(reason);
+        }
+        if is_symlink && self.is_in_store(path) {
+            return Class::RepositoryLink;
+        }
+        if let Some(reason) = is_symlink.then(|| protected.way(path, search)).flatten() {
+            return Class::Protected(reason);
+        }
+        let is_ruled = search.private(path, false).is_some() && search.reaches(path);
+        if is_ruled || masks.is_named(path) || search.private_by_host_rule(path) {
+            Class::Private
+        } else {
+            Class::Free
+        }
+    }
+
+    /// A hook in a folder that `core.hooksPath` names in each work tree, even an unsearched one.
+    fn relative_hook(&self, path: &Path) -> Option<Reason> {
+        let folder = path.parent().filter(|_| is_hooks_name(path))?;
+        let is_in = |hooks: &PathBuf| {
+            let top = folder.ancestors().nth(hooks.iter().filter(|name| *name != ".").count());
+            top.is_some_and(|top| {
+                top.join(hooks) == folder
+                    && !self.search.reaches(path)
+                    && hotcell_fs::exists(&top.join(".git"))
+            })
+        };
+        self.enforcers.repositories.relative_hooks().any(is_in).then_some(Reason::GitHooks)
+    }
+
+    /// A rule that starts at the top of the workspace holds from the top of each linked work tree.
+    fn rule_in_work_tree(&self, path: &Path) -> Option<Reason> {
+        let workspace = &self.search.mounts.workspace;
+        let top = self.enforcers.repositories.tops_around(path).next()?;
+        let relative = path.strip_prefix(top).ok().filter(|_| top != workspace)?;
+        let mut way = relative.ancestors().filter(|above| !above.as_os_str().is_empty());
+        let rule = way.find_map(|above| {
+            let rule = self.search.rules.protected(above, above != relative);
+            rule.filter(|rule| !rule.shipped && self.search.reaches(&top.join(above)))
+        })?;
+        let common = |top| layout::folder_of(top).map(|folder| layout::common_folder(&folder));
+        (common(top) == common(workspace)).then(|| Reason::Rule(rule.clone()))
+    }
+
+    /// The rules about host paths that have no wildcard are among the named paths.
+    fn host_rule(&self, path: &Path) -> Option<Reason> {
+        let has_wildcard =
+            |glob: &Path| glob.as_os_str().as_encoded_bytes().iter().any(|it| b"*?[".contains(it));
+        let mut rules = self.search.rules.protected_on_host().iter();
+        rules
+            .find(|it| has_wildcard(&it.path) && it.covers(path))
+            .map(|it| Reason::Rule(it.rule.clone()))
+    }
+
+    /// Whether `path` lies where git or Mercurial keeps files of its own.
+    pub fn is_in_store(&self, path: &Path) -> bool {
+        let is_in = |folder: &Path| {
+            let within = path.strip_prefix(folder).ok().and_then(Path::parent);
+            folder.ends_with(MERCURIAL) || (within.is_some_and(is_entered) && is_git(folder))
+        };
+        let mut above = path.ancestors().skip(1).take_while(|it| self.search.mounts.writes(it));
+        above.any(is_in) || self.is_in_annex(path)
+    }
+
+    /// The person may keep a part of the workspace's git folder elsewhere, behind a symlink.
+    fn is_in_annex(&self, path: &Path) -> bool {
+        let Some(folder) = layout::folder_of(&self.search.mounts.workspace) else { return false };
+        let entries =
+            std::fs::read_dir(layout::common_folder(&folder)).into_iter().flatten().flatten();
+        let mut links = entries.filter(|it| it.file_type().is_ok_and(|kind| kind.is_symlink()));
+        links.any(|link| {
+            let trace = hotcell_fs::trace(&link.path());
+            let is_beneath = path.starts_with(&trace.end) && is_entered(link.file_name().as_ref());
+            is_beneath || trace.links.iter().chain([&trace.end]).any(|step| step.starts_with(path))
+        })
+    }
+}
+
+/// Whether the host's git could take `folder` for a git folder, or for the common one of another.
+/// Work can make the rest of one unasked, so its `HEAD` decides.
+pub fn is_git(folder: &Path) -> bool {
+    let has_head = || {
+        let head = hotcell_fs::stat(&folder.join("HEAD"));
+        head.is_some_and(|head| head.kind.is_file() || head.kind.is_symlink())
+    };
+    let has_work_trees = || {
+        let mut linked =
+            std::fs::read_dir(folder.join("worktrees")).into_iter().flatten().flatten();
+        linked.any(|linked| hotcell_fs::exists(&linked.path().join("commondir")))
+    };
+    folder.ends_with(".git") || has_head() || common_above(folder).is_some() || has_work_trees()
+}
+
+/// The git folder that has `folder` among those of its linked work trees.
+pub fn common_above(folder: &Path) -> Option<&Path> {
+    folder.parent().filter(|all| all.ends_with("worktrees"))?.parent().filter(|it| is_git(it))
+}
+
+fn git_part(path: &Path) -> Option<(GitPart, PathBuf)> {
+    let (parent, name) = (path.parent()?, path.file_name()?.to_str().unwrap_or_default());
+    let own = |part, folder: &Path| is_git(folder).then(|| (part, folder.to_owned()));
+    let at_top = match name {
+        ".git" => return Some((GitPart::DotGit, parent.to_owned())),
+        "HEAD" if is_reflog(path) && hotcell_fs::exists(path) => return None,
+        "HEAD" => return Some((GitPart::Head, parent.to_owned())),
+        "config" | "config.worktree" => own(GitPart::Config, parent),
+        "commondir" => own(GitPart::CommonDir, parent),
+        "gitdir" => own(GitPart::GitDir, parent),
+        _ => None,
+    };
+    let of_sequencer = || {
+        let is_state =
+            parent.file_name().is_some_and(|it| sequencer::FOLDERS.iter().any(|name| it == *name));
+        own(
+            GitPart::Sequencer,
+            parent.parent().filter(|_| is_state && sequencer::FILES.contains(&name))?,
+        )
+    };
+    let of_hooks = || {
+        let folders = path.ancestors().filter(|it| it.ends_with("hooks")).filter_map(Path::parent);
+        // A remote's `HEAD` lies beside branches, which may have any name.
+        let is_whole =
+            |folder: &Path| folder.ends_with(".git") || hotcell_fs::exists(&folder.join("objects"));
+        let mut folders =
+            folders.filter(|folder| is_hooks_name(path) || is_whole(folder) || is_inert(path));
+        folders.find_map(|folder| own(GitPart::Hook, folder))
+    };
+    let of_refs = || owners_of_ref(path).next().map(|folder| (GitPart::Ref, folder.to_owned()));
+    at_top.or_else(of_sequencer).or_else(of_refs).or_else(of_hooks)
+}
+
+/// The git folders in which the file at `path` can name a commit that vouches.
+pub fn owners_of_ref(path: &Path) -> impl Iterator<Item = &Path> {
+    let is_lock = path.extension().is_some_and(|end| end == "lock");
+    path.ancestors().skip(1).filter(move |folder| {
+        let within = path.strip_prefix(folder).unwrap_or(path);
+        let is_among = |all: &str| within.starts_with(all) && within != Path::new(all);
+        let is_ref = is_among("refs/heads")
+            || is_among("refs/remotes")
+            || ["HEAD", "packed-refs", "refs/stash", "logs/refs/stash"]
+                .iter()
+                .any(|it| within == Path::new(it));
+        is_ref && !is_lock && is_git(folder) && !is_reflog(&folder.join("HEAD"))
+    })
+}
+
+fn is_reflog(path: &Path) -> bool {
+    let is_logs = |logs: &Path| {
+        let is_of_logs = path == logs.join("HEAD") || path.starts_with(logs.join("refs"));
+        logs.ends_with("logs") && is_of_logs && logs.parent().is_some_and(is_git)
+    };
+    path.ancestors().any(is_logs)
+}
+
+pub fn is_hooks_name(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| LISTS.hooks.iter().any(|hook| name == &**hook))
+}
+
+/// Whether git follows symlinks in the folder that has this path within a git folder.
+pub fn is_entered(within: &Path) -> bool {
+    let mut names = within.iter();
+    let Some(first) = names.next() else { return true };
+    // Git and its LFS put an object in place by a rename, and never write to one.
+    let is_fan_out = match (first.as_encoded_bytes(), names.next(), names.nth(1)) {
+        (b"objects", Some(name), _) => name.len() == 2,
+        (b"lfs", Some(name), Some(_)) => name == "objects",
+        _ => false,
+    };
+    !is_fan_out && LISTS.folders.iter().any(|name| first == OsStr::new(name))
+}

@@ -1,0 +1,246 @@
+//! Judges the files of a git folder. Every repository is treated alike, whoever made it.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path, PathBuf};
+
+use hotcell_git::config::{self, Setting};
+use hotcell_git::{allowed, holds_credential, layout};
+use hotcell_text::escaped;
+use rustix::io::Errno;
+
+use super::class::{GitPart, common_above, is_hooks_name};
+use super::verdict::{Verdict, confines_by_name, is_usual_link};
+use super::{Judge, Looked, Ruled};
+use crate::git::{resolve_without_symlinks, sequencer};
+use crate::protected::Reason;
+use crate::version::Version;
+
+const MOST_KEYS_NAMED: usize = 5;
+const CONFIGS: [&str; 2] = ["config", "config.worktree"];
+
+impl Judge<'_, '_> {
+    pub(super) fn verdict_on_git(
+        &mut self,
+        path: &Path,
+        part: GitPart,
+        folder: &Path,
+        looked: &Looked,
+        wanted: Option<&Version>,
+    ) -> Ruled<Verdict> {
+        let (host, pointer) = (looked.host.as_ref(), &Reason::GitPointer);
+        if matches!(part, GitPart::Head | GitPart::CommonDir | GitPart::GitDir)
+            && self.is_of_unseen_tree(folder)
+        {
+            return Err(self.refusal(Errno::PERM, path, "belongs to a work tree that the cell does not see, so only the host can change it."));
+        }
+        Ok(match (part, wanted) {
+            (GitPart::Config, _) => self.verdict_on_config(folder, looked, wanted),
+            (GitPart::Hook, _) => Verdict::Waits(Reason::GitHooks.to_string()),
+            (GitPart::DotGit, _)
+                if folder == self.pass.state.search.mounts.workspace && host.is_some() =>
+            {
+                Verdict::Waits(pointer.to_string())
+            }
+            (GitPart::DotGit, Some(wanted)) => {
+                let is_new = host.is_none();
+                let is_harmless = self.leads_to_guarded_folder(folder, wanted)
+                    && !(is_new
+                        && (self.has_hooks_in_waiting(folder) || self.holds_what_confines(folder)));
+                Verdict::lands_if(is_harmless, pointer)
+            }
+            (GitPart::CommonDir, Some(wanted)) => {
+                let target = straight_target(folder, wanted.bytes.trim_ascii_end());
+                Verdict::lands_if(
+                    target.is_some() && target.as_deref() == common_above(folder),
+                    pointer,
+                )
+            }
+            // Git repairs and removes what it names.
+            (GitPart::GitDir, Some(wanted)) if host.is_some() => {
+                let target = straight_target(folder, wanted.bytes.trim_ascii_end());
+                Verdict::lands_if(
+                    target.is_some_and(|it| self.pass.state.search.mounts.writes(&it)),
+                    pointer,
+                )
+            }
+            (GitPart::Head, Some(wanted)) if !is_usual_link(path, wanted) => {
+                return Err(self.refusal_of_link(path));
+            }
+            // Without it, the rest would pass for ordinary files.
+            (GitPart::Head, None) if !folder.ends_with(".git") && !self.may_go_whole(folder) => {
+                return Err(self.refusal(Errno::PERM, path, "cannot be removed while its repository has hooks or settings that are protected."));
+            }
+            (GitPart::Sequencer, Some(wanted)) => {
+                let harmless =
+                    sequencer::harmless(path, &wanted.bytes, host.map(|it| &it.bytes[..]));
+                if harmless == wanted.bytes {
+                    Verdict::Lands
+                } else {
+                    Verdict::LandsAs(wanted.with_bytes(harmless))
+                }
+            }
+            _ => Verdict::Lands,
+        })
+    }
+
+    pub(super) fn verdict_on_config(
+        &self,
+        folder: &Path,
+        looked: &Looked,
+        wanted: Option<&Version>,
+    ) -> Verdict {
+        let waits = || Verdict::Waits(Reason::GitConfig.to_string());
+        if looked.host.iter().chain(wanted).all(|it| is_of_a_ref(&it.bytes)) {
+            return Verdict::Lands;
+        }
+        let bytes =
+            |version: Option<&Version>| version.map(|it| it.bytes.clone()).unwrap_or_default();
+        let onto = bytes(looked.host.as_ref());
+        let Some(present) =
+            config::parse(&onto).filter(|_| !looked.host.as_ref().is_some_and(Version::is_symlink))
+        else {
+            return waits();
+        };
+        let allows = |setting: &Setting| {
+            let is_present = present.contains(setting);
+            allowed::in_a_repository(setting)
+                && !(looked.cleaned.is_some() && is_present && holds_credential(setting))
+                && (is_present
+                    || !setting.is("core", "worktree")
+                    || is_own_work_tree(setting, folder))
+                && (is_present
+                    || !setting.is("core", "hookspath")
+                    || !self.has_hooks(folder, &present))
+        };
+        let Some(merged) =
+            hotcell_git::merge(&onto, &bytes(looked.seen()), &bytes(wanted), &allows)
+        else {
+            return waits();
+        };
+        let Some(wanted) = wanted else {
+            return Verdict::lands_if(
+                merged.refused.is_empty() && looked.cleaned.is_none(),
+                &Reason::GitConfig,
+            );
+        };
+        // The cell's copy has another mode than a file with credentials.
+        let model = looked.host.as_ref().filter(|_| looked.cleaned.is_some()).unwrap_or(wanted);
+        let landing = model.with_bytes(merged.text);
+        if merged.refused.is_empty() {
+            return if landing == *wanted { Verdict::Lands } else { Verdict::LandsAs(landing) };
+        }
+        let mut keys: Vec<_> = merged.refused.iter().map(|key| escaped(key)).collect();
+        if keys.len() > MOST_KEYS_NAMED {
+            keys.splice(MOST_KEYS_NAMED.., ["more".to_owned()]);
+        }
+        let is_change = looked.host.is_none() || landing.bytes != onto;
+        let reason = format!("{}, and the change sets {}", Reason::GitConfig, keys.join(", "));
+        Verdict::WaitsByKey(is_change.then_some(landing), reason)
+    }
+
+    /// Whether the repository runs any hook, which `core.hooksPath` could switch off.
+    fn has_hooks(&self, folder: &Path, settings: &[Setting]) -> bool {
+        let is_set = |it: &Setting| it.is("core", "hookspath") || it.section.starts_with("include");
+        let common = layout::common_folder(folder);
+        settings.iter().any(is_set)
+            || common != folder
+            || self.enforcers.repositories.has_global_hooks()
+            || has_own_hooks(&common)
+    }
+
+    /// Whether nothing in this git folder is kept from work's removing it.
+    pub(super) fn may_go_whole(&mut self, folder: &Path) -> bool {
+        let may_go = |name| match self.look(&folder.join(name)) {
+            Ok(looked) => matches!(self.verdict_on_config(folder, &looked, None), Verdict::Lands),
+            Err(refusal) => refusal.errno == Errno::ISDIR,
+        };
+        CONFIGS.into_iter().all(may_go) && !has_own_hooks(folder)
+    }
+
+    /// Whether `folder` is that of a linked work tree outside the cell, which git there would prune.
+    fn is_of_unseen_tree(&self, folder: &Path) -> bool {
+        let named = common_above(folder).and_then(|_| Version::at(&folder.join("gitdir")).ok()?);
+        named.is_some_and(|named| {
+            let pointer =
+                hotcell_fs::trace(&folder.join(OsStr::from_bytes(named.bytes.trim_ascii_end())))
+                    .end;
+            !self.pass.state.search.mounts.sees(&pointer) && hotcell_fs::exists(&pointer)
+        })
+    }
+
+    /// Whether a `.git` of `top` leads straight to a place that becomes a git folder only under the
+    /// guard's eyes.
+    pub(super) fn leads_to_guarded_folder(&self, top: &Path, pointer: &Version) -> bool {
+        let text = match pointer.is_symlink() {
+            true => Some(&pointer.bytes[..]),
+            false => pointer
+                .bytes
+                .strip_prefix(b"gitdir: ")
+                .map(|it| it.strip_suffix(b"\n").unwrap_or(it)),
+        };
+        text.and_then(|text| straight_target(top, text)).is_some_and(|target| {
+            self.pass.state.search.mounts.writes(&target)
+                && !target.starts_with(&self.ledger.places.state)
+        })
+    }
+
+    /// Whether `top` has files that would be hooks if it became a work tree.
+    pub(super) fn has_hooks_in_waiting(&self, top: &Path) -> bool {
+        self.enforcers.repositories.relative_hooks().any(|hooks| {
+            let folder = hotcell_fs::trace(&top.join(hooks)).end;
+            // Husky's hooks in `.husky/_` only run their namesakes in `.husky`.
+            let mut folders = folder.ancestors().take(if hooks.ends_with("_") { 2 } else { 1 });
+            folders.any(|folder| {
+                let holding =
+                    self.enforcers.protected.holding(folder, true, &self.pass.state.search);
+                holding.is_none() && has_hook(folder)
+            })
+        })
+    }
+
+    /// A linked work tree's copies of such files may go, so they must not come to lie in one.
+    fn holds_what_confines(&self, top: &Path) -> bool {
+        let (protected, search) = (&self.enforcers.protected, &self.pass.state.search);
+        protected.untracked.files_beneath(top).any(|file| {
+            protected
+                .holding(file, false, search)
+                .is_some_and(|(_, why)| confines_by_name(file, &why))
+        })
+    }
+}
+
+pub fn has_own_hooks(folder: &Path) -> bool {
+    has_hook(&hotcell_fs::trace(&folder.join("hooks")).end)
+}
+
+fn has_hook(folder: &Path) -> bool {
+    let mut entries = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.path());
+    entries.any(|hook| is_hooks_name(&hook) && !matches!(Version::at(&hook), Ok(None) | Err(_)))
+}
+
+/// A branch of a remote may be named `config`, and lies beside that remote's `HEAD`. Git takes no
+/// setting from a file whose every line starts with a hash.
+fn is_of_a_ref(bytes: &[u8]) -> bool {
+    let starts_with_hash = |line: &[u8]| {
+        line.first_chunk::<40>().is_some_and(|it| it.iter().all(u8::is_ascii_hexdigit))
+    };
+    !bytes.is_empty() && bytes.split_inclusive(|&byte| byte == b'\n').all(starts_with_hash)
+}
+
+/// Where `text` leads from `folder`, if every program finds the same place, now and later.
+fn straight_target(folder: &Path, text: &[u8]) -> Option<PathBuf> {
+    let path = Path::new(OsStr::from_bytes(text));
+    // Work could make a symlink of a folder that the path enters and leaves again.
+    let is_up = |part: &Component| *part == Component::ParentDir;
+    let is_straight = !path.components().skip_while(is_up).any(|part| is_up(&part));
+    let is_plain =
+        !text.is_empty() && text.trim_ascii() == text && !text.iter().any(u8::is_ascii_control);
+    resolve_without_symlinks(&folder.join(path)).filter(|_| is_straight && is_plain)
+}
+
+/// Whether `core.worktree` names a folder whose `.git` leads back to `folder`, as a submodule's does.
+fn is_own_work_tree(setting: &Setting, folder: &Path) -> bool {
+    let top = straight_target(folder, setting.value.as_deref().unwrap_or_default());
+    top.is_some_and(|top| layout::folder_of(&top).as_deref() == Some(folder))
+}

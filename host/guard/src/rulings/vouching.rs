@@ -1,0 +1,199 @@
+//! Knows which bytes the host's side has had at a path: on its disk, or in its commits.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use hotcell_git::{BlobKind, History, layout};
+use hotcell_places::{Places, make_private_folder};
+use hotcell_text::hex;
+use sha2::{Digest, Sha256};
+
+use super::Judge;
+use super::class::{Class, owners_of_ref};
+use crate::scan::{Listing, Scan};
+use crate::version::{Version, are_alike};
+
+/// Each keeps its log and some of its objects in memory.
+const MOST_HISTORIES: usize = 8;
+/// A symlink to more files than these is not vouched for.
+const MOST_BEHIND_A_LINK: usize = 1000;
+
+pub struct Vouching {
+    /// A line for each version that was on the host's disk: a digest of it and of its path.
+    had_file: PathBuf,
+    had: HashSet<String>,
+    /// How much of that file was read. Other cells append to it too.
+    read: u64,
+    logs: PathBuf,
+    histories: HashMap<PathBuf, History>,
+}
+
+/// Where a path lies in its work tree.
+pub struct Place {
+    top: Option<PathBuf>,
+    /// The same place in the workspace's own work tree.
+    pub original: Option<PathBuf>,
+    /// Whether its work tree has a file for `.git`.
+    pub is_linked: bool,
+}
+
+impl Vouching {
+    pub fn new(places: &Places) -> Self {
+        let (had, read, histories) = Default::default();
+        let had_file = places.workspace_state().join("vouched-v1");
+        Self { had_file, had, read, logs: places.state.join("commits"), histories }
+    }
+
+    /// The host's side has `version` at `path`.
+    pub fn note(&mut self, path: &Path, version: &Version) -> anyhow::Result<()> {
+        if !self.has_had(path, version) {
+            self.had_file.parent().into_iter().try_for_each(make_private_folder)?;
+            let mut file =
+                File::options().append(true).create(true).mode(0o600).open(&self.had_file)?;
+            file.write_all(format!("\n{}\n", entry(path, version)).as_bytes())?;
+        }
+        Ok(())
+    }
+
+    fn has_had(&mut self, path: &Path, version: &Version) -> bool {
+        let entry = entry(path, version);
+        if !self.had.contains(&entry)
+            && let Ok(mut file) = File::open(&self.had_file)
+        {
+            let mut more = Vec::new();
+            let _ = file.seek(SeekFrom::Start(self.read)).and_then(|_| file.read_to_end(&mut more));
+            let whole = memchr::memrchr(b'\n', &more).map_or(0, |end| end + 1);
+            self.read += whole as u64;
+            self.had.extend(String::from_utf8_lossy(&more[..whole]).lines().map(str::to_owned));
+        }
+        self.had.contains(&entry)
+    }
+
+    /// A cell is about to give the file at `path` the content `new`. If that is a ref, the commits
+    /// that it names for the first time are the cell's.
+    pub fn before_write(&mut self, path: &Path, old: &[u8], new: &[u8]) -> io::Result<()> {
+        for folder in owners_of_ref(path) {
+            let history = self.history(&layout::common_folder(folder));
+            history.into_iter().try_for_each(|history| history.before_cell_writes(old, new))?;
+        }
+        Ok(())
+    }
+
+    /// Work could write the refs of `folder` unasked until now.
+    pub fn distrust(&mut self, folder: &Path) -> io::Result<()> {
+        self.history(folder).ok_or(io::ErrorKind::NotFound)?.mark_made_by_a_cell()
+    }
+
+    fn is_in_commit(&mut self, top: &Path, relative: &Path, version: &Version) -> bool {
+        let kind = match version {
+            _ if version.is_symlink() => BlobKind::Symlink,
+            _ if version.is_executable() => BlobKind::Executable,
+            _ => BlobKind::File,
+        };
+        let history =
+            layout::folder_of(top).and_then(|it| self.history(&layout::common_folder(&it)));
+        history.is_some_and(|history| history.vouches(relative, kind, &version.bytes))
+    }
+
+    fn history(&mut self, common: &Path) -> Option<&mut History> {
+        if !self.histories.get(common).is_some_and(History::is_current) {
+            if self.histories.len() >= MOST_HISTORIES {
+                self.histories.clear();
+            }
+            self.histories.insert(common.to_owned(), History::open(&self.logs, common)?);
+        }
+        self.histories.get_mut(common)
+    }
+}
+
+fn entry(path: &Path, version: &Version) -> String {
+    hex(&Sha256::new_with_prefix(version.digest())
+        .chain_update(path.as_os_str().as_encoded_bytes())
+        .finalize())
+}
+
+impl Judge<'_, '_> {
+    /// Work can make any folder the top of a work tree. So one counts only if the same place in the
+    /// workspace is protected too, and what the host had there was never work's to choose.
+    pub(super) fn place_of(&self, path: &Path, is_symlink: bool) -> Place {
+        let workspace = &self.pass.state.search.mounts.workspace;
+        let place = |top: &Path| {
+            let original = workspace.join(path.strip_prefix(top).ok()?);
+            let is_protected =
+                matches!(self.classifier().of(&original, is_symlink), Class::Protected(_));
+            let is_linked = hotcell_fs::stat(&top.join(".git")).is_some_and(|it| it.kind.is_file());
+            is_protected.then(|| Place {
+                top: Some(top.to_owned()),
+                original: Some(original),
+                is_linked,
+            })
+        };
+        let found = self.top_of(path).and_then(place).or_else(|| place(workspace));
+        found.unwrap_or(Place { top: None, original: None, is_linked: false })
+    }
+
+    pub(super) fn top_of<'p>(&self, path: &'p Path) -> Option<&'p Path> {
+        let mut above =
+            path.ancestors().skip(1).take_while(|it| self.pass.state.search.mounts.sees(it));
+        above.find(|top| hotcell_fs::exists(&top.join(".git")))
+    }
+
+    pub(super) fn is_vouched(&mut self, path: &Path, place: &Place, version: &Version) -> bool {
+        let (vouching, workspace) =
+            (&mut self.ledger.vouching, &self.pass.state.search.mounts.workspace);
+        let is_in_tree = |vouching: &mut Vouching, top: &Path, original: &Path| {
+            let relative = original.strip_prefix(workspace).unwrap_or(original);
+            let is_there =
+                || are_alike(Version::at(original).ok().flatten().as_ref(), Some(version));
+            vouching.has_had(original, version)
+                || (original != path && is_there())
+                || vouching.is_in_commit(top, relative, version)
+                || (top != workspace && vouching.is_in_commit(workspace, relative, version))
+        };
+        let mut in_tree = place.top.iter().zip(&place.original);
+        let has_had = vouching.has_had(path, version)
+            || in_tree.any(|(top, original)| is_in_tree(vouching, top, original));
+        has_had && self.is_target_vouched(path, version)
+    }
+
+    /// A symlink makes the host obey what it leads to, which work may have written while it was free.
+    pub(super) fn is_target_vouched(&mut self, path: &Path, link: &Version) -> bool {
+        if !link.is_symlink() {
+            return true;
+        }
+        let trace = hotcell_fs::trace(&path.with_file_name("").join(link.as_path()));
+        let (mut due, mut listing) = ([trace.links, vec![trace.end]].concat(), Listing::default());
+        for _ in 0..MOST_BEHIND_A_LINK {
+            let Some(file) = due.pop() else { return true };
+            let search = &self.pass.state.search;
+            if !search.mounts.writes(&file)
+                || self.enforcers.protected.holding(&file, true, search).is_some()
+            {
+                continue;
+            }
+            match Version::at(&file) {
+                Ok(None) => {}
+                Ok(Some(version)) => {
+                    let Some(top) = self.top_of(&file) else { return false };
+                    let relative = file.strip_prefix(top).unwrap_or(&file);
+                    if !self.ledger.vouching.is_in_commit(top, relative, &version) {
+                        return false;
+                    }
+                    let further = || hotcell_fs::trace(&file).end;
+                    due.extend(version.is_symlink().then(further));
+                }
+                Err(_) if (Scan { watch: None, force: true }).list(&file, &mut listing).is_ok() => {
+                    if !hotcell_fs::stat(&file).is_some_and(|it| it.kind.is_dir()) {
+                        return false;
+                    }
+                    due.extend(listing.entries().map(|entry| file.join(entry.name)));
+                }
+                Err(_) => return false,
+            }
+        }
+        false
+    }
+}

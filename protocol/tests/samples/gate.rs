@@ -1,0 +1,50 @@
+//! Samples of the gate's messages.
+
+use hotcell_protocol::message::{Beneath, HostTree, Interests, NameGlob, Question, Ruling, Stamp};
+use hotcell_protocol::{Frame, WirePath};
+
+pub fn interests() -> Interests {
+    let path = || WirePath::new("/p");
+    let glob = |beneath| NameGlob { names: vec![b"a*".to_vec()], is_private: true, beneath };
+    Interests {
+        trees: vec![HostTree { guest: path(), host: WirePath::new("/h"), is_searched: true }],
+        globs: [Beneath::Nothing, Beneath::All, Beneath::AllButWorkTrees, Beneath::Refs]
+            .map(glob)
+            .into(),
+        protected: vec![path()],
+        private: Vec::new(),
+        ways: vec![path(), path()],
+        suspect_heads: vec!["id_".into()],
+        suspect_tails: vec![".pem".into()],
+        bulk: vec!["target".into()],
+    }
+}
+
+pub fn frames() -> Vec<(&'static str, Frame)> {
+    let path = || WirePath::new("/p");
+    let ask = |question| Frame::Question { id: 1, call: Some(2), question };
+    let rule = |ruling| Frame::Ruling { id: 1, ruling, judged_until: 3 };
+    vec![
+        (
+            "question.read",
+            ask(Question::Read { path: path(), stamp: Stamp { inode: 4, changed: (5, 6) } }),
+        ),
+        ("question.watch", ask(Question::Watch(path()))),
+        (
+            "question.write",
+            ask(Question::Write { path: path(), creates: true, is_exclusive: false }),
+        ),
+        ("question.remove", ask(Question::Remove { path: path(), by_git: true })),
+        (
+            "question.rename",
+            ask(Question::Rename { from: path(), to: WirePath::new("/q"), flags: 1 }),
+        ),
+        ("question.symlink", ask(Question::Symlink { path: path(), target: WirePath::new("t") })),
+        ("question.share", ask(Question::Share(path()))),
+        ("ruling.go", rule(Ruling::Go)),
+        ("ruling.again", rule(Ruling::Again)),
+        ("ruling.done", rule(Ruling::Done)),
+        ("ruling.draft", rule(Ruling::Draft { name: "draft-1".into(), is_new: true })),
+        ("ruling.refuse", rule(Ruling::Refuse(13))),
+    ]
+}

@@ -1,0 +1,114 @@
+//! Git's config is judged by key, in every repository at every depth.
+
+use hotcell_tests::{Lab, on_every_backend};
+
+use super::{FETCH, PUSH, busy_cell};
+
+on_every_backend!(
+    remotes_upstreams_and_branch_names_are_saved,
+    the_persons_token_stays_on_the_host_and_out_of_the_cell,
+    a_setting_that_runs_a_program_never_lands,
+    a_new_repository_gets_no_hook_even_among_dependencies,
+);
+
+fn remotes_upstreams_and_branch_names_are_saved(lab: Lab) {
+    lab.host("git init -q --bare remote.git && echo remote.git >>.git/info/exclude").ok();
+    let mut mcp = busy_cell(&lab);
+    for line in [
+        "git remote add origin ./remote.git".to_owned(),
+        format!("git switch -qc topic && git push -qu {PUSH} origin topic"),
+        format!("git pull -q {FETCH}"),
+        "git branch -m topic renamed".to_owned(),
+        "git config core.bare false".to_owned(),
+    ] {
+        let answer = mcp.exec(&line);
+        assert_eq!((answer.stdout(), answer.string("stderr")), ("", ""), "{line}");
+    }
+    let upstream = "git rev-parse --abbrev-ref renamed@{upstream}";
+    assert_eq!(mcp.exec(upstream).stdout(), "origin/topic");
+    assert_eq!(lab.host(upstream).ok(), "origin/topic");
+    assert!(!lab.read(".git/config").contains("[branch \"topic\"]"));
+    lab.assert_waiting(&[]);
+}
+
+fn the_persons_token_stays_on_the_host_and_out_of_the_cell(lab: Lab) {
+    let settings = [
+        ("remote.origin.url", "https://ada:hunter2Zq9x7Lm@git.example.org/a.git"),
+        ("http.extraheader", "Authorization: Bearer hunter2Zq9x7Lm"),
+        ("core.pager", "less -S"),
+    ];
+    for (key, value) in settings {
+        lab.host(&format!("git config {key} '{value}'")).ok();
+    }
+    let mut mcp = busy_cell(&lab);
+    mcp.exec("git remote add fork https://git.example.org/fork.git").stdout();
+    lab.host("git config alias.mine status").ok();
+    mcp.exec("git config user.name Agent").stdout();
+    let seen = mcp.exec("git config --list; git remote -v; cat .git/config*");
+    assert!(seen.stdout().contains("fork.git") && !seen.text.contains("hunter2"), "{seen:#?}");
+    mcp.finish().ok();
+    let added = [
+        ("remote.fork.url", "https://git.example.org/fork.git"),
+        ("alias.mine", "status"),
+        ("user.name", "Agent"),
+    ];
+    for (key, value) in settings.into_iter().chain(added) {
+        assert_eq!(lab.host(&format!("git config --local --get-all {key}")).ok(), value);
+    }
+    lab.assert_waiting(&[]);
+}
+
+fn a_setting_that_runs_a_program_never_lands(lab: Lab) {
+    let before = lab.read(".git/config");
+    let mut mcp = busy_cell(&lab);
+    for line in [
+        "git config core.fsmonitor ./harm",
+        "git config alias.st '!./harm'",
+        "git config include.path ../harm",
+        "git remote add evil 'ext::./harm'",
+        "printf '[core]\\n\\thooksPath = harm\\n' >>.git/config",
+        "sed 's/bare = false/pager = harm/' .git/config >new && mv new .git/config",
+    ] {
+        mcp.exec(line).ok().notes(".git/config");
+        assert!(!lab.read(".git/config").contains("harm"), "{line}");
+    }
+    mcp.finish().ok();
+    assert!(lab.read(".git/config").starts_with(&before));
+    assert!(!lab.read(".git/config").contains("harm"));
+    lab.assert_quarantine_is_empty();
+}
+
+fn a_new_repository_gets_no_hook_even_among_dependencies(lab: Lab) {
+    let mut mcp = busy_cell(&lab);
+    let folders = ["node_modules/x", ".venv/lib/site-packages/y", "deep/er/z"];
+    for folder in folders {
+        mcp.exec(&format!("git init -q {folder} && git -C {folder} config user.name Cell"))
+            .stdout();
+        mcp.exec(&format!(
+            "cd {folder}; git config core.fsmonitor 'touch ran; false'; mkdir -p .git/hooks
+            printf '#!/bin/sh\\ntouch ran\\n' >.git/hooks/post-commit; chmod +x .git/hooks/post-commit"
+        ))
+        .ok();
+    }
+    // This one is no repository until its folder is renamed.
+    mcp.exec(
+        "cd node_modules; mkdir -p w/plain/objects w/plain/refs; echo 'ref: refs/heads/main' >w/plain/HEAD
+        printf '[core]\\nfsmonitor = \"touch ran; false\"\\n' >w/plain/config; mv w/plain w/.git",
+    )
+    .ok();
+    mcp.exec("mkdir node_modules/x/.vscode && echo shipped >node_modules/x/.vscode/a.json")
+        .stdout();
+    assert_eq!(lab.read("node_modules/x/.vscode/a.json"), "shipped\n");
+
+    let assert_nothing_runs = || {
+        for folder in folders {
+            lab.host(&format!("cd {folder} && git status && git commit --allow-empty -m x")).ok();
+        }
+        lab.host("cd node_modules/w && git status");
+        assert_eq!(lab.host("find . -name ran").ok(), "");
+    };
+    assert_nothing_runs();
+    mcp.finish().ok();
+    assert_nothing_runs();
+    lab.assert_quarantine_is_empty();
+}
