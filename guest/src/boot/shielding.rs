@@ -91,7 +91,13 @@ impl Shielding {
                 self.take_off(&target)?;
                 continue;
             }
+            let is_on_draft = matches!(standing, Some((Cover::Draft(_), _)));
             match self.cover(path, &target, cover) {
+                // Nothing can be mounted on a draft that has lost its name.
+                Err(_) if is_on_draft && fstat(&target)?.st_nlink == 0 => {
+                    self.take_off(&target)?;
+                }
+
                 Err(cause) if tries < TRIES && was_replaced(&target, &cause) => {
                     *cache = WalkCache::default()
                 }

@@ -102,7 +102,9 @@ impl Call<'_> {
         let follows = !flags.contains(OFlags::NOFOLLOW);
         if flags.contains(OFlags::TMPFILE) {
             let (_, folder) = self.find(named, follows)?.existing()?;
-            return self.with_umask(|| fs::openat(&folder.fd, ".", flags | ALWAYS, mode)).map(Some);
+            let file = self.with_umask(|| fs::openat(&folder.fd, ".", flags | ALWAYS, mode))?;
+            let interest = self.view.interest(&self.path_of(&file)?);
+            return self.claimed(file, interest).map(Some);
         }
         let creates = flags.contains(OFlags::CREATE);
         if creates && flags.contains(OFlags::DIRECTORY) {

@@ -125,9 +125,9 @@ impl Enforcers {
         self.suspects.claims.retire();
         self.suspects.claims.read();
         if !self.suspects.claims.is_empty() {
-            for (path, &times) in
-                batch.closes.iter().filter(|(path, _)| Suspicion::at(path).is_some())
-            {
+            // Git closes its lock before it renames it, and the person's git writes to no other's.
+            let is_over = |path: &Path| Suspicion::at(path).is_some() && !self.masks.has_lock(path);
+            for (path, &times) in batch.closes.iter().filter(|(path, _)| is_over(path)) {
                 hotcell_fs::stat(path)
                     .into_iter()
                     .for_each(|it| self.suspects.claims.closed(&it, times));

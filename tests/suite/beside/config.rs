@@ -34,7 +34,7 @@ fn remotes_upstreams_and_branch_names_are_saved(lab: Lab) {
 fn the_persons_token_stays_on_the_host_and_out_of_the_cell(lab: Lab) {
     let settings = [
         ("remote.origin.url", "https://ada:hunter2Zq9x7Lm@git.example.org/a.git"),
-        ("http.extraheader", "Authorization: Bearer hunter2Zq9x7Lm"),
+        ("http.https://git.example.org/.extraheader", "Authorization: Bearer hunter2Zq9x7Lm"),
         ("core.pager", "less -S"),
     ];
     for (key, value) in settings {
@@ -67,7 +67,7 @@ fn a_setting_that_runs_a_program_never_lands(lab: Lab) {
         "git config include.path ../harm",
         "git remote add evil 'ext::./harm'",
         "printf '[core]\\n\\thooksPath = harm\\n' >>.git/config",
-        "sed 's/bare = false/pager = harm/' .git/config >new && mv new .git/config",
+        "sed '/bare = false/a pager = harm' .git/config >new && mv new .git/config",
     ] {
         mcp.exec(line).ok().notes(".git/config");
         assert!(!lab.read(".git/config").contains("harm"), "{line}");

@@ -103,7 +103,8 @@ fn stash_and_clean_pass_over_what_init_wrote(lab: Lab) {
     assert!(!lab.exists("new"));
     assert_eq!(look(), before);
     assert_eq!(mcp.exec("git stash pop -q && cat README new").stdout(), "read me\nx\nnew");
-    mcp.exec("git clean -qfdx").stdout();
+    // With `-x`, git passes over nothing, and finds that those folders do not empty.
+    mcp.exec("git clean -qfdx").ok().notes("its removal waits as a proposal");
     assert!(!lab.exists("new"));
     mcp.finish().ok();
     assert_eq!(look(), before);

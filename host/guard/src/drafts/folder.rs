@@ -57,7 +57,10 @@ impl DraftFolder {
         let Form::File(mode) = version.form else {
             return std::os::unix::fs::symlink(version.as_path(), file);
         };
-        let (folder, mut draft) = (self.path.metadata()?, File::create_new(file)?);
+        // Under the draft's own name, our closing it would pass for work's.
+        let staged = file.with_extension("new");
+        let (folder, mut draft) = (self.path.metadata()?, File::create_new(&staged)?);
+        fs::hard_link(&staged, file).and(fs::remove_file(staged))?;
         io::Write::write_all(&mut draft, &version.bytes)?;
         let is_for_another = folder.mode() & 0o002 != 0;
         let is_given = is_for_another

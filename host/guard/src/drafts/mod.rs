@@ -6,7 +6,7 @@
 
 mod folder;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -17,6 +17,10 @@ use hotcell_protocol::message::DRAFT_PREFIX;
 
 pub use self::folder::DraftFolder;
 use crate::version::Version;
+
+/// The hands may be about to put a cover on a draft that was dropped, and nothing can be mounted on
+/// a file that has no name. So this many keep theirs.
+const MOST_RETIRED: usize = 64;
 
 pub struct Draft {
     pub name: String,
@@ -40,6 +44,7 @@ pub struct Drafts {
     pub open: BTreeSet<PathBuf>,
     /// The stand-ins that were made or seen.
     pub stand_ins: BTreeSet<PathBuf>,
+    retired: VecDeque<String>,
     made: u64,
 }
 
@@ -81,8 +86,11 @@ impl Drafts {
         let Some((folder, draft)) = self.folder.as_ref().zip(self.table.remove(path)) else {
             return false;
         };
-        let _ = std::fs::remove_file(folder.path().join(&draft.name));
         self.paths.remove(&draft.name);
+        self.retired.push_front(draft.name);
+        for oldest in self.retired.drain(MOST_RETIRED.min(self.retired.len())..) {
+            let _ = std::fs::remove_file(folder.path().join(oldest));
+        }
         self.open.remove(path);
         true
     }

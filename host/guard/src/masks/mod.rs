@@ -61,6 +61,12 @@ impl Masks {
         path.ancestors().find_map(|above| Some((above, &self.hidden.get(above)?.secret)))
     }
 
+    /// Whether git writes the next version of a hidden file at `path`, with all its credentials.
+    pub fn has_lock(&self, path: &Path) -> bool {
+        path.extension().is_some_and(|end| end == "lock")
+            && self.hidden.contains_key(&path.with_extension(""))
+    }
+
     pub fn is_named(&self, path: &Path) -> bool {
         self.named.contains_key(path)
     }

@@ -155,10 +155,8 @@ impl Judge<'_, '_> {
     }
 
     fn refuse_if_hidden(&self, errno: Errno, path: &Path) -> Ruled<()> {
-        // Git writes the next version of a file with all its credentials under this name.
         let is_persons_lock = || {
-            path.extension().is_some_and(|end| end == "lock")
-                && self.mask_on(&path.with_extension("")).is_some()
+            self.enforcers.masks.has_lock(path)
                 && hotcell_fs::stat(path).is_some_and(|it| !self.enforcers.suspects.claims.has(&it))
         };
         match self.mask_on(path) {
