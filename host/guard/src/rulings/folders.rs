@@ -235,8 +235,10 @@ impl Judge<'_, '_> {
             return Ok(Some(name.display().to_string()));
         }
         let enters = |sub: &Path| sub.strip_prefix(folder).is_ok_and(is_entered);
+        // One that lies in a store already is the person's.
         let is_harmful = |(link, is_symlink): &(PathBuf, bool)| {
             *is_symlink
+                && !self.classifier().is_in_store(link)
                 && !Version::at(link).is_ok_and(|it| it.is_none_or(|it| is_usual_link(link, &it)))
         };
         if let Some((link, _)) = files_beneath(folder, enters)?.into_iter().find(is_harmful) {

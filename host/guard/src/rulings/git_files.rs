@@ -113,9 +113,9 @@ impl Judge<'_, '_> {
                     || !setting.is("core", "hookspath")
                     || !self.has_hooks(folder, &present))
         };
-        let Some(merged) =
-            hotcell_git::merge(&onto, &bytes(looked.seen()), &bytes(wanted), &allows)
-        else {
+        // The guard would not read a larger one, and so would not protect what it names.
+        let merged = hotcell_git::merge(&onto, &bytes(looked.seen()), &bytes(wanted), &allows);
+        let Some(merged) = merged.filter(|it| it.text.len() as u64 <= config::LARGEST) else {
             return waits();
         };
         let Some(wanted) = wanted else {
