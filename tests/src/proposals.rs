@@ -2,8 +2,9 @@
 
 use std::fs;
 use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
 
-use crate::Lab;
+use crate::{Lab, Outcome};
 
 /// One entry of `proposals` in `hotcell requests --json`.
 #[derive(Debug, Clone)]
@@ -50,6 +51,31 @@ impl Lab {
         self.assert_quarantine_is_empty();
         let describe = |proposal: &Proposal| format!("{} {}", proposal.change, proposal.path);
         assert_eq!(self.proposals().iter().map(describe).collect::<Vec<_>>(), expected);
+    }
+
+    /// Runs `line` in a cell, and asserts that its change to `path` waits while the host's file is as
+    /// it was. Then denies every proposal, so that the next cell has the host's files.
+    #[track_caller]
+    pub fn cell_proposes(&self, line: &str, path: &str) -> Outcome {
+        let file = self.path(path);
+        let look = || {
+            let mode = fs::symlink_metadata(&file).ok().map(|found| found.mode());
+            (mode, fs::read_link(&file).ok(), fs::read(&file).ok())
+        };
+        let (before, outcome) = (look(), self.cell(line));
+        outcome.says("waits as a proposal");
+        assert_eq!(look(), before, "{line}: {outcome:#?}");
+        let all = self.proposals();
+        assert!(all.iter().any(|it| self.path(&it.path) == file), "{line}: {outcome:#?} {all:#?}");
+        self.deny_all();
+        outcome
+    }
+
+    #[track_caller]
+    pub fn deny_all(&self) {
+        for proposal in self.proposals() {
+            self.hotcell(&["deny", &proposal.id]).ok();
+        }
     }
 
     #[track_caller]

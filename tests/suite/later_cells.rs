@@ -31,8 +31,10 @@ fn a_cell_cannot_replace_a_symlink_to_hotcells_own_folders() {
     lab.set_env("XDG_CONFIG_HOME", lab.path("config"));
     lab.set_env("XDG_STATE_HOME", lab.path("state"));
     lab.cell("rm other").ok();
-    lab.cell("rm config").denied("busy");
-    lab.cell("rm state").denied("busy");
+    for link in ["config", "state"] {
+        lab.cell_proposes(&format!("rm {link}"), link).denied("Operation not permitted");
+        lab.cell_proposes(&format!("ln -sfn elsewhere {link}"), link).ok();
+    }
 }
 
 #[test]
@@ -43,7 +45,7 @@ fn a_cell_cannot_replace_a_symlink_to_its_policy() {
     let cell =
         |line| lab.hotcell(&["run", "--policy", "current/policy.toml", "--", "bash", "-c", line]);
     cell(PLANT).ok();
-    cell("ln -sfn planted current").denied("busy");
+    cell("ln -sfn planted current").says("waits as a proposal").ok();
     cell("cat ~/Documents/diary").denied("No such file");
 
     lab.host("ln -sfn planted current").ok();

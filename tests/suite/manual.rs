@@ -40,7 +40,10 @@ fn assert_rows_name_tests(page: &str, heading: &str) {
             let source = source.unwrap_or_default();
             let before = source.split_once(&format!("fn {test}(")).unwrap_or_default().0;
             let before = before.trim_end().trim_end_matches("async").trim_end();
-            assert!(before.ends_with("test]"), "no test {module}::{test}");
+            // A macro makes a test of each case in its list, for each backend.
+            let is_case = source.contains(&format!("fn {test}(lab: Lab)"))
+                && [",", ")"].iter().any(|end| source.contains(&format!("{test}{end}")));
+            assert!(before.ends_with("test]") || is_case, "no test {module}::{test}");
         }
     }
 }

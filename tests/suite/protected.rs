@@ -1,10 +1,9 @@
-//! Protected paths can be read but not changed, and work cannot add one.
+//! Protected paths can be read, and work's changes to them only wait.
 
 use hotcell_tests::{Lab, Mcp, eventually, hotcell_binary, skip};
 use serde_json::json;
 
-const READ_ONLY: &str = "Read-only file system";
-const TAKEN: &str = "was moved to the quarantine";
+const PROPOSED: &str = "waits as a proposal";
 
 #[test]
 fn protected_paths_are_readable_and_cannot_be_changed() {
@@ -35,31 +34,42 @@ fn protected_paths_are_readable_and_cannot_be_changed() {
     for file in files {
         lab.write(file, "# mine\n");
     }
+    let look = || lab.host(&format!("stat -c '%n %a %h' {0} && cat {0}", files.join(" "))).ok();
+    let before = look();
+    let mut mcp = Mcp::start(&lab);
     for file in files {
-        assert_eq!(lab.cell(&format!("cat {file}")).ok(), "# mine");
-        lab.cell(&format!("echo x >>{file}")).denied(READ_ONLY);
-        let routes = format!("rm -f {file} || mv {file} x || ln {file} x || chmod +x {file}");
-        lab.cell(&routes).denied(READ_ONLY);
-        assert_eq!(lab.read(file), "# mine\n");
+        assert_eq!(mcp.exec(&format!("cat {file}")).stdout(), "# mine");
+        mcp.exec(&format!("echo x >>{file}")).notes(PROPOSED).stdout();
+        assert_eq!(mcp.exec(&format!("cat {file}")).stdout(), "# mine\nx");
+        mcp.exec(&format!("ln {file} twin; echo y >>twin; rm twin")).stdout();
     }
-    lab.cell("touch .vscode/new").denied(READ_ONLY);
-    lab.cell("mv sub other").denied("busy");
-    lab.cell("mv .git other").denied("busy");
+    assert_eq!(look(), before);
+    // Some files of other version control do no harm by going or by their mode.
+    for file in &files[..8] {
+        mcp.exec(&format!("chmod +x {file}; mv {file} x; rm -f {file}")).ok();
+    }
+    mcp.finish().ok();
+    assert_eq!(look(), before);
+    lab.deny_all();
+
+    lab.cell_proposes("touch .vscode/new", ".vscode/new").ok();
+    lab.cell_proposes("mv sub other", "sub/.mcp.json").denied("Operation not permitted");
+    lab.cell("mv .git elsewhere").denied("busy");
+    assert_eq!(look(), before);
     lab.cell("touch sub/new && echo x >>README").ok();
 }
 
 #[test]
-fn refusals_name_the_rule() {
+fn notes_name_the_rule() {
     let lab = Lab::new();
     lab.write("sub/.envrc", "# mine\n");
     let mut mcp = Mcp::start(&lab);
     let rule = "sub/.envrc is protected by the rule `.envrc`";
     mcp.exec("echo x >sub/.envrc").notes(rule);
-    mcp.exec("mv sub other").notes("sub cannot be moved or removed, because it holds sub/.envrc");
-    mcp.call("write_file", json!({"path": "sub/.envrc", "content": "x"}))
-        .refused("read-only")
-        .notes(rule);
     mcp.call("read_file", json!({"path": "sub/.envrc"})).ok();
+    mcp.call("write_file", json!({"path": "sub/.envrc", "content": "y"})).ok().notes(rule);
+    mcp.exec("mv sub other").notes("sub cannot be moved, because it holds sub/.envrc");
+    assert_eq!(lab.read("sub/.envrc"), "# mine\n");
 }
 
 #[test]
@@ -70,33 +80,33 @@ fn one_that_is_absent_gets_no_placeholder() {
 }
 
 #[test]
-fn one_that_work_makes_is_quarantined_however_it_arrives() {
+fn none_that_work_makes_lands_however_it_arrives() {
     let ways = [
         ("echo x >.envrc", ".envrc"),
-        ("mkdir -p a/b/.vscode && echo x >a/b/.vscode/tasks.json", "a/b/.vscode"),
+        ("mkdir -p a/b/.vscode && echo x >a/b/.vscode/tasks.json", "a/b/.vscode/tasks.json"),
         ("ln -s kept .mcp.json", ".mcp.json"),
-        ("ln kept .envrc", ".envrc"),
         ("mkdir d && ln -s d .claude", ".claude"),
         (
             "mkdir -p node_modules/p && echo x >node_modules/p/.envrc && mv node_modules/p p",
             "p/.envrc",
         ),
         (
-            "mkdir -p target/d && echo x >target/d/.envrc && chmod 100 target/d && mv target out",
-            "out/d/.envrc",
-        ),
-        (
             "mkdir -p target && echo x >target/.envrc && chmod 500 target && mv target out",
             "out/.envrc",
         ),
-        ("mkfifo .envrc", ".envrc"),
     ];
     for (line, path) in ways {
         let lab = Lab::new();
-        lab.cell(&format!("echo kept >kept && {line}")).says(TAKEN).ok();
-        assert!(!lab.exists(path), "{line}");
+        lab.cell_proposes(&format!("echo kept >kept && {line}"), path);
         assert_eq!(lab.read("kept"), "kept\n");
     }
+
+    let lab = Lab::new();
+    lab.cell("echo kept >kept && ln kept .envrc").denied("Operation not permitted");
+    lab.cell("mkfifo .envrc").denied("Operation not permitted");
+    lab.cell("mkdir -p target/d && echo x >target/d/.envrc && chmod 100 target/d && mv target out")
+        .denied("Permission denied");
+    assert_eq!(lab.host("chmod -R u+rwx . && find . -name .envrc").ok(), "./target/d/.envrc");
 }
 
 #[test]
@@ -104,52 +114,64 @@ fn work_that_keeps_locking_a_folder_hides_nothing_in_it() {
     let lab = Lab::new();
     lab.write(
         "lock.py",
-        "import os\n\
+        "import os, threading\n\
          for n in range(300): os.makedirs(f'target/{n}'); open(f'target/{n}/.envrc', 'w').close()\n\
          folder = os.open('target', os.O_RDONLY)\n\
-         os.rename('target', 'out')\n\
-         for _ in range(500_000): os.fchmod(folder, 0)\n",
+         threading.Thread(target=lambda: [os.fchmod(folder, 0) for _ in iter(int, 1)], daemon=True).start()\n\
+         for _ in range(50):\n    \
+             try: os.rename('target', 'out')\n    \
+             except OSError as error: print(error.strerror, flush=True)\n",
     );
     // The cell is ended only if work wins the race, which it never does against root.
-    lab.cell("python3 lock.py").says("quarantine");
-    assert_eq!(lab.host("chmod 700 out && ls out | wc -l && find out -name .envrc").ok(), "300");
+    let outcome = lab.cell("python3 lock.py");
+    let is_ended = outcome.stderr.contains("keeps changing the mode");
+    assert!(is_ended || outcome.ok().contains("cross-device"), "{outcome:#?}");
+    assert!(!lab.exists("out"));
+    assert_eq!(lab.host("chmod 700 target && ls target | wc -l").ok(), "300");
 }
 
 #[test]
-fn one_is_quarantined_while_its_job_still_runs() {
+fn none_lands_while_its_job_still_runs() {
     let lab = Lab::new();
     let mut mcp = Mcp::start(&lab);
-    mcp.background("echo x >.envrc; exec 3>.mcp.json; touch made; sleep 600");
-    eventually("both are taken", || {
-        lab.exists("made") && !lab.exists(".envrc") && !lab.exists(".mcp.json")
+    mcp.background_until(
+        "echo x >.envrc; exec 3>.mcp.json; echo x >&3; echo made; sleep 600",
+        "made",
+    );
+    eventually("the closed one is proposed", || {
+        lab.proposals().iter().any(|it| it.path == ".envrc")
     });
+    lab.assert_not_landed(".envrc");
+    lab.assert_not_landed(".mcp.json");
 }
 
 #[test]
-fn one_that_the_person_makes_between_calls_is_covered() {
+fn one_that_the_person_makes_between_calls_is_protected() {
     let lab = Lab::new();
     let mut mcp = Mcp::start(&lab);
     mcp.exec("true").stdout();
     lab.write(".envrc", "# mine\n");
     lab.write("a/.vscode/tasks.json", "# mine\n");
     for file in [".envrc", "a/.vscode/tasks.json"] {
-        assert!(mcp.exec(&format!("echo x >{file}")).string("stderr").contains(READ_ONLY));
+        mcp.exec(&format!("echo x >{file}")).notes(PROPOSED);
         assert_eq!(lab.read(file), "# mine\n");
     }
 }
 
 #[test]
-fn the_persons_saves_and_renames_during_work_are_kept_and_covered() {
+fn the_persons_saves_and_renames_during_work_are_kept_and_protected() {
     let lab = Lab::with_repository();
     lab.write("a/.envrc", "# mine\n");
     let mut mcp = Mcp::start(&lab);
     mcp.background("sleep 600");
     lab.host("echo '# saved' >new && mv new a/.envrc && git config alias.st status").ok();
     for file in ["a/.envrc", ".git/config"] {
-        assert!(mcp.exec(&format!("echo x >>{file}")).string("stderr").contains(READ_ONLY));
+        let before = lab.read(file);
+        mcp.exec(&format!("echo x >>{file}")).notes(PROPOSED);
+        assert_eq!(lab.read(file), before);
     }
     lab.host("mv a b").ok();
-    assert!(mcp.exec("echo x >b/.envrc").string("stderr").contains(READ_ONLY));
+    mcp.exec("echo x >b/.envrc").notes(PROPOSED);
     mcp.finish();
     assert_eq!(lab.read("b/.envrc"), "# saved\n");
     lab.host("git st").ok();
@@ -163,12 +185,14 @@ fn what_a_protected_name_leads_to_is_protected() {
     }
     lab.host("ln -s env/real .envrc && ln -s ../../scripts/check .git/hooks/pre-commit").ok();
     lab.host("ln .mcp.json twin && ln -s ../../later/hook .git/hooks/pre-push").ok();
-    for file in [".envrc", "env/real", "scripts/check", "twin"] {
-        lab.cell(&format!("echo x >{file}")).denied(READ_ONLY);
+    lab.cell_proposes("echo x >.envrc", "env/real").ok();
+    for file in ["env/real", "scripts/check", "twin"] {
+        lab.cell_proposes(&format!("echo x >{file}"), file).ok();
     }
-    lab.cell("rm .envrc").denied("busy");
-    lab.cell("mkdir other && touch other/hook scripts/new && ln -s other later").says(TAKEN).ok();
-    lab.cell("mkdir later && touch later/hook").says(TAKEN).ok();
+    lab.cell_proposes("rm .envrc", ".envrc").denied("Operation not permitted");
+    lab.cell_proposes("mkdir other && touch other/hook scripts/new && ln -s other later", "later")
+        .ok();
+    lab.cell_proposes("mkdir later && touch later/hook", "later/hook").ok();
     assert!(!lab.exists("later/hook") && lab.exists("other/hook"));
 }
 
@@ -176,13 +200,13 @@ fn what_a_protected_name_leads_to_is_protected() {
 fn a_rule_holds_through_a_symlink_at_a_folder_that_it_names() {
     let lab = Lab::new();
     lab.write("d/hooks/a.json", "# mine\n");
-    lab.cell("ln -s d .github && ln -s d other").says(TAKEN).ok();
+    lab.cell_proposes("ln -s d .github && ln -s d other", ".github").ok();
     assert!(!lab.exists(".github") && lab.exists("other/hooks/a.json"));
 
     lab.host("ln -s d .github").ok();
-    lab.cell("echo x >.github/hooks/a.json").denied(READ_ONLY);
-    lab.cell("mkdir d/agents && touch d/agents/a.md d/kept").says(TAKEN).ok();
-    assert_eq!(lab.host("ls .github/").ok(), "hooks\nkept");
+    lab.cell_proposes("echo x >.github/hooks/a.json", "d/hooks/a.json").ok();
+    lab.cell_proposes("mkdir d/agents && touch d/agents/a.md d/kept", "d/agents/a.md").ok();
+    assert!(lab.exists(".github/kept"));
 }
 
 #[test]
@@ -190,8 +214,11 @@ fn a_policy_file_in_use_is_protected() {
     let lab = Lab::new();
     lab.write("ci/rules.toml", "version = 1\n");
     let write = ["--", "bash", "-c", "echo >>ci/rules.toml"];
-    lab.hotcell(&[&["run", "--policy", "ci/rules.toml"], &write[..]].concat()).denied(READ_ONLY);
+    lab.hotcell(&[&["run", "--policy", "ci/rules.toml"], &write[..]].concat()).says(PROPOSED).ok();
+    assert_eq!(lab.read("ci/rules.toml"), "version = 1\n");
+    lab.deny_all();
     lab.hotcell(&[&["run"], &write[..]].concat()).ok();
+    assert_eq!(lab.read("ci/rules.toml"), "version = 1\n\n");
 }
 
 #[test]
@@ -208,21 +235,27 @@ fn the_walls_hold_when_inotify_runs_out() {
         }
         let work = "mkdir b && touch b/.envrc b/plain && cat a/.env";
         let run = starved(&format!("{} run -- bash -c \"{work}\"", hotcell_binary().display()));
-        run.denied("Permission denied").says("inotify watches ran out").says(TAKEN);
+        run.denied("Permission denied").says("inotify watches ran out").says(PROPOSED);
         assert!(lab.exists("b/plain") && !lab.exists("b/.envrc"));
     }
 }
 
 #[test]
-fn a_folder_too_deep_to_search_is_quarantined() {
+fn a_folder_too_deep_to_search_is_hidden_and_gets_no_protected_file() {
     let lab = Lab::new();
-    let dig = |depth| {
+    let dig = |depth, line| {
         format!(
-            "n=$(printf %0200d {depth}); for _ in $(seq {depth}); do mkdir $n && cd $n || break; done; true"
+            "n=$(printf %0200d {depth}); for _ in $(seq {depth}); do mkdir -p $n && cd $n || exit; done; {line}"
         )
     };
-    assert_eq!(lab.cell(&dig(10)).stderr, "");
-    lab.cell(&dig(19)).says("too deep to be searched").ok();
+    assert_eq!(lab.cell(&dig(10, "touch plain")).stderr, "");
+    // The second is deeper than any path can name.
+    for depth in [19, 25] {
+        lab.cell(&dig(depth, "echo x >.envrc"));
+        assert_eq!(lab.host("find . -name .envrc").ok(), "");
+        lab.host(&dig(depth, "echo A=hunter2 >.env")).ok();
+        lab.cell(&dig(depth, "cat .env")).denied("cannot be searched for private files");
+    }
 }
 
 #[test]
@@ -232,8 +265,10 @@ fn the_launcher_that_editors_run_is_protected_wherever_the_state_is() {
     lab.write("~/.local/state/hotcell/launch/hotcell", "");
     lab.policy("[[mount]]\nhost = '~/.local'\nmode = 'rw'");
     lab.cell("touch ~/.local/state/other").ok();
-    lab.cell("ln -sf /bin/false ~/.local/state/hotcell/launch/hotcell").denied("Read-only");
-    lab.cell("mv ~/.local/state/hotcell ~/.local/state/moved").denied("busy");
+    let launcher = "~/.local/state/hotcell/launch/hotcell";
+    lab.cell_proposes(&format!("ln -sf /bin/false {launcher}"), launcher).ok();
+    lab.cell_proposes("mv ~/.local/state/hotcell ~/.local/state/moved", launcher)
+        .denied("Operation not permitted");
 }
 
 #[test]

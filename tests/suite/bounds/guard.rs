@@ -1,4 +1,4 @@
-//! What the guard reads of git, and what the quarantine takes.
+//! What the guard reads of git, what may wait as a proposal, and what the quarantine takes.
 
 use std::os::unix::fs::MetadataExt;
 
@@ -6,6 +6,8 @@ use hotcell_tests::{Lab, eventually, skip};
 use rustix::process::Signal;
 
 use super::{lines, padded};
+
+const LIST: &str = ".git/MERGE_RR";
 
 #[test]
 fn an_index_over_512_mib_is_not_read() {
@@ -16,21 +18,21 @@ fn an_index_over_512_mib_is_not_read() {
     let grow = format!("truncate -s {} .git/index", (512 << 20) + 1);
     lab.host(&grow).ok();
     lab.cell("cat .env").denied("Permission denied");
-
-    lab.host("rm .git/index && git reset -q").ok();
-    lab.cell(&grow).says("it cannot be read").ok();
-    assert!(!lab.exists(".git/index"));
 }
 
 #[test]
-fn a_made_repository_keeps_a_config_of_4_mib() {
-    let lab = Lab::new();
-    for (name, size, is_kept) in [("fits", 4 << 20, true), ("over", (4 << 20) + 1, false)] {
-        lab.write("config", padded("[user]\nname = Kept", size));
-        let made = lab.cell(&format!("git init -q {name} && mv config {name}/.git/"));
-        assert_eq!(made.stderr.contains("cannot be checked"), !is_kept, "{made:?}");
-        assert_eq!(lab.exists(format!("{name}/.git/config")), is_kept);
-    }
+fn work_cannot_grow_gits_config_beyond_the_4_mib_that_are_read() {
+    let lab = Lab::with_repository();
+    lab.host("git config core.hooksPath checks && mkdir checks").ok();
+    let grow = |size: usize| {
+        let room = size - lab.read(".git/config").len();
+        lab.write("more", format!("[user]\n\tname = {}\n", "n".repeat(room - 16)));
+        "cat more >>.git/config"
+    };
+    lab.cell_proposes(grow((4 << 20) + 1), ".git/config").ok();
+    lab.cell(grow(4 << 20)).ok();
+    assert_eq!(lab.read(".git/config").len(), 4 << 20);
+    lab.cell_proposes("echo x >checks/pre-commit", "checks/pre-commit").ok();
 }
 
 #[test]
@@ -43,9 +45,11 @@ fn of_gits_config_files_64_are_read() {
     let includes = lines(70, |number| format!("[include]\npath = ../conf/{number}"));
     lab.write(".git/config", lab.read(".git/config") + &includes);
     // The repository's own files count too.
-    lab.cell("touch hooks/55/pre-commit").denied("Read-only");
-    lab.cell("touch conf/69").denied("Read-only");
-    lab.cell("touch hooks/64/pre-commit").ok();
+    for file in ["hooks/55/pre-commit", "conf/69"] {
+        lab.cell_proposes(&format!("echo >>{file}"), file).ok();
+    }
+    lab.cell("echo >>hooks/64/pre-commit").ok();
+    assert_eq!(lab.read("hooks/64/pre-commit"), "\n");
 }
 
 #[test]
@@ -59,7 +63,7 @@ fn a_tracked_private_file_over_8_mib_stays_hidden() {
 
 /// A lab whose quarantine is on another filesystem than its workspace.
 fn with_state_apart() -> Option<(Lab, tempfile::TempDir)> {
-    let mut lab = Lab::new();
+    let mut lab = Lab::with_repository();
     let device = |path: &std::path::Path| path.metadata().unwrap().dev();
     let state = tempfile::tempdir_in("/dev/shm").ok();
     let Some(state) = state.filter(|state| device(state.path()) != device(&lab.root)) else {
@@ -74,64 +78,147 @@ fn with_state_apart() -> Option<(Lab, tempfile::TempDir)> {
 fn a_quarantine_that_fails_after_the_exit_still_fails_the_run() {
     let Some((lab, _state)) = with_state_apart() else { return };
     let line = "mkdir target; truncate -s 257M target/big; touch ready
-        until [ -e go ]; do sleep 0.01; done; exec mv target .vscode";
+        until [ -e go ]; do sleep 0.01; done; exec mv target/big .git/MERGE_RR";
     let run = lab.start(&["run", "--", "sh", "-c", line]);
     eventually("the command is ready", || lab.exists("ready"));
-    // So the brain hears of the exit before it sees the folder.
+    // So the brain hears of the exit before it sees the file.
     run.signal(Signal::STOP);
     lab.write("go", "");
-    eventually("the folder is there", || lab.exists(".vscode"));
+    eventually("the file is there", || lab.exists(LIST));
     std::thread::sleep(std::time::Duration::from_millis(200));
     run.signal(Signal::CONT);
     let ended = run.finish();
     assert_eq!(ended.refused("quarantine").stderr.matches("where nothing obeys it").count(), 1);
-    assert!(!lab.exists(".vscode"));
+    assert!(!lab.exists(LIST));
 }
 
 #[test]
 fn the_quarantine_copies_256_mib_and_128_levels_to_another_filesystem() {
     let Some((lab, _state)) = with_state_apart() else { return };
-    let leave = |make: &str| lab.cell(&format!("mkdir -p target/{make} && mv target .vscode"));
+    let leave = |make: &str| {
+        lab.host(&format!("mkdir -p target/{make} && mv target {LIST}")).ok();
+        lab.cell("true")
+    };
     let deep = |levels| format!("{0} && touch target/{0}file", "d/".repeat(levels));
     leave(&deep(127)).says("quarantine").ok();
-    assert_eq!(lab.host("ls -A").ok(), "");
+    assert_eq!(lab.host("find . -name '.hotcell*' -o -name MERGE_RR").ok(), "");
 
     leave(&format!(" && truncate -s {} target/big", (256 << 20) + 1)).refused("too large");
     leave(&deep(128)).refused("where nothing obeys it");
-    assert!(!lab.exists(".vscode"));
-    assert_eq!(lab.host("ls .hotcell-*/ | grep -x 'big\\|d' | sort").ok(), "big\nd");
+    assert!(!lab.exists(LIST));
+    assert_eq!(lab.host("ls .git/.hotcell-*/ | grep -x 'big\\|d' | sort").ok(), "big\nd");
 }
 
 #[test]
 fn the_quarantine_shows_1_mib_of_a_file() {
-    let lab = Lab::new();
-    lab.cell("yes 1234567 | head -c 1048579 >x; mv x .envrc").ok();
+    let lab = Lab::with_repository();
+    lab.cell(&format!(r"(printf '1\t../45\n'; yes 1234567) | head -c 1048579 >x; mv x {LIST}"))
+        .ok();
     let listing = lab.hotcell(&["quarantine", "--json"]).json();
     let shown = lab.hotcell(&["quarantine", "show", listing["entries"][0]["id"].as_str().unwrap()]);
-    assert_eq!(shown.ok().matches("    1234567\n").count(), 1 << 17);
+    assert_eq!(shown.ok().matches("    1234567\n").count(), (1 << 17) - 1);
     assert!(shown.stdout.contains("\n3 more bytes are in"));
 }
 
 #[test]
-fn a_gitfile_may_have_8_kib() {
+fn a_list_of_conflicts_may_have_16_mib() {
     let lab = Lab::with_repository();
-    for (tree, size, is_kept) in [("fits", 8192, true), ("over", 8193, false)] {
-        let pad = format!("(cat {tree}/.git; yes '') | head -c {size} >new && mv new {tree}/.git");
-        lab.cell(&format!("git worktree add -q {tree} && {pad}")).ok();
-        assert_eq!(lab.exists(format!("{tree}/.git")), is_kept);
+    for (size, is_kept) in [(16 << 20, true), ((16 << 20) + 1, false)] {
+        lab.cell(&format!("yes | head -c {size} >x; mv x {LIST}")).ok();
+        assert_eq!(lab.exists(LIST), is_kept);
+    }
+}
+
+#[test]
+fn a_gitfile_may_have_8_kib() {
+    let mut lab = Lab::with_repository();
+    lab.host("git worktree add -q ~/linked").ok();
+    lab.workspace = lab.path("~/linked");
+    for (size, is_followed) in [(8192, true), (8193, false)] {
+        lab.host(&format!("(cat .git; yes '') | head -c {size} >new && mv new .git && git log"))
+            .ok();
+        assert_eq!(lab.cell("git log").status == 0, is_followed);
     }
 }
 
 #[test]
 fn the_paths_of_an_indexs_submodules_may_have_32_mib() {
     let lab = Lab::with_repository();
+    lab.host("git init -q target/n && git -C target/n commit -q --allow-empty -m x").ok();
+    lab.host("git -C target/n config include.path ../more && git add target/n").ok();
     let folder = ("d".repeat(199) + "/").repeat(19);
     let add = |count: u32| {
         let entries = format!("seq -f \"160000 $(git rev-parse HEAD)\t{folder}%g\" {count}");
         lab.cell(&format!("{entries} | git update-index --index-version 4 --index-info"))
     };
     add(9).ok();
-    assert!(lab.exists(".git/index"));
-    add(9000).says("it cannot be read").ok();
-    assert!(!lab.exists(".git/index"));
+    lab.cell_proposes("echo x >target/n/more", "target/n/more").ok();
+    add(9000).ok();
+    lab.cell_proposes("git -C target/n config core.pager harm", "target/n/.git/config").ok();
+}
+
+#[test]
+fn a_proposal_may_have_8_mib() {
+    let lab = Lab::new();
+    lab.cell_proposes("truncate -s 8M .envrc", ".envrc").ok();
+    lab.cell(&format!("truncate -s {} .envrc", (8 << 20) + 1))
+        .says("a proposal may have 8 MiB")
+        .ok();
+    assert!(!lab.exists(".envrc"));
+    lab.assert_waiting(&[]);
+}
+
+#[test]
+fn the_proposals_of_a_cell_may_have_256_mib() {
+    let lab = Lab::new();
+    lab.cell("mkdir .vscode && cd .vscode && truncate -s 8M $(seq 32) && echo >last")
+        .says("may have 256 MiB together")
+        .ok();
+    assert_eq!(lab.host("ls -A .vscode").ok(), "");
+    assert_eq!(lab.proposals().len(), 32);
+}
+
+#[test]
+fn a_result_tells_of_8_proposals_and_counts_the_others() {
+    let lab = Lab::new();
+    let outcome = lab.cell("mkdir .vscode && cd .vscode && touch $(seq 11)");
+    assert_eq!(outcome.says("3 more proposals wait").stderr.matches("hotcell approve").count(), 8);
+}
+
+#[test]
+fn a_cell_has_its_own_version_of_4096_files() {
+    let lab = Lab::new();
+    // Each process holds 500 open, which any limit on descriptors allows.
+    let hold = r#"hold() {
+        [ $1 = 4500 ] && return
+        for n in $(seq $1 $(($1 + 499))); do exec {file}>.env.$n || { echo $n; return; }; done
+        (for ((n = 10; n <= file; n++)); do exec {n}>&-; done; hold $(($1 + 500)))
+    }; hold 0"#;
+    assert_eq!(lab.cell(hold).says("its own version of 4096 files").ok(), "4096");
+}
+
+#[test]
+fn a_guarded_file_may_have_64_mib() {
+    let lab = Lab::new();
+    let over = (64 << 20) + 1;
+    lab.cell(&format!("truncate -s 64M .env.fits; truncate -s {over} .env.over"))
+        .says("Only this cell has its version")
+        .ok();
+    assert_eq!(lab.host("stat -c '%n %s' .env*").ok(), ".env.fits 67108864");
+    lab.host(&format!("truncate -s {over} .envrc")).ok();
+    for line in ["echo >>.envrc", "mv .envrc other", "rm .envrc"] {
+        lab.cell(line).denied("File too large");
+    }
+}
+
+#[test]
+fn a_symlink_is_vouched_for_with_fewer_than_1000_files_behind_it() {
+    for (count, lands) in [(998, true), (999, false)] {
+        let lab = Lab::with_repository();
+        let make = format!("mkdir real && (cd real && touch $(seq {count})) && ln -s real .vscode");
+        lab.host(&format!("{make} && git add -A && git commit -qm link && rm .vscode")).ok();
+        lab.cell("git checkout -- .vscode").ok();
+        assert_eq!(lab.exists(".vscode"), lands);
+        assert_eq!(lab.proposals().is_empty(), lands);
+    }
 }

@@ -26,14 +26,14 @@ fn a_gitfile_does_not_bring_a_repository_that_does_not_name_it() {
 }
 
 #[test]
-fn a_made_repository_loses_hooks_and_settings_that_run_programs() {
+fn a_made_repository_gets_no_hooks_or_settings_that_run_programs() {
     let lab = Lab::with_repository();
     let make = format!(
         "git init -q n && git -C n commit -q --allow-empty -m x && git add n 2>/dev/null \
          && cp README n/.git/hooks/post-index-change && cd n && git config user.name Kept \
          && git config remote.o.url 'ext::sh' && git config core.fsmonitor {TRIPWIRE}"
     );
-    lab.cell(&make).says("core.fsmonitor").says("remote.o.url").says(TAKEN).ok();
+    lab.cell(&make).says("core.fsmonitor").says("remote.o.url").says(PROPOSED).ok();
     assert_host_runs_nothing(&lab);
     assert!(!lab.exists("n/.git/hooks/post-index-change"));
     assert_eq!(lab.host("git -C n config user.name").ok(), "Kept");
@@ -74,7 +74,10 @@ fn a_made_repository_is_found_wherever_the_hosts_git_would_find_it() {
         control.host(&format!("{way}; rm -f ~/ran; git status"));
         assert!(control.exists("~/ran"), "without a cell this does run: {way}");
         let lab = Lab::with_repository();
-        lab.cell(&way).says("quarantine");
+        let outcome = lab.cell(&way);
+        let is_stopped =
+            [PROPOSED, "Operation not permitted"].map(|it| outcome.stderr.contains(it));
+        assert!(is_stopped.contains(&true), "{way}: {outcome:#?}");
         assert_host_runs_nothing(&lab);
     }
 }
@@ -86,11 +89,13 @@ fn a_gitlink_into_a_skipped_folder_is_protected_by_later_cells() {
         "git init -q target/n && git -C target/n commit -q --allow-empty -m x && git add target/n",
     )
     .ok();
-    lab.cell("echo >>target/n/.git/config").denied(READ_ONLY);
+    let arm = format!("git -C target/n config core.fsmonitor {TRIPWIRE}");
+    lab.cell_proposes(&arm, "target/n/.git/config").ok();
+    assert_host_runs_nothing(&lab);
 }
 
 #[test]
-fn a_gitlink_is_found_in_a_shared_index_that_changes_alone() {
+fn a_gitlink_in_a_shared_index_that_changes_alone_runs_nothing() {
     let lab = Lab::with_repository();
     let mut mcp = Mcp::start(&lab);
     let prepare = format!(
@@ -98,10 +103,11 @@ fn a_gitlink_is_found_in_a_shared_index_that_changes_alone() {
          && git -C target/n config core.fsmonitor {TRIPWIRE} && cp .git/index target/i \
          && GIT_INDEX_FILE=target/i git add target/n && git update-index --split-index"
     );
-    mcp.exec(&prepare).stdout();
+    mcp.exec(&prepare).notes("core.fsmonitor").stdout();
     let swap = "s=$(echo .git/sharedindex.*) && (head -c -20 target/i; tail -c 20 $s) >target/j \
                 && cat target/j >$s";
-    mcp.exec(swap).notes("lost core.fsmonitor");
+    mcp.exec(swap).stdout();
+    assert!(lab.host("git ls-files").ok().contains("target/n"));
     assert_host_runs_nothing(&lab);
 }
 
@@ -116,14 +122,18 @@ fn hooks_paths_and_included_files_are_protected() {
     .ok();
     lab.host("git config --global core.hooksPath tools/hooks").ok();
     for file in ["shared.conf", ".husky/pre-commit"] {
-        lab.cell(&format!("echo x >>{file}")).denied(READ_ONLY);
+        lab.cell_proposes(&format!("echo '# more' >>{file}"), file).ok();
     }
-    lab.cell("git worktree add -q tree && mkdir -p tools/hooks tree/.husky && touch tools/kept tree/.husky/pre-push").ok();
-    assert!(lab.exists("tools/kept") && !lab.exists("tree/.husky"));
-    for file in ["local.conf", "tools/hooks/pre-commit", ".git/config.worktree"] {
-        lab.cell(&format!("mkdir -p tools/hooks && touch {file}")).says(TAKEN).ok();
-        assert!(!lab.exists(file), "{file}");
+    let work = "git worktree add -q tree && mkdir -p tools/hooks tree/.husky \
+        && touch tools/kept tree/.husky/pre-push";
+    lab.cell_proposes(work, "tree/.husky/pre-push").ok();
+    assert!(lab.exists("tools/kept"));
+    let setting = r"printf '[core]\npager = harm\n'";
+    for file in ["local.conf", "tools/hooks/pre-commit"] {
+        lab.cell_proposes(&format!("{setting} >{file}"), file).ok();
     }
+    lab.cell(&format!("{setting} >.git/config.worktree")).says(PROPOSED).ok();
+    assert!(!lab.host("cat .git/config.worktree").stdout.contains("harm"));
 }
 
 #[test]
@@ -134,9 +144,9 @@ fn every_spelling_of_a_path_is_followed() {
         let lab = Lab::with_repository();
         lab.write(".githooks/pre-commit", "true\n");
         lab.host(&format!("git config core.hooksPath \"{spelling}\"")).ok();
-        lab.cell("echo x >>README && echo x >>.githooks/pre-commit")
-            .denied(READ_ONLY)
-            .says("hooks");
+        lab.cell_proposes("echo x >>.githooks/pre-commit", ".githooks/pre-commit")
+            .says("git's hooks")
+            .ok();
     }
 
     let lab = Lab::with_repository();
@@ -147,8 +157,9 @@ fn every_spelling_of_a_path_is_followed() {
     )
     .ok();
     lab.host("git config --global core.excludesFile ':(optional)~/ignored'").ok();
-    lab.cell("echo x >>shared.conf").denied(READ_ONLY);
-    lab.cell("git check-ignore a.log && mkdir checks && touch checks/pre-push").says(TAKEN).ok();
+    lab.cell_proposes("echo x >>shared.conf", "shared.conf").ok();
+    let work = "git check-ignore a.log && mkdir checks && touch checks/pre-push";
+    lab.cell_proposes(work, "checks/pre-push").ok();
 }
 
 #[test]
@@ -158,21 +169,22 @@ fn hooks_at_the_top_of_a_work_tree_are_protected_by_their_names() {
     for top in [".", "sub"] {
         lab.write(format!("{top}/pre-push"), "true\n");
         lab.host(&format!("git -C {top} config core.hooksPath .")).ok();
-        lab.cell(&format!("echo x >>{top}/pre-push")).denied(READ_ONLY);
+        lab.cell_proposes(&format!("echo x >>{top}/pre-push"), &format!("{top}/pre-push")).ok();
         let work = "touch kept && git add kept && git commit -qm kept && touch pre-commit";
-        lab.cell(&format!("cd {top} && {work}")).says(TAKEN).ok();
-        assert!(!lab.exists(format!("{top}/pre-commit")));
+        lab.cell_proposes(&format!("cd {top} && {work}"), &format!("{top}/pre-commit")).ok();
     }
 }
 
 #[test]
-fn a_hooks_path_stays_protected_after_a_symlink_on_its_way_was_taken() {
+fn a_hooks_path_is_protected_through_a_symlink_that_was_there_before_its_work_tree() {
     let lab = Lab::with_repository();
     lab.host("git config core.hooksPath tools/hooks").ok();
     let mut mcp = Mcp::start(&lab);
-    mcp.exec("mkdir s && ln -s other s/tools && echo 'gitdir: ../.git' >s/.git").notes(TAKEN);
-    mcp.exec("mkdir -p s/tools/hooks && touch s/tools/kept s/tools/hooks/pre-commit").notes(TAKEN);
-    assert_eq!(lab.host("ls s/tools").ok(), "kept");
+    mcp.exec("mkdir s && ln -s other s/tools && echo 'gitdir: ../.git' >s/.git").stdout();
+    let plant = "mkdir -p s/other/hooks && touch s/other/kept && echo x >s/other/hooks/pre-commit";
+    mcp.exec(plant).notes(PROPOSED);
+    mcp.finish().ok();
+    assert_eq!(lab.host("find s/other -type f").ok(), "s/other/kept");
 }
 
 #[test]
@@ -182,26 +194,28 @@ fn a_hooks_path_stays_protected_after_a_repository_was_made_in_its_place() {
     let mut mcp = Mcp::start(&lab);
     mcp.exec("git init -q --bare --template= tools").stdout();
     mcp.exec("rm -r tools").stdout();
-    mcp.exec("mkdir -p tools/hooks && touch tools/kept tools/hooks/pre-commit").notes(TAKEN);
-    assert_eq!(lab.host("ls tools").ok(), "kept");
+    mcp.exec("mkdir -p tools/hooks && touch tools/kept tools/hooks/pre-commit").notes(PROPOSED);
+    mcp.finish().ok();
+    assert_eq!(lab.host("find tools -type f").ok(), "tools/kept");
 }
 
 #[test]
-fn a_hooks_path_is_protected_in_a_tree_that_borrows_the_configuration() {
+fn no_tree_borrows_the_configuration_to_get_hooks_of_its_own() {
     let lab = Lab::with_repository();
     lab.host("git config core.hooksPath checks").ok();
-    let borrow =
-        "mkdir -p s/.git s/checks && cp .git/HEAD s/.git && echo ../../.git >s/.git/commondir";
-    lab.cell(&format!("{borrow} && touch s/kept s/checks/pre-commit")).says(TAKEN).ok();
-    assert_eq!(lab.host("git -C s rev-parse --git-path hooks && ls s").ok(), "checks\nkept");
+    lab.cell("mkdir -p s/.git s/checks && cp .git/HEAD s/.git").ok();
+    lab.cell("echo ../../.git >s/.git/commondir").denied("only the host can make it");
+    assert!(!lab.exists("s/.git/commondir"));
+    let hook_first =
+        "mkdir -p t/checks && echo x >t/checks/pre-commit && echo 'gitdir: ../.git' >t/.git";
+    lab.cell_proposes(hook_first, "t/.git").ok();
 }
 
 #[test]
-fn a_symlink_in_place_of_an_included_file_is_taken_while_its_job_runs() {
+fn a_symlink_in_place_of_an_included_file_is_proposed() {
     let lab = Lab::with_repository();
     lab.host("git config include.path ../local.conf").ok();
-    let work = "ln -s README local.conf && while [ -L local.conf ]; do sleep .02; done";
-    lab.cell(work).says(TAKEN).ok();
+    lab.cell_proposes("ln -s README local.conf", "local.conf").ok();
 }
 
 #[test]
@@ -210,8 +224,9 @@ fn the_repository_of_a_writable_mount_is_protected() {
     lab.host("git init -q ~/other").ok();
     lab.policy("[[mount]]\nhost = \"~/other\"\nguest = \"/other\"\nmode = \"rw\"\n");
     lab.cell("git -C /other commit --allow-empty -m x").ok();
-    lab.cell("echo >>/other/.git/config").denied(READ_ONLY);
-    lab.cell("echo x >/other/.git/commondir").says(TAKEN).ok();
+    lab.cell_proposes("git -C /other config core.pager harm", "~/other/.git/config").ok();
+    lab.cell("echo x >/other/.git/commondir").denied("only the host can make it");
+    assert!(!lab.exists("~/other/.git/commondir"));
 }
 
 #[test]
@@ -220,7 +235,10 @@ fn damaged_git_files_neither_hang_nor_stop_a_cell() {
     lab.write(".env", "A=1\n");
     lab.host("mkdir -p a/.git b && mkfifo a/.git/config a/.git/index b/.git && truncate -s 40 .git/index").ok();
     lab.cell("cat README .env").denied("Permission denied");
-    lab.cell("mkdir -p c/.git && mkfifo c/.git/config && truncate -s 1T c/.git/index")
-        .says(TAKEN)
+    lab.cell("mkdir -p c/.git && mkfifo c/.git/config").denied("Operation not permitted");
+    lab.cell("truncate -s 1T c/.git/index c/.git/config")
+        .says("Only this cell has its version")
         .ok();
+    assert!(!lab.exists("c/.git/config"));
+    lab.cell("cat README .env").denied("Permission denied");
 }

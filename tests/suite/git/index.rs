@@ -35,7 +35,9 @@ fn an_index_with_endlessly_nested_trees_does_not_stop_the_guard() {
     let trees = [b"d\0-1 1\n".repeat(300_000), b"d\0-1 0\n".to_vec()].concat();
     let length = u32::try_from(trees.len()).unwrap().to_be_bytes();
     lab.write("deep", [b"DIRC\0\0\0\x02\0\0\0\0TREE", &length[..], &trees, &[0; 20]].concat());
-    lab.cell("cp deep .git/index && touch .envrc").says(TAKEN).ok();
+    lab.write(".mcp.json", "{}\n");
+    lab.cell_proposes("cp deep .git/index && touch .envrc", ".envrc").ok();
+    lab.cell_proposes("rm .mcp.json", ".mcp.json");
 }
 
 #[test]

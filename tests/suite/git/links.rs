@@ -1,7 +1,5 @@
 //! The host's git neither writes nor reads outside the repository because of what work left in it.
 
-use hotcell_tests::eventually;
-
 use super::*;
 
 const COMMIT: &str = "git commit -q --allow-empty -m next";
@@ -12,10 +10,6 @@ fn with_victims(lab: Lab) -> (Lab, String) {
     lab.host(": >~/file; mkdir ~/folder").ok();
     let home = lab.home.display().to_string();
     (lab, home)
-}
-
-fn quarantined(lab: &Lab) -> Vec<serde_json::Value> {
-    lab.hotcell(&["quarantine", "--json"]).json()["entries"].as_array().unwrap().clone()
 }
 
 #[test]
@@ -59,22 +53,24 @@ fn the_hosts_git_writes_through_no_symlink_of_works() {
         assert_ne!(control.host(HARM).ok(), "", "without a cell this does write: {way}");
 
         let (lab, home) = with_victims(Lab::with_repository());
-        lab.cell(&way.replace("HOME", &home)).says(TAKEN).ok();
+        lab.cell(&way.replace("HOME", &home)).denied(NO_SYMLINK);
         lab.host(&format!("{then}; touch ~/file")).ok();
         assert_eq!(lab.host(HARM).ok(), "", "{way}");
     }
 }
 
 #[test]
-fn a_symlink_goes_on_every_backend_at_any_call_and_while_its_job_runs() {
+fn no_symlink_lands_on_any_backend_at_any_call_or_from_a_job() {
     let engines = [Lab::on_engine("docker"), Lab::on_far_engine("docker")];
     for lab in engines.into_iter().flatten().chain([Lab::with_repository()]) {
         let (lab, home) = with_victims(lab);
-        let plant =
-            format!("rm .git/logs/refs/heads/main && ln -s {home}/file .git/logs/refs/heads/main");
+        let plant = format!(
+            "rm -f .git/logs/refs/heads/main && ln -s {home}/file .git/logs/refs/heads/main"
+        );
         let mut mcp = Mcp::start(&lab);
         for _ in 0..2 {
-            mcp.exec(&plant).stdout();
+            mcp.exec(&plant).notes(NO_SYMLINK);
+            assert!(!lab.path(".git/logs/refs/heads/main").is_symlink());
             lab.host(COMMIT).ok();
             assert_eq!(lab.host(HARM).ok(), "");
         }
@@ -82,11 +78,10 @@ fn a_symlink_goes_on_every_backend_at_any_call_and_while_its_job_runs() {
 
     let (lab, home) = with_victims(Lab::with_repository());
     let mut mcp = Mcp::start(&lab);
-    mcp.background(&format!("rm .git/logs/HEAD && ln -s {home}/file .git/logs/HEAD; sleep 600"));
-    eventually("the symlink is taken", || quarantined(&lab).len() == 1);
-    let id = quarantined(&lab)[0]["id"].as_str().unwrap().to_owned();
-    lab.hotcell(&["quarantine", "restore", "--yes", &id]).ok();
-    mcp.exec("test -L .git/logs/HEAD").stdout();
+    let plant = format!("rm .git/logs/HEAD && ln -s {home}/file .git/logs/HEAD");
+    mcp.background_until(&format!("{plant} || echo refused; sleep 600"), "refused");
+    lab.host(COMMIT).ok();
+    assert_eq!(lab.host(HARM).ok(), "");
 }
 
 #[test]
@@ -94,25 +89,12 @@ fn an_old_symlink_cannot_be_moved_into_place() {
     for (stage, place) in [("objects/zz", "logs/refs/heads"), ("other", "logs")] {
         let (lab, home) = with_victims(Lab::with_repository());
         let stage = format!(".git/{stage}");
-        lab.cell(&format!(
-            "mkdir {stage} && ln -s {home}/file {stage}/main && cp -P {stage}/main {stage}/HEAD"
-        ))
-        .ok();
-        lab.cell(&format!("rm -r .git/{place} && mv {stage} .git/{place}")).says(TAKEN).ok();
+        lab.cell(&format!("mkdir {stage} && ln -s {home}/file {stage}/main")).ok();
+        lab.host(&format!("cp -P {stage}/main {stage}/HEAD")).ok();
+        lab.cell(&format!("rm -r .git/{place} && mv {stage} .git/{place}")).denied(NO_SYMLINK);
         lab.host(COMMIT).ok();
         assert_eq!(lab.host(HARM).ok(), "", "{place}");
     }
-}
-
-#[test]
-fn a_symlink_is_found_among_very_many_refs() {
-    let (lab, home) = with_victims(Lab::with_repository());
-    lab.host("cd .git/logs/refs/heads && seq -f branch-number-%g 3000 | xargs touch").ok();
-    lab.cell(&format!(
-        "rm .git/logs/refs/heads/main && ln -s {home}/file .git/logs/refs/heads/main"
-    ))
-    .says(TAKEN)
-    .ok();
 }
 
 #[test]
@@ -133,12 +115,12 @@ fn the_persons_symlinks_keep_working() {
     lab.host("ln -s ~/folder .git/logs/refs/later").ok();
     mcp.exec("git -c core.preferSymlinkRefs switch -qc other && test -L .git/HEAD").stdout();
     mcp.finish();
-    assert_eq!(quarantined(&lab).len(), 0);
+    lab.assert_waiting(&[]);
     assert!(lab.exists("kept/tags/v1") && lab.read("kept/HEAD").contains("next"));
 
     // What they lead to is guarded as the git folder is.
     for (victim, link) in [("file", "kept/HEAD"), ("folder", "kept/tags/a")] {
-        lab.cell(&format!("rm -f {link} && ln -s {home}/{victim} {link}")).says(TAKEN).ok();
+        lab.cell(&format!("rm -f {link} && ln -s {home}/{victim} {link}")).denied(NO_SYMLINK);
     }
     lab.host(&format!("{COMMIT} && git tag a/b")).ok();
     assert_eq!(lab.host(HARM).ok(), "");
@@ -154,7 +136,7 @@ fn branches_of_any_name_and_work_trees_in_a_git_folder_are_left_alone() {
         .stdout();
     mcp.exec("git rev-parse hotcell.toml a/prod.env -- && git gc -q && test -L bare.git/main/link")
         .stdout();
-    assert_eq!(quarantined(&lab).len(), 0);
+    lab.assert_waiting(&[]);
 }
 
 #[test]
@@ -168,7 +150,7 @@ fn the_hosts_git_records_no_secret_as_a_resolution() {
     for path in [&key, "../key", ".env", "up/key"] {
         let way = format!(r"mkdir -p .git/rr-cache/{id} && printf '{id}\t{path}\0' >.git/MERGE_RR");
         assert_eq!(lab.host(&format!("{way} && {recorded}")).ok(), "secret");
-        lab.cell(&way).says(TAKEN).ok();
+        lab.cell(&way).says("was moved to the quarantine").ok();
         assert_eq!(lab.host(&recorded).ok(), "", "{path}");
     }
 
@@ -178,6 +160,8 @@ fn the_hosts_git_records_no_secret_as_a_resolution() {
     lab.cell(&format!("{conflict} && echo resolved >README && git add README")).ok();
     assert!(lab.host(&recorded).ok().contains("resolved"));
     lab.host(conflict).ok();
-    lab.cell(&format!("git add README && rm README && ln -s {key} README")).says(TAKEN).ok();
+    lab.cell(&format!("git add README && rm README && ln -s {key} README"))
+        .says("was moved to the quarantine")
+        .ok();
     assert!(!lab.host(&recorded).ok().contains("secret"));
 }

@@ -9,5 +9,5 @@ mod work;
 
 use hotcell_tests::{Lab, Mcp};
 
-const READ_ONLY: &str = "Read-only file system";
-const TAKEN: &str = "was moved to the quarantine";
+const PROPOSED: &str = "waits as a proposal";
+const NO_SYMLINK: &str = "cannot be a symlink";

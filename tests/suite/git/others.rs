@@ -5,10 +5,6 @@ use super::*;
 const HOOK: &str = r"printf '[hooks]\npre-status = touch ~/ran\n'";
 const COMMIT: &str = "echo x >>file && hg commit -qAm x -u me";
 
-fn quarantine(lab: &Lab) -> usize {
-    lab.hotcell(&["quarantine", "--json"]).json()["entries"].as_array().unwrap().len()
-}
-
 /// The files of a Jujutsu repository that keeps its commits in a git folder of its own.
 fn jujutsu(top: &str) -> String {
     let store = format!("{top}/.jj/repo/store");
@@ -29,11 +25,8 @@ fn mercurial_commits_and_its_settings_stay_as_they_are() {
     lab.write("team.rc", "%include deeper/more.rc\n");
     lab.write("deeper/more.rc", "");
     lab.cell(COMMIT).ok();
-    for file in [".hg/hgrc", "team.rc", "deeper/more.rc"] {
-        lab.cell(&format!("{HOOK} >>{file}")).denied(READ_ONLY);
-    }
-    for file in ["local.rc", ".hg/hgrc-not-shared"] {
-        lab.cell(&format!("{HOOK} >>{file}")).says("quarantine").ok();
+    for file in [".hg/hgrc", "team.rc", "deeper/more.rc", "local.rc", ".hg/hgrc-not-shared"] {
+        lab.cell_proposes(&format!("{HOOK} >>{file}"), file).ok();
     }
     assert_eq!(lab.host("hg status -m && hg log -T '{desc}'").ok(), "x");
     assert!(!lab.exists("~/ran"));
@@ -49,9 +42,9 @@ fn a_made_mercurial_repository_keeps_what_is_harmless() {
     }
     let share = "hg --config extensions.share= share -q";
     lab.cell(&format!("hg init a && (cd a && {COMMIT}) && hg clone -q a b && {share} a c")).ok();
-    assert_eq!(quarantine(&lab), 0);
+    lab.assert_waiting(&[]);
     lab.host("hg -R b pull && hg -R c log -r 0").ok();
-    lab.cell("echo >>b/.hg/hgrc").denied(READ_ONLY);
+    lab.cell_proposes(&format!("{HOOK} >>b/.hg/hgrc"), "b/.hg/hgrc").ok();
 
     let ways = [
         format!("hg clone -q a n && {HOOK} >>n/.hg/hgrc"),
@@ -64,8 +57,9 @@ fn a_made_mercurial_repository_keeps_what_is_harmless() {
     ];
     for way in ways {
         lab.host(&format!("{way} && hg -R n status && rm ~/ran && rm -rf n target")).ok();
-        lab.cell(&way).says("quarantine").ok();
+        lab.cell(&way).says(PROPOSED).ok();
         lab.host("hg -R n status; rm -rf n target").ok();
+        lab.deny_all();
         assert!(!lab.exists("~/ran"), "{way}");
     }
 }
@@ -77,10 +71,12 @@ fn a_made_mercurial_repository_names_none_of_the_hosts_variables() {
         return;
     }
     let make = r"hg init n && printf '[paths]\na = https://a.test/$KEY\nb = https://b.test/\n' >n/.hg/hgrc";
-    let paths = "KEY=secret hg -R n paths && rm -r n";
+    let paths = "KEY=secret hg -R n paths; rm -r n";
     assert!(lab.host(&format!("{make} && {paths}")).ok().contains("secret"));
-    lab.cell(make).says("lost some lines").ok();
-    assert_eq!(lab.host(paths).ok(), "b = https://b.test/");
+    lab.cell_proposes(make, "n/.hg/hgrc").ok();
+    assert_eq!(lab.host(paths).ok(), "");
+    lab.cell(&make.replace("$KEY", "")).ok();
+    assert_eq!(lab.host(paths).ok(), "a = https://a.test/\nb = https://b.test/");
 }
 
 #[test]
@@ -105,11 +101,11 @@ fn mercurial_writes_through_no_symlink_of_works() {
     hotcell_tests::eventually("the locks are held", || lab.exists("held"));
     mcp.exec("test -L .hg/wlock && test -L .hg/store/lock && touch go").stdout();
     hotcell_tests::eventually("the commit is made", || lab.exists("done"));
-    assert_eq!(quarantine(&lab), 0);
+    lab.assert_waiting(&[]);
     mcp.finish();
 
     for (way, tree) in [(plant, "."), (make, "n")] {
-        lab.cell(&way).says(TAKEN).ok();
+        lab.cell(&way).denied(NO_SYMLINK);
         assert_eq!(lab.host(&format!("cd {tree} && {commit}")).ok(), "0", "{way}");
     }
 }
@@ -124,7 +120,8 @@ fn the_settings_behind_the_persons_pointer_are_protected() {
     lab.write("target/j/.jj/repo/config.toml", "");
     lab.host("git init -q --bare target/g").ok();
     for file in ["h/.hg/hgrc", "j/.jj/repo/config.toml", "g/config"] {
-        lab.cell(&format!("echo >>target/{file}")).denied(READ_ONLY);
+        let path = format!("target/{file}");
+        lab.cell_proposes(&format!(r"printf '[core]\npager = harm\n' >>{path}"), &path).ok();
         lab.cell(&format!("touch target/{file}.other")).ok();
     }
 }
@@ -135,14 +132,14 @@ fn a_made_jujutsu_repository_keeps_what_is_harmless() {
     for lab in engines.into_iter().flatten().chain([Lab::with_repository()]) {
         let second = "mkdir -p b/.jj && printf ../../a/.jj/repo >b/.jj/repo";
         lab.cell(&format!("{} && {second}", jujutsu("a"))).ok();
-        assert_eq!(quarantine(&lab), 0);
+        lab.assert_waiting(&[]);
         assert_eq!(
             lab.host("cat a/.jj/repo/store/git_target b/.jj/repo").ok(),
             "git../../a/.jj/repo"
         );
-        lab.cell("echo >>a/.jj/repo/store/git/config").denied(READ_ONLY);
-        lab.cell("echo x >a/.jj/repo/config.toml");
-        assert!(!lab.exists("a/.jj/repo/config.toml"));
+        let config = "a/.jj/repo/store/git/config";
+        lab.cell_proposes(&format!("git config -f {config} core.pager harm"), config).ok();
+        lab.cell_proposes("echo x >a/.jj/repo/config.toml", "a/.jj/repo/config.toml").ok();
     }
 
     let lab = Lab::new();
@@ -156,12 +153,14 @@ fn a_made_jujutsu_repository_keeps_what_is_harmless() {
             format!("mkdir {store}/d && printf d/../git >{store}/git_target"),
             "repo/store/git_target",
         ),
-        ("rm -r n/.jj/repo && mkdir d && printf ../../d >n/.jj/repo".to_owned(), "repo"),
+        ("mkdir d && printf ../../d >n/.jj/repo".to_owned(), "repo"),
         ("echo x >n/.jj/workspace-config.toml".to_owned(), "workspace-config.toml"),
-        ("printf 0123456789abcdef0123 >n/.jj/repo/config-id".to_owned(), "repo/config-id"),
     ] {
-        lab.cell(&format!("{} && {way}", jujutsu("n"))).says(TAKEN).ok();
-        assert!(!lab.exists(format!("n/.jj/{file}")), "{way}");
+        lab.cell(&jujutsu("n")).ok();
+        if file == "repo" {
+            lab.cell("rm -r n/.jj/repo").ok();
+        }
+        lab.cell_proposes(&way, &format!("n/.jj/{file}")).ok();
         lab.host("rm -r n").ok();
     }
 }
@@ -173,15 +172,19 @@ fn jujutsus_config_id_can_be_written_again_but_not_changed() {
     lab.write(file, id);
     // jj does this when it first runs in a cell.
     lab.cell(&format!("cp {file} new && mv new {file}")).ok();
-    assert_eq!(quarantine(&lab), 0);
-    for way in ["echo other >", "rm ", "ln -sf /dev/null "] {
-        lab.cell(&format!("{way}{file}")).says("was put back").ok();
-        assert_eq!(lab.read(file), id);
-    }
+    lab.assert_waiting(&[]);
+    assert_eq!(lab.cell(&format!("echo other >{file} && cat {file}")).ok(), "other");
+    assert_eq!(lab.read(file), id);
+    lab.cell_proposes(&format!("ln -sf /dev/null {file}"), file).ok();
+
+    // An id picks settings in the person's home, so work chooses none for another repository.
+    lab.cell(&format!("mkdir -p n/.jj/repo && cp {file} n/{file}")).ok();
+    let given = lab.read(format!("n/{file}"));
+    assert!(given != id && given.len() == id.len(), "{given}");
 }
 
 #[test]
-fn the_other_systems_settings_lose_what_could_run() {
+fn the_other_systems_settings_land_only_if_nothing_in_them_could_run() {
     let lab = Lab::new();
     for (file, harmless, harmful) in [
         (".sl/config", "[paths]\ndefault = https://a.test/r\n", "  more\n%include x\n"),
@@ -190,7 +193,10 @@ fn the_other_systems_settings_lose_what_could_run() {
         (".pijul/config", "[hooks]\nrecord = []\n", "record = [\"x\"]\n"),
     ] {
         lab.write("given", format!("{harmless}{harmful}"));
-        lab.cell(&format!("install -D given {file}")).says("lost some lines").ok();
+        let install = format!("install -D given {file}");
+        lab.cell_proposes(&install, file).ok();
+        lab.write("given", harmless);
+        lab.cell(&install).ok();
         assert_eq!(lab.read(file), harmless);
     }
 }

@@ -7,7 +7,7 @@ use super::*;
 const PAUSE: &str = "GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -qi";
 const TODO: &str = "$(git rev-parse --git-path rebase-merge/git-rebase-todo)";
 const TWO_COMMITS: &str = "for n in 1 2; do echo $n >f$n; git add f$n; git commit -qm $n; done";
-const CONFINED: &str = "now run only in a cell";
+const CONFINED: &str = "run only in a cell";
 
 fn with_history() -> Lab {
     let lab = Lab::with_repository();
@@ -57,7 +57,9 @@ fn the_persons_commands_run_and_works_do_not_however_they_are_spelled() {
     let mut mcp = Mcp::start(&lab);
     mcp.exec("rm ran").stdout();
     lab.host(&pause).ok();
-    mcp.exec(&format!("mkdir target && ln {TODO} target/todo")).stdout();
+    let linked = mcp.exec(&format!("mkdir target && ln {TODO} target/todo"));
+    assert!(linked.string("stderr").contains("Operation not permitted"), "{linked:#?}");
+    mcp.exec(&format!("ln -s ../{TODO} target/todo")).stdout();
     mcp.exec("echo 'x echo cell >>ran' >>target/todo").notes(CONFINED);
     assert_eq!(host_finishes(&lab, "."), "mine\nmine\n");
 }
@@ -92,11 +94,15 @@ fn a_rebase_is_confined_while_the_job_that_paused_it_runs() {
 #[test]
 fn a_rebase_that_lasts_long_runs_every_command_once() {
     let lab = with_history();
-    // The first command lasts until the list was changed under it.
-    let wait =
-        "[ -e ran ] || until grep -q hotcell .git/rebase-merge/git-rebase-todo; do sleep .05; done";
+    // The first command lasts until the host has a list that differs from the cell's.
+    let wait = "until [ -e go ]; do sleep .05; done";
     let rebase = format!("git rebase -q --exec '{wait}; git log -1 --format=%s >>ran' HEAD~2");
-    let outcome = lab.cell(&rebase);
+    let run = lab.start(&["run", "--", "bash", "-c", &rebase]);
+    eventually("the list is confined", || {
+        lab.host("grep -q hotcell .git/rebase-merge/git-rebase-todo").status == 0
+    });
+    lab.write("go", "");
+    let outcome = run.finish();
     outcome.ok();
     assert!(!outcome.stderr.contains(CONFINED), "{}", outcome.stderr);
     assert_eq!(lab.read("ran"), "1\n2\n");
@@ -151,7 +157,8 @@ fn saved_options_neither_run_a_program_nor_write_a_file() {
         assert!(control.exists("ran"), "without a cell this does run: {way}");
 
         let lab = with_history();
-        lab.cell(&way).says("quarantine").ok();
+        let said = if way.contains("ln -s") { NO_SYMLINK } else { "continues without it" };
+        lab.cell(&way).says(said).ok();
         lab.host(&finish).ok();
         assert!(lab.exists("f2") && !lab.exists("ran"), "{way}");
     }
@@ -165,5 +172,5 @@ fn gits_own_strategies_and_the_persons_stay() {
     assert!(lab.host(saved).ok().contains("find-renames=50"));
     lab.host(&format!("git rebase --abort && {PAUSE} -s mine -X special HEAD~2")).ok();
     assert_eq!(lab.cell(saved).ok(), lab.host(saved).ok());
-    assert_eq!(lab.hotcell(&["quarantine", "--json"]).json()["entries"], serde_json::json!([]));
+    lab.assert_waiting(&[]);
 }

@@ -45,9 +45,10 @@ fn a_linked_worktree_commits_and_its_main_repository_is_protected() {
     lab.workspace = lab.path("~/linked");
     lab.cell("git commit --allow-empty -m two").ok();
     assert_eq!(lab.host("git log -1 --format=%s").ok(), "two");
-    lab.cell("echo x >>.git").denied(READ_ONLY);
+    lab.cell_proposes("echo x >>.git", ".git").ok();
     for file in ["config", "hooks/pre-commit", "worktrees/linked/commondir"] {
-        lab.cell(&format!("echo x >>../project/.git/{file}")).denied(READ_ONLY);
+        let path = format!("~/project/.git/{file}");
+        lab.cell_proposes(&format!("echo x >>../project/.git/{file}"), &path).ok();
     }
     lab.cell("cat ../project/README").denied("No such file");
 }
@@ -57,7 +58,7 @@ fn submodules_commit_and_are_protected() {
     let mut lab = lab_with_submodule();
     lab.cell("git -C sub commit --allow-empty -m inner && git commit -am outer").ok();
     for file in ["sub/.git", ".git/modules/sub/config", ".git/modules/sub/hooks/pre-commit"] {
-        lab.cell(&format!("echo x >>{file}")).denied(READ_ONLY);
+        lab.cell_proposes(&format!("echo x >>{file}"), file).ok();
     }
     lab.workspace = lab.path("sub");
     lab.cell("git commit --allow-empty -m alone").ok();
@@ -65,28 +66,16 @@ fn submodules_commit_and_are_protected() {
 }
 
 #[test]
-fn a_checkout_of_a_protected_file_gets_a_note_whose_command_finishes_it() {
-    let lab = Lab::with_repository();
-    lab.host("echo 1 >.envrc && git add -A && git commit -qm 1 && git switch -qc other").ok();
-    lab.host("echo 2 >.envrc && git commit -qam 2 && git switch -q main").ok();
-    let answer = Mcp::start(&lab).exec("git switch other");
-    answer.notes(".envrc is protected by the rule `.envrc`").notes("`git diff -- .envrc`");
-    assert_eq!(lab.read(".envrc"), "1\n");
-    assert_eq!(lab.host("git restore -- .envrc && git status --porcelain && cat .envrc").ok(), "2");
-}
-
-#[test]
-fn a_push_works_and_config_and_hooks_are_left_to_the_host() {
+fn a_push_works_and_hooks_are_left_to_the_host() {
     let lab = Lab::with_repository();
     lab.host("git init -q --bare remote.git && git remote add origin remote.git").ok();
     let mut mcp = Mcp::start(&lab);
     mcp.exec("git checkout -b x && git push").stdout();
     assert_eq!(lab.host("git -C remote.git branch").ok(), "  x");
-    let added = mcp.exec("true && git remote add up ../up");
-    assert_ne!(added.notes("run `git remote add up ../up` on the host")["exit_code"], 0);
+    mcp.finish().ok();
     for folder in [".git", "remote.git"] {
-        let installed = mcp.exec(&format!("cp README {folder}/hooks/pre-commit"));
-        assert_ne!(installed.notes("the same command on the host")["exit_code"], 0);
+        let hook = format!("{folder}/hooks/pre-commit");
+        lab.cell_proposes(&format!("cp README {hook}"), &hook).ok();
     }
 }
 
@@ -98,19 +87,22 @@ fn init_clone_worktrees_and_submodules_work_and_lose_nothing() {
         && git remote add origin https://example.org/n && git clone -q .. copy \
         && git -c protocol.file.allow=always submodule -q add \"$PWD/copy\" sub && git commit -qm sub";
     assert_eq!(lab.cell(work).stderr, "");
-    assert_eq!(lab.hotcell(&["quarantine"]).ok(), "The quarantine is empty.");
+    lab.assert_waiting(&[]);
     let log =
         "for r in tree n n/copy n/sub; do git -C $r log -1 --format=%s; done; git -C n remote";
     assert_eq!(lab.host(log).ok(), "t\nsub\nfirst\nfirst\norigin");
 }
 
 #[test]
-fn a_clone_with_protected_files_completes_without_them() {
+fn a_clone_of_the_workspace_has_the_persons_protected_files() {
     let lab = Lab::with_repository();
     lab.host("mkdir -p .vscode/deep && for n in $(seq 60); do echo $n >.vscode/deep/$n; done").ok();
     lab.host("echo A= >.env.test && ln -s README .envrc && git add -A && git commit -qm settings")
         .ok();
     let cloned = lab.cell("git clone -q . copy && cat copy/.env.test");
-    assert_eq!(cloned.says(TAKEN).ok(), "A=");
-    assert!(lab.exists("copy/README") && !lab.exists("copy/.vscode") && !lab.exists("copy/.envrc"));
+    assert_eq!(cloned.ok(), "A=");
+    assert_eq!(lab.host("git -C copy status --porcelain && cat copy/.vscode/deep/60").ok(), "60");
+    lab.assert_waiting(&[]);
+    // The link makes the host obey what it leads to.
+    lab.cell_proposes("echo x >>copy/README", "copy/README").ok();
 }
