@@ -62,6 +62,8 @@ struct Held {
 pub struct Protected {
     /// Protected by their whole path rather than by a pattern. They need not exist.
     named: BTreeMap<PathBuf, Reason>,
+    /// Those of them that matter only as a git folder's own files, and go with that folder.
+    repositories_own: BTreeSet<PathBuf>,
     /// The folders that lead to those, which are watched in case the person makes one a symlink.
     watched: BTreeMap<PathBuf, ()>,
     held: BTreeMap<PathBuf, Held>,
@@ -76,6 +78,7 @@ impl Protected {
     /// Protects whatever `path` leads to, and the way there.
     pub fn name(&mut self, path: &Path, reason: &Reason, pass: &mut Pass) {
         let trace = hotcell_fs::trace(path);
+        self.repositories_own.remove(&trace.end);
         for step in trace.links.iter().chain(&trace.detours) {
             self.hold(step, step, reason, pass);
         }
@@ -120,9 +123,19 @@ impl Protected {
         }
     }
 
-    /// Takes back `name`.
+    /// As `name`, for one of a git folder's own files.
+    pub fn name_for_repository(&mut self, path: &Path, reason: &Reason, pass: &mut Pass) {
+        self.unname(path);
+        let has_other_reason = self.named.contains_key(path);
+        self.name(path, reason, pass);
+        if !has_other_reason {
+            self.repositories_own.insert(path.to_owned());
+        }
+    }
+
+    /// Takes back `name_for_repository`. Work can make and remove a git folder around any path.
     pub fn unname(&mut self, path: &Path) {
-        self.changed |= self.named.remove(path).is_some();
+        self.changed |= self.repositories_own.remove(path) && self.named.remove(path).is_some();
     }
 
     pub fn named(&self) -> impl Iterator<Item = &PathBuf> {

@@ -145,12 +145,14 @@ impl Classifier<'_> {
     /// The person may keep a part of the workspace's git folder elsewhere, behind a symlink.
     fn is_in_annex(&self, path: &Path) -> bool {
         let Some(folder) = layout::folder_of(&self.search.mounts.workspace) else { return false };
-        let entries =
-            std::fs::read_dir(layout::common_folder(&folder)).into_iter().flatten().flatten();
+        let common = layout::common_folder(&folder);
+        let listed = ["", "refs", "logs", "logs/refs"].map(|it| std::fs::read_dir(common.join(it)));
+        let entries = listed.into_iter().flatten().flatten().flatten();
         let mut links = entries.filter(|it| it.file_type().is_ok_and(|kind| kind.is_symlink()));
         links.any(|link| {
             let trace = hotcell_fs::trace(&link.path());
-            let is_beneath = path.starts_with(&trace.end) && is_entered(link.file_name().as_ref());
+            let is_beneath = path.starts_with(&trace.end)
+                && link.path().strip_prefix(&common).is_ok_and(is_entered);
             is_beneath || trace.links.iter().chain([&trace.end]).any(|step| step.starts_with(path))
         })
     }

@@ -198,8 +198,7 @@ impl Repositories {
         pass.visit(path.join(rerere::LIST), Trigger::Seen);
         if is_new && pass.state.search.mounts.writes(path) {
             for (name, reason) in &OBEYED {
-                protected.unname(&path.join(name));
-                protected.name(&path.join(name), reason, pass);
+                protected.name_for_repository(&path.join(name), reason, pass);
             }
             for name in ["config", "config.worktree"] {
                 self.configs.insert(path.join(name), path.to_owned());

@@ -16,9 +16,11 @@ impl Repositories {
         protected: &mut Protected,
         pass: &mut Pass,
     ) {
-        let files = ["config", "config.worktree"].map(|name| folder.join(name)).into();
-        let reach = paths::reach(files, &self.home, |file| {
-            protected.name(file, &Reason::GitConfig, pass);
+        let own = ["config", "config.worktree"].map(|name| folder.join(name));
+        let reach = paths::reach(own.to_vec(), &self.home, |file| {
+            if !own.iter().any(|own| own == file) {
+                protected.name(file, &Reason::GitConfig, pass);
+            }
             self.configs.insert(hotcell_fs::trace(file).end, folder.to_owned());
             true
         });
@@ -47,7 +49,6 @@ impl Repositories {
 pub(super) fn protect_hooks(
     hooks: &[PathBuf],
     base: &Path,
-
     protected: &mut Protected,
     pass: &mut Pass,
 ) {
