@@ -17,7 +17,7 @@ fn a_cell_cannot_make_the_users_config_folder() {
     lab.write("~/.config/editor", "");
     lab.workspace = lab.path("~/.config");
     lab.cell(PLANT).ok();
-    lab.cell("mv -T planted hotcell").denied("busy");
+    lab.cell("mv -T planted hotcell").denied("Permission denied");
     lab.cell("cat ~/Documents/diary").denied("No such file");
 
     lab.host("cp planted/policy.toml hotcell/").ok();
@@ -61,7 +61,11 @@ fn a_symlink_in_a_writable_mount_does_not_move_another_mount_or_an_env_file() {
     let with_mount = format!("{shared}[[mount]]\nhost = '~/shared/data'\nguest = '/data'");
     lab.policy(&with_mount);
     assert_eq!(lab.cell("cat /data/values").ok(), "A=open");
-    lab.cell("cd ~/shared && mv data old && ln -s ~/Documents data").ok();
+    let swap = "cd ~/shared && mv data old && ln -s ~/Documents data";
+    lab.cell(swap).denied("busy");
+    lab.policy(shared);
+    lab.cell(swap).ok();
+    lab.policy(&with_mount);
     lab.cell("cat /data/diary").refused("a cell can change");
 
     lab.policy(&format!("env.files = ['~/shared/data/values']\n{shared}"));

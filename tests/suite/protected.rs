@@ -85,6 +85,7 @@ fn none_that_work_makes_lands_however_it_arrives() {
         ("echo x >.envrc", ".envrc"),
         ("mkdir -p a/b/.vscode && echo x >a/b/.vscode/tasks.json", "a/b/.vscode/tasks.json"),
         ("ln -s kept .mcp.json", ".mcp.json"),
+        ("ln kept .envrc", ".envrc"),
         ("mkdir d && ln -s d .claude", ".claude"),
         (
             "mkdir -p node_modules/p && echo x >node_modules/p/.envrc && mv node_modules/p p",
@@ -102,7 +103,6 @@ fn none_that_work_makes_lands_however_it_arrives() {
     }
 
     let lab = Lab::new();
-    lab.cell("echo kept >kept && ln kept .envrc").denied("Operation not permitted");
     lab.cell("mkfifo .envrc").denied("Operation not permitted");
     lab.cell("mkdir -p target/d && echo x >target/d/.envrc && chmod 100 target/d && mv target out")
         .denied("Permission denied");

@@ -187,11 +187,11 @@ fn a_result_tells_of_8_proposals_and_counts_the_others() {
 
 #[test]
 fn a_cell_has_its_own_version_of_4096_files() {
-    let lab = Lab::new();
+    let lab = Lab::with_repository();
     // Each process holds 500 open, which any limit on descriptors allows.
     let hold = r#"hold() {
         [ $1 = 4500 ] && return
-        for n in $(seq $1 $(($1 + 499))); do exec {file}>.env.$n || { echo $n; return; }; done
+        for n in $(seq $1 $(($1 + 499))); do exec {file}>.git/refs/heads/$n || { echo $n; return; }; done
         (for ((n = 10; n <= file; n++)); do exec {n}>&-; done; hold $(($1 + 500)))
     }; hold 0"#;
     assert_eq!(lab.cell(hold).says("its own version of 4096 files").ok(), "4096");
@@ -205,8 +205,8 @@ fn a_guarded_file_may_have_64_mib() {
         .says("Only this cell has its version")
         .ok();
     assert_eq!(lab.host("stat -c '%n %s' .env*").ok(), ".env.fits 67108864");
-    lab.host(&format!("truncate -s {over} .envrc")).ok();
-    for line in ["echo >>.envrc", "mv .envrc other", "rm .envrc"] {
+    lab.host(&format!("mkdir .vscode && truncate -s {over} .vscode/big")).ok();
+    for line in ["echo >>.vscode/big", "mv .vscode/big other", "rm .vscode/big"] {
         lab.cell(line).denied("File too large");
     }
 }

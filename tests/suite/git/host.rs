@@ -75,8 +75,8 @@ fn a_made_repository_is_found_wherever_the_hosts_git_would_find_it() {
         assert!(control.exists("~/ran"), "without a cell this does run: {way}");
         let lab = Lab::with_repository();
         let outcome = lab.cell(&way);
-        let is_stopped =
-            [PROPOSED, "Operation not permitted"].map(|it| outcome.stderr.contains(it));
+        let is_stopped = [PROPOSED, "only the host can make it", "failed to create hard link"]
+            .map(|it| outcome.stderr.contains(it));
         assert!(is_stopped.contains(&true), "{way}: {outcome:#?}");
         assert_host_runs_nothing(&lab);
     }

@@ -69,7 +69,7 @@ fn no_symlink_lands_on_any_backend_at_any_call_or_from_a_job() {
         );
         let mut mcp = Mcp::start(&lab);
         for _ in 0..2 {
-            mcp.exec(&plant).notes(NO_SYMLINK);
+            mcp.exec(&plant).notes(".git/logs/refs/heads/main");
             assert!(!lab.path(".git/logs/refs/heads/main").is_symlink());
             lab.host(COMMIT).ok();
             assert_eq!(lab.host(HARM).ok(), "");

@@ -58,7 +58,7 @@ fn the_persons_commands_run_and_works_do_not_however_they_are_spelled() {
     mcp.exec("rm ran").stdout();
     lab.host(&pause).ok();
     let linked = mcp.exec(&format!("mkdir target && ln {TODO} target/todo"));
-    assert!(linked.string("stderr").contains("Operation not permitted"), "{linked:#?}");
+    assert!(linked.string("stderr").contains("failed to create hard link"), "{linked:#?}");
     mcp.exec(&format!("ln -s ../{TODO} target/todo")).stdout();
     mcp.exec("echo 'x echo cell >>ran' >>target/todo").notes(CONFINED);
     assert_eq!(host_finishes(&lab, "."), "mine\nmine\n");
