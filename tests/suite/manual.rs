@@ -42,7 +42,7 @@ fn assert_rows_name_tests(page: &str, heading: &str) {
             let before = before.trim_end().trim_end_matches("async").trim_end();
             // A macro makes a test of each case in its list, for each backend.
             let is_case = source.contains(&format!("fn {test}(lab: Lab)"))
-                && [",", ")"].iter().any(|end| source.contains(&format!("{test}{end}")));
+                && [",", ")", "\n)"].iter().any(|end| source.contains(&format!("{test}{end}")));
             assert!(before.ends_with("test]") || is_case, "no test {module}::{test}");
         }
     }

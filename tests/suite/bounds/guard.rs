@@ -201,14 +201,14 @@ fn a_cell_has_its_own_version_of_4096_files() {
 fn a_guarded_file_may_have_64_mib() {
     let lab = Lab::new();
     let over = (64 << 20) + 1;
-    lab.cell(&format!("truncate -s 64M .env.fits; truncate -s {over} .env.over"))
-        .says("Only this cell has its version")
-        .ok();
-    assert_eq!(lab.host("stat -c '%n %s' .env*").ok(), ".env.fits 67108864");
+    lab.cell(&format!("truncate -s {over} .env")).says("Only this cell has its version").ok();
+    assert!(!lab.exists(".env"));
     lab.host(&format!("mkdir .vscode && truncate -s {over} .vscode/big")).ok();
     for line in ["echo >>.vscode/big", "mv .vscode/big other", "rm .vscode/big"] {
         lab.cell(line).denied("File too large");
     }
+    lab.host("truncate -s 64M .vscode/big").ok();
+    lab.cell("rm .vscode/big").denied("waits as a proposal");
 }
 
 #[test]
