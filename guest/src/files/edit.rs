@@ -3,6 +3,7 @@
 use std::iter::{repeat_n, successors, zip};
 use std::path::Path;
 
+use hotcell_protocol::WirePath;
 use hotcell_protocol::message::FileReply;
 use memchr::memmem::{self, Finder};
 use memchr::{memchr, memchr_iter};
@@ -37,7 +38,7 @@ pub fn file(
         let edited = edit(&draft.content(&node)?, old, new, all)
             .map_err(|cause| draft.blame(slot, cause))?;
         let reply = FileReply::Edited {
-            file: change::written(draft.path(slot), &edited.content),
+            path: WirePath::new(draft.path(slot)),
             replacements: edited.replacements as u64,
             line: edited.line as u64 + 1,
             drifted: edited.drifted,

@@ -136,12 +136,12 @@ pub enum FileReply {
     },
     /// Answers `Read` with part of the file.
     Read(Page),
-    /// Answers `Write` with the file that was written.
-    Written(Written),
+    /// Answers `Write` with the file's absolute path, with symlinks resolved.
+    Written(WirePath),
     /// Answers `Edit`.
     Edited {
-        /// The file as it is after the edit.
-        file: Written,
+        /// The file's absolute path, with symlinks resolved.
+        path: WirePath,
         /// How many occurrences were replaced.
         replacements: u64,
         /// The line where the first one starts, counted from 1.
@@ -185,19 +185,6 @@ pub enum FileReply {
     Context(Guidance),
 }
 
-impl FileReply {
-    /// The files whose whole content the tool now knows.
-    pub fn written(&self) -> Vec<Written> {
-        let known =
-            |change: &Change| Some(Written { path: change.path.clone(), sha256: change.sha256? });
-        match self {
-            Self::Written(file) | Self::Edited { file, .. } => vec![file.clone()],
-            Self::Patched { changes, .. } => changes.iter().filter_map(known).collect(),
-            _ => Vec::new(),
-        }
-    }
-}
-
 /// Part of a text file.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub struct Page {
@@ -211,15 +198,6 @@ pub struct Page {
     pub next_skip: Option<u64>,
 }
 
-/// A file that a tool wrote.
-#[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
-pub struct Written {
-    /// The file's absolute path, with symlinks resolved.
-    pub path: WirePath,
-    /// The hash of its whole content.
-    pub sha256: [u8; 32],
-}
-
 /// What a patch did to one path.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub struct Change {
@@ -227,8 +205,6 @@ pub struct Change {
     pub path: WirePath,
     /// What happened there.
     pub kind: ChangeKind,
-    /// The hash of what is there now, if that is a file that the tool read or wrote.
-    pub sha256: Option<[u8; 32]>,
 }
 
 /// Says what a patch did to a path.

@@ -20,7 +20,7 @@ pub use boot::{Enforcement, Mount, Plan, Source};
 pub use fault::{Fault, FaultKind};
 pub use file::{
     Change, ChangeKind, Cut, Entry, EntryKind, FileCall, FileOp, FileReply, FoundLine, Hit,
-    ImageFormat, MAX_IMAGE, Page, Query, Written,
+    ImageFormat, MAX_IMAGE, Page, Query,
 };
 pub use gate::{
     Beneath, CLAIMS, Claim, DRAFT_PREFIX, HostTree, Interests, NAMES_LOCK, NameGlob, Question,

@@ -188,11 +188,7 @@ pub fn answers() -> Vec<(&'static str, Answer)> {
         ChangeKind::Deleted,
         ChangeKind::Moved { from: path("/f") },
     ]
-    .map(|kind| Change {
-        path: path("/p"),
-        sha256: (kind == ChangeKind::Added).then_some([7; 32]),
-        kind,
-    });
+    .map(|kind| Change { path: path("/p"), kind });
     let hit = Hit {
         path: path("p"),
         line: Some(FoundLine { number: 2, text: "t".into(), matched: true }),
@@ -217,15 +213,10 @@ pub fn answers() -> Vec<(&'static str, Answer)> {
             file(FileReply::Failed { path: path("/p"), fault: fault(FaultKind::Denied) }),
         ),
         ("filed.read", file(FileReply::Read(page))),
-        ("filed.written", file(FileReply::Written(Written { path: path("/p"), sha256: [7; 32] }))),
+        ("filed.written", file(FileReply::Written(path("/p")))),
         (
             "filed.edited",
-            file(FileReply::Edited {
-                file: Written { path: path("/p"), sha256: [7; 32] },
-                replacements: 2,
-                line: 3,
-                drifted: true,
-            }),
+            file(FileReply::Edited { path: path("/p"), replacements: 2, line: 3, drifted: true }),
         ),
         ("filed.patched", file(FileReply::Patched { changes: changes.into(), drifted: true })),
         ("filed.found.count", found(vec![hit], Cut::Count)),

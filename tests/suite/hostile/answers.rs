@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use hotcell_protocol::message::{
     Answer, Change, ChangeKind, Ending, Entry, EntryKind, Fault, FaultKind, FileOp, FileReply,
     FoundLine, Guidance, Guide, Hit, ImageFormat, Memory, Page, Relay, Reply, Request, Skill,
-    StateOp, StateReply, Stored, Survivor, Todo, TodoList, TodoOwner, TodoStatus, Usage, Written,
+    StateOp, StateReply, Stored, Survivor, Todo, TodoList, TodoOwner, TodoStatus, Usage,
 };
 use hotcell_protocol::{Channel, Frame, WirePath};
 use hotcell_tests::{Mcp, Outcome};
@@ -56,10 +56,10 @@ fn filled(request: &Request, text: &str, count: usize) -> Option<Answer> {
                     next_skip: most,
                 })
             }
-            FileOp::Write { .. } => FileReply::Written(Written { path: path(), sha256: [0; 32] }),
+            FileOp::Write { .. } => FileReply::Written(path()),
             FileOp::Patch { .. } => {
-                let (kind, sha256) = (ChangeKind::Moved { from: path() }, None);
-                let changes = vec![Change { path: path(), kind, sha256 }; count];
+                let kind = ChangeKind::Moved { from: path() };
+                let changes = vec![Change { path: path(), kind }; count];
                 FileReply::Patched { changes, drifted: true }
             }
             FileOp::Search(_) => {

@@ -11,7 +11,6 @@ use rustix::fs::{
     AtFlags, FileType, FlockOperation, OFlags, Stat, flock, fstat, readlinkat, statat,
 };
 use rustix::io::Errno;
-use sha2::{Digest, Sha256};
 
 use crate::files::cause::{Cause, Failure};
 use crate::files::locate::{Goal, Place, locate_without};
@@ -20,8 +19,6 @@ use crate::files::read;
 /// The most that is read of one file, and of all that one call changes.
 pub const MAX_FILE: u64 = 32 << 20;
 const MAX_TOTAL: u64 = 256 << 20;
-/// A file that only moves is read up to this size, in case it gets a private name.
-const MAX_DIGESTED: u64 = 1 << 20;
 
 pub type SlotId = usize;
 
@@ -188,7 +185,7 @@ impl Draft {
             let path = WirePath::new(&slot.place.path);
             let Some(node) = &slot.planned else {
                 let deleted = self.is_vacated(id) && !surviving.contains(&id);
-                return deleted.then_some(Change { path, kind: ChangeKind::Deleted, sha256: None });
+                return deleted.then_some(Change { path, kind: ChangeKind::Deleted });
             };
             let kind = match node.origin {
                 Some(from) if from != id => {
@@ -198,14 +195,7 @@ impl Draft {
                 None if !self.is_vacated(id) => ChangeKind::Added,
                 _ => ChangeKind::Updated,
             };
-            let sha256 = match (&node.content, node.origin) {
-                _ if node.is_link => None,
-                (None, Some(from)) => {
-                    self.slots[from].found.content(MAX_DIGESTED).ok().map(Sha256::digest)
-                }
-                (content, _) => content.as_ref().map(Sha256::digest),
-            };
-            Some(Change { path, kind, sha256: sha256.map(Into::into) })
+            Some(Change { path, kind })
         };
         self.slots.iter().enumerate().filter_map(change).collect()
     }

@@ -16,10 +16,9 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use hotcell_protocol::WirePath;
-use hotcell_protocol::message::{Change, FileReply, Written};
+use hotcell_protocol::message::{Change, FileReply};
 use rustix::fs::OFlags;
 use rustix::io::Errno;
-use sha2::{Digest, Sha256};
 
 pub use self::draft::{Draft, Node, SlotId};
 use super::cause::{Cause, Failure};
@@ -46,7 +45,10 @@ pub fn transact<T>(
         match outcome {
             Err((_, Cause::Contended)) if began.elapsed() < PATIENCE && !cancelled() => {
                 // Uneven, so that two patches that each want the other's file fall out of step.
-                sleep(Duration::from_micros(200 + began.elapsed().as_nanos() as u64 % 4999));
+                // Ever longer, since each try keeps the brain from the tool that has the lock.
+                let waited = began.elapsed();
+                let longest = 4999 + waited.as_micros() as u64 / 8;
+                sleep(Duration::from_micros(200 + waited.as_nanos() as u64 % longest));
             }
             outcome => return outcome,
         }
@@ -63,11 +65,7 @@ pub fn write(
         let slot = draft.open(path, Goal::File, OFlags::WRONLY)?;
         let node = draft.take(slot).unwrap_or_default();
         draft.put(slot, Node { content: Some(content.to_vec()), ..node });
-        Ok(written(draft.path(slot), content))
+        Ok(WirePath::new(draft.path(slot)))
     })?;
     Ok(FileReply::Written(file))
-}
-
-pub fn written(path: &Path, content: &[u8]) -> Written {
-    Written { path: WirePath::new(path), sha256: Sha256::digest(content).into() }
 }

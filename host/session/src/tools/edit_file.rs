@@ -34,8 +34,8 @@ impl Tool for EditFile {
             all: self.all.unwrap_or(false),
         };
         match file_call::perform(call, op).await? {
-            FileReply::Edited { file, replacements, line, drifted } => {
-                let path = file.path.as_path();
+            FileReply::Edited { path, replacements, line, drifted } => {
+                let path = path.as_path();
                 let what = match replacements {
                     1 => "1 replacement".to_owned(),
                     many => format!("{many} replacements, the first"),

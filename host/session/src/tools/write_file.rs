@@ -27,7 +27,7 @@ impl Tool for WriteFile {
         let op = FileOp::Write { path, content: self.content.into_bytes() };
         match file_call::perform(call, op).await? {
             FileReply::Written(written) => {
-                let path = written.path.as_path();
+                let path = written.as_path();
                 let mut outcome =
                     Outcome::new(format!("wrote {size} bytes to {}", escaped_path(path)));
                 outcome.set("path", path.to_string_lossy());
