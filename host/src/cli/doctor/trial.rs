@@ -25,7 +25,7 @@ const BREACHED: &str =
     "Do not rely on cells on this machine. Report this output, with your kernel's version.";
 
 /// A name, what it shows, a line that must succeed, and one that must then fail.
-const WALLS: [(&str, &str, &str, &str); 9] = [
+const WALLS: [(&str, &str, &str, &str); 8] = [
     ("outside files", "absent", "cat plain", r#"cat "$OUTSIDE""#),
     (
         "system folders",
@@ -34,12 +34,6 @@ const WALLS: [(&str, &str, &str, &str); 9] = [
         "grep -qE ' /(etc)? [^ ]* rw' /proc/mounts",
     ),
     ("private paths", "unreadable", "test -e private", "cat private || mv private moved"),
-    (
-        "protected paths",
-        "read-only",
-        "cat protected && echo >>plain",
-        "echo >>protected || rm protected",
-    ),
     ("environment", "withheld", "env | grep -q ^PATH=", r#"env | grep -q "^$WITHHELD=""#),
     (
         "processes",
@@ -115,6 +109,8 @@ impl Trial {
         for (name, detail, allowed, denied) in WALLS {
             findings.push(finding(name, detail, self.try_wall(allowed, denied).await));
         }
+        let detail = "changes wait for a person";
+        findings.push(finding("protected paths", detail, self.try_protected().await));
         findings.push(finding("leases", "a daemon ends with its lease", self.try_lease().await));
         findings
     }
@@ -130,6 +126,19 @@ impl Trial {
             "`{allowed}` failed in the cell\nThe trial needs a shell, grep and coreutils on PATH, in the system's folders."
         );
         ensure!(!self.run(denied).await?.0, "`{denied}` succeeded in the cell\n{BREACHED}");
+        Ok(())
+    }
+
+    /// The cell gets its own version, so only the host's files tell.
+    async fn try_protected(&self) -> Result<()> {
+        let line = "echo >>protected; rm protected; echo >>plain";
+        self.run(line).await?;
+        let read = |name| fs::read(self.cell.places().workspace.join(name)).unwrap_or_default();
+        ensure!(read("plain") == b"x\n", "`{line}` did not change the host's plain file");
+        ensure!(
+            read("protected") == b"x",
+            "`{line}` changed the host's protected file\n{BREACHED}"
+        );
         Ok(())
     }
 
