@@ -77,7 +77,11 @@ impl DraftFolder {
     /// what killed ones have left is removed.
     pub(crate) fn is_last(&self) -> bool {
         let is_last = self.all.unlock().is_ok() && self.all.try_lock().is_ok();
-        let above = self.path.parent().filter(|_| is_last);
+        // If the state folder was made anew, what has that path now is another cell's.
+        let identity = |about: fs::Metadata| (about.dev(), about.ino());
+        let locked = self.all.metadata().map(identity).ok();
+        let is_locked = |above: &&Path| above.metadata().map(identity).ok() == locked;
+        let above = self.path.parent().filter(|above| is_last && is_locked(above));
         for other in above.into_iter().flat_map(fs::read_dir).flatten().flatten() {
             if other.file_name() != NAMES_LOCK && other.path() != self.path {
                 let _ = hotcell_fs::remove_tree(&other.path());
