@@ -124,8 +124,8 @@ impl Judge<'_, '_> {
                 &Reason::GitConfig,
             );
         };
-        // The cell's copy has another mode than a file with credentials.
-        let model = looked.host.as_ref().filter(|_| looked.cleaned.is_some()).unwrap_or(wanted);
+        // The host's file keeps its mode, which says who else may read and change it.
+        let model = looked.host.as_ref().unwrap_or(wanted);
         let landing = model.with_bytes(merged.text);
         if merged.refused.is_empty() {
             return if landing == *wanted { Verdict::Lands } else { Verdict::LandsAs(landing) };
