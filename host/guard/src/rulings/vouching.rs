@@ -197,3 +197,37 @@ impl Judge<'_, '_> {
         false
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::version::Form;
+
+    /// A file, a program and a symlink at `/project/.envrc`, each with the bytes `mine`.
+    const VERSION_1: &str = "
+abe8e1a590db751ccc7f71770418c87d626ec5f8c57200a623cfd0e8759b5187
+
+8c5965caf4a657c8adb1e7d9e3b18da68e49d5763b502fd08febed5fb390ec10
+
+2025dd8a49ce65b018cc53f3988f9a444e484859179fce8b886ca28828a05ff1
+";
+
+    #[test]
+    fn the_stored_lines_of_version_1_are_written_and_read() {
+        let folder = tempfile::tempdir().unwrap();
+        let had_file = folder.path().join("vouched-v1");
+        let cell = || {
+            let (had, read, logs, histories) = Default::default();
+            Vouching { had_file: had_file.clone(), had, read, logs, histories }
+        };
+        let path = Path::new("/project/.envrc");
+        let versions = [Form::File(0o644), Form::File(0o755), Form::Symlink]
+            .map(|form| Version { form, bytes: b"mine".to_vec() });
+        versions.iter().for_each(|version| cell().note(path, version).unwrap());
+        assert_eq!(std::fs::read_to_string(&had_file).unwrap(), VERSION_1);
+
+        assert!(versions.iter().all(|version| cell().has_had(path, version)));
+        assert!(!cell().has_had(Path::new("/project/app/.envrc"), &versions[0]));
+        assert!(!cell().has_had(path, &versions[0].with_bytes(b"other".to_vec())));
+    }
+}
