@@ -143,6 +143,19 @@ fn its_quarantine_is_listed_shown_and_restored() {
 }
 
 #[test]
+fn an_undo_brings_back_nothing_from_its_quarantine_unasked() {
+    let Some(sample) = Sample::unpack("project") else { return };
+    // That release could checkpoint such a file before it took it.
+    sample.lab.write(".envrc", "export MADE=by-work\n");
+    let id = sample.hotcell(&["checkpoint"]).ok();
+    sample.lab.host("rm .envrc").ok();
+    sample.hotcell(&["restore", "--yes", &id]).says("--protected");
+    assert!(!sample.lab.exists(".envrc"));
+    sample.hotcell(&["restore", "--yes", "--protected", &id]).ok();
+    assert_eq!(sample.lab.read(".envrc"), "export MADE=by-work\n");
+}
+
+#[test]
 fn its_trust_holds_for_the_policy_as_it_was_and_no_wider_one() {
     let Some(sample) = Sample::unpack("project") else { return };
     let read = ["run", "--", "cat", "/shared/note"];

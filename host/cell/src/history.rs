@@ -20,7 +20,7 @@ use super::sync::SyncExtent;
 use super::walls::Walls;
 
 impl SharedGuard for Walls {
-    fn lend(&self, ask: &mut dyn FnMut(&Guard)) {
+    fn lend(&self, ask: &mut dyn FnMut(&mut Guard)) {
         self.consult(ask);
     }
 }

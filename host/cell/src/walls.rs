@@ -85,11 +85,12 @@ impl Walls {
         self.refresh(&mut self.state(), Activity::Settling);
     }
 
-    /// As [`Self::settle`], but where that is not enough it ends the cell.
+    /// As [`Self::settle`], but where that is not enough it ends the cell. What can wait does,
+    /// since it is too late to launch another cell for this call.
     pub fn before_call(&self) {
         let mut state = self.state();
         self.refresh(&mut state, Activity::Settling);
-        self.end_if_outdated(&state);
+        self.end_if_outdated(&state, false);
     }
 
     /// Ends a cell that could not serve a call, while there is time to launch another for it. Masks
@@ -98,12 +99,12 @@ impl Walls {
         let mut state = self.state();
         if self.folders_in_place(&mut state, &Role::ALL) && !live_masks {
             self.look(&mut state, Activity::Settling);
-            self.end_if_outdated(&state);
+            self.end_if_outdated(&state, !self.link.is_busy());
         }
     }
 
-    fn end_if_outdated(&self, state: &State) {
-        state.mounts.outdated(!self.link.is_busy()).into_iter().for_each(|why| self.link.lose(why));
+    fn end_if_outdated(&self, state: &State, is_idle: bool) {
+        state.mounts.outdated(is_idle).into_iter().for_each(|why| self.link.lose(why));
     }
 
     pub fn begin_work(self: &Arc<Self>) -> Work {
@@ -141,8 +142,8 @@ impl Walls {
         self.failure().filter(|_| !is_told)
     }
 
-    pub fn consult<T>(&self, ask: impl FnOnce(&Guard) -> T) -> T {
-        ask(&self.state().guard)
+    pub fn consult<T>(&self, ask: impl FnOnce(&mut Guard) -> T) -> T {
+        ask(&mut self.state().guard)
     }
 
     /// For paths that a remote cell's copy has only now. A folder comes before what is in it.

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use hotcell_fs::{Stat, Unlocked};
-
+use hotcell_guard::is_stand_in;
 use hotcell_store::{Checkpoint, Difference, Entry};
 use rustix::fs::{self, AtFlags, Gid, Mode, OFlags, Uid};
 use rustix::io::Errno;
@@ -71,6 +71,13 @@ impl Tracker {
         self.writer.take_unsynced().sync()?;
         let mut unmade = self.apply(&plan);
         plan.steps.retain(|step| !unmade.contains_key(&step.path));
+        if requester != Requester::Person {
+            let written =
+                plan.steps.iter().filter(|it| matches!(it.after, Some(Entry::File { .. })));
+            for step in written.filter(|step| plan.guarded.contains(&step.path)) {
+                settings.guard.ask(|it| it.note_restored(&self.places.workspace.join(&step.path)));
+            }
+        }
         let is_cut_short = unmade.values().any(|it| it.why != "not_empty");
         plan.not_restored.splice(..0, std::mem::take(&mut unmade).into_values());
         // What this very change deleted is left for a person to bring back, so it still stands.
@@ -102,8 +109,7 @@ impl Tracker {
     }
 
     fn apply(&self, plan: &RevertPlan) -> BTreeMap<PathBuf, NotRestored> {
-        let mut applier =
-            Applier { tracker: self, plan, last: None, unlocked: Unlocked::default() };
+        let mut applier = Applier { tracker: self, last: None, unlocked: Unlocked::default() };
         let mut unmade = BTreeMap::new();
         let mut attempt = |step: &Difference, act: &mut dyn FnMut() -> Result<()>| {
             if !unmade.contains_key(&step.path)
@@ -142,7 +148,6 @@ fn needs_removal(step: &Difference) -> bool {
 /// Makes the steps of one plan in the workspace.
 struct Applier<'a> {
     tracker: &'a Tracker,
-    plan: &'a RevertPlan,
     /// The folder of the last step, and what had to be unlocked on the way to it.
     last: Option<(&'a Path, OwnedFd)>,
     unlocked: Unlocked,
@@ -173,25 +178,26 @@ impl<'a> Applier<'a> {
             return Ok(());
         }
         let (folder, name) = self.open_parent(step)?;
-        let is_guarded = self.plan.guarded.contains(&step.path);
-        // Running work must not foresee the name under which something protected is written.
-        let is_taken = || Stat::at(&folder, STAGED.as_ref()).is_ok();
-        let random = (is_guarded || is_taken()).then(hotcell_fs::random_name).transpose()?;
+        let has_stand_in = || Stat::at(&folder, name).is_ok_and(|stat| is_stand_in(&stat));
+        // Work can do nothing with a file under either name.
+        let is_taken = Stat::at(&folder, STAGED.as_ref()).is_ok();
+        let random = is_taken.then(hotcell_fs::random_name).transpose()?;
         let staged = random.map_or(STAGED.to_owned(), |random| format!(".hotcell-{random}.sample"));
-        let staged = if entry.is_folder() && !is_guarded { name } else { staged.as_ref() };
+        let staged = if entry.is_folder() { name } else { staged.as_ref() };
         let arrive = || {
             self.make(entry, &folder, staged)?;
             hand_over(&folder, staged, if replaces { name } else { OsStr::new("") });
             if replaces {
                 self.check(step, &folder, name)?;
+            }
+            if replaces || has_stand_in() {
                 return Ok(fs::renameat(&folder, staged, &folder, name)?);
             }
             if staged == name { Ok(()) } else { rename_anew(&folder, staged, name) }
         };
         arrive().inspect_err(|_| {
             if staged != name {
-                let flags = if entry.is_folder() { AtFlags::REMOVEDIR } else { AtFlags::empty() };
-                let _ = fs::unlinkat(&folder, staged, flags);
+                let _ = fs::unlinkat(&folder, staged, AtFlags::empty());
             }
         })
     }

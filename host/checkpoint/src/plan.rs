@@ -25,8 +25,7 @@ pub struct RevertRequest {
     pub paths: Vec<PathBuf>,
     /// Whether to overwrite what was changed again since.
     pub force: bool,
-    /// Whether a person also wants protected paths that work may have made, or could change on
-    /// their way.
+    /// Whether a person also wants the paths that are in the quarantine.
     pub protected: bool,
     /// Whether an agent is kept to the history of its own cell. A loop also rolls back its earlier
     /// cells' work.
@@ -62,7 +61,7 @@ pub struct RevertPlan {
     pub not_restored: Vec<NotRestored>,
     /// The changes that deleted what is not restored for that reason.
     pub(super) deleted_in: BTreeSet<Id>,
-    /// The steps that a guard at work would take for work's.
+    /// The steps on protected paths.
     pub(super) guarded: BTreeSet<PathBuf>,
 }
 
@@ -142,7 +141,7 @@ impl Tracker {
         };
 
         let withdrawn = history.withdrawn_since(wanted.id, &trees)?;
-        let rights = Rights::new(self, settings, request, requester, &wanted, withdrawn)?;
+        let rights = Rights::new(self, settings, request, requester, withdrawn)?;
         let (mut steps, mut conflicts, mut guarded) =
             (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
         let mut deleted_in = BTreeSet::new();

@@ -11,6 +11,7 @@ use std::thread;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use hotcell_fs::Stat;
+use hotcell_guard::is_stand_in;
 use hotcell_policy::format_size;
 use hotcell_store::{Digest, PackWriter, Why, Writer};
 use hotcell_text::escaped_path;
@@ -104,6 +105,8 @@ impl Reading<'_> {
             };
             if !stat.kind.is_file() {
                 continue;
+            } else if is_stand_in(&stat) {
+                return Ok(None);
             } else if is_secret {
                 return left_out(Why::Private);
             } else if stat.size > self.scope.max_file {

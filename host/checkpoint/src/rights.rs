@@ -4,27 +4,29 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use hotcell_guard::PathClass;
+use hotcell_guard::proposals::{Form, Version};
 use hotcell_guard::quarantine::Quarantine;
 use hotcell_protocol::WirePath;
 use hotcell_protocol::message::NodeKind;
-use hotcell_store::{Checkpoint, Difference, Entry, Id};
+use hotcell_store::{Difference, Entry, Id, Objects};
 
 use super::plan::{Requester, RevertRequest};
 use super::settings::Settings;
 use super::tracker::Tracker;
 use super::visible::Withdrawn;
 
+/// An agent restores no larger protected file, which would have to be judged in memory.
+const LARGEST_JUDGED: u64 = 64 << 20;
+
 /// What the requester of one undo or restore may write.
 pub(super) struct Rights<'a> {
     workspace: &'a Path,
+    objects: &'a Objects,
     settings: &'a Settings,
     request: &'a RevertRequest,
     requester: Requester,
     quarantined: Vec<PathBuf>,
     withdrawn: Withdrawn<'a>,
-    /// Whether the guard had taken all that work made before the wanted checkpoint was taken, and
-    /// no work is running that could write to a file on its way.
-    is_settled: bool,
 }
 
 impl<'a> Rights<'a> {
@@ -33,22 +35,17 @@ impl<'a> Rights<'a> {
         settings: &'a Settings,
         request: &'a RevertRequest,
         requester: Requester,
-        wanted: &Checkpoint,
         withdrawn: Withdrawn<'a>,
     ) -> Result<Self> {
         let (entries, _) = Quarantine::of(&tracker.places).entries()?;
         Ok(Self {
             workspace: &tracker.places.workspace,
+            objects: tracker.writer.objects(),
             settings,
             request,
             requester,
             quarantined: entries.into_iter().map(|entry| entry.path).collect(),
             withdrawn,
-            is_settled: wanted
-                .work
-                .iter()
-                .chain(&tracker.work_list.snapshot().work)
-                .all(|it| !it.running),
         })
     }
 
@@ -59,13 +56,11 @@ impl<'a> Rights<'a> {
             return Some(why.name());
         }
         let is_refused = if self.requester == Requester::Person {
-            let is_suspect =
-                || self.is_quarantined(step) || !self.is_settled && self.is_protected(step);
-            !self.request.protected && step.after.is_some() && is_suspect()
+            !self.request.protected && step.after.is_some() && self.is_quarantined(step)
         } else if is_private(self.settings, self.workspace, step) {
             return Some("private");
         } else {
-            self.is_protected(step) || self.is_quarantined(step)
+            self.is_quarantined(step) || self.is_protected(step) && !self.is_open_to_work(step)
         };
         is_refused.then_some("protected").or(self.deletion(step).map(|_| "deleted"))
     }
@@ -77,6 +72,27 @@ impl<'a> Rights<'a> {
 
     fn is_quarantined(&self, step: &Difference) -> bool {
         self.quarantined.iter().any(|path| self.workspace.join(&step.path).starts_with(path))
+    }
+
+    /// Whether the guard would let a command make this step on a protected path. That a checkpoint
+    /// holds the bytes is not enough, since work may have written them while the path was free.
+    fn is_open_to_work(&self, step: &Difference) -> bool {
+        let (path, guard) = (self.workspace.join(&step.path), &self.settings.guard);
+        match (&step.before, &step.after) {
+            (Some(Entry::Folder { .. }), None) | (None, Some(Entry::Folder { .. })) => {
+                guard.ask(|guard| guard.may_restore_folder(&path))
+            }
+            (Some(Entry::File { .. }), None) => {
+                guard.ask(|guard| guard.may_restore_file(&path, None))
+            }
+            (Some(Entry::File { .. }) | None, &Some(Entry::File { mode, size, content })) => {
+                let mut wanted = Version { form: Form::File(mode), bytes: Vec::new() };
+                size <= LARGEST_JUDGED
+                    && self.objects.copy(content, &mut wanted.bytes).is_ok()
+                    && guard.ask(|guard| guard.may_restore_file(&path, Some(&wanted)))
+            }
+            _ => false,
+        }
     }
 
     pub fn is_protected(&self, step: &Difference) -> bool {

@@ -26,18 +26,18 @@ pub enum GuardHandle {
 /// A guard that others drive, and that checkpoints only consult.
 pub trait SharedGuard: Send + Sync {
     /// Calls `ask` exactly once, with the guard locked.
-    fn lend(&self, ask: &mut dyn FnMut(&Guard));
+    fn lend(&self, ask: &mut dyn FnMut(&mut Guard));
 }
 
 impl GuardHandle {
-    pub fn ask<T>(&self, question: impl FnOnce(&Guard) -> T) -> T {
+    pub fn ask<T>(&self, question: impl FnOnce(&mut Guard) -> T) -> T {
         match self {
             Self::Shared(guard) => {
                 let (mut question, mut answer) = (Some(question), None);
                 guard.lend(&mut |guard| answer = question.take().map(|ask| ask(guard)));
                 answer.expect("a shared guard is lent once")
             }
-            Self::Own(guard) => question(&locked(guard)),
+            Self::Own(guard) => question(&mut locked(guard)),
         }
     }
 }

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use hotcell_fs::{Stat, Unlocked};
+use hotcell_guard::is_stand_in;
 use hotcell_store::{Digest, LONGEST_PATH, MOST_DEPTH, Objects, Why};
 use hotcell_text::escaped_path;
 use rustix::fs::{AtFlags, FileType};
@@ -172,6 +173,9 @@ impl Survey<'_> {
             return Ok(None);
         }
         let stat = Stat::at(spot.folder, spot.name)?;
+        if is_stand_in(&stat) {
+            return Ok(None);
+        }
         if spot.name == ".git" {
             return left_out(Why::Git);
         }

@@ -9,7 +9,6 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Result};
 use hotcell_fs::{Stat, Unlocked};
 use hotcell_git::RepositoryReader;
-use hotcell_guard::Guard;
 use hotcell_places::Places;
 use hotcell_policy::Policy;
 use hotcell_record::{now, start_gc};
@@ -190,7 +189,7 @@ impl Tracker {
         };
         let store = self.writer.store().folder().to_owned();
         self.watch.drain(&mut dirty);
-        scope.privacy.renew(settings.guard.ask(Guard::judged), &store, &mut dirty)?;
+        scope.privacy.renew(settings.guard.ask(|guard| guard.judged()), &store, &mut dirty)?;
         self.repositories.recheck(&self.places.workspace, &mut dirty);
         self.linked.iter().for_each(|path| _ = dirty.at(path));
 

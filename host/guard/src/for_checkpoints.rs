@@ -8,6 +8,10 @@ use hotcell_places::Places;
 
 use super::Guard;
 use super::git::UserGit;
+use super::pass::Pass;
+use super::protected::Reason;
+use super::rulings::Judge;
+use super::version::Version;
 
 impl Guard {
     /// The private files of the workspace that the guard has judged, by their paths from its top. A
@@ -23,6 +27,27 @@ impl Guard {
     /// The content of the user's global excludes file for git, read anew.
     pub fn user_excludes(&self, places: &Places) -> Vec<u8> {
         UserGit::read(places, &self.state.search.mounts, &mut Vec::new()).excludes
+    }
+
+    /// Whether only a rule protects the regular file at `path`, and work could give it this version
+    /// or remove it with nobody asked.
+    pub fn may_restore_file(&mut self, path: &Path, wanted: Option<&Version>) -> bool {
+        let pass = &mut Pass::for_question(&mut self.state);
+        Judge { enforcers: &mut self.enforcers, ledger: &mut self.ledger, pass }
+            .may_restore(path, wanted)
+    }
+
+    /// Whether only a rule protects the folder at `path`. Work may make and remove an empty one.
+    pub fn may_restore_folder(&self, path: &Path) -> bool {
+        let search = &self.state.search;
+        let holding = self.enforcers.protected.holding(path, true, search);
+        search.mounts.writes(path) && matches!(holding, Some((_, Reason::Rule(_))))
+    }
+
+    /// An agent's undo has written the protected file at `path`, so it is no untracked one of the
+    /// person's.
+    pub fn note_restored(&mut self, path: &Path) {
+        self.enforcers.protected.untracked.landed(path);
     }
 
     /// Whether the search leaves out `folder`, as it does those of dependencies and builds.

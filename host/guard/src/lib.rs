@@ -80,6 +80,7 @@ pub use self::rulings::Outcome;
 use self::rulings::{Judge, Ledger};
 use self::search::Search;
 use self::suspects::{Claims, Suspects};
+pub use self::version::is_stand_in;
 use self::watch::{Trigger, Watch};
 
 /// A visit can miss a folder that is being renamed, and the rename is then in the next batch.

@@ -63,6 +63,14 @@ pub struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
+    /// A pass for a question that visits nothing. It leaves what is due to the next one.
+    pub fn for_question(state: &'a mut GuardState) -> Self {
+        let waiting = std::mem::take(&mut state.pending.waiting);
+        let pass = Self::new(state, Activity::Working);
+        pass.state.pending.waiting = waiting;
+        pass
+    }
+
     pub fn new(state: &'a mut GuardState, activity: Activity) -> Self {
         let waited = std::mem::take(&mut state.pending.waiting);
         let mut queue = BTreeMap::new();

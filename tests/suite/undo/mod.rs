@@ -5,6 +5,7 @@ mod changes;
 mod faults;
 mod jobs;
 mod left_out;
+mod protected;
 mod reach;
 mod store;
 mod tracking;

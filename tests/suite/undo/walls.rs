@@ -1,9 +1,9 @@
-//! Checkpoints are no way to a secret, out of the workspace, or past a role or the quarantine.
+//! Checkpoints are no way to a secret, out of the workspace, or past a role.
 
-use hotcell_tests::{Lab, Lasting, Mcp, eventually};
+use hotcell_tests::{Lab, Lasting, Mcp};
 use serde_json::json;
 
-use super::{change, checkpoints, paths, stored, tool, undo, why};
+use super::{change, paths, stored, tool, undo, why};
 
 #[test]
 fn no_private_bytes_are_stored_under_any_name() {
@@ -121,78 +121,15 @@ fn the_tool_restores_only_what_its_role_could_write() {
     assert_eq!(lab.read("source"), "new\n");
 
     let restored = tool(&mut Mcp::with_options(&lab, &["--cell", "project"]), "restore", Some("1"));
-    assert_eq!(paths(&restored.ok()["changed"]), ["source"]);
+    assert_eq!(paths(&restored.ok()["changed"]), [".vscode", "source"]);
     for name in [".envrc", ".mcp.json", ".vscode/tasks.json"] {
         assert_eq!(why(&restored.fields, name), Some("protected"), "{name}");
     }
     assert_eq!(why(&restored.fields, "later.key"), Some("private"));
-    assert_eq!(lab.host("ls -A; cat .envrc source").ok(), ".envrc\n.mcp.json\nsource\nnew\nold");
-}
-
-#[test]
-fn undo_brings_back_nothing_quarantined_unasked() {
-    let lab = Lab::new();
-    let mut mcp = Mcp::start(&lab);
-    // The guard gives a file that is still open a moment, in which a checkpoint can get it.
-    let planted = loop {
-        let job = mcp.background("exec 3>.envrc; echo planted >&3; touch plain; echo up; read");
-        mcp.job("wait", &job, json!({"pattern": "up"})).ok();
-        let id = lab.hotcell(&["checkpoint"]).ok();
-        mcp.job("kill", &job, json!({})).ok();
-        mcp.exec("rm plain").stdout();
-        if lab.hotcell(&["diff", "--since", &id]).ok().contains("-planted") {
-            break id;
-        }
-        assert!(checkpoints(&lab).len() < 200, "no checkpoint gets the file");
-    };
-    let restore = |more: &[&str]| {
-        lab.hotcell(&[&["restore", "--yes", "--json", &planted], more].concat()).json()
-    };
-    assert_eq!(why(&restore(&[]), ".envrc"), Some("protected"));
-    for entry in lab.hotcell(&["quarantine", "--json"]).json()["entries"].as_array().unwrap() {
-        lab.hotcell(&["quarantine", "drop", "--yes", entry["id"].as_str().unwrap()]).ok();
-    }
-    assert_eq!(why(&restore(&[]), ".envrc"), Some("protected"));
-    assert!(lab.exists("plain") && !lab.exists(".envrc"));
-    restore(&["--protected"]);
-    assert_eq!(lab.read(".envrc"), "planted\n");
-}
-
-#[test]
-fn what_a_person_restores_while_work_runs_is_protected_not_quarantined() {
-    let lab = Lab::new();
-    let names = [".vscode/sub/tasks.json", "app/.envrc"];
-    names.iter().for_each(|name| _ = lab.write(name, "mine"));
-    lab.hotcell(&["checkpoint"]).ok();
-    lab.host("rm -r .vscode app").ok();
-    let mut mcp = Mcp::start(&lab);
-    let job = mcp.background("echo up; read");
-    mcp.job("wait", &job, json!({"pattern": "up"})).ok();
-    // The job could write to them on their way.
-    let held_back = lab.hotcell(&["restore", "--yes", "--json", "1"]).json();
-    for name in names {
-        assert!(why(&held_back, name) == Some("protected") && !lab.exists(name), "{held_back}");
-    }
-    lab.hotcell(&["restore", "--yes", "--protected", "1"]).ok();
-    for name in names {
-        assert!(mcp.exec(&format!("echo x >{name}")).string("stderr").contains("Read-only"));
-        assert_eq!(lab.read(name), "mine");
-    }
-    assert_eq!(lab.hotcell(&["quarantine"]).ok(), "The quarantine is empty.");
-    mcp.exec("touch .mcp.json").stdout();
-    eventually("work's own is quarantined", || !lab.exists(".mcp.json"));
-}
-
-#[test]
-fn a_person_restores_protected_paths_beside_an_idle_cell() {
-    let lab = Lab::new();
-    lab.write(".envrc", "mine");
-    lab.hotcell(&["checkpoint"]).ok();
-    lab.host("rm .envrc").ok();
-    let mut mcp = Mcp::start(&lab);
-    mcp.exec("touch made").stdout();
-    lab.hotcell(&["restore", "--yes", "1"]).ok();
-    assert_eq!(lab.host("ls -A; cat .envrc").ok(), ".envrc\nmine");
+    assert_eq!(
+        lab.host("ls -A; cat .envrc source").ok(),
+        ".envrc\n.mcp.json\n.vscode\nsource\nnew\nold"
+    );
 }
 
 #[test]

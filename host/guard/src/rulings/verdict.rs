@@ -63,6 +63,19 @@ impl Judge<'_, '_> {
         })
     }
 
+    /// Whether an agent's undo may give the regular file at `path` this version, or remove it.
+    pub fn may_restore(&mut self, path: &Path, wanted: Option<&Version>) -> bool {
+        let (Class::Protected(reason @ Reason::Rule(_)), Ok(host)) =
+            (self.classifier().of(path, false), Version::at(path))
+        else {
+            return false;
+        };
+        self.mask_on(path).is_none()
+            && self.may_land(path, &reason, host.as_ref(), wanted)
+            // The undo can be undone in turn.
+            && host.is_none_or(|host| self.ledger.vouching.note(path, &host).is_ok())
+    }
+
     pub(super) fn refusal_of_link(&self, path: &Path) -> super::Refusal {
         let why = "cannot be a symlink, because the host's version control would write through it.";
         self.refusal(Errno::PERM, path, why)

@@ -48,7 +48,7 @@ struct Common {
     #[arg(long, value_name = "PATH")]
     path: Vec<PathBuf>,
 
-    /// Also write protected paths that work may have made, which the host may then run or obey
+    /// Also write paths that are in the quarantine, which the host may then run or obey
     #[arg(long)]
     protected: bool,
 
@@ -140,8 +140,8 @@ fn tell(RevertReport { plan, after }: RevertReport, as_json: bool, in_full: bool
     }
     if plan.not_restored.iter().any(|it| it.why == "protected") {
         output::note(
-            "Work may have made the protected paths that were not restored, or is running and could \
-             change them. Read them with `hotcell diff`, let the work end, and add --protected.",
+            "The protected paths that were not restored are in the quarantine, so work may have made \
+             them. Read them with `hotcell diff`, and add --protected.",
         );
     }
     Ok(if plan.not_restored.iter().any(|it| it.is_failure()) { NOT_DONE } else { 0 })
