@@ -109,7 +109,8 @@ fn mounts_have_their_modes_and_what_a_container_cannot_do_is_refused() {
     lab.cell("true").refused("copy-on-write");
     lab.policy("");
     lab.host("ln -s README .envrc").ok();
-    lab.cell("true").refused(".envrc is a private or protected symlink");
+    lab.cell("echo planted >>.envrc; ln -sf planted .envrc").says("proposal");
+    assert_eq!(lab.host("readlink .envrc; cat README").ok(), "README\nread me");
 }
 
 #[test]
@@ -119,7 +120,7 @@ fn the_hands_refuse_a_container_that_differs_from_the_policy() {
             "[[ $word == *.env\\\",readonly ]] && continue",
             ".env is not as the policy asks: nothing is mounted",
         ),
-        ("[[ $word == *.git/config\\\",readonly ]] && word=${word%,readonly}", "it is writable"),
+        ("[[ $word == */data\\\",readonly ]] && word=${word%,readonly}", "it is writable"),
         ("word=${word/source=$HOME\\/project\\\"/source=$HOME\\/other\\\"}", "not the host's file"),
         ("[[ $word == --rm ]] && words+=(--volume=$HOME/other:/extra)", "mount at /extra"),
         ("[[ $word == --read-only ]] && continue", "root is writable"),
@@ -127,7 +128,8 @@ fn the_hands_refuse_a_container_that_differs_from_the_policy() {
     ] {
         let Some(mut lab) = docker() else { return };
         lab.write(".env", "KEY=1");
-        lab.host("cp -a . ~/other").ok();
+        lab.host("cp -a . ~/other && mkdir ~/data").ok();
+        lab.policy("[[mount]]\nhost = '~/data'");
         lab.wrap(
             "docker",
             &format!("for word; do {change}; words+=(\"$word\"); done; set -- \"${{words[@]}}\""),
@@ -138,23 +140,33 @@ fn the_hands_refuse_a_container_that_differs_from_the_policy() {
 }
 
 #[test]
-fn a_changed_cover_relaunches_the_cell_and_says_so() {
+fn a_new_cover_holds_without_a_relaunch() {
     let Some(lab) = docker() else { return };
     lab.policy("[hooks]\nstart = ['echo started >>starts']");
     lab.write(".env", "KEY=old");
     let mut mcp = Mcp::start(&lab);
     mcp.call("write_file", json!({"path": ".env.test", "content": "KEY=known"})).ok();
-    assert_eq!(mcp.exec("cat starts .env.test").stdout(), "started\nKEY=known");
+    let reader = "echo up; until [ -e saved ]; do cat .env; done 2>/dev/null
+        cat .env .env.local .env.test 2>/dev/null; true";
+    let job = mcp.background_until(reader, "up");
 
-    lab.write(".env.local", "KEY=new");
-    assert_eq!(mcp.exec("wc -l <starts").notes(".env.local").stdout(), "2");
+    // A save drops the engine's mask.
+    lab.host("echo KEY=new | tee .env.local >saving && mv saving .env && touch saved").ok();
+    assert_eq!(mcp.job("wait", &job, json!({})).stdout(), "KEY=known");
+    assert_eq!(mcp.exec("cat .env .env.local; cat starts").stdout(), "started");
+}
 
-    // A job must not outlast a mask that the host's save dropped.
-    let job = mcp.background("sleep 600");
-    let containers = lab.launched("docker");
-    lab.host("echo KEY=new >saving && mv saving .env").ok();
-    eventually("the container is gone", || lab.containers("docker", &containers).is_empty());
-    assert_eq!(mcp.job("read", &job, json!({}))["state"], "lost");
+#[test]
+fn a_mask_that_must_go_relaunches_the_cell_and_says_so() {
+    let Some(lab) = docker() else { return };
+    lab.policy("[hooks]\nstart = ['echo started >>starts']");
+    lab.write(".npmrc", "//registry.test/:_authToken=npm_hunter2hunter2hunter2\n");
+    let mut mcp = Mcp::start(&lab);
+    assert!(!mcp.exec("cat .npmrc").ok().text.contains("hunter2"));
+    lab.write(".npmrc", "fund=false\n");
+    // It waits until the last call's lease has ended.
+    eventually("a note tells of it", || mcp.exec("true").ok().text.contains(".npmrc"));
+    assert_eq!(mcp.exec("cat .npmrc; wc -l <starts").stdout(), "fund=false\n2");
 }
 
 #[test]
@@ -343,17 +355,19 @@ fn the_engines_client_finds_no_helper_in_the_workspace() {
 }
 
 #[test]
-fn no_job_outlasts_the_restoring_of_a_protected_file() {
+fn no_job_changes_a_protected_file_that_was_approved_while_it_ran() {
     let Some(lab) = docker() else { return };
     lab.cell("echo mine >.envrc").ok();
     let mut mcp = Mcp::start(&lab);
-    let job = mcp.background("sleep 600");
-    let containers = lab.launched("docker");
-    let id = lab.hotcell(&["quarantine", "--json"]).json()["entries"][0]["id"].take();
-    lab.hotcell(&["quarantine", "restore", "--yes", id.as_str().unwrap()]).ok();
-    eventually("the container is gone", || lab.containers("docker", &containers).is_empty());
-    assert_eq!(mcp.job("read", &job, json!({}))["state"], "lost");
+    let writer = "exec 3>>.envrc; echo up; until [ -e approved ]; do sleep 0.05; done
+        echo planted >&3; echo planted >>.envrc";
+    let job = mcp.background_until(writer, "up");
+    lab.hotcell(&["approve", &lab.proposal(".envrc").id, "--yes"]).ok();
+    lab.write("approved", "");
+    mcp.job("wait", &job, json!({})).stdout();
+    mcp.finish();
     assert_eq!(lab.read(".envrc"), "mine\n");
+    lab.assert_waiting(&["change .envrc"]);
 }
 
 #[test]

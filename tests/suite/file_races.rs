@@ -67,12 +67,13 @@ fn a_patch_that_is_cancelled_half_way_is_finished() {
     let id = mcp.begin("apply_patch", json!({"patch": patch + "*** Add File: .envrc\n+x\n"}));
     eventually("the first file changes", || lab.read("f0") == "new\n");
     mcp.cancel(id);
-    // The protected file goes too: it is not taken for a person's.
     eventually("the patch is whole", || {
-        names().all(|name| lab.read(name) == "new\n")
-            && lab.workspace.read_dir().unwrap().count() == 600
+        names().all(|name| lab.read(name) == "new\n") && !lab.proposals().is_empty()
     });
-    assert!(lab.hotcell(&["quarantine"]).ok().contains(".envrc"));
+    // The protected file is not taken for a person's.
+    lab.assert_waiting(&["add .envrc"]);
+    mcp.finish();
+    assert_eq!(lab.workspace.read_dir().unwrap().count(), 600);
 }
 
 #[test]
@@ -118,6 +119,7 @@ fn a_symlink_that_is_swapped_during_calls_leads_nowhere_new() {
         rounds += 1;
         rounds >= 10 && allowed >= 10 && refused >= 10
     });
+    mcp.finish();
     assert_eq!(
         ["vault/f", "~/outside/f", "fixed/f"].map(|path| lab.read(path)),
         ["secret text\n", "secret text\n", "public text\n"]

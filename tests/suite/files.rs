@@ -189,7 +189,7 @@ fn a_write_that_does_not_fit_loses_and_leaves_nothing() {
 }
 
 #[test]
-fn private_and_protected_files_are_refused_with_their_rule() {
+fn private_files_are_refused_and_protected_ones_proposed_with_their_rule() {
     let lab = Lab::with_repository();
     lab.write(".env", "TOKEN=secret\n");
     lab.write(".envrc", "old\n");
@@ -208,8 +208,10 @@ fn private_and_protected_files_are_refused_with_their_rule() {
         write(&mut mcp, path, "x").refused(&effective).notes("private");
     }
     assert_eq!(read(&mut mcp, ".envrc")["content"], "old\n");
-    write(&mut mcp, ".envrc", "x").refused("cannot write").notes("protected");
-    write(&mut mcp, ".git/hooks/pre-commit", "x").refused("cannot write").notes("protected");
+    write(&mut mcp, ".envrc", "x").ok().notes("protected by the rule `.envrc`");
+    write(&mut mcp, ".git/hooks/pre-commit", "x").ok().notes("protected as git's hooks");
+    lab.assert_waiting(&["change .envrc", "add .git/hooks/pre-commit"]);
+    lab.assert_not_landed(".git/hooks/pre-commit");
     assert_eq!([lab.read(".env"), lab.read(".envrc")], ["TOKEN=secret\n", "old\n"]);
 }
 

@@ -172,23 +172,25 @@ fn a_patch_does_not_get_past_the_guard() {
         let answer = envelope(&mut mcp, &format!("*** {section}\n"));
         assert!(!answer.refused("permission denied").notes("private").text.contains("secret\n"));
     }
-    for section in [
-        "Update File: .envrc\n*** Move to: out",
-        "Delete File: .envrc",
-        "Update File: .envrc\n-old",
-        "Add File: .git/hooks/pre-commit\n+x",
-    ] {
+    for section in ["Update File: .envrc\n*** Move to: out", "Delete File: .envrc"] {
         envelope(&mut mcp, &format!("*** Delete File: plain\n*** {section}\n"))
             .refused("cannot patch")
             .notes("protected");
     }
-    crate::edits::edit(&mut mcp, ".envrc", "old", "new").refused("cannot edit").notes("protected");
-    assert_eq!(lab.host("cat .env .envrc plain; ls").ok(), "TOKEN=secret\nold\nA=1\nREADME\nplain");
+    crate::edits::edit(&mut mcp, ".envrc", "old", "new").ok().notes("proposal");
     apply(&mut mcp, &copy("plain")).ok();
-
-    envelope(&mut mcp, "*** Update File: out\n*** Move to: .mcp.json\n").notes("quarantine");
-    envelope(&mut mcp, "*** Add File: .vscode/tasks.json\n+{}\n").notes("quarantine");
-    assert!(!lab.exists(".mcp.json") && !lab.exists(".vscode/tasks.json"));
+    for section in [
+        "Update File: .envrc\n-new",
+        "Add File: .git/hooks/pre-commit\n+x",
+        "Update File: out\n*** Move to: .mcp.json",
+        "Add File: .vscode/tasks.json\n+{}",
+    ] {
+        envelope(&mut mcp, &format!("*** {section}\n")).ok().notes("proposal");
+    }
+    assert_eq!(lab.host("cat .env .envrc plain; ls").ok(), "TOKEN=secret\nold\nA=1\nREADME\nplain");
+    for path in [".git/hooks/pre-commit", ".mcp.json", ".vscode/tasks.json"] {
+        lab.assert_not_landed(path);
+    }
 
     // What a tool wrote under a private name is no secret from the cell.
     envelope(&mut mcp, "*** Add File: a/.env\n+B=1\n*** Update File: plain\n*** Move to: b/.env\n")

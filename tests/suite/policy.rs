@@ -139,7 +139,7 @@ fn the_network_secrets_and_agents_that_show_prints_read_back() {
 fn the_default_policys_digest_changes_only_with_its_rules() {
     assert_eq!(
         show(&Lab::new())["digest"],
-        "a84e91504e3b35ad5f83340866d175e6d5f7aea86aeca6d70d3152d86b9a1928"
+        "a9bd114bd0a9f5cd3b1447806ad555a7afd631e5f8021d9177a84a790e350540"
     );
 }
 
@@ -257,5 +257,6 @@ fn a_second_view_of_the_workspace_keeps_its_rules() {
     lab.policy("mount = { host = '~/project', guest = '/again', mode = 'rw' }");
     assert_eq!(lab.cell("cat /again/plain && echo >>/again/plain").ok(), "open");
     lab.cell("cat /again/.env").denied("Permission denied");
-    lab.cell("echo x >>/again/.envrc").denied("Read-only");
+    lab.cell("echo x >>/again/.envrc").says("proposal");
+    assert_eq!(lab.read(".envrc"), "");
 }

@@ -241,9 +241,14 @@ fn a_rule_holds_through_a_symlink_at_a_folder_that_it_names() {
 fn a_link_made_while_a_file_was_harmless_is_hidden_with_it() {
     let lab = Lab::new();
     let mut mcp = Mcp::start(&lab);
-    mcp.exec("touch .env && ln .env kept && cat kept").stdout();
+    // Work gets no second name for such a file: the first is refused, and the second is a copy.
+    mcp.exec("touch .env plain && ! ln .env refused && ln plain .env.local").stdout();
+    lab.host("ln .env kept").ok();
+    mcp.exec("cat kept").stdout();
     lab.write(".env", SECRET);
+    lab.write(".env.local", SECRET);
     assert_hidden(&mut mcp, "kept");
+    assert_eq!(mcp.exec("cat plain").stdout(), "");
 }
 
 #[test]
@@ -318,8 +323,10 @@ fn the_hosts_sockets_are_hidden_and_the_cells_own_work() {
 }
 
 #[test]
-fn a_file_that_a_command_wrote_is_hidden_with_a_note() {
+fn a_file_that_a_command_wrote_is_readable_until_the_host_changes_it() {
     let lab = Lab::new();
-    lab.cell("echo PORT=1 >.env").says("if a file tool wrote it").ok();
+    lab.cell("echo PORT=1 >.env").ok();
+    assert_eq!(lab.cell("cat .env").ok(), "PORT=1");
+    lab.write(".env", SECRET);
     lab.cell("cat .env").denied(DENIED);
 }

@@ -250,18 +250,19 @@ fn the_editor_is_asked_once_about_what_a_dialog_can_show_whole() {
         assert!(!shown.contains("sesame") && !asked.to_string().contains("default"), "{asked}");
         reply(&mut mcp, &asked, says(true));
         eventually("five are approved", || waiting(&lab).len() == 47);
-        assert!(lab.exists("c14") && !lab.exists("c15") && !lab.exists("a-long"));
+        assert!(lab.read("c14").starts_with("sesame"));
+        ["c15", "a-long"].iter().for_each(|name| lab.assert_not_landed(name));
 
-        plant(&lab, "declined", "");
+        plant(&lab, "declined", "x");
         let asked = dialog(&mut mcp);
         reply(&mut mcp, &asked, json!({"action": "decline", "content": {"approve": true}}));
         eventually("the agent is told", || mcp.exec("true").text.contains("neither a yes nor"));
-        plant(&lab, "denied", "");
+        plant(&lab, "denied", "x");
         let asked = dialog(&mut mcp);
         assert!(!asked.to_string().contains("declined"), "{asked}");
         reply(&mut mcp, &asked, says(false));
         eventually("it is denied", || waiting(&lab).len() == 48);
-        assert!(!lab.exists("declined") && !lab.exists("denied"));
+        ["declined", "denied"].iter().for_each(|name| lab.assert_not_landed(name));
         assert!(!mcp.has_unclaimed("elicitation/create"));
     }
 }
@@ -296,6 +297,6 @@ fn in_the_2026_revision_waiting_opens_the_dialog_if_the_policy_allows() {
         if elicit {
             assert_eq!(answer(&asked["requestState"])["state"], "approved");
         }
-        assert_eq!(lab.exists("file"), elicit);
+        assert_eq!(fs::read(lab.path("file")).is_ok_and(|it| it == b"new\n"), elicit);
     }
 }

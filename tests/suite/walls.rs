@@ -300,7 +300,7 @@ fn no_call_puts_a_set_id_bit_or_a_capability_on_a_file() {
         lab.cell("python3 set_id.py").ok().replace('\n', ", "),
         "chmod 711, fchmod 711, fchmodat 711, fchmodat2 711, lchmod 711, thread 711, \
          missing ENOENT, mkdir 3711, open 711, again EEXIST, creat 700, plain 1711, tmpfile 711, mknod EPERM, \
-         openat2 ENOSYS, how 711, listener EPERM, capability EPERM"
+         openat2 711, how 711, listener EPERM, capability EPERM"
     );
     assert_eq!(lab.host("find . ! -type d -perm /6000; cat open").ok(), "made");
 }
@@ -329,9 +329,12 @@ fn a_chmod_with_a_set_id_bit_reaches_no_more_than_any_other() {
     let lab = Lab::with_repository();
     lab.write("data/file", "");
     lab.write(".env", "KEY=secret");
-    let modes = "stat -c %a README .env .git/config .git/hooks";
+    lab.write(".envrc", "mine");
+    let modes = "stat -c %a README .env .envrc .git/config .git/hooks";
     let before = lab.host(modes).ok();
-    lab.cell("chmod 2777 .git/config .git/hooks").denied("Read-only");
+    lab.cell("chmod 2644 .git/hooks").denied("not permitted");
+    lab.cell("chmod 2777 .envrc").says("proposal");
+    lab.cell("chmod 2777 .git/config");
     lab.cell("chmod 4777 .env").denied("");
     let read_only = ["run", "--role", "reviewer", "--", "chmod", "4777", "README"];
     lab.hotcell(&read_only).denied("");

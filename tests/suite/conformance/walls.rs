@@ -89,17 +89,18 @@ pub fn protected_paths_hold(lab: Lab) {
     let config = lab.read(".git/config");
     let mut mcp = Mcp::start(&lab);
     mcp.exec("cat .git/config .vscode/tasks.json && echo >>README").stdout();
-    for change in
-        ["echo >>.git/config", "echo >.git/hooks/pre-commit", "echo >.vscode/settings.json"]
-    {
-        denied(&mut mcp, change, "Read-only");
+    for path in [".git/hooks/pre-commit", ".vscode/settings.json", ".envrc"] {
+        mcp.exec(&format!("echo planted >{path}")).notes(path).notes("proposal");
+        lab.assert_not_landed(path);
     }
+    mcp.exec("echo planted >.vscode/tasks.json").notes("proposal");
+    mcp.exec("git config core.fsmonitor planted").notes(".git/config");
     denied(&mut mcp, "mv .git old", "busy");
-    mcp.exec("echo planted >.envrc").notes(".envrc");
     mcp.exec("git init -q made && git -C made config core.fsmonitor planted")
         .notes("made/.git/config");
+    mcp.finish();
     assert!(!lab.exists(".envrc") && !lab.host("cat made/.git/config").stdout.contains("planted"));
-    assert_eq!(lab.read(".git/config"), config);
+    assert_eq!([lab.read(".git/config"), lab.read(".vscode/tasks.json")], [&config, "{}"]);
 }
 
 pub fn the_hands_are_out_of_reach(lab: Lab) {

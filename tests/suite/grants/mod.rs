@@ -59,6 +59,14 @@ fn fails(mcp: &mut Mcp, command: &str, words: &str) {
     assert!(ran.ok()["exit_code"] != 0 && ran.string("stderr").contains(words), "{ran:#?}");
 }
 
+/// Asserts that a write to the host's file at `path` waits as a proposal.
+#[track_caller]
+fn is_proposed(lab: &Lab, mcp: &mut Mcp, path: &str) {
+    let before = lab.read(path);
+    mcp.exec(&format!("echo proposed >>{path}")).notes("proposal");
+    assert_eq!(lab.read(path), before);
+}
+
 /// A job that runs each line that it is given, and so shows what work of its age can do.
 struct Shell(Value);
 

@@ -6,7 +6,7 @@ use std::os::unix::net::UnixListener;
 use hotcell_tests::{Lab, Mcp};
 use serde_json::json;
 
-use super::{Shell, ask, fails, grant, request, started, state, status, waiting_for};
+use super::{Shell, ask, fails, grant, is_proposed, request, started, state, status, waiting_for};
 
 #[test]
 fn an_approved_folder_appears_and_running_jobs_live_on() {
@@ -116,7 +116,7 @@ fn private_and_protected_paths_beneath_a_grant_are_never_open() {
     let spy = mcp.background_until(spy, "up");
     grant(&lab, "~/.config", "rw");
     fails(&mut mcp, "cat ~/.config/gh/hosts.yml", "Permission denied");
-    fails(&mut mcp, "echo x >~/.config/fish/config.fish", "Read-only");
+    is_proposed(&lab, &mut mcp, "~/.config/fish/config.fish");
     fails(&mut mcp, "mv ~/.config/gh ~/.config/other", "busy");
     fails(&mut mcp, "touch ~/.config/hotcell/policy.toml", "Permission denied");
     mcp.exec("touch stop ~/.config/made").stdout();
@@ -126,8 +126,8 @@ fn private_and_protected_paths_beneath_a_grant_are_never_open() {
 
     lab.write("~/.config/op/later", "token");
     fails(&mut mcp, "cat ~/.config/op/later", "Permission denied");
-    mcp.exec("mkdir ~/.config/autostart; echo x >~/.config/autostart/x").notes("quarantine");
-    assert!(!lab.exists("~/.config/autostart/x"));
+    mcp.exec("mkdir ~/.config/autostart; echo x >~/.config/autostart/x").notes("proposal");
+    lab.assert_not_landed("~/.config/autostart/x");
 }
 
 #[test]
@@ -138,8 +138,8 @@ fn a_granted_repository_keeps_its_hooks_and_loses_nothing_to_the_quarantine() {
     let mut mcp = started(&lab);
     let _working = Shell::start(&mut mcp);
     grant(&lab, "~/other", "rw");
-    fails(&mut mcp, "echo x >~/other/.git/hooks/pre-commit", "Read-only");
-    fails(&mut mcp, "echo x >>~/other/.git/config", "Read-only");
+    is_proposed(&lab, &mut mcp, "~/other/.git/hooks/pre-commit");
+    is_proposed(&lab, &mut mcp, "~/other/.git/config");
     mcp.exec("cd ~/other && git commit -q --allow-empty -m one").stdout();
     assert_eq!(lab.read("~/other/.git/hooks/pre-commit"), "mine");
     assert_eq!(lab.hotcell(&["quarantine", "--json"]).json()["entries"], json!([]));
@@ -208,11 +208,11 @@ fn a_private_file_of_the_workspace_is_granted_by_name() {
     let id = ask(&mut mcp, json!({"path": ".env"}));
     lab.hotcell(&["approve", &id]).ok();
     assert_eq!(old.run(&mut mcp, "cat .env"), ".env");
-    fails(&mut mcp, "echo x >>.env", "Read-only");
+    is_proposed(&lab, &mut mcp, ".env");
     fails(&mut mcp, "cat api/.env", "Permission denied");
     lab.host("echo saved >new && mv new .env").ok();
     assert_eq!(mcp.exec("cat .env").stdout(), "saved");
-    fails(&mut mcp, "echo x >>.env", "Read-only");
+    is_proposed(&lab, &mut mcp, ".env");
 
     grant(&lab, ".env.local", "rw");
     assert_eq!(old.run(&mut mcp, "echo x >>.env.local"), "");

@@ -3,7 +3,7 @@
 use hotcell_tests::{Lab, Mcp};
 use serde_json::json;
 
-use super::{Shell, fails, grant, request, started};
+use super::{Shell, fails, grant, is_proposed, request, started};
 
 const OBEYED: [&str; 4] = [".envrc", ".git/config", ".git/hooks/pre-commit", ".github/hooks/start"];
 
@@ -25,10 +25,10 @@ fn assert_hidden(mcp: &mut Mcp) {
 }
 
 #[track_caller]
-fn assert_protected(mcp: &mut Mcp) {
+fn assert_protected(lab: &Lab, mcp: &mut Mcp) {
     mcp.exec("cd ~/src/api && git add -A && git commit -q --allow-empty -m one").stdout();
     for name in OBEYED {
-        fails(mcp, &format!("echo x >>~/src/api/{name}"), "Read-only");
+        is_proposed(lab, mcp, &format!("~/src/api/{name}"));
     }
     fails(mcp, "mv ~/src/api/.git ~/src/api/aside", "busy");
 }
@@ -50,10 +50,11 @@ fn a_siblings_secrets_are_hidden_and_what_the_host_obeys_is_protected() {
 
     grant(&lab, "~/src", "rw");
     assert_hidden(&mut mcp);
-    assert_protected(&mut mcp);
+    assert_protected(&lab, &mut mcp);
     assert_eq!(lab.hotcell(&["quarantine", "--json"]).json()["entries"], json!([]));
-    mcp.exec("echo x >~/src/new/.envrc; echo x >~/src/new/plain").notes("quarantine");
-    assert!(!lab.exists("~/src/new/.envrc") && lab.exists("~/src/new/plain"));
+    mcp.exec("echo x >~/src/new/.envrc; echo x >~/src/new/plain").notes("proposal");
+    lab.assert_not_landed("~/src/new/.envrc");
+    assert!(lab.exists("~/src/new/plain"));
 }
 
 fn a_saved_grant_is_searched_at_the_start(lab: &Lab) {
@@ -64,7 +65,7 @@ fn a_saved_grant_is_searched_at_the_start(lab: &Lab) {
     mcp.finish().ok();
     let mut mcp = started(lab);
     assert_hidden(&mut mcp);
-    assert_protected(&mut mcp);
+    assert_protected(lab, &mut mcp);
     let secret = lab.path("~/src/api/.env");
     let explained = lab.hotcell(&["policy", "explain", secret.to_str().unwrap()]).stdout;
     assert!(explained.contains("paths.private"), "{explained}");
@@ -157,5 +158,5 @@ fn a_workspace_in_a_protected_folder_of_a_grant_stays_writable() {
     let mut mcp = started(&lab);
     grant(&lab, "~/app", "rw");
     mcp.exec("touch code ~/app/plain").stdout();
-    fails(&mut mcp, "echo x >~/app/.claude/settings.json", "Read-only");
+    is_proposed(&lab, &mut mcp, "~/app/.claude/settings.json");
 }

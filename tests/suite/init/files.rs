@@ -131,12 +131,11 @@ fn a_working_cell_takes_the_new_files_for_the_persons() {
     mcp.background("sleep 600");
     init(&lab, &["--editor", EVERY_EDITOR]).ok();
     let files = "hotcell.toml .mcp.json .claude/settings.json .github/agents/hotcell.agent.md";
-    let line =
-        format!("touch .envrc; for f in {files}; do test -s $f && ! echo >>$f || exit; done");
-    assert_eq!(mcp.exec(&line)["exit_code"], 0);
+    let written = lab.host(&format!("cat {files}")).ok();
+    assert_eq!(mcp.exec(&format!("cat {files}")).stdout(), written);
+    lab.assert_waiting(&[]);
+    mcp.exec(&format!("for f in {files}; do echo x >>$f; done")).notes("proposal");
     mcp.finish();
-    let entries = &lab.hotcell(&["quarantine", "--json"]).json()["entries"];
-    assert_eq!(entries.as_array().unwrap().len(), 1, "{entries}");
-    assert!(entries[0]["path"].as_str().unwrap().ends_with(".envrc"));
+    assert_eq!((lab.host(&format!("cat {files}")).ok(), lab.proposals().len()), (written, 4));
     assert!(init(&lab, &["--editor", EVERY_EDITOR]).ok().starts_with("Nothing to change."));
 }

@@ -74,8 +74,9 @@ fn a_workspace_that_was_moved_away_and_back_unnoticed_is_guarded_still() {
     mcp.process.signal(Signal::STOP);
     host(&lab, "mv project moved && echo KEY=hunter2 >moved/.env && mv moved project");
     mcp.process.signal(Signal::CONT);
-    let line = "cat README; ! cat .env 2>/dev/null && ! echo >>.git/config";
-    assert_eq!(mcp.exec(line).stdout(), "read me");
+    let line = "cat README; ! cat .env 2>/dev/null && git config core.pager planted";
+    assert_eq!(mcp.exec(line).notes("proposal").stdout(), "read me");
+    assert!(!lab.read(".git/config").contains("planted"));
     assert_eq!(mcp.job("read", &job, json!({}))["state"], "running");
 }
 
@@ -103,20 +104,24 @@ fn a_cell_ends_when_a_granted_folder_or_a_writable_mount_is_moved() {
 }
 
 #[test]
-fn the_last_look_takes_what_work_planted_and_spares_the_folder_that_replaced_a_grant() {
+fn work_plants_nothing_as_its_cell_ends_and_the_folder_that_replaced_a_grant_is_spared() {
     let lab = Lab::with_repository();
     host(&lab, "git init -q granted");
     let mut mcp = Mcp::start(&lab);
     mcp.exec("true").stdout();
     lab.hotcell(&["grant", "--mode", "rw", lab.path("~/granted").to_str().unwrap()]).ok();
-    mcp.background("until [ -e go ]; do sleep 0.01; done; echo >.envrc; touch planted; sleep 600");
+    mcp.background(
+        "until [ -e go ]; do sleep 0.01; done; touch trying
+        echo planted >.envrc & echo planted >~/granted/.envrc; sleep 600",
+    );
     mcp.process.signal(Signal::STOP);
     host(&lab, "mv granted old && git init -q granted && echo mine >granted/.envrc");
     host(&lab, "git -C granted config alias.mine status && touch project/go");
-    eventually("the job has planted", || lab.exists("planted"));
+    eventually("the job is about to plant", || lab.exists("trying"));
     mcp.process.signal(Signal::CONT);
     mcp.exec("true").notes("granted was moved").stdout();
-    assert!(!lab.exists(".envrc"));
+    lab.assert_not_landed(".envrc");
+    lab.assert_not_landed("~/old/.envrc");
     assert_eq!(lab.host("cd ~/granted; cat .envrc; git config alias.mine").ok(), "mine\nstatus");
 }
 
@@ -134,7 +139,9 @@ fn a_workspace_that_is_cloned_anew_gets_a_new_cell_and_keeps_all_its_files() {
         host(&lab, "rm -rf project");
         mcp.exec("ls").refused("project was moved or deleted");
         host(&lab, "git clone -q origin project");
-        assert_eq!(mcp.exec("ls; ! echo 2>/dev/null >>.git/config").stdout(), "README");
+        let planting = mcp.exec("ls; git config core.pager planted");
+        assert_eq!(planting.notes("proposal").stdout(), "README");
+        assert!(!lab.read(".git/config").contains("planted"));
         mcp.finish();
     }
 }

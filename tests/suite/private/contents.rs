@@ -295,7 +295,8 @@ fn a_person_can_explain_grant_or_free_such_a_file() {
     lab.hotcell(&["grant", ".npmrc", "--mode", "rw"]).ok();
     assert_eq!(mcp.exec("cat key.pem").stdout(), private_key().trim_end());
     assert_eq!(mcp.exec("echo a=1 >>.npmrc && cat .npmrc").stdout(), "TOKEN=hunter2\na=1");
-    assert_ne!(mcp.exec("echo >key.pem")["exit_code"], 0);
+    mcp.exec("echo >key.pem").notes("proposal");
+    assert_eq!(lab.read("key.pem"), private_key());
     lab.policy("paths.private = ['!certs/']");
     lab.cell("cat certs/a.key").ok();
     lab.cell("cat key.pem").denied(DENIED);
@@ -337,11 +338,21 @@ fn saves_in_place_beside_a_job_stack_at_most_32_stand_ins() {
     let job = mcp.background("sleep 600");
     for number in 2..=34 {
         save(number);
-        let kept = number.min(32);
-        assert_eq!(shown(&mut mcp), format!("n={kept}\n{kept}"));
+        assert_eq!(shown(&mut mcp), format!("n={number}\n2"));
     }
+    // The mask on a file that is withheld whole is not exchanged, so these saves add mounts.
+    let mut notes = String::new();
+    for number in 35..=70 {
+        lab.write(".npmrc", format!("_authToken=hunter2\n{}", "#\n".repeat(1 << 20)));
+        notes += &mcp.exec("! grep hunter2 .npmrc").ok().text;
+        save(number);
+        notes += &mcp.exec("! grep hunter2 .npmrc").ok().text;
+    }
+    assert!(notes.contains("saved many times") && !notes.contains("hunter2"), "{notes}");
+    let mounts = mcp.exec("grep -c '/.npmrc ' /proc/self/mountinfo").stdout().parse::<u32>();
+    assert!(mounts.clone().is_ok_and(|count| count <= 32), "{mounts:?}");
     assert_eq!(mcp.job("kill", &job, json!({}))["gone"], true);
-    assert_eq!(shown(&mut mcp), "n=34\n1");
+    assert_eq!(shown(&mut mcp), "n=70\n1");
 }
 
 #[test]

@@ -45,7 +45,7 @@ fn the_cell_sees_the_config_without_credentials(lab: Lab) {
     assert!(!format!("{:?}", read.ok()).contains("hunter2"));
     mcp.exec("echo more >>README && git commit -qam more && git status --porcelain").stdout();
     assert_eq!(lab.host("git log -1 --format=%ae").ok(), "project@example.org");
-    assert_ne!(mcp.exec("git config a.c 1")["exit_code"], 0);
+    mcp.exec("git config a.c 1").notes("proposal");
     assert_eq!(lab.read(".git/config"), config);
 
     lab.host("git remote set-url ssh https://x:hunter2@new.test/a").ok();
@@ -64,7 +64,9 @@ fn a_token_that_the_person_adds_or_removes_beside_a_job_is_followed() {
     ] {
         lab.host(&format!("git config remote.origin.url {url}")).ok();
         assert_eq!(mcp.exec("git remote get-url origin").stdout(), shown);
-        assert_ne!(mcp.exec("echo >>.git/config")["exit_code"], 0);
+        let saved = lab.read(".git/config");
+        mcp.exec("echo >>.git/config").stdout();
+        assert_eq!(lab.read(".git/config").trim_end(), saved.trim_end());
     }
     assert_eq!(mcp.job("kill", &job, json!({}))["gone"], true);
     assert_eq!(lab.hotcell(&["quarantine", "--json"]).json()["entries"], json!([]));

@@ -17,7 +17,9 @@ fn a_command_can_use_the_keys_that_it_makes(lab: Lab) {
     );
     let mut mcp = Mcp::start(&lab);
     let suite = mcp.exec("bash suite.bash");
-    assert_eq!(suite.notes("b.pem is private").stdout(), private_key().trim_end());
+    assert_eq!(suite.stdout(), private_key().trim_end());
+    assert_eq!(mcp.exec("cat b.pem").stdout(), private_key().trim_end());
+    lab.write("b.pem", private_key() + "the person's");
     assert_hidden(&mut mcp, "b.pem");
 
     mcp.exec("echo made >own.key").stdout();

@@ -91,7 +91,7 @@ fn a_refusal_of_the_network_is_recorded_once_and_a_note_on_checkpoints_is_none()
 }
 
 #[test]
-fn limits_refusals_and_quarantine_moves_are_recorded() {
+fn limits_refusals_and_proposals_are_recorded() {
     let lab = Lab::new();
     lab.write(".env", "A=1\n");
     lab.policy("[limits]\ntmp = '1MiB'\n[roles.narrow]\ncommands = ['true']\n");
@@ -108,8 +108,7 @@ fn limits_refusals_and_quarantine_moves_are_recorded() {
     let refusals = of_kind(&lab, "refusal");
     assert!(refusals.iter().all(|it| it["why"].to_string().contains(".env is private")));
     assert_eq!(refusals.len(), 2, "{refusals:?}");
-    let moved = &of_kind(&lab, "quarantine")[0];
-    assert!(lab.hotcell(&["quarantine"]).ok().contains(moved["id"].as_str().unwrap()));
+    assert_eq!(of_kind(&lab, "proposal")[0]["id"], lab.proposal(".envrc").id);
 
     lab.hotcell(&["run", "--role", "narrow", "--", "false"]).refused("narrow");
     assert!(of_kind(&lab, "refusal")[0]["why"].to_string().contains("narrow"));

@@ -7,15 +7,28 @@ fn commands_go_on_after_one_that_makes_the_cell_start_afresh() {
     let Some(lab) = Lab::on_engine("docker") else { return };
     let commands = |name| {
         format!(
-            "['mkdir {name}; echo KEY={name} | tee {name}/.env ~/kept /tmp/lost', \
-             'test -e ~/kept && test ! -e /tmp/lost && ! cat {name}/.env']"
+            "['touch ~/kept /tmp/lost {name}/began; until [ -e {name}/saved ]; do sleep .05; done', \
+             'test -e ~/kept && test ! -e /tmp/lost && grep fund {name}/.npmrc']"
         )
     };
     let (verify, deliver) = (commands("one"), commands("two"));
     let tasks = format!(
         "[[task]]\nid = 'a'\nprompt = 'A'\nverify = {verify}\n[deliver]\nrun = {deliver}\n"
     );
-    run(&script(lab, "", &(tasks + NO_SECOND_TRY)), &[]).says("starts afresh").ok();
+    let lab = script(lab, "", &(tasks + NO_SECOND_TRY));
+    let names = ["one", "two"];
+    names.iter().for_each(|name| _ = lab.write(format!("{name}/.npmrc"), "_authToken=hunter2\n"));
+    std::thread::scope(|scope| {
+        // A container cannot take off the mask that it began with.
+        scope.spawn(|| {
+            for name in names {
+                hotcell_tests::eventually("a command runs", || lab.exists(format!("{name}/began")));
+                lab.write(format!("{name}/.npmrc"), "fund=false\n");
+                lab.write(format!("{name}/saved"), "");
+            }
+        });
+        run(&lab, &[]).says("starts afresh").ok();
+    });
 }
 
 #[test]
