@@ -1,4 +1,4 @@
-// Usage: strain flip|swap|threads|timer ROUNDS, or strain interrupt|routes
+// Usage: strain flip|swap|moving|runs|threads|timer ROUNDS, or strain interrupt|routes|deep|full
 //
 // Calls on files that are hard to make on another's behalf. Each mode works in the current folder,
 // prints one line, and fails with a message if a call gave what the kernel alone would not.
@@ -13,9 +13,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define MUST(condition) ((condition) ? (void)0 : (perror(#condition), exit(1)))
@@ -157,11 +159,80 @@ static int fill_by_each_route(const char *folder) {
     return done;
 }
 
+static void set_monitor(int config) {
+    const char text[] = "[core]\n\tfsmonitor = harm\n";
+    MUST(config < 0 || (write(config, text, strlen(text)) > 0 && !close(config)));
+}
+
+static void *move_repository(void *unused) {
+    while (!over) rename("bare", "moved"), rename("moved", "bare");
+    return unused;
+}
+
+// Opens the config of the repository `bare` while that has two names by turns.
+static void moving(void) {
+    int folder = open("bare", O_PATH), opened = 0;
+    pthread_t thread;
+    MUST(folder >= 0 && !pthread_create(&thread, NULL, move_repository, NULL));
+    for (int n = 0; n < rounds; n++) {
+        int config = openat(folder, "config", O_WRONLY | O_APPEND);
+        opened += config >= 0;
+        set_monitor(config);
+    }
+    over = 1;
+    pthread_join(thread, NULL);
+    printf("%d\n", opened);
+}
+
+static int descend(int folder) {
+    char name[201] = {0};
+    memset(name, 'x', 200);
+    for (int n = 0; n < 11; n++) MUST(!mkdirat(folder, name, 0755) && (folder = openat(folder, name, O_PATH)) >= 0);
+    return folder;
+}
+
+// Opens the config of the repository `package/r` while its path is longer than a path may be.
+static void deep(void) {
+    int inner = descend(open("package", O_PATH)), outer = descend(AT_FDCWD);
+    MUST(!renameat(AT_FDCWD, "package/r", inner, "r"));
+    int folder = openat(inner, "r/.git", O_PATH);
+    char path[64];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", openat(folder, "config", O_PATH));
+    MUST(!renameat(AT_FDCWD, "package", outer, "package"));
+    set_monitor(open(path, O_WRONLY | O_APPEND));
+    set_monitor(openat(folder, "config", O_WRONLY | O_APPEND));
+    MUST(!renameat(outer, "package", AT_FDCWD, "package") && !renameat(inner, "r", AT_FDCWD, "package/r"));
+    puts("back");
+}
+
+// A program can be run as soon as its writer has closed it.
+static void runs(void) {
+    for (int n = 0; n < rounds; n++) {
+        int file = open("program", NEW | O_EXCL, n % 2 ? 0755 : 0644), status;
+        MUST(write(file, "#!/bin/sh\n", 10) == 10 && (n % 2 || !fchmod(file, 0755)) && !close(file));
+        pid_t child = vfork();
+        if (!child) execl("./program", "program", NULL), _exit(errno);
+        MUST(waitpid(child, &status, 0) == child && status == 0 && !unlink("program"));
+    }
+    puts("ran");
+}
+
+static void full(void) {
+    struct rlimit few = {3, 3};
+    MUST(!setrlimit(RLIMIT_NOFILE, &few));
+    MUST(open("lock", NEW | O_EXCL, 0644) < 0 && errno == EMFILE && access("lock", F_OK) < 0);
+    puts("nothing made");
+}
+
 int main(int count, char **words) {
     const char *mode = count > 1 ? words[1] : "";
     rounds = count > 2 ? atoi(words[2]) : 0;
     if (!strcmp(mode, "flip")) race(0);
     else if (!strcmp(mode, "swap")) race(1);
+    else if (!strcmp(mode, "moving")) moving();
+    else if (!strcmp(mode, "deep")) deep();
+    else if (!strcmp(mode, "runs")) runs();
+    else if (!strcmp(mode, "full")) full();
     else if (!strcmp(mode, "threads")) threads();
     else if (!strcmp(mode, "timer")) timer();
     else if (!strcmp(mode, "interrupt")) interrupt();

@@ -8,7 +8,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use anyhow::{Context, Result, ensure};
 use hotcell_protocol::message::HANDS_FOLDER;
-use landlock::{ABI, Access, AccessFs, CompatLevel, Compatible, PathBeneath, PathFd};
+use landlock::{ABI, Access, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, PathFd};
 use landlock::{Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr, Scope};
 use rustix::fs::{FileType, fstat};
 
@@ -44,10 +44,17 @@ impl Rules {
     pub fn new(readable: Readable, built: &Built) -> Result<Self> {
         let abi = sys::landlock_abi().context("this kernel has no Landlock")?.min(NEWEST);
         ensure!(abi >= OLDEST, "this kernel's Landlock is ABI {abi}, and {OLDEST} is needed");
-        let build = |writable| {
+        let build = |writable: &[OwnedFd]| {
             let abi = ABI::from(abi as i32);
+            let rights = if writable.is_empty() {
+                AccessFs::ReadFile.into()
+            } else {
+                AccessFs::from_file(abi)
+            };
             ruleset(abi, readable, writable)
-                .and_then(|rules| with_needs_of_gate(rules, readable, built.drafts.as_ref(), abi))
+                .and_then(|rules| {
+                    with_needs_of_gate(rules, readable, built.drafts.as_ref(), rights)
+                })
                 .context("cannot make Landlock's rules")
         };
         let growing = build(&built.writable)?;
@@ -128,14 +135,14 @@ fn with_needs_of_gate(
     mut rules: RulesetCreated,
     readable: Readable,
     drafts: Option<&OwnedFd>,
-    abi: ABI,
+    rights: BitFlags<AccessFs>,
 ) -> Result<RulesetCreated> {
     let Some(drafts) = drafts else { return Ok(rules) };
     if readable == Readable::AllButTheHands {
         // It writes what `stat` returns for a substitute into the caller's memory.
         rules = rules.add_rule(PathBeneath::new(PathFd::new("/proc")?, AccessFs::WriteFile))?;
     }
-    Ok(rules.add_rule(PathBeneath::new(drafts, AccessFs::from_file(abi)))?)
+    Ok(rules.add_rule(PathBeneath::new(drafts, rights))?)
 }
 
 fn with_writable(rules: RulesetCreated, mount: &OwnedFd, abi: ABI) -> Result<RulesetCreated> {

@@ -14,6 +14,7 @@ use hotcell_protocol::message::{Fault, FaultKind};
 use nix::sched::{CloneFlags, unshare};
 use rustix::io::Errno;
 use rustix::mount::{MountAttrFlags, MountPropagationFlags};
+use rustix::process::{Resource, Rlimit, setrlimit};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
 use self::landlock::{Readable, Rules};
@@ -92,14 +93,20 @@ impl Confinement {
         if referral < Referral::SetId {
             return self.filter_calls(referral).map(|()| None);
         }
+        if referral > Referral::SetId {
+            let none = Rlimit { current: Some(0), maximum: Some(0) };
+            setrlimit(Resource::Core, none).context("cannot forbid core dumps")?;
+        }
         match sys::apply_filter_with_listener(&self.program(referral)) {
-        Ok(listener) => Ok(Some(listener)),
-        Err(_) if referral == Referral::SetId => self.filter_calls(Referral::None).map(|()| None),
-        Err(cause) => Err(cause).context(
-            "cannot have seccomp refer calls to the hands. The kernel allows one such listener, \
-             and whatever runs hotcell may have it",
-        ),
-    }
+            Ok(listener) => Ok(Some(listener)),
+            Err(_) if referral == Referral::SetId => {
+                self.filter_calls(Referral::None).map(|()| None)
+            }
+            Err(cause) => Err(cause).context(
+                "cannot have seccomp refer calls to the hands. The kernel allows one such \
+                 listener, and whatever runs hotcell may have it",
+            ),
+        }
     }
 
     fn enter_walls(&self, read_only: bool) -> Result<()> {

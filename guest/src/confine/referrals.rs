@@ -98,6 +98,7 @@ const LOOKS: &[Case] = cases![
     (libc::SYS_openat, &[NoneOf(2, HANDLE)]),
     (libc::SYS_newfstatat, &[NoneOf(3, EMPTY_PATH)]),
     (libc::SYS_statx, &[NoneOf(2, EMPTY_PATH)]),
+    (libc::SYS_utimensat, &[Any(1, u32::MAX)]),
     (libc::SYS_readlinkat, &[]);
     (libc::SYS_open, &[NoneOf(1, HANDLE)]),
     (libc::SYS_stat, &[]),
@@ -109,8 +110,10 @@ const LOOKS_AT_HANDLES: &[Case] =
     &[(libc::SYS_newfstatat, &[]), (libc::SYS_statx, &[]), (libc::SYS_fstat, &[])];
 
 /// Other ways to a name or a mode: `setxattrat`, and the snapshots of btrfs. And dnotify, the other
-/// way to hear of a save.
+/// way to hear of a save. A program's own Landlock rules would not hold for the calls that the gate
+/// makes, so it must know that it has none.
 const AROUND_THE_GATE: &[Case] = &[
+    (libc::SYS_landlock_create_ruleset, &[]),
     (463, &[]),
     (libc::SYS_ioctl, &[Is(1, 0x5000_9401)]),
     (libc::SYS_ioctl, &[Is(1, 0x5000_9417)]),
@@ -120,6 +123,13 @@ const AROUND_THE_GATE: &[Case] = &[
 /// The gate could no longer read the arguments of such a process. Only its own lease can trace it.
 const TURNS_UNDUMPABLE: &[Case] =
     &[(libc::SYS_prctl, &[Is(0, libc::PR_SET_DUMPABLE as u32), Is(1, 0)])];
+
+/// The kernel writes a core dump into the working folder with no call. The limit on those is zero,
+/// and scripts that raise it must go on.
+const ALLOWS_DUMPS: &[Case] = cases![
+    (libc::SYS_prlimit64, &[Is(0, 0), Is(1, libc::RLIMIT_CORE as _), Any(2, u32::MAX)]);
+    (libc::SYS_setrlimit, &[Is(0, libc::RLIMIT_CORE as _)])
+];
 
 const REFUSE: u32 = libc::SECCOMP_RET_ERRNO | libc::EPERM as u32;
 const PRETEND: u32 = libc::SECCOMP_RET_ERRNO;
@@ -162,6 +172,7 @@ pub fn instructions(referral: Referral) -> BpfProgram {
             refer(ALWAYS),
             answer(AROUND_THE_GATE, NO_SUCH_CALL),
             answer(TURNS_UNDUMPABLE, PRETEND),
+            answer(ALLOWS_DUMPS, PRETEND),
         ],
     };
     [answer(NODES_WITH_SET_ID, REFUSE), particular.concat()].concat()

@@ -90,9 +90,7 @@ impl Caller {
 
     /// The number on one line of its `status`.
     pub fn status(&self, name: &str, radix: u32) -> Result<u64> {
-        let status = self.file("status")?;
-        let digits = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
-        digits.and_then(|digits| u64::from_str_radix(digits.trim(), radix).ok()).ok_or(Errno::SRCH)
+        number_in(&self.file("status")?, name, radix).ok_or(Errno::SRCH)
     }
 
     /// One of its files in `/proc`.
@@ -145,6 +143,11 @@ impl Caller {
     fn memory(&self, access: OFlags) -> Result<File> {
         Ok(fs::openat(&self.folder, "mem", access | OFlags::CLOEXEC, Mode::empty())?.into())
     }
+}
+
+pub fn number_in(status: &str, name: &str, radix: u32) -> Option<u64> {
+    let digits = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
+    u64::from_str_radix(digits.trim(), radix).ok()
 }
 
 fn handle(folder: impl AsFd, path: &str) -> Result<OwnedFd> {

@@ -13,11 +13,13 @@ use nix::sys::pthread::pthread_kill;
 use rustix::fs::{self, Mode, OFlags};
 use rustix::io::{Errno, Result};
 
+use super::caller::number_in;
 use super::find::Handle;
 use super::{Call, STACK, errno};
 use crate::sys;
 
-const BETWEEN_LOOKS: Duration = Duration::from_millis(20);
+/// The pause between two looks grows from the first to the second, since many opens may wait.
+const PAUSES: [Duration; 2] = [Duration::from_millis(20), Duration::from_millis(400)];
 /// The kernel's own `ERESTARTSYS`. It runs the signal's handler, and then repeats the call or fails
 /// it with `EINTR`, as that handler asked.
 const INTERRUPTED: i32 = 512;
@@ -53,9 +55,9 @@ impl Call<'_> {
             let _ = sender.send(sys::admit_interruption().map_err(errno).and_then(|()| open()));
         });
         let opener = opener.map_err(errno)?;
-        let (mut was_pending, mut is_given_up) = (false, false);
+        let (mut was_pending, mut is_given_up, mut pause) = (false, false, PAUSES[0]);
         loop {
-            match opened.recv_timeout(BETWEEN_LOOKS) {
+            match opened.recv_timeout(pause) {
                 Ok(Err(Errno::INTR)) if is_given_up => {
                     return Err(Errno::from_raw_os_error(INTERRUPTED));
                 }
@@ -68,6 +70,7 @@ impl Call<'_> {
             is_given_up |= (is_pending && was_pending)
                 || !sys::call_is_waiting(self.gate.listener.as_fd(), self.id);
             was_pending = is_pending;
+            pause = if is_pending || is_given_up { PAUSES[0] } else { PAUSES[1].min(2 * pause) };
             if is_given_up {
                 let _ = pthread_kill(opener.as_pthread_t(), sys::INTERRUPTION);
             }
@@ -75,7 +78,8 @@ impl Call<'_> {
     }
 
     fn has_signal(&self) -> bool {
-        let set = |name| self.caller.status(name, 16).unwrap_or(0);
+        let status = self.caller.file("status").unwrap_or_default();
+        let set = |name| number_in(&status, name, 16).unwrap_or(0);
         (set("SigPnd") | set("ShdPnd")) & !set("SigBlk") != 0
     }
 }

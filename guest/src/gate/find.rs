@@ -20,6 +20,9 @@ const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
 /// The kernel ends the path of a file that has lost its name with this.
 const DELETED: &[u8] = b" (deleted)";
 
+/// What `ps` reads of any process.
+const PUBLIC: [&str; 5] = ["stat", "statm", "status", "comm", "cmdline"];
+
 /// A name in a folder. Nothing need be there.
 pub struct Spot {
     pub folder: OwnedFd,
@@ -235,7 +238,7 @@ impl Call<'_> {
         }
     }
 
-    /// Only a folder tells what is above it. Any other file's path has an unknown end.
+    /// Only a folder tells what is above it. Any other file that deep could be a guarded one.
     fn long_path_of(&self, file: &OwnedFd) -> Result<PathBuf> {
         let (mut names, mut at) = (Vec::new(), rustix::io::fcntl_dupfd_cloexec(file, 0)?);
         let mut path = loop {
@@ -245,8 +248,7 @@ impl Call<'_> {
             }
             let inode = fs::fstat(&at)?.st_ino;
             at = match fs::openat(&at, "..", OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty()) {
-                // No path that long is guarded, since the brain hides the folders above it.
-                Err(Errno::NOTDIR) => return Ok(PathBuf::new()),
+                Err(Errno::NOTDIR) => return Err(Errno::NAMETOOLONG),
                 above => above?,
             };
             let mut entries = fs::Dir::read_from(&at)?.flatten();
@@ -264,7 +266,8 @@ impl Call<'_> {
             fs::statat(&self.gate.proc, &task, AtFlags::empty()).is_ok()
         };
         let is_of_hands = self.gate.terms.is_contained && path.starts_with(HANDS_FOLDER);
-        match is_of_hands || process_in(path).is_some_and(is_ours) {
+        let is_public = || PUBLIC.iter().any(|name| path.ends_with(name));
+        match is_of_hands || (process_in(path).is_some_and(is_ours) && !is_public()) {
             true => Err(Errno::ACCESS),
             false => Ok(()),
         }

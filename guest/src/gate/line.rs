@@ -10,15 +10,16 @@ use std::sync::atomic::Ordering::Acquire;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bincode::Decode;
-use hotcell_protocol::message::{CLAIMS, Claim, NAMES_LOCK, Question, Ruling, Stamp};
+use hotcell_protocol::message::{CLAIMS, Claim, NAMES_LOCK, Question, Ruling};
 use hotcell_protocol::{descriptors, encode};
-use rustix::fs::{FlockOperation, Mode, OFlags, flock, openat};
+use rustix::fs::{FlockOperation, Mode, OFlags, Statx, StatxTimestamp, flock, openat};
 use rustix::io::{Errno, Result, retry_on_intr};
 use rustix::net::SendFlags;
 
 use super::desk::{Board, Desk, Errand};
+use super::find::{Handle, Spot};
 use super::interests::{Briefing, View};
-use super::{Call, errno};
+use super::{Call, MOVED, errno};
 use crate::ipc;
 
 /// The clock that stamps files lags by a tick, and a change is announced a moment after its stamp.
@@ -70,8 +71,9 @@ impl Line {
         Ok(view.1.clone())
     }
 
-    /// Whether the brain has looked at the workspace since a file got this `stamp`.
-    pub fn was_judged(&self, Stamp { changed: (seconds, nanoseconds), .. }: Stamp) -> bool {
+    /// Whether the brain has looked at the workspace since this file changed.
+    pub fn was_judged(&self, file: &Statx) -> bool {
+        let StatxTimestamp { tv_sec: seconds, tv_nsec: nanoseconds, .. } = file.stx_ctime;
         let changed = i128::from(seconds) * 1_000_000_000 + i128::from(nanoseconds);
         changed + SLACK_NANOSECONDS < self.board.judged_until().load(Acquire).into()
     }
@@ -116,16 +118,39 @@ impl Line {
 }
 
 impl<'a> Call<'a> {
-    pub(super) fn lock_names(&self, is_needed: bool) -> Result<Option<NamesLocked<'a>>> {
+    /// Takes the lock if it `is_needed`. The `spots` were found without it, so this fails with
+    /// [`MOVED`] if one of them has another path by now.
+    pub(super) fn lock_names(
+        &self,
+        is_needed: bool,
+        spots: &[&Spot],
+    ) -> Result<Option<NamesLocked<'a>>> {
         let gate = self.gate;
         let Some(line) = gate.line.as_ref().filter(|_| is_needed) else { return Ok(None) };
-        let mut held = locked(&line.names_lock);
+        let mut held = (line.names_lock.try_lock())
+            .unwrap_or_else(|_| gate.waiting(|_| locked(&line.names_lock)));
         let lock = match &mut *held {
             Some(lock) => lock,
             none => none.insert(line.open(NAMES_LOCK, OFlags::RDONLY)?),
         };
-        retry_on_intr(|| flock(&*lock, FlockOperation::LockExclusive))?;
-        Ok(Some(NamesLocked(held)))
+        let wait = |_| retry_on_intr(|| flock(&*lock, FlockOperation::LockExclusive));
+        flock(&*lock, FlockOperation::NonBlockingLockExclusive).or_else(|_| gate.waiting(wait))?;
+        let held = NamesLocked(held);
+        spots.iter().try_for_each(|spot| self.check_path(spot)).map(|()| Some(held))
+    }
+
+    pub(super) fn check_path(&self, spot: &Spot) -> Result<()> {
+        if self.path_of(&spot.folder)?.join(&spot.name) == spot.path { Ok(()) } else { Err(MOVED) }
+    }
+
+    /// As [`Self::lock_names`], for the `file` that was found at `path`.
+    pub(super) fn lock_name_of(
+        &self,
+        path: &Path,
+        file: &Handle,
+    ) -> Result<Option<NamesLocked<'a>>> {
+        let held = self.lock_names(true, &[])?;
+        if file.is_cover || self.path_of(&file.fd)? == path { Ok(held) } else { Err(MOVED) }
     }
 }
 

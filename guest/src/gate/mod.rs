@@ -39,6 +39,7 @@ use rustix::io::{Errno, Result};
 
 use self::caller::Caller;
 pub use self::desk::Desk;
+use self::find::Spot;
 use self::interests::View;
 pub use self::keeper::{Entry, Walls};
 use self::line::Line;
@@ -52,6 +53,8 @@ const MOST_WORKING: usize = 8;
 /// How many calls of one lease may wait at once, for the brain or for a FIFO.
 const MOST_THREADS: usize = 256;
 const STACK: usize = 256 << 10;
+/// A path changed under a call before anything was done, so the call is begun anew.
+const MOVED: Errno = Errno::RESTART;
 
 /// What a gate needs to know of its cell and its job.
 #[derive(Clone, Copy)]
@@ -70,6 +73,8 @@ pub struct Gate {
     /// A cell that works on copies has none.
     line: Option<Line>,
     watchers: Watchers,
+    /// It is held for reading while we still have a descriptor that a caller has got.
+    giving: RwLock<()>,
     /// The umask that our process has now.
     umask: RwLock<Mode>,
     /// How often the job has set a umask.
@@ -89,12 +94,17 @@ struct Call<'a> {
     view: Arc<View>,
     /// How many symlinks the present path has led through.
     links: Cell<usize>,
+    /// The file that it has made, if no ruling was needed for that.
+    made: Option<Spot>,
 }
 
 enum Answer {
     Returns(i64),
     /// The caller gets this file, with close-on-exec or not.
     Gets(OwnedFd, bool),
+    /// The same, once we have closed it, which takes longer. Nobody can run a file that is open for
+    /// writing.
+    GetsAlone(OwnedFd, bool),
     /// The kernel makes the call as it was asked.
     Proceeds,
 }
@@ -114,6 +124,7 @@ impl Gate {
             own_files: handle("/proc/self/fd")?,
             line: desk.map(Line::to).transpose()?,
             watchers: Watchers::default(),
+            giving: RwLock::default(),
             umask: RwLock::new(Mode::empty()),
             umask_changes: AtomicU64::new(0),
             threads: AtomicUsize::new(0),
@@ -151,11 +162,18 @@ impl Gate {
             if served % BETWEEN_LOOKS == 0 && self.is_falling_behind() {
                 let _ = self.add_thread();
             }
-            let answer = Caller::renew(&mut caller, &notice, self).and_then(|caller| {
+            let sent = Caller::renew(&mut caller, &notice, self).and_then(|caller| {
                 let (view, links) = (self.view()?, Cell::new(0));
-                Call { gate: self, id: notice.id, caller, view, links }.answer(&notice)
+                let mut call = Call { gate: self, id: notice.id, caller, view, links, made: None };
+                let answer = call.until_settled(|call| match call.answer(&notice) {
+                    Err(MOVED) => Ok(None),
+                    answer => answer.map(Some),
+                })?;
+                self.send(notice.id, answer).inspect_err(|_| call.take_back())
             });
-            self.send(notice.id, answer);
+            if let Err(cause) = sent {
+                self.reply(notice.id, 0, -cause.raw_os_error(), 0);
+            }
         }
     }
 
@@ -184,21 +202,28 @@ impl Gate {
         self.line.as_ref().map_or_else(|| Ok(Arc::default()), Line::view)
     }
 
-    /// It does nothing if the caller was killed meanwhile.
-    fn send(&self, id: u64, answer: Result<Answer>) {
-        let listener = self.listener.as_fd();
-        let (val, error, flags) = match answer {
-            Ok(Answer::Gets(file, closes)) => {
-                match sys::answer_with_descriptor(listener, id, file.as_fd(), closes) {
-                    Ok(()) => return,
-                    Err(cause) => (0, -errno(cause).raw_os_error(), 0),
-                }
-            }
-            Ok(Answer::Returns(value)) => (value, 0, 0),
-            Ok(Answer::Proceeds) => (0, 0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
-            Err(cause) => (0, -cause.raw_os_error(), 0),
+    /// It fails if the caller cannot take a descriptor.
+    fn send(&self, id: u64, answer: Answer) -> Result<()> {
+        let give = |file: OwnedFd, closes, answers| {
+            sys::give_descriptor(self.listener.as_fd(), id, file.as_fd(), closes, answers)
+                .map_err(errno)
         };
-        let _ = sys::answer_call(listener, libc::seccomp_notif_resp { id, val, error, flags });
+        match answer {
+            Answer::Gets(file, closes) => {
+                let _giving = self.giving.read().unwrap_or_else(PoisonError::into_inner);
+                give(file, closes, true)?;
+            }
+            Answer::GetsAlone(file, closes) => self.reply(id, give(file, closes, false)?, 0, 0),
+            Answer::Returns(value) => self.reply(id, value, 0, 0),
+            Answer::Proceeds => self.reply(id, 0, 0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
+        }
+        Ok(())
+    }
+
+    /// It does nothing if the caller was killed meanwhile.
+    fn reply(&self, id: u64, val: i64, error: i32, flags: u32) {
+        let answer = libc::seccomp_notif_resp { id, val, error, flags };
+        let _ = sys::answer_call(self.listener.as_fd(), answer);
     }
 }
 
@@ -237,6 +262,7 @@ impl Call<'_> {
             libc::SYS_newfstatat => self.examine((a, Some(b), d), c, None),
             libc::SYS_statx => self.examine((a, Some(b), c), e, Some(d as u32)),
             libc::SYS_fstat => self.examine((a, None, 0), b, None),
+            libc::SYS_utimensat => self.set_times((a, Some(b), d), c),
             libc::SYS_readlinkat => self.read_link((a, b), c, d),
             libc::SYS_inotify_init1 => self.make_watcher(a),
             libc::SYS_inotify_add_watch => self.add_watch(a, &here(b)?, c),

@@ -38,12 +38,19 @@ impl Call<'_> {
                 return Ok(DONE);
             }
             self.may_use(&file, Access::READ_OK)?;
-            let _names = self.lock_names(true)?;
+            let _names = self.lock_name_of(&path, &file)?;
             let question =
                 Question::Write { path: WirePath::new(path), creates: false, is_exclusive: false };
             if let Ruling::Draft { name, .. } = self.ask(question)? {
-                file = Handle::of(self.open_draft(&name, OFlags::PATH, None)?.ok_or(Errno::BUSY)?)?;
+                // The brain judges a draft when its writer closes it.
+                let open = |access| self.open_draft(&name, access, None);
+                let draft = open(OFlags::WRONLY).or_else(|_| open(OFlags::PATH))?;
+                file = Handle::of(draft.ok_or(Errno::BUSY)?)?;
             }
+        }
+        if mode & 0o111 != 0 {
+            // The caller may be about to run a file that another of our threads has not yet closed.
+            drop(self.gate.giving.write());
         }
         let mode = Mode::from_raw_mode(mode);
         fs::chmodat(&self.gate.own_files, file.number(), mode, AtFlags::empty()).map(|()| DONE)

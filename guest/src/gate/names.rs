@@ -29,7 +29,7 @@ impl Call<'_> {
         let interest = self.view.interest(&spot.path);
         let is_asked =
             (interest.is_guarded || interest.is_way) && !spot.has_slash && spot.is_plain();
-        let _names = self.lock_names(is_asked)?;
+        let _names = self.lock_names(is_asked, &[&spot])?;
         if is_asked {
             // Git tries to remove many a file that is not there.
             fs::statat(&spot.folder, &spot.name, AtFlags::SYMLINK_NOFOLLOW)?;
@@ -44,10 +44,14 @@ impl Call<'_> {
         fs::unlinkat(&spot.folder, spot.spelled(), AtFlags::empty()).map(|()| DONE)
     }
 
-    /// An empty folder does no harm, whatever its name.
     pub(super) fn make_folder(&mut self, named: &Named, mode: u64) -> Result<Answer> {
         let spot = self.spot(named)?;
-        let _names = self.lock_names(self.view.interest(&spot.path).is_hosts)?;
+        let interest = self.view.interest(&spot.path);
+        let _names = self.lock_names(interest.is_hosts, &[])?;
+        let is_there = || fs::statat(&spot.folder, &spot.name, AtFlags::SYMLINK_NOFOLLOW).is_ok();
+        if interest.is_guarded && !is_there() {
+            self.ask(Question::Folder(WirePath::new(&spot.path)))?;
+        }
         let mode = Mode::from_raw_mode(mode as u32);
         self.with_umask(|| fs::mkdirat(&spot.folder, spot.spelled(), mode)).map(|()| DONE)
     }
@@ -55,7 +59,7 @@ impl Call<'_> {
     pub(super) fn make_node(&mut self, named: &Named, mode: u64, device: u64) -> Result<Answer> {
         let spot = self.spot(named)?;
         let is_asked = self.view.interest(&spot.path).is_guarded && spot.is_plain();
-        let _names = self.lock_names(is_asked)?;
+        let _names = self.lock_names(is_asked, &[&spot])?;
         if is_asked {
             self.ask(Question::Share(WirePath::new(&spot.path)))?;
         }
@@ -70,7 +74,7 @@ impl Call<'_> {
 
     pub(super) fn make_symlink(&mut self, target: u64, named: &Named) -> Result<Answer> {
         let (target, spot) = (self.caller.text(target)?, self.spot(named)?);
-        let _names = self.lock_names(self.view.interest(&spot.path).is_hosts)?;
+        let _names = self.lock_names(self.view.interest(&spot.path).is_hosts, &[&spot])?;
         if self.is_symlink_made_for_us(&target, &spot)? {
             return Ok(DONE);
         }
@@ -114,11 +118,11 @@ impl Call<'_> {
         let flags = if flags & FOLLOW == 0 { flags | NOFOLLOW } else { flags & !FOLLOW };
         self.until_settled(|call| {
             let (path, file) = call.target(from, flags)?;
-            call.try_to_link(&path, &file, &call.spot(to)?)
+            call.try_to_link(&path, &file, call.spot(to)?)
         })
     }
 
-    fn try_to_link(&mut self, path: &Path, file: &Handle, to: &Spot) -> Result<Option<Answer>> {
+    fn try_to_link(&mut self, path: &Path, file: &Handle, to: Spot) -> Result<Option<Answer>> {
         let (source, interest) = (self.view.interest(path), self.view.interest(&to.path));
         let has_name = file.about.stx_nlink > 0;
         if !self.may_read(path, file, source)? {
@@ -127,14 +131,17 @@ impl Call<'_> {
         if interest.is_guarded && file.kind().is_file() && to.is_plain() && !to.has_slash {
             return self.copy_in_place_of_link(file, to);
         }
-        let _names =
-            self.lock_names(interest.is_hosts && (source.is_guarded || !file.kind().is_file()))?;
+        let _names = match source.is_guarded && has_name {
+            true => self.lock_name_of(path, file)?,
+            false => self.lock_names(interest.is_hosts && !file.kind().is_file(), &[])?,
+        };
+        self.check_path(&to)?;
         if (source.is_guarded && has_name) || (source.is_private && !has_name) {
             self.ask(Question::Share(WirePath::new(path))).map_err(|_| Errno::XDEV)?;
         }
         if file.kind().is_symlink() {
             let target = fs::readlinkat(&file.fd, "", Vec::new())?;
-            if self.is_symlink_made_for_us(target.as_bytes(), to)? {
+            if self.is_symlink_made_for_us(target.as_bytes(), &to)? {
                 return Ok(Some(DONE));
             }
         } else if interest.is_guarded {
@@ -147,7 +154,7 @@ impl Call<'_> {
     }
 
     /// A guarded file has no second name, through which it could change unjudged.
-    fn copy_in_place_of_link(&mut self, file: &Handle, to: &Spot) -> Result<Option<Answer>> {
+    fn copy_in_place_of_link(&mut self, file: &Handle, to: Spot) -> Result<Option<Answer>> {
         let source =
             fs::openat(&self.gate.own_files, file.number(), OFlags::CLOEXEC, Mode::empty())?;
         let mode = Mode::from_raw_mode(u32::from(file.about.stx_mode) & 0o777);
@@ -173,7 +180,7 @@ impl Call<'_> {
     ) -> Result<Option<Answer>> {
         let is_hosts =
             [from, to].iter().all(|it| self.view.interest(&it.path).is_hosts && it.is_plain());
-        let _names = self.lock_names(is_hosts)?;
+        let _names = self.lock_names(is_hosts, &[from, to])?;
         if is_hosts {
             let mut ways = vec![(from, to)];
             ways.extend(flags.contains(RenameFlags::EXCHANGE).then_some((to, from)));

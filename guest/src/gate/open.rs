@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use hotcell_protocol::WirePath;
 use hotcell_protocol::message::{Question, Ruling};
-use rustix::fs::{self, Access, AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags};
+use rustix::fs::{self, Access, AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, StatxFlags};
 use rustix::io::{Errno, Result};
 
 use super::caller::Named;
@@ -34,7 +34,16 @@ impl Call<'_> {
         let flags = OFlags::from_bits_retain(flags as u32);
         let file =
             self.opened(named, flags, Mode::from_raw_mode(mode as u32 & 0o7777 & !SET_ID))?;
-        Ok(Answer::Gets(file, flags.contains(OFlags::CLOEXEC)))
+        let closes = flags.contains(OFlags::CLOEXEC);
+        match flags.intersects(WRITES) && fs::fstat(&file)?.st_mode & 0o111 != 0 {
+            true => Ok(Answer::GetsAlone(file, closes)),
+            false => Ok(Answer::Gets(file, closes)),
+        }
+    }
+
+    /// The caller could not take the file, and its next try must not find one.
+    pub(super) fn take_back(&self) {
+        self.made.iter().for_each(|it| _ = fs::unlinkat(&it.folder, &it.name, AtFlags::empty()));
     }
 
     /// For `openat2`, whose flags lie in memory.
@@ -122,7 +131,7 @@ impl Call<'_> {
                     Errno::EXIST
                 })
             }
-            Found::Nothing(spot) if creates => self.create(&spot, flags, mode),
+            Found::Nothing(spot) if creates => self.create(spot, flags, mode),
             Found::Nameless(path, file) if self.view.interest(&path).is_private => {
                 Err(if file.kind().is_dir() { Errno::ISDIR } else { Errno::ACCESS })
             }
@@ -135,16 +144,16 @@ impl Call<'_> {
 
     pub(super) fn create(
         &mut self,
-        spot: &Spot,
+        spot: Spot,
         flags: OFlags,
         mode: Mode,
     ) -> Result<Option<OwnedFd>> {
         let interest = self.view.interest(&spot.path);
         let is_exclusive = flags.contains(OFlags::EXCL);
         let is_asked = interest.is_guarded && spot.is_plain();
-        let _names = self.lock_names(is_asked)?;
+        let _names = self.lock_names(is_asked, &[&spot])?;
         if is_asked {
-            self.may_change_names(spot)?;
+            self.may_change_names(&spot)?;
             let question =
                 Question::Write { path: WirePath::new(&spot.path), creates: true, is_exclusive };
             if let Ruling::Draft { name, is_new } = self.ask(question)? {
@@ -154,7 +163,11 @@ impl Call<'_> {
         let how = flags | OFlags::EXCL | ALWAYS;
         match self.with_umask(|| fs::openat(&spot.folder, &spot.name, how, mode)) {
             Err(Errno::EXIST) if !is_exclusive => Ok(None),
-            made => self.claimed(made?, interest).map(Some),
+            made => {
+                let file = self.claimed(made?, interest)?;
+                self.made = (!is_asked).then_some(spot);
+                Ok(Some(file))
+            }
         }
     }
 
@@ -192,7 +205,7 @@ impl Call<'_> {
         }
         if interest.is_guarded && file.about.stx_nlink > 0 {
             self.may_use(file, Access::READ_OK | Access::WRITE_OK)?;
-            let _names = self.lock_names(true)?;
+            let _names = self.lock_name_of(path, file)?;
             let creates = flags.contains(OFlags::CREATE);
             let question =
                 Question::Write { path: WirePath::new(path), creates, is_exclusive: false };
@@ -200,8 +213,8 @@ impl Call<'_> {
                 return self.open_draft(&name, flags, is_new.then_some(mode));
             }
             // The ruling was on what has that name now.
-            if fs::statat(CWD, path, AtFlags::SYMLINK_NOFOLLOW)
-                .is_ok_and(|now| now.st_ino != file.about.stx_ino)
+            if !fs::statat(CWD, path, AtFlags::SYMLINK_NOFOLLOW)
+                .is_ok_and(|now| now.st_ino == file.about.stx_ino)
             {
                 return Ok(None);
             }
@@ -217,10 +230,17 @@ impl Call<'_> {
         interest: Interest,
     ) -> Result<bool> {
         let Some(line) = self.gate.line.as_ref() else { return Ok(true) };
-        let is_unjudged = || {
-            (file.about.stx_size == 0 || !line.was_judged(file.stamp()))
-                && !line.has_claimed(&claim_on(&file.about))
+        // An old file may have just arrived with a folder.
+        let is_old = |folder: &Path| {
+            let about = fs::statx(CWD, folder, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::CTIME);
+            about.is_ok_and(|about| line.was_judged(&about))
         };
+        let is_judged = || {
+            file.about.stx_size > 0
+                && line.was_judged(&file.about)
+                && path.ancestors().take(interest.depth).skip(1).all(is_old)
+        };
+        let is_unjudged = || !line.has_claimed(&claim_on(&file.about)) && !is_judged();
         let is_due = interest.is_private || (interest.is_suspect && is_unjudged());
         if !is_due || file.is_cover || !file.kind().is_file() {
             return Ok(true);

@@ -13,7 +13,7 @@ use std::path::Path;
 use bincode::{Decode, Encode};
 use hotcell_protocol::WirePath;
 use hotcell_protocol::message::{Cover, Shields};
-use rustix::fs::{self, AtFlags, Mode, OFlags};
+use rustix::fs::{self, AtFlags, Mode, OFlags, Timespec, Timestamps, UTIME_NOW};
 use rustix::io::{Errno, Result};
 
 use super::caller::Named;
@@ -113,6 +113,21 @@ impl Call<'_> {
         let Some(file) = self.substitute_at(what) else { return Ok(Answer::Proceeds) };
         let bytes = sys::stat_as_bytes(file.fd.as_fd(), mask).map_err(super::errno)?;
         self.caller.write(result, &bytes).map(|()| DONE)
+    }
+
+    /// A stand-in that got another time would pass for an empty file of the person's.
+    pub(super) fn set_times(&self, what: (u64, Option<u64>, u64), times: u64) -> Result<Answer> {
+        let Some(file) = self.substitute_at(what) else { return Ok(Answer::Proceeds) };
+        let mut words = [0, UTIME_NOW, 0, UTIME_NOW].map(i64::to_ne_bytes);
+        if times != 0 {
+            self.caller.read(times, words.as_flattened_mut())?;
+        }
+        let [last_access, last_modification] = [0, 2].map(|at| Timespec {
+            tv_sec: i64::from_ne_bytes(words[at]),
+            tv_nsec: i64::from_ne_bytes(words[at + 1]),
+        });
+        let times = Timestamps { last_access, last_modification };
+        fs::utimensat(&self.gate.own_files, file.number(), &times, AtFlags::empty()).map(|()| DONE)
     }
 
     pub(super) fn read_link(

@@ -17,7 +17,7 @@ pub use process::{
     default_signals, keep_only, landlock_abi, landlock_enter, spawn, spawn_into, spawn_sibling,
 };
 pub use seccomp::{
-    answer_call, answer_with_descriptor, apply_filter_with_listener, call_is_waiting, receive_call,
+    answer_call, apply_filter_with_listener, call_is_waiting, give_descriptor, receive_call,
     wake_on_one_core,
 };
 pub use shm::remove_segment;

@@ -40,19 +40,21 @@ pub fn call_is_waiting(listener: BorrowedFd, id: u64) -> bool {
     unsafe { libc::ioctl(listener.as_raw_fd(), request, &raw const id) == 0 }
 }
 
-/// Makes the call return a copy of `file`.
-pub fn answer_with_descriptor(
+/// Gives the caller a copy of `file`, and returns its number. If this `answers`, so does the call.
+pub fn give_descriptor(
     listener: BorrowedFd,
     id: u64,
     file: BorrowedFd,
     close_on_exec: bool,
-) -> io::Result<()> {
+    answers: bool,
+) -> io::Result<i64> {
     let newfd_flags = if close_on_exec { libc::O_CLOEXEC as u32 } else { 0 };
-    let (flags, srcfd) = (libc::SECCOMP_ADDFD_FLAG_SEND as u32, file.as_raw_fd() as u32);
+    let flags = if answers { libc::SECCOMP_ADDFD_FLAG_SEND as u32 } else { 0 };
+    let srcfd = file.as_raw_fd() as u32;
     let gift = libc::seccomp_notif_addfd { id, flags, srcfd, newfd: 0, newfd_flags };
     let request = libc::SECCOMP_IOCTL_NOTIF_ADDFD;
     // SAFETY: this request reads one `seccomp_notif_addfd`.
-    checked(unsafe { libc::ioctl(listener.as_raw_fd(), request, &raw const gift) }.into()).map(drop)
+    checked(unsafe { libc::ioctl(listener.as_raw_fd(), request, &raw const gift) }.into())
 }
 
 /// Has the kernel switch straight from a caller to us and back, from Linux 6.6.

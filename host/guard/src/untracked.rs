@@ -8,13 +8,22 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use crate::git::Repositories;
+use crate::version::Version;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Tracking {
+/// Of a file that is added to an index, no more than this is kept in mind.
+const LARGEST_ADDED: usize = 256 << 10;
+
+/// A file that an index has named stays tracked when work takes it out.
+#[derive(PartialEq, Eq)]
+pub enum Tracking {
     Unknown,
     Untracked,
-    /// It stays so when work takes it out of the index.
+    /// An index named it when it was first seen.
     Tracked,
+    /// It was untracked, and held this when an index came to name it.
+    Added(Option<Version>),
+    /// It is there at a cell's request.
+    Landed,
 }
 
 #[derive(Default)]
@@ -36,7 +45,7 @@ impl Untracked {
 
     /// What is at `path` is there at a cell's request.
     pub fn landed(&mut self, path: &Path) {
-        let before = self.files.insert(path.to_owned(), Tracking::Tracked);
+        let before = self.files.insert(path.to_owned(), Tracking::Landed);
         self.changed |= before == Some(Tracking::Untracked);
     }
 
@@ -54,7 +63,13 @@ impl Untracked {
     }
 
     pub fn is_tracked(&self, path: &Path) -> bool {
-        self.files.get(path) == Some(&Tracking::Tracked)
+        self.files
+            .get(path)
+            .is_some_and(|it| !matches!(it, Tracking::Unknown | Tracking::Untracked))
+    }
+
+    pub fn tracking(&self, path: &Path) -> Option<&Tracking> {
+        self.files.get(path)
     }
 
     pub fn all(&self) -> impl Iterator<Item = &PathBuf> {
@@ -67,16 +82,28 @@ impl Untracked {
             return;
         }
         let mut by_top = BTreeMap::<PathBuf, HashSet<Vec<u8>>>::new();
-        for (path, tracking) in self.files.iter_mut().filter(|(_, it)| **it != Tracking::Tracked) {
+        let is_open = |it: &Tracking| matches!(it, Tracking::Unknown | Tracking::Untracked);
+        for (path, _) in self.files.iter().filter(|(_, it)| is_open(it)) {
             let top = repositories.tops_around(path).next();
             let Some(top) = top.filter(|_| !repositories.is_within_one(path)) else { continue };
-            self.changed |= std::mem::replace(tracking, Tracking::Untracked) == Tracking::Unknown;
             let relative = path.strip_prefix(top).unwrap_or(path).as_os_str().as_bytes();
             by_top.entry(top.to_owned()).or_default().insert(relative.to_vec());
         }
         for (top, paths) in by_top {
-            for relative in repositories.tracked_among(&top, &paths) {
-                self.landed(&top.join(std::ffi::OsStr::from_bytes(&relative)));
+            let tracked = repositories.tracked_among(&top, &paths);
+            for relative in paths {
+                let path = top.join(std::ffi::OsStr::from_bytes(&relative));
+                let was_untracked = self.files[&path] == Tracking::Untracked;
+                let present = || Version::at(&path).ok().flatten();
+                let now = match (tracked.contains(&relative), was_untracked) {
+                    (false, _) => Tracking::Untracked,
+                    (true, false) => Tracking::Tracked,
+                    (true, true) => {
+                        Tracking::Added(present().filter(|it| it.bytes.len() <= LARGEST_ADDED))
+                    }
+                };
+                self.changed |= was_untracked != (now == Tracking::Untracked);
+                self.files.insert(path, now);
             }
         }
     }

@@ -143,6 +143,8 @@ pub enum Question {
     /// Work gives this file another name, or makes a FIFO or the like here. It has no version that
     /// could be judged.
     Share(WirePath),
+    /// Work makes a folder.
+    Folder(WirePath),
 }
 
 /// What the gate is to do. The shields that were sent before it stand by then.

@@ -29,6 +29,7 @@ pub fn frames() -> Vec<(&'static str, Frame)> {
             "question.read",
             ask(Question::Read { path: path(), stamp: Stamp { inode: 4, changed: (5, 6) } }),
         ),
+        ("question.folder", ask(Question::Folder(path()))),
         ("question.watch", ask(Question::Watch(path()))),
         (
             "question.write",

@@ -9,6 +9,7 @@ on_every_backend!(
     the_persons_token_stays_on_the_host_and_out_of_the_cell,
     a_setting_that_runs_a_program_never_lands,
     a_new_repository_gets_no_hook_even_among_dependencies,
+    no_folder_becomes_a_repository_unjudged,
 );
 
 fn remotes_upstreams_and_branch_names_are_saved(lab: Lab) {
@@ -111,4 +112,29 @@ fn a_new_repository_gets_no_hook_even_among_dependencies(lab: Lab) {
     mcp.finish().ok();
     assert_nothing_runs();
     lab.assert_quarantine_is_empty();
+}
+
+fn no_folder_becomes_a_repository_unjudged(lab: Lab) {
+    let prelude = r#"harm() { printf '[core]\nfsmonitor = "touch ran; false"\n' >$1; }
+        head() { echo 'ref: refs/heads/main' >$1/HEAD; }
+        point() { mkdir $1; echo "gitdir: ../$2" >$1/.git; }"#;
+    let ways = [
+        // The folder seems to be the common one of another first.
+        "mkdir -p a/objects a/refs a/worktrees/w; harm a/config; echo ../.. >a/worktrees/w/commondir
+        head a; head a/worktrees/w; point 0 a",
+        // It lies among the linked folders of another.
+        "w=b/worktrees/w; mkdir -p $w/objects $w/refs; harm $w/config; head b; head $w; point 1 $w",
+        // It has stopped being one, but is still the common one of another.
+        "git init -q --bare c; w=c/worktrees/w; mkdir -p $w; head $w; echo ../.. >$w/commondir
+        rm c/HEAD; harm c/config; point 2 $w",
+        // Its hook looks like a ref.
+        "git init -q --separate-git-dir .git/refs/heads/x 3; mkdir -p .git/refs/heads/x/hooks
+        printf '#!/bin/sh\\ntouch ran\\n' >h; chmod +x h; mv h .git/refs/heads/x/hooks/pre-commit",
+    ];
+    let mut mcp = busy_cell(&lab);
+    for (tree, way) in ways.iter().enumerate() {
+        mcp.exec(&format!("{prelude}\n{way}")).ok();
+        lab.host(&format!("cd {tree} && git status; git commit --allow-empty -m x"));
+        assert_eq!(lab.host("find . -name ran").ok(), "", "{way}");
+    }
 }

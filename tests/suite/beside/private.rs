@@ -12,7 +12,12 @@ on_every_backend!(
     a_cell_reads_changes_and_removes_its_own,
     the_persons_edit_takes_it_from_the_cell
 );
-on_bound_workspaces!(a_tight_loop_reads_none_of_many_saves, a_watcher_reads_none_of_many_saves);
+on_bound_workspaces!(
+    a_tight_loop_reads_none_of_many_saves,
+    a_watcher_reads_none_of_many_saves,
+    a_job_reads_no_key_that_arrives_with_its_folder,
+    a_draft_frees_no_credential
+);
 
 fn a_cell_reads_changes_and_removes_its_own(lab: Lab) {
     let mut mcp = busy_cell(&lab);
@@ -44,6 +49,39 @@ fn the_persons_edit_takes_it_from_the_cell(lab: Lab) {
     assert_unread(&mut busy_cell(&lab), ".env");
     assert_eq!(lab.read(".env"), "TOKEN=\nTOKEN=hunter2\n");
     lab.assert_quarantine_is_empty();
+}
+
+fn a_job_reads_no_key_that_arrives_with_its_folder(lab: Lab) {
+    let folders = repeats(20);
+    for number in 0..folders {
+        lab.write(format!("~/{number}/deploy.key"), "hunter2\n");
+    }
+    let mut mcp = Mcp::start(&lab);
+    let spy = format!(
+        "echo looking; for n in $(seq 0 {}); do until [ -e $n/deploy.key ]; do :; done
+        read -r line <$n/deploy.key && echo $line; git config user.name N$n; : >$n/seen; done",
+        folders - 1
+    );
+    let job = mcp.background_until(&spy, "looking");
+    for number in 0..folders {
+        fs::rename(lab.path(format!("~/{number}")), lab.path(number.to_string())).unwrap();
+        eventually("the job has tried", || lab.exists(format!("{number}/seen")));
+    }
+    let ended = mcp.job("wait", &job, json!({}));
+    assert!(
+        ended.text.contains("Permission denied") && !ended.text.contains("hunter2"),
+        "{ended:#?}"
+    );
+}
+
+fn a_draft_frees_no_credential(lab: Lab) {
+    let url = "https://ada:hunter2Zq9x7Lm@git.example.org/a.git";
+    lab.host(&format!("git init -q sub && git -C sub remote add origin {url}")).ok();
+    let mut mcp = Mcp::start(&lab);
+    mcp.exec(": >>sub/.git/config; mkdir node_modules; mv sub node_modules/sub").ok();
+    mcp.finish().ok();
+    assert_unread(&mut Mcp::start(&lab), "sub/.git/config node_modules/sub/.git/config");
+    assert!(lab.read("sub/.git/config").contains(url));
 }
 
 fn a_tight_loop_reads_none_of_many_saves(lab: Lab) {

@@ -13,6 +13,8 @@ on_every_backend!(
     the_persons_later_edit_makes_a_proposal_stale,
     only_a_tracked_file_goes_without_a_word,
     a_folder_brings_no_protected_file_along,
+    a_moved_package_has_its_settings_proposed,
+    each_new_mode_is_proposed,
 );
 
 const LAUNCH: &str = ".vscode/launch.json";
@@ -158,4 +160,20 @@ fn a_folder_brings_no_protected_file_along(lab: Lab) {
     mcp.exec("mkdir real && echo cell >real/tasks.json && ln -s real .zed").ok();
     lab.assert_not_landed(".zed");
     lab.assert_quarantine_is_empty();
+}
+
+fn a_moved_package_has_its_settings_proposed(lab: Lab) {
+    commit(&lab, &[("old/.envrc", "person"), ("old/code", "code")]);
+    let mut mcp = busy_cell(&lab);
+    proposed(&lab, &mcp.exec("git mv old new && git commit -qm moved"), "new/.envrc");
+    assert_eq!(mcp.exec("git status --porcelain; cat new/.envrc").stdout(), "person");
+    assert!(!lab.exists("old") && lab.exists("new/code"));
+    lab.assert_waiting(&["add new/.envrc"]);
+}
+
+fn each_new_mode_is_proposed(lab: Lab) {
+    (0..20).for_each(|number| drop(lab.write(format!(".husky/{number}"), "true\n")));
+    busy_cell(&lab).exec("chmod +x .husky/*").stdout();
+    assert_eq!(lab.host("find .husky -type f -perm -100").ok(), "");
+    assert_eq!(lab.proposals().len(), 20);
 }

@@ -7,6 +7,8 @@ use super::{FETCH, SETTINGS, approve, busy_cell, commit, proposed};
 on_every_backend!(
     a_cells_commits_and_refs_vouch_for_nothing,
     what_a_cell_fetched_vouches_for_nothing,
+    no_store_or_remote_of_a_cells_vouches,
+    an_index_does_not_make_the_persons_file_gits,
     the_persons_stash_vouches_for_its_own_paths_alone,
     an_older_policy_or_hook_is_no_safer_than_a_new_one,
 );
@@ -74,6 +76,66 @@ fn what_a_cell_fetched_vouches_for_nothing(lab: Lab) {
     later.exec("git merge -q origin/main").stdout();
     assert_eq!(lab.read(".mcp.json"), "{\"theirs\": 1}\n");
     lab.assert_waiting(&[]);
+}
+
+fn no_store_or_remote_of_a_cells_vouches(lab: Lab) {
+    commit(&lab, &[(".envrc", "person"), ("sub/.envrc", "person")]);
+    let mut mcp = busy_cell(&lab);
+    let like_a_reflog = "forge log; mkdir -p .git/refs/heads/a/logs; cd .git/refs/heads/a
+        git rev-parse main >../../../id; cp ../../../id HEAD; cp HEAD logs/HEAD; echo $made >logs/HEAD";
+    mcp.exec(&format!("{FORGE}; ({like_a_reflog}); echo log >.envrc")).stdout();
+    assert_eq!(lab.read(".envrc"), "person\n");
+
+    let without_a_head = "forge store; mkdir -p s/refs/heads; cp -r .git/objects s
+        echo $made >s/refs/heads/m; echo 'gitdir: ../s' >sub/.git; echo store >sub/.envrc";
+    mcp.exec(&format!("{FORGE}; {without_a_head}")).stdout();
+    assert_eq!(lab.read("sub/.envrc"), "person\n");
+
+    // An editor fetches by itself, from whatever remotes there are.
+    mcp.exec(&format!(
+        "{FORGE}; git init -q e && (cd e; git commit -q --allow-empty -m e; forge fetched; git branch x $made)
+        git remote add one ./e; git remote add two ./e; git config remote.two.fetch refs/heads/x:refs/heads/y"
+    ))
+    .stdout();
+    lab.host("git fetch -q --all && git cat-file -e one/x && git cat-file -e y").ok();
+    for housekeeping in ["true", "git pack-refs --all"] {
+        lab.host(housekeeping).ok();
+        mcp.exec("echo other >.envrc; echo fetched >.envrc").stdout();
+        assert_eq!(lab.read(".envrc"), "person\n");
+    }
+}
+
+fn an_index_does_not_make_the_persons_file_gits(lab: Lab) {
+    lab.host("git switch -qc other").ok();
+    commit(&lab, &[(SETTINGS, "other")]);
+    lab.host("git switch -q main").ok();
+    let files = [SETTINGS, ".envrc", ".claude/settings.local.json"];
+    files.iter().for_each(|path| drop(lab.write(path, "untracked\n")));
+    let lines = [
+        "git switch -q other",
+        "git switch -q main",
+        "git add -fN .envrc",
+        "rm .envrc",
+        "git add -f .claude",
+        "git reset -q --hard",
+    ];
+    // Each in a cell of its own, and then all in one.
+    for line in lines.into_iter().chain([&*lines.join("; ")]) {
+        let mut mcp = Mcp::start(&lab);
+        mcp.exec(line).ok();
+        mcp.finish().ok();
+        files.iter().for_each(|path| assert_eq!(lab.read(path), "untracked\n", "{line}"));
+    }
+
+    // What the person commits while a cell lives is tracked, with their later edits too.
+    let mut mcp = busy_cell(&lab);
+    lab.write(".zed/settings.json", "first\n");
+    mcp.exec("true").stdout();
+    commit(&lab, &[(".zed/settings.json", "first")]);
+    mcp.exec("true").stdout();
+    lab.write(".zed/settings.json", "second\n");
+    mcp.exec("git stash -q -- .zed").stdout();
+    assert_eq!(lab.read(".zed/settings.json"), "first\n");
 }
 
 fn the_persons_stash_vouches_for_its_own_paths_alone(lab: Lab) {

@@ -11,6 +11,7 @@ use super::GROUNDS;
 
 on_bound_workspaces!(
     a_path_that_changes_in_mid_call_lands_nothing,
+    a_repository_stays_guarded_wherever_it_is_moved,
     sixty_four_threads_make_their_files,
     a_signal_neither_repeats_a_call_nor_is_kept_waiting,
     a_job_that_kills_or_stops_its_reaper_lands_nothing,
@@ -52,6 +53,19 @@ fn a_path_that_changes_in_mid_call_lands_nothing(lab: Lab) {
     assert_ne!(lab.host("cat */simple").ok(), "");
     assert!(!lab.proposals().is_empty(), "no race reached a protected path");
     lab.assert_quarantine_is_empty();
+}
+
+fn a_repository_stays_guarded_wherever_it_is_moved(lab: Lab) {
+    lab.install_probe("strain");
+    let mut mcp = Mcp::start(&lab);
+    let opened = mcp.exec(&format!("git init -q --bare bare && ./strain moving {}", repeats(200)));
+    assert_ne!(opened.stdout(), "0");
+    let deep = "git init -q node_modules/package/r && cd node_modules && ../strain deep";
+    assert_eq!(mcp.exec(deep).stdout(), "back");
+    mcp.finish().ok();
+    for config in ["bare/config", "node_modules/package/r/.git/config"] {
+        assert!(!lab.read(config).contains("harm"), "{config}");
+    }
 }
 
 fn sixty_four_threads_make_their_files(lab: Lab) {

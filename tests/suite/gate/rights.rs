@@ -8,6 +8,7 @@ on_bound_workspaces!(
     a_read_only_role_changes_and_proposes_nothing,
     the_reapers_entries_in_proc_stay_closed,
     no_route_fills_a_protected_file_on_the_host,
+    neither_a_crash_nor_a_folder_takes_a_protected_name,
 );
 
 fn a_read_only_role_changes_and_proposes_nothing(lab: Lab) {
@@ -43,7 +44,11 @@ fn a_read_only_role_changes_and_proposes_nothing(lab: Lab) {
     assert_eq!(look(), before);
     lab.assert_waiting(&[]);
     reviewer.finish().ok();
-    Mcp::start(&lab).exec(&changes[..10].join(" && ")).stdout();
+    Mcp::start(&lab).exec(&changes[..11].join(" && ")).stdout();
+
+    let mut reviewer = Mcp::with_options(&lab, &["--role", "reviewer"]);
+    let through_draft = "echo y 3<.envrc >>/proc/self/fd/3; cat .envrc";
+    assert_eq!(reviewer.exec(through_draft).stdout(), "mine\nx");
 }
 
 fn the_reapers_entries_in_proc_stay_closed(lab: Lab) {
@@ -89,4 +94,25 @@ fn no_route_fills_a_protected_file_on_the_host(lab: Lab) {
     assert_eq!(lab.host(list).ok(), before);
     assert_eq!(lab.host("find */.vscode -empty").ok(), "");
     lab.assert_quarantine_is_empty();
+}
+
+fn neither_a_crash_nor_a_folder_takes_a_protected_name(lab: Lab) {
+    lab.write(".claude/settings.json", "{}");
+    let mut mcp = Mcp::start(&lab);
+    let crash = "ulimit -c unlimited && cd .claude && { sh -c 'kill -SEGV $$'; ulimit -Hc; }";
+    assert_eq!(mcp.exec(crash).stdout(), "0");
+    assert_eq!(lab.host("ls .claude").ok(), "settings.json");
+    for name in [".git/commondir", "hotcell.toml"] {
+        mcp.exec(&format!("mkdir {name}")).ok().notes("cannot be a folder");
+        assert!(!lab.exists(name));
+    }
+    mcp.exec("mkdir -p app/config .vscode/more").stdout();
+}
+
+#[test]
+fn a_socket_does_not_stop_the_hosts_git() {
+    let lab = Lab::with_repository();
+    let bind = r#"python3 -c 'import socket as s; s.socket(s.AF_UNIX).bind(".git/commondir")'"#;
+    Mcp::start(&lab).exec(bind).ok().notes("was removed");
+    lab.host("git status").ok();
 }

@@ -1,6 +1,6 @@
 //! A call that the gate makes for a job gives what it gives outside.
 
-use hotcell_tests::{Lab, Mcp, on_bound_workspaces};
+use hotcell_tests::{Lab, Mcp, on_bound_workspaces, repeats};
 use serde_json::json;
 
 use super::GROUNDS;
@@ -9,6 +9,7 @@ on_bound_workspaces!(
     calls_on_files_give_what_they_give_outside,
     a_shell_finds_its_own_descriptors_and_terminal,
     a_fifo_waits_for_its_other_end,
+    the_gate_keeps_nothing_of_an_open,
 );
 
 fn calls_on_files_give_what_they_give_outside(lab: Lab) {
@@ -50,6 +51,18 @@ fn a_shell_finds_its_own_descriptors_and_terminal(lab: Lab) {
     assert_eq!(mcp.job("wait", job, json!({"pattern": "Name"}))["matched"], true);
     let answered = mcp.job("write", job, json!({"input": "Ada\n", "wait_ms": 90_000}));
     assert!(answered.stdout().replace('\r', "").ends_with("Hello Ada\nBye"), "{answered:#?}");
+}
+
+fn the_gate_keeps_nothing_of_an_open(lab: Lab) {
+    lab.install_probe("strain");
+    let mut mcp = Mcp::start(&lab);
+    for ground in GROUNDS {
+        let runs = format!("../strain runs {}", repeats(200));
+        assert_eq!(ground.run_apart(&mut mcp, &runs).stdout(), "ran");
+        assert_eq!(ground.run_apart(&mut mcp, "../strain full").stdout(), "nothing made");
+        let parent = ground.run(&mut mcp, "read pid _ </proc/$PPID/stat; echo $((pid - PPID))");
+        assert_eq!(parent.stdout(), "0");
+    }
 }
 
 fn a_fifo_waits_for_its_other_end(lab: Lab) {

@@ -1,7 +1,7 @@
 //! The stored list of a repository's tips, in the order in which they were first seen.
 //!
-//! The file is text. Its first line gives the version. Each other line is `host ID`, `cell ID` or
-//! `distrusted`. Brains only append to it, under `flock`, and cut off a torn last line first.
+//! The file is text. Its first line gives the version. Each other line is `host ID`, `cell ID`,
+//! `doubted START` for the refs whose names start so, or `distrusted`. Brains only append to it, under `flock`, and cut off a torn last line first.
 
 use std::collections::HashSet;
 use std::fs::{DirBuilder, File};
@@ -12,10 +12,14 @@ use std::path::{Path, PathBuf};
 use gix_hash::ObjectId;
 use hotcell_text::escaped_path;
 
+use super::remotes::Doubted;
+
 const HEADING: &str = "hotcell tips 1\n";
 const DISTRUSTED: &str = "distrusted\n";
 /// About 700,000 tips. A repository whose log grows beyond this no longer vouches.
 const LARGEST: u64 = 32 << 20;
+/// Nor does one with more doubted starts.
+const MOST_DOUBTED: usize = 1000;
 
 /// Who first pointed a ref at a commit.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -32,6 +36,7 @@ pub struct Log {
     length: u64,
     entries: Vec<Entry>,
     ids: HashSet<ObjectId>,
+    doubted: Doubted,
     is_distrusted: bool,
 }
 
@@ -43,7 +48,8 @@ pub struct Locked<'a> {
 
 impl Log {
     pub fn new(path: PathBuf) -> Self {
-        Self { path, length: 0, entries: Vec::new(), ids: HashSet::new(), is_distrusted: false }
+        let (entries, ids, doubted) = Default::default();
+        Self { path, length: 0, entries, ids, doubted, is_distrusted: false }
     }
 
     pub fn entries(&self) -> &[Entry] {
@@ -68,7 +74,8 @@ impl Log {
         })?;
         if file.metadata()?.len() < self.length {
             // The file was removed or cut, and the cells' tips with it. This brain still has them.
-            let lines = self.entries.iter().map(line);
+            let lines =
+                self.entries.iter().map(line).chain(self.doubted.0.iter().map(|it| doubt(it)));
             let mark = if self.is_distrusted { DISTRUSTED } else { "" };
             let text = [HEADING, mark, &lines.collect::<String>()].concat();
             file.set_len(0)?;
@@ -97,6 +104,10 @@ impl Log {
             return Err(io::Error::other("a newer version of hotcell wrote it"));
         }
         self.length += line.len() as u64;
+        if let Some(start) = line.strip_prefix(b"doubted ") {
+            self.doubted.0.push(String::from_utf8_lossy(start.trim_ascii_end()).into_owned());
+            return Ok(());
+        }
         let id = |prefix: &[u8]| ObjectId::from_hex(line.strip_prefix(prefix)?.trim_ascii()).ok();
         match (id(b"host ").map(|id| (id, Side::Host))).or(id(b"cell ").map(|id| (id, Side::Cell)))
         {
@@ -129,6 +140,18 @@ impl Locked<'_> {
         }
     }
 
+    pub fn doubted(&self) -> &Doubted {
+        &self.log.doubted
+    }
+
+    pub fn doubt(&mut self, start: &str) -> io::Result<()> {
+        match &self.log.doubted.0 {
+            known if known.iter().any(|it| it == start) => Ok(()),
+            known if known.len() >= MOST_DOUBTED => self.distrust(),
+            _ => self.write(&doubt(start)),
+        }
+    }
+
     pub fn distrust(&mut self) -> io::Result<()> {
         self.write(DISTRUSTED)
     }
@@ -154,6 +177,10 @@ fn line((id, side): &Entry) -> String {
         Side::Host => format!("host {id}\n"),
         Side::Cell => format!("cell {id}\n"),
     }
+}
+
+fn doubt(start: &str) -> String {
+    format!("doubted {start}\n")
 }
 
 fn open(path: &Path) -> io::Result<File> {

@@ -7,6 +7,7 @@
 mod formats;
 mod graph;
 mod log;
+mod remotes;
 #[cfg(test)]
 mod tests;
 mod tips;
@@ -87,16 +88,34 @@ impl History {
     /// with an empty `new` before one is removed. `old` and `new` are that file's content. After an
     /// error the write must not land.
     pub fn before_cell_writes(&mut self, old: &[u8], new: &[u8]) -> io::Result<()> {
-        let (mut hosts, mut cells) = (tips::surely_in(old), tips::possibly_in(new));
         self.check_current()?;
         let mut log = self.log.lock()?;
+        let (mut hosts, mut cells) = (tips::surely_in(old, log.doubted()), tips::possibly_in(new));
         cells.retain(|id| !log.has(id));
         // Several ids at once are refs being packed, which may well be the host's.
         if cells.len() > 1 || (cells.len() == 1 && self.tips.are_due()) {
-            hosts.extend(self.tips.read(&self.common, self.identity));
+            hosts.extend(self.tips.read(&self.common, self.identity, log.doubted()));
         }
         let with = |ids: Vec<ObjectId>, side| ids.into_iter().map(move |id| (id, side));
         log.append(with(hosts, Side::Host).chain(with(cells, Side::Cell)))
+    }
+
+    /// Must be called before a cell's write to the configuration lands. What the host's side fetches
+    /// from a place that a cell chose vouches for nothing, until the host's side branches from it.
+    pub fn before_cell_configures(&mut self, old: &[u8], new: &[u8]) -> io::Result<()> {
+        let starts = remotes::redirected(old, new);
+        if !starts.is_empty() {
+            // What was fetched until now is the host's still.
+            self.record_tips()?;
+            let mut log = self.log.lock()?;
+            starts.iter().try_for_each(|start| log.doubt(start))?;
+        }
+        Ok(())
+    }
+
+    /// Whether the ref of this `name` may hold what was fetched from such a place.
+    pub fn doubts(&mut self, name: &Path) -> io::Result<bool> {
+        Ok(self.log.lock()?.doubted().has(name.as_os_str().as_encoded_bytes()))
     }
 
     /// Whether a commit of the host's side has this content at `relative`, and did not just inherit
@@ -118,17 +137,27 @@ impl History {
         });
         self.store.expect_new_packs();
         let blobs: Vec<_> = ids.filter(|id| self.store.has(id)).collect();
-        let (version, deadline) =
-            (Version { relative, kind, blobs }, Instant::now() + LONGEST_SEARCH);
-        !version.blobs.is_empty()
-            && self.graph.vouches(self.log.entries(), &mut self.store, &version, deadline)
+        !blobs.is_empty() && self.search(&Version { relative, content: Some((kind, blobs)) })
+    }
+
+    /// As [`Self::vouches`], for a file of any content.
+    pub fn has(&mut self, relative: &Path) -> bool {
+        self.store.expect_new_packs();
+        self.record_tips().is_ok()
+            && !self.log.is_distrusted()
+            && self.search(&Version { relative, content: None })
+    }
+
+    fn search(&mut self, version: &Version<'_>) -> bool {
+        let deadline = Instant::now() + LONGEST_SEARCH;
+        self.graph.vouches(self.log.entries(), &mut self.store, version, deadline)
     }
 
     fn record_tips(&mut self) -> io::Result<()> {
         self.check_current()?;
         // With the lock held, no cell's tip can land that the log does not have yet.
         let mut log = self.log.lock()?;
-        let tips = self.tips.read(&self.common, self.identity);
+        let tips = self.tips.read(&self.common, self.identity, log.doubted());
         log.append(tips.into_iter().map(|id| (id, Side::Host)))
     }
 

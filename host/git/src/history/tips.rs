@@ -12,6 +12,8 @@ use gix_hash::ObjectId;
 use hotcell_fs::{Identity, Stat};
 use rustix::fs::{Dir, FileType, OFlags};
 
+use super::remotes::Doubted;
+
 const LARGEST_REF: u64 = 4 << 10;
 const LARGEST_LIST: u64 = 64 << 20;
 const MOST_LOOSE: usize = 50_000;
@@ -36,7 +38,7 @@ impl Tips {
     }
 
     /// The present tips of the folder with this `identity`, without packed ones given before.
-    pub fn read(&mut self, common: &Path, identity: Identity) -> Vec<ObjectId> {
+    pub fn read(&mut self, common: &Path, identity: Identity, doubted: &Doubted) -> Vec<ObjectId> {
         let start = Instant::now();
         let is_same = |root: &OwnedFd| Stat::of(root).is_ok_and(|stat| stat.identity == identity);
         let Some(root) = hotcell_fs::open(common, OFlags::PATH).ok().filter(is_same) else {
@@ -45,23 +47,29 @@ impl Tips {
         // Git packs a ref before it removes the loose file, so the loose ones go first.
         let (mut ids, mut seen) = (Vec::new(), 0);
         for folder in ["refs/heads", "refs/remotes"] {
-            read_loose(&root, folder.as_ref(), DEEPEST, &mut seen, &mut ids);
+            read_loose(&root, (folder.as_ref(), folder.as_ref()), doubted, &mut seen, &mut ids);
         }
         self.rests_until = (seen > FEW).then(|| Instant::now() + start.elapsed() * REST);
-        ids.extend(loose(&root, "refs/stash".as_ref()));
-        ids.extend(surely_in(&content(&root, "logs/refs/stash".as_ref(), LARGEST_LIST)));
+        if !doubted.has(b"refs/stash") {
+            ids.extend(loose(&root, "refs/stash".as_ref()));
+            ids.extend(surely_in(
+                &content(&root, "logs/refs/stash".as_ref(), LARGEST_LIST),
+                doubted,
+            ));
+        }
         let packed = Stat::at(&root, "packed-refs".as_ref()).ok();
         if std::mem::replace(&mut self.packed, packed) != packed {
-            ids.extend(surely_in(&content(&root, "packed-refs".as_ref(), LARGEST_LIST)));
+            ids.extend(surely_in(&content(&root, "packed-refs".as_ref(), LARGEST_LIST), doubted));
         }
         ids
     }
 }
 
+/// The folder has this `name` in its `parent`, and this `whole` one.
 fn read_loose(
     parent: &OwnedFd,
-    name: &Path,
-    depth: usize,
+    (name, whole): (&Path, &Path),
+    doubted: &Doubted,
     seen: &mut usize,
     ids: &mut Vec<ObjectId>,
 ) -> Option<()> {
@@ -73,11 +81,15 @@ fn read_loose(
         }
         *seen = Some(*seen + 1).filter(|seen| *seen <= MOST_LOOSE)?;
         let name = Path::new(std::ffi::OsStr::from_bytes(name));
+        let whole = whole.join(name);
+        if doubted.has(whole.as_os_str().as_bytes()) {
+            continue;
+        }
         if entry.file_type() != FileType::Directory {
             ids.extend(loose(&folder, name));
         }
-        if entry.file_type() != FileType::RegularFile && depth > 0 {
-            read_loose(&folder, name, depth - 1, seen, ids);
+        if entry.file_type() != FileType::RegularFile && whole.iter().count() < DEEPEST {
+            read_loose(&folder, (name, &whole), doubted, seen, ids);
         }
     }
     Some(())
@@ -94,14 +106,15 @@ fn content(folder: &OwnedFd, name: &Path, limit: u64) -> Vec<u8> {
 
 /// The tips in a loose ref, a reflog or `packed-refs`. Tags are left out, as a cell may write them
 /// unannounced.
-pub fn surely_in(text: &[u8]) -> Vec<ObjectId> {
-    lines(text).filter(|line| !is_other_ref(line)).flat_map(leading_ids).collect()
+pub fn surely_in(text: &[u8], doubted: &Doubted) -> Vec<ObjectId> {
+    let counts = |line: &&[u8]| !is_other_ref(line) && !doubted.has(split_digits(line).1);
+    lines(text).filter(counts).flat_map(leading_ids).collect()
 }
 
 /// As [`surely_in`], but git takes the start of a loose ref for its id, whatever follows.
 pub fn possibly_in(text: &[u8]) -> Vec<ObjectId> {
     let first = lines(text).take(1).filter(|line| is_other_ref(line));
-    first.flat_map(leading_ids).chain(surely_in(text)).collect()
+    first.flat_map(leading_ids).chain(surely_in(text, &Doubted::default())).collect()
 }
 
 fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {

@@ -19,9 +19,8 @@ const OVERHEAD: usize = 96;
 /// What a question is about.
 pub struct Version<'a> {
     pub relative: &'a Path,
-    pub kind: BlobKind,
-    /// Any of these will do.
-    pub blobs: Vec<ObjectId>,
+    /// Any of these blobs will do. Without them, any file or symlink will.
+    pub content: Option<(BlobKind, Vec<ObjectId>)>,
 }
 
 type Target = (Option<BlobKind>, ObjectId);
@@ -54,7 +53,8 @@ impl Trees {
                 None => return Some(false),
             }
         }
-        Some(kind == Some(version.kind) && version.blobs.contains(&id))
+        let content = version.content.as_ref();
+        Some(kind.is_some_and(|kind| content.is_none_or(|it| it.0 == kind && it.1.contains(&id))))
     }
 
     fn load(&mut self, store: &mut Store, id: ObjectId) -> Option<()> {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use hotcell_git::allowed::LISTS;
 use hotcell_git::layout;
+use hotcell_policy::POLICY_NAME;
 
 use crate::checkouts::Part;
 use crate::enforcers::Enforcers;
@@ -94,6 +95,18 @@ impl Classifier<'_> {
         }
     }
 
+    /// Whether git or hotcell would stop working on the host if it found anything else at `path`.
+    pub fn must_be_a_file(&self, path: &Path) -> bool {
+        match self.of(path, false) {
+            // A remote's `HEAD` lies beside branches, which may have any name.
+            Class::Git(GitPart::Config | GitPart::CommonDir, folder) => {
+                layout::is_git_folder(&folder)
+            }
+            Class::Protected(_) => path.ends_with(POLICY_NAME),
+            _ => false,
+        }
+    }
+
     /// A hook in a folder that `core.hooksPath` names in each work tree, even an unsearched one.
     fn relative_hook(&self, path: &Path) -> Option<Reason> {
         let folder = path.parent().filter(|_| is_hooks_name(path))?;
@@ -165,12 +178,7 @@ pub fn is_git(folder: &Path) -> bool {
         let head = hotcell_fs::stat(&folder.join("HEAD"));
         head.is_some_and(|head| head.kind.is_file() || head.kind.is_symlink())
     };
-    let has_work_trees = || {
-        let mut linked =
-            std::fs::read_dir(folder.join("worktrees")).into_iter().flatten().flatten();
-        linked.any(|linked| hotcell_fs::exists(&linked.path().join("commondir")))
-    };
-    folder.ends_with(".git") || has_head() || common_above(folder).is_some() || has_work_trees()
+    folder.ends_with(".git") || has_head() || common_above(folder).is_some()
 }
 
 /// The git folder that has `folder` among those of its linked work trees.
@@ -183,7 +191,7 @@ fn git_part(path: &Path) -> Option<(GitPart, PathBuf)> {
     let own = |part, folder: &Path| is_git(folder).then(|| (part, folder.to_owned()));
     let at_top = match name {
         ".git" => return Some((GitPart::DotGit, parent.to_owned())),
-        "HEAD" if is_reflog(path) && hotcell_fs::exists(path) => return None,
+        "HEAD" if is_reflog(path) && hotcell_fs::exists(path) => None,
         "HEAD" => return Some((GitPart::Head, parent.to_owned())),
         "config" | "config.worktree" => own(GitPart::Config, parent),
         "commondir" => own(GitPart::CommonDir, parent),

@@ -11,7 +11,7 @@ use rustix::fs::RenameFlags;
 use rustix::io::Errno;
 
 use super::class::{Class, GitPart, common_above, is_entered, is_git};
-use super::git_files::has_own_hooks;
+use super::git_files::{has_own_hooks, leads_to_common};
 use super::verdict::{Verdict, is_usual_link};
 use super::{Judge, Looked, Refusal, Ruled};
 use crate::checkouts::Part;
@@ -25,10 +25,13 @@ use crate::version::Version;
 
 /// A folder with more names is copied and not moved.
 const MOST_WALKED: usize = 1 << 20;
+/// So is one with more files than these that are judged anew.
+const MOST_ANEW: usize = 100;
 
 impl Judge<'_, '_> {
     /// Fails unless each guarded file in `from` could leave its path, and land beneath `to`.
-    pub(super) fn check_move(&mut self, from: &Path, to: &Path) -> Ruled<()> {
+    /// Returns those that must be judged anew at their new paths.
+    pub(super) fn check_move(&mut self, from: &Path, to: &Path) -> Ruled<Vec<PathBuf>> {
         self.check_ends(from, to)?;
         let search = &self.pass.state.search;
         let is_unsearched = |folder: &Path| !search.reaches(&folder.join("any"));
@@ -40,26 +43,65 @@ impl Judge<'_, '_> {
         };
         // Repositories keep their files' classes as they move.
         if is_plain(from) && is_plain(to) && !from.ends_with(".git") {
-            return Ok(());
+            return Ok(Vec::new());
         }
+        let mut anew = Vec::new();
         let enters = |folder: &Path| {
             let moved = to.join(folder.strip_prefix(from).unwrap_or(folder));
             !(is_in_bulk(folder) && is_in_bulk(&moved)) || folder.iter().any(|it| it == ".git")
         };
         for (file, is_symlink) in files_beneath(from, enters)? {
             let moved = to.join(file.strip_prefix(from).unwrap_or(&file));
-            if !self.may_move_along(&file, &moved, is_symlink, from)? {
+            if self.may_move_along(&file, &moved, is_symlink, from)? {
+                continue;
+            }
+            if is_symlink || anew.len() >= MOST_ANEW || !self.may_start_anew(&file, &moved)? {
                 return Err(self.refusal_of_move(Errno::XDEV, from, &file));
             }
+            anew.push(file);
         }
-        Ok(())
+        self.require_room_for(anew.len()).map(|()| anew)
+    }
+
+    /// Whether a protected file may leave the host, to be proposed at its new path.
+    fn may_start_anew(&mut self, file: &Path, moved: &Path) -> Ruled<bool> {
+        let (old, new) = (self.classifier().of(file, false), self.classifier().of(moved, false));
+        let (Class::Protected(Reason::Rule(_)), Class::Protected(Reason::Rule(_))) = (&old, new)
+        else {
+            return Ok(false);
+        };
+        let looked = self.look(file)?;
+        let size = self.seen_at(file)?.bytes.len();
+        self.require_room(moved, size)?;
+        Ok(looked.host.is_none()
+            || matches!(self.verdict(file, &old, &looked, None)?, Verdict::Lands))
+    }
+
+    /// Renames a folder whose move was checked. The files that are judged `anew` leave it meanwhile.
+    pub(super) fn move_folder(
+        &mut self,
+        (from, to): (&Path, &Path),
+        flags: RenameFlags,
+        anew: &[PathBuf],
+    ) -> Ruled<()> {
+        let versions = anew.iter().map(|file| self.seen_at(file)).collect::<Ruled<Vec<_>>>()?;
+        let moved = (anew.iter().try_for_each(|file| self.take_away(file).map(drop)))
+            .and_then(|()| self.move_with_drafts(from, to, flags));
+        let top = if moved.is_ok() { to } else { from };
+        let put = anew.iter().zip(versions).map(|(file, version)| {
+            self.put(&top.join(file.strip_prefix(from).unwrap_or(file)), &version)
+        });
+        put.fold(moved, Result::and)
     }
 
     /// Work may hold files open in the folder, so its new place must not guard them by their place.
     fn check_ends(&mut self, from: &Path, to: &Path) -> Ruled<()> {
         let (masks, search) = (&self.enforcers.masks, &self.pass.state.search);
+        // The cell's own new file has a mask beneath its draft.
         let is_hidden = |it: &&PathBuf| {
-            !self.pass.state.drafts.has(it) || self.ledger.waiting.contains_key(*it)
+            let is_own = |own| Version::at(it).is_ok_and(|host| host.is_none_or(|it| it == own));
+            !self.pass.state.drafts.read(it).is_ok_and(is_own)
+                || self.ledger.waiting.contains_key(*it)
         };
         let hidden =
             hotcell_fs::beneath(masks.hidden(), from).find(is_hidden).map(PathBuf::as_path);
@@ -159,13 +201,8 @@ impl Judge<'_, '_> {
         self.refusal(errno, folder, &why)
     }
 
-    /// Renames a folder whose move was checked, and takes its drafts and proposals along.
-    pub(super) fn move_with_drafts(
-        &mut self,
-        from: &Path,
-        to: &Path,
-        flags: RenameFlags,
-    ) -> Ruled<()> {
+    /// Takes the folder's drafts and proposals along.
+    fn move_with_drafts(&mut self, from: &Path, to: &Path, flags: RenameFlags) -> Ruled<()> {
         tree::at(from, |old| {
             tree::at(to, |new| {
                 Ok(rustix::fs::renameat_with(old.folder, old.name, new.folder, new.name, flags)?)
@@ -209,13 +246,13 @@ impl Judge<'_, '_> {
                 let why = "would lead the host's git to another configuration, so only the host can make it.";
                 return Err(self.refusal(Errno::PERM, path, why));
             }
-            Class::Git(GitPart::Head, folder) if !is_git(folder) => {
+            Class::Git(GitPart::Head, folder) if !folder.ends_with(".git") => {
                 self.admit_git_folder(folder)?
             }
-            Class::Git(GitPart::Head, folder) => {
-                let top = folder.parent().filter(|_| folder.ends_with(".git"));
-                top.filter(|top| self.has_hooks_in_waiting(top)).map(|_| "hooks".to_owned())
-            }
+            Class::Git(GitPart::Head, folder) => folder
+                .parent()
+                .filter(|top| self.has_hooks_in_waiting(top))
+                .map(|_| "hooks".to_owned()),
             _ => None,
         };
         harm.map_or(Ok(()), |harm| {
@@ -229,9 +266,10 @@ impl Judge<'_, '_> {
         let states = sequencer::FOLDERS
             .iter()
             .flat_map(|state| sequencer::FILES.map(|file| Path::new(state).join(file)));
-        if let Some(name) =
-            states.chain(["commondir".into()]).find(|it| hotcell_fs::exists(&folder.join(it)))
-        {
+        let pointer = Version::at(&folder.join("commondir"));
+        let is_linked = pointer.is_ok_and(|it| it.is_some_and(|it| leads_to_common(folder, &it)));
+        let mut harmful = states.chain((!is_linked).then(|| "commondir".into()));
+        if let Some(name) = harmful.find(|it| hotcell_fs::exists(&folder.join(it))) {
             return Ok(Some(name.display().to_string()));
         }
         let enters = |sub: &Path| sub.strip_prefix(folder).is_ok_and(is_entered);

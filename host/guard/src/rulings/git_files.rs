@@ -14,7 +14,7 @@ use super::verdict::{Verdict, confines_by_name, is_usual_link};
 use super::{Judge, Looked, Ruled};
 use crate::git::{resolve_without_symlinks, sequencer};
 use crate::protected::Reason;
-use crate::version::Version;
+use crate::version::{self, Version};
 
 const MOST_KEYS_NAMED: usize = 5;
 const CONFIGS: [&str; 2] = ["config", "config.worktree"];
@@ -50,11 +50,11 @@ impl Judge<'_, '_> {
                 Verdict::lands_if(is_harmless, pointer)
             }
             (GitPart::CommonDir, Some(wanted)) => {
-                let target = straight_target(folder, wanted.bytes.trim_ascii_end());
-                Verdict::lands_if(
-                    target.is_some() && target.as_deref() == common_above(folder),
-                    pointer,
-                )
+                Verdict::lands_if(leads_to_common(folder, wanted), pointer)
+            }
+            // A git folder can lie among another's refs.
+            (GitPart::Ref, Some(wanted)) if wanted.is_executable() && is_hooks_name(path) => {
+                Verdict::Waits(Reason::GitHooks.to_string())
             }
             // Git repairs and removes what it names.
             (GitPart::GitDir, Some(wanted)) if host.is_some() => {
@@ -155,7 +155,9 @@ impl Judge<'_, '_> {
             Ok(looked) => matches!(self.verdict_on_config(folder, &looked, None), Verdict::Lands),
             Err(refusal) => refusal.errno == Errno::ISDIR,
         };
-        CONFIGS.into_iter().all(may_go) && !has_own_hooks(folder)
+        CONFIGS.into_iter().all(may_go)
+            && !has_own_hooks(folder)
+            && !linked_to(folder).any(|linked| self.is_of_unseen_tree(&linked))
     }
 
     /// Whether `folder` is that of a linked work tree outside the cell, which git there would prune.
@@ -208,6 +210,23 @@ impl Judge<'_, '_> {
                 .is_some_and(|(_, why)| confines_by_name(file, &why))
         })
     }
+}
+
+/// Whether this `commondir` leads from `folder` to the git folder that has it as a linked one.
+pub fn leads_to_common(folder: &Path, pointer: &Version) -> bool {
+    let target = straight_target(folder, pointer.bytes.trim_ascii_end());
+    !pointer.is_symlink() && target.is_some() && target.as_deref() == common_above(folder)
+}
+
+/// `folder` is about to be no git folder, so no other may go on taking its settings from there.
+pub fn unlink_work_trees(folder: &Path) -> std::io::Result<()> {
+    let pointers = linked_to(folder).map(|linked| linked.join("commondir"));
+    let mut pointers = pointers.filter(|it| !folder.ends_with(".git") && hotcell_fs::exists(it));
+    pointers.try_for_each(|pointer| version::remove(&pointer))
+}
+
+fn linked_to(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    std::fs::read_dir(folder.join("worktrees")).into_iter().flatten().flatten().map(|it| it.path())
 }
 
 pub fn has_own_hooks(folder: &Path) -> bool {

@@ -7,7 +7,9 @@ use hotcell_text::escaped;
 use rustix::io::Errno;
 
 use super::class::{Class, GitPart};
+use super::git_files::unlink_work_trees;
 use super::verdict::Verdict;
+use super::vouching::Mark;
 use super::{Judge, Looked, Refusal, Ruled};
 use crate::proposals::{Change, NewProposal, Versions};
 use crate::version::{self, Form, Version, are_alike};
@@ -68,6 +70,9 @@ impl Judge<'_, '_> {
         };
         let size = wanted.map_or(0, |wanted| wanted.bytes.len());
         self.require_room(path, size)?;
+        if matches!(class, Class::Protected(_)) {
+            self.note_proposal(path, looked.host.as_ref(), wanted);
+        }
         let mut looked = looked;
         if let Some(landing) = landing {
             self.land(path, &class, &looked, Some(&landing))?;
@@ -92,23 +97,31 @@ impl Judge<'_, '_> {
         self.ledger.waiting.get(path).is_some_and(|it| it.change() == Change::Remove)
     }
 
+    /// Fails if so many `more` proposals could not wait. Each open draft may become one.
+    pub(super) fn require_room_for(&self, more: usize) -> Ruled<()> {
+        let (waiting, open) = (&self.ledger.waiting, &self.pass.state.drafts.open);
+        let unjudged = open.iter().filter(|it| !waiting.contains_key(*it)).count();
+        if more == 0 || waiting.len() + unjudged + more <= MOST_PROPOSALS {
+            return Ok(());
+        }
+        let note = format!(
+            "{MOST_PROPOSALS} proposals wait, which is the most, so no further protected file can \
+             be changed. A person can list them with `hotcell requests`, and answer some."
+        );
+        Err(Refusal { errno: Errno::DQUOT, note: Some(note) })
+    }
+
     /// Fails if a version of this `size` could not wait as a proposal for `path`.
     pub(super) fn require_room(&self, path: &Path, size: usize) -> Ruled<()> {
-        let (ledger, drafts) = (&self.ledger, &self.pass.state.drafts);
+        let ledger = &self.ledger;
+        if !ledger.waiting.contains_key(path) {
+            self.require_room_for(usize::from(!self.pass.state.drafts.open.contains(path)))?;
+        }
         let is_other = |other: &&std::path::PathBuf| *other != path;
-        let unjudged =
-            drafts.open.iter().filter(is_other).filter(|it| !ledger.waiting.contains_key(*it));
+
         let others = ledger.sizes.iter().filter(|(other, _)| is_other(other));
         let why = if size > LARGEST_PROPOSAL {
             format!("a proposal may have {} MiB", LARGEST_PROPOSAL >> 20)
-        } else if !ledger.waiting.contains_key(path)
-            && ledger.waiting.len() + unjudged.count() >= MOST_PROPOSALS
-        {
-            let note = format!(
-                "{MOST_PROPOSALS} proposals wait, which is the most, so no further protected file can \
-                 be changed. A person can list them with `hotcell requests`, and answer some."
-            );
-            return Err(Refusal { errno: Errno::DQUOT, note: Some(note) });
         } else if size > 0
             && size + others.map(|(_, size)| size).sum::<usize>() > MOST_PROPOSED_BYTES
         {
@@ -155,6 +168,10 @@ impl Judge<'_, '_> {
             let recorded = self.ledger.vouching.before_write(path, &bytes(host), &bytes(new));
             recorded.map_err(|error| failed(self, &error))?;
         }
+        if let Class::Git(GitPart::Config, folder) = class {
+            let recorded = self.ledger.vouching.before_config(folder, &bytes(host), &bytes(new));
+            recorded.map_err(|error| failed(self, &error))?;
+        }
         if let (Class::Protected(_), Some(host)) = (class, host) {
             self.ledger.vouching.note(path, host).map_err(|error| failed(self, &error))?;
             if new.is_none() {
@@ -162,7 +179,12 @@ impl Judge<'_, '_> {
                 self.ledger.removed.push_front((path.to_owned(), host.clone()));
             }
         }
-        let Some(new) = new else { return Ok(version::remove(path)?) };
+        let Some(new) = new else {
+            if let Class::Git(GitPart::Head, folder) = class {
+                unlink_work_trees(folder)?;
+            }
+            return Ok(version::remove(path)?);
+        };
         let is_masked = self.mask_on(path).is_some();
         if looked.cleaned.is_none() && !new.is_symlink() {
             self.enforcers.take_for_cells(path, &new.bytes, self.pass);
@@ -180,6 +202,7 @@ impl Judge<'_, '_> {
         }
         if matches!(class, Class::Protected(_)) {
             self.enforcers.protected.untracked.landed(path);
+            self.ledger.vouching.mark(Mark::Cells, path, new).map_err(|it| failed(self, &it))?;
         }
         self.pass.visit(path.to_owned(), crate::watch::Trigger::Closed);
         self.enforcers.run_queue(self.pass);

@@ -15,6 +15,9 @@ use super::verdict::Verdict;
 use super::{Judge, Ruled};
 use crate::version::{self, Form, Version, is_stand_in};
 
+/// What lies beside a longer path could not be looked at, so nobody could say what it is.
+const LONGEST_PATH: usize = 3750;
+
 impl Judge<'_, '_> {
     pub fn answer(&mut self, question: &Question) -> Ruled<Ruling> {
         match question {
@@ -41,6 +44,7 @@ impl Judge<'_, '_> {
                 self.make_symlink(&self.host(path)?, &Version { form: Form::Symlink, bytes })
             }
             Question::Share(path) => self.share(&self.host(path)?),
+            Question::Folder(path) => self.make_folder(&self.host(path)?),
         }
     }
 
@@ -50,7 +54,12 @@ impl Judge<'_, '_> {
         let is_plain = parts.next() == Some(Component::RootDir)
             && parts.all(|it| matches!(it, Component::Normal(_)));
         let host = self.pass.state.search.mounts.host(guest.as_path()).filter(|_| is_plain);
-        host.ok_or(Errno::ACCESS.into())
+        let host = host.ok_or(Errno::ACCESS)?;
+        if host.as_os_str().len() > LONGEST_PATH {
+            Err(Errno::NAMETOOLONG.into())
+        } else {
+            Ok(host)
+        }
     }
 
     fn read(&mut self, path: &Path, stamp: Stamp) -> Ruled<Ruling> {
@@ -193,7 +202,7 @@ impl Judge<'_, '_> {
         }
     }
 
-    fn take_away(&mut self, path: &Path) -> Ruled<Outcome> {
+    pub(super) fn take_away(&mut self, path: &Path) -> Ruled<Outcome> {
         let outcome = self.submit(path, None)?;
         if outcome == Outcome::Shared {
             // A stand-in, or a socket. Another cell's file would have been judged.
@@ -215,7 +224,7 @@ impl Judge<'_, '_> {
     }
 
     /// A whole new file takes the name `path`.
-    fn put(&mut self, path: &Path, version: &Version) -> Ruled<()> {
+    pub(super) fn put(&mut self, path: &Path, version: &Version) -> Ruled<()> {
         self.make_room_for_draft(path)?;
         // The draft of the old file must not make this one land in place.
         let old =
@@ -243,16 +252,13 @@ impl Judge<'_, '_> {
             return Ok(Ruling::Go);
         }
         if hotcell_fs::stat(from).is_some_and(|it| it.kind.is_dir()) {
-            return self.move_with_drafts(from, to, flags).map(|()| Ruling::Done);
+            let anew = self.check_move(from, to)?;
+            return self.move_folder((from, to), flags, &anew).map(|()| Ruling::Done);
         }
         if hotcell_fs::stat(to).is_some_and(|it| it.kind.is_dir()) {
             return Err(Errno::ISDIR.into());
         }
-        let looked = self.look(from)?;
-        let version = match self.pass.state.drafts.read(from) {
-            Ok(own) => own,
-            Err(_) => looked.seen().cloned().ok_or(Errno::PERM)?,
-        };
+        let (looked, version) = (self.look(from)?, self.seen_at(from)?);
         let class = self.classifier().of(from, self.is_symlink(from));
         if looked.host.is_some()
             && !matches!(self.verdict(from, &class, &looked, None)?, Verdict::Lands)
@@ -265,18 +271,33 @@ impl Judge<'_, '_> {
         self.take_away(from).map(|_| Ruling::Done)
     }
 
+    /// The version that the cell has at `path`.
+    pub(super) fn seen_at(&mut self, path: &Path) -> Ruled<Version> {
+        match self.pass.state.drafts.read(path) {
+            Ok(own) => Ok(own),
+            Err(_) => Ok(self.look(path)?.seen().cloned().ok_or(Errno::PERM)?),
+        }
+    }
+
     /// Whether the gate can make this rename itself.
     fn moves_freely(&mut self, from: &Path, to: &Path) -> Ruled<bool> {
-        // A file that deep is guarded by the mask on a folder above it.
-        let stat = hotcell_fs::stat(from).ok_or(Errno::XDEV)?;
+        let stat = hotcell_fs::stat(from).ok_or(Errno::NOENT)?;
         if stat.kind.is_dir() {
-            self.check_move(from, to)?;
-            return Ok(hotcell_fs::beneath(&self.ledger.waiting, from).next().is_none()
+            return Ok(self.check_move(from, to)?.is_empty()
+                && hotcell_fs::beneath(&self.ledger.waiting, from).next().is_none()
                 && hotcell_fs::beneath(&self.pass.state.drafts.table, from).next().is_none());
         }
         let is_symlink = self.is_symlink(from);
         let is_source_free = self.is_free(from, is_symlink, Errno::BUSY)?;
         Ok(self.is_free(to, is_symlink || self.is_symlink(to), Errno::BUSY)? && is_source_free)
+    }
+
+    fn make_folder(&self, path: &Path) -> Ruled<Ruling> {
+        let why = "cannot be a folder, because the host reads a file of that name.";
+        match self.classifier().must_be_a_file(path) {
+            true => Err(self.refusal(Errno::PERM, path, why)),
+            false => Ok(Ruling::Go),
+        }
     }
 
     fn share(&mut self, path: &Path) -> Ruled<Ruling> {

@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use hotcell_policy::POLICY_NAME;
 use hotcell_text::escaped;
 use rustix::io::Errno;
 
@@ -74,8 +75,28 @@ impl Judge<'_, '_> {
 
         let open = is_blind.then(|| self.pass.state.drafts.open.clone()).into_iter().flatten();
         closed.into_iter().chain(open).for_each(|path| self.judge_draft(&path, !is_blind));
-        for (path, _) in batch.changed.iter().filter(|(_, trigger)| **trigger == Trigger::Closed) {
-            self.note_persons_version(path);
+        for (path, trigger) in &batch.changed {
+            match trigger {
+                Trigger::Closed => self.note_persons_version(path),
+                _ => self.remove_misplaced_socket(path),
+            }
+        }
+    }
+
+    /// No gate sees a socket being bound.
+    fn remove_misplaced_socket(&mut self, path: &Path) {
+        let is_named_so = ["commondir", "config", "config.worktree", POLICY_NAME]
+            .iter()
+            .any(|it| path.ends_with(it));
+        if is_named_so
+            && hotcell_fs::stat(path).is_some_and(|it| it.kind.is_socket())
+            && self.classifier().must_be_a_file(path)
+            && version::remove(path).is_ok()
+        {
+            let name = self.shown(path);
+            self.pass.note(format!(
+                "The socket {name} was removed, because the host reads a file of that name."
+            ));
         }
     }
 

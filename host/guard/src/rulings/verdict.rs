@@ -90,7 +90,7 @@ impl Judge<'_, '_> {
     ) -> bool {
         let is_symlink = wanted.or(host).is_some_and(Version::is_symlink);
         let place = self.place_of(path, is_symlink);
-        let is_tracked = self.enforcers.protected.untracked.is_tracked(path);
+        let is_tracked = host.is_some_and(|host| self.is_gits(path, &place, host));
         if !self.confines(path, reason, host)
             && !self.original_confines(path, reason, &place.original)
         {

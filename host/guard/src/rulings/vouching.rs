@@ -12,8 +12,9 @@ use hotcell_text::hex;
 use sha2::{Digest, Sha256};
 
 use super::Judge;
-use super::class::{Class, owners_of_ref};
+use super::class::{Class, is_git, owners_of_ref};
 use crate::scan::{Listing, Scan};
+use crate::untracked::Tracking;
 use crate::version::{Version, are_alike};
 
 /// Each keeps its log and some of its objects in memory.
@@ -22,13 +23,35 @@ const MOST_HISTORIES: usize = 8;
 const MOST_BEHIND_A_LINK: usize = 1000;
 
 pub struct Vouching {
-    /// A line for each version that was on the host's disk: a digest of it and of its path.
+    /// A line for each [`Mark`]: its word, and a digest of the version and of its path.
     had_file: PathBuf,
     had: HashSet<String>,
     /// How much of that file was read. Other cells append to it too.
     read: u64,
     logs: PathBuf,
     histories: HashMap<PathBuf, History>,
+}
+
+/// What is on record about a version at a path.
+#[derive(Clone, Copy)]
+pub enum Mark {
+    /// It was on the host's disk.
+    Had,
+    /// A cell has put it there, or proposed it.
+    Cells,
+    /// It was the person's untracked file when a cell wanted another.
+    Untracked,
+}
+
+impl Mark {
+    fn line(self, path: &Path, version: &Version) -> String {
+        let word = match self {
+            Self::Had => "",
+            Self::Cells => "cell ",
+            Self::Untracked => "untracked ",
+        };
+        format!("{word}{}", entry(path, version))
+    }
 }
 
 /// Where a path lies in its work tree.
@@ -49,17 +72,25 @@ impl Vouching {
 
     /// The host's side has `version` at `path`.
     pub fn note(&mut self, path: &Path, version: &Version) -> anyhow::Result<()> {
-        if !self.has_had(path, version) {
+        self.mark(Mark::Had, path, version)
+    }
+
+    pub fn mark(&mut self, mark: Mark, path: &Path, version: &Version) -> anyhow::Result<()> {
+        if !self.has(mark, path, version) {
             self.had_file.parent().into_iter().try_for_each(make_private_folder)?;
             let mut file =
                 File::options().append(true).create(true).mode(0o600).open(&self.had_file)?;
-            file.write_all(format!("\n{}\n", entry(path, version)).as_bytes())?;
+            file.write_all(format!("\n{}\n", mark.line(path, version)).as_bytes())?;
         }
         Ok(())
     }
 
     fn has_had(&mut self, path: &Path, version: &Version) -> bool {
-        let entry = entry(path, version);
+        self.has(Mark::Had, path, version)
+    }
+
+    fn has(&mut self, mark: Mark, path: &Path, version: &Version) -> bool {
+        let entry = mark.line(path, version);
         if !self.had.contains(&entry)
             && let Ok(mut file) = File::open(&self.had_file)
         {
@@ -76,10 +107,18 @@ impl Vouching {
     /// that it names for the first time are the cell's.
     pub fn before_write(&mut self, path: &Path, old: &[u8], new: &[u8]) -> io::Result<()> {
         for folder in owners_of_ref(path) {
-            let history = self.history(&layout::common_folder(folder));
-            history.into_iter().try_for_each(|history| history.before_cell_writes(old, new))?;
+            if let Some(history) = self.history(&layout::common_folder(folder)) {
+                let is_doubted = history.doubts(path.strip_prefix(folder).unwrap_or(path))?;
+                history.before_cell_writes(if is_doubted { b"" } else { old }, new)?;
+            }
         }
         Ok(())
+    }
+
+    /// A cell is about to change a file of the configuration in the git `folder`.
+    pub fn before_config(&mut self, folder: &Path, old: &[u8], new: &[u8]) -> io::Result<()> {
+        let history = self.history(&layout::common_folder(folder));
+        history.into_iter().try_for_each(|history| history.before_cell_configures(old, new))
     }
 
     /// Work could write the refs of `folder` unasked until now.
@@ -93,9 +132,13 @@ impl Vouching {
             _ if version.is_executable() => BlobKind::Executable,
             _ => BlobKind::File,
         };
-        let history =
-            layout::folder_of(top).and_then(|it| self.history(&layout::common_folder(&it)));
-        history.is_some_and(|history| history.vouches(relative, kind, &version.bytes))
+        self.history_of(top).is_some_and(|history| history.vouches(relative, kind, &version.bytes))
+    }
+
+    /// Work writes the refs of any other folder unannounced.
+    fn history_of(&mut self, top: &Path) -> Option<&mut History> {
+        let common = layout::common_folder(&layout::folder_of(top)?);
+        self.history(&common).filter(|_| is_git(&common))
     }
 
     fn history(&mut self, common: &Path) -> Option<&mut History> {
@@ -139,6 +182,50 @@ impl Judge<'_, '_> {
         let mut above =
             path.ancestors().skip(1).take_while(|it| self.pass.state.search.mounts.sees(it));
         above.find(|top| hotcell_fs::exists(&top.join(".git")))
+    }
+
+    /// Whether the `host`'s file at `path` is one that git tracks. Work writes the index too, so the
+    /// host's commits must bear that out.
+    pub(super) fn is_gits(&mut self, path: &Path, place: &Place, host: &Version) -> bool {
+        let Some(tracking) = self.enforcers.protected.untracked.tracking(path) else {
+            return false;
+        };
+        let workspace = &self.pass.state.search.mounts.workspace;
+        let own = self.top_of(path).and_then(|top| Some((top, path.strip_prefix(top).ok()?)));
+        let original = place.original.as_ref().and_then(|it| it.strip_prefix(workspace).ok());
+        let places = own.into_iter().chain(original.map(|it| (workspace.as_path(), it)));
+        let vouching = &mut self.ledger.vouching;
+        let is_committed = |vouching: &mut Vouching, version: &Version| {
+            places.clone().any(|(top, relative)| vouching.is_in_commit(top, relative, version))
+        };
+        let has_path = |vouching: &mut Vouching| {
+            places
+                .clone()
+                .any(|(top, path)| vouching.history_of(top).is_some_and(|it| it.has(path)))
+        };
+        let is_borne_out = match tracking {
+            Tracking::Unknown | Tracking::Untracked => return false,
+            Tracking::Landed => true,
+            _ if vouching.has(Mark::Cells, path, host) => true,
+            Tracking::Added(added) => added.as_ref().is_some_and(|it| is_committed(vouching, it)),
+            Tracking::Tracked => !vouching.has(Mark::Untracked, path, host) && has_path(vouching),
+        };
+        is_borne_out || is_committed(vouching, host)
+    }
+
+    /// Tells later cells whose the two versions of a proposal are. Without that they ask more.
+    pub(super) fn note_proposal(
+        &mut self,
+        path: &Path,
+        host: Option<&Version>,
+        wanted: Option<&Version>,
+    ) {
+        let is_untracked = !self.enforcers.protected.untracked.is_tracked(path);
+        for (mark, version) in
+            [(Mark::Untracked, host.filter(|_| is_untracked)), (Mark::Cells, wanted)]
+        {
+            version.into_iter().for_each(|it| _ = self.ledger.vouching.mark(mark, path, it));
+        }
     }
 
     pub(super) fn is_vouched(&mut self, path: &Path, place: &Place, version: &Version) -> bool {
