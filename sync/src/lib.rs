@@ -52,8 +52,6 @@ pub struct Tree {
     watch: Option<Feed>,
     /// Paths to look at, each with whether that includes all beneath it.
     unchecked: BTreeMap<PathBuf, bool>,
-    /// Old and new names, as the last search for changes heard of them.
-    renames: Vec<(PathBuf, PathBuf)>,
     snapshots: Snapshots,
     /// Databases of which no snapshot could be taken yet.
     busy_databases: BTreeSet<PathBuf>,
@@ -71,7 +69,6 @@ impl Tree {
             scope,
             known: BTreeMap::new(),
             unchecked: BTreeMap::from([(PathBuf::new(), true)]),
-            renames: Vec::new(),
             snapshots: Snapshots::new(),
             busy_databases: BTreeSet::new(),
             partial: None,

@@ -6,34 +6,19 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use hotcell_fs::{Drained, Event, Feed, Finds, Listing, Threads, Walk};
-use hotcell_protocol::message::Node;
+use hotcell_protocol::message::{Miss, Node};
 use rustix::fs::inotify::ReadFlags;
 
 use crate::node::{self, is_file, is_folder};
-use crate::{Found, Tree};
+use crate::{Found, Tree, failed};
 
 impl Tree {
     /// The paths that differ from what was reported or written so far, which at first are all of
     /// them. After an error the tree is of no more use.
     pub fn changes(&mut self) -> io::Result<Found> {
         let mut unchecked = std::mem::take(&mut self.unchecked);
-        self.renames.clear();
-        // The two events of a rename come in a row. Only those of what was known are of interest.
-        let (mut old_name, mut new_names) = (None, HashSet::new());
         let note = |Event { folder, name, kind }: Event| {
-            let path = folder.join(name);
-            if kind.contains(ReadFlags::MOVED_FROM) {
-                let is_known = self.known.contains_key(&path) || new_names.contains(&path);
-                old_name = is_known.then(|| path.clone());
-            } else if kind.contains(ReadFlags::MOVED_TO)
-                && let Some(from) = old_name.take().filter(|_| self.scope.holds(&path))
-            {
-                new_names.insert(path.clone());
-                self.renames.push((from, path.clone()));
-            } else if kind.contains(ReadFlags::CREATE) {
-                old_name = None;
-            }
-            *unchecked.entry(path).or_default() |= kind.contains(ReadFlags::ISDIR);
+            *unchecked.entry(folder.join(name)).or_default() |= kind.contains(ReadFlags::ISDIR);
         };
         if self.watch.as_mut().is_none_or(|watch| watch.drain(note) == Drained::Part) {
             unchecked = BTreeMap::from([(PathBuf::new(), true)]);
@@ -68,10 +53,18 @@ impl Tree {
         Ok(found)
     }
 
-    /// The renames that the last [`Self::changes`] heard of, in order. A scan hears of none, and a
-    /// move into a folder that is not watched yet raises no event there.
-    pub fn take_renames(&mut self) -> Vec<(PathBuf, PathBuf)> {
-        std::mem::take(&mut self.renames)
+    /// Takes in what is at `path` now, for a caller that changes it by other means.
+    /// [`Self::changes`] does not report the difference.
+    pub fn look_again(&mut self, path: &Path) -> Result<Option<Node>, Miss> {
+        let node = node::node_beneath(&self.root, path).map_err(failed)?;
+        self.remember(path, node.clone());
+        Ok(node)
+    }
+
+    /// Fails unless `path` is still as it was last reported or written.
+    pub fn require_unchanged(&mut self, path: &Path) -> Result<(), Miss> {
+        let node = node::node_beneath(&self.root, path).map_err(failed)?;
+        if node::alike(node.as_ref(), self.get(path)) { Ok(()) } else { Err(self.changed(path)) }
     }
 
     /// Whether events have come since the last [`Self::changes`].

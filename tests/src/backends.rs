@@ -11,6 +11,11 @@ macro_rules! on_every_backend {
             fn remote() {
                 $crate::Lab::over_ssh().into_iter().for_each(super::$case);
             }
+
+            #[test]
+            fn far_engine() {
+                $crate::Lab::on_far_engine("docker").into_iter().for_each(super::$case);
+            }
         }
     )*};
 }

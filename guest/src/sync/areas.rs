@@ -13,8 +13,6 @@ use hotcell_protocol::WirePath;
 use hotcell_protocol::message::{Node, Step, Survey, SyncReply};
 use hotcell_sync::{Found, Scope, Tree};
 
-use super::survey::boot_id;
-
 /// Longer than a cell takes to notice that its link has stalled.
 const TIME_LIMIT: Duration = Duration::from_secs(45);
 /// So many of the longest paths still fit in one message.
@@ -31,8 +29,6 @@ pub struct Areas {
 struct Area {
     tree: Tree,
     untold: VecDeque<(WirePath, Option<Node>)>,
-    /// They are told before the report that they belong to.
-    renames: VecDeque<(WirePath, WirePath)>,
 }
 
 impl Area {
@@ -43,8 +39,6 @@ impl Area {
             let found = self.tree.changes().context("cannot search the copy")?;
             let has_deletion = found.values().any(Option::is_none);
             all.extend(found);
-            let renames = self.tree.take_renames().into_iter();
-            self.renames.extend(renames.map(|(from, to)| (WirePath::new(from), WirePath::new(to))));
             if !(has_deletion && self.tree.has_events()) {
                 break;
             }
@@ -106,8 +100,7 @@ impl Areas {
                 token
             }
         };
-        let (untold, renames) = Default::default();
-        self.open.insert(area, Area { tree: Tree::open(&root, scope)?, untold, renames });
+        self.open.insert(area, Area { tree: Tree::open(&root, scope)?, untold: VecDeque::new() });
         Ok(SyncReply::Opened { token })
     }
 
@@ -117,14 +110,9 @@ impl Areas {
         if area.untold.is_empty() {
             area.find_changes()?;
         }
-        let Area { untold, renames, .. } = area;
+        let untold = &mut area.untold;
         // That is no reason to delete the originals.
         ensure!(token.exists(), "the copy was removed while the cell ran");
-        if untold.is_empty() {
-            renames.clear();
-        } else if !renames.is_empty() {
-            return Ok(SyncReply::Renamed(renames.drain(..renames.len().min(PAGE)).collect()));
-        }
         let found = untold.drain(..untold.len().min(PAGE)).collect();
         Ok(SyncReply::Changes { found, more: !untold.is_empty() })
     }
@@ -149,6 +137,11 @@ fn empty(mut tree: Tree) -> Result<()> {
             .map_err(|miss| anyhow!("cannot remove {} from the copy: {miss:?}", step.path))?;
     }
     Ok(())
+}
+
+fn boot_id() -> Result<String> {
+    let id = fs::read_to_string("/proc/sys/kernel/random/boot_id");
+    Ok(id.context("cannot read the kernel's boot id")?.trim().to_owned())
 }
 
 fn plain(name: &str) -> Result<&str> {

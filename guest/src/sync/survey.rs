@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use hotcell_protocol::WirePath;
 use hotcell_protocol::message::{Machine, Mount, RESOLV_CONF, Source, Survey};
 use rustix::fs::CWD;
@@ -47,15 +47,8 @@ pub fn machine(survey: &Survey, own: &Path, copy: &Path) -> Result<Machine> {
             .map(|(at, source)| Mount { target: WirePath::new(at), source })
             .collect(),
         user,
-        uid,
-        boot_id: boot_id()?,
         probed: survey.probes.iter().map(|path| identity(path.as_path())).collect(),
     })
-}
-
-pub fn boot_id() -> Result<String> {
-    let id = fs::read_to_string("/proc/sys/kernel/random/boot_id");
-    Ok(id.context("cannot read the kernel's boot id")?.trim().to_owned())
 }
 
 fn identity(path: &Path) -> Option<(u64, u64)> {

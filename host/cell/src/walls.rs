@@ -146,6 +146,27 @@ impl Walls {
         ask(&mut self.state().guard)
     }
 
+    /// Has the guard `act` for a cell that works on copies. After an error the cell has been ended.
+    pub fn act<T>(
+        &self,
+        act: impl FnOnce(&mut Guard) -> anyhow::Result<(T, Changes)>,
+    ) -> anyhow::Result<T> {
+        let (mut state, mut outcome) = (self.state(), None);
+        if self.folders_in_place(&mut state, &[Role::Workspace, Role::Mount]) {
+            let changes = act(&mut state.guard).map(|(done, changes)| {
+                outcome = Some(done);
+                changes
+            });
+            self.pass_on(&mut state, changes);
+        }
+        outcome.ok_or_else(|| anyhow::anyhow!("the guard has ended the cell"))
+    }
+
+    /// The paths in `top` whose proposal has come or gone by another's hand since the last call.
+    pub fn take_answered(&self, top: &Path) -> Vec<PathBuf> {
+        self.state().guard.take_answered(top)
+    }
+
     /// For paths that a remote cell's copy has only now. A folder comes before what is in it.
     pub fn raise_again(&self, paths: &[PathBuf]) {
         let raise: Vec<_> =

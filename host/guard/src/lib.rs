@@ -22,6 +22,7 @@ mod enforcers;
 mod explain;
 mod extra_watches;
 mod for_checkpoints;
+mod for_copies;
 mod for_gates;
 mod git;
 mod grants;
@@ -64,6 +65,7 @@ pub use self::drafts::DraftFolder;
 use self::drafts::Drafts;
 use self::enforcers::Enforcers;
 use self::explain::Explainer;
+pub use self::for_copies::{Intake, Shown};
 pub use self::for_gates::Answer;
 use self::git::{CellGit, Repositories, UserGit};
 pub use self::grants::GrantedPath;
@@ -93,6 +95,7 @@ pub struct Guard {
     ledger: Ledger,
     /// What the gates were told last, if the cell has any, and the folder that is no concern of theirs.
     interests: Option<(Interests, PathBuf)>,
+    is_for_copies: bool,
     host_scan: HostScan,
     cell_git: CellGit,
     /// Where a whole scan starts.
@@ -152,6 +155,7 @@ impl Guard {
         follows: Follows,
     ) -> Result<(Self, Changes)> {
         let has_cell = !matches!(follows, Follows::Nothing);
+        let is_for_copies = matches!(follows, Follows::Copies);
         let folder = if let Follows::Gates(folder) = follows { Some(folder) } else { None };
         suspects.claims = Claims::from(folder.as_ref().and_then(|folder| folder.claims()));
         let mounts = MountMap { workspace: places.workspace.clone(), trees: exposed.to_vec() };
@@ -173,6 +177,7 @@ impl Guard {
             ),
             ledger: Ledger::new(places),
             interests: folder.is_some().then(|| (Interests::default(), places.state.clone())),
+            is_for_copies,
             host_scan: HostScan::new(&places.state),
             cell_git: CellGit::new(&user_git),
             state: GuardState {
@@ -221,7 +226,10 @@ impl Guard {
                 .for_each(|it| pass.watch_folder(it));
             Judge { enforcers, ledger: &mut guard.ledger, pass: &mut pass }.read_all_proposals();
         }
-        let changes = pass.finish()?;
+        let mut changes = pass.finish()?;
+        if is_for_copies {
+            changes.shields.raise.extend(guard.shields_on(&places.workspace.join(".git")));
+        }
         let changes = guard.completed(changes);
         Ok((guard, changes))
     }
@@ -348,6 +356,9 @@ impl Guard {
                  fs.inotify.max_user_instances with sysctl."
                     .to_owned(),
             );
+        }
+        if self.is_for_copies {
+            changes.shields.raise.retain(|it| !self.is_writable_copy(it.path.as_path(), &it.cover));
         }
         changes.notes.append(&mut self.notes);
         changes

@@ -3,14 +3,12 @@
 
 use std::path::{Path, PathBuf};
 
-use hotcell_protocol::WirePath;
-use hotcell_protocol::message::{Cover, NodeKind, Shield};
+use hotcell_protocol::message::NodeKind;
 
 use super::Guard;
 use super::rulings::{Class, Classifier};
 
-/// How the guard treats a path, from the least strict to the most. Only changes to an `Open` path
-/// come back from a copy.
+/// How the guard treats a path, from the least strict to the most.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum PathClass {
     /// The path is neither private nor protected.
@@ -63,16 +61,5 @@ impl Guard {
     /// The host paths that have a mask on them.
     pub fn masked(&self) -> impl Iterator<Item = &PathBuf> {
         self.enforcers.masks.hidden().keys()
-    }
-
-    /// The shields that belong on `path`, which has the same name in the cell.
-    pub fn shields_on(&self, path: &Path) -> impl Iterator<Item = Shield> + use<> {
-        let masks = &self.enforcers.masks;
-        let covers = [
-            masks.leads_to_one(path).then_some(Cover::Pin),
-            masks.hidden().get(path).map(|mask| mask.cover.clone()),
-        ];
-        let path = WirePath::new(path);
-        covers.into_iter().flatten().map(move |cover| Shield { path: path.clone(), cover })
     }
 }

@@ -66,9 +66,6 @@ pub enum SyncReply {
     Read(Vec<Result<Vec<u8>, Miss>>),
     /// For each step, what is at its path now. It means nothing before a file's last step.
     Applied(Vec<Result<Option<Node>, Miss>>),
-    /// Old and new names, in order. It answers `Changes`, and the next `Changes` goes on with the
-    /// report that they belong to.
-    Renamed(Vec<(WirePath, WirePath)>),
 }
 
 /// What the brain wants to know of the other machine before it plans a cell there.
@@ -84,7 +81,7 @@ pub struct Survey {
     pub private: Vec<WirePath>,
     /// The cell's home, for a user whom `/etc/passwd` lacks.
     pub home: WirePath,
-    /// Folders that the two machines may share.
+    /// The paths whose identity the brain wants to know.
     pub probes: Vec<WirePath>,
 }
 
@@ -101,10 +98,6 @@ pub struct Machine {
     pub search_path: Vec<WirePath>,
     /// The name of the user who runs the hands.
     pub user: String,
-    /// That user's number.
-    pub uid: u32,
-    /// The kernel's name for this boot, which tells whether both sides share a kernel.
-    pub boot_id: String,
     /// The device and inode of each probe.
     pub probed: Vec<Option<(u64, u64)>>,
 }

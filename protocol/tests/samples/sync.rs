@@ -44,8 +44,6 @@ pub fn answers() -> Vec<(&'static str, Answer)> {
         hidden: vec![path("/h")],
         search_path: vec![path("/b")],
         user: "u".into(),
-        uid: 1,
-        boot_id: "b".into(),
         probed: vec![Some((2, 3)), None],
     };
     let file = || Some(node(NodeKind::File));
@@ -54,7 +52,6 @@ pub fn answers() -> Vec<(&'static str, Answer)> {
         ("synced.machine", SyncReply::Machine(machine)),
         ("synced.opened", SyncReply::Opened { token: "t".into() }),
         ("synced.changes", SyncReply::Changes { found, more: true }),
-        ("synced.renamed", SyncReply::Renamed(vec![(path("a"), path("b"))])),
         ("synced.read", SyncReply::Read(vec![Ok(vec![1]), Err(Miss::Changed)])),
         ("synced.applied", SyncReply::Applied(vec![Ok(file()), Err(Miss::Failed("f".into()))])),
     ];

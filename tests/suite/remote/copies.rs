@@ -81,9 +81,10 @@ fn a_linked_worktree_commits() {
     let lab = unshared();
     lab.host("git worktree add -q ../linked").ok();
     let linked = lab.path("~/linked");
-    let line = "echo 1 >a && git add -A && git commit -qm two && ! git config a.b c";
+    let line = "echo 1 >a && git add -A && git commit -qm two && git config user.name Cell";
     lab.hotcell(&["run", "--workspace", &linked.to_string_lossy(), "--", "bash", "-c", line]).ok();
     assert_eq!(lab.host("git log -1 --format=%s linked; git -C ../linked status -s").ok(), "two");
+    assert_eq!(lab.host("git config --local user.name").ok(), "Cell");
 }
 
 #[test]

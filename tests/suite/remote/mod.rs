@@ -2,6 +2,7 @@
 
 mod copies;
 mod cuts;
+mod guarded;
 mod moves;
 mod reach;
 mod walls;
@@ -24,6 +25,11 @@ fn linked_by(line: &str) -> Lab {
 
 fn unshared() -> Lab {
     linked_by("far")
+}
+
+/// On another machine, and on an engine elsewhere.
+fn labs() -> impl Iterator<Item = Lab> {
+    [unshared()].into_iter().chain(Lab::on_far_engine("docker"))
 }
 
 /// The other machine's copy of the workspace.

@@ -1,80 +1,67 @@
-//! A move in the copy to a path that does not come back costs the host no byte.
+//! A move in the copy to a private or protected path costs the host no byte.
 
 use super::*;
 
-/// On another machine, and on an engine elsewhere.
-fn labs() -> impl Iterator<Item = Lab> {
-    [unshared()].into_iter().chain(Lab::on_far_engine("docker"))
-}
-
 #[test]
-fn a_file_that_is_moved_to_a_private_or_protected_path_stays_on_the_host() {
+fn a_file_that_is_moved_to_a_private_path_lands_and_to_a_protected_one_is_proposed() {
     for lab in labs() {
         let cases = [
-            ("a/local", "mv a/local a/.env"),
-            ("b/local", "mv b/local b/.envrc"),
-            ("c/conf/tasks.json", "mv c/conf c/.vscode"),
-            ("d/local", "mkdir d/.vscode && mv d/local d/.vscode/tasks.json"),
-            ("e/local", "mv e/local e/x && mv e/x e/.env && sed -i s/only/other/ e/.env"),
-            ("f/local", "mv f/local /tmp/x && mv /tmp/x f/.env"),
-            ("g/local", "mv g/local g/.env && echo next >g/local"),
+            ("a/local", "mv a/local a/.env", "a/.env"),
+            ("b/local", "mv b/local b/.envrc", "b/.envrc"),
+            ("c/conf/tasks.json", "mv c/conf c/.vscode", "c/.vscode/tasks.json"),
+            ("d/local", "mv d/local /tmp/x && mv /tmp/x d/.env.local", "d/.env.local"),
+            ("e/local", "mv e/local e/.env && echo next >e/local", "e/.env"),
         ];
-        cases.iter().for_each(|(path, _)| _ = lab.write(path, format!("only in {path}")));
+        cases.iter().for_each(|(from, ..)| _ = lab.write(from, format!("only in {from}")));
         let mut mcp = Mcp::start(&lab);
-        for (path, line) in cases {
-            mcp.exec(line).notes(&format!("{path} is kept")).stdout();
-            let bytes = format!("only in {path}");
-            assert_eq!(mcp.exec(&format!("cat {path}")).stdout(), bytes);
-            assert_eq!(lab.read(path), bytes);
+        cases.iter().for_each(|(_, line, _)| _ = mcp.exec(line).stdout());
+        lab.assert_waiting(&["add b/.envrc", "add c/.vscode/tasks.json"]);
+        for proposal in lab.proposals() {
+            lab.hotcell(&["approve", &proposal.id, "--yes"]).ok();
         }
-        assert_eq!(lab.host("cat g/local.conflict-*; find . -name '.env*'").ok(), "next");
-        assert_eq!(mcp.exec("cat a/.env && rm a/local").stdout(), "only in a/local");
-        assert!(!lab.exists("a/local"));
-        mcp.finish();
+        for (from, _, to) in cases {
+            assert_eq!(lab.read(to), format!("only in {from}"));
+            assert_eq!(mcp.exec(&format!("cat {to}")).stdout(), lab.read(to));
+        }
+        assert_eq!(lab.host("find . -name local -o -name '*conflict*'").ok(), "./e/local");
+        mcp.finish().ok();
+        lab.assert_quarantine_is_empty();
     }
 }
 
 #[test]
-fn what_the_cell_writes_at_such_a_path_has_one_copy_in_the_quarantine() {
-    for lab in labs() {
-        lab.host("echo A=1 >first && echo B=2 >second && echo C=3 >third").ok();
-        let mut mcp = Mcp::start(&lab);
-        mcp.exec("cp first .env.local").notes("quarantine has a copy").stdout();
-        mcp.exec("rm first && mv third /tmp/third").stdout();
-        mcp.exec("cat second >>.env.local && rm second").notes("quarantine has a copy").stdout();
-        mcp.exec("mv /tmp/third .envrc").notes("quarantine has a copy").stdout();
-        mcp.exec("head -c 1048577 /dev/zero >.env").notes("no copy of it: it is over 1 MiB");
-        mcp.finish();
-        assert_eq!(lab.host("ls -A").ok(), ".git\nREADME");
-        let listed = lab.hotcell(&["quarantine", "--json"]).json();
-        let entries = listed["entries"].as_array().unwrap();
-        assert_eq!(entries.len(), 2, "{listed}");
-        for entry in entries {
-            lab.hotcell(&["quarantine", "restore", "--yes", entry["id"].as_str().unwrap()]).ok();
-        }
-        assert_eq!(lab.host("cat .env.local .envrc").ok(), "A=1\nB=2\nC=3");
-    }
+fn a_file_is_kept_while_its_new_path_cannot_come_back() {
+    let lab = unshared();
+    lab.policy("paths.private = ['vault/']");
+    lab.host("echo mine >small && truncate -s 9M large && touch deleted").ok();
+    let mut mcp = Mcp::start(&lab);
+    mcp.exec("mkdir vault && mv small vault && mv large .envrc && rm deleted")
+        .notes("vault/small was not brought back")
+        .notes("a proposal may have 8 MiB");
+    assert_eq!(lab.host("ls -A").ok(), ".git\nREADME\nlarge\nsmall");
+    assert_eq!(mcp.exec("cat vault/small; mv .envrc moved").stdout(), "mine");
+    assert_eq!(lab.host("ls").ok(), "README\nmoved\nsmall");
 }
 
 #[test]
-fn other_deletions_and_moves_go_through_beside_a_refused_file() {
+fn other_deletions_and_moves_go_through_beside_a_proposal() {
     for lab in labs() {
         lab.host("echo B=2 >old && echo moved >from && mkdir dir && echo in >dir/file").ok();
-        // The new file has the size of the deleted one, and is likely to get its inode.
-        lab.cell("rm old && echo A=1 >.env && mv from to && mv dir gone && rm -r gone").ok();
+        // The new file has the size of the deleted one.
+        lab.cell("rm old && echo A=1 >.envrc && mv from to && mv dir gone && rm -r gone").ok();
         assert_eq!(lab.host("ls -A; cat to").ok(), ".git\nREADME\nto\nmoved");
     }
 }
 
 #[test]
-fn a_move_that_a_cut_link_left_in_the_copy_deletes_nothing() {
+fn a_move_that_a_cut_link_left_in_the_copy_loses_nothing() {
     let lab = unshared();
     lab.host("echo A=1 >local && echo other >deleted").ok();
     lab.cell("true").ok();
     let left = "mv local .env && echo B=2 >>.env && rm deleted";
     lab.host(&format!("cd '{}' && {left}", copy(&lab).display())).ok();
-    lab.cell("true").says("local is kept").ok();
-    assert_eq!(lab.host("ls; cat local").ok(), "README\nlocal\nA=1");
+    assert_eq!(lab.cell("cat .env").ok(), "A=1\nB=2");
+    assert_eq!(lab.host("ls; cat .env").ok(), "README\nA=1\nB=2");
 }
 
 #[test]

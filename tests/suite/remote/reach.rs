@@ -66,14 +66,13 @@ fn a_workspaces_command_needs_trust() {
 }
 
 #[test]
-fn a_shared_workspace_is_bound_and_another_is_copied() {
+fn a_workspace_that_the_other_machine_shares_is_copied_too() {
     let lab = unshared();
-    let inode = "stat -c %d:%i README";
-    assert_ne!(lab.cell(inode).ok(), lab.host(inode).ok());
     lab.share_with_far_machine();
     lab.write(".env", "KEY=secret");
-    assert_eq!(lab.cell(inode).ok(), lab.host(inode).ok());
+    let inode = "stat -c %d:%i README";
+    assert_ne!(lab.cell(inode).ok(), lab.host(inode).ok());
     lab.cell("cat .env").denied("Permission denied");
-    lab.cell("echo planted >.envrc").says("quarantine");
-    assert!(!lab.exists(".envrc") && !copy(&lab).join(".env").exists());
+    lab.cell("echo planted | tee plain >.envrc").says("proposal").ok();
+    assert!(lab.exists("plain") && !lab.exists(".envrc"));
 }

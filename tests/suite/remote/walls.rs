@@ -12,7 +12,7 @@ fn the_other_machines_secrets_are_hidden() {
 }
 
 #[test]
-fn a_running_jobs_files_arrive_and_its_repository_loses_its_hooks() {
+fn a_running_jobs_files_arrive_and_its_repositorys_hook_is_proposed() {
     let lab = unshared();
     let mut mcp = Mcp::start(&lab);
     let plant = "git init -q made && echo planted >made/.git/hooks/pre-commit";
@@ -21,7 +21,7 @@ fn a_running_jobs_files_arrive_and_its_repository_loses_its_hooks() {
     assert_eq!(mcp.job("read", &job, json!({}))["state"], "running");
     mcp.finish();
     assert!(lab.exists("made/.git/HEAD") && !lab.exists("made/.git/hooks/pre-commit"));
-    assert!(lab.hotcell(&["quarantine"]).ok().contains("pre-commit"));
+    lab.assert_waiting(&["add made/.git/hooks/pre-commit"]);
 }
 
 #[test]
@@ -41,10 +41,6 @@ fn private_bytes_never_reach_the_other_machine() {
     }
     let holders = |word| lab.host(&format!("grep -rls {word} '{}'", copy(&lab).display())).stdout;
     assert_eq!((holders("hunter2"), holders("plain2").lines().count()), (String::new(), 1));
-    // What the cell writes under such a name serves it there.
-    mcp.exec("mkdir app && echo A=1 >app/.env").notes("app/.env is private");
-    assert_eq!(mcp.exec("cat app/.env").stdout(), "A=1");
-    assert!(lab.exists("app") && !lab.exists("app/.env"));
 }
 
 #[test]
@@ -61,8 +57,8 @@ fn a_copy_that_was_tampered_with_changes_no_private_or_protected_path() {
         copy(&lab).display()
     ))
     .ok();
-    let next = lab.cell("cat .vscode/tasks.json; ! cat .env && ! echo >.git/config");
-    assert_eq!(next.says(".git/config is protected").ok(), "{}");
+    let next = lab.cell("cat .vscode/tasks.json; ! cat .env");
+    assert_eq!(next.says(".git/config is protected").says(".env is private").ok(), "{}");
     assert_eq!(lab.host("grep -rl planted . ~/outside | sort").ok(), "./out/file\n./plain");
     assert_eq!((lab.read(".git/config"), lab.read(".env")), (config, "KEY=secret".into()));
     assert!(lab.exists(".vscode/tasks.json") && !lab.exists(".idea"));

@@ -84,17 +84,16 @@ impl Covers {
 
     /// Why the mounts no longer do, if they do not. Gates cover all but a socket, and cannot take a
     /// mask off, which may wait until the cell `is_idle`.
-    pub fn outdated(&self, has_gates: bool, is_idle: bool) -> Option<String> {
+    pub fn outdated(&self, is_idle: bool) -> Option<String> {
         let is_due = |(path, wanted): &(&PathBuf, &Covered)| {
             let launched = self.launched.get(*path).filter(|old| old.identity == wanted.identity);
             match (launched.and_then(|old| old.mask.as_ref()), &wanted.mask) {
                 (Some(_), None) => is_idle,
-                _ if has_gates => {
+                _ => {
                     let about =
                         self.trees.host_of(path).and_then(|host| fs::symlink_metadata(host).ok());
                     about.is_some_and(|about| about.file_type().is_socket())
                 }
-                _ => true,
             }
         };
         let (path, _) = self.wanted.iter().find(is_due)?;

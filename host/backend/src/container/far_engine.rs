@@ -58,7 +58,7 @@ impl OnCopies {
     }
 
     async fn launch(&mut self, policy: &Policy, masks: &Shields) -> Result<Started> {
-        let mut mounts = self.plan.cover(masks)?;
+        let mounts = self.plan.cover(masks)?;
         mounts.send_to(&self.holder).await?;
         let question = self.holder.survey(self.plan.sources())?;
         let identities = survey(&self.copies.link, question).await?.probed;

@@ -1,8 +1,6 @@
 //! The mounts of a running container.
 
-use std::collections::BTreeMap;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -14,16 +12,12 @@ use super::sync_container::SyncContainer;
 use super::view::PUBLISHED_IN_SCRATCH;
 use crate::{Mounts, Renewal};
 
-/// When a file last changed.
-type Stamp = Option<(i64, i64)>;
-
 pub struct FixedMounts {
     covers: Covers,
     scratch: Arc<Scratch>,
-    /// Whether its gates follow the covers that its mounts cannot.
+    /// Whether it has the host's own folders, and so gates that follow the covers which its mounts
+    /// cannot. A copy holds nothing private, so it can do without a new cover.
     has_gates: bool,
-    /// If the container has copies: the files whose change it cannot follow.
-    copied: BTreeMap<PathBuf, Stamp>,
 }
 
 impl FixedMounts {
@@ -33,15 +27,12 @@ impl FixedMounts {
         shields: &Shields,
         has_gates: bool,
     ) -> Result<Self> {
-        let mounts = Self { covers, scratch, has_gates, copied: BTreeMap::new() };
+        let mounts = Self { covers, scratch, has_gates };
         mounts.publish(shields).map(|()| mounts)
     }
 
     /// Sends an engine on another machine what is not in the copies.
-    pub async fn send_to(&mut self, holder: &SyncContainer) -> Result<()> {
-        for file in std::fs::read_dir(self.scratch.path.join(PUBLISHED_IN_SCRATCH))?.flatten() {
-            self.copied.insert(file.path(), stamp(&file.path()));
-        }
+    pub async fn send_to(&self, holder: &SyncContainer) -> Result<()> {
         holder.send_scratch(&self.scratch, &self.covers.points).await
     }
 
@@ -59,21 +50,14 @@ impl FixedMounts {
 impl Mounts for FixedMounts {
     fn renew(&mut self, shields: Shields) -> Result<Renewal> {
         self.publish(&shields)?;
-        self.covers.take(&shields);
-        if self.has_gates {
-            return Ok(Renewal::by_hands(Shields { publish: Vec::new(), ..shields }));
+        if !self.has_gates {
+            return Ok(Renewal::Current);
         }
-        Ok(Renewal::Current)
+        self.covers.take(&shields);
+        Ok(Renewal::by_hands(Shields { publish: Vec::new(), ..shields }))
     }
 
     fn outdated(&self, is_idle: bool) -> Option<String> {
-        let has_changed = self.copied.iter().any(|(file, then)| stamp(file) != *then);
-        let settings =
-            (has_changed && is_idle).then(|| "git's settings for the cell have changed".into());
-        self.covers.outdated(self.has_gates, is_idle).or(settings)
+        self.covers.outdated(is_idle)
     }
-}
-
-fn stamp(file: &Path) -> Stamp {
-    file.symlink_metadata().ok().map(|about| (about.ctime(), about.ctime_nsec()))
 }

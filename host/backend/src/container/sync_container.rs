@@ -24,6 +24,7 @@ use super::engine::Engine;
 use super::image::BAKED_HANDS;
 use super::plan::{HANDS_IN_SCRATCH, Plan};
 use super::scratch::Scratch;
+use super::view::PUBLISHED_IN_SCRATCH;
 use super::{LABEL, options};
 use crate::copies::{CopiedFolder, CopySlot};
 use crate::hands;
@@ -69,6 +70,8 @@ impl Plan {
         }
         let trees = self.view.exposed.iter().map(|tree| CopiedFolder::tree(&tree.host));
         let mut folders = trees.collect::<Result<Vec<_>>>()?;
+        // After the trees, since the guard's look at those may change what it publishes.
+        folders.push(CopiedFolder::published(self.scratch.path.join(PUBLISHED_IN_SCRATCH)));
         let (home, state) = self.view.kept.clone();
         folders.extend(CopiedFolder::state(state, home, policy.persist.clone()));
         let destination = [self.engine.name().into(), self.view.account.uid.to_string()];
@@ -181,7 +184,8 @@ impl SyncContainer {
                 let (mode, mtime) = (about.mode() & 0o777, about.mtime().try_into().unwrap_or(0));
                 if about.is_dir() {
                     archive.add(name, mode, mtime, None)?;
-                    folders.extend((mode != 0).then_some(path));
+                    let is_entered = mode != 0 && name != Path::new(PUBLISHED_IN_SCRATCH);
+                    folders.extend(is_entered.then_some(path));
                 } else if name != Path::new(HANDS_IN_SCRATCH) {
                     // Masks and decoys hold nothing, and cannot be opened.
                     let content: &mut dyn Read = match mode & 0o400 {

@@ -22,19 +22,37 @@ pub struct CopiedFolder {
     pub root: PathBuf,
     /// Which part of the folder is copied.
     pub scope: Scope,
+    /// Whether hotcell alone writes it, so that nothing in it is private and nothing comes back.
+    pub is_one_way: bool,
 }
 
 impl CopiedFolder {
     /// The workspace, or one of its git folders.
     pub(crate) fn tree(root: &Path) -> Result<Self> {
         hotcell_places::case::require_exact_names(root)?;
-        Ok(Self { area: area_of(root), root: root.to_owned(), scope: Scope::Whole })
+        Ok(Self {
+            area: area_of(root),
+            root: root.to_owned(),
+            scope: Scope::Whole,
+            is_one_way: false,
+        })
+    }
+
+    /// The files that hotcell publishes to a container, which it keeps in `root`.
+    pub(crate) fn published(root: PathBuf) -> Self {
+        Self { area: "published".into(), root, scope: Scope::Whole, is_one_way: true }
     }
 
     /// The workflow state, and what is to `persist` of the cell's home.
     pub(crate) fn state(workflow: PathBuf, home: PathBuf, persist: Vec<PathBuf>) -> [Self; 2] {
-        [(WORKFLOW, workflow, RECORDS.map(PathBuf::from).into()), (HOME, home, persist)]
-            .map(|(area, root, only)| Self { area: area.into(), root, scope: Scope::State(only) })
+        [(WORKFLOW, workflow, RECORDS.map(PathBuf::from).into()), (HOME, home, persist)].map(
+            |(area, root, only)| Self {
+                area: area.into(),
+                root,
+                scope: Scope::State(only),
+                is_one_way: false,
+            },
+        )
     }
 
     pub(crate) fn holds_anything(&self) -> bool {

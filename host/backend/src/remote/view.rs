@@ -1,11 +1,11 @@
-//! What a remote cell sees: the other machine's system folders, and the workspace at its host path.
+//! What a remote cell sees: the other machine's system folders, and a copy of the workspace at its
+//! host path.
 
 use std::collections::BTreeMap;
+use std::env;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 use anyhow::{Result, bail, ensure};
 use hotcell_places::Places;
@@ -86,7 +86,7 @@ impl Draft {
             system: self.system.iter().map(WirePath::new).collect(),
             private: self.private.iter().map(WirePath::new).collect(),
             home: WirePath::new(&self.home),
-            probes: self.exposed.iter().map(|tree| WirePath::new(&tree.host)).collect(),
+            probes: Vec::new(),
         }
     }
 
@@ -98,7 +98,7 @@ impl Draft {
             target: WirePath::new(&self.home),
             source: Source::Home { path: area(HOME) },
         });
-        for (index, Exposed { host, writable, .. }) in self.exposed.iter().enumerate() {
+        for Exposed { host, writable, .. } in &self.exposed {
             if let Some(secret) =
                 machine.hidden.iter().find(|secret| host.starts_with(secret.as_path()))
             {
@@ -108,14 +108,10 @@ impl Draft {
                     escaped_path(secret.as_path())
                 );
             }
-            let mut path = WirePath::new(host);
-            if !is_shared(host, &machine, index) {
-                copied.push(CopiedFolder::tree(host)?);
-                path = area(&area_of(host));
-            }
+            copied.push(CopiedFolder::tree(host)?);
             mounts.push(Mount {
                 target: WirePath::new(host),
-                source: Source::Bind { path, writable: *writable },
+                source: Source::Bind { path: area(&area_of(host)), writable: *writable },
             });
         }
         mounts.sort_by(|a, b| a.target.as_path().cmp(b.target.as_path()));
@@ -146,16 +142,6 @@ impl Draft {
             copied,
         })
     }
-}
-
-/// The same folder, for the same user, under the same kernel. A network file system does not
-/// count, since the guard would get no events for what the cell writes there.
-fn is_shared(tree: &Path, machine: &Machine, probe: usize) -> bool {
-    let boot_id = fs::read_to_string("/proc/sys/kernel/random/boot_id");
-    let identity = |about: fs::Metadata| Some((about.dev(), about.ino()));
-    boot_id.is_ok_and(|ours| ours.trim() == machine.boot_id)
-        && machine.uid == rustix::process::geteuid().as_raw()
-        && tree.metadata().is_ok_and(|about| machine.probed.get(probe) == Some(&identity(about)))
 }
 
 /// The policy's private paths that could lie in the other machine's system folders.

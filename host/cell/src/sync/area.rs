@@ -1,7 +1,7 @@
 //! One folder and its copy.
 
-mod refused;
-mod stranded;
+mod harvest;
+mod plan;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::PermissionsExt;
@@ -9,21 +9,19 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use hotcell_backend::{CopiedFolder, CopySlot};
-use hotcell_fs::random_name;
-use hotcell_guard::{Guard, PathClass};
 use hotcell_places::make_private_folder;
-use hotcell_protocol::message::{Miss, Node, NodeKind};
-use hotcell_sync::{Found, Tree, alike, database_files, database_of, is_folder};
+use hotcell_protocol::message::{Cover, Miss, Node, NodeKind};
+use hotcell_sync::{Found, Tree};
 use hotcell_text::{escaped, escaped_path};
 
-use self::stranded::Renames;
+use self::plan::Plan;
 use super::carry::{self, Landed, Move, Near};
 use super::far::{Far, Page};
 use super::ledger::{Ledger, Pair};
-use super::verdict::{Verdict, outward, verdict};
+use super::substitute::is_mark;
 use super::{SyncExtent, Worker};
 
-/// A pass can call for another: the guard mends what landed, or a file changed as it was read.
+/// A pass can call for another: the guard kept the host's version, or a file changed as it was read.
 const MOST_PASSES: usize = 3;
 /// The most memory that the other side may make us spend on its paths.
 const HEAVIEST: usize = 1 << 30;
@@ -31,6 +29,7 @@ const TOO_MANY: &str = "the cell has too many files";
 
 pub struct Area {
     root: PathBuf,
+    is_one_way: bool,
     near: Near,
     far: Far,
     ledger: Ledger,
@@ -38,24 +37,17 @@ pub struct Area {
     reported: Found,
     /// No less than the weight of those two.
     weight: usize,
-    renames: Renames,
     /// Paths for the next pass.
     due: BTreeSet<PathBuf>,
     /// Paths that could not be copied. They are noted once, and tried again at each harvest.
     stuck: BTreeSet<PathBuf>,
     /// What the guard had hidden at the last pass.
-    masked: BTreeSet<PathBuf>,
-}
-
-#[derive(Default)]
-struct Plan {
-    fetch: Vec<Move>,
-    send: Vec<Move>,
+    masked: BTreeMap<PathBuf, Cover>,
 }
 
 impl Area {
     pub async fn open(
-        CopiedFolder { area, root, scope }: CopiedFolder,
+        CopiedFolder { area, root, scope, is_one_way }: CopiedFolder,
         slot: &CopySlot,
         worker: &Worker,
     ) -> Result<Self> {
@@ -76,12 +68,12 @@ impl Area {
         let (stuck, masked) = Default::default();
         Ok(Self {
             root,
+            is_one_way,
             near: Near::new(tree),
             far,
             ledger,
             reported,
             weight: 0,
-            renames: Renames::default(),
             due,
             stuck,
             masked,
@@ -101,17 +93,15 @@ impl Area {
         }
         for pass in 0..MOST_PASSES {
             self.look_here(worker).await?;
-            if self.due.is_empty() && (extent == SyncExtent::Deliver || pass > 0) {
+            if self.due.is_empty() && (extent == SyncExtent::Deliver || self.is_one_way || pass > 0)
+            {
                 break;
             }
             self.look_there().await?;
             if self.due.is_empty() {
                 break;
             }
-            let refused = self.refused_files(worker);
-            let copied = self.copy_refused(&refused, worker).await?;
-            let stranded = self.keep_stranded(refused, worker).await?;
-            let plan = self.plan(&stranded, &copied, worker)?;
+            let plan = self.plan(worker)?;
             self.carry_out(plan, worker).await?;
         }
         Ok(())
@@ -121,11 +111,16 @@ impl Area {
         self.far.scope.is_state()
     }
 
+    /// State has no rules, and neither has what hotcell alone writes.
+    fn is_guarded(&self) -> bool {
+        !self.is_state() && !self.is_one_way
+    }
+
     async fn look_here(&mut self, worker: &Worker) -> Result<()> {
         let searching = || format!("cannot search {}", escaped_path(&self.root));
         let found = self.near.with(Tree::changes).await?.with_context(searching)?;
         self.due.extend(found.into_keys());
-        if self.is_state() {
+        if !self.is_guarded() {
             return Ok(());
         }
         // After that look, so the guard has judged each file as it was found, and no other version is read.
@@ -135,12 +130,17 @@ impl Area {
             bail!(why);
         }
         let within = |path: &PathBuf| Some(path.strip_prefix(&self.root).ok()?.to_owned());
-        let masked: BTreeSet<_> =
-            worker.walls.consult(|guard| guard.masked().filter_map(within).collect());
+        self.due.extend(worker.walls.take_answered(&self.root).iter().filter_map(within));
+        let masked: BTreeMap<_, _> = worker.walls.consult(|guard| {
+            guard
+                .covers()
+                .filter_map(|(path, cover)| Some((within(path)?, cover.clone())))
+                .collect()
+        });
+        let tops = masked.keys().chain(self.masked.keys());
+        let changed = tops.filter(|top| masked.get(*top) != self.masked.get(*top));
         let tree = self.near.tree();
-        self.due.extend(
-            masked.symmetric_difference(&self.masked).flat_map(|top| tree.beneath(top)).cloned(),
-        );
+        self.due.extend(changed.flat_map(|top| tree.beneath(top)).cloned());
         self.masked = masked;
         Ok(())
     }
@@ -148,11 +148,9 @@ impl Area {
     async fn look_there(&mut self) -> Result<()> {
         let mut heard = 0;
         loop {
-            let Page { found, renames, more } = self.far.changes().await?;
+            let Page { found, more } = self.far.changes().await?;
             let page: usize = found.iter().map(|(path, node)| weight(path, node)).sum();
-            let names = renames.iter().map(|(from, to)| weight(from, &None) + weight(to, &None));
-            heard = with_page(heard, page + names.sum::<usize>())?;
-            renames.into_iter().for_each(|(from, to)| self.renames.add(from, to));
+            heard = with_page(heard, page)?;
             self.weight += page;
             self.due.extend(found.keys().cloned());
             self.reported.extend(found);
@@ -168,132 +166,16 @@ impl Area {
         }
     }
 
-    fn plan(
-        &mut self,
-        stranded: &BTreeMap<PathBuf, PathBuf>,
-        copied: &BTreeMap<PathBuf, String>,
-        worker: &mut Worker,
-    ) -> Result<Plan> {
-        let mut plan = Plan::default();
-        // One for all, so that the files of a database keep together.
-        let suffix = format!("conflict-{}", &random_name()?[..6]);
-        let Worker { walls, notes, .. } = worker;
-        walls.consult(|guard| {
-            for path in std::mem::take(&mut self.due) {
-                let kept = stranded.get(&path).map(|to| {
-                    let (path, to) = (self.shown(&path), self.shown(to));
-                    format!("{path} is kept, because the cell moved it to {to}, which is not brought back.")
-                });
-                let copy = copied.get(&path).map_or(String::new(), |it| format!(" {it}"));
-                let note = kept.or(self.decide(path, &suffix, guard, &mut plan));
-                notes.extend(note.map(|note| note + &copy));
-            }
-        });
-        Ok(plan)
-    }
-
-    /// Returns a note, if the path deserves one.
-    fn decide(
-        &mut self,
-        path: PathBuf,
-        suffix: &str,
-        guard: &Guard,
-        plan: &mut Plan,
-    ) -> Option<String> {
-        let before = self.ledger.get(&path);
-        let there = self.reported.get(&path).unwrap_or(&before.there).clone();
-        let (here, class) = self.here(&path, guard);
-        let changed_there = !alike(there.as_ref(), before.there.as_ref());
-        let (mut class, mut entangled) = (class, false);
-        if changed_there {
-            class = class.max(self.classify(&path, there.as_ref(), guard));
-            let is_changed = |other: &PathBuf| {
-                *other != path
-                    && !alike(
-                        self.here(other, guard).0.as_ref(),
-                        self.ledger.get(other).here.as_ref(),
-                    )
-            };
-            entangled = database_files(&database_of(&path)).iter().any(is_changed);
-        }
-        // A lock of git's means nothing on another machine, and would be left behind by a cut.
-        let is_lock = path.extension().is_some_and(|end| end == "lock")
-            && !is_folder(here.as_ref().or(there.as_ref()))
-            && (self.root.ends_with(".git") || path.iter().any(|name| name == ".git"));
-        let now = Pair { here, there };
-        let verdict =
-            if is_lock { Verdict::Agreed } else { verdict(&before, &now, class, entangled) };
-
-        let rule = if class == PathClass::Protected { "protected" } else { "private" };
-        let is_folder = is_folder(now.here.as_ref().or(now.there.as_ref()));
-        let note = match verdict {
-            Verdict::Undo if !is_folder => {
-                Some(format!("is {rule}, so the cell's change to it was undone"))
-            }
-            Verdict::Leave if !is_folder => Some(format!(
-                "is {rule}, so the cell's version stays on the other machine and is not brought back"
-            )),
-            Verdict::Revive if !is_folder => Some(
-                "is in conflict: the host deleted it and the cell changed it, so it is kept".into(),
-            ),
-            Verdict::Retain if !is_folder => Some(
-                "is in conflict: the cell deleted it and the host changed it, so it is kept".into(),
-            ),
-            _ => None,
-        };
-        let note = note
-            .filter(|_| !self.stuck.contains(&path))
-            .map(|what| format!("{} {what}.", self.shown(&path)));
-        match verdict {
-            Verdict::Unchanged | Verdict::Agreed | Verdict::Leave => self.settle(&path, now),
-            Verdict::Send | Verdict::Undo | Verdict::Retain => {
-                plan.send.push(Move::new(path, now.here, now.there))
-            }
-            Verdict::Fetch | Verdict::Revive => {
-                plan.fetch.push(Move::new(path, now.there, now.here))
-            }
-            Verdict::KeepBoth => {
-                let aside = path.with_added_extension(suffix);
-                let is_open = self.classify(&aside, now.there.as_ref(), guard) == PathClass::Open;
-                let outcome = (!is_open).then(|| Err(Miss::Failed("it is in conflict".into())));
-                plan.fetch.push(Move {
-                    aside: Some(aside),
-                    outcome,
-                    ..Move::new(path, now.there, now.here)
-                });
-            }
-        }
-        note
-    }
-
-    /// What the copy is to have of the host's `path`.
-    fn here(&self, path: &Path, guard: &Guard) -> (Option<Node>, PathClass) {
-        let tree = self.near.tree();
-        let class = self.classify(path, tree.get(path), guard);
-        (outward(tree.get(path), class), class)
-    }
-
-    /// Nothing is always open, and so is state: the cell's home has no rules.
-    fn classify(&self, path: &Path, node: Option<&Node>, guard: &Guard) -> PathClass {
-        let node = node.filter(|_| !self.is_state());
-        node.map_or(PathClass::Open, |node| guard.classify(&self.root.join(path), &node.kind))
-    }
-
-    async fn carry_out(
-        &mut self,
-        Plan { mut fetch, mut send }: Plan,
-        worker: &mut Worker,
-    ) -> Result<()> {
+    async fn carry_out(&mut self, plan: Plan, worker: &mut Worker) -> Result<()> {
+        let Plan { mut fetch, mut send, mut substitutes } = plan;
         if !fetch.is_empty() {
-            // What lands is the cell's doing, and the guard must take it for that.
-            let work = (!self.is_state()).then(|| worker.walls.begin_work());
-            let fetched = carry::fetch(&mut fetch, &self.near, &self.far, worker.awaited).await;
-            drop(work);
+            let fetched = self.harvest(&mut fetch, worker).await;
             for one in fetch {
                 send.extend(self.fetched(one, worker));
             }
             fetched?;
         }
+        send.iter_mut().for_each(|one| one.substitute = substitutes.remove(&one.path));
         let sent = carry::send(&mut send, &self.near, &self.far, worker.awaited).await;
         let mut arrived: Vec<_> = send.iter().map(|one| self.root.join(&one.path)).collect();
         for Move { path, node, outcome, .. } in send {
@@ -302,7 +184,7 @@ impl Area {
                 unfinished => self.missed(path, unfinished, "copied to the cell", worker),
             }
         }
-        if !self.is_state() {
+        if self.is_guarded() {
             // A shield goes with the file that is replaced, and none could be raised on what was not there.
             arrived.sort();
             worker.walls.raise_again(&arrived);
@@ -313,11 +195,15 @@ impl Area {
     /// Returns the move that ends a conflict.
     fn fetched(
         &mut self,
-        Move { path, node: there, over, aside, outcome }: Move,
+        Move { path, node: there, over, aside, outcome, .. }: Move,
         worker: &mut Worker,
     ) -> Option<Move> {
         match (outcome, aside) {
-            (Some(Ok(Landed::Now(here))), None) => self.settle(&path, Pair { here, there }),
+            (Some(Ok(Landed::Now(here))), None) => {
+                // The next pass compares that with what the guard has made of it.
+                self.due.extend(is_mark(here.as_ref()).then(|| path.clone()));
+                self.settle(&path, Pair { here, there });
+            }
             (Some(Ok(Landed::Needless)), _)
                 if over.as_ref().map(|it| it.mode) == there.as_ref().map(|it| it.mode) =>
             {

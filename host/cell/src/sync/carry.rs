@@ -5,17 +5,17 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
+use hotcell_guard::Intake;
 use hotcell_protocol::WirePath;
 use hotcell_protocol::message::{Miss, Node, Piece, Step};
 use hotcell_sync::{LARGEST_PIECE, Ready, Tree, database_of, is_file, is_folder};
 
 use super::bar::Bar;
 use super::far::Far;
+use super::substitute::Substitute;
 
 /// What a change counts for besides its bytes, in a batch and on the bar.
 const OVERHEAD: u64 = 1024;
-/// The turn of deletions among the moves.
-const DELETION: u8 = 3;
 const UNREPLACED: &str = "what replaces it may not have come back";
 
 /// The host's side. Slow work on it has a thread, so that the heartbeat goes on.
@@ -48,6 +48,10 @@ pub struct Move {
     pub over: Option<Node>,
     /// A new name to land under instead, unless the two files turn out alike.
     pub aside: Option<PathBuf>,
+    /// What is sent in the place of the host's file.
+    pub substitute: Option<Substitute>,
+    /// How it may land on the host.
+    pub intake: Intake,
     /// Absent until it is over.
     pub outcome: Option<Result<Landed, Miss>>,
 }
@@ -69,11 +73,27 @@ struct Part {
 
 impl Move {
     pub fn new(path: PathBuf, node: Option<Node>, over: Option<Node>) -> Self {
-        Self { path, node, over, aside: None, outcome: None }
+        Self {
+            path,
+            node,
+            over,
+            aside: None,
+            substitute: None,
+            intake: Intake::Plain,
+            outcome: None,
+        }
     }
 
-    fn size(&self) -> u64 {
-        self.node.as_ref().filter(|node| is_file(Some(node))).map_or(0, |node| node.size)
+    pub fn size(&self) -> u64 {
+        self.carried().filter(|node| is_file(Some(node))).map_or(0, |node| node.size)
+    }
+
+    pub fn fail(&mut self, why: &str) {
+        self.outcome = Some(Err(Miss::Failed(why.into())));
+    }
+
+    fn carried(&self) -> Option<&Node> {
+        self.substitute.as_ref().map(|it| &it.node).or(self.node.as_ref())
     }
 
     /// Wherever the link is cut, git has the objects that its other files name, and nothing was
@@ -81,7 +101,7 @@ impl Move {
     fn turn(&self) -> u8 {
         match &self.node {
             node if is_folder(node.as_ref()) => 0,
-            None => DELETION,
+            None => 3,
             _ if is_folder(self.over.as_ref()) => 4,
             _ if self.path.iter().any(|name| name == "objects") => 1,
             _ => 2,
@@ -89,7 +109,7 @@ impl Move {
     }
 
     fn piece(&self, part: Part) -> Option<Piece> {
-        let node = self.node.clone().filter(|_| part.length > 0)?;
+        let node = self.node.clone().filter(|_| part.length > 0 && self.substitute.is_none())?;
         Some(Piece {
             path: WirePath::new(&self.path),
             node,
@@ -101,7 +121,13 @@ impl Move {
     fn step(&self, part: Part, bytes: Vec<u8>) -> Step {
         let (path, over) =
             self.aside.as_ref().map_or((&self.path, self.over.clone()), |aside| (aside, None));
-        Step { path: WirePath::new(path), over, to: self.node.clone(), offset: part.offset, bytes }
+        Step {
+            path: WirePath::new(path),
+            over,
+            to: self.carried().cloned(),
+            offset: part.offset,
+            bytes,
+        }
     }
 }
 
@@ -111,11 +137,7 @@ struct Batches {
 }
 
 impl Batches {
-    fn of(moves: &mut [Move], label: &'static str, awaited: bool) -> Self {
-        moves.sort_by(|a, b| {
-            let by_path = if a.node.is_none() { b.path.cmp(&a.path) } else { a.path.cmp(&b.path) };
-            a.turn().cmp(&b.turn()).then(by_path)
-        });
+    fn of(moves: &[Move], label: &'static str, awaited: bool) -> Self {
         let total = moves
             .iter()
             .fold(0, |sum: u64, one| sum.saturating_add(one.size()).saturating_add(OVERHEAD));
@@ -139,6 +161,14 @@ impl Batches {
     }
 }
 
+/// Puts a folder before what is made in it, and after what is deleted from it.
+pub fn sort(moves: &mut [Move]) {
+    moves.sort_by(|a, b| {
+        let by_path = if a.node.is_none() { b.path.cmp(&a.path) } else { a.path.cmp(&b.path) };
+        a.turn().cmp(&b.turn()).then(by_path)
+    });
+}
+
 fn pieces(moves: &[Move], parts: &[Part]) -> Vec<Piece> {
     parts.iter().filter_map(|&part| moves[part.index].piece(part)).collect()
 }
@@ -152,7 +182,12 @@ fn steps(
     let mut read = read.into_iter();
     let step = |part: Part| {
         let one = &mut moves[part.index];
-        match if part.length > 0 { read.next()? } else { Ok(Vec::new()) } {
+        let bytes = match &one.substitute {
+            _ if part.length == 0 => Ok(Vec::new()),
+            Some(it) => Ok(it.bytes[part.offset as usize..][..part.length as usize].to_vec()),
+            None => read.next()?,
+        };
+        match bytes {
             Ok(bytes) => return Some((part, one.step(part, bytes))),
             Err(miss) => one.outcome = Some(Err(miss)),
         }
@@ -163,6 +198,7 @@ fn steps(
 
 /// After an error, the moves that have an outcome were made all the same.
 pub async fn send(moves: &mut [Move], near: &Near, far: &Far, awaited: bool) -> Result<()> {
+    sort(moves);
     let mut batches = Batches::of(moves, "copying in", awaited);
     while let Some(parts) = batches.next(moves) {
         let pieces = pieces(moves, &parts);
@@ -179,37 +215,76 @@ pub async fn send(moves: &mut [Move], near: &Near, far: &Far, awaited: bool) -> 
     Ok(())
 }
 
-/// As [`send`]. State lands only once all of it is here, and a database with all its files or none.
-pub async fn fetch(moves: &mut [Move], near: &Near, far: &Far, awaited: bool) -> Result<()> {
-    let mut room = near.tree().room().unwrap_or(u64::MAX);
+/// Fails the files that the host's disk has no room for, and then every deletion too.
+pub fn require_room(moves: &mut [Move], near: &Near) {
+    let (mut room, mut is_short) = (near.tree().room().unwrap_or(u64::MAX), false);
     for one in moves.iter_mut() {
         match room.checked_sub(one.size()) {
             Some(left) => room = left,
             None => {
-                one.outcome = Some(Err(Miss::Failed("the host's disk has no room for it".into())))
+                one.fail("the host's disk has no room for it");
+                is_short = true;
             }
         }
     }
-    if moves.iter().any(|one| matches!(one.outcome, Some(Err(_)))) {
-        for deletion in moves.iter_mut().filter(|one| one.node.is_none()) {
-            deletion.outcome = Some(Err(Miss::Failed(UNREPLACED.into())));
-        }
-    }
-    let mut batches = Batches::of(moves, "bringing back", awaited);
-    let mut held = Vec::new();
-    let at_once = !far.scope.is_state();
-    // The deletions wait until it is known what has arrived.
-    let mut end = moves.partition_point(|one| one.turn() < DELETION);
-    loop {
-        let Some(parts) = batches.next(&moves[..end]) else {
-            if std::mem::replace(&mut end, moves.len()) == moves.len() {
-                break;
-            }
-            hold_sources(moves);
-            continue;
-        };
+    moves
+        .iter_mut()
+        .filter(|one| is_short && one.node.is_none())
+        .for_each(|it| it.fail(UNREPLACED));
+}
+
+/// Adds the bytes of `step` to those `so_far`, and returns them all if it is the last of its file.
+fn completed(so_far: &mut Vec<u8>, step: &Step, size: u64) -> Option<Vec<u8>> {
+    so_far.truncate(step.offset as usize);
+    so_far.extend(&step.bytes);
+    (so_far.len() as u64 == size).then(|| std::mem::take(so_far))
+}
+
+/// Reads each file whole and in order, and has `take` settle it. Nothing is written to the host.
+pub async fn gather(
+    moves: &mut [Move],
+    far: &Far,
+    awaited: bool,
+    mut take: impl FnMut(&Move, Vec<u8>) -> Result<Result<Landed, Miss>>,
+) -> Result<()> {
+    let (mut batches, mut so_far) = (Batches::of(moves, "bringing back", awaited), Vec::new());
+    while let Some(parts) = batches.next(moves) {
         let read = far.read(pieces(moves, &parts)).await?;
         let (parts, steps) = steps(moves, parts, read);
+        for (part, step) in parts.into_iter().zip(steps) {
+            let one = &mut moves[part.index];
+            if let Some(bytes) = completed(&mut so_far, &step, one.size()) {
+                one.outcome = Some(take(one, bytes)?);
+                tokio::task::yield_now().await;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// As [`send`], but in the order given. State lands only once all of it is here, and a database
+/// with all its files or none.
+pub async fn fetch(
+    moves: &mut [Move],
+    near: &Near,
+    far: &Far,
+    awaited: bool,
+    mut announce: impl FnMut(&Path, &[u8]) -> Result<()>,
+) -> Result<()> {
+    let mut batches = Batches::of(moves, "bringing back", awaited);
+    let (mut held, mut so_far) = (Vec::new(), Vec::new());
+    let at_once = !far.scope.is_state();
+    while let Some(parts) = batches.next(moves) {
+        let read = far.read(pieces(moves, &parts)).await?;
+        let (parts, steps) = steps(moves, parts, read);
+        for (one, step) in parts.iter().map(|part| &moves[part.index]).zip(&steps) {
+            if one.intake == Intake::Announced
+                && one.size() > 0
+                && let Some(bytes) = completed(&mut so_far, step, one.size())
+            {
+                announce(step.path.as_path(), &bytes)?;
+            }
+        }
         let rivals: Vec<_> = parts.iter().map(|part| rival(&moves[part.index])).collect();
         let take = |tree: &mut Tree, step: &Step, rival: Option<PathBuf>, at_once| match tree
             .stage(step)
@@ -232,6 +307,10 @@ pub async fn fetch(moves: &mut [Move], near: &Near, far: &Far, awaited: bool) ->
             held.extend(ready.map(|ready| (part.index, ready)));
         }
     }
+    if at_once {
+        return Ok(());
+    }
+    hold_sources(moves);
     let missed = moves.iter().filter(|one| matches!(one.outcome, Some(Err(_))));
     let broken: HashSet<_> = missed.map(|one| database_of(&one.path)).collect();
     held.retain(|(index, _)| !broken.contains(&database_of(&moves[*index].path)));
@@ -250,7 +329,7 @@ pub async fn fetch(moves: &mut [Move], near: &Near, far: &Far, awaited: bool) ->
 
 /// Fails the deletion of each file that was renamed to one which has not arrived. A rename keeps
 /// the size and the time.
-fn hold_sources(moves: &mut [Move]) {
+pub fn hold_sources(moves: &mut [Move]) {
     let stamp = |node: &Option<Node>| {
         node.as_ref().filter(|node| is_file(Some(node))).map(|node| (node.size, node.mtime))
     };
@@ -258,7 +337,7 @@ fn hold_sources(moves: &mut [Move]) {
     let missed: HashSet<_> = missed.filter_map(|one| stamp(&one.node)).collect();
     for deletion in moves.iter_mut().filter(|one| one.node.is_none()) {
         if stamp(&deletion.over).is_some_and(|stamp| missed.contains(&stamp)) {
-            deletion.outcome = Some(Err(Miss::Failed(UNREPLACED.into())));
+            deletion.fail(UNREPLACED);
         }
     }
 }

@@ -1,6 +1,5 @@
 //! Calls on an area of the other machine. An answer that does not fit its question ends the cell.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -24,11 +23,8 @@ pub struct Far {
 }
 
 /// Part of a report.
-#[derive(Default)]
 pub struct Page {
     pub found: Found,
-    /// Old and new names, in order.
-    pub renames: Vec<(PathBuf, PathBuf)>,
     /// Whether another follows.
     pub more: bool,
 }
@@ -53,11 +49,7 @@ impl Far {
         match self.ask(SyncOp::Changes { area: self.area.clone() }).await? {
             SyncReply::Changes { found, more } if found.iter().all(is_sound) => {
                 let found = found.into_iter().map(|(path, node)| (owned(path), node)).collect();
-                Ok(Page { found, more, ..Page::default() })
-            }
-            SyncReply::Renamed(all) if all.iter().all(|(from, to)| holds(from) && holds(to)) => {
-                let renames = all.into_iter().map(|(from, to)| (owned(from), owned(to))).collect();
-                Ok(Page { renames, more: true, ..Page::default() })
+                Ok(Page { found, more })
             }
             _ => Err(self.lied()),
         }

@@ -2,13 +2,15 @@
 //!
 //! One task does it all, so a caller that gives up leaves nothing half done. Each side says what
 //! changed, an `area` compares that with its `ledger` and has `verdict` decide, and `carry` moves
-//! the bytes. Nothing that the other side says is believed further than the guard allows.
+//! the bytes. A change to a guarded path is handed to the guard, which lands it or proposes it.
+//! Nothing that the other side says is believed further than the guard allows.
 
 mod area;
 mod bar;
 mod carry;
 mod far;
 mod ledger;
+mod substitute;
 mod verdict;
 
 use std::sync::Arc;

@@ -78,6 +78,11 @@ impl Masks {
         }
     }
 
+    /// Whether a cell wrote what the file at `path` holds to that very path.
+    pub fn is_as_written(&self, path: &Path) -> bool {
+        hotcell_fs::read(path, LARGEST_COMPARED).is_ok_and(|it| self.known.has_at(path, &it))
+    }
+
     /// Whether the cell has seen `content`, which is what the file at `path` holds.
     pub fn knows(&mut self, path: &Path, content: &[u8], repositories: &mut Repositories) -> bool {
         // Any index may have an empty file, and the person's may be about to be filled.
