@@ -20,6 +20,13 @@ macro_rules! on_every_backend {
     )*};
 }
 
+impl crate::Lab {
+    /// Whether its cells run through ssh, or on an engine that does not see its files.
+    pub fn works_on_a_copy(&self) -> bool {
+        self.sshd.is_some() || self.has_far_engine
+    }
+}
+
 /// As [`on_every_backend`], for the backends whose cells work on the host's own files.
 #[macro_export]
 macro_rules! on_bound_workspaces {

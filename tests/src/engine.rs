@@ -84,6 +84,7 @@ impl Lab {
             engine,
             &format!(r#"set -- "${{@//source={}/source=\/absent}}""#, root.replace('/', "\\/")),
         );
+        lab.has_far_engine = true;
         lab.clearing = Some(format!(
             "for copy in ~/.local/state/hotcell/workspaces/v1/*/remote/*/*/copy; do
                 [[ -e $copy ]] || continue

@@ -29,6 +29,7 @@ pub struct Lab {
     pub workspace: PathBuf,
     /// The way to its other machine, if it has one.
     pub sshd: Option<Sshd>,
+    pub(crate) has_far_engine: bool,
     env: Vec<(OsString, OsString)>,
     /// Dotted keys that choose the backend.
     policy_start: String,
@@ -55,6 +56,7 @@ impl Lab {
             home: home.clone(),
             workspace,
             sshd: None,
+            has_far_engine: false,
             env: Vec::new(),
             policy_start: String::new(),
             clearing: None,

@@ -51,7 +51,8 @@ fn a_protected_file_that_the_host_edits_in_place_stays_protected() {
     assert_eq!(mcp.exec("cat .envrc").stdout(), "one");
     lab.host("echo two >>.envrc").ok();
     let tried = mcp.exec("{ echo three >>.envrc; } 2>/dev/null; cat .envrc");
-    assert_eq!(tried.notes("starts afresh").stdout(), "one\ntwo");
+    assert_eq!(tried.notes("proposal").stdout(), "one\ntwo\nthree");
+    assert_eq!(lab.read(".envrc"), "one\ntwo\n");
 }
 
 #[test]
@@ -66,10 +67,12 @@ fn a_repository_that_work_makes_comes_back() {
 #[test]
 fn a_symlink_left_in_the_copy_steers_no_mount() {
     let Some(lab) = docker() else { return };
-    lab.write(".vscode/settings.json", "{}");
+    lab.write("app/.env", "KEY=hunter2");
     lab.cell("true").ok();
-    on_the_copy(&lab, "cd /copy/copies/*/tree-*/ && rm -r .vscode && ln -s /etc .vscode").ok();
-    assert_eq!(lab.cell("ls .vscode").ok(), "settings.json");
+    on_the_copy(&lab, "cd /copy/copies/*/tree-*/ && rm -r app && ln -s /etc app").ok();
+    let line = "ls -A app && readlink app.conflict-* && ! cat app/.env";
+    assert_eq!(lab.cell(line).says("app is in conflict").ok(), ".env\n/etc");
+    assert_eq!(lab.read("app/.env"), "KEY=hunter2");
 }
 
 #[test]
@@ -97,7 +100,7 @@ fn a_mount_is_refused() {
 }
 
 #[test]
-fn what_lands_before_the_first_copy_is_cut_is_still_taken_for_works() {
+fn a_first_copy_that_is_cut_lands_no_hook() {
     let Some(lab) = docker() else { return };
     lab.cell("true").ok();
     let left = "git init -q a && mkdir a/.git/hooks && echo planted >a/.git/hooks/pre-commit && seq 9000000 >z";
@@ -112,6 +115,10 @@ fn what_lands_before_the_first_copy_is_cut_is_still_taken_for_works() {
         "~/wrappers/docker",
         far.replace("\nexec ", &format!("\nexec 3<&0; {cut}\nexec ")),
     );
-    lab.cell("true").refused("cannot copy the workspace").says("quarantine");
+    lab.cell("true").refused("cannot copy the workspace");
     assert!(lab.exists("a/.git/HEAD") && !lab.exists("a/.git/hooks/pre-commit"));
+    lab.write_program("~/wrappers/docker", far);
+    lab.cell("true").ok();
+    assert!(lab.exists("z") && !lab.exists("a/.git/hooks/pre-commit"));
+    lab.assert_waiting(&["add a/.git/hooks/pre-commit"]);
 }

@@ -136,7 +136,7 @@ fn ten_thousand_proposals_meet_a_limit(lab: Lab) {
     let (made, waiting) = (flood.stdout().parse::<usize>().unwrap(), lab.proposals());
     assert!((500..=2000).contains(&waiting.len()), "{} proposals wait", waiting.len());
     // In a copied workspace every write succeeds, and the limit is met when the files come back.
-    assert_eq!(made, if lab.sshd.is_some() { 10_000 } else { waiting.len() });
+    assert_eq!(made, if lab.works_on_a_copy() { 10_000 } else { waiting.len() });
     let notes = flood["notes"].as_array().unwrap();
     let tells_of_limit = |note: &str| {
         note.contains("proposals") && note.replace(',', "").contains(&waiting.len().to_string())

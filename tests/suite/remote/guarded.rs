@@ -113,7 +113,9 @@ fn when_both_sides_change_a_guarded_file_the_persons_holds_and_the_cells_is_kept
 #[test]
 fn a_persons_saves_end_no_job_and_disturb_no_commit() {
     for lab in labs() {
-        lab.host("echo A=old >.env.tracked && git add -f .env.tracked && git commit -qm env").ok();
+        // Git reads a file again whose time is that of the index.
+        lab.host("echo A=old >.env.tracked && touch -d yesterday .env.tracked").ok();
+        lab.host("git add -f .env.tracked && git commit -qm env").ok();
         lab.host("git remote add origin https://ada:hunter2Zq9x7Lm@git.example.org/a.git").ok();
         lab.write(".env", "A=hunter2");
         let mut mcp = Mcp::start(&lab);

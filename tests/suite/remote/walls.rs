@@ -53,7 +53,7 @@ fn a_copy_that_was_tampered_with_changes_no_private_or_protected_path() {
     lab.cell("true").ok();
     lab.host(&format!(
         "cd '{}' && rm -rf .env .vscode out && mkdir out && ln -s /tmp .idea && for file in .env .git/config \
-         .git/commondir .git/hooks/pre-commit hotcell.toml out/file plain; do echo planted >$file; done",
+         .git/commondir .git/hooks/pre-commit hotcell.toml out/file plain; do echo planted >>$file; done",
         copy(&lab).display()
     ))
     .ok();

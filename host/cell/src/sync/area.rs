@@ -39,8 +39,9 @@ pub struct Area {
     weight: usize,
     /// Paths for the next pass.
     due: BTreeSet<PathBuf>,
-    /// Paths that could not be copied. They are noted once, and tried again at each harvest.
-    stuck: BTreeSet<PathBuf>,
+    /// Paths that could not be copied, with what was to be. They are noted once, and tried again at
+    /// each harvest.
+    stuck: Found,
     /// What the guard had hidden at the last pass.
     masked: BTreeMap<PathBuf, Cover>,
 }
@@ -89,7 +90,7 @@ impl Area {
             return Ok(());
         }
         if extent != SyncExtent::Deliver {
-            self.due.extend(self.stuck.iter().cloned());
+            self.due.extend(self.stuck.keys().cloned());
         }
         for pass in 0..MOST_PASSES {
             self.look_here(worker).await?;
@@ -181,7 +182,7 @@ impl Area {
         for Move { path, node, outcome, .. } in send {
             match outcome {
                 Some(Ok(Landed::Now(there))) => self.settle(&path, Pair { here: node, there }),
-                unfinished => self.missed(path, unfinished, "copied to the cell", worker),
+                unfinished => self.missed(path, node, unfinished, "copied to the cell", worker),
             }
         }
         if self.is_guarded() {
@@ -223,7 +224,9 @@ impl Area {
                 self.settle(&path, Pair { here: None, there: there.clone() });
                 return Some(Move::new(path, over, there));
             }
-            (unfinished, _) => self.missed(path, unfinished, "brought back from the cell", worker),
+            (unfinished, _) => {
+                self.missed(path, there, unfinished, "brought back from the cell", worker)
+            }
         }
         None
     }
@@ -231,22 +234,17 @@ impl Area {
     fn missed(
         &mut self,
         path: PathBuf,
+        node: Option<Node>,
         outcome: Option<Result<Landed, Miss>>,
         what: &str,
         worker: &mut Worker,
     ) {
-        match outcome {
-            Some(Err(Miss::Failed(why))) if !self.stuck.contains(&path) => {
-                worker.notes.push(format!(
-                    "{} was not {what}: {}.",
-                    self.shown(&path),
-                    escaped(&why)
-                ));
-                self.stuck.insert(path);
-            }
-            Some(Err(Miss::Failed(_))) => {}
-            _ => drop(self.due.insert(path)),
-        }
+        let Some(Err(Miss::Failed(why))) = outcome else {
+            self.due.insert(path);
+            return;
+        };
+        let note = format!("{} was not {what}: {}.", self.shown(&path), escaped(&why));
+        worker.notes.extend(self.stuck.insert(path, node).is_none().then_some(note));
     }
 
     fn settle(&mut self, path: &Path, pair: Pair) {

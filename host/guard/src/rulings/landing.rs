@@ -80,6 +80,10 @@ impl Judge<'_, '_> {
         } else if looked.host.is_none() && self.put_back(path) {
             looked = self.look(path)?;
         }
+        // It is still the cell's own once a person has approved it.
+        if let Some(wanted) = wanted.filter(|it| looked.cleaned.is_none() && !it.is_symlink()) {
+            self.enforcers.take_for_cells(path, &wanted.bytes, self.pass);
+        }
         let versions = Versions { before: looked.seen().cloned(), after: wanted.cloned() };
         let new = NewProposal { path, reason, host: looked.host.as_ref(), versions, by_key };
         let proposal = self.ledger.proposals.save(new).map_err(|error| {

@@ -22,6 +22,9 @@ use crate::walls::Walls;
 /// The files that make a git folder or lead to one. Each can change the class of the next.
 const POINTERS: [&str; 4] = ["HEAD", "commondir", "gitdir", ".git"];
 
+/// Of the versions that the guard has refused before, in one stage. A flood can leave thousands.
+const MOST_RETRIED: usize = 64;
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Stage {
     /// Wherever the link is cut, git has the objects that its other files name.
@@ -115,6 +118,9 @@ impl Area {
         moves.sort_by_key(|one| one.intake == Intake::Judged);
         let (plain, judged) =
             moves.split_at_mut(moves.partition_point(|one| one.intake != Intake::Judged));
+        let is_retried = |one: &&mut Move| self.stuck.get(&one.path) == Some(&one.node);
+        let surplus = judged.iter_mut().filter(is_retried).skip(MOST_RETRIED);
+        surplus.for_each(|one| one.fail("the guard has refused it"));
         let announce = |path: &Path, bytes: &[u8]| {
             walls.act(|guard| guard.expect(&self.root.join(path), bytes))
         };

@@ -85,11 +85,14 @@ impl Area {
         let is_lock = path.extension().is_some_and(|end| end == "lock")
             && !is_folder
             && (self.root.ends_with(".git") || path.iter().any(|name| name == ".git"));
-        let verdict =
-            if is_lock { Verdict::Agreed } else { verdict(&before, &now, is_closed, entangled) };
+        let verdict = match verdict(&before, &now, is_closed, entangled) {
+            _ if is_lock => Verdict::Agreed,
+            Verdict::Fetch if self.displaces_a_mask(&path, &now) => Verdict::KeepBoth,
+            verdict => verdict,
+        };
 
         let note = match verdict {
-            _ if is_folder || self.stuck.contains(&path) => None,
+            _ if is_folder || self.stuck.contains_key(&path) => None,
             Verdict::Undo if is_withheld => {
                 Some("is private, so the cell's change to it was undone")
             }
@@ -129,6 +132,14 @@ impl Area {
             && !alike(now.there.as_ref(), before.there.as_ref());
         let is_there = |marked| has_content_of(marked, new, path, &mut self.near.tree());
         is_overtaken || old.filter(|_| is_mark(old)).is_some_and(is_there)
+    }
+
+    /// Whether the cell has put a file or a symlink in the place of a folder with something private.
+    /// The copy needs that folder, or no later container could mount the mask.
+    fn displaces_a_mask(&self, path: &Path, Pair { here, there }: &Pair) -> bool {
+        is_folder(here.as_ref())
+            && there.as_ref().is_some_and(|it| it.kind != NodeKind::Folder)
+            && hotcell_fs::beneath(&self.masked, path).next().is_some()
     }
 
     /// Whether the host changed another file of the database that `path` may belong to.
