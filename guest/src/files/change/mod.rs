@@ -11,6 +11,7 @@ mod commit;
 mod draft;
 mod staged;
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -24,7 +25,9 @@ pub use self::draft::{Draft, Node, SlotId};
 use super::cause::{Cause, Failure};
 use super::locate::Goal;
 
+/// For a file that stays as it is, and in all while others take their turns at it.
 const PATIENCE: Duration = Duration::from_secs(5);
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
 /// Lets `plan` fill a draft, and commits it. `plan` may run more than once.
 pub fn transact<T>(
@@ -32,6 +35,14 @@ pub fn transact<T>(
     plan: impl Fn(&mut Draft) -> Result<T, Failure>,
 ) -> Result<(T, Vec<Change>), Failure> {
     let began = Instant::now();
+    let (mut seen, mut last_change) = (HashMap::new(), began);
+    let mut is_patient = |path: &Path| {
+        let stamp = path.metadata().and_then(|about| about.modified()).ok();
+        if seen.insert(path.to_owned(), stamp).is_some_and(|before| before != stamp) {
+            last_change = Instant::now();
+        }
+        last_change.elapsed() < PATIENCE && began.elapsed() < LONGEST_WAIT
+    };
     loop {
         let mut draft = Draft::default();
         let outcome = plan(&mut draft).and_then(|planned| {
@@ -43,11 +54,11 @@ pub fn transact<T>(
         });
         drop(draft);
         match outcome {
-            Err((_, Cause::Contended)) if began.elapsed() < PATIENCE && !cancelled() => {
+            Err((path, Cause::Contended)) if is_patient(&path) && !cancelled() => {
                 // Uneven, so that two patches that each want the other's file fall out of step.
                 // Ever longer, since each try keeps the brain from the tool that has the lock.
                 let waited = began.elapsed();
-                let longest = 4999 + waited.as_micros() as u64 / 8;
+                let longest = 4999 + waited.min(PATIENCE).as_micros() as u64 / 16;
                 sleep(Duration::from_micros(200 + waited.as_nanos() as u64 % longest));
             }
             outcome => return outcome,
