@@ -278,7 +278,7 @@ proptest! {
         text in "([0-9a-fA]{40}|[ \n\t^#]|refs/(tags|heads)/a|tree |parent |100644 |\0){0,12}"
     ) {
         let (text, cells) = (text.as_bytes(), tips::possibly_in(text.as_bytes()));
-        prop_assert!(tips::surely_in(text).iter().all(|id| cells.contains(id)));
+        prop_assert!(tips::surely_in(text, &Default::default()).iter().all(|id| cells.contains(id)));
         prop_assert!(ObjectId::from_hex(text.trim_ascii_end()).ok().is_none_or(|id| cells.contains(&id)));
         let _ = (formats::commit(text), formats::tree(text, gix_hash::Kind::Sha1));
     }
