@@ -1,11 +1,11 @@
 //! Undo and protected paths: a person restores any, and an agent those that a command could.
 
-use hotcell_tests::{Lab, Mcp, on_bound_workspaces};
+use hotcell_tests::{Lab, Mcp, on_every_backend};
 use serde_json::json;
 
 use super::{assert_is, copy, paths, stored, tool, undo, why};
 
-on_bound_workspaces!(an_agents_undo_of_a_switch_is_whole);
+on_every_backend!(an_agents_undo_of_a_switch_is_whole);
 
 fn an_agents_undo_of_a_switch_is_whole(lab: Lab) {
     lab.host(
