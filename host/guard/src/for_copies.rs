@@ -6,11 +6,12 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use hotcell_policy::POLICY_NAME;
 use hotcell_protocol::WirePath;
 use hotcell_protocol::message::{Cover, Node, NodeKind, Shield};
 
 use crate::masks::LARGEST_COMPARED;
-use crate::rulings::{Class, Classifier, Outcome};
+use crate::rulings::{Class, Classifier, GitPart, Outcome};
 use crate::version::{Form, LARGEST, Version, is_stand_in};
 use crate::{Activity, Changes, Guard, PathClass};
 
@@ -77,6 +78,7 @@ impl Guard {
             _ if !search.mounts.writes(path) || self.enforcers.masks.leads_to_one(path) => {
                 Intake::Barred
             }
+            _ if self.lies_in_place_of_a_file(path, is_dir) => Intake::Barred,
             _ if is_dir => Intake::Plain,
             PathClass::Open if self.has_proposal(path) => Intake::Judged,
             PathClass::Open
@@ -87,6 +89,23 @@ impl Guard {
             PathClass::Open => Intake::Plain,
             _ => Intake::Judged,
         }
+    }
+
+    /// Whether `path` is a folder where the host reads a file, or would make one there.
+    fn lies_in_place_of_a_file(&self, path: &Path, is_dir: bool) -> bool {
+        let names = ["config", "config.worktree", "commondir", POLICY_NAME];
+        let mut folders = path.ancestors().skip(usize::from(!is_dir));
+        folders.any(|folder| {
+            folder.file_name().is_some_and(|name| names.iter().any(|it| name == *it))
+                && self.classifier().must_be_a_file(folder)
+                && !hotcell_fs::stat(folder).is_some_and(|it| it.kind.is_dir())
+        })
+    }
+
+    /// Whether the file at `path` is judged by key.
+    pub fn is_git_config(&self, path: &Path) -> bool {
+        (path.ends_with("config") || path.ends_with("config.worktree"))
+            && matches!(self.classifier().of(path, false), Class::Git(GitPart::Config, _))
     }
 
     /// The cell's own `content` is about to be written to `path`, where it must not be hidden.
@@ -151,9 +170,12 @@ impl Guard {
     /// Whether `cover` shows a version that the cell may change. A copy holds that as a file, and
     /// needs no mount on it.
     pub(crate) fn is_writable_copy(&self, path: &Path, cover: &Cover) -> bool {
-        let classifier = Classifier { enforcers: &self.enforcers, search: &self.state.search };
         matches!(cover, Cover::StandIn { .. })
             && (hotcell_fs::stat(path).is_some_and(|it| it.size == 0)
-                || !matches!(classifier.of(path, false), Class::Free | Class::Private))
+                || !matches!(self.classifier().of(path, false), Class::Free | Class::Private))
+    }
+
+    fn classifier(&self) -> Classifier<'_> {
+        Classifier { enforcers: &self.enforcers, search: &self.state.search }
     }
 }

@@ -134,3 +134,30 @@ fn a_persons_saves_end_no_job_and_disturb_no_commit() {
         assert_eq!(mcp.exec("ls /tmp/kept; git status --porcelain").stdout(), "/tmp/kept");
     }
 }
+
+#[test]
+fn when_both_sides_change_gits_config_both_changes_hold() {
+    for url in ["https://git.example.org/a.git", "https://ada:hunter2Zq9x7Lm@git.example.org/a.git"]
+    {
+        let lab = unshared();
+        lab.host(&format!("git remote add origin {url}")).ok();
+        let mut mcp = Mcp::start(&lab);
+        mcp.exec("true").stdout();
+        lab.host(&format!("git -C '{}' config user.name Cell", copy(&lab).display())).ok();
+        lab.host("git config core.pager less").ok();
+        let line = "git config user.name; git config core.pager; ls .git | grep -c config";
+        assert_eq!(mcp.exec(line).stdout(), "Cell\nless\n1");
+        assert_eq!(lab.host(line).ok(), "Cell\nless\n1");
+        assert_eq!(lab.host("git config remote.origin.url").ok(), url);
+        lab.assert_waiting(&[]);
+    }
+}
+
+#[test]
+fn no_folder_comes_back_where_the_host_reads_a_file() {
+    let lab = unshared();
+    let line =
+        "mkdir .git/commondir hotcell.toml config && touch {.git/commondir,hotcell.toml,config}/a";
+    lab.cell(line).says("hotcell.toml was not brought back").ok();
+    assert!(lab.exists("config/a") && !lab.exists(".git/commondir") && !lab.exists("hotcell.toml"));
+}

@@ -16,6 +16,7 @@ use hotcell_text::{escaped, escaped_path};
 
 use self::plan::Plan;
 use super::carry::{self, Landed, Move, Near};
+use super::configs::Configs;
 use super::far::{Far, Page};
 use super::ledger::{Ledger, Pair};
 use super::substitute::is_mark;
@@ -33,6 +34,7 @@ pub struct Area {
     near: Near,
     far: Far,
     ledger: Ledger,
+    configs: Configs,
     /// What the other side reported, until it is in the ledger.
     reported: Found,
     /// No less than the weight of those two.
@@ -73,6 +75,7 @@ impl Area {
             near: Near::new(tree),
             far,
             ledger,
+            configs: Configs::default(),
             reported,
             weight: 0,
             due,

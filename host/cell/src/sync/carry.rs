@@ -11,6 +11,7 @@ use hotcell_protocol::message::{Miss, Node, Piece, Step};
 use hotcell_sync::{LARGEST_PIECE, Ready, Tree, database_of, is_file, is_folder};
 
 use super::bar::Bar;
+use super::configs::Rebase;
 use super::far::Far;
 use super::substitute::Substitute;
 
@@ -50,6 +51,8 @@ pub struct Move {
     pub aside: Option<PathBuf>,
     /// What is sent in the place of the host's file.
     pub substitute: Option<Substitute>,
+    /// For a configuration that the host has changed too.
+    pub rebase: Option<Rebase>,
     /// How it may land on the host.
     pub intake: Intake,
     /// Absent until it is over.
@@ -79,6 +82,7 @@ impl Move {
             over,
             aside: None,
             substitute: None,
+            rebase: None,
             intake: Intake::Plain,
             outcome: None,
         }

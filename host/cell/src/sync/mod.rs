@@ -8,6 +8,7 @@
 mod area;
 mod bar;
 mod carry;
+mod configs;
 mod far;
 mod ledger;
 mod substitute;

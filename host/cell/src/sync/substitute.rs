@@ -96,13 +96,18 @@ pub fn has_content_of(marked: &Node, here: Option<&Node>, path: &Path, tree: &mu
     if node.kind == NodeKind::Folder || node.size != marked.size {
         return false;
     }
+    let bytes = read_whole(node, path, tree);
+    bytes.is_some_and(|it| mark(Some(&version_of(node, it)), None).inode == marked.inode)
+}
+
+/// The bytes at `path`, while the file there is `node`.
+pub fn read_whole(node: &Node, path: &Path, tree: &mut Tree) -> Option<Vec<u8>> {
     let read = |offset: u64| {
         let length = (node.size - offset).min(LARGEST_PIECE.into()) as u32;
-        tree.read(&Piece { path: WirePath::new(path), node: node.clone(), offset, length })
+        tree.read(&Piece { path: WirePath::new(path), node: node.clone(), offset, length }).ok()
     };
-    let pieces: Result<Vec<_>, _> =
-        (0..node.size).step_by(LARGEST_PIECE as usize).map(read).collect();
-    pieces.is_ok_and(|all| mark(Some(&version_of(node, all.concat())), None).inode == marked.inode)
+    let pieces: Option<Vec<_>> = (0..node.size).step_by(LARGEST_PIECE as usize).map(read).collect();
+    pieces.map(|all| all.concat())
 }
 
 fn digest(kind: u8, bytes: &[u8]) -> u64 {

@@ -141,7 +141,7 @@ impl Area {
         one.intake = walls.consult(|guard| self.intake(one, guard));
         match one.intake {
             _ if one.outcome.is_some() => {}
-            Intake::Barred => one.fail("its path is private or read-only"),
+            Intake::Barred => one.fail("the host takes nothing of its kind at that path"),
             Intake::Judged if one.size() > Guard::LARGEST_RECEIVED => {
                 let most = Guard::LARGEST_RECEIVED >> 20;
                 one.fail(&format!("its path is private or protected, and it is over {most} MiB"));
@@ -184,6 +184,8 @@ impl Area {
         walls: &Walls,
         notes: &mut Vec<String>,
     ) -> Result<Result<Landed, Miss>> {
+        let merged = one.rebase.as_ref().and_then(|rebase| rebase.apply(&bytes));
+        let merged = one.node.as_ref().zip(merged).map(|(node, text)| version_of(node, text));
         let version = one.node.as_ref().map(|node| version_of(node, bytes));
         let is_needless = || {
             let marked = mark(version.as_ref(), None);
@@ -196,7 +198,8 @@ impl Area {
         if let Err(miss) = self.make_way(path) {
             return Ok(Err(miss));
         }
-        let outcome = walls.act(|guard| guard.receive(&self.root.join(path), version.as_ref()))?;
+        let wanted = merged.as_ref().or(version.as_ref());
+        let outcome = walls.act(|guard| guard.receive(&self.root.join(path), wanted))?;
         let host = self.near.tree().look_again(path);
         Ok(match outcome {
             Err(why) if version.is_some() => Err(Miss::Failed(why.trim_end_matches('.').into())),

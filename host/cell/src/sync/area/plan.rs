@@ -8,14 +8,14 @@ use hotcell_fs::random_name;
 use hotcell_guard::proposals::Version;
 use hotcell_guard::{Guard, Intake, Shown};
 use hotcell_protocol::message::{Node, NodeKind};
-use hotcell_sync::{alike, bare, database_files, database_of, is_folder};
+use hotcell_sync::{alike, bare, database_files, database_of, is_file, is_folder};
 
 use super::Area;
-use crate::sync::Worker;
 use crate::sync::carry::Move;
 use crate::sync::ledger::Pair;
-use crate::sync::substitute::{Substitute, has_content_of, is_mark, mark, stamp};
+use crate::sync::substitute::{Substitute, has_content_of, is_mark, mark, read_whole, stamp};
 use crate::sync::verdict::{Verdict, verdict};
+use crate::sync::{Worker, configs};
 
 #[derive(Default)]
 pub struct Plan {
@@ -106,6 +106,8 @@ impl Area {
             _ => None,
         };
         let note = note.map(|what| format!("{} {what}.", self.shown(&path)));
+        let text = (!is_withheld).then(|| self.config(&path, &now, substitute.as_ref(), guard));
+        let rebase = self.configs.note(&path, before.here.as_ref(), text.flatten());
         plan.substitutes.extend(substitute.map(|it| (path.clone(), it)));
         match verdict {
             Verdict::Unchanged | Verdict::Agreed => self.settle(&path, now),
@@ -115,12 +117,30 @@ impl Area {
             Verdict::Fetch | Verdict::Revive => {
                 plan.fetch.push(Move::new(path, now.there, now.here))
             }
+            Verdict::KeepBoth if rebase.is_some() && is_file(now.there.as_ref()) => {
+                plan.fetch.push(Move { rebase, ..Move::new(path, now.there, now.here) })
+            }
             Verdict::KeepBoth => plan.fetch.push(Move {
                 aside: Some(path.with_added_extension(suffix)),
                 ..Move::new(path, now.there, now.here)
             }),
         }
         note
+    }
+
+    /// What the copy is to have at `path`, if that is a configuration of git's.
+    fn config(
+        &self,
+        path: &Path,
+        now: &Pair,
+        substitute: Option<&Substitute>,
+        guard: &Guard,
+    ) -> Option<(Node, Vec<u8>)> {
+        let node = now.here.as_ref().filter(|it| is_file(Some(it)) && it.size <= configs::LARGEST);
+        let node =
+            node.filter(|_| self.is_guarded() && guard.is_git_config(&self.root.join(path)))?;
+        let text = substitute.map(|it| it.bytes.clone());
+        Some((node.clone(), text.or_else(|| read_whole(node, path, &mut self.near.tree()))?))
     }
 
     /// Whether a mark that came, went or changed is no change on the host's side. The host may have
