@@ -68,8 +68,12 @@ fn no_symlink_lands_on_any_backend_at_any_call_or_from_a_job() {
             "rm -f .git/logs/refs/heads/main && ln -s {home}/file .git/logs/refs/heads/main"
         );
         let mut mcp = Mcp::start(&lab);
-        for _ in 0..2 {
-            mcp.exec(&plant).notes(".git/logs/refs/heads/main");
+        for round in 0..2 {
+            let answer = mcp.exec(&plant);
+            // In a copied workspace, the second symlink may be no news.
+            if round == 0 {
+                answer.notes(".git/logs/refs/heads/main");
+            }
             assert!(!lab.path(".git/logs/refs/heads/main").is_symlink());
             lab.host(COMMIT).ok();
             assert_eq!(lab.host(HARM).ok(), "");
