@@ -68,6 +68,18 @@ impl Explainer<'_> {
         distinct
     }
 
+    /// Names the cleaned files that a command failed to write, for a cell with no gate to say so.
+    pub fn read_only_copies(&self, cwd: &Path, output: &[u8]) -> Vec<String> {
+        let output = String::from_utf8_lossy(output);
+        let rows =
+            output.lines().filter(|row| row.contains("ead-only file system")).take(MOST_ROWS);
+        let note = |row| {
+            words(row).take(MOST_WORDS).find_map(|word| self.stand_in(&self.host(&cwd.join(word))?))
+        };
+        let notes: std::collections::BTreeSet<_> = rows.filter_map(note).collect();
+        notes.into_iter().take(MOST_NOTES).collect()
+    }
+
     /// Explains one line of output that reports a refusal.
     fn refusal(&self, row: &str, cwd: &Path) -> Option<String> {
         let mounts = &self.search.mounts;

@@ -313,7 +313,11 @@ impl Guard {
     /// Notes that name the masks which stopped a command that has ended. `output` is a bounded head
     /// and tail of what the command printed.
     pub fn explain_command(&self, cwd: &Path, output: &[u8], failed: bool) -> Vec<String> {
-        self.explainer().command(cwd, output, failed)
+        let mut notes = self.explainer().command(cwd, output, failed);
+        if self.is_for_copies {
+            notes.extend(self.explainer().read_only_copies(cwd, output));
+        }
+        notes
     }
 
     /// A note that names the rule and the way on, for a file tool that was refused this absolute

@@ -220,7 +220,11 @@ impl Judge<'_, '_> {
         host: Option<&Version>,
         wanted: Option<&Version>,
     ) {
-        let is_untracked = !self.enforcers.protected.untracked.is_tracked(path);
+        let is_untracked = match self.enforcers.protected.untracked.tracking(path) {
+            // A copy's index comes back before the files that it names.
+            Some(Tracking::Added(added)) => added.is_none() || are_alike(added.as_ref(), host),
+            _ => !self.enforcers.protected.untracked.is_tracked(path),
+        };
         for (mark, version) in
             [(Mark::Untracked, host.filter(|_| is_untracked)), (Mark::Cells, wanted)]
         {
