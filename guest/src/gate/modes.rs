@@ -30,6 +30,8 @@ impl Call<'_> {
             FileType::Symlink => return Err(Errno::OPNOTSUPP),
             // The host could no longer read the settings in it.
             FileType::Directory if is_guarded && mode & 0o500 != 0o500 => return Err(Errno::PERM),
+            // Any user of the host could add settings to it.
+            FileType::Directory if is_guarded => mode as u32 & 0o7775,
             FileType::Directory => mode as u32 & 0o7777,
             _ => mode as u32 & 0o7777 & !SET_ID,
         };

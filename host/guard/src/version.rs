@@ -164,12 +164,16 @@ pub fn is_stand_in(stat: &Stat) -> bool {
     stat.kind.is_file() && stat.size == 0 && stat.modified == (STAND_IN_TIME.into(), 0)
 }
 
-/// Fails if something is at `path`.
+/// Fails if something is at `path`. At no moment does it look like an empty file of the person's.
 pub fn make_stand_in(path: &Path) -> io::Result<()> {
+    let staged = staging_name(&new_id().map_err(io::Error::other)?);
     tree::at(path, |spot| {
-        let file = spot.create(0o644)?;
+        let staged = Spot { name: staged.as_ref(), ..spot };
+        let file = staged.create(0o644)?;
         give_to_owner_of_folder(&file, spot);
-        file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(STAND_IN_TIME.into()))
+        let time = SystemTime::UNIX_EPOCH + Duration::from_secs(STAND_IN_TIME.into());
+        let made = file.set_modified(time).and_then(|()| staged.rename(spot));
+        made.inspect_err(|_| drop(staged.remove()))
     })
 }
 
