@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use hotcell_fs::{Stat, Unlocked};
+use hotcell_guard::NamesLocked;
 use hotcell_guard::is_stand_in;
 use hotcell_store::{Checkpoint, Difference, Entry};
 use rustix::fs::{self, AtFlags, Gid, Mode, OFlags, Uid};
@@ -63,6 +64,8 @@ impl Tracker {
         requester: Requester,
     ) -> Result<RevertReport> {
         let lock = self.writer.lock()?;
+        // No running job may make a path protected between the plan and its step.
+        let names = NamesLocked::wait(&self.places)?;
         let mut plan = self.prepare(&lock, settings, request, requester)?;
         if !plan.conflicts.is_empty() {
             return Ok(RevertReport { plan, after: None });
@@ -70,6 +73,7 @@ impl Tracker {
         // The store is about to have the only copy of what is replaced.
         self.writer.take_unsynced().sync()?;
         let mut unmade = self.apply(&plan);
+        drop(names);
         plan.steps.retain(|step| !unmade.contains_key(&step.path));
         if requester != Requester::Person {
             let written =

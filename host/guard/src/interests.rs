@@ -9,6 +9,7 @@ use hotcell_protocol::message::{Beneath, HostTree, Interests, NameGlob};
 
 use crate::enforcers::Enforcers;
 use crate::git::sequencer;
+use crate::rulings::OLD_REMOTES;
 use crate::search::{Search, bulk_names};
 
 /// The files that matter in a git folder. Any folder can become one, so they matter everywhere.
@@ -34,6 +35,7 @@ pub fn gather(enforcers: &Enforcers, search: &Search, state: &Path) -> Interests
         OF_GIT.into_iter().chain(sequencer::FILES).chain(LISTS.hooks.iter().map(String::as_str));
     let mut globs: Vec<_> = files.map(|name| glob(name, Beneath::Nothing)).collect();
     globs.push(glob(".git/hooks", Beneath::All));
+    globs.extend(OLD_REMOTES.map(|all| glob(&format!("{all}/*"), Beneath::Nothing)));
     globs.extend(["refs/heads", "refs/remotes"].map(|refs| glob(refs, Beneath::Refs)));
     globs.extend(search.name_globs());
 

@@ -61,8 +61,8 @@ use hotcell_places::{Places, make_private_folder};
 use hotcell_policy::{Exposed, Policy};
 use hotcell_protocol::message::{Interests, Shields};
 
-pub use self::drafts::DraftFolder;
 use self::drafts::Drafts;
+pub use self::drafts::{DraftFolder, NamesLocked};
 use self::enforcers::Enforcers;
 use self::explain::Explainer;
 pub use self::for_copies::{Intake, Shown};

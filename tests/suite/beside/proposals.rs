@@ -1,6 +1,6 @@
 //! A change that nobody has vouched for waits, while the cell goes on with its own version.
 
-use hotcell_tests::{Lab, eventually, on_every_backend};
+use hotcell_tests::{Lab, eventually, on_bound_workspaces, on_every_backend};
 use serde_json::json;
 
 use super::{SETTINGS, approve, busy_cell, commit, deny, proposed};
@@ -15,7 +15,9 @@ on_every_backend!(
     a_folder_brings_no_protected_file_along,
     a_moved_package_has_its_settings_proposed,
     each_new_mode_is_proposed,
+    a_made_repository_neither_brings_nor_takes_a_protected_file,
 );
+on_bound_workspaces!(a_repository_is_renamed_with_all_its_files);
 
 const LAUNCH: &str = ".vscode/launch.json";
 
@@ -176,4 +178,32 @@ fn each_new_mode_is_proposed(lab: Lab) {
     busy_cell(&lab).exec("chmod +x .husky/*").stdout();
     assert_eq!(lab.host("find .husky -type f -perm -100").ok(), "");
     assert_eq!(lab.proposals().len(), 20);
+}
+
+fn a_made_repository_neither_brings_nor_takes_a_protected_file(lab: Lab) {
+    commit(&lab, &[("app/hotcell.toml", "# person")]);
+    let mut mcp = busy_cell(&lab);
+    mcp.exec("mkdir -p d/refs/heads/x; echo 'ref: refs/heads/m' >d/HEAD").stdout();
+    mcp.exec("echo cell >d/refs/heads/x/.envrc").stdout();
+    lab.assert_not_landed("d/refs/heads/x/.envrc");
+    for way in
+        ["mkdir app/.git", "git init -q app", "rm -r app/.git; echo 'gitdir: ../.git' >app/.git"]
+    {
+        mcp.exec(&format!("{way}; mv app old")).ok();
+        assert_eq!(lab.read("app/hotcell.toml"), "# person\n", "{way}");
+        mcp.exec("rm -rf old; mkdir -p app").ok();
+    }
+}
+
+fn a_repository_is_renamed_with_all_its_files(lab: Lab) {
+    lab.host("git clone -q . lib").ok();
+    lab.write("lib/.envrc", "person\n");
+    let mut mcp = busy_cell(&lab);
+    mcp.exec("git init -q new && git -C new commit -q --allow-empty -m x").stdout();
+    let inodes = |folders| lab.host(&format!("stat -c %i {folders}")).ok();
+    let before = inodes("lib new");
+    mcp.exec("mv lib lib2 && mv new new2").stdout();
+    assert_eq!(inodes("lib2 new2"), before);
+    assert_eq!(lab.read("lib2/.envrc"), "person\n");
+    lab.assert_waiting(&[]);
 }

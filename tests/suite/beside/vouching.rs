@@ -80,6 +80,7 @@ fn what_a_cell_fetched_vouches_for_nothing(lab: Lab) {
 
 fn no_store_or_remote_of_a_cells_vouches(lab: Lab) {
     commit(&lab, &[(".envrc", "person"), ("sub/.envrc", "person")]);
+    lab.host("git remote add three ~/nowhere").ok();
     let mut mcp = busy_cell(&lab);
     let like_a_reflog = "forge log; mkdir -p .git/refs/heads/a/logs; cd .git/refs/heads/a
         git rev-parse main >../../../id; cp ../../../id HEAD; cp HEAD logs/HEAD; echo $made >logs/HEAD";
@@ -91,13 +92,22 @@ fn no_store_or_remote_of_a_cells_vouches(lab: Lab) {
     mcp.exec(&format!("{FORGE}; {without_a_head}")).stdout();
     assert_eq!(lab.read("sub/.envrc"), "person\n");
 
+    let among_logs = "git init -q .git/logs/refs/a; (cd .git/logs/refs/a
+        git commit -q --allow-empty -m a; forge logs; git branch x $made)
+        mkdir new; echo 'gitdir: ../.git/logs/refs/a/.git' >new/.git; echo logs >new/.envrc";
+    mcp.exec(&format!("{FORGE}; {among_logs}")).stdout();
+    lab.assert_not_landed("new/.envrc");
+
     // An editor fetches by itself, from whatever remotes there are.
     mcp.exec(&format!(
         "{FORGE}; git init -q e && (cd e; git commit -q --allow-empty -m e; forge fetched; git branch x $made)
-        git remote add one ./e; git remote add two ./e; git config remote.two.fetch refs/heads/x:refs/heads/y"
+        git remote add one ./e; git remote add two ./e; git config remote.two.fetch refs/heads/x:refs/heads/y
+        git config --unset remote.three.url; cp -r e/.git three
+        mkdir -p .git/remotes; echo 'URL: ./e' >.git/remotes/four"
     ))
     .stdout();
-    lab.host("git fetch -q --all && git cat-file -e one/x && git cat-file -e y").ok();
+    lab.assert_not_landed(".git/remotes/four");
+    lab.host("git fetch -q --multiple one two three && git rev-parse one/x y three/x").ok();
     for housekeeping in ["true", "git pack-refs --all"] {
         lab.host(housekeeping).ok();
         mcp.exec("echo other >.envrc; echo fetched >.envrc").stdout();

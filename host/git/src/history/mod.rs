@@ -148,6 +148,13 @@ impl History {
             && self.search(&Version { relative, content: None })
     }
 
+    /// Whether any tip is the host's.
+    pub fn has_hosts_commits(&mut self) -> bool {
+        self.record_tips().is_ok()
+            && !self.log.is_distrusted()
+            && self.log.entries().iter().any(|(_, side)| *side == Side::Host)
+    }
+
     fn search(&mut self, version: &Version<'_>) -> bool {
         let deadline = Instant::now() + LONGEST_SEARCH;
         self.graph.vouches(self.log.entries(), &mut self.store, version, deadline)

@@ -1,5 +1,7 @@
 //! The refs into which the host's git would fetch from a place that a cell chose.
 
+use std::collections::BTreeMap;
+
 use crate::config::{self, Setting};
 
 /// The starts of the names of such refs, escaped as the log has them.
@@ -12,19 +14,25 @@ impl Doubted {
     }
 }
 
-/// Those starts for each remote that has gained an address or a refspec from `old` to `new`.
+/// Those starts for each remote whose addresses or refspecs differ between `old` and `new`. Git
+/// takes the name of a remote that has lost its address for a path.
 pub fn redirected(old: &[u8], new: &[u8]) -> Vec<String> {
-    let [old, new] = [old, new].map(|text| config::parse(text).unwrap_or_default());
-    let is_of_remote = |it: &Setting, keys: &[&str]| {
-        it.section == "remote" && it.subsection.is_some() && keys.contains(&&*it.key)
-    };
-    let gained = new.iter().filter(|it| is_of_remote(it, &["url", "fetch"]) && !old.contains(it));
+    let [old, new] = [old, new].map(|text| {
+        let mut remotes = BTreeMap::<_, Vec<_>>::new();
+        for Setting { section, subsection, key, value, .. } in
+            config::parse(text).unwrap_or_default()
+        {
+            if let (Some(name), "remote", "url" | "fetch") = (subsection, &*section, &*key) {
+                remotes.entry(name).or_default().push((key, value.unwrap_or_default()));
+            }
+        }
+        remotes
+    });
     let mut starts = Vec::new();
-    for name in gained.filter_map(|it| it.subsection.as_ref()) {
+    for name in old.keys().chain(new.keys()).filter(|name| old.get(*name) != new.get(*name)) {
         starts.push(format!("refs/remotes/{}/", name.escape_ascii()));
-        let refspecs = (new.iter())
-            .filter(|it| is_of_remote(it, &["fetch"]) && it.subsection.as_ref() == Some(name));
-        starts.extend(refspecs.filter_map(|it| destination(it.value.as_deref()?)));
+        let refspecs = new.get(name).into_iter().flatten().filter(|(key, _)| key == "fetch");
+        starts.extend(refspecs.filter_map(|(_, refspec)| destination(refspec)));
     }
     starts
 }

@@ -96,6 +96,27 @@ impl DraftFolder {
     }
 }
 
+/// While this lives, no gate of the workspace changes a name that could matter.
+pub struct NamesLocked(File);
+
+impl NamesLocked {
+    /// Waits for the gates that are changing one.
+    pub fn wait(places: &Places) -> Result<Self> {
+        let above = places.workspace_state().join("drafts");
+        make_private_folder(&above)?;
+        let file = File::options().append(true).create(true).open(above.join(NAMES_LOCK));
+        let locked = file.and_then(|file| file.lock().map(|()| Self(file)));
+        locked.with_context(|| format!("cannot lock {}", escaped_path(&above)))
+    }
+}
+
+impl Drop for NamesLocked {
+    fn drop(&mut self) {
+        // Closing would not do while a child that another thread forked has the descriptor.
+        let _ = self.0.unlock();
+    }
+}
+
 impl Drop for DraftFolder {
     fn drop(&mut self) {
         self.remove();

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use hotcell_fs::Stat;
 use hotcell_protocol::message::DRAFT_PREFIX;
 
-pub use self::folder::DraftFolder;
+pub use self::folder::{DraftFolder, NamesLocked};
 use crate::version::Version;
 
 /// The hands may be about to put a cover on a draft that was dropped, and nothing can be mounted on

@@ -15,6 +15,8 @@ use crate::quarantine::is_staging_name;
 use crate::search::Search;
 
 pub const MERCURIAL: &str = ".hg";
+/// The folders of each [`GitPart::Remote`].
+pub const OLD_REMOTES: [&str; 2] = ["remotes", "branches"];
 
 pub enum Class {
     /// Work does as it likes, unless a mask is there.
@@ -41,6 +43,8 @@ pub enum GitPart {
     GitDir,
     Head,
     Ref,
+    /// One of the files in which old versions of git kept a remote.
+    Remote,
     Sequencer,
 }
 
@@ -60,9 +64,12 @@ impl Classifier<'_> {
             return Class::Staging;
         }
         let holding = protected.holding(path, false, search);
-        let is_gits_own = |top: &Path, folder: &Path| top != folder && top.starts_with(folder);
+        // Work can make a git folder of any folder, and must not get around a rule that way.
+        let is_gits_own = |(top, reason): &(&Path, Reason), folder: &Path| {
+            *top != folder && top.starts_with(folder) && !matches!(reason, Reason::Rule(_))
+        };
         if let Some((part, folder)) = git_part(path)
-            && holding.as_ref().is_none_or(|(top, _)| is_gits_own(top, &folder))
+            && holding.as_ref().is_none_or(|holding| is_gits_own(holding, &folder))
         {
             return match part {
                 GitPart::Hook if is_inert(path) && !is_symlink => Class::Free,
@@ -216,7 +223,11 @@ fn git_part(path: &Path) -> Option<(GitPart, PathBuf)> {
         folders.find_map(|folder| own(GitPart::Hook, folder))
     };
     let of_refs = || owners_of_ref(path).next().map(|folder| (GitPart::Ref, folder.to_owned()));
-    at_top.or_else(of_sequencer).or_else(of_refs).or_else(of_hooks)
+    let of_remotes = || {
+        let is_among = OLD_REMOTES.iter().any(|name| parent.ends_with(name));
+        own(GitPart::Remote, parent.parent().filter(|_| is_among)?)
+    };
+    at_top.or_else(of_sequencer).or_else(of_remotes).or_else(of_refs).or_else(of_hooks)
 }
 
 /// The git folders in which the file at `path` can name a commit that vouches.
@@ -230,7 +241,10 @@ pub fn owners_of_ref(path: &Path) -> impl Iterator<Item = &Path> {
             || ["HEAD", "packed-refs", "refs/stash", "logs/refs/stash"]
                 .iter()
                 .any(|it| within == Path::new(it));
-        is_ref && !is_lock && is_git(folder) && !is_reflog(&folder.join("HEAD"))
+        is_ref
+            && !is_lock
+            && is_git(folder)
+            && (folder.ends_with(".git") || !is_reflog(&folder.join("HEAD")))
     })
 }
 

@@ -10,8 +10,8 @@ use hotcell_protocol::message::Cover;
 use rustix::fs::RenameFlags;
 use rustix::io::Errno;
 
-use super::class::{Class, GitPart, common_above, is_entered, is_git};
-use super::git_files::{has_own_hooks, leads_to_common};
+use super::class::{Class, GitPart, OLD_REMOTES, common_above, is_entered, is_git};
+use super::git_files::{has_own_hooks, is_of_a_ref, leads_to_common};
 use super::verdict::{Verdict, is_usual_link};
 use super::{Judge, Looked, Refusal, Ruled};
 use crate::checkouts::Part;
@@ -119,7 +119,9 @@ impl Judge<'_, '_> {
         }
         let (protected, search) = (&self.enforcers.protected, &self.pass.state.search);
         let becomes_git = match to.parent() {
-            Some(top) if to.ends_with(".git") => !is_repository || self.has_hooks_in_waiting(top),
+            Some(top) if to.ends_with(".git") => {
+                !is_repository || self.has_hooks_in_waiting(top) || self.holds_protected_files(top)
+            }
             _ if to.iter().any(|name| name == "modules") && is_repository => false,
             _ => self.classifier().is_in_store(to) || to.ends_with(super::class::MERCURIAL),
         };
@@ -170,11 +172,15 @@ impl Judge<'_, '_> {
                 };
                 !settings.iter().any(leads_out)
             }
+            (Class::Git(..), Class::Protected(Reason::Rule(_))) => false,
             (Class::Git(_, folder), _) if folder.starts_with(from) => true,
+            // It is a reflog, which is told by its being there already.
+            (Class::Free, Class::Git(GitPart::Head, _)) => true,
             (Class::RepositoryLink, _) => true,
             (Class::Checkout(Part::Settings(_) | Part::ConfigId, _), Class::Checkout(..)) => true,
             (Class::Protected(Reason::Rule(_)), Class::Protected(_)) if top.is_some() => {
-                !is_symlink || hotcell_fs::trace(file).end.starts_with(from)
+                (host().is_none() || top.is_some_and(|top| self.is_real_work_tree(top)))
+                    && (!is_symlink || hotcell_fs::trace(file).end.starts_with(from))
             }
             (Class::Protected(Reason::GitHooks), _) => top.is_some_and(|top| {
                 hotcell_fs::stat(&top.join(".git")).is_some_and(|it| it.kind.is_file())
@@ -186,6 +192,12 @@ impl Judge<'_, '_> {
             }
             _ => false,
         })
+    }
+
+    /// Work can make an empty repository around any files.
+    fn is_real_work_tree(&mut self, top: &Path) -> bool {
+        hotcell_fs::stat(&top.join(".git")).is_some_and(|it| !it.kind.is_dir())
+            || self.ledger.vouching.has_hosts_commits(top)
     }
 
     fn refusal_of_move(&self, errno: Errno, folder: &Path, inside: &Path) -> Refusal {
@@ -279,8 +291,22 @@ impl Judge<'_, '_> {
                 && !self.classifier().is_in_store(link)
                 && !Version::at(link).is_ok_and(|it| it.is_none_or(|it| is_usual_link(link, &it)))
         };
-        if let Some((link, _)) = files_beneath(folder, enters)?.into_iter().find(is_harmful) {
-            return Ok(Some(format!("symlink {}", self.shown(&link))));
+        let files = files_beneath(folder, enters)?;
+        if let Some((link, _)) = files.iter().find(|it| is_harmful(it)) {
+            return Ok(Some(format!("symlink {}", self.shown(link))));
+        }
+        for (file, _) in &files {
+            let above = file.parent().unwrap_or(folder);
+            let is_plain = |it: Option<Version>| it.is_none_or(|it| is_of_a_ref(&it.bytes));
+            if OLD_REMOTES.iter().any(|name| above == folder.join(name))
+                && !Version::at(file).is_ok_and(is_plain)
+            {
+                return Ok(Some(format!("remote {}", self.shown(file))));
+            }
+            // The refs of a repository there will pass for logs.
+            if file.ends_with("HEAD") && file.starts_with(folder.join("logs")) {
+                self.ledger.vouching.distrust(above)?;
+            }
         }
         if has_own_hooks(folder) {
             return Ok(Some("hooks".into()));

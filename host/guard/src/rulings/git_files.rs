@@ -10,7 +10,7 @@ use hotcell_text::escaped;
 use rustix::io::Errno;
 
 use super::class::{GitPart, common_above, is_hooks_name};
-use super::verdict::{Verdict, confines_by_name, is_usual_link};
+use super::verdict::{Verdict, is_usual_link};
 use super::{Judge, Looked, Ruled};
 use crate::git::{resolve_without_symlinks, sequencer};
 use crate::protected::Reason;
@@ -46,12 +46,19 @@ impl Judge<'_, '_> {
                 let is_new = host.is_none();
                 let is_harmless = self.leads_to_guarded_folder(folder, wanted)
                     && !(is_new
-                        && (self.has_hooks_in_waiting(folder) || self.holds_what_confines(folder)));
+                        && (self.has_hooks_in_waiting(folder)
+                            || self.holds_protected_files(folder)));
                 Verdict::lands_if(is_harmless, pointer)
             }
             (GitPart::CommonDir, Some(wanted)) => {
                 Verdict::lands_if(leads_to_common(folder, wanted), pointer)
             }
+            (GitPart::Remote, Some(wanted)) => Verdict::lands_if(
+                is_of_a_ref(&wanted.bytes)
+                    && !wanted.is_executable()
+                    && !layout::is_git_folder(folder),
+                &Reason::GitConfig,
+            ),
             // A git folder can lie among another's refs.
             (GitPart::Ref, Some(wanted)) if wanted.is_executable() && is_hooks_name(path) => {
                 Verdict::Waits(Reason::GitHooks.to_string())
@@ -201,14 +208,10 @@ impl Judge<'_, '_> {
         })
     }
 
-    /// A linked work tree's copies of such files may go, so they must not come to lie in one.
-    fn holds_what_confines(&self, top: &Path) -> bool {
-        let (protected, search) = (&self.enforcers.protected, &self.pass.state.search);
-        protected.untracked.files_beneath(top).any(|file| {
-            protected
-                .holding(file, false, search)
-                .is_some_and(|(_, why)| confines_by_name(file, &why))
-        })
+    /// The protected files of a work tree move and go with it, so none may come to lie in one.
+    pub(super) fn holds_protected_files(&self, top: &Path) -> bool {
+        let own = top.join(".git");
+        self.enforcers.protected.untracked.files_beneath(top).any(|file| !file.starts_with(&own))
     }
 }
 
@@ -240,7 +243,7 @@ fn has_hook(folder: &Path) -> bool {
 
 /// A branch of a remote may be named `config`, and lies beside that remote's `HEAD`. Git takes no
 /// setting from a file whose every line starts with a hash.
-fn is_of_a_ref(bytes: &[u8]) -> bool {
+pub fn is_of_a_ref(bytes: &[u8]) -> bool {
     let starts_with_hash = |line: &[u8]| {
         line.first_chunk::<40>().is_some_and(|it| it.iter().all(u8::is_ascii_hexdigit))
     };

@@ -168,10 +168,8 @@ impl Judge<'_, '_> {
         let failed = |this: &Self, error: &dyn std::fmt::Display| {
             this.refusal(Errno::IO, path, &format!("was not changed on the host: {error:#}."))
         };
-        if matches!(class, Class::Git(..)) {
-            let recorded = self.ledger.vouching.before_write(path, &bytes(host), &bytes(new));
-            recorded.map_err(|error| failed(self, &error))?;
-        }
+        let recorded = self.ledger.vouching.before_write(path, &bytes(host), &bytes(new));
+        recorded.map_err(|error| failed(self, &error))?;
         if let Class::Git(GitPart::Config, folder) = class {
             let recorded = self.ledger.vouching.before_config(folder, &bytes(host), &bytes(new));
             recorded.map_err(|error| failed(self, &error))?;

@@ -22,7 +22,7 @@ use hotcell_places::Places;
 use hotcell_protocol::message::Cover;
 use rustix::io::Errno;
 
-pub use self::class::{Class, Classifier, GitPart};
+pub use self::class::{Class, Classifier, GitPart, OLD_REMOTES};
 pub use self::landing::Outcome;
 use self::vouching::Vouching;
 use crate::enforcers::Enforcers;

@@ -170,7 +170,7 @@ impl Judge<'_, '_> {
     }
 }
 
-pub fn confines_by_name(path: &Path, reason: &Reason) -> bool {
+fn confines_by_name(path: &Path, reason: &Reason) -> bool {
     matches!(reason, Reason::PolicyFile | Reason::GitHooks) || path.ends_with(POLICY_NAME)
 }
 

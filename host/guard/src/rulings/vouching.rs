@@ -135,6 +135,11 @@ impl Vouching {
         self.history_of(top).is_some_and(|history| history.vouches(relative, kind, &version.bytes))
     }
 
+    /// Whether the host's side has committed in the repository of the work tree at `top`.
+    pub fn has_hosts_commits(&mut self, top: &Path) -> bool {
+        self.history_of(top).is_some_and(History::has_hosts_commits)
+    }
+
     /// Work writes the refs of any other folder unannounced.
     fn history_of(&mut self, top: &Path) -> Option<&mut History> {
         let common = layout::common_folder(&layout::folder_of(top)?);
