@@ -6,6 +6,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use hotcell_places::Places;
 use hotcell_policy::POLICY_NAME;
 use hotcell_protocol::WirePath;
 use hotcell_protocol::message::{Cover, Node, NodeKind, Shield};
@@ -129,6 +130,11 @@ impl Guard {
                 it.note.unwrap_or_else(|| format!("{name} was not changed: {}.", it.errno))
             })
         })
+    }
+
+    /// The places of the workspace, for [`NamesLocked`](crate::NamesLocked).
+    pub fn places(&self) -> &Places {
+        &self.ledger.places
     }
 
     /// Whether a proposal waits for `path`.

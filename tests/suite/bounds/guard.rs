@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use hotcell_tests::{Lab, eventually, skip};
 use rustix::process::Signal;
 
-use super::{lines, padded};
+use super::lines;
 
 const LIST: &str = ".git/MERGE_RR";
 

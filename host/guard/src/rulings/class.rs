@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use hotcell_git::allowed::LISTS;
 use hotcell_git::layout;
 use hotcell_policy::POLICY_NAME;
+use rustix::fs::FileType;
 
 use crate::checkouts::Part;
 use crate::enforcers::Enforcers;
@@ -13,6 +14,7 @@ use crate::git::sequencer;
 use crate::protected::{Reason, is_inert};
 use crate::quarantine::is_staging_name;
 use crate::search::Search;
+use crate::version::is_stand_in;
 
 pub const MERCURIAL: &str = ".hg";
 /// The folders of each [`GitPart::Remote`].
@@ -186,6 +188,11 @@ pub fn is_git(folder: &Path) -> bool {
         head.is_some_and(|head| head.kind.is_file() || head.kind.is_symlink())
     };
     folder.ends_with(".git") || has_head() || common_above(folder).is_some()
+}
+
+/// What kind of thing `.git` is in `top`. One that is only proposed does not count.
+pub fn dot_git(top: &Path) -> Option<FileType> {
+    hotcell_fs::stat(&top.join(".git")).filter(|it| !is_stand_in(it)).map(|it| it.kind)
 }
 
 /// The git folder that has `folder` among those of its linked work trees.

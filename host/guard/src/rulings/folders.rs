@@ -10,7 +10,7 @@ use hotcell_protocol::message::Cover;
 use rustix::fs::RenameFlags;
 use rustix::io::Errno;
 
-use super::class::{Class, GitPart, OLD_REMOTES, common_above, is_entered, is_git};
+use super::class::{Class, GitPart, OLD_REMOTES, common_above, dot_git, is_entered, is_git};
 use super::git_files::{has_own_hooks, is_of_a_ref, leads_to_common};
 use super::verdict::{Verdict, is_usual_link};
 use super::{Judge, Looked, Refusal, Ruled};
@@ -182,9 +182,9 @@ impl Judge<'_, '_> {
                 (host().is_none() || top.is_some_and(|top| self.is_real_work_tree(top)))
                     && (!is_symlink || hotcell_fs::trace(file).end.starts_with(from))
             }
-            (Class::Protected(Reason::GitHooks), _) => top.is_some_and(|top| {
-                hotcell_fs::stat(&top.join(".git")).is_some_and(|it| it.kind.is_file())
-            }),
+            (Class::Protected(Reason::GitHooks), _) => {
+                top.is_some_and(|top| dot_git(top).is_some_and(|it| it.is_file()))
+            }
             (_, Class::Free) if !self.pass.state.drafts.has(file) => {
                 let looked = self.look(file)?;
                 looked.host.is_none()
@@ -196,8 +196,7 @@ impl Judge<'_, '_> {
 
     /// Work can make an empty repository around any files.
     fn is_real_work_tree(&mut self, top: &Path) -> bool {
-        hotcell_fs::stat(&top.join(".git")).is_some_and(|it| !it.kind.is_dir())
-            || self.ledger.vouching.has_hosts_commits(top)
+        dot_git(top).is_some_and(|it| !it.is_dir()) || self.ledger.vouching.has_hosts_commits(top)
     }
 
     fn refusal_of_move(&self, errno: Errno, folder: &Path, inside: &Path) -> Refusal {
@@ -206,10 +205,9 @@ impl Judge<'_, '_> {
         } else {
             "A person can do that on the host"
         };
-        let why = format!(
-            "cannot be moved, because it holds {}, which is private or protected. {way}.",
-            self.shown(inside)
-        );
+        let holds = (inside != folder).then(|| format!("holds {}, which ", self.shown(inside)));
+        let holds = holds.unwrap_or_default();
+        let why = format!("cannot be moved, because it {holds}is private or protected. {way}.");
         self.refusal(errno, folder, &why)
     }
 

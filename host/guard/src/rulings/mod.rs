@@ -34,7 +34,7 @@ use crate::watch::Trigger;
 
 /// What the rulings remember from one pass to the next.
 pub struct Ledger {
-    places: Places,
+    pub places: Places,
     pub proposals: Proposals,
     /// The workspace's proposals as they were last read, whichever cell made them.
     pub waiting: BTreeMap<PathBuf, Proposal>,

@@ -12,7 +12,7 @@ use hotcell_text::hex;
 use sha2::{Digest, Sha256};
 
 use super::Judge;
-use super::class::{Class, is_git, owners_of_ref};
+use super::class::{Class, dot_git, is_git, owners_of_ref};
 use crate::scan::{Listing, Scan};
 use crate::untracked::Tracking;
 use crate::version::{Version, are_alike};
@@ -172,7 +172,7 @@ impl Judge<'_, '_> {
             let original = workspace.join(path.strip_prefix(top).ok()?);
             let is_protected =
                 matches!(self.classifier().of(&original, is_symlink), Class::Protected(_));
-            let is_linked = hotcell_fs::stat(&top.join(".git")).is_some_and(|it| it.kind.is_file());
+            let is_linked = dot_git(top).is_some_and(|it| it.is_file());
             is_protected.then(|| Place {
                 top: Some(top.to_owned()),
                 original: Some(original),
@@ -186,7 +186,7 @@ impl Judge<'_, '_> {
     pub(super) fn top_of<'p>(&self, path: &'p Path) -> Option<&'p Path> {
         let mut above =
             path.ancestors().skip(1).take_while(|it| self.pass.state.search.mounts.sees(it));
-        above.find(|top| hotcell_fs::exists(&top.join(".git")))
+        above.find(|top| dot_git(top).is_some())
     }
 
     /// Whether the `host`'s file at `path` is one that git tracks. Work writes the index too, so the

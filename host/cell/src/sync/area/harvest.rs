@@ -8,10 +8,11 @@ use std::cmp::Reverse;
 use std::path::Path;
 
 use anyhow::Result;
-use hotcell_guard::{Guard, Intake, Outcome};
+use hotcell_guard::{Guard, Intake, NamesLocked, Outcome};
 use hotcell_protocol::WirePath;
-use hotcell_protocol::message::{Miss, Node, Step};
+use hotcell_protocol::message::{Miss, Node, NodeKind, Step};
 use hotcell_sync::is_folder;
+use tokio::task::spawn_blocking;
 
 use super::Area;
 use crate::sync::Worker;
@@ -113,6 +114,16 @@ impl Area {
         worker: &mut Worker,
     ) -> Result<()> {
         let Worker { walls, notes, awaited, .. } = worker;
+        // These make other paths protected, which an undo or another cell may be about to write.
+        let is_link = |one: &Move| {
+            one.node.as_ref().is_some_and(|it| matches!(it.kind, NodeKind::Symlink(_)))
+        };
+        let _names = if stage == Stage::Pointers || moves.iter().any(is_link) {
+            let places = walls.consult(|guard| guard.places().clone());
+            Some(spawn_blocking(move || NamesLocked::wait(&places)).await??)
+        } else {
+            None
+        };
         walls.settle();
         moves.iter_mut().try_for_each(|one| self.prepare(one, walls, notes))?;
         moves.sort_by_key(|one| one.intake == Intake::Judged);
