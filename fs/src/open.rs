@@ -60,7 +60,9 @@ pub fn reopen(handle: OwnedFd) -> io::Result<File> {
 /// The caller has seen that `handle` names a regular file.
 pub(crate) fn open_content(handle: &OwnedFd) -> io::Result<File> {
     let flags = careful(OFlags::RDONLY).difference(OFlags::NOFOLLOW);
-    Ok(rustix::fs::open(handle_path(handle), flags, Mode::empty())?.into())
+    let open = |flags| rustix::fs::open(handle_path(handle), flags, Mode::empty());
+    // Work must not see our look in the file's time of access. Only its owner may ask for that.
+    Ok(open(flags | OFlags::NOATIME).or_else(|_| open(flags))?.into())
 }
 
 pub(crate) fn not_a_file() -> io::Error {

@@ -84,20 +84,17 @@ impl Shielding {
                 _ => self.root.reach_and_pin(cache, path)?,
             };
             let Some(target) = target else { return Ok(()) };
-            // A file that is saved again and again has two covers at most. One stays on it throughout.
-            let standing = self.stand_ins.get(&identity(&target)?);
-            if cover.is_mask() && standing.is_some_and(|(old, is_upper)| *is_upper && old != cover)
-            {
+            // A masked file keeps its lowest cover throughout, and only those above it are exchanged.
+            // Nothing can be mounted on a draft that has lost its name.
+            let is_spent = |(old, is_upper): &(Cover, bool)| {
+                let is_nameless = || fstat(&target).is_ok_and(|status| status.st_nlink == 0);
+                old != cover && (*is_upper || (matches!(old, Cover::Draft(_)) && is_nameless()))
+            };
+            if cover.is_mask() && self.stand_ins.get(&identity(&target)?).is_some_and(is_spent) {
                 self.take_off(&target)?;
                 continue;
             }
-            let is_on_draft = matches!(standing, Some((Cover::Draft(_), _)));
             match self.cover(path, &target, cover) {
-                // Nothing can be mounted on a draft that has lost its name.
-                Err(_) if is_on_draft && fstat(&target)?.st_nlink == 0 => {
-                    self.take_off(&target)?;
-                }
-
                 Err(cause) if tries < TRIES && was_replaced(&target, &cause) => {
                     *cache = WalkCache::default()
                 }

@@ -55,7 +55,7 @@ pub fn folder_of(top: &Path) -> Option<PathBuf> {
 }
 
 /// Where `core.worktree` says that the work tree of `folder` is.
-fn configured_top(folder: &Path) -> Option<PathBuf> {
+pub fn configured_top(folder: &Path) -> Option<PathBuf> {
     let files = ["config", "config.worktree"].into_iter();
     let mut settings = files.flat_map(|name| config::read(&folder.join(name)));
     let value = settings.rfind(|setting| setting.is("core", "worktree"))?.value?;

@@ -60,7 +60,13 @@ pub fn gather(enforcers: &Enforcers, search: &Search, state: &Path) -> Interests
         private: wire(
             &mut masks.hidden().keys().chain(masks.named()).chain(enforcers.suspects.followed()),
         ),
-        ways: wire(&mut protected.held().chain(masks.links()).chain(search.spelled_out())),
+        ways: wire(
+            &mut protected
+                .held()
+                .chain(enforcers.repositories.configured_tops())
+                .chain(masks.links())
+                .chain(search.spelled_out()),
+        ),
         suspect_heads,
         suspect_tails,
         bulk: bulk_names(),

@@ -138,3 +138,34 @@ fn no_folder_becomes_a_repository_unjudged(lab: Lab) {
         assert_eq!(lab.host("find . -name ran").ok(), "", "{way}");
     }
 }
+
+#[test]
+fn a_repository_with_a_submodule_is_copied_in_any_order() {
+    let lab = Lab::with_repository();
+    lab.host(
+        "git init -q lib && git -C lib -c protocol.file.allow=always submodule add -q $PWD sub",
+    )
+    .ok();
+    let mut mcp = busy_cell(&lab);
+    mcp.exec("find lib -type f | sort -r | grep -F .git/ | xargs tar cf one.tar").stdout();
+    mcp.exec("mkdir copy && cd copy && tar xf ../one.tar && cp -Rn ../lib .").stdout();
+    mcp.exec("sed -i '1i # a comment' copy/lib/.git/config").stdout();
+    assert_eq!(lab.host("git -C copy/lib/sub status --porcelain").ok(), "");
+    assert!(lab.read("copy/lib/.git/config").starts_with("# a comment\n"));
+    lab.assert_waiting(&[]);
+
+    // The host's git would check that submodule out wherever the symlink leads.
+    mcp.exec("rm -r copy/lib/sub && ln -s ../../.. copy/lib/sub").stdout();
+    lab.assert_not_landed("copy/lib/sub");
+}
+
+#[test]
+fn no_earlier_version_of_a_proposal_comes_back() {
+    let lab = Lab::with_repository();
+    let line =
+        "for n in $(seq 100); do git config alias.a $n; echo $n >.vscode/$n; git config alias.a
+        done; for n in $(seq 100); do git config alias.a; git branch b$n; done";
+    lab.write(".vscode/settings.json", "{}");
+    let expected: Vec<_> = (1..=100).chain([100; 100]).map(|it| it.to_string()).collect();
+    assert_eq!(busy_cell(&lab).exec(line).stdout(), expected.join("\n"));
+}

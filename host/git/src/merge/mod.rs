@@ -32,9 +32,9 @@ pub struct Merged {
 /// older version of either. `after` is what the cell wrote.
 ///
 /// A key has changed if its list of values differs. The change is admitted if `allows` holds for
-/// each value that is added or removed, and for all of them if their order changed. If no change
-/// is admitted, the result is `onto`. It is `after` if `onto` equals `before`, nothing is refused
-/// or moved, and `after` can be read in only one way. Otherwise it is `onto` with some lines edited.
+/// each value that is added or removed, and for all of them if their order changed. The result
+/// is `after` if `onto` equals `before`, nothing is refused or moved, and `after` can be read in
+/// only one way. Otherwise it is `onto`, with the lines of the admitted changes edited.
 ///
 /// # Credentials
 ///
@@ -73,11 +73,12 @@ pub fn merge(
         changes.iter().zip(&admitted).filter(move |(_, it)| **it == wanted).map(|(it, _)| it)
     };
     let refused = names(with_verdict(false));
-    if !admitted.contains(&true) {
-        return Some(Merged { text: onto.to_vec(), refused });
-    }
+
     if onto == before && refused.is_empty() && keeps_order && plain::is_plain(after) {
         return Some(Merged { text: after.to_vec(), refused });
+    }
+    if !admitted.contains(&true) {
+        return Some(Merged { text: onto.to_vec(), refused });
     }
     let mut edits = Edits::default();
     with_verdict(true).for_each(|change| plan(change, &host, &moves, &mut edits));

@@ -6,7 +6,7 @@
 
 mod folder;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -18,10 +18,6 @@ use hotcell_protocol::message::DRAFT_PREFIX;
 pub use self::folder::{DraftFolder, NamesLocked};
 use crate::version::Version;
 
-/// The hands may be about to put a cover on a draft that was dropped, and nothing can be mounted on
-/// a file that has no name. So this many keep theirs.
-const MOST_RETIRED: usize = 64;
-
 pub struct Draft {
     pub name: String,
     /// The host's file as the guard last left it, and the digest of its version.
@@ -32,6 +28,8 @@ pub struct Draft {
     pub writers: u32,
     /// Whether the host has another version.
     pub is_own: bool,
+    /// Whether it lies on a mask.
+    is_upper: bool,
 }
 
 /// The drafts by the host paths that they cover. A cell that works on copies has no folder for any.
@@ -44,7 +42,7 @@ pub struct Drafts {
     pub open: BTreeSet<PathBuf>,
     /// The stand-ins that were made or seen.
     pub stand_ins: BTreeSet<PathBuf>,
-    retired: VecDeque<String>,
+
     made: u64,
 }
 
@@ -63,14 +61,20 @@ impl Drafts {
     }
 
     /// Makes a draft for `path` in the place of any other, and returns it.
-    pub fn make(&mut self, path: &Path, version: &Version) -> io::Result<&mut Draft> {
+    pub fn make(
+        &mut self,
+        path: &Path,
+        version: &Version,
+        is_masked: bool,
+    ) -> io::Result<&mut Draft> {
         self.made += 1;
         let name = format!("{DRAFT_PREFIX}{}", self.made);
         self.folder.as_ref().ok_or(io::ErrorKind::Unsupported)?.write(&name, version)?;
-        self.remove(path);
+        let is_upper = self.table.get(path).map_or(is_masked, |old| old.is_upper);
+        self.remove(path, false);
         self.paths.insert(name.clone(), path.to_owned());
         let judged = Some((version.digest(), version.form));
-        let draft = Draft { name, host: (None, None), judged, writers: 0, is_own: false };
+        let draft = Draft { name, host: (None, None), judged, writers: 0, is_own: false, is_upper };
         Ok(self.table.entry(path.to_owned()).or_insert(draft))
     }
 
@@ -81,18 +85,17 @@ impl Drafts {
         Version::of(&folder.path().join(&draft.name))?.ok_or(io::ErrorKind::NotFound.into())
     }
 
-    /// Returns whether there was one.
-    pub fn remove(&mut self, path: &Path) -> bool {
+    /// If a mask `is_due` in its place, that goes on top of a draft which lies on none. The kernel
+    /// would drop the mask with the draft's name, so that one's file stays.
+    pub fn remove(&mut self, path: &Path, is_due: bool) {
         let Some((folder, draft)) = self.folder.as_ref().zip(self.table.remove(path)) else {
-            return false;
+            return;
         };
-        self.paths.remove(&draft.name);
-        self.retired.push_front(draft.name);
-        for oldest in self.retired.drain(MOST_RETIRED.min(self.retired.len())..) {
-            let _ = std::fs::remove_file(folder.path().join(oldest));
+        if draft.is_upper || !is_due {
+            let _ = std::fs::remove_file(folder.path().join(&draft.name));
         }
+        self.paths.remove(&draft.name);
         self.open.remove(path);
-        true
     }
 
     /// The file at `from` is at `to` now, with its folder.

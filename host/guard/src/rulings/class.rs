@@ -96,6 +96,11 @@ impl Classifier<'_> {
         if let Some(reason) = is_symlink.then(|| protected.way(path, search)).flatten() {
             return Class::Protected(reason);
         }
+        if is_symlink
+            && self.enforcers.repositories.configured_tops().any(|it| it.starts_with(path))
+        {
+            return Class::Protected(Reason::GitPointer);
+        }
         let is_ruled = search.private(path, false).is_some() && search.reaches(path);
         if is_ruled || masks.is_named(path) || search.private_by_host_rule(path) {
             Class::Private

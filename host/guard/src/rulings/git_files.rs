@@ -9,7 +9,7 @@ use hotcell_git::{allowed, holds_credential, layout};
 use hotcell_text::escaped;
 use rustix::io::Errno;
 
-use super::class::{GitPart, common_above, is_hooks_name};
+use super::class::{GitPart, common_above, dot_git, is_hooks_name};
 use super::verdict::{Verdict, is_usual_link};
 use super::{Judge, Looked, Ruled};
 use crate::git::{resolve_without_symlinks, sequencer};
@@ -262,7 +262,13 @@ fn straight_target(folder: &Path, text: &[u8]) -> Option<PathBuf> {
 }
 
 /// Whether `core.worktree` names a folder whose `.git` leads back to `folder`, as a submodule's does.
+/// A copy may bring the git folder first, so a place in the superproject that has no `.git` will do.
 fn is_own_work_tree(setting: &Setting, folder: &Path) -> bool {
     let top = straight_target(folder, setting.value.as_deref().unwrap_or_default());
-    top.is_some_and(|top| layout::folder_of(&top).as_deref() == Some(folder))
+    let modules = folder.ancestors().find(|it| it.ends_with(".git/modules"));
+    let is_to_come = |top: &Path| {
+        let within = modules.and_then(|it| top.strip_prefix(it.parent()?.parent()?).ok());
+        within.is_some_and(|it| it.iter().all(|name| name != ".git")) && dot_git(top).is_none()
+    };
+    top.is_some_and(|top| layout::folder_of(&top).as_deref() == Some(folder) || is_to_come(&top))
 }

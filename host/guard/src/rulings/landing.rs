@@ -226,7 +226,8 @@ impl Judge<'_, '_> {
     /// Has the cell see `version` at `path`, and returns the name of the draft.
     pub(super) fn cover(&mut self, path: &Path, version: &Version, is_own: bool) -> Ruled<String> {
         self.hold_place(path)?;
-        let draft = self.pass.state.drafts.make(path, version)?;
+        let is_masked = self.mask_on(path).is_some();
+        let draft = self.pass.state.drafts.make(path, version, is_masked)?;
         draft.is_own = is_own;
         let name = draft.name.clone();
         path.parent().into_iter().for_each(|folder| self.pass.watch_folder(folder));
@@ -263,8 +264,9 @@ impl Judge<'_, '_> {
         }
         // The masks decide while the draft still stands, since lifting it could bare a secret.
         self.judge_masks(path);
-        self.pass.state.drafts.remove(path);
-        match self.enforcers.masks.hidden().get(path).map(|mask| mask.cover.clone()) {
+        let mask = self.enforcers.masks.hidden().get(path).map(|mask| mask.cover.clone());
+        self.pass.state.drafts.remove(path, mask.is_some());
+        match mask {
             Some(cover) => self.pass.raise(path, cover),
             None => self.pass.lift(path),
         }

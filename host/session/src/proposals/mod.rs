@@ -110,7 +110,7 @@ pub fn question(places: &Places, proposal: &Proposal) -> String {
         true => "\nThe host's file has changed since, so this is stale and can only be denied.",
         false => "",
     };
-    format!("A cell proposes to {subject}\nThe path is protected: it is {reason}.{stale}")
+    format!("A cell proposes to {subject}\nIt waits because the path is {reason}.{stale}")
 }
 
 /// Describes a proposal as `--json` and the tool do.

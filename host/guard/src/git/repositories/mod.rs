@@ -41,6 +41,8 @@ pub struct Repositories {
     /// The values of `core.hooksPath` that start at the top of each work tree.
     relative_hooks: BTreeSet<PathBuf>,
     folders: BTreeMap<PathBuf, Identity>,
+    /// What `core.worktree` names, by git folder.
+    configured_tops: BTreeMap<PathBuf, PathBuf>,
     /// By their top folders.
     trees: BTreeMap<PathBuf, WorkTree>,
     indexes: RecentIndexes,
@@ -63,6 +65,7 @@ impl Repositories {
             global_hooks: user.hooks.clone(),
             relative_hooks: user.hooks.iter().filter(|it| it.is_relative()).cloned().collect(),
             folders: BTreeMap::new(),
+            configured_tops: BTreeMap::new(),
             trees: BTreeMap::new(),
             indexes: RecentIndexes::default(),
             configs: BTreeMap::new(),
@@ -84,6 +87,12 @@ impl Repositories {
 
     pub fn relative_hooks(&self) -> impl Iterator<Item = &PathBuf> {
         self.relative_hooks.iter()
+    }
+
+    /// The places to which `core.worktree` has the host's git write.
+    pub fn configured_tops(&self) -> impl Iterator<Item = &PathBuf> {
+        let is_there = |folder| self.folders.contains_key(folder);
+        self.configured_tops.iter().filter(move |(folder, _)| is_there(*folder)).map(|(_, top)| top)
     }
 
     pub fn has_global_hooks(&self) -> bool {

@@ -24,6 +24,12 @@ impl Repositories {
             self.configs.insert(hotcell_fs::trace(file).end, folder.to_owned());
             true
         });
+        let top = layout::configured_top(folder).filter(|top| pass.state.search.mounts.writes(top));
+        protected.changed |= self.configured_tops.get(folder) != top.as_ref();
+        match top {
+            Some(top) => self.configured_tops.insert(folder.to_owned(), top),
+            None => self.configured_tops.remove(folder),
+        };
         self.relative_hooks.extend(reach.hooks.iter().filter(|it| it.is_relative()).cloned());
         if reach.hooks.is_empty() {
             return;
