@@ -1,6 +1,6 @@
 //! Reports inotify's events by path, for the guard, checkpoints and copied workspaces.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -22,6 +22,9 @@ pub struct Feed {
     inotify: OwnedFd,
     /// A folder that is renamed keeps its number, and gets its new path when it is added again.
     folders: Mutex<HashMap<i32, PathBuf>>,
+    /// The watches of [`Self::wake_for`], and whether one of them had an event.
+    waking: Mutex<HashSet<i32>>,
+    was_woken: bool,
 }
 
 /// Something happened to `name` in `folder`.
@@ -58,7 +61,12 @@ impl Feed {
     /// Gives `None` when the user's share of inotify instances has run out.
     pub fn new() -> Option<Self> {
         let inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok()?;
-        Some(Self { inotify, folders: Mutex::default() })
+        Some(Self {
+            inotify,
+            folders: Mutex::default(),
+            waking: Mutex::default(),
+            was_woken: false,
+        })
     }
 
     /// Reports `events` in the open `folder` from now on, under `path`.
@@ -70,7 +78,14 @@ impl Feed {
 
     /// Makes `events` at `path` end the quiet, without being reported.
     pub fn wake_for(&self, path: &Path, events: WatchFlags) -> Result<()> {
-        inotify::add_watch(&self.inotify, path, events).map(drop)
+        let number = inotify::add_watch(&self.inotify, path, events)?;
+        self.waking.lock().unwrap_or_else(PoisonError::into_inner).insert(number);
+        Ok(())
+    }
+
+    /// Whether such an event was drained since the last call.
+    pub fn take_woken(&mut self) -> bool {
+        std::mem::take(&mut self.was_woken)
     }
 
     /// Whether no event has come since the last [`Self::drain`].
@@ -81,6 +96,7 @@ impl Feed {
     /// Gives `report` the events that are queued, in order, and waits for no more.
     pub fn drain(&mut self, mut report: impl FnMut(Event<'_>)) -> Drained {
         let folders = self.folders.get_mut().unwrap_or_else(PoisonError::into_inner);
+        let waking = self.waking.get_mut().unwrap_or_else(PoisonError::into_inner);
         let mut buffer = [MaybeUninit::uninit(); 16 << 10];
         let mut reader = inotify::Reader::new(&self.inotify, &mut buffer);
         let mut drained = Drained::Nothing;
@@ -93,7 +109,9 @@ impl Feed {
             let kind = event.events();
             let has_lost = drained == Drained::Part || kind.contains(ReadFlags::QUEUE_OVERFLOW);
             drained = if has_lost { Drained::Part } else { Drained::All };
+            self.was_woken |= waking.contains(&event.wd());
             if kind.contains(ReadFlags::IGNORED) {
+                waking.remove(&event.wd());
                 folders.remove(&event.wd());
             } else if let Some((folder, name)) = folders.get(&event.wd()).zip(event.file_name()) {
                 report(Event { folder, name: OsStr::from_bytes(name.to_bytes()), kind });
@@ -144,6 +162,7 @@ mod tests {
         fs::write(scratch.at("new"), "").unwrap();
         assert!(!feed.is_quiet());
         assert_eq!(drained(&mut feed), (Drained::All, vec![]));
+        assert!(feed.take_woken() && !feed.take_woken());
     }
 
     #[test]

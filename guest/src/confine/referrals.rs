@@ -21,14 +21,14 @@ const EMPTY_PATH: u32 = libc::AT_EMPTY_PATH as u32;
 
 /// A test of the argument with this index.
 #[derive(Clone, Copy)]
-enum Test {
+pub enum Test {
     Any(u32, u32),
     NoneOf(u32, u32),
     Is(u32, u32),
 }
 
 /// A call, and tests that must all hold.
-type Case = (c_long, &'static [Test]);
+pub type Case = (c_long, &'static [Test]);
 
 /// The cases, and those of the older calls that only x86-64 has.
 macro_rules! cases {
@@ -131,7 +131,7 @@ const ALLOWS_DUMPS: &[Case] = cases![
     (libc::SYS_setrlimit, &[Is(0, libc::RLIMIT_CORE as _)])
 ];
 
-const REFUSE: u32 = libc::SECCOMP_RET_ERRNO | libc::EPERM as u32;
+pub const REFUSE: u32 = libc::SECCOMP_RET_ERRNO | libc::EPERM as u32;
 const PRETEND: u32 = libc::SECCOMP_RET_ERRNO;
 
 /// Which calls a filter refers to the gate. From `Changes` on, each adds to the one before it.
@@ -179,7 +179,7 @@ pub fn instructions(referral: Referral) -> BpfProgram {
 }
 
 /// Returns `action` for each of `cases`, and goes on for any other call.
-fn answer(cases: &[Case], action: u32) -> BpfProgram {
+pub fn answer(cases: &[Case], action: u32) -> BpfProgram {
     let step = |code: u32, (jt, jf): (usize, usize), k| sock_filter {
         code: code as u16,
         jt: jt as u8,
@@ -191,10 +191,17 @@ fn answer(cases: &[Case], action: u32) -> BpfProgram {
     // In `seccomp_data`. seccompiler knows only little-endian machines.
     let (number, low_half_of) = (load(0), |argument| load(16 + 8 * argument));
 
+    // The kernel compiles the filter for each command, so the calls without tests share a return.
+    let (plain, tested): (Vec<&Case>, Vec<&Case>) = cases.iter().partition(|it| it.1.is_empty());
     let mut program = vec![number.clone()];
-    for &(call, tests) in cases {
+    for (index, (call, _)) in plain.iter().enumerate() {
+        let left = plain.len() - index - 1;
+        program.push(step(equals, (left, usize::from(left == 0)), *call as u32));
+    }
+    program.extend((!plain.is_empty()).then(|| step(BPF_RET | BPF_K, (0, 0), action)));
+    for &(call, tests) in tested {
         // A test that fails leads to the step that loads the number again.
-        let length = 2 * tests.len() + 1 + usize::from(!tests.is_empty());
+        let length = 2 * tests.len() + 2;
         program.push(step(equals, (0, length), call as u32));
         for (index, &test) in tests.iter().enumerate() {
             let out = 2 * (tests.len() - index) - 1;
@@ -205,7 +212,7 @@ fn answer(cases: &[Case], action: u32) -> BpfProgram {
             });
         }
         program.push(step(BPF_RET | BPF_K, (0, 0), action));
-        program.extend((!tests.is_empty()).then(|| number.clone()));
+        program.push(number.clone());
     }
     program
 }

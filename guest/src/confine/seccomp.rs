@@ -10,6 +10,8 @@ use seccompiler::{
     BpfProgram, SeccompAction, SeccompCondition, SeccompFilter, SeccompRule, sock_filter,
 };
 
+use super::referrals::{Case, REFUSE, answer};
+
 const REFUSED: &[libc::c_long] = &[
     // Changing the view.
     libc::SYS_mount,
@@ -110,8 +112,7 @@ pub fn filter(powerless_hands: bool) -> Result<BpfProgram> {
     let other_family = SOCKET_FAMILIES.map(|family| int(0, Ne, family as u64));
     let other_family = SeccompRule::new(other_family.into_iter().collect::<Result<_, _>>()?)?;
 
-    let mut rules: BTreeMap<_, _> = REFUSED.iter().map(|&call| (call, Vec::new())).collect();
-    rules.extend([
+    let mut rules = Rules::from([
         (libc::SYS_clone, vec![makes_user_namespace.clone()]),
         (libc::SYS_unshare, vec![makes_user_namespace]),
         (libc::SYS_ioctl, types_into_terminal.into_iter().collect::<Result<_, _>>()?),
@@ -132,7 +133,10 @@ pub fn filter(powerless_hands: bool) -> Result<BpfProgram> {
             rules.insert(call, vec![on_pid_1(1)?, SeccompRule::new(vec![int(0, Eq, by_user)?])?]);
         }
     }
-    Ok([absences(), refusing(rules)?].concat())
+    let all = |calls: &[libc::c_long], action| {
+        answer(&calls.iter().map(|&call| (call, &[][..])).collect::<Vec<Case>>(), action)
+    };
+    Ok([all(ABSENT, NO_SUCH_CALL), without_x32(), all(REFUSED, REFUSE), refusing(rules)?].concat())
 }
 
 pub fn read_only_filter() -> Result<BpfProgram> {
@@ -154,9 +158,8 @@ fn refusing(rules: Rules) -> Result<BpfProgram> {
     Ok(SeccompFilter::new(rules, SeccompAction::Allow, refusal, machine)?.try_into()?)
 }
 
-/// seccompiler has one answer for each filter and does not know x32, whose
-/// calls would pass under other numbers. These instructions go in front of its own.
-fn absences() -> BpfProgram {
+/// seccompiler does not know x32, whose calls would pass under other numbers.
+fn without_x32() -> BpfProgram {
     const X32: u32 = 0x4000_0000;
     let step = |code: u32, skip_unless: u8, k| sock_filter {
         code: code as u16,
@@ -164,12 +167,9 @@ fn absences() -> BpfProgram {
         jf: skip_unless,
         k,
     };
-    let mut program = vec![step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0)];
-    let tests =
-        ABSENT.iter().map(|&call| (libc::BPF_JEQ, call as u32)).chain([(libc::BPF_JGE, X32)]);
-    for (test, number) in tests {
-        program.push(step(libc::BPF_JMP | test | libc::BPF_K, 1, number));
-        program.push(step(libc::BPF_RET | libc::BPF_K, 0, NO_SUCH_CALL));
-    }
-    program
+    vec![
+        step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
+        step(libc::BPF_JMP | libc::BPF_JGE | libc::BPF_K, 1, X32),
+        step(libc::BPF_RET | libc::BPF_K, 0, NO_SUCH_CALL),
+    ]
 }

@@ -116,6 +116,7 @@ impl Gate {
     fn open(listener: OwnedFd, terms: Terms, desk: Option<&Desk>) -> io::Result<Arc<Self>> {
         let handle = |path| rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
         sys::wake_on_one_core(listener.as_fd());
+        sys::share_heap();
         rustix::process::umask(Mode::empty());
         let gate = Arc::new(Self {
             listener,

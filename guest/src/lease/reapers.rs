@@ -1,7 +1,7 @@
 //! Supplies a reaper for each command. One *spare* is forked and confined ahead of time, so that a
 //! call pays only for `execve`.
 //!
-//! Making a spare takes a core for about a millisecond. Beside a short command that would delay the
+//! Making a spare takes a core for about two milliseconds. Beside a short command that would delay the
 //! command or the news of its end, so PID 1 waits for that end unless calls are coming fast.
 
 use std::cell::{Cell, RefCell};
@@ -36,7 +36,7 @@ const AFTER_START: Duration = Duration::from_millis(10);
 /// on our core, and a fork would hold that core.
 const AFTER_END: Duration = Duration::from_micros(750);
 /// A call that follows the last answer sooner would have to wait for a spare that began then.
-const QUICK_SUCCESSION: Duration = Duration::from_millis(1);
+const QUICK_SUCCESSION: Duration = Duration::from_millis(3);
 
 pub struct Reapers {
     sandbox: Rc<Sandbox>,

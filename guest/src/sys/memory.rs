@@ -1,4 +1,4 @@
-//! Pays for copy-on-write at a time of the caller's choosing.
+//! Memory that forks share, and what their copies of the rest cost.
 
 use std::io;
 
@@ -33,4 +33,13 @@ pub fn shared_numbers<const N: usize>()
     }
     // SAFETY: the mapping is aligned, zeroed and never unmapped, and is only used through atomics.
     Ok(unsafe { &*page.cast() })
+}
+
+/// Has every thread allocate from the heap that is there. One of its own is slow to map and to drop.
+pub fn share_heap() {
+    // SAFETY: this only sets a number in the allocator.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1)
+    };
 }

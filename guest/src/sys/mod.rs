@@ -9,7 +9,7 @@ mod shm;
 mod stat;
 mod watch;
 
-pub use memory::{shared_numbers, unshare_memory};
+pub use memory::{share_heap, shared_numbers, unshare_memory};
 pub use mount::{MountChange, change_mount, make_writable};
 pub use net::raise_loopback;
 pub use process::{

@@ -7,7 +7,7 @@ mod questions;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use hotcell_backend::{Instance, Mounts, Renewal};
 use hotcell_guard::{Activity, Changes, Guard};
@@ -21,6 +21,9 @@ use super::{CallError, Notes};
 
 /// While work runs, the guard also looks this often for what raises no event.
 const ROUND: Duration = Duration::from_secs(1);
+
+/// In a flood of events the guard rests this long between two looks, or it would take a core.
+const GATHERING: Duration = Duration::from_millis(2);
 
 /// The guard and the mounts of one cell, behind one lock. Every call passes here before it is sent,
 /// so the hands get each shield ahead of the work that it must stop.
@@ -198,15 +201,15 @@ impl Walls {
 
     /// Follows the host's changes as they happen, so that running jobs meet them too.
     pub async fn watch(&self, watcher: Option<OwnedFd>) -> ! {
-        let watcher = watcher.and_then(|fd| pipe::Receiver::from_owned_fd_unchecked(fd).ok());
         let events = async {
-            while let Some(watcher) = &watcher
-                && watcher.readable().await.is_ok()
-            {
-                // The guard does the reading. This only marks the descriptor as drained.
-                let _ = watcher.try_io(|| Err::<(), _>(std::io::ErrorKind::WouldBlock.into()));
+            let (mut watcher, mut last) = (watcher, Instant::now());
+            while let Some(fd) = watcher {
+                watcher = when_readable(fd).await.ok();
                 self.refresh(&mut self.state(), Activity::Working);
-                tokio::task::yield_now().await;
+                match std::mem::replace(&mut last, Instant::now()).elapsed() < 4 * GATHERING {
+                    true => tokio::time::sleep(GATHERING).await,
+                    false => tokio::task::yield_now().await,
+                }
             }
         };
         let rounds = async {
@@ -301,6 +304,13 @@ impl Walls {
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// Waits for `fd`. At any other time its events do not wake this thread.
+async fn when_readable(fd: OwnedFd) -> std::io::Result<OwnedFd> {
+    let receiver = pipe::Receiver::from_owned_fd_unchecked(fd)?;
+    receiver.readable().await?;
+    receiver.into_nonblocking_fd()
 }
 
 impl Drop for Work {

@@ -1,5 +1,5 @@
 //! Watches single paths that matter but lie where no scan goes. They are few, so all of them are
-//! examined whenever any event arrives.
+//! examined whenever one may have changed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};

@@ -269,7 +269,14 @@ impl Guard {
     ) -> Result<(T, Changes)> {
         let (enforcers, ledger) = (&mut self.enforcers, &mut self.ledger);
         // The host scan's interval covers what raises no event, such as a network file system.
-        let stirred = self.state.watch.take_stirred() | self.host_scan.is_due();
+        // A build makes thousands of events, so while work runs only those in their own folders
+        // have the host's paths looked at.
+        let watch = &mut self.state.watch;
+        let mut first = (activity == Activity::Working).then(|| watch.drain());
+        let stirred = match &first {
+            Some(batch) => watch.take_woken() || batch.overflowed,
+            None => watch.take_stirred(),
+        } | self.host_scan.is_due();
         let mut pass = Pass::new(&mut self.state, activity);
         if stirred {
             self.host_scan.run(&mut enforcers.masks, &mut enforcers.protected, &mut pass);
@@ -277,7 +284,7 @@ impl Guard {
         enforcers.recheck(stirred, &mut pass);
         let batches = if activity == Activity::Settling { BATCHES_TO_SETTLE } else { 1 };
         for number in 0..batches {
-            let mut batch = pass.state.watch.drain();
+            let mut batch = first.take().unwrap_or_else(|| pass.state.watch.drain());
             let own = Judge { enforcers, ledger, pass: &mut pass }.take_own_events(&mut batch);
             let is_blind = batch.overflowed || (number == 0 && pass.state.watch.is_incomplete());
             let is_quiet = batch.changed.is_empty() && own.0.is_empty() && own.1.is_empty();

@@ -105,10 +105,15 @@ impl Watch {
 
     /// False only if nothing can have changed in any watched folder since the last call.
     pub fn take_stirred(&mut self) -> bool {
-        std::mem::take(&mut self.stirred)
+        std::mem::take(&mut self.stirred) | self.take_woken()
+            || !self.feed.as_ref().is_some_and(Feed::is_quiet)
+    }
+
+    /// The same for the folders given to `wake_for`, as of the last drain.
+    pub fn take_woken(&mut self) -> bool {
+        self.feed.as_mut().is_some_and(Feed::take_woken)
             || self.is_incomplete()
             || self.deaf.load(Ordering::Relaxed)
-            || !self.feed.as_ref().is_some_and(Feed::is_quiet)
     }
 
     pub fn drain(&mut self) -> Batch {
