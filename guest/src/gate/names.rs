@@ -98,8 +98,7 @@ impl Call<'_> {
     fn symlink_matters(&self, path: &Path) -> bool {
         let interest = self.view.interest(path);
         let is_repository = |folder: &Path| {
-            folder.ends_with(".git")
-                || folder.ends_with(".hg")
+            [".git", ".hg"].iter().any(|name| folder.ends_with(name))
                 || fs::statat(CWD, folder.join("HEAD"), AtFlags::SYMLINK_NOFOLLOW).is_ok()
         };
         interest.is_hosts

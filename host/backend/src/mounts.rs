@@ -35,13 +35,13 @@ pub enum Renewal {
     /// The cell has them already.
     Current,
     /// The caller must send these to the hands, which raise them.
-    Send(Shields),
+    Send(Box<Shields>),
 }
 
 impl Renewal {
     /// The renewal for hands that raise `shields` themselves.
     pub(crate) fn by_hands(shields: Shields) -> Self {
-        if shields.is_empty() { Self::Current } else { Self::Send(shields) }
+        if shields.is_empty() { Self::Current } else { Self::Send(shields.into()) }
     }
 }
 

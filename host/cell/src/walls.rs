@@ -176,7 +176,7 @@ impl Walls {
             self.consult(|guard| paths.iter().flat_map(|path| guard.shields_on(path)).collect());
         let renewal = self.state().mounts.renew(Shields { raise, ..Shields::default() });
         if let Ok(Renewal::Send(shields)) = renewal {
-            self.send(shields);
+            self.send(*shields);
         }
     }
 
@@ -185,7 +185,7 @@ impl Walls {
         if !publish.is_empty() {
             let renewal = self.state().mounts.renew(Shields { publish, ..Shields::default() })?;
             if let Renewal::Send(shields) = renewal {
-                self.send(shields);
+                self.send(*shields);
             }
         }
         Ok(())
@@ -277,7 +277,7 @@ impl Walls {
 
         match renewal {
             Ok(Renewal::Current) => {}
-            Ok(Renewal::Send(shields)) => self.send(shields),
+            Ok(Renewal::Send(shields)) => self.send(*shields),
             Err(cause) => {
                 let why = format!("private or protected paths could not be kept so: {cause:#}");
                 state.failure.get_or_insert_with(|| why.clone());

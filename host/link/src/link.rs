@@ -256,14 +256,15 @@ impl Link {
         if let Frame::Question { id, call, question } = &frame {
             let arbiter = self.arbiter.get().and_then(Weak::upgrade).filter(|_| self.is_busy());
             // Work may be dying, after its link was lost.
-            return match arbiter {
-                Some(arbiter) => Ok(arbiter.ask(*id, *call, question)),
+            match arbiter {
+                Some(arbiter) => arbiter.ask(*id, *call, question),
                 None if self.arbiter.get().is_some() => {
                     let ruling = Ruling::Refuse(0);
-                    Ok(self.sender.send(&Frame::Ruling { id: *id, ruling, judged_until: 0 }))
+                    self.sender.send(&Frame::Ruling { id: *id, ruling, judged_until: 0 });
                 }
-                None => Err(Error::Violation("a question from a cell that has no gate")),
-            };
+                None => return Err(Error::Violation("a question from a cell that has no gate")),
+            }
+            return Ok(());
         }
         let mut calls = self.calls();
         let (call, incoming) = match frame {
