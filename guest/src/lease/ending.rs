@@ -132,7 +132,8 @@ impl Tree<'_> {
             if std::mem::replace(&mut last, newest) == newest {
                 break;
             }
-            if let Some(process) = newest.and_then(|pid| processes.look_up(pid))
+            // The newest may be a thread of another lease's gate, and would pass for an orphan.
+            if let Some(process) = newest.and_then(|pid| processes.process_of(pid))
                 && !process.zombie
                 && !self.sandbox.children.started(process.pid)
                 && processes.head_of(&process).is_some_and(|head| self.claims(head))

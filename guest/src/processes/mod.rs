@@ -147,6 +147,13 @@ impl Processes {
         Pid::from_raw(self.read("loadavg")?.split_whitespace().last()?.parse().ok()?)
     }
 
+    /// The process of this `thread`. The first thread of each has the process's number.
+    pub fn process_of(&self, thread: Pid) -> Option<Process> {
+        let status = self.read(&format!("{thread}/status"))?;
+        let number = status.lines().find_map(|line| line.strip_prefix("Tgid:"))?;
+        self.look_up(Pid::from_raw(number.trim().parse().ok()?)?)
+    }
+
     pub fn look_up(&self, pid: Pid) -> Option<Process> {
         self.inspect(pid).ok()
     }

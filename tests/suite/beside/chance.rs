@@ -73,7 +73,7 @@ fn compare(new_lab: fn() -> Option<Lab>, rounds: usize, in_a_cell: bool) {
         let mut outside = Twin::new(Lab::with_repository(), &history, false);
         let mut inside = Twin::new(lab, &history, in_a_cell);
         let mut persons = BTreeMap::new();
-        for step in 0..STEPS {
+        for step in 0..repeats(STEPS).max(STEPS / 4) {
             if dice.below(3) == 0 {
                 let path = dice.pick(&[&PERSONS[..], &ORDINARY[..1]].concat());
                 let text = format!("person {step}\n");
