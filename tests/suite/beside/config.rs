@@ -1,6 +1,6 @@
 //! Git's config is judged by key, in every repository at every depth.
 
-use hotcell_tests::{Lab, on_every_backend};
+use hotcell_tests::{Lab, on_every_backend, repeats};
 
 use super::{FETCH, PUSH, busy_cell};
 
@@ -162,10 +162,12 @@ fn a_repository_with_a_submodule_is_copied_in_any_order() {
 #[test]
 fn no_earlier_version_of_a_proposal_comes_back() {
     let lab = Lab::with_repository();
-    let line =
-        "for n in $(seq 100); do git config alias.a $n; echo $n >.vscode/$n; git config alias.a
-        done; for n in $(seq 100); do git config alias.a; git branch b$n; done";
+    let last = repeats(100);
+    let line = format!(
+        "for n in $(seq {last}); do git config alias.a $n; echo $n >.vscode/$n; git config alias.a
+        done; for n in $(seq {last}); do git config alias.a; git branch b$n; done"
+    );
     lab.write(".vscode/settings.json", "{}");
-    let expected: Vec<_> = (1..=100).chain([100; 100]).map(|it| it.to_string()).collect();
-    assert_eq!(busy_cell(&lab).exec(line).stdout(), expected.join("\n"));
+    let expected: Vec<_> = (1..=last).chain(vec![last; last]).map(|it| it.to_string()).collect();
+    assert_eq!(busy_cell(&lab).exec(&line).stdout(), expected.join("\n"));
 }
