@@ -78,10 +78,15 @@ impl Call<'_> {
         fs::setxattr(hotcell_fs::handle_path(&file.fd), name, &bytes, flags).map(|()| DONE)
     }
 
+    pub(super) fn holds_settings(&self, folder: &std::path::Path) -> bool {
+        let interest = self.view.interest(folder);
+        interest.is_protected_folder || (interest.is_hosts && folder.ends_with(".git"))
+    }
+
     fn is_guarded(&self, path: &std::path::Path, file: &Handle) -> Result<bool> {
         Ok(match file.kind() {
             // Its path may end in `..`.
-            FileType::Directory => self.view.interest(&self.path_of(&file.fd)?).is_protected_folder,
+            FileType::Directory => self.holds_settings(&self.path_of(&file.fd)?),
             _ => file.about.stx_nlink > 0 && self.view.interest(path).is_guarded,
         })
     }

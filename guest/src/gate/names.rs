@@ -52,7 +52,10 @@ impl Call<'_> {
         if interest.is_guarded && !is_there() {
             self.ask(Question::Folder(WirePath::new(&spot.path)))?;
         }
-        let mode = Mode::from_raw_mode(mode as u32);
+        let mut mode = Mode::from_raw_mode(mode as u32);
+        if interest.is_guarded && self.holds_settings(&spot.path) {
+            mode.remove(Mode::WOTH);
+        }
         self.with_umask(|| fs::mkdirat(&spot.folder, spot.spelled(), mode)).map(|()| DONE)
     }
 

@@ -130,6 +130,14 @@ fn no_folder_becomes_a_repository_unjudged(lab: Lab) {
         // Its hook looks like a ref.
         "git init -q --separate-git-dir .git/refs/heads/x 3; mkdir -p .git/refs/heads/x/hooks
         printf '#!/bin/sh\\ntouch ran\\n' >h; chmod +x h; mv h .git/refs/heads/x/hooks/pre-commit",
+        // Its files look like stand-ins, and are still open.
+        "mkdir -p d/objects d/refs; touch -d @86400 d/config; exec 3>>d/config; head d; point 4 d
+        printf '[core]\\nfsmonitor = \"touch ran; false\"\\n' >&3",
+        "mkdir -p e/objects e/refs e/hooks; h=e/hooks/pre-commit; touch -d @86400 $h; chmod +x $h
+        exec 3>>$h; head e; point 5 e; printf '#!/bin/sh\\ntouch ran\\n' >&3",
+        // Its hook is too large to read.
+        "mkdir -p f/objects f/refs f/hooks; h=f/hooks/pre-commit; truncate -s 65M $h; chmod +x $h
+        printf '#!/bin/sh\\ntouch ran; exit\\n' 1<>$h; head f; point 6 f",
     ];
     let mut mcp = busy_cell(&lab);
     for (tree, way) in ways.iter().enumerate() {

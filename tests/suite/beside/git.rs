@@ -135,3 +135,13 @@ fn a_worktree_has_its_own_protected_files(lab: Lab) {
         lab.assert_waiting(&[]);
     }
 }
+
+#[test]
+fn a_worktree_goes_whole_though_its_pointer_goes_first() {
+    let lab = Lab::with_repository();
+    commit(&lab, &[(SETTINGS, "tracked"), ("hotcell.toml", "# tracked")]);
+    lab.host("git worktree add -q tree -b x").ok();
+    busy_cell(&lab).exec("rm tree/.git && rm -r tree").stdout();
+    assert!(!lab.exists("tree"));
+    lab.assert_waiting(&[]);
+}

@@ -106,8 +106,8 @@ fn neither_a_crash_nor_a_folder_takes_a_protected_name(lab: Lab) {
         mcp.exec(&format!("mkdir {name}")).ok().notes("cannot be a folder");
         assert!(!lab.exists(name));
     }
-    mcp.exec("mkdir -p app/config .vscode/more && chmod 777 app .claude").stdout();
-    assert_eq!(lab.host("stat -c %a app .claude").ok(), "777\n775");
+    mcp.exec("umask 0; mkdir -p app/config .vscode/more && chmod 777 app .claude .git").stdout();
+    assert_eq!(lab.host("echo $(stat -c %a app .claude .git .vscode)").ok(), "777 775 775 775");
 }
 
 #[test]

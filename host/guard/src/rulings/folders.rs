@@ -11,7 +11,7 @@ use rustix::fs::RenameFlags;
 use rustix::io::Errno;
 
 use super::class::{Class, GitPart, OLD_REMOTES, common_above, dot_git, is_entered, is_git};
-use super::git_files::{has_own_hooks, is_of_a_ref, leads_to_common};
+use super::git_files::{has_any_hook, is_of_a_ref, leads_to_common};
 use super::verdict::{Verdict, is_usual_link};
 use super::{Judge, Looked, Refusal, Ruled};
 use crate::checkouts::Part;
@@ -21,7 +21,7 @@ use crate::protected::Reason;
 use crate::quarantine::tree;
 use crate::scan::{Listing, Scan};
 use crate::search::is_bulk;
-use crate::version::Version;
+use crate::version::{self, Version};
 
 /// A folder with more names is copied and not moved.
 const MOST_WALKED: usize = 1 << 20;
@@ -295,21 +295,23 @@ impl Judge<'_, '_> {
         }
         for (file, _) in &files {
             let above = file.parent().unwrap_or(folder);
-            let is_plain = |it: Option<Version>| it.is_none_or(|it| is_of_a_ref(&it.bytes));
-            if OLD_REMOTES.iter().any(|name| above == folder.join(name))
-                && !Version::at(file).is_ok_and(is_plain)
-            {
-                return Ok(Some(format!("remote {}", self.shown(file))));
+            if OLD_REMOTES.iter().any(|name| above == folder.join(name)) {
+                match Version::at(file) {
+                    Ok(Some(it)) if is_of_a_ref(&it.bytes) => it.replace(file)?,
+                    _ => return Ok(Some(format!("remote {}", self.shown(file)))),
+                }
             }
             // The refs of a repository there will pass for logs.
             if file.ends_with("HEAD") && file.starts_with(folder.join("logs")) {
                 self.ledger.vouching.distrust(above)?;
             }
         }
-        if has_own_hooks(folder) {
+        if has_any_hook(&folder.join("hooks")) {
             return Ok(Some("hooks".into()));
         }
         for name in ["config", "config.worktree"] {
+            // Only work can have made one here, and it may have that open.
+            version::remove_stand_in(&folder.join(name));
             let version = match self.look(&folder.join(name)) {
                 Ok(Looked { host: Some(version), cleaned: None }) => version,
                 Ok(Looked { host: None, .. }) | Err(Refusal { errno: Errno::ISDIR, .. }) => {

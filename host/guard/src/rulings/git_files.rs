@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
+use hotcell_fs::Stat;
 use hotcell_git::config::{self, Setting};
 use hotcell_git::{allowed, holds_credential, layout};
 use hotcell_text::escaped;
@@ -14,7 +15,7 @@ use super::verdict::{Verdict, is_usual_link};
 use super::{Judge, Looked, Ruled};
 use crate::git::{resolve_without_symlinks, sequencer};
 use crate::protected::Reason;
-use crate::version::{self, Version};
+use crate::version::{self, Version, is_stand_in};
 
 const MOST_KEYS_NAMED: usize = 5;
 const CONFIGS: [&str; 2] = ["config", "config.worktree"];
@@ -203,7 +204,7 @@ impl Judge<'_, '_> {
             folders.any(|folder| {
                 let holding =
                     self.enforcers.protected.holding(folder, true, &self.pass.state.search);
-                holding.is_none() && has_hook(folder)
+                holding.is_none() && has_any_hook(folder)
             })
         })
     }
@@ -232,13 +233,25 @@ fn linked_to(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     std::fs::read_dir(folder.join("worktrees")).into_iter().flatten().flatten().map(|it| it.path())
 }
 
-pub fn has_own_hooks(folder: &Path) -> bool {
-    has_hook(&hotcell_fs::trace(&folder.join("hooks")).end)
+/// For a git folder, in which a hook that is only proposed has a stand-in.
+fn has_own_hooks(folder: &Path) -> bool {
+    has_hook(&folder.join("hooks"), |hook| !is_stand_in(hook))
 }
 
-fn has_hook(folder: &Path) -> bool {
-    let mut entries = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.path());
-    entries.any(|hook| is_hooks_name(&hook) && !matches!(Version::at(&hook), Ok(None) | Err(_)))
+/// For a folder that is not guarded, where work can make a file look like a stand-in.
+pub fn has_any_hook(folder: &Path) -> bool {
+    has_hook(folder, |_| true)
+}
+
+/// A folder that cannot be listed may have one.
+fn has_hook(folder: &Path, counts: impl Fn(&Stat) -> bool) -> bool {
+    let folder = hotcell_fs::trace(folder).end;
+    let entries = match std::fs::read_dir(&folder) {
+        Ok(entries) => entries.flatten().map(|it| it.path()),
+        Err(error) => return !hotcell_fs::is_absence(&error),
+    };
+    let mut hooks = entries.filter(|it| is_hooks_name(it)).map(|it| hotcell_fs::stat(&it));
+    hooks.any(|hook| hook.is_none_or(|it| !it.kind.is_dir() && counts(&it)))
 }
 
 /// A branch of a remote may be named `config`, and lies beside that remote's `HEAD`. Git takes no

@@ -182,8 +182,10 @@ impl Judge<'_, '_> {
             }
         }
         let Some(new) = new else {
-            if let Class::Git(GitPart::Head, folder) = class {
-                unlink_work_trees(folder)?;
+            match class {
+                Class::Git(GitPart::Head, folder) => unlink_work_trees(folder)?,
+                Class::Git(GitPart::DotGit, top) => self.note_what_may_go(top),
+                _ => {}
             }
             return Ok(version::remove(path)?);
         };

@@ -44,6 +44,8 @@ pub struct Ledger {
     untold: BTreeSet<PathBuf>,
     /// The person's files that work has just removed, as git does before it writes another version.
     removed: VecDeque<(PathBuf, Version)>,
+    /// The digests of the files that could go when their work tree lost its `.git`.
+    may_go: BTreeMap<PathBuf, String>,
     /// The paths whose proposal has come or gone by another's hand, for a cell that has no drafts.
     pub answered: BTreeSet<PathBuf>,
     vouching: Vouching,
@@ -53,7 +55,7 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn new(places: &Places) -> Self {
-        let (waiting, sizes, untold, removed, answered) = Default::default();
+        let (waiting, sizes, untold, removed, may_go, answered) = Default::default();
         let (proposals, vouching) = (Proposals::of(places), Vouching::new(places));
         let places = places.clone();
         Self {
@@ -63,6 +65,7 @@ impl Ledger {
             sizes,
             untold,
             removed,
+            may_go,
             answered,
             vouching,
             changed: false,

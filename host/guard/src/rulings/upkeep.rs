@@ -120,6 +120,7 @@ impl Judge<'_, '_> {
         }
         if is_idle {
             self.ledger.removed.clear();
+            self.ledger.may_go.clear();
         }
         self.tell();
     }

@@ -88,6 +88,10 @@ impl Judge<'_, '_> {
         host: Option<&Version>,
         wanted: Option<&Version>,
     ) -> bool {
+        let could_go = |host: &Version| self.ledger.may_go.get(path) == Some(&host.digest());
+        if wanted.is_none() && host.is_some_and(could_go) {
+            return true;
+        }
         let is_symlink = wanted.or(host).is_some_and(Version::is_symlink);
         let place = self.place_of(path, is_symlink);
         let is_tracked = host.is_some_and(|host| self.is_gits(path, &place, host));
@@ -108,6 +112,18 @@ impl Judge<'_, '_> {
             && wanted.is_none_or(|wanted| {
                 is_present(Some(wanted)) && self.is_target_vouched(path, wanted)
             })
+    }
+
+    /// The work tree at `top` is being removed, in no set order, and its `.git` is about to go.
+    pub(super) fn note_what_may_go(&mut self, top: &Path) {
+        for file in Vec::from_iter(self.enforcers.protected.untracked.files_beneath(top).cloned()) {
+            if let Ok(Some(host)) = Version::at(&file)
+                && let Class::Protected(reason) = self.classifier().of(&file, host.is_symlink())
+                && self.may_land(&file, &reason, Some(&host), None)
+            {
+                self.ledger.may_go.insert(file, host.digest());
+            }
+        }
     }
 
     /// Whether the file is one of those that confine the agent.

@@ -271,6 +271,7 @@ impl Judge<'_, '_> {
                 continue;
             }
             match Version::at(&file) {
+                Ok(None) if hotcell_fs::exists(&file) => return false,
                 Ok(None) => {}
                 Ok(Some(version)) => {
                     let Some(top) = self.top_of(&file) else { return false };
