@@ -88,7 +88,10 @@ fn each_kind_of_change_is_shown_and_carried_out_without_a_cell() {
     ];
     let refused = plant(&lab, "refused", "new\n");
     let listed = lab.hotcell(&["requests"]).ok();
-    assert_has(&listed, &["-old\n    +new\\u{1b}[2J", "it is run by a tool", "It is removed"]);
+    assert_has(
+        &listed,
+        &["-old\n    +new\\u{1b}[2J", "the path is run by a tool", "It is removed"],
+    );
     assert_has(&listed, &["of 2 bytes, is binary", "executable", r"add link\u{1b}", "a symlink"]);
     assert_has(&listed, &[&format!("`hotcell requests {}`", ids[4])]);
     assert!(!listed.contains('\u{1b}') && !listed.contains("line 99"), "{listed}");

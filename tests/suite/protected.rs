@@ -171,6 +171,7 @@ fn the_persons_saves_and_renames_during_work_are_kept_and_protected() {
         assert_eq!(lab.read(file), before);
     }
     lab.host("mv a b").ok();
+    assert_eq!(mcp.exec("cat b/.envrc").stdout(), "# saved");
     mcp.exec("echo x >b/.envrc").notes(PROPOSED);
     mcp.finish();
     assert_eq!(lab.read("b/.envrc"), "# saved\n");

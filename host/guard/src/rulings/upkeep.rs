@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use hotcell_fs::Stat;
 use hotcell_policy::POLICY_NAME;
 use hotcell_text::escaped;
 use rustix::io::Errno;
@@ -71,7 +72,13 @@ impl Judge<'_, '_> {
                 .cloned()
                 .collect(),
         };
-        touched.iter().for_each(|path| self.follow_host(path));
+        for path in &touched {
+            let under = self.pass.state.drafts.table.get(path).and_then(|draft| draft.host.0);
+            self.follow_host(path);
+            if let Some(under) = under.filter(|_| !hotcell_fs::exists(path)) {
+                self.uncover_moved(path, &under, batch);
+            }
+        }
 
         let open = is_blind.then(|| self.pass.state.drafts.open.clone()).into_iter().flatten();
         closed.into_iter().chain(open).for_each(|path| self.judge_draft(&path, !is_blind));
@@ -79,6 +86,21 @@ impl Judge<'_, '_> {
             match trigger {
                 Trigger::Closed => self.note_persons_version(path),
                 _ => self.remove_misplaced_socket(path),
+            }
+        }
+    }
+
+    /// A draft's mount moves with a folder that the person renames. `file` was under it at `old`.
+    fn uncover_moved(&mut self, old: &Path, file: &Stat, batch: &Batch) {
+        let gone = old.ancestors().skip(1).filter(|folder| batch.changed.contains_key(*folder));
+        let rests = gone.filter_map(|folder| old.strip_prefix(folder).ok());
+        let mut places = rests.flat_map(|rest| batch.changed.keys().map(move |it| it.join(rest)));
+        let is_it =
+            |it: &PathBuf| hotcell_fs::stat(it).is_some_and(|it| it.identity == file.identity);
+        if let Some(new) = places.find(is_it) {
+            match self.enforcers.masks.hidden().get(&new).map(|mask| mask.cover.clone()) {
+                Some(cover) => self.pass.raise(&new, cover),
+                None => self.pass.lift(&new),
             }
         }
     }
