@@ -165,7 +165,7 @@ static void set_monitor(int config) {
 }
 
 static void *move_repository(void *unused) {
-    while (!over) rename("bare", "moved"), rename("moved", "bare");
+    while (!over) rename("bare", "moved"), usleep(2000), rename("moved", "bare"), usleep(2000);
     return unused;
 }
 

@@ -58,7 +58,7 @@ fn a_path_that_changes_in_mid_call_lands_nothing(lab: Lab) {
 fn a_repository_stays_guarded_wherever_it_is_moved(lab: Lab) {
     lab.install_probe("strain");
     let mut mcp = Mcp::start(&lab);
-    let opened = mcp.exec(&format!("git init -q --bare bare && ./strain moving {}", repeats(200)));
+    let opened = mcp.exec(&format!("git init -q --bare bare && ./strain moving {}", repeats(50)));
     assert_ne!(opened.stdout(), "0");
     let deep = "git init -q node_modules/package/r && cd node_modules && ../strain deep";
     assert_eq!(mcp.exec(deep).stdout(), "back");

@@ -227,7 +227,9 @@ impl Proposals {
     pub(crate) fn discard(&self, proposal: &Proposal) -> Result<()> {
         if self.at(proposal.path()).is_some_and(|now| now.id() == proposal.id()) {
             let file = self.file_for(proposal.path());
-            fs::remove_file(&file)
+            // A live cell that sees an approval land discards the proposal too.
+            let removed = fs::remove_file(&file);
+            (removed.or_else(|it| if hotcell_fs::is_absence(&it) { Ok(()) } else { Err(it) }))
                 .with_context(|| format!("cannot remove {}", escaped_path(&file)))?;
         }
         self.remove_sides(proposal);
