@@ -50,7 +50,7 @@ pub const SEARCH: Row = Row {
 
 pub const RIPGREP: Row = Row {
     name: "ripgrep",
-    measures: "A warm `exec` of ripgrep over those files, against the same outside",
+    measures: "A warm `exec` of ripgrep over 50,000 files, against the same outside",
     at_most: Some(1.05),
     goal: None,
     measure: || {
