@@ -13,7 +13,7 @@ use rustix::fs::{self, Mode, OFlags};
 use rustix::io::{Errno, Result};
 
 use super::Gate;
-use crate::processes::read_at;
+use crate::processes::{number_in, read_at};
 use crate::sys;
 
 /// How long what is known of a thread is kept for its next call. Its number cannot pass to another
@@ -143,11 +143,6 @@ impl Caller {
     fn memory(&self, access: OFlags) -> Result<File> {
         Ok(fs::openat(&self.folder, "mem", access | OFlags::CLOEXEC, Mode::empty())?.into())
     }
-}
-
-pub fn number_in(status: &str, name: &str, radix: u32) -> Option<u64> {
-    let digits = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
-    u64::from_str_radix(digits.trim(), radix).ok()
 }
 
 fn handle(folder: impl AsFd, path: &str) -> Result<OwnedFd> {

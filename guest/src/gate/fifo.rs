@@ -13,9 +13,9 @@ use nix::sys::pthread::pthread_kill;
 use rustix::fs::{self, Mode, OFlags};
 use rustix::io::{Errno, Result};
 
-use super::caller::number_in;
 use super::find::Handle;
 use super::{Call, STACK, errno};
+use crate::processes::number_in;
 use crate::sys;
 
 /// The pause between two looks grows from the first to the second, since many opens may wait.

@@ -150,8 +150,7 @@ impl Processes {
     /// The process of this `thread`. The first thread of each has the process's number.
     pub fn process_of(&self, thread: Pid) -> Option<Process> {
         let status = self.read(&format!("{thread}/status"))?;
-        let number = status.lines().find_map(|line| line.strip_prefix("Tgid:"))?;
-        self.look_up(Pid::from_raw(number.trim().parse().ok()?)?)
+        self.look_up(Pid::from_raw(number_in(&status, "Tgid", 10)?.try_into().ok()?)?)
     }
 
     pub fn look_up(&self, pid: Pid) -> Option<Process> {
@@ -229,6 +228,12 @@ impl Processes {
             }
         }
     }
+}
+
+/// The number on the line `name` of a process's `status`.
+pub fn number_in(status: &str, name: &str, radix: u32) -> Option<u64> {
+    let digits = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
+    u64::from_str_radix(digits.trim(), radix).ok()
 }
 
 /// A small file of the system's. A name in it that is not UTF-8 spoils only itself.

@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use hotcell_places::Places;
-use hotcell_policy::POLICY_NAME;
 use hotcell_protocol::WirePath;
 use hotcell_protocol::message::{Cover, Node, NodeKind, Shield};
 
@@ -94,11 +93,9 @@ impl Guard {
 
     /// Whether `path` is a folder where the host reads a file, or would make one there.
     fn lies_in_place_of_a_file(&self, path: &Path, is_dir: bool) -> bool {
-        let names = ["config", "config.worktree", "commondir", POLICY_NAME];
         let mut folders = path.ancestors().skip(usize::from(!is_dir));
         folders.any(|folder| {
-            folder.file_name().is_some_and(|name| names.iter().any(|it| name == *it))
-                && self.classifier().must_be_a_file(folder)
+            self.classifier().must_be_a_file(folder)
                 && !hotcell_fs::stat(folder).is_some_and(|it| it.kind.is_dir())
         })
     }

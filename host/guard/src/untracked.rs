@@ -26,6 +26,12 @@ pub enum Tracking {
     Landed,
 }
 
+impl Tracking {
+    fn is_tracked(&self) -> bool {
+        !matches!(self, Self::Unknown | Self::Untracked)
+    }
+}
+
 #[derive(Default)]
 pub struct Untracked {
     files: BTreeMap<PathBuf, Tracking>,
@@ -63,9 +69,7 @@ impl Untracked {
     }
 
     pub fn is_tracked(&self, path: &Path) -> bool {
-        self.files
-            .get(path)
-            .is_some_and(|it| !matches!(it, Tracking::Unknown | Tracking::Untracked))
+        self.files.get(path).is_some_and(Tracking::is_tracked)
     }
 
     pub fn tracking(&self, path: &Path) -> Option<&Tracking> {
@@ -82,8 +86,7 @@ impl Untracked {
             return;
         }
         let mut by_top = BTreeMap::<PathBuf, HashSet<Vec<u8>>>::new();
-        let is_open = |it: &Tracking| matches!(it, Tracking::Unknown | Tracking::Untracked);
-        for (path, _) in self.files.iter().filter(|(_, it)| is_open(it)) {
+        for (path, _) in self.files.iter().filter(|(_, it)| !it.is_tracked()) {
             let top = repositories.tops_around(path).next();
             let Some(top) = top.filter(|_| !repositories.is_within_one(path)) else { continue };
             let relative = path.strip_prefix(top).unwrap_or(path).as_os_str().as_bytes();

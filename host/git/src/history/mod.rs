@@ -122,7 +122,7 @@ impl History {
     /// it from a cell's. A file's content may also have CRLF where the commit has LF. The answer is
     /// false if it takes more than about 20,000 commits or one second.
     pub fn vouches(&mut self, relative: &Path, kind: BlobKind, content: &[u8]) -> bool {
-        if self.record_tips().is_err() || self.log.is_distrusted() {
+        if !self.can_vouch() {
             return false;
         }
         let with_lf = (kind != BlobKind::Symlink).then(|| without_carriage_returns(content));
@@ -143,16 +143,17 @@ impl History {
     /// As [`Self::vouches`], for a file of any content.
     pub fn has(&mut self, relative: &Path) -> bool {
         self.store.expect_new_packs();
-        self.record_tips().is_ok()
-            && !self.log.is_distrusted()
-            && self.search(&Version { relative, content: None })
+        self.can_vouch() && self.search(&Version { relative, content: None })
     }
 
     /// Whether any tip is the host's.
     pub fn has_hosts_commits(&mut self) -> bool {
-        self.record_tips().is_ok()
-            && !self.log.is_distrusted()
-            && self.log.entries().iter().any(|(_, side)| *side == Side::Host)
+        self.can_vouch() && self.log.entries().iter().any(|(_, side)| *side == Side::Host)
+    }
+
+    /// Brings the log up to date, and says whether it can be believed.
+    fn can_vouch(&mut self) -> bool {
+        self.record_tips().is_ok() && !self.log.is_distrusted()
     }
 
     fn search(&mut self, version: &Version<'_>) -> bool {

@@ -111,6 +111,10 @@ impl Classifier<'_> {
 
     /// Whether git or hotcell would stop working on the host if it found anything else at `path`.
     pub fn must_be_a_file(&self, path: &Path) -> bool {
+        let names = ["config", "config.worktree", "commondir", POLICY_NAME];
+        if !names.iter().any(|name| path.ends_with(name)) {
+            return false;
+        }
         match self.of(path, false) {
             // A remote's `HEAD` lies beside branches, which may have any name.
             Class::Git(GitPart::Config | GitPart::CommonDir, folder) => {

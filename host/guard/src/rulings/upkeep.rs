@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use hotcell_fs::Stat;
-use hotcell_policy::POLICY_NAME;
 use hotcell_text::escaped;
 use rustix::io::Errno;
 
@@ -107,12 +106,8 @@ impl Judge<'_, '_> {
 
     /// No gate sees a socket being bound.
     fn remove_misplaced_socket(&mut self, path: &Path) {
-        let is_named_so = ["commondir", "config", "config.worktree", POLICY_NAME]
-            .iter()
-            .any(|it| path.ends_with(it));
-        if is_named_so
+        if self.classifier().must_be_a_file(path)
             && hotcell_fs::stat(path).is_some_and(|it| it.kind.is_socket())
-            && self.classifier().must_be_a_file(path)
             && version::remove(path).is_ok()
         {
             let name = self.shown(path);
