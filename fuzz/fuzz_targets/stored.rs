@@ -16,8 +16,8 @@ use hotcell_policy::parsers::{
 };
 use hotcell_policy::{Destination, Rule, format_duration, format_size, parse_duration, parse_size};
 use hotcell_record::parsers::{SPOOL_HEADER, SpoolReader};
-use hotcell_store::Digest;
-use hotcell_store::parsers::{Manifest, likely_spans, read_index, read_span};
+use hotcell_store::parsers::{ChunkList, Manifest, read_pack};
+use hotcell_store::{Change, Digest, is_plain_path};
 use rustix::fs::{MemfdFlags, memfd_create};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
@@ -35,7 +35,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         b'I' => ignore_file(bytes),
         b'r' => run(bytes),
         b'p' => pack(bytes),
+        b'l' => chunk_list(bytes),
         b'm' => manifest(bytes),
+        b's' => change(bytes),
         _ => {}
     }
 });
@@ -171,11 +173,23 @@ fn pack(bytes: &[u8]) {
     // A pack is named by the digest of its index, which no mutation would hit.
     let trailer = bytes.last_chunk::<16>().and_then(|trailer| trailer.first_chunk());
     let index = trailer.and_then(|start| bytes.get(u64::from_le_bytes(*start) as usize..));
-    let index = read_index(&file, Digest::of(index.unwrap_or_default())).unwrap();
-    let listed = index.into_iter().flatten().map(|(_, span)| span);
-    for span in listed.chain(likely_spans(&file).unwrap()) {
-        read_span(&file, span).expect("a span lies within its pack");
+    let (name, staging) = (Digest::of(index.unwrap_or_default()), scratch::write("staged", b""));
+    let missed = read_pack(&file, name, staging).expect("a sound row lies within its pack");
+    assert_eq!(missed.unwrap_or(0), 0);
+}
+
+/// A list ends with its own hash, which no mutation would hit.
+fn chunk_list(bytes: &[u8]) {
+    if let Some(list) = ChunkList::parse(&[bytes, &Digest::of(bytes).0].concat()) {
+        assert_eq!(40 + 32 * list.chunks.len(), bytes.len());
     }
+}
+
+/// An undo joins these paths to the workspace.
+fn change(json: &[u8]) {
+    let Ok(change) = Change::parse(json) else { return };
+    assert!(change.edits().all(|edit| is_plain_path(&edit.path)));
+    assert!(change.moves().all(|moved| is_plain_path(&moved.from) && is_plain_path(&moved.to)));
 }
 
 /// A revert joins these names to a folder.

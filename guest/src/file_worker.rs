@@ -189,16 +189,18 @@ fn work(entry: &Entry, socket: &UnixStream) -> u8 {
         Ok(())
     };
     let confined = confine().or_fault(FaultKind::Other);
-    while serve_one(socket, &confined).is_ok() {}
+    while serve_one(entry, socket, &confined).is_ok() {}
     0
 }
 
-fn serve_one(socket: &UnixStream, confined: &Result<(), Fault>) -> io::Result<()> {
+fn serve_one(entry: &Entry, socket: &UnixStream, confined: &Result<(), Fault>) -> io::Result<()> {
     let call: FileCall = ipc::receive_blocking(socket)?;
     let cancelled = || recv(socket, &mut [0], RecvFlags::PEEK | RecvFlags::DONTWAIT).is_ok();
+    entry.work_as(call.author);
     let answer = confined
         .clone()
         .and_then(|()| change_folder(&call.cwd))
         .and_then(|()| files::perform(&call, &cancelled));
+    entry.work_as(None);
     ipc::send_blocking(socket, &answer)
 }

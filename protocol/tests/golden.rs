@@ -43,3 +43,8 @@ fn requests_keep_their_bytes() {
 fn answers_keep_their_bytes() {
     check(samples::answers());
 }
+
+#[test]
+fn notes_keep_their_bytes() {
+    check(samples::gate::notes());
+}

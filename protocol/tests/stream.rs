@@ -40,7 +40,8 @@ fn any_encoding() -> impl Strategy<Value = Vec<u8>> {
     let frames = samples::frames().into_iter().map(|(_, frame)| encode(&frame));
     let requests = samples::requests().into_iter().map(|(_, request)| encode(&request));
     let answers = samples::answers().into_iter().map(|(_, answer)| encode(&answer));
-    select(frames.chain(requests).chain(answers).collect::<Vec<_>>())
+    let notes = samples::gate::notes().into_iter().map(|(_, note)| encode(&note));
+    select(frames.chain(requests).chain(answers).chain(notes).collect::<Vec<_>>())
 }
 
 proptest! {
@@ -121,7 +122,7 @@ fn a_short_frame_cannot_claim_a_large_allocation() {
 fn a_large_message_goes_in_parts_up_to_its_limit() {
     let write = |size| {
         let op = FileOp::Write { path: WirePath::default(), content: vec![7; size] };
-        Request::File(FileCall { cwd: WirePath::default(), read_only: false, op })
+        Request::File(FileCall { cwd: WirePath::default(), read_only: false, op, author: None })
     };
     block_on(async {
         let (sender, mut receiver) = connect(1 << 16).await;

@@ -6,6 +6,11 @@ use std::{env, fs};
 
 use crate::{Outcome, Process, Sshd};
 
+/// The program to run in bubblewrap's place, where that binds the whole machine.
+pub fn bwrap() -> String {
+    repository().join("tests/scripts/bwrap").display().to_string()
+}
+
 /// The binary under test: `HOTCELL_BIN`, or the one that cargo built beside this program.
 pub fn hotcell_binary() -> PathBuf {
     env::var_os("HOTCELL_BIN").map(PathBuf::from).unwrap_or_else(|| {

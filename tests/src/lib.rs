@@ -3,6 +3,7 @@
 mod backends;
 mod dice;
 mod engine;
+mod holders;
 mod installed;
 mod lab;
 mod lasting;
@@ -22,7 +23,7 @@ mod wait;
 pub use dice::Dice;
 pub use engine::IMAGE;
 pub use installed::test_virtualenv;
-pub use lab::{Lab, hotcell_binary, repository};
+pub use lab::{Lab, bwrap, hotcell_binary, repository};
 pub use lasting::Lasting;
 pub use mcp::{Answer, Mcp};
 pub use mock::{HttpMock, HttpRequest, ProxyMock, TcpMock, free_port};

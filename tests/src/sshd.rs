@@ -117,7 +117,7 @@ impl Lab {
              PasswordAuthentication no\nPermitRootLogin {root_login}\nLogLevel ERROR\n"
         );
         let mut server = lab.command(lab.far("enter"));
-        server.args([SSHD, "-i", "-E"]).arg(lab.far("log")).arg("-f");
+        server.current_dir("/").args([SSHD, "-i", "-E"]).arg(lab.far("log")).arg("-f");
         server.arg(lab.write(lab.far("sshd_config"), settings));
         let sshd = Sshd::start(server);
         let port = sshd.address.port();

@@ -321,7 +321,8 @@ fn a_workspace_chooses_no_backend_or_image_untrusted_or_above_the_ceiling() {
     let under = |ceiling: &str| {
         lab.write("~/etc/hotcell/ceiling.toml", ceiling);
         lab.host(&format!(
-            "bwrap --dev-bind / / --bind ~/etc /etc {} policy check",
+            "{} --dev-bind / / --bind ~/etc /etc {} policy check",
+            hotcell_tests::bwrap(),
             hotcell_tests::hotcell_binary().display()
         ))
     };

@@ -57,7 +57,7 @@ fn cgroups_are_found_beside_a_mount_whose_name_is_not_utf_8() {
     }
     let has_cgroups = rig.mechanism("memory") != "watchdog";
     rig.policy("limits.enforce = \"kernel\"");
-    let machine = r#"bwrap --dev-bind / / --tmpfs ~/"$(printf 'caf\351')""#;
+    let machine = hotcell_tests::bwrap() + r#" --dev-bind / / --tmpfs ~/"$(printf 'caf\351')""#;
     let ran = rig.host(&format!("{machine} {} run -- touch ran", hotcell_binary().display()));
     assert_eq!(rig.exists("ran"), has_cgroups, "{ran:#?}");
 }

@@ -199,8 +199,8 @@ fn trust_shows_what_widens_and_holds_for_one_workspace() {
 
 /// Runs `program` where /etc holds nothing but the lab's `~/operator`, as /etc/hotcell.
 fn with_operator(lab: &Lab, program: impl AsRef<std::ffi::OsStr>, args: &[&str]) -> Outcome {
-    let mut bwrap = lab.command("env");
-    bwrap.args(["bwrap", "--dev-bind", "/", "/", "--tmpfs", "/etc", "--ro-bind"]);
+    let mut bwrap = lab.command(hotcell_tests::bwrap());
+    bwrap.args(["--dev-bind", "/", "/", "--tmpfs", "/etc", "--ro-bind"]);
     Outcome::of(bwrap.arg(lab.path("~/operator")).arg("/etc/hotcell").arg(program).args(args))
 }
 

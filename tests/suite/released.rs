@@ -34,7 +34,7 @@ impl Sample {
 
     #[track_caller]
     fn hotcell(&self, args: &[&str]) -> Outcome {
-        let mut bwrap = self.lab.command("bwrap");
+        let mut bwrap = self.lab.command(hotcell_tests::bwrap());
         bwrap.args(["--dev-bind", "/", "/", "--die-with-parent", "--tmpfs", "/home"]);
         bwrap.arg("--bind").arg(&self.lab.home).args([HOME, "--setenv", "HOME", HOME]);
         bwrap.arg("--ro-bind").arg(hotcell_binary()).arg("/home/bin/hotcell");
@@ -207,6 +207,16 @@ fn its_stopped_loop_carries_on_from_the_step_that_it_was_in() {
         "plan:first execute:first review:first validate:first plan:second execute:second \
          execute:second review:second validate:second"
     );
+}
+
+#[test]
+fn gc_finds_the_workspace_that_is_gone() {
+    let Some(sample) = Sample::unpack("project") else { return };
+    sample.lab.host("rm -r ~/chores").ok();
+    let collected = sample.json(&["gc", "--max-age", "1ms"]);
+    assert_eq!(collected["workspaces"]["paths"], json!([format!("{HOME}/chores")]));
+    let left = sample.lab.host("ls ~/.local/state/hotcell/workspaces/*").ok();
+    assert!(left.contains("project-") && !left.contains("chores-"), "{left}");
 }
 
 #[test]

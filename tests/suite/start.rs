@@ -12,8 +12,8 @@ fn on_changed_machine(lab: &Lab, options: &[&str], args: &[&str]) -> Outcome {
     let mut command = lab.command("bash");
     command.args([
         "-c",
-        "touch ~/filter; exec bwrap \"$@\" 9<~/filter",
-        "-",
+        "touch ~/filter; exec \"$0\" \"$@\" 9<~/filter",
+        &hotcell_tests::bwrap(),
         "--unshare-user",
         "--dev-bind",
         "/",

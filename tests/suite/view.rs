@@ -25,7 +25,7 @@ impl Waiting {
 
 /// Runs `line` in a cell, on a machine whose mounts bubblewrap has changed by `options`.
 fn cell_on_changed_machine(lab: &Lab, options: &[&str], line: &str) -> Outcome {
-    let mut command = lab.command("bwrap");
+    let mut command = lab.command(hotcell_tests::bwrap());
     command.args(["--dev-bind", "/", "/"]).args(options).arg(hotcell_binary());
     Outcome::of(command.args(["run", "--", "bash", "-c", line]))
 }
@@ -349,7 +349,8 @@ fn an_account_file_in_latin_1_keeps_its_accounts() {
         return;
     }
     lab.write("~/passwd", b"root:x:0:0::/root:/bin/sh\nrene:x:7:7:Ren\xe9:/home/rene:/bin/sh\n");
-    let machine = "bwrap --dev-bind / / --ro-bind ~/passwd /etc/passwd --unshare-user --uid 7";
+    let machine = hotcell_tests::bwrap()
+        + " --dev-bind / / --ro-bind ~/passwd /etc/passwd --unshare-user --uid 7";
     let names = "run -- sh -c 'echo $USER; id -nu 0'";
     let ran = lab.host(&format!("{machine} {} {names}", hotcell_binary().display()));
     assert_eq!(ran.ok(), "rene\nroot");

@@ -49,7 +49,8 @@ impl Rules {
             let rights = if writable.is_empty() {
                 AccessFs::ReadFile.into()
             } else {
-                AccessFs::from_file(abi)
+                // The gate makes the journal's files there.
+                AccessFs::from_file(abi) | AccessFs::MakeReg
             };
             ruleset(abi, readable, writable)
                 .and_then(|rules| {
@@ -130,7 +131,7 @@ fn ruleset(abi: ABI, readable: Readable, writable: &[OwnedFd]) -> Result<Ruleset
     Ok(rules)
 }
 
-/// Work's rules are the same as its gate's, but all that it opens for writing passes the gate.
+/// Work's rules are the same as its gate's, but all that it makes or opens for writing passes the gate.
 fn with_needs_of_gate(
     mut rules: RulesetCreated,
     readable: Readable,

@@ -57,7 +57,7 @@ const ALWAYS: &[Case] =
 
 const CHANGES: &[Case] = cases![
     (libc::SYS_openat, &[Any(2, WRITES), NoneOf(2, HANDLE)]),
-    (libc::SYS_unlinkat, &[NoneOf(2, libc::AT_REMOVEDIR as u32)]),
+    (libc::SYS_unlinkat, &[]),
     (libc::SYS_mkdirat, &[]),
     (libc::SYS_mknodat, &[]),
     (libc::SYS_symlinkat, &[]),
@@ -65,6 +65,7 @@ const CHANGES: &[Case] = cases![
     (RENAMEAT, &[]),
     (libc::SYS_renameat2, &[]),
     (libc::SYS_truncate, &[]),
+    (libc::SYS_utimensat, &[Any(1, u32::MAX)]),
     (libc::SYS_fchmod, &[]),
     (libc::SYS_fchmodat, &[]),
     (libc::SYS_fchmodat2, &[]),
@@ -74,6 +75,10 @@ const CHANGES: &[Case] = cases![
     (libc::SYS_open, &[Any(1, WRITES), NoneOf(1, HANDLE)]),
     (libc::SYS_creat, &[]),
     (libc::SYS_unlink, &[]),
+    (libc::SYS_rmdir, &[]),
+    (libc::SYS_utime, &[]),
+    (libc::SYS_utimes, &[]),
+    (libc::SYS_futimesat, &[Any(1, u32::MAX)]),
     (libc::SYS_mkdir, &[]),
     (libc::SYS_mknod, &[]),
     (libc::SYS_symlink, &[]),
@@ -98,7 +103,6 @@ const LOOKS: &[Case] = cases![
     (libc::SYS_openat, &[NoneOf(2, HANDLE)]),
     (libc::SYS_newfstatat, &[NoneOf(3, EMPTY_PATH)]),
     (libc::SYS_statx, &[NoneOf(2, EMPTY_PATH)]),
-    (libc::SYS_utimensat, &[Any(1, u32::MAX)]),
     (libc::SYS_readlinkat, &[]);
     (libc::SYS_open, &[NoneOf(1, HANDLE)]),
     (libc::SYS_stat, &[]),
@@ -143,7 +147,7 @@ pub enum Referral {
     None,
     /// Those with a set-id bit, in a cell that works on copies.
     SetId,
-    /// Those that write to a file, or change a name or a mode.
+    /// Those that write to a file, or change a name, a mode, or the times at a path.
     Changes,
     /// Those that open a file.
     Reads,

@@ -16,6 +16,8 @@ use rustix::io::{Errno, Result};
 use super::Call;
 use super::caller::Named;
 
+/// All that [`claim_on`] and the usual `stat` need.
+pub const ABOUT: StatxFlags = StatxFlags::BASIC_STATS.union(StatxFlags::BTIME);
 const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
 /// The kernel ends the path of a file that has lost its name with this.
 const DELETED: &[u8] = b" (deleted)";
@@ -95,7 +97,7 @@ impl Found {
 }
 
 pub fn examine(file: impl AsFd) -> Result<Statx> {
-    fs::statx(file, "", AtFlags::EMPTY_PATH, StatxFlags::BASIC_STATS | StatxFlags::BTIME)
+    fs::statx(file, "", AtFlags::EMPTY_PATH, ABOUT)
 }
 
 pub fn claim_on(about: &Statx) -> Claim {

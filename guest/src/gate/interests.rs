@@ -34,10 +34,16 @@ pub struct View {
     /// By their last byte.
     suspect_tails: HashMap<u8, Vec<String>>,
     bulk: HashSet<Vec<u8>>,
+    rebuilt: HashSet<Vec<u8>>,
+    /// Its path on the host.
+    workspace: WirePath,
+    outer_git: Option<WirePath>,
     substitutes: HashMap<Vec<u8>, Substitute>,
     /// The last names of the substitutes that are files.
     substituted_names: HashSet<Vec<u8>>,
 }
+
+type HostPath<'a> = Cow<'a, [u8]>;
 
 #[derive(PartialEq, Eq, Hash)]
 enum Anchor {
@@ -79,6 +85,9 @@ impl View {
             trees: interests.trees.clone(),
             suspect_heads: interests.suspect_heads.clone(),
             bulk: interests.bulk.iter().map(|name| name.clone().into_bytes()).collect(),
+            rebuilt: interests.rebuilt.iter().map(|name| name.clone().into_bytes()).collect(),
+            workspace: interests.workspace.clone(),
+            outer_git: interests.outer_git.clone(),
             ..Self::default()
         };
         view.trees.sort_by_key(|tree| std::cmp::Reverse(bytes(tree.guest.as_path()).len()));
@@ -105,18 +114,37 @@ impl View {
         view
     }
 
-    /// `path` is the cell's, and has no symlink above it.
-    pub fn interest(&self, path: &Path) -> Interest {
+    /// The tree that `path` lies in, the rest of `path` beneath that, and its path on the host.
+    fn on_host<'p>(&self, path: &'p Path) -> Option<(&HostTree, &'p [u8], HostPath<'p>)> {
         let beneath = |tree: &HostTree| {
             let rest = bytes(path).strip_prefix(bytes(tree.guest.as_path()))?;
             (rest.is_empty() || rest[0] == b'/').then_some(rest)
         };
-        let found = self.trees.iter().find_map(|tree| Some((tree, beneath(tree)?)));
-        let Some((tree, rest)) = found else { return Interest::default() };
+        let (tree, rest) = self.trees.iter().find_map(|tree| Some((tree, beneath(tree)?)))?;
         let host = match tree.host == tree.guest {
             true => Cow::Borrowed(bytes(path)),
             false => Cow::Owned([bytes(tree.host.as_path()), rest].concat()),
         };
+        Some((tree, rest, host))
+    }
+
+    /// The path from the top of the workspace, if the cell's `path` lies beneath that or in its git
+    /// folder.
+    pub fn in_workspace(&self, path: &Path) -> Option<Vec<u8>> {
+        let (_, _, host) = self.on_host(path)?;
+        let beneath = |top: &WirePath| host.strip_prefix(bytes(top.as_path()))?.strip_prefix(b"/");
+        let in_outer = || Some([b".git/", beneath(self.outer_git.as_ref()?)?].concat());
+        beneath(&self.workspace).map(<[u8]>::to_vec).or_else(in_outer)
+    }
+
+    /// Whether the journal may leave out a folder of this name.
+    pub fn is_rebuilt(&self, name: &[u8]) -> bool {
+        self.rebuilt.contains(name)
+    }
+
+    /// `path` is the cell's, and has no symlink above it.
+    pub fn interest(&self, path: &Path) -> Interest {
+        let Some((tree, rest, host)) = self.on_host(path) else { return Interest::default() };
         let depth = memchr::memchr_iter(b'/', rest).count();
         let mut interest = Interest { is_hosts: true, depth, ..Interest::default() };
         interest.is_way = self.ways.contains(&*host);
@@ -242,6 +270,7 @@ mod tests {
             protected: vec![WirePath::new("/home/a/.claude/x/tools/checks")],
             suspect_tails: vec![".json".into()],
             bulk: vec!["target".into()],
+            workspace: WirePath::new("/home/a/.claude/x/tools"),
             ..Interests::default()
         };
         View::new(&Briefing { interests, substitutes: Vec::new() })
@@ -272,6 +301,13 @@ mod tests {
         assert_eq!(guarded.iter().find(|path| !is_guarded(path)), None);
         assert_eq!(free.iter().find(|path| is_guarded(path)), None);
         assert!(view().interest("/data/tools".as_ref()).is_way);
+    }
+
+    #[test]
+    fn the_workspace_is_found_by_its_path_on_the_host() {
+        let paths = ["/data/tools/a/b", "/data/tools", "/data/toolshed/a", "/p/a"];
+        let found = paths.map(|path| view().in_workspace(path.as_ref()));
+        assert_eq!(found, [Some(b"a/b".to_vec()), None, None, None]);
     }
 
     #[test]

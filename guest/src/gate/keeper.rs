@@ -8,11 +8,12 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use hotcell_protocol::descriptors;
+use hotcell_protocol::message::journal::Author;
 use rustix::io::retry_on_intr;
 use rustix::net::{RecvFlags, SendFlags};
 use rustix::process::Pid;
 
-use super::{Gate, Terms};
+use super::{Byline, Gate, Terms};
 use crate::confine::Referral;
 use crate::sandbox::Sandbox;
 use crate::sys;
@@ -31,9 +32,15 @@ pub struct Entry<'a> {
     /// How its parent fared with the walls that the two share.
     shared: &'a Result<()>,
     parent: &'a UnixStream,
+    byline: Byline,
 }
 
 impl Entry<'_> {
+    /// Has the gate note the calling process's changes from now on under this name, or not at all.
+    pub fn work_as(&self, author: Option<Author>) {
+        self.byline.set(author);
+    }
+
     /// Confines the calling process, and closes all its descriptors but `kept`.
     pub fn confine(&self, kept: BorrowedFd) -> Result<()> {
         let Walls { read_only, referral } = self.walls;
@@ -53,6 +60,7 @@ impl Entry<'_> {
 pub struct Forked {
     pub child: Pid,
     from_child: UnixStream,
+    byline: Byline,
     walls: Walls,
 }
 
@@ -65,9 +73,12 @@ impl Walls {
         fork: impl FnOnce(&Entry) -> io::Result<Pid>,
     ) -> io::Result<Forked> {
         let (from_child, parent) = UnixStream::pair()?;
+        let may_note = sandbox.desk.is_some() && !self.read_only;
+        let byline = if may_note { Byline::shared()? } else { Byline::default() };
         let shared = sandbox.confinement.enter_as_gate(self.read_only);
-        let child = fork(&Entry { sandbox, walls: self, shared: &shared, parent: &parent })?;
-        Ok(Forked { child, from_child, walls: self })
+        let child =
+            fork(&Entry { sandbox, walls: self, shared: &shared, parent: &parent, byline })?;
+        Ok(Forked { child, from_child, byline, walls: self })
     }
 }
 
@@ -90,6 +101,6 @@ impl Forked {
             is_contained: sandbox.confinement.is_contained(),
             reserve: sandbox.limiter.reserve,
         };
-        listener.ok().map(|[listener]| Gate::open(listener, terms, desk)).transpose()
+        listener.ok().map(|[listener]| Gate::open(listener, terms, desk, self.byline)).transpose()
     }
 }

@@ -12,13 +12,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use bincode::Decode;
 use hotcell_protocol::message::{CLAIMS, Claim, NAMES_LOCK, Question, Ruling};
 use hotcell_protocol::{descriptors, encode};
-use rustix::fs::{FlockOperation, Mode, OFlags, Statx, StatxTimestamp, flock, openat};
+use rustix::fs::{AtFlags, CWD, FlockOperation, Mode, OFlags, flock, openat};
+use rustix::fs::{Statx, StatxTimestamp, statx};
 use rustix::io::{Errno, Result, retry_on_intr};
 use rustix::net::SendFlags;
 
 use super::desk::{Board, Desk, Errand};
-use super::find::{Handle, Spot};
-use super::interests::{Briefing, View};
+use super::find::{ABOUT, Handle, Spot, claim_on};
+use super::interests::{Briefing, Interest, View};
 use super::{Call, MOVED, errno};
 use crate::ipc;
 
@@ -71,6 +72,29 @@ impl Line {
         Ok(view.1.clone())
     }
 
+    /// Whether the file at `path` may hold a secret for all that the brain has seen. `has_stayed`
+    /// may vouch that a folder above it, which has changed, was judged at its path.
+    pub fn must_judge(
+        &self,
+        path: &Path,
+        file: &Statx,
+        interest: Interest,
+        has_stayed: impl Fn(&Path, &Statx) -> bool,
+    ) -> bool {
+        // An old file may have just arrived with a folder.
+        let is_old = |folder: &Path| {
+            let about = statx(CWD, folder, AtFlags::SYMLINK_NOFOLLOW, ABOUT);
+            about.is_ok_and(|about| self.was_judged(&about) || has_stayed(folder, &about))
+        };
+        let is_judged = || {
+            file.stx_size > 0
+                && self.was_judged(file)
+                && path.ancestors().take(interest.depth).skip(1).all(is_old)
+        };
+        let is_unjudged = || !self.has_claimed(&claim_on(file)) && !is_judged();
+        interest.is_private || (interest.is_suspect && is_unjudged())
+    }
+
     /// Whether the brain has looked at the workspace since this file changed.
     pub fn was_judged(&self, file: &Statx) -> bool {
         let StatxTimestamp { tv_sec: seconds, tv_nsec: nanoseconds, .. } = file.stx_ctime;
@@ -88,7 +112,7 @@ impl Line {
         remember(claimed, claim);
     }
 
-    pub fn has_claimed(&self, claim: &Claim) -> bool {
+    fn has_claimed(&self, claim: &Claim) -> bool {
         locked(&self.claims).1.contains(claim)
     }
 

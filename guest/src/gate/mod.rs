@@ -9,13 +9,15 @@
 //! If the path is among the brain's [`interests`], the gate first asks over its [`line`], which PID
 //! 1 serves at its [`Desk`]. `caller` reads the arguments and `find` resolves them. `open`, `names`
 //! and `modes` make the calls. `substitutes` and `watchers` see to it that work finds its own
-//! version of a file, and does not hear of the person's private one.
+//! version of a file, and does not hear of the person's private one. The [`journal`] notes what the
+//! calls change in the workspace.
 
 mod caller;
 mod desk;
 mod fifo;
 mod find;
 mod interests;
+mod journal;
 mod keeper;
 mod line;
 mod modes;
@@ -41,6 +43,7 @@ use self::caller::Caller;
 pub use self::desk::Desk;
 use self::find::Spot;
 use self::interests::View;
+use self::journal::{Byline, Journal};
 pub use self::keeper::{Entry, Walls};
 use self::line::Line;
 use self::watchers::Watchers;
@@ -72,6 +75,7 @@ pub struct Gate {
     own_files: OwnedFd,
     /// A cell that works on copies has none.
     line: Option<Line>,
+    journal: Journal,
     watchers: Watchers,
     /// It is held for reading while we still have a descriptor that a caller has got.
     giving: RwLock<()>,
@@ -113,7 +117,12 @@ const DONE: Answer = Answer::Returns(0);
 
 impl Gate {
     /// Begins to answer the calls of `listener`, for as long as this process lives.
-    fn open(listener: OwnedFd, terms: Terms, desk: Option<&Desk>) -> io::Result<Arc<Self>> {
+    fn open(
+        listener: OwnedFd,
+        terms: Terms,
+        desk: Option<&Desk>,
+        byline: Byline,
+    ) -> io::Result<Arc<Self>> {
         let handle = |path| rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
         sys::wake_on_one_core(listener.as_fd());
         sys::share_heap();
@@ -124,6 +133,7 @@ impl Gate {
             proc: handle("/proc")?,
             own_files: handle("/proc/self/fd")?,
             line: desk.map(Line::to).transpose()?,
+            journal: Journal::new(byline),
             watchers: Watchers::default(),
             giving: RwLock::default(),
             umask: RwLock::new(Mode::empty()),
@@ -263,7 +273,10 @@ impl Call<'_> {
             libc::SYS_newfstatat => self.examine((a, Some(b), d), c, None),
             libc::SYS_statx => self.examine((a, Some(b), c), e, Some(d as u32)),
             libc::SYS_fstat => self.examine((a, None, 0), b, None),
-            libc::SYS_utimensat => self.set_times((a, Some(b), d), c),
+            libc::SYS_utimensat => {
+                self.will_set_times((a, b, d));
+                self.set_times((a, Some(b), d), c)
+            }
             libc::SYS_readlinkat => self.read_link((a, b), c, d),
             libc::SYS_inotify_init1 => self.make_watcher(a),
             libc::SYS_inotify_add_watch => self.add_watch(a, &here(b)?, c),
@@ -273,6 +286,15 @@ impl Call<'_> {
                 libc::SYS_open => self.open(&here(a)?, b, c),
                 libc::SYS_creat => self.open(&here(a)?, CREAT as u64, b),
                 libc::SYS_unlink => self.remove(&here(a)?, 0),
+                libc::SYS_rmdir => self.remove(&here(a)?, libc::AT_REMOVEDIR as u64),
+                libc::SYS_utime | libc::SYS_utimes => {
+                    self.will_set_times((AT_FDCWD as u64, a, 0));
+                    Ok(Answer::Proceeds)
+                }
+                libc::SYS_futimesat => {
+                    self.will_set_times((a, b, 0));
+                    Ok(Answer::Proceeds)
+                }
                 libc::SYS_mkdir => self.make_folder(&here(a)?, b),
                 libc::SYS_mknod => self.make_node(&here(a)?, b, c),
                 libc::SYS_symlink => self.make_symlink(a, &here(b)?),

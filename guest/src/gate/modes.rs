@@ -35,8 +35,14 @@ impl Call<'_> {
             FileType::Directory => mode as u32 & 0o7777,
             _ => mode as u32 & 0o7777 & !SET_ID,
         };
+        let is_same = u32::from(file.about.stx_mode) & 0o7777 == mode && !file.is_cover;
+        let mut change = if is_same {
+            Default::default()
+        } else {
+            self.will_alter(&path, &file, Access::empty())
+        };
         if is_guarded && !file.kind().is_dir() {
-            if u32::from(file.about.stx_mode) & 0o7777 == mode && !file.is_cover {
+            if is_same {
                 return Ok(DONE);
             }
             self.may_use(&file, Access::READ_OK)?;
@@ -48,6 +54,7 @@ impl Call<'_> {
                 let open = |access| self.open_draft(&name, access, None);
                 let draft = open(OFlags::WRONLY).or_else(|_| open(OFlags::PATH))?;
                 file = Handle::of(draft.ok_or(Errno::BUSY)?)?;
+                change.opened(&file.fd, OFlags::WRONLY);
             }
         }
         if mode & 0o111 != 0 {
@@ -55,7 +62,8 @@ impl Call<'_> {
             drop(self.gate.giving.write());
         }
         let mode = Mode::from_raw_mode(mode);
-        fs::chmodat(&self.gate.own_files, file.number(), mode, AtFlags::empty()).map(|()| DONE)
+        change.make(|| fs::chmodat(&self.gate.own_files, file.number(), mode, AtFlags::empty()))?;
+        Ok(DONE)
     }
 
     /// An ACL sets the mode too. Where there is none, programs set the mode itself.
@@ -75,7 +83,12 @@ impl Call<'_> {
         let mut bytes = vec![0; size as usize];
         self.caller.read(value, &mut bytes)?;
         let flags = XattrFlags::from_bits_retain(flags as u32);
-        fs::setxattr(hotcell_fs::handle_path(&file.fd), name, &bytes, flags).map(|()| DONE)
+        let mut change = match name.as_bytes() {
+            b"system.posix_acl_access" => self.will_alter(&path, &file, Access::empty()),
+            _ => Default::default(),
+        };
+        change.make(|| fs::setxattr(hotcell_fs::handle_path(&file.fd), name, &bytes, flags))?;
+        Ok(DONE)
     }
 
     pub(super) fn holds_settings(&self, folder: &std::path::Path) -> bool {

@@ -20,15 +20,17 @@ use super::interests::Interest;
 use super::{Answer, Call, DONE, errno};
 
 impl Call<'_> {
-    /// Folders are removed without the gate, since they are empty.
     pub(super) fn remove(&mut self, named: &Named, flags: u64) -> Result<Answer> {
-        if flags as i32 != 0 {
-            return Err(Errno::INVAL);
+        match flags as i32 {
+            0 => {}
+            libc::AT_REMOVEDIR => return self.remove_folder(named),
+            _ => return Err(Errno::INVAL),
         }
         let spot = self.spot(named)?;
         let interest = self.view.interest(&spot.path);
         let is_asked =
             (interest.is_guarded || interest.is_way) && !spot.has_slash && spot.is_plain();
+        let mut change = self.will_remove(&spot, is_asked);
         let _names = self.lock_names(is_asked, &[&spot])?;
         if is_asked {
             // Git tries to remove many a file that is not there.
@@ -38,15 +40,26 @@ impl Call<'_> {
             if self.ask(Question::Remove { path: WirePath::new(&spot.path), by_git })?
                 == Ruling::Done
             {
+                change.was_made_by_brain();
                 return Ok(DONE);
             }
         }
-        fs::unlinkat(&spot.folder, spot.spelled(), AtFlags::empty()).map(|()| DONE)
+        change.make(|| fs::unlinkat(&spot.folder, spot.spelled(), AtFlags::empty())).map(|()| DONE)
+    }
+
+    /// Only the journal cares, since the folder is empty.
+    fn remove_folder(&self, named: &Named) -> Result<Answer> {
+        let Some(spot) = self.spot(named).ok().filter(Spot::is_plain) else {
+            return Ok(Answer::Proceeds);
+        };
+        let remove = || fs::unlinkat(&spot.folder, spot.spelled(), AtFlags::REMOVEDIR);
+        self.will_remove_folder(&spot).make(remove).map(|()| DONE)
     }
 
     pub(super) fn make_folder(&mut self, named: &Named, mode: u64) -> Result<Answer> {
         let spot = self.spot(named)?;
         let interest = self.view.interest(&spot.path);
+        let mut change = self.will_make_folder(&spot);
         let _names = self.lock_names(interest.is_hosts, &[])?;
         let is_there = || fs::statat(&spot.folder, &spot.name, AtFlags::SYMLINK_NOFOLLOW).is_ok();
         if interest.is_guarded && !is_there() {
@@ -56,12 +69,14 @@ impl Call<'_> {
         if interest.is_guarded && self.holds_settings(&spot.path) {
             mode.remove(Mode::WOTH);
         }
-        self.with_umask(|| fs::mkdirat(&spot.folder, spot.spelled(), mode)).map(|()| DONE)
+        change.make(|| self.with_umask(|| fs::mkdirat(&spot.folder, spot.spelled(), mode)))?;
+        Ok(DONE)
     }
 
     pub(super) fn make_node(&mut self, named: &Named, mode: u64, device: u64) -> Result<Answer> {
         let spot = self.spot(named)?;
         let is_asked = self.view.interest(&spot.path).is_guarded && spot.is_plain();
+        let mut change = self.will_make(&spot);
         let _names = self.lock_names(is_asked, &[&spot])?;
         if is_asked {
             self.ask(Question::Share(WirePath::new(&spot.path)))?;
@@ -71,17 +86,19 @@ impl Call<'_> {
             bits => FileType::from_raw_mode(bits),
         };
         let (mode, device) = (Mode::from_raw_mode(mode as u32), u64::from(device as u32));
-        self.with_umask(|| fs::mknodat(&spot.folder, spot.spelled(), kind, mode, device))
-            .map(|()| DONE)
+        let make = || fs::mknodat(&spot.folder, spot.spelled(), kind, mode, device);
+        change.make(|| self.with_umask(make)).map(|()| DONE)
     }
 
     pub(super) fn make_symlink(&mut self, target: u64, named: &Named) -> Result<Answer> {
         let (target, spot) = (self.caller.text(target)?, self.spot(named)?);
+        let mut change = self.will_make(&spot);
         let _names = self.lock_names(self.view.interest(&spot.path).is_hosts, &[&spot])?;
         if self.is_symlink_made_for_us(&target, &spot)? {
+            change.was_made_by_brain();
             return Ok(DONE);
         }
-        fs::symlinkat(&target[..], &spot.folder, spot.spelled()).map(|()| DONE)
+        change.make(|| fs::symlinkat(&target[..], &spot.folder, spot.spelled())).map(|()| DONE)
     }
 
     fn is_symlink_made_for_us(&mut self, target: &[u8], spot: &Spot) -> Result<bool> {
@@ -133,6 +150,7 @@ impl Call<'_> {
         if interest.is_guarded && file.kind().is_file() && to.is_plain() && !to.has_slash {
             return self.copy_in_place_of_link(file, to);
         }
+        let mut change = self.will_link(path, file, &to);
         let _names = match source.is_guarded && has_name {
             true => self.lock_name_of(path, file)?,
             false => self.lock_names(interest.is_hosts && !file.kind().is_file(), &[])?,
@@ -144,6 +162,7 @@ impl Call<'_> {
         if file.kind().is_symlink() {
             let target = fs::readlinkat(&file.fd, "", Vec::new())?;
             if self.is_symlink_made_for_us(target.as_bytes(), &to)? {
+                change.was_made_by_brain();
                 return Ok(Some(DONE));
             }
         } else if interest.is_guarded {
@@ -151,7 +170,8 @@ impl Call<'_> {
         }
         self.claim_on_arrival(file, interest);
         let follow = AtFlags::SYMLINK_FOLLOW;
-        fs::linkat(&self.gate.own_files, file.number(), &to.folder, to.spelled(), follow)?;
+        let own_files = &self.gate.own_files;
+        change.make(|| fs::linkat(own_files, file.number(), &to.folder, to.spelled(), follow))?;
         Ok(Some(DONE))
     }
 
@@ -182,6 +202,7 @@ impl Call<'_> {
     ) -> Result<Option<Answer>> {
         let is_hosts =
             [from, to].iter().all(|it| self.view.interest(&it.path).is_hosts && it.is_plain());
+        let mut change = self.will_rename(from, to, flags);
         let _names = self.lock_names(is_hosts, &[from, to])?;
         if is_hosts {
             let mut ways = vec![(from, to)];
@@ -195,11 +216,13 @@ impl Call<'_> {
                 [from, to].into_iter().try_for_each(|spot| self.may_change_names(spot))?;
                 let (from, to) = (WirePath::new(&from.path), WirePath::new(&to.path));
                 if self.ask(Question::Rename { from, to, flags: flags.bits() })? == Ruling::Done {
+                    change.was_made_by_brain();
                     return Ok(Some(DONE));
                 }
             }
         }
-        fs::renameat_with(&from.folder, from.spelled(), &to.folder, to.spelled(), flags)?;
+        let (old, new) = (from.spelled(), to.spelled());
+        change.make(|| fs::renameat_with(&from.folder, old, &to.folder, new, flags))?;
         Ok(Some(DONE))
     }
 

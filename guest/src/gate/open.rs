@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use hotcell_protocol::WirePath;
 use hotcell_protocol::message::{Question, Ruling};
-use rustix::fs::{self, Access, AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, StatxFlags};
+use rustix::fs::{self, Access, AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::{Errno, Result};
 
 use super::caller::Named;
@@ -43,7 +43,10 @@ impl Call<'_> {
 
     /// The caller could not take the file, and its next try must not find one.
     pub(super) fn take_back(&self) {
-        self.made.iter().for_each(|it| _ = fs::unlinkat(&it.folder, &it.name, AtFlags::empty()));
+        if let Some(spot) = &self.made {
+            let remove = || fs::unlinkat(&spot.folder, &spot.name, AtFlags::empty());
+            let _ = self.will_remove(spot, false).make(remove);
+        }
     }
 
     /// For `openat2`, whose flags lie in memory.
@@ -151,20 +154,26 @@ impl Call<'_> {
         let interest = self.view.interest(&spot.path);
         let is_exclusive = flags.contains(OFlags::EXCL);
         let is_asked = interest.is_guarded && spot.is_plain();
+        let mut change;
         let _names = self.lock_names(is_asked, &[&spot])?;
+        let mut ruling = Ruling::Go;
         if is_asked {
             self.may_change_names(&spot)?;
-            let question =
-                Question::Write { path: WirePath::new(&spot.path), creates: true, is_exclusive };
-            if let Ruling::Draft { name, is_new } = self.ask(question)? {
-                return self.open_draft(&name, flags, is_new.then_some(mode));
-            }
+            let path = WirePath::new(&spot.path);
+            ruling = self.ask(Question::Write { path, creates: true, is_exclusive })?;
+        }
+        // No ruling changes what the host has, and a refusal then costs the journal nothing.
+        change = self.will_create(&spot);
+        if let Ruling::Draft { name, is_new } = ruling {
+            let draft = self.open_draft(&name, flags, is_new.then_some(mode))?;
+            return Ok(draft.inspect(|draft| change.opened(draft, flags)));
         }
         let how = flags | OFlags::EXCL | ALWAYS;
-        match self.with_umask(|| fs::openat(&spot.folder, &spot.name, how, mode)) {
+        match change.make(|| self.with_umask(|| fs::openat(&spot.folder, &spot.name, how, mode))) {
             Err(Errno::EXIST) if !is_exclusive => Ok(None),
             made => {
                 let file = self.claimed(made?, interest)?;
+                change.opened(&file, flags);
                 self.made = (!is_asked).then_some(spot);
                 Ok(Some(file))
             }
@@ -203,6 +212,7 @@ impl Call<'_> {
         if self.gate.terms.is_contained && path.starts_with("/proc") {
             return Err(Errno::ACCESS);
         }
+        let mut change = self.will_alter(path, file, Access::WRITE_OK);
         if interest.is_guarded && file.about.stx_nlink > 0 {
             self.may_use(file, Access::READ_OK | Access::WRITE_OK)?;
             let _names = self.lock_name_of(path, file)?;
@@ -210,7 +220,8 @@ impl Call<'_> {
             let question =
                 Question::Write { path: WirePath::new(path), creates, is_exclusive: false };
             if let Ruling::Draft { name, is_new } = self.ask(question)? {
-                return self.open_draft(&name, flags, is_new.then_some(mode));
+                let draft = self.open_draft(&name, flags, is_new.then_some(mode))?;
+                return Ok(draft.inspect(|draft| change.opened(draft, flags)));
             }
             // The ruling was on what has that name now.
             if !fs::statat(CWD, path, AtFlags::SYMLINK_NOFOLLOW)
@@ -219,7 +230,9 @@ impl Call<'_> {
                 return Ok(None);
             }
         }
-        self.claimed(self.reopen(file, again)?, interest).map(Some)
+        let opened = self.reopen(file, again)?;
+        change.opened(&opened, flags);
+        self.claimed(opened, interest).map(Some)
     }
 
     /// Whether work may have the content of `file`. False if its path must be looked at again.
@@ -230,18 +243,7 @@ impl Call<'_> {
         interest: Interest,
     ) -> Result<bool> {
         let Some(line) = self.gate.line.as_ref() else { return Ok(true) };
-        // An old file may have just arrived with a folder.
-        let is_old = |folder: &Path| {
-            let about = fs::statx(CWD, folder, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::CTIME);
-            about.is_ok_and(|about| line.was_judged(&about))
-        };
-        let is_judged = || {
-            file.about.stx_size > 0
-                && line.was_judged(&file.about)
-                && path.ancestors().take(interest.depth).skip(1).all(is_old)
-        };
-        let is_unjudged = || !line.has_claimed(&claim_on(&file.about)) && !is_judged();
-        let is_due = interest.is_private || (interest.is_suspect && is_unjudged());
+        let is_due = line.must_judge(path, &file.about, interest, |_, _| false);
         if !is_due || file.is_cover || !file.kind().is_file() {
             return Ok(true);
         }

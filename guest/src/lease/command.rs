@@ -49,6 +49,7 @@ pub fn await_and_run(
     });
     rehearse();
     let Ok((streams, exec)) = receive(orders) else { return 125 };
+    entry.work_as(exec.author);
     // Even if it is not ready, since it may have to say so on its standard error.
     let connected = connect(streams, &exec).context("cannot connect the command's streams");
     let ready = ready.and(connected.or_fault(FaultKind::Other));
@@ -77,6 +78,7 @@ fn rehearse() {
         deadline_outlives_command: false,
         read_only: false,
         is_lasting: false,
+        author: None,
     };
     let _ = decode(&encode(&exec)).map(|exec| execute(&exec));
 }

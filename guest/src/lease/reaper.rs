@@ -4,6 +4,7 @@
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
 
 use bincode::{Decode, Encode};
 
@@ -70,7 +71,7 @@ impl ReaperSpec {
             Ok(forked) => {
                 let command = forked.child;
                 let gate = forked.open_gate(sandbox, &[self.reports.as_fd()]);
-                gate.and_then(|gate| reap(command, gate.as_deref(), &self.reports)).is_err().into()
+                gate.and_then(|gate| reap(command, gate.as_ref(), &self.reports)).is_err().into()
             }
             Err(cause) => {
                 let _ = ipc::send_blocking(&self.orders, &Err::<i32, _>(cannot_start(cause)));
@@ -85,7 +86,7 @@ pub fn cannot_start(cause: impl std::fmt::Display) -> Fault {
 }
 
 /// It succeeds only once it has no child.
-fn reap(command: Pid, gate: Option<&Gate>, reports: &UnixStream) -> io::Result<()> {
+fn reap(command: Pid, gate: Option<&Arc<Gate>>, reports: &UnixStream) -> io::Result<()> {
     // A later process of the job can get the command's number.
     let mut is_reported = false;
     loop {
@@ -99,12 +100,16 @@ fn reap(command: Pid, gate: Option<&Gate>, reports: &UnixStream) -> io::Result<(
                 Err(cause) => return Err(cause.into()),
             }
         };
-        if let Some(status) = ended.filter(|_| !std::mem::replace(&mut is_reported, true)) {
+        let ended = ended.filter(|_| !std::mem::replace(&mut is_reported, true));
+        if let Some(gate) = gate.filter(|_| ended.is_some() || !left_running) {
+            gate.settle(left_running);
+        }
+        if let Some(status) = ended {
             let report = Report {
                 code: status.exit_status().map(|code| code as u8),
                 signal: status.terminating_signal().unwrap_or_default() as u8,
                 left_running,
-                met_reserve: gate.is_some_and(Gate::kept_reserve),
+                met_reserve: gate.is_some_and(|gate| gate.kept_reserve()),
             };
             ipc::send_blocking(reports, &report)?;
         }

@@ -64,6 +64,12 @@ impl Census {
         self.families.get(&head).into_iter().flatten().map(|process| process.cpu_ticks).sum()
     }
 
+    /// As [`Self::cpu_ticks`], without the head's gate, which looks at open files while work sleeps.
+    pub fn work_ticks(&self, head: Pid) -> u64 {
+        let own = self.families.get(&head).into_iter().flatten().find(|it| it.pid == head);
+        self.cpu_ticks(head).saturating_sub(own.map_or(0, |it| it.own_ticks))
+    }
+
     pub fn system_ticks(&self, head: Pid) -> u64 {
         self.families.get(&head).into_iter().flatten().map(|process| process.system_ticks).sum()
     }
@@ -189,21 +195,12 @@ impl Processes {
     /// The links to what `process` has open, as paths beneath `/proc`.
     pub fn descriptor_links(&self, process: &Process) -> Vec<String> {
         let folder = format!("{}/fd", process.living_thread);
-        let numbers = self.numbers_in(&folder).unwrap_or_default();
+        let numbers = numbers_at(&self.proc, &folder).unwrap_or_default();
         numbers.iter().map(|number| format!("{folder}/{number}")).collect()
     }
 
     fn pids_in(&self, folder: &str) -> Result<Vec<Pid>, Errno> {
-        Ok(self.numbers_in(folder)?.into_iter().filter_map(Pid::from_raw).collect())
-    }
-
-    fn numbers_in(&self, folder: &str) -> Result<Vec<i32>, Errno> {
-        let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
-        let mut numbers = Vec::new();
-        for entry in Dir::new(openat(&self.proc, folder, flags, Mode::empty())?)? {
-            numbers.extend(entry?.file_name().to_str().ok().and_then(|it| it.parse::<i32>().ok()));
-        }
-        Ok(numbers)
+        Ok(numbers_at(&self.proc, folder)?.into_iter().filter_map(Pid::from_raw).collect())
     }
 
     /// The child of PID 1 that `process` is or descends from.
@@ -228,6 +225,16 @@ impl Processes {
             }
         }
     }
+}
+
+/// The names in `folder` that are numbers.
+pub fn numbers_at(proc: impl AsFd, folder: &str) -> Result<Vec<i32>, Errno> {
+    let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
+    let mut numbers = Vec::new();
+    for entry in Dir::new(openat(proc, folder, flags, Mode::empty())?)? {
+        numbers.extend(entry?.file_name().to_str().ok().and_then(|it| it.parse::<i32>().ok()));
+    }
+    Ok(numbers)
 }
 
 /// The number on the line `name` of a process's `status`.

@@ -19,6 +19,8 @@ pub struct Process {
     pub cpu_ticks: u64,
     /// The part of them that was spent in the kernel.
     pub system_ticks: u64,
+    /// Without those of the children that it has reaped.
+    pub own_ticks: u64,
     pub resident_pages: u64,
     /// A thread whose files in `/proc` show the memory. The first has none once it exits.
     pub living_thread: Pid,
@@ -45,6 +47,7 @@ pub fn parse_stat(pid: Pid, stat: &str) -> Option<Process> {
         stopped: matches!(fields[0], "T" | "t"),
         threads,
         cpu_ticks: (14..=17).filter_map(field).fold(0, u64::saturating_add),
+        own_ticks: field(14)?.saturating_add(field(15)?),
         system_ticks: field(15)?.saturating_add(field(17)?),
         resident_pages: field(24)?,
         living_thread: pid,

@@ -10,7 +10,7 @@
 //!
 //! Each backend is one private module that imports no other backend. What two of them need lives
 //! beside them. The library also embeds the [`hands`], and builds images that hold them
-//! ([`Recipe`]).
+//! ([`Recipe`]). A [`CopyRemover`] removes the copies of workspaces that are gone.
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
@@ -19,6 +19,7 @@ mod container;
 mod copies;
 mod features;
 pub mod hands;
+mod leftovers;
 mod mounts;
 mod native;
 pub mod parsers;
@@ -32,6 +33,7 @@ use hotcell_policy::{Backend as Choice, Policy};
 pub use self::container::{Freshness, Recipe, image_name};
 pub use self::copies::{CopiedFolder, Copies, CopySlot};
 pub use self::features::{Features, Programs};
+pub use self::leftovers::CopyRemover;
 pub use self::mounts::{MountHelper, Mounts, Renewal};
 pub use self::native::{host_remedy, toolchain_variables};
 pub use self::seam::{

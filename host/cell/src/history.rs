@@ -1,5 +1,6 @@
 //! Lets the checkpoints see a cell: its policy, its guard, its notes and its harvest.
 
+use std::path::PathBuf;
 use std::pin::Pin;
 use std::sync::Arc;
 
@@ -8,10 +9,10 @@ use hotcell_checkpoint::{
     History, LiveCheckpoints, OpenChange, Owner, RevertReport, RevertRequest, SharedGuard,
     VisibleHistory,
 };
-use hotcell_guard::Guard;
+use hotcell_guard::{Changes, Guard};
 use hotcell_places::Places;
 use hotcell_policy::Policy;
-use hotcell_protocol::message::FileOp;
+use hotcell_protocol::message::{FileCall, FileOp};
 use hotcell_record::Recorder;
 use hotcell_store::{Checkpoint, Difference};
 
@@ -22,6 +23,10 @@ use super::walls::Walls;
 impl SharedGuard for Walls {
     fn lend(&self, ask: &mut dyn FnMut(&mut Guard)) {
         self.consult(ask);
+    }
+
+    fn act(&self, act: &mut dyn FnMut(&mut Guard) -> Result<Changes>) -> Result<()> {
+        Walls::act(self, |guard| Ok(((), act(guard)?)))
     }
 }
 
@@ -52,6 +57,20 @@ impl Owner for Cell {
 
     fn begin_work(&self) -> Box<dyn Send> {
         Box::new(self.walls.begin_work())
+    }
+
+    fn drafts(&self) -> Option<PathBuf> {
+        self.walls.consult(|guard| guard.draft_folder())
+    }
+
+    fn before_work(&self, is_busy: bool) -> Pin<Box<dyn Future<Output = ()> + Send + '_>> {
+        self.walls.serve_errands(self.checkpoints().errands());
+        Box::pin(async move {
+            if is_busy {
+                // If the cell is lost, the call itself says so.
+                let _ = self.sync(SyncExtent::Harvest).await;
+            }
+        })
     }
 
     fn harvest(&self) -> Pin<Box<dyn Future<Output = Result<()>> + Send + '_>> {
@@ -99,27 +118,24 @@ impl Cell {
     }
 
     /// Tells the checkpoints that the call which started `job` is about to return.
-    pub async fn detach(&self, job: u64, is_background: bool) {
-        self.checkpoints().detach(job, is_background).await;
-    }
-
-    /// Awaits `waiting`. If `job` outlasted its call, what changes meanwhile is a call's change.
-    pub async fn attend<T>(&self, job: u64, waiting: impl Future<Output = T>) -> T {
-        self.checkpoints().attend(job, waiting).await
+    pub fn detach(&self, job: u64, is_background: bool) {
+        self.checkpoints().detach(job, is_background);
     }
 
     pub(super) fn checkpoints(&self) -> LiveCheckpoints<'_> {
         LiveCheckpoints::of(self)
     }
 
-    pub(super) async fn begin_file_change(&self, op: &FileOp) -> Option<OpenChange> {
-        let (tool, path) = match op {
+    pub(super) async fn begin_file_change(&self, call: &FileCall) -> Option<OpenChange> {
+        let (tool, path) = match &call.op {
             FileOp::Write { path, .. } => ("write_file", path.as_path()),
             FileOp::Edit { path, .. } => ("edit_file", path.as_path()),
             _ => ("apply_patch", "".as_ref()),
         };
         let path = path.strip_prefix(&self.places.workspace).unwrap_or(path);
-        self.checkpoints().begin_change(tool, &path.to_string_lossy()).await
+        self.checkpoints()
+            .begin_change(tool, &path.to_string_lossy(), Some(call.cwd.as_path()))
+            .await
     }
 
     /// The caller has let the guard settle, and has the harvest in.

@@ -17,6 +17,7 @@ use crate::walls::{HeldFolders, Walls};
 /// cell's notes include the guard's.
 pub async fn launch(places: &Places, policy: &Policy) -> Result<(Started, Guard)> {
     let drafts = Arc::new(DraftFolder::new(places)?);
+    hotcell_places::Origin::note(places);
     let spec = CellSpec::new(places, policy, drafts.path());
     let prepared = hotcell_backend::of(policy).prepare(&spec).await?;
     let copy_notes = Arc::new(Notes::default());

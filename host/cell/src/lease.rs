@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -143,13 +143,17 @@ pub struct LeaseControl {
 
 impl Lease {
     /// Returns once the command was executed, or the hands have given up waiting for that.
-    pub(super) async fn start(cell: Arc<Cell>, command: Command) -> Result<Self, CallError> {
+    pub(super) async fn start(
+        cell: Arc<Cell>,
+        command: Command,
+        scope: Option<&Path>,
+    ) -> Result<Self, CallError> {
         let line = command.line();
         cell.relay.begin(&line);
         let mut env = cell.env.clone();
         env.insert("PWD".into(), command.cwd.clone().into());
         env.extend(command.env);
-        let exec = Exec {
+        let mut exec = Exec {
             program: command.program,
             cwd: WirePath::new(&command.cwd),
             env: env.into_iter().map(|(name, value)| (name.into_vec(), value.into_vec())).collect(),
@@ -161,6 +165,7 @@ impl Lease {
             deadline_outlives_command: command.deadline_outlives_command,
             read_only: command.read_only,
             is_lasting: !command.foreground || command.terminal.is_some(),
+            author: None,
         };
         cell.sync(SyncExtent::Deliver).await?;
         let mut change = None;
@@ -168,7 +173,8 @@ impl Lease {
             cell.walls.before_call();
             None
         } else {
-            change = cell.checkpoints().begin_change("exec", &line).await;
+            change = cell.checkpoints().begin_change("exec", &line, scope).await;
+            exec.author = change.as_ref().map(OpenChange::author);
             Some(Box::new(cell.walls.begin_work()))
         };
         let mut call = cell.hold.link.open(&Request::Exec(exec), work)?;

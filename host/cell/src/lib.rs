@@ -178,14 +178,15 @@ impl Cell {
 
     /// Performs one file operation in the cell, behind the same walls as a command. Dropping the
     /// future cancels the call.
-    pub async fn file(&self, call: FileCall) -> Result<FileReply, CallError> {
+    pub async fn file(&self, mut call: FileCall) -> Result<FileReply, CallError> {
         self.sync(SyncExtent::Deliver).await?;
         let mut change = None;
         let work = if call.read_only || call.op.only_reads() {
             self.walls.before_call();
             None
         } else {
-            change = self.begin_file_change(&call.op).await;
+            change = self.begin_file_change(&call).await;
+            call.author = change.as_ref().map(|it| it.author());
             Some(Box::new(self.walls.begin_work()) as Box<dyn Send>)
         };
         let could_write = work.is_some();

@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use hotcell_backend::{Instance, Mounts, Renewal};
+use hotcell_checkpoint::Errands;
 use hotcell_guard::{Activity, Changes, Guard};
 use hotcell_link::Link;
 use hotcell_protocol::message::{Request, Shields};
@@ -41,6 +42,8 @@ struct State {
     lost_folder: Option<String>,
     mounts: Box<dyn Mounts>,
     refusals: questions::Refusals,
+    /// It holds the walls in turn, so it is dropped when the cell is over.
+    errands: Option<Errands>,
     /// Why the guard ended the cell.
     failure: Option<String>,
     /// Whether a caller has been given `failure`.
@@ -70,6 +73,7 @@ impl Walls {
                 lost_folder: None,
                 mounts,
                 refusals: Default::default(),
+                errands: None,
                 failure: None,
                 failure_told: false,
                 working: 0,
@@ -230,7 +234,7 @@ impl Walls {
     /// The last look, after the cell ended. Its overlays are free only if that is confirmed.
     pub fn close(&self, confirmed: bool, instance: Box<dyn Instance>) {
         let mut state = self.state();
-        state.instance = Some(instance);
+        (state.instance, state.errands) = (Some(instance), None);
         // What has taken the path of one of its folders is no work of this cell's.
         if state.folders.lost(&[Role::Workspace]).is_none() {
             let mut trees = state.guard.trees().to_vec();

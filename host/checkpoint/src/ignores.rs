@@ -13,6 +13,7 @@ use hotcell_git::RepositoryReader;
 
 use super::watch::{DirtyPaths, Watch};
 
+pub const LARGEST_IGNORE_FILE: u64 = 1 << 20;
 /// An index that work wrote must not fill our memory. A test could not afford so large a one.
 const MOST_TRACKED_BYTES: usize = if cfg!(test) { 1000 } else { 256 << 20 };
 
@@ -131,11 +132,13 @@ impl Repositories {
         watch: &Watch,
     ) -> Option<Ignores> {
         let facts = RepositoryReader::of(&workspace.join(top))?;
+        let known = self.0.remove(top).filter(|known| known.facts == facts);
+        let tracked = known.and_then(|it| it.tracked).filter(|it| it.index == facts.index_stat());
         facts.folders().iter().for_each(|folder| watch.wake_for(folder));
         let excludes = facts.excludes();
         let ignores = Ignores { innermost: None, top: Some(top.into()) };
         let ignores = ignores.with(top, users).with(top, &excludes);
-        self.0.insert(top.to_owned(), Repository { facts, excludes, tracked: None });
+        self.0.insert(top.to_owned(), Repository { facts, excludes, tracked });
         Some(ignores)
     }
 

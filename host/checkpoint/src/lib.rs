@@ -6,27 +6,38 @@
 //! that out, and return a [`RevertReport`]. A [`VisibleHistory`] is the part of the store that a
 //! person or an agent may use, [`choice`] picks a change in it, and [`wording`] words the results.
 //!
-//! Inside, the `watch` says which paths may have changed, a `survey` examines those, `reading`
-//! stores their content, and the `tracker` publishes the tree with the names on the `work_list`.
-//! All of that blocks, so a brain runs it on one thread apart. A call that changed nothing never
-//! goes there. A checkpoint is taken before a call too, if need be, so that a person's edits are a
-//! change of their own.
+//! Inside, the `journal` has what each call and job has changed, from the notes of the gates and
+//! from what the `looker` reads. `recording` keeps it, and `publish` puts its changes in the log.
+//! For a checkpoint of the whole workspace, the `watch` says which paths may have changed, a
+//! `survey` examines those, and `reading` stores their content. What no author accounts for is then
+//! a change of its own. The `tracker` drives all of that. It blocks, so a brain runs it on one
+//! thread apart, and a call that changed nothing never goes there.
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
 mod apply;
 mod cache;
+pub mod changes;
 pub mod choice;
+mod databases;
 mod ignores;
+mod journal;
 mod live;
+mod looker;
 mod nodes;
 mod offline;
 pub mod parsers;
 mod plan;
+mod planted;
 mod privacy;
+mod publish;
 mod reading;
+mod rebuilt;
+mod recording;
+mod revert;
 mod rights;
 mod settings;
+mod sqlite;
 mod stamp;
 mod survey;
 mod tracker;
@@ -39,10 +50,12 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Result, ensure};
 
-pub use self::apply::RevertReport;
-pub use self::live::{CheckpointMode, History, LiveCheckpoints, OpenChange, Owner};
+pub use self::live::{
+    CheckpointMode, Errands, Harvesting, History, LiveCheckpoints, OpenChange, Owner,
+};
 pub use self::offline::OfflineCheckpoints;
 pub use self::plan::{NotRestored, RevertPlan, RevertRequest};
+pub use self::revert::RevertReport;
 pub use self::settings::SharedGuard;
 pub use self::visible::{VisibleHistory, Withdrawn};
 

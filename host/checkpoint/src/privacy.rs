@@ -31,8 +31,9 @@ struct Stored {
 pub struct Privacy {
     policy: Arc<Policy>,
     granted: GrantedFiles,
-    /// Only if a rule about host paths may reach into it.
-    workspace: Option<PathBuf>,
+    workspace: PathBuf,
+    /// Whether a rule about host paths may reach into it.
+    is_reached: bool,
     judged: BTreeMap<PathBuf, Option<Stat>>,
     stored: Vec<FileId>,
     identities: HashSet<FileId>,
@@ -47,31 +48,37 @@ pub enum Verdict {
 
 impl Privacy {
     pub fn new(places: &Places, policy: Arc<Policy>) -> Self {
-        let reach = policy.paths.host_rules_reach(&places.workspace);
+        let is_reached = policy.paths.host_rules_reach(&places.workspace);
         let (judged, stored, identities) = Default::default();
         let (granted, workspace) = (policy.paths.granted_files(places), places.workspace.clone());
-        Self { policy, granted, workspace: reach.then_some(workspace), judged, stored, identities }
+        Self { policy, granted, workspace, is_reached, judged, stored, identities }
     }
 
-    /// Takes the guard's present verdicts, and what other processes have remembered.
+    /// Takes the guard's present verdicts if it was started, and what other processes have remembered.
     pub fn renew(
         &mut self,
-        judged: BTreeMap<PathBuf, Option<Stat>>,
+        judged: Option<BTreeMap<PathBuf, Option<Stat>>>,
         store: &Path,
         dirty: &mut DirtyPaths,
     ) -> Result<()> {
-        for path in judged.keys().chain(self.judged.keys()) {
-            if judged.get(path) != self.judged.get(path) {
-                dirty.at(path);
+        if let Some(judged) = judged {
+            for path in judged.keys().chain(self.judged.keys()) {
+                if judged.get(path) != self.judged.get(path) {
+                    dirty.at(path);
+                }
             }
+            self.judged = judged;
         }
-        self.judged = judged;
         let json = fs::read(store.join(FILE)).unwrap_or_default();
         let stored: serde_json::Value = serde_json::from_slice(&json).unwrap_or_default();
         let version = stored["version"].as_u64().unwrap_or(0);
         ensure!(version <= VERSION.into(), "a newer hotcell wrote the checkpoints' {FILE}");
         self.stored = serde_json::from_value::<Stored>(stored).unwrap_or_default().files;
-        self.identities = self.stored.iter().copied().collect();
+        // Work can link a granted file, and a look at the new name alone would not tell.
+        let granted =
+            self.granted.named().filter_map(|it| hotcell_fs::stat(&self.workspace.join(it)));
+        let granted = granted.filter(|it| it.kind.is_file()).map(|it| file_id(&it));
+        self.identities = self.stored.iter().copied().chain(granted).collect();
         Ok(())
     }
 
@@ -82,21 +89,43 @@ impl Privacy {
         }
         let judged = self.judged.get(path).copied();
         if let Some(Some(known)) = judged {
+            // Work knows the bytes of its own copy of a granted file, such as `.env.bak`.
+            if self.granted.named().next().is_some() {
+                self.identities.insert(file_id(stat));
+                return Verdict::Private;
+            }
             self.identities.remove(&file_id(stat));
             return Verdict::Known(known);
         }
-        let rules = &self.policy.paths;
-        let is_private = judged.is_some()
-            || rules.private(path, stat.kind.is_dir()).is_some()
-            || self.granted.holds(path)
-            || self.workspace.as_ref().is_some_and(|it| rules.private_by_host_rule(&it.join(path)));
-        if !is_private {
+        if judged.is_none() && !self.is_ruled(path, stat.kind.is_dir()) {
             return Verdict::Open;
         }
         if stat.kind.is_file() || stat.kind.is_dir() {
             self.identities.insert(file_id(stat));
         }
         Verdict::Private
+    }
+
+    fn is_ruled(&self, path: &Path, is_dir: bool) -> bool {
+        let rules = &self.policy.paths;
+        rules.private(path, is_dir).is_some()
+            || self.granted.holds(path)
+            || self.is_reached && rules.private_by_host_rule(&self.workspace.join(path))
+    }
+
+    /// A survey stops at a private folder, and whoever looks at a single path must ask this.
+    pub fn is_in_private_folder(&self, path: &Path) -> bool {
+        let mut above = path.ancestors().skip(1).filter(|it| !it.as_os_str().is_empty());
+        above.any(|it| matches!(self.judged.get(it), Some(None)) || self.is_ruled(it, true))
+    }
+
+    /// Whether the bytes of `file` at `path` are private, as far as can be told without the disk.
+    pub fn withholds(&mut self, path: &Path, file: FileId) -> bool {
+        self.identities.extend(self.granted.holds(path).then_some(file));
+        self.identities.contains(&file)
+            || matches!(self.judged.get(path), Some(None))
+            || self.is_ruled(path, false)
+            || self.is_in_private_folder(path)
     }
 
     pub fn was_private(&self, stat: &Stat) -> bool {

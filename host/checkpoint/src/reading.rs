@@ -1,12 +1,12 @@
 //! Reads the files that changed into a pack, on several threads if they are many.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::num::NonZero;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, PoisonError};
 use std::thread;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -23,9 +23,7 @@ use super::stamp::Stamp;
 use super::survey::Scope;
 
 /// A workspace of data, or of sparse files, must not fill the disk with one checkpoint.
-const MOST_READ: u64 = 8 << 30;
-/// A larger file goes to the pack piece by piece.
-const LARGEST_HELD: u64 = 4 << 20;
+pub const MOST_READ: u64 = 8 << 30;
 const TRIES: usize = 4;
 /// Less is done before a thread would have started.
 const FILES_A_THREAD: usize = 64;
@@ -44,6 +42,8 @@ pub struct Reading<'a> {
     pub scope: &'a Scope,
     pub writer: &'a Writer,
     pub pack: Mutex<&'a mut PackWriter>,
+    /// A larger file is left out.
+    pub largest: u64,
 }
 
 impl Reading<'_> {
@@ -81,7 +81,7 @@ impl Reading<'_> {
         })
     }
 
-    fn file(&self, unread: &Unread, buffer: &mut Vec<u8>) -> Result<Option<Node>> {
+    pub fn file(&self, unread: &Unread, buffer: &mut Vec<u8>) -> Result<Option<Node>> {
         let left_out = |why| Ok(Some(Node::LeftOut(why)));
         let unreadable = || format!("cannot read {}", escaped_path(&unread.path));
         for _ in 0..TRIES {
@@ -109,7 +109,7 @@ impl Reading<'_> {
                 return Ok(None);
             } else if is_secret {
                 return left_out(Why::Private);
-            } else if stat.size > self.scope.max_file {
+            } else if stat.size > self.largest {
                 return left_out(Why::TooLarge);
             } else if let Some(digest) = self
                 .store(&file, &stat, buffer)
@@ -133,31 +133,16 @@ impl Reading<'_> {
         }
     }
 
-    /// None if it changed meanwhile, and then nothing is stored.
+    /// None if it changed meanwhile, and then nothing that names it is stored.
     fn store(&self, file: &File, stat: &Stat, buffer: &mut Vec<u8>) -> io::Result<Option<Digest>> {
-        let (size, objects) = (stat.size, self.writer.objects());
         let is_unchanged = || Stat::of(file).is_ok_and(|now| Stamp::of(&now) == Stamp::of(stat));
-        let pack = || self.pack.lock().unwrap_or_else(PoisonError::into_inner);
-        if size > LARGEST_HELD {
-            let mut is_whole = false;
-            let (digest, read) = pack().add_stream(file.take(size), size, |digest| {
-                is_whole = is_unchanged();
-                is_whole && !objects.has(digest)
-            })?;
-            return Ok((is_whole && read == size).then_some(digest));
-        }
-        buffer.resize(size as usize, 0);
-        match { file }.read_exact(buffer) {
-            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(None),
-            other => other?,
-        }
-        if !is_unchanged() {
-            return Ok(None);
-        }
-        let digest = Digest::of(buffer);
-        if !objects.has(&digest) {
-            pack().add(digest, buffer)?;
-        }
-        Ok(Some(digest))
+        PackWriter::add_shared(
+            &self.pack,
+            self.writer.objects(),
+            file,
+            stat.size,
+            buffer,
+            is_unchanged,
+        )
     }
 }

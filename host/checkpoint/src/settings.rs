@@ -1,9 +1,13 @@
 //! What decides which paths a checkpoint holds and an undo may write: the policy and the guard.
 
-use std::sync::{Arc, Mutex};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock};
 
-use hotcell_guard::Guard;
-use hotcell_policy::Policy;
+use anyhow::Result;
+use hotcell_git::layout::Tops;
+use hotcell_guard::{Activity, Changes, Follows, Guard};
+use hotcell_places::Places;
+use hotcell_policy::{Exposed, Policy};
 
 use super::locked;
 
@@ -19,25 +23,74 @@ pub struct Settings {
 pub enum GuardHandle {
     /// A cell's guard, which the cell keeps up to date.
     Shared(Arc<dyn SharedGuard>),
-    /// A guard that was started for a command on the host.
-    Own(Box<Mutex<Guard>>),
+    /// One for a command on the host. It is started when it is needed, as it searches the workspace.
+    Own(Box<(Places, Arc<Policy>, OnceLock<Mutex<Guard>>)>),
 }
 
-/// A guard that others drive, and that checkpoints only consult.
+/// A guard that checkpoints only consult.
 pub trait SharedGuard: Send + Sync {
     /// Calls `ask` exactly once, with the guard locked.
     fn lend(&self, ask: &mut dyn FnMut(&mut Guard));
+    /// Calls `act` at most once, with the guard locked, and passes on the changes that it returns.
+    fn act(&self, act: &mut dyn FnMut(&mut Guard) -> Result<Changes>) -> Result<()>;
+}
+
+impl dyn SharedGuard + '_ {
+    pub(crate) fn ask<T>(&self, question: impl FnOnce(&mut Guard) -> T) -> T {
+        let (mut question, mut answer) = (Some(question), None);
+        self.lend(&mut |guard| answer = question.take().map(|ask| ask(guard)));
+        answer.expect("a shared guard is lent once")
+    }
+
+    /// Has the guard look at the workspace, so that its verdicts are fresh.
+    pub(crate) fn refresh(&self) -> Result<()> {
+        self.act(&mut |guard| guard.refresh(Activity::Working))
+    }
+
+    pub(crate) fn decide(
+        &self,
+        question: impl Fn(&mut Guard) -> Result<(bool, Changes)>,
+    ) -> Result<bool> {
+        let mut answer = false;
+        self.act(&mut |guard| {
+            let changes;
+            (answer, changes) = question(guard)?;
+            Ok(changes)
+        })?;
+        Ok(answer)
+    }
+}
+
+impl SharedGuard for Mutex<Guard> {
+    fn lend(&self, ask: &mut dyn FnMut(&mut Guard)) {
+        ask(&mut locked(self));
+    }
+
+    fn act(&self, act: &mut dyn FnMut(&mut Guard) -> Result<Changes>) -> Result<()> {
+        act(&mut locked(self)).map(drop)
+    }
 }
 
 impl GuardHandle {
-    pub fn ask<T>(&self, question: impl FnOnce(&mut Guard) -> T) -> T {
+    pub fn is_started(&self) -> bool {
         match self {
-            Self::Shared(guard) => {
-                let (mut question, mut answer) = (Some(question), None);
-                guard.lend(&mut |guard| answer = question.take().map(|ask| ask(guard)));
-                answer.expect("a shared guard is lent once")
-            }
-            Self::Own(guard) => question(&mut locked(guard)),
+            Self::Shared(_) => true,
+            Self::Own(own) => own.2.get().is_some(),
         }
+    }
+
+    pub fn started(&self) -> Result<&dyn SharedGuard> {
+        let (places, policy, guard) = match self {
+            Self::Shared(guard) => return Ok(&**guard),
+            Self::Own(own) => &**own,
+        };
+        if let Some(guard) = guard.get() {
+            return Ok(guard);
+        }
+        let Tops { workspace, outer } = Tops::of(places);
+        let expose = |host: PathBuf| Exposed { guest: host.clone(), host, writable: true };
+        let exposed = Vec::from_iter(outer.into_iter().chain([workspace]).map(expose));
+        let (started, _) = Guard::start(places, policy, &exposed, Follows::Nothing)?;
+        Ok(guard.get_or_init(|| Mutex::new(started)))
     }
 }

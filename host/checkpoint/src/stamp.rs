@@ -39,6 +39,11 @@ pub fn file_id(stat: &Stat) -> FileId {
     (stat.identity.inode, stat.identity.born.map_or(0, nanoseconds))
 }
 
+/// Turns a file's time into the unit in which work is dated.
+pub fn microseconds(nanoseconds: i64) -> u64 {
+    nanoseconds.unsigned_abs() / 1000
+}
+
 fn nanoseconds((seconds, nanoseconds): Time) -> i64 {
     seconds.saturating_mul(SECOND).saturating_add(nanoseconds.into())
 }

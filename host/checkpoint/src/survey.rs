@@ -17,17 +17,16 @@ use hotcell_store::{Digest, LONGEST_PATH, MOST_DEPTH, Objects, Why};
 use hotcell_text::escaped_path;
 use rustix::fs::{AtFlags, FileType};
 
-use super::ignores::{Ignores, Patterns, Repositories};
+use super::ignores::{Ignores, LARGEST_IGNORE_FILE, Patterns, Repositories};
 use super::nodes::{Content, Folder, Inherited, Node};
 use super::privacy::{Privacy, Verdict};
 use super::reading::Unread;
-use super::settings::GuardHandle;
+use super::settings::SharedGuard;
 use super::stamp::{Stamp, file_id};
 use super::watch::{DirtyPaths, Watch};
 
 /// What an undo writes a file under, before the file takes its own name.
 pub const STAGED: &str = ".hotcell-undo.sample";
-const LARGEST_IGNORE_FILE: u64 = 1 << 20;
 /// One survey looks at no more.
 const MOST_PATHS: usize = 2_000_000;
 
@@ -36,12 +35,21 @@ pub struct Scope {
     pub privacy: Privacy,
     pub include: Patterns,
     pub max_file: u64,
+    /// It is read for the first whole checkpoint.
     pub user_excludes: Vec<u8>,
+}
+
+impl Scope {
+    /// Whether the policy includes the file at `path`, or a folder above it.
+    pub fn includes(&self, path: &Path) -> bool {
+        let verdict = |at: &Path| self.include.verdict(at.as_os_str().as_bytes(), at != path);
+        path.ancestors().find_map(verdict) == Some(true)
+    }
 }
 
 pub struct Survey<'a> {
     pub workspace: &'a Path,
-    pub guard: &'a GuardHandle,
+    pub guard: &'a dyn SharedGuard,
     pub scope: &'a mut Scope,
     pub repositories: &'a mut Repositories,
     pub watch: &'a mut Watch,

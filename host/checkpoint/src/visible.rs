@@ -5,9 +5,12 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
-use hotcell_store::{Cause, Checkpoint, Difference, Digest, Entry, Id, Store, Trees, Why, Work};
+use hotcell_store::{
+    Cause, Change, Checkpoint, Digest, Edit, Entry, Id, Step, Store, Trees, Why, Work,
+};
 use hotcell_text::escaped;
 
+use super::changes::is_gits;
 use super::work_list::is_call;
 
 /// The way on for whoever looks for what another cell recorded.
@@ -33,10 +36,10 @@ pub(super) struct CellHistory {
 /// Files that are no longer an agent's to read, by name and by content.
 pub struct Withdrawn<'a> {
     trees: &'a Trees<'a>,
-    /// Each with the change that withdrew it.
-    paths: HashMap<PathBuf, Id>,
-    /// Each with the last tree that had the file, and that change.
-    contents: HashMap<Digest, (Digest, Id)>,
+    /// Each with the change that withdrew it, if one has that.
+    paths: HashMap<PathBuf, Option<Id>>,
+    /// Each with the last tree before that change, and the change.
+    contents: HashMap<Digest, (Option<Digest>, Id)>,
 }
 
 impl VisibleHistory {
@@ -70,7 +73,7 @@ impl VisibleHistory {
     }
 
     /// Finds a visible checkpoint by its number, or else the newest with this label.
-    pub(super) fn find(&self, name: &str) -> Result<Checkpoint> {
+    pub fn find(&self, name: &str) -> Result<Checkpoint> {
         if self.is_whole() {
             return self.store.find(name);
         }
@@ -85,7 +88,7 @@ impl VisibleHistory {
         })
     }
 
-    pub(super) fn is_own_run(&self, run: Option<&str>) -> bool {
+    fn is_own_run(&self, run: Option<&str>) -> bool {
         self.own.as_ref().is_none_or(|own| run == Some(&own.run))
     }
 
@@ -96,19 +99,32 @@ impl VisibleHistory {
     }
 
     /// Finds what became private after the checkpoint `from`, or was deleted by none of the cell's
-    /// calls. While only a job runs, that may well have been the person.
-    pub fn withdrawn_since<'a>(&self, from: Id, trees: &'a Trees<'a>) -> Result<Withdrawn<'a>> {
+    /// calls and jobs.
+    pub fn withdrawn_since<'a>(
+        &self,
+        from: Id,
+        trees: &'a Trees<'a>,
+        workspace: &Path,
+    ) -> Result<Withdrawn<'a>> {
         let mut withdrawn = Withdrawn { trees, paths: HashMap::new(), contents: HashMap::new() };
         let Some(own) = &self.own else { return Ok(withdrawn) };
         let mut all = self.store.newest_first_from(from)?;
         let Some(mut end) = all.next().transpose()? else { return Ok(withdrawn) };
+        let mut later = Later::default();
         for start in all {
             let start = start?;
             let is_own = end.target.is_some()
-                || self.is_by_call(&end)
+                || end.is_work_of(&own.run)
                 || !own.is_tracked && end.work.is_empty();
+            let change = self.store.steps_of(trees.objects(), &end)?;
+            // No change has a person's deletion of an ignored file.
+            let gone = later.left_by(&change).into_iter().filter(|it| !is_gits(it));
+            for path in gone.filter(|it| own.is_tracked && !hotcell_fs::exists(&workspace.join(it)))
+            {
+                withdrawn.paths.entry(path.to_owned()).or_insert(None);
+            }
             if !is_own {
-                withdrawn.add(start.tree, &end)?;
+                withdrawn.add(&change, start.tree.filter(|it| Some(*it) != end.tree), end.id);
             }
             end = start;
         }
@@ -121,7 +137,7 @@ impl CellHistory {
         let is_ours = checkpoint.run.as_ref() == Some(&self.run);
         if Some(checkpoint.id) == self.first {
             // The change that ends there came before the cell.
-            let found = Checkpoint { changed: 0, work: Vec::new(), ..checkpoint };
+            let found = Checkpoint { change: None, changed: 0, work: Vec::new(), ..checkpoint };
             return Some(match is_ours {
                 true => found,
                 false => {
@@ -131,31 +147,56 @@ impl CellHistory {
         }
         let is_other_cells =
             |work: &[Work]| !work.is_empty() && work.iter().all(|it| it.run != self.run);
-        (is_ours || checkpoint.target.is_some() || !is_other_cells(&checkpoint.work))
-            .then_some(checkpoint)
+        (checkpoint.target.is_some() || !is_other_cells(&checkpoint.work)).then_some(checkpoint)
+    }
+}
+
+/// The paths that later changes have, for a walk from the newest change back.
+#[derive(Default)]
+struct Later {
+    edited: HashSet<PathBuf>,
+    moved: HashSet<PathBuf>,
+}
+
+impl Later {
+    /// Takes in `change`, and returns where it has left a file that no later step has touched.
+    fn left_by<'a>(&mut self, change: &'a Change) -> Vec<&'a Path> {
+        let mut left = Vec::new();
+        for step in change.0.iter().rev() {
+            match step {
+                Step::Move(it) => _ = self.moved.insert(it.from.clone()),
+                Step::Edit(Edit { path, after, .. }) => {
+                    if self.edited.insert(path.clone())
+                        && after.as_ref().and_then(content).is_some()
+                        && !path.ancestors().any(|it| self.moved.contains(it))
+                    {
+                        left.push(path.as_path());
+                    }
+                }
+            }
+        }
+        left
     }
 }
 
 impl Withdrawn<'_> {
-    fn add(&mut self, start: Digest, end: &Checkpoint) -> Result<()> {
-        let change = self.trees.fresh().differences(start, end.tree)?;
+    fn add(&mut self, change: &Change, start: Option<Digest>, id: Id) {
         let arrived: HashSet<_> =
-            change.iter().filter_map(|it| content(it.after.as_ref()?)).collect();
-        for Difference { path, before, after } in change {
-            let Some(before) = before.filter(|it| !it.is_folder()) else { continue };
-            let is_gone = after.is_none_or(|it| it.left_out() == Some(Why::Private));
+            change.edits().filter_map(|it| content(it.after.as_ref()?)).collect();
+        for Edit { path, before, after, .. } in change.edits() {
+            let Some(before) = before.as_ref().filter(|it| !it.is_folder()) else { continue };
+            let is_gone = after.as_ref().is_none_or(|it| it.left_out() == Some(Why::Private));
             // A file that was only renamed can still be read.
-            if is_gone && content(&before).is_none_or(|it| !arrived.contains(&it)) {
-                self.paths.entry(path).or_insert(end.id);
-                self.contents.extend(content(&before).map(|it| (it, (start, end.id))));
+            if is_gone && content(before).is_none_or(|it| !arrived.contains(&it)) {
+                self.paths.entry(path.clone()).or_insert(Some(id));
+                self.contents.extend(content(before).map(|it| (it, (start, id))));
             }
         }
-        Ok(())
     }
 
     /// Says whether `entry`, which a checkpoint has at `path`, is one of the withdrawn files.
     pub fn holds(&self, path: &Path, entry: &Entry) -> bool {
-        self.change_of(path, entry).is_some()
+        self.change_of(path, entry).is_some() || !entry.is_folder() && self.paths.contains_key(path)
     }
 
     /// Returns the change that withdrew the file, if one did.
@@ -166,9 +207,9 @@ impl Withdrawn<'_> {
         };
         let by_content = || {
             let (last_tree, id) = self.contents.get(&content(entry)?)?;
-            (!is_twin(last_tree)).then_some(*id)
+            (!last_tree.as_ref().is_some_and(is_twin)).then_some(*id)
         };
-        self.paths.get(path).copied().filter(|_| !entry.is_folder()).or_else(by_content)
+        self.paths.get(path).copied().flatten().filter(|_| !entry.is_folder()).or_else(by_content)
     }
 }
 

@@ -6,8 +6,8 @@
 
 /// No longer path can be opened.
 const LONGEST_PATH: usize = 4096;
-const EXTENDED: u16 = 0x4000;
-const PATH_LENGTH: u16 = 0x0fff;
+pub const EXTENDED: u16 = 0x4000;
+pub const PATH_LENGTH: u16 = 0x0fff;
 
 pub struct Entry<'a> {
     pub path: &'a [u8],
@@ -17,6 +17,12 @@ pub struct Entry<'a> {
     pub size: u32,
     /// In seconds.
     pub mtime: u32,
+    /// The ten numbers with which the entry starts: the file's stat data, and among them the mode.
+    pub stat: &'a [u8; 40],
+    /// The stage and the bit for assume-unchanged, at their places in the entry's flags.
+    pub flags: u16,
+    /// The bits for intent-to-add and skip-worktree.
+    pub extended_flags: u16,
 }
 
 impl Entry<'_> {
@@ -28,6 +34,15 @@ impl Entry<'_> {
 pub struct Extensions<'a> {
     /// The hash that names the other half of a split index.
     pub shared: Option<&'a [u8]>,
+    bytes: &'a [u8],
+}
+
+impl<'a> Extensions<'a> {
+    /// Each extension whole, with its name and its length.
+    pub fn each(&self) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        let mut rest = self.bytes;
+        std::iter::from_fn(move || rest.split_off(..(number(rest, 4)? as usize).checked_add(8)?))
+    }
 }
 
 /// Shows each entry to `each`. None if `data` is no valid index, whatever was shown until then.
@@ -53,7 +68,7 @@ pub fn read(data: &[u8], hash_size: usize, each: impl FnMut(Entry<'_>)) -> Optio
         }
         rest = after;
     }
-    Some(Extensions { shared })
+    Some(Extensions { shared, bytes: &body[cursor.at..] })
 }
 
 struct Cursor<'a> {
@@ -81,6 +96,10 @@ impl<'a> Cursor<'a> {
         let bytes = &self.body[self.at..];
         let flags = u16::from_be_bytes(*bytes.get(40 + self.hash_size..)?.first_chunk()?);
         let mut start = 40 + self.hash_size + if flags & EXTENDED == 0 { 2 } else { 4 };
+        let extended_flags = match flags & EXTENDED {
+            0 => 0,
+            _ => u16::from_be_bytes(*bytes.get(start - 2..)?.first_chunk()?),
+        };
         let mut kept = 0;
         if self.compressed {
             kept = self.path.len().checked_sub(varint(bytes, &mut start)?)?;
@@ -96,10 +115,9 @@ impl<'a> Cursor<'a> {
         let size = if self.compressed { end + 1 } else { (end + 1).next_multiple_of(8) };
         self.at += bytes.get(..size)?.len();
         let (mtime, mode, size) = (number(bytes, 8)?, number(bytes, 24)?, number(bytes, 36)?);
-        Some((
-            Entry { path: &self.path, id: &bytes[40..40 + self.hash_size], mode, size, mtime },
-            kept,
-        ))
+        let (stat, id) = (bytes.first_chunk()?, &bytes[40..40 + self.hash_size]);
+        let flags = flags & !(EXTENDED | PATH_LENGTH);
+        Some((Entry { path: &self.path, id, mode, size, mtime, stat, flags, extended_flags }, kept))
     }
 
     /// Each block must begin where the one before it ends, and with a whole path.

@@ -47,6 +47,11 @@ impl Index {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Some(Vec::new()),
             other => other.ok(),
         };
+        Self::of(folder, data)
+    }
+
+    /// Takes `data` for the index of the git folder `folder`. Without any, it cannot be read.
+    pub fn of(folder: &Path, data: Option<Vec<u8>>) -> Self {
         Self {
             folder: folder.to_owned(),
             data,
@@ -85,6 +90,13 @@ impl Index {
         let mut tracked = HashSet::new();
         self.each_entry(|entry| tracked.extend(paths.get(entry.path).cloned()));
         tracked
+    }
+
+    /// Whether it names a path beneath the relative `folder`, or cannot be read.
+    pub fn may_track_beneath(&self, folder: &Path) -> bool {
+        let (start, mut tracks) = ([folder.as_os_str().as_bytes(), b"/"].concat(), false);
+        self.each_entry(|entry| tracks |= entry.path.starts_with(&start));
+        tracks || self.data.is_none()
     }
 
     /// A cover that git takes for the unchanged file, if it tracks `relative`.

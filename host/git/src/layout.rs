@@ -20,7 +20,15 @@ pub fn is_git_folder(folder: &Path) -> bool {
 
 /// The path in a file that holds one after `prefix`, from that file's folder.
 fn pointer(file: &Path, prefix: &str) -> Option<PathBuf> {
-    let content = hotcell_fs::read(file, LARGEST_POINTER).ok()?;
+    path_in(file, &hotcell_fs::read(file, LARGEST_POINTER).ok()?, prefix)
+}
+
+/// Where the file `dot_git` would say that the git folder is, if it had this `content`.
+pub fn gitfile_path(dot_git: &Path, content: &[u8]) -> Option<PathBuf> {
+    path_in(dot_git, content, "gitdir: ")
+}
+
+fn path_in(file: &Path, content: &[u8], prefix: &str) -> Option<PathBuf> {
     let mut path = content.strip_prefix(prefix.as_bytes())?;
     while let [rest @ .., b'\n' | b'\r'] = path {
         path = rest;
@@ -54,12 +62,65 @@ pub fn folder_of(top: &Path) -> Option<PathBuf> {
     Some(hotcell_fs::trace(&pointer(&end, "gitdir: ")?).end)
 }
 
+/// The git folders of the work trees that are linked to the common `folder`.
+pub fn linked_to(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    std::fs::read_dir(folder.join("worktrees")).into_iter().flatten().flatten().map(|it| it.path())
+}
+
+/// The top of the work tree that the git folder of a `linked` one names.
+pub fn linked_top(linked: &Path) -> Option<PathBuf> {
+    Some(hotcell_fs::trace(pointer(&linked.join("gitdir"), "")?.parent()?).end)
+}
+
 /// Where `core.worktree` says that the work tree of `folder` is.
 pub fn configured_top(folder: &Path) -> Option<PathBuf> {
     let files = ["config", "config.worktree"].into_iter();
     let mut settings = files.flat_map(|name| config::read(&folder.join(name)));
     let value = settings.rfind(|setting| setting.is("core", "worktree"))?.value?;
     Some(hotcell_fs::trace(&folder.join(OsStr::from_bytes(&value))).end)
+}
+
+/// Where the paths of a change start. If the workspace's git folder lies outside of it, as that of a
+/// linked work tree does, that folder's files are named as if they were beneath `.git`.
+#[derive(Debug, Clone)]
+pub struct Tops {
+    /// The top of the workspace.
+    pub workspace: PathBuf,
+    /// The common git folder, if that is outside.
+    pub outer: Option<PathBuf>,
+}
+
+impl Tops {
+    /// Finds those of the workspace in `places`.
+    pub fn of(places: &Places) -> Self {
+        Self { workspace: places.workspace.clone(), outer: git_folders(places).0.pop() }
+    }
+
+    /// Returns the folder that `path` starts from, and the way on from there.
+    pub fn split<'a>(&self, path: &'a Path) -> (&Path, &'a Path) {
+        match (&self.outer, path.strip_prefix(".git")) {
+            (Some(outer), Ok(rest)) if !rest.as_os_str().is_empty() => (outer, rest),
+            _ => (&self.workspace, path),
+        }
+    }
+
+    /// Returns the absolute path.
+    pub fn join(&self, path: &Path) -> PathBuf {
+        let (top, rest) = self.split(path);
+        top.join(rest)
+    }
+
+    /// As [`Self::join`], but `.git` is the folder and not the file that points to it.
+    pub fn git_folder(&self, path: &Path) -> PathBuf {
+        self.outer.clone().filter(|_| path == Path::new(".git")).unwrap_or_else(|| self.join(path))
+    }
+
+    /// Returns the name of the absolute `path`, if it lies beneath either top.
+    pub fn name_of(&self, path: &Path) -> Option<PathBuf> {
+        let beneath = |top| path.strip_prefix(top).ok().filter(|it| !it.as_os_str().is_empty());
+        let in_outer = || Some(Path::new(".git").join(beneath(self.outer.as_ref()?)?));
+        beneath(&self.workspace).map(Path::to_owned).or_else(in_outer)
+    }
 }
 
 /// The folders outside the workspace that its repository needs, and a note for one that is refused.
@@ -75,9 +136,8 @@ pub fn git_folders(places: &Places) -> (Vec<PathBuf>, Vec<String>) {
     let links_back = if common == folder {
         configured_top(&folder).is_some_and(|top| top == *workspace)
     } else {
-        let named = pointer(&folder.join("gitdir"), "")
-            .and_then(|file| Some(hotcell_fs::trace(file.parent()?).end));
-        folder.parent() == Some(&common.join("worktrees")) && named.as_ref() == Some(workspace)
+        folder.parent() == Some(&common.join("worktrees"))
+            && linked_top(&folder).as_ref() == Some(workspace)
     };
     if links_back && is_git_folder(&common) && !places.home.starts_with(&common) {
         return (vec![common], Vec::new());

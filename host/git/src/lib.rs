@@ -7,7 +7,7 @@
 //! [`tracked`] say what git has of a work tree's files. [`merge()`] takes over a cell's change to
 //! the settings key by key, and [`History`] says which bytes the host's side had in its commits.
 //! The guard uses all of these. Checkpoints need only a [`RepositoryReader`], which gives them the
-//! [`Head`], the tracked paths and the excludes.
+//! [`Head`], the tracked paths and the excludes. [`undo`] takes a change out of git's own files.
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
@@ -26,6 +26,7 @@ mod reader;
 #[cfg(test)]
 mod testing;
 pub mod tracked;
+pub mod undo;
 
 pub use self::allowed::is_plain_url;
 pub use self::history::{BlobKind, History};
@@ -33,4 +34,4 @@ pub use self::index::Index;
 pub use self::layout::{git_folders, is_git_folder};
 pub use self::logins::{CleanedConfig, holds_credential, included_by, without_credentials};
 pub use self::merge::{Merged, merge};
-pub use self::reader::{Head, RepositoryReader};
+pub use self::reader::{Head, LARGEST_PACKED_REFS, LARGEST_REF, RepositoryReader};

@@ -8,8 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::index::Index;
 use super::layout;
 
-const LARGEST_REF: u64 = 4 << 10;
-const LARGEST_PACKED_REFS: u64 = 64 << 20;
+/// No more is read of a loose ref.
+pub const LARGEST_REF: u64 = 4 << 10;
+/// No larger `packed-refs` is read.
+pub const LARGEST_PACKED_REFS: u64 = 64 << 20;
 const LARGEST_EXCLUDES: u64 = 1 << 20;
 
 /// What `HEAD` names. Checkpoints store this type, so its fields keep their names.

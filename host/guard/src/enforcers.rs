@@ -221,6 +221,7 @@ impl Enforcers {
         let named = self.masks.named_beneath(folder).chain(self.protected.named_beneath(folder));
         let named = named.chain(self.suspects.named_beneath(folder));
         let named: Vec<_> = named.filter(|path| *path != folder).cloned().collect();
+        self.suspects.claims.read();
         // Work may have closed these before their folder had a watch.
         if !self.suspects.claims.is_empty() {
             let files =

@@ -75,7 +75,7 @@ impl Guard {
         match self.classify(path, &node.kind) {
             PathClass::Unseen => Intake::Barred,
             PathClass::Withheld if is_dir || search.private_by_host_rule(path) => Intake::Barred,
-            _ if !search.mounts.writes(path) || self.enforcers.masks.leads_to_one(path) => {
+            _ if !search.mounts.writes(path) || self.enforcers.masks.leads_to_one(path, search) => {
                 Intake::Barred
             }
             _ if self.lies_in_place_of_a_file(path, is_dir) => Intake::Barred,
@@ -163,7 +163,8 @@ impl Guard {
             && hotcell_fs::exists(path);
         let mask = masks.hidden().get(path).map(|mask| &mask.cover);
         let covers = [
-            (is_own_repository || masks.leads_to_one(path)).then_some(Cover::Pin),
+            (is_own_repository || masks.leads_to_one(path, &self.state.search))
+                .then_some(Cover::Pin),
             mask.filter(|cover| !self.is_writable_copy(path, cover)).cloned(),
         ];
         let path = WirePath::new(path);

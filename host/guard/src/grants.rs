@@ -69,7 +69,7 @@ impl Guard {
         activity: Activity,
     ) -> Result<Changes> {
         let mounts = &mut self.state.search.mounts;
-        let before = MountMap { workspace: mounts.workspace.clone(), trees: mounts.trees.clone() };
+        let before = MountMap::clone(mounts);
         mounts.trees.retain(|old| old.guest != tree.guest);
         mounts.trees.push(tree.clone());
         make_own_folders(places, mounts)?;

@@ -1,6 +1,7 @@
 //! Tells the gates which paths to ask about. Every path that the rulings would not leave to work
 //! must be among them.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use hotcell_git::allowed::LISTS;
@@ -10,7 +11,7 @@ use hotcell_protocol::message::{Beneath, HostTree, Interests, NameGlob};
 use crate::enforcers::Enforcers;
 use crate::git::sequencer;
 use crate::rulings::OLD_REMOTES;
-use crate::search::{Search, bulk_names};
+use crate::search::{Search, bulk_names, rebuilt_names};
 
 /// The files that matter in a git folder. Any folder can become one, so they matter everywhere.
 const OF_GIT: [&str; 9] = [
@@ -38,6 +39,12 @@ pub fn gather(enforcers: &Enforcers, search: &Search, state: &Path) -> Interests
     globs.extend(OLD_REMOTES.map(|all| glob(&format!("{all}/*"), Beneath::Nothing)));
     globs.extend(["refs/heads", "refs/remotes"].map(|refs| glob(refs, Beneath::Refs)));
     globs.extend(search.name_globs());
+    // Among the dependencies, a gate asks about no other symlink.
+    let ways =
+        enforcers.repositories.relative_hooks().flatten().filter(|it| *it != "." && *it != "..");
+    globs.extend(
+        ways.map(|name| NameGlob { names: vec![literal(name)], ..glob("", Beneath::Nothing) }),
+    );
 
     // The cell's home and caches come out of hotcell's state, and the host obeys nothing in them.
     let trees = search.mounts.trees.iter().filter(|tree| !tree.host.starts_with(state));
@@ -70,5 +77,14 @@ pub fn gather(enforcers: &Enforcers, search: &Search, state: &Path) -> Interests
         suspect_heads,
         suspect_tails,
         bulk: bulk_names(),
+        rebuilt: rebuilt_names(),
+        workspace: WirePath::new(&search.mounts.workspace),
+        outer_git: search.mounts.outer_git.as_ref().map(WirePath::new),
     }
+}
+
+/// The glob that matches only `name`.
+fn literal(name: &OsStr) -> Vec<u8> {
+    let quoted = |&byte: &u8| b"*?[\\".contains(&byte).then_some(b'\\').into_iter().chain([byte]);
+    name.as_encoded_bytes().iter().flat_map(quoted).collect()
 }

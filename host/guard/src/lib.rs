@@ -65,6 +65,7 @@ use self::drafts::Drafts;
 pub use self::drafts::{DraftFolder, NamesLocked};
 use self::enforcers::Enforcers;
 use self::explain::Explainer;
+pub use self::for_checkpoints::{Restorer, inherit_history};
 pub use self::for_copies::{Intake, Shown};
 pub use self::for_gates::Answer;
 use self::git::{CellGit, Repositories, UserGit};
@@ -81,6 +82,7 @@ use self::quarantine::Quarantine;
 pub use self::rulings::Outcome;
 use self::rulings::{Judge, Ledger};
 use self::search::Search;
+pub use self::search::{is_bulk, is_rebuilt};
 use self::suspects::{Claims, Suspects};
 pub use self::version::is_stand_in;
 use self::watch::{Trigger, Watch};
@@ -158,7 +160,8 @@ impl Guard {
         let is_for_copies = matches!(follows, Follows::Copies);
         let folder = if let Follows::Gates(folder) = follows { Some(folder) } else { None };
         suspects.claims = Claims::from(folder.as_ref().and_then(|folder| folder.claims()));
-        let mounts = MountMap { workspace: places.workspace.clone(), trees: exposed.to_vec() };
+        let hotcell_git::layout::Tops { workspace, outer } = hotcell_git::layout::Tops::of(places);
+        let mounts = MountMap { workspace, outer_git: outer, trees: exposed.to_vec() };
         make_own_folders(places, &mounts)?;
         let seek =
             || thread::Builder::new().spawn(|| host_paths::not_world_readable(Path::new("/etc")));

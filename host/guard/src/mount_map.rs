@@ -5,8 +5,11 @@ use std::path::{Path, PathBuf};
 use hotcell_policy::Exposed;
 
 /// The trees that are mounted in a cell, which translate between the host's paths and the cell's.
+#[derive(Clone)]
 pub struct MountMap {
     pub workspace: PathBuf,
+    /// Its git folder, if that is outside.
+    pub outer_git: Option<PathBuf>,
     pub trees: Vec<Exposed>,
 }
 

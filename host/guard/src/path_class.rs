@@ -51,7 +51,7 @@ impl Guard {
         };
         if is_protected || !search.mounts.writes(path) {
             PathClass::Protected
-        } else if private || masks.leads_to_one(path) {
+        } else if private || masks.leads_to_one(path, search) {
             PathClass::Known
         } else {
             PathClass::Open

@@ -20,6 +20,7 @@ use super::suspects::MOST_IN_A_FOLDER;
 #[serde(deny_unknown_fields)]
 struct Names {
     skipped: HashSet<String>,
+    rebuilt: Vec<String>,
     outputs: Vec<String>,
     bulk_of_outputs: Vec<String>,
     git_stores: Vec<String>,
@@ -42,6 +43,15 @@ pub fn bulk_names() -> Vec<String> {
     let mut names = Vec::from_iter(NAMES.skipped.iter().cloned());
     names.sort();
     names
+}
+
+/// Whether an undo leaves out a folder of this name, if git ignores it.
+pub fn is_rebuilt(name: &OsStr) -> bool {
+    is_bulk(name) || NAMES.rebuilt.iter().any(|it| name == &**it)
+}
+
+pub fn rebuilt_names() -> Vec<String> {
+    [bulk_names(), NAMES.rebuilt.clone()].concat()
 }
 
 /// The policy's rules, over what a cell sees.
@@ -247,6 +257,11 @@ impl Search {
         let mut above = path.ancestors().skip(1).take_while(|folder| !self.is_top(folder));
         (self.mounts.relative(path).is_some() || self.is_in_grant(path))
             && above.all(|folder| self.enters(folder))
+    }
+
+    /// Whether `folder` is or lies in one of dependencies or of a build, where no scan goes.
+    pub fn is_in_bulk(&self, folder: &Path) -> bool {
+        folder.iter().any(is_bulk) && !self.reaches(&folder.join("any"))
     }
 
     pub fn is_skipped(&self, folder: &Path) -> bool {

@@ -81,6 +81,7 @@ mod tests {
             deadline_outlives_command: false,
             read_only: false,
             is_lasting: false,
+            author: None,
         };
         let mut call = wire.link().open(&Request::Exec(exec), None).unwrap();
         wire.link().divert_stdout(call.id, Arc::new(Lane::open().unwrap()));

@@ -5,11 +5,13 @@
 //! cell, and choose programs for the host that no cell could have left there.
 //!
 //! [`make_private_folder`] and [`write_private_file`] write hotcell's own state for the owner
-//! alone. [`case`] refuses disks on which no path rule would hold.
+//! alone. [`case`] refuses disks on which no path rule would hold. An [`Origin`] tells whose a state
+//! folder is, and whether that workspace is still there.
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
 pub mod case;
+mod origin;
 mod programs;
 
 use std::fs::{self, DirBuilder};
@@ -22,6 +24,8 @@ use anyhow::{Context, Result, bail, ensure};
 use hotcell_text::{escaped_path, hex};
 use rustix::io::Errno;
 use sha2::{Digest, Sha256};
+
+pub use self::origin::{Origin, Presence};
 
 /// The folders that one command works with. Every path is absolute with its symlinks resolved, but
 /// those `as_named`. hotcell's own folders may not exist yet.
@@ -112,7 +116,12 @@ impl Places {
     /// Gives the folder of all that lasts for this workspace. The `v1` is the version of its
     /// layout.
     pub fn workspace_state(&self) -> PathBuf {
-        self.state.join("workspaces/v1").join(self.workspace_key())
+        self.workspace_states().join(self.workspace_key())
+    }
+
+    /// Gives the folder that holds every workspace's [`Self::workspace_state`].
+    pub fn workspace_states(&self) -> PathBuf {
+        self.state.join("workspaces/v1")
     }
 
     /// Gives the folder where the hands keep this workspace's todo lists, documents and memories.

@@ -85,6 +85,11 @@ impl PathRules {
 }
 
 impl GrantedFiles {
+    /// Goes through the paths that grants name, from the top of the workspace.
+    pub fn named(&self) -> impl Iterator<Item = PathBuf> {
+        self.0.iter().filter_map(|pattern| Some(pattern.in_workspace.as_ref()?.literal_start()))
+    }
+
     /// Whether a grant has opened the file at `path`, which is relative to the workspace.
     pub fn holds(&self, path: &Path) -> bool {
         let name = || path.file_name().unwrap_or_default().as_bytes();

@@ -137,6 +137,11 @@ impl Pattern {
 }
 
 impl WorkspaceGlob {
+    /// The names before the first wildcard.
+    pub fn literal_start(&self) -> PathBuf {
+        literal_start(OsStr::from_bytes(&self.glob).as_ref())
+    }
+
     fn new(glob: Vec<u8>, anchored: bool, folders_only: bool) -> Self {
         let special = |byte: &u8| b"*?[]\\/".contains(byte);
         let name = glob.rsplit(|&byte| byte == b'/').next().unwrap_or_default();

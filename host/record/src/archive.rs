@@ -241,11 +241,10 @@ impl Archive {
         let Some(db) = &self.db else { bail!("cannot open {path}") };
         let remove = || -> Result<()> {
             let change = database::begin(db)?;
-            for run in runs {
-                database::remove(db, &run.id)?;
-                let _ = fs::remove_file(self.layout.spool(&run.id));
-            }
-            Ok(change.commit()?)
+            runs.iter().try_for_each(|run| database::remove(db, &run.id))?;
+            change.commit()?;
+            runs.iter().for_each(|run| _ = fs::remove_file(self.layout.spool(&run.id)));
+            Ok(())
         };
         remove().with_context(|| format!("cannot write {path}"))
     }

@@ -5,7 +5,7 @@ use std::ops::Bound;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::Result;
-use hotcell_store::{Entry, Store, Trees};
+use hotcell_store::{Difference, Edit, Entry, Store};
 use serde::Deserialize;
 
 use super::event::get_path;
@@ -63,14 +63,15 @@ impl Artifacts {
     pub fn refine(&mut self, store: &Store, run: &str) -> Result<()> {
         let (checkpoints, mut exact) = (store.checkpoints()?, Self::default());
         let reader = store.read()?;
-        let trees = Trees::of(&reader.objects);
-        // The start of its first change is gone, and perhaps earlier changes.
+        // Its first changes may be gone.
         if checkpoints.first().is_some_and(|it| it.parent.is_some() && it.is_work_of(run)) {
             return Ok(());
         }
-        for [from, to] in checkpoints.array_windows().filter(|[_, to]| to.is_work_of(run)) {
-            let differences = trees.differences(from.tree, to.tree)?.into_iter();
-            for difference in differences.filter(|it| it.left_out().is_none()) {
+        for end in checkpoints.iter().filter(|it| it.is_work_of(run)) {
+            let change = store.steps_of(&reader.objects, end)?;
+            let is_gits = |it: &Difference| it.path.iter().any(|name| name == ".git");
+            let differences = change.edits().map(Edit::difference);
+            for difference in differences.filter(|it| it.left_out().is_none() && !is_gits(it)) {
                 let size = |end: &Option<Entry>| match end.as_ref()? {
                     Entry::File { size, .. } => Some(*size),
                     Entry::Symlink { target } => Some(target.len() as u64),

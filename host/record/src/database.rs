@@ -77,10 +77,21 @@ pub fn files(path: &Path) -> [PathBuf; 3] {
 }
 
 pub fn open(path: &Path) -> Result<Connection> {
-    open_with(path, MIGRATIONS)
+    open_with(path, MIGRATIONS, "NORMAL").or_else(|error| {
+        let code = error.downcast_ref().and_then(rusqlite::Error::sqlite_error);
+        match code.is_some_and(|it| it.extended_code.get() == rusqlite::ffi::SQLITE_IOERR_SHMSIZE) {
+            // A full disk has no room for the index that connections share. One alone needs none.
+            true => open_with(path, MIGRATIONS, "EXCLUSIVE"),
+            false => Err(error),
+        }
+    })
 }
 
-fn open_with(path: &Path, migrations: &[&str]) -> Result<Connection> {
+pub fn is_full(error: &anyhow::Error) -> bool {
+    error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code) == Some(ErrorCode::DiskFull)
+}
+
+fn open_with(path: &Path, migrations: &[&str], locking: &str) -> Result<Connection> {
     let refuse_newer = |version: u32| match version as usize > migrations.len() {
         true => Err(anyhow!(Newer(path.to_owned(), version))),
         false => Ok(version as usize),
@@ -100,6 +111,7 @@ fn open_with(path: &Path, migrations: &[&str]) -> Result<Connection> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let mut db = Connection::open_with_flags(path, flags)?;
     db.busy_timeout(PATIENCE)?;
+    db.pragma_update(None, "locking_mode", locking)?;
     // A newer version may still be in the log, which closing would then write into the file.
     db.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     let version = |db: &Connection| {
@@ -302,7 +314,7 @@ mod tests {
         let (_folder, path, run) = with_one_run();
         let later = [MIGRATIONS, &["ALTER TABLE runs ADD COLUMN colour DEFAULT 'red'"]].concat();
         for _ in 0..2 {
-            let db = open_with(&path, &later).unwrap();
+            let db = open_with(&path, &later, "NORMAL").unwrap();
             let colour: String =
                 db.query_row("SELECT colour FROM runs", [], |it| it.get(0)).unwrap();
             assert_eq!((colour.as_str(), runs(&db).unwrap()), ("red", vec![run.clone()]));
@@ -314,7 +326,7 @@ mod tests {
     fn a_migration_that_fails_changes_nothing() {
         let (_folder, path, run) = with_one_run();
         let later = [MIGRATIONS, &["DELETE FROM runs", "DROP TABLE missing"]].concat();
-        assert!(open_with(&path, &later).is_err());
+        assert!(open_with(&path, &later, "NORMAL").is_err());
         assert_eq!(runs(&open(&path).unwrap()).unwrap(), [run]);
     }
 

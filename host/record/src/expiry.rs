@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::event::now;
 use super::run::{Run, State};
-use super::{Archive, spool};
+use super::{Archive, database, spool};
 
 /// A spool with no event is a killed brain's once it is this old.
 const ABANDONED: Duration = Duration::from_secs(3600);
@@ -32,9 +32,14 @@ impl Archive {
                 run.state = State::Killed;
             }
         }
-        let expired = choose(runs, now().saturating_sub(age.as_millis() as u64), size);
-        if !expired.removed.is_empty() {
-            self.remove(&expired.removed)?;
+        let mut expired = choose(runs, now().saturating_sub(age.as_millis() as u64), size);
+        match (!expired.removed.is_empty()).then(|| self.remove(&expired.removed)) {
+            // The caller may still make room elsewhere.
+            Some(Err(error)) if database::is_full(&error) => {
+                self.notes.push("The disk is too full to remove old runs. Run `gc` again.".into());
+                expired.kept.append(&mut expired.removed);
+            }
+            removed => removed.unwrap_or(Ok(()))?,
         }
         for id in spool::list(&self.layout)? {
             let path = self.layout.spool(&id);

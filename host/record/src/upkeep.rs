@@ -69,6 +69,10 @@ pub fn stamp_now(layout: &Layout, note: &str) {
 }
 
 fn stamp(layout: &Layout, note: &str, time: SystemTime) {
+    // Checkpoints may have something to say before any run has made the folder.
+    if !note.is_empty() {
+        let _ = hotcell_places::make_private_folder(&layout.root);
+    }
     let mut options = File::options();
     let opened = options.write(true).create(true).truncate(true).mode(0o600).open(layout.stamp());
     // Without it, the upkeep is only early or late.
@@ -88,7 +92,8 @@ pub fn start_gc() {
     }
     // Not by its name, which may be in a workspace or have been upgraded.
     let mut command = Command::new("/proc/self/exe");
-    command.arg0("hotcell").args(["gc", "--unattended"]).current_dir("/").process_group(0);
+    // It starts a session of its own, which the leader of a group could not.
+    command.arg0("hotcell").args(["gc", "--unattended"]).current_dir("/");
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     match command.spawn() {
         Ok(mut child) => *reaper = thread::Builder::new().spawn(move || _ = child.wait()).ok(),

@@ -113,7 +113,7 @@ impl Rights {
     /// Has the hands work on files from `folder`. The kernel refuses a read-only role's writes.
     pub async fn file(&self, cell: &Cell, folder: &Path, op: FileOp) -> Result<FileReply> {
         let read_only = self.read_only_role().is_some();
-        Ok(cell.file(FileCall { cwd: WirePath::new(folder), read_only, op }).await?)
+        Ok(cell.file(FileCall { cwd: WirePath::new(folder), read_only, op, author: None }).await?)
     }
 
     /// Refuses input for a command, if the role has a list of commands.

@@ -22,7 +22,7 @@ pub struct Args {
     #[command(flatten)]
     cell: CellOptions,
 
-    /// Take checkpoints around the command, so that `hotcell undo` can take it back
+    /// Also checkpoint the whole workspace around the command, so that `hotcell restore` can return to it
     #[arg(long)]
     checkpoint: bool,
 
@@ -93,10 +93,10 @@ pub fn run(args: Args) -> Result<u8> {
     let status = block_on(async {
         // Hooks are work, so a signal must not end us before the workspace is swept.
         let signals = (!policy.start_hooks.is_empty()).then(Signals::catch).transpose()?;
-        let mut cell = OwnCell::new(places.clone(), config.loader((places.clone(), policy)));
-        if args.checkpoint {
-            cell = cell.with_checkpoints(CheckpointMode::Always);
-        }
+        let mode =
+            if args.checkpoint { CheckpointMode::Always } else { CheckpointMode::ChangesOnly };
+        let cell = OwnCell::new(places.clone(), config.loader((places.clone(), policy)))
+            .with_checkpoints(mode);
         in_own_cell(cell, settings, exec, signals, learnt.as_mut()).await
     })?;
     learnt.map_or(Ok(()), |used| learn::offer(&places, used, args.yes))?;

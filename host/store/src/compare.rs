@@ -65,10 +65,9 @@ impl<'a> Trees<'a> {
         Self { objects, read: RefCell::default() }
     }
 
-    /// Returns one on the same objects that has read nothing yet. A caller that goes through many
-    /// changes uses one for each, so that it does not keep the manifests of them all.
-    pub fn fresh(&self) -> Self {
-        Self::of(self.objects)
+    /// Returns the objects that it reads from.
+    pub fn objects(&self) -> &'a Objects {
+        self.objects
     }
 
     /// Lists what differs between two trees. It is sorted by path, so a folder comes before what is

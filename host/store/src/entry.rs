@@ -54,6 +54,8 @@ pub enum Why {
     Unreadable,
     /// It kept changing while it was read.
     Unstable,
+    /// Its bytes could not be stored, as on a full disk.
+    Unkept,
 }
 
 /// A folder whose manifest has been written.
@@ -88,6 +90,7 @@ impl Why {
             Self::Special => "special",
             Self::Unreadable => "unreadable",
             Self::Unstable => "unstable",
+            Self::Unkept => "unkept",
         }
     }
 }
@@ -106,6 +109,11 @@ impl Entry {
     /// Returns its length, if it is a file.
     pub fn size(&self) -> Option<u64> {
         if let Self::File { size, .. } = self { Some(*size) } else { None }
+    }
+
+    /// Returns the digest of its bytes, if it is a file.
+    pub fn content(&self) -> Option<Digest> {
+        if let Self::File { content, .. } = self { Some(*content) } else { None }
     }
 
     /// Returns the word that manifests and results have for its kind.

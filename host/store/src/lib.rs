@@ -1,32 +1,46 @@
 //! Keeps one workspace's checkpoints on disk. It knows nothing of the workspace itself, or of when
 //! a checkpoint is due. docs/record.md gives the formats.
 //!
-//! A [`Store`] has a log of [`Checkpoint`]s. Each names a tree of folder manifests, which have an
-//! [`Entry`] for each name. Manifests and the contents of files are [`Objects`], found by their
-//! [`Digest`] in pack files that never change. A [`Writer`] puts a pack in place before the
-//! checkpoint that needs it, each by a rename. A [`Reader`] reads objects, [`Trees`] finds each
-//! [`Difference`] between two checkpoints, and a [`Patch`] shows one.
+//! A [`Store`] has a log of [`Checkpoint`]s. Each names a [`Change`], or a tree of folder manifests
+//! with an [`Entry`] for each name, or both. These and the contents of files are [`Objects`], found
+//! by their [`Digest`] in pack files that never change. Objects are compressed, and a large one is a
+//! list of chunks. A [`Writer`] puts a pack in place before the checkpoint that needs it, each by a
+//! rename. A [`Reader`] reads objects, [`Trees`] finds each [`Difference`] between two checkpoints,
+//! and a [`Patch`] shows one.
 //!
 //! Whoever changes the store holds its lock. Whoever reads objects without that lock holds a share
 //! of the readers' lock, which a collection or a repair takes first, and whole, to remove a pack.
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
-mod catalogue;
+mod change;
+mod churn;
 mod collect;
+mod collected;
 mod compare;
 mod digest;
+mod dropped;
 mod entry;
 mod export;
 mod finding;
+mod format;
+mod index;
+mod intake;
 mod log;
+mod lookup;
 mod needed;
 mod objects;
 mod pack;
 mod pages;
 pub mod parsers;
 mod patch;
+mod record;
+mod repack;
 mod repair;
+mod retention;
+#[cfg(test)]
+mod tests;
+mod transfer;
 mod tree;
 mod verify;
 mod writer;
@@ -41,7 +55,9 @@ use anyhow::{Context, Result, bail, ensure};
 use hotcell_places::Places;
 use hotcell_text::escaped_path;
 
-pub use self::collect::{Collected, KEPT_AGE, KEPT_SIZE};
+pub use self::change::{Change, Edit, Move, Step, is_plain_path, stored_path};
+pub use self::collect::{KEPT_AGE, KEPT_SIZE};
+pub use self::collected::{Collected, DroppedVersions, ForRoom};
 pub use self::compare::{Difference, Trees};
 pub use self::digest::Digest;
 pub use self::entry::{Entry, Sealed, Totals, Why};
@@ -53,10 +69,14 @@ pub use self::patch::{LineCounts, LineKind, Patch};
 pub use self::tree::{LONGEST_PATH, MOST_DEPTH, PARTS, UNSPLIT, part_of, seal_entries, seal_parts};
 pub use self::writer::{Unsynced, Writer};
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const FOLDER: &str = "checkpoints";
-const FORMAT: &str = "format.json";
-const FORMAT_TEXT: &[u8] = br#"{"version":1}"#;
+/// The name of the file that has the changes which are in no checkpoint yet. The holder of the
+/// store's lock appends to it. Each line is a JSON object, whose `objects` lists digests that must
+/// stay in the store. A last line that was cut short counts for nothing.
+pub const JOURNAL: &str = "journal-v2";
+/// Names the pack that small ones were last joined into, and then those.
+const JOINED: &str = "joined";
 const LOG: &str = "log";
 const PACKS: &str = "packs";
 const LOCK: &str = "lock";
@@ -109,35 +129,18 @@ impl Store {
         &self.folder
     }
 
-    /// Opens the objects, with memory in proportion to the workspace and not to its history. Read
-    /// the checkpoints first: one that is published afterwards may need a later pack.
+    /// Opens the objects, at a cost that follows what is then asked of them. Read the checkpoints
+    /// first: one that is published afterwards may need a later pack.
     pub fn read(&self) -> Result<Reader> {
-        let newest = self.last_entry()?.and_then(|last| self.load(&last).ok());
-        self.read_with_room(objects::room_for(newest.as_ref()))
-    }
-
-    /// As [`Self::read`] with the whole index in memory, for those who ask for every object.
-    fn read_in_memory(&self) -> Result<Reader> {
-        self.read_with_room(usize::MAX)
-    }
-
-    fn read_with_room(&self, room: usize) -> Result<Reader> {
         let shared = !self.bundled && self.folder.exists();
         let share = shared.then(|| self.take_lock(READERS, File::try_lock_shared)).transpose()?;
-        Ok(Reader { objects: Objects::load(&self.folder.join(PACKS), room)?, _share: share })
+        Ok(Reader { objects: Objects::load(&self.folder)?, _share: share })
     }
 
     /// Lists every path that differs between two checkpoints, a folder before what is in it.
     pub fn changed(&self, from: Id, to: Id) -> Result<Vec<Difference>> {
         let (from, to) = (self.checkpoint(from)?, self.checkpoint(to)?);
         self.read()?.changed(&from, &to)
-    }
-
-    fn check_version(&self) -> Result<()> {
-        let json = fs::read(self.folder.join(FORMAT)).unwrap_or_default();
-        let format: serde_json::Value = serde_json::from_slice(&json).unwrap_or_default();
-        refuse_newer(format["version"].as_u64().unwrap_or(0))
-            .with_context(|| format!("cannot use the checkpoints in {}", self.name()))
     }
 
     fn name(&self) -> String {
@@ -177,7 +180,7 @@ impl Store {
 impl Reader {
     /// As [`Store::changed`], for a caller that goes on to read the objects.
     pub fn changed(&self, from: &Checkpoint, to: &Checkpoint) -> Result<Vec<Difference>> {
-        let mut differences = Trees::of(&self.objects).differences(from.tree, to.tree)?;
+        let mut differences = Trees::of(&self.objects).differences(from.whole()?, to.whole()?)?;
         differences.retain(Difference::is_kept);
         Ok(differences)
     }

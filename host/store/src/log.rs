@@ -16,13 +16,16 @@ use super::{Digest, LOG, Store, Totals, each_name, refuse_newer};
 /// checkpoint that ends it.
 pub type Id = u64;
 
-/// The workspace at one moment, and what made the change that ends there. This is the stored
-/// manifest.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+/// A change with what made it, and the whole workspace afterwards if that was looked at. This is
+/// the stored manifest.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Checkpoint {
     /// Why it was taken.
     pub cause: Cause,
-    /// How many paths differ from the checkpoint before, of those that either holds.
+    /// The [`Change`](crate::Change) that ends here. Version 1 has none, and its change is what
+    /// differs from the tree before.
+    pub change: Option<Digest>,
+    /// How many paths the change has.
     pub changed: u64,
     /// How many files and symlinks it holds.
     pub files: u64,
@@ -46,19 +49,23 @@ pub struct Checkpoint {
     pub target: Option<Id>,
     /// When it was taken, in milliseconds since 1970.
     pub time_ms: u64,
-    /// The manifest of the workspace's top folder.
-    pub tree: Digest,
+    /// The manifest of the workspace's top folder. Without one, its counts are zero.
+    pub tree: Option<Digest>,
+    /// The other parts of the `target`'s call or job, which an undo took back with it.
+    #[serde(default)]
+    pub undone: Vec<Id>,
     /// The version of the format that it is written in.
     pub version: u32,
-    /// The calls and jobs, of any run, that overlapped the change.
+    /// The call or job that made the change. Version 1 has all that overlapped it, of any run.
     pub work: Vec<Work>,
 }
 
 /// Why a checkpoint was taken.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Cause {
     /// hotcell took it around a call, or needed the present state.
+    #[default]
     Auto,
     /// Someone asked for it, outside of a cell that checkpoints each call.
     Manual,
@@ -69,14 +76,19 @@ pub enum Cause {
 }
 
 /// A call or a job that could write.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Work {
+    /// When it began, in microseconds since 1970, which tells it from all other work. Version 1
+    /// has none.
+    pub began_us: Option<u64>,
     /// The job's number in its cell. A file tool has none.
     pub job: Option<u64>,
     /// The run that the work belongs to.
     pub run: String,
     /// Whether the work had not been seen to end when the checkpoint was taken.
     pub running: bool,
+    /// The scope of its call, if that had one.
+    pub scope: Option<String>,
     /// The tool that was called. For a command that has outlived its call, it is `job` if that was
     /// meant, or else `overdue`.
     pub tool: String,
@@ -90,7 +102,13 @@ impl Checkpoint {
         Totals { files: self.files, left_out: self.left_out, size: self.size }
     }
 
-    /// Whether this run's work overlapped the change.
+    /// Returns its tree, or else says that it has none.
+    pub fn whole(&self) -> Result<Digest> {
+        let id = self.id;
+        self.tree.with_context(|| format!("checkpoint {id} holds only the paths of its change"))
+    }
+
+    /// Whether this run's work made the change.
     pub fn is_work_of(&self, run: &str) -> bool {
         self.work.iter().any(|work| work.run == run)
     }

@@ -1,90 +1,95 @@
 //! Which pack holds each object. Nothing is handed out that does not match its hash.
 
+use std::cmp::Reverse;
 use std::collections::HashSet;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use hotcell_text::escaped_path;
+use sha2::{Digest as _, Sha256};
 
-use super::catalogue::Catalogue;
-use super::pack::{self, Index, Span, SpanReader};
-use super::{Checkpoint, Digest, names_in};
+use super::index::{self, Row, SpanReader};
+use super::lookup::Pack;
+use super::record::{self, ChunkList, Form};
+use super::{Digest, JOINED, PACKS, dropped, names_in, pack};
 
-/// The contents of files and the manifests of folders that a store's packs hold, by digest.
+/// How many rows a writer keeps in memory between checkpoints. They take about half a MiB.
+const KEPT_ROWS: usize = 8192;
+
+/// The contents of files, the manifests of folders and the changes that a store's packs hold, by
+/// digest.
 pub struct Objects {
-    folder: PathBuf,
-    packs: Vec<Digest>,
-    /// The catalogue numbers the packs as `packs` does.
-    catalogue: Catalogue,
+    /// The folder of the store.
+    store: PathBuf,
+    /// The newest version comes first, so a copy that `gc` has rewritten is found before the old
+    /// one. Then the largest come first, as they are the likeliest to have an object.
+    packs: Vec<Pack>,
     epoch: u64,
 }
 
 impl Objects {
-    pub(super) fn none(folder: &Path) -> Self {
-        let catalogue = Catalogue::new(folder);
-        Self { folder: folder.to_owned(), packs: Vec::new(), catalogue, epoch: 0 }
+    pub(super) fn none(store: &Path) -> Self {
+        Self { store: store.to_owned(), packs: Vec::new(), epoch: 0 }
     }
 
-    /// Reads the index of every pack, and keeps at least `room` of their rows in memory.
-    pub(super) fn load(folder: &Path, room: usize) -> Result<Self> {
-        let mut objects = Self::none(folder);
-        objects.make_room(room);
-        objects.refresh()?;
-        Ok(objects)
+    /// Lists the packs of the store in this folder, and reads no index yet.
+    pub(super) fn load(store: &Path) -> Result<Self> {
+        let mut objects = Self::none(store);
+        objects.refresh().map(|()| objects)
     }
 
-    pub(super) fn make_room(&mut self, objects: usize) {
-        self.catalogue.make_room(objects);
-    }
-
-    /// Catches up with other writers. A pack whose index is damaged counts as absent.
+    /// Catches up with other writers. A pack whose trailer is damaged counts as absent.
     pub(super) fn refresh(&mut self) -> Result<()> {
-        let names = names_in(&self.folder)?;
+        let names = names_in(&self.store.join(PACKS))?;
         let mut new: HashSet<_> = names.iter().filter_map(|name| pack::name_of(name)).collect();
-        if !self.packs.iter().all(|known| new.contains(known)) {
-            self.forget();
+        let gone = self.packs.extract_if(.., |known| !new.contains(&known.name));
+        let gone: Vec<_> = gone.map(|pack| pack.name).collect();
+        if !gone.is_empty() && !self.were_joined(&gone, &new) {
+            self.epoch += 1;
         }
-        self.packs.iter().for_each(|known| _ = new.remove(known));
-        for name in new {
-            let failed = format!("cannot read {}", escaped_path(&self.path(name)));
-            self.read_index(name).context(failed)?;
+        self.packs.iter().for_each(|known| _ = new.remove(&known.name));
+        new.into_iter().try_for_each(|name| self.learn(name))
+    }
+
+    /// Whether one of the packs that are `present` has all that those which are `gone` had.
+    fn were_joined(&self, gone: &[Digest], present: &HashSet<Digest>) -> bool {
+        let names = fs::read(self.store.join(JOINED)).ok().and_then(|it| record::digests(&it));
+        names.unwrap_or_default().split_first().is_some_and(|(joined, parts)| {
+            present.contains(joined) && gone.iter().all(|name| parts.contains(name))
+        })
+    }
+
+    pub(super) fn learn(&mut self, name: Digest) -> Result<()> {
+        let opened = Pack::open(&self.store.join(PACKS), name);
+        let opened =
+            opened.with_context(|| format!("cannot read {}", escaped_path(&self.path(name))))?;
+        self.packs.retain(|known| known.name != name);
+        if let Some(new) = opened {
+            let rank = |pack: &Pack| Reverse((pack.layout.version, pack.layout.count));
+            self.packs.insert(self.packs.partition_point(|it| rank(it) < rank(&new)), new);
         }
         Ok(())
     }
 
-    fn read_index(&mut self, name: Digest) -> io::Result<()> {
-        let file = File::open(self.path(name))?;
-        let Some(rows) = pack::checked_rows(&file, name)? else { return Ok(()) };
-        let number = self.packs.len() as u32;
-        self.packs.push(name);
-        let read = pack::each_row(&file, rows, |digest, span| {
-            self.catalogue.insert(digest, (number, span))
-        });
-        // Half a pack must not pass for a whole one.
-        read.inspect_err(|_| self.forget())
+    /// Frees the indexes that were read into memory, all but the smallest.
+    pub(super) fn release(&mut self) {
+        let mut held = 0;
+        for pack in self.packs.iter_mut().rev() {
+            held += pack.layout.count as usize;
+            if held > KEPT_ROWS {
+                pack.release();
+            }
+        }
     }
 
-    fn forget(&mut self) {
-        self.epoch += 1;
-        self.packs.clear();
-        self.catalogue.clear();
-    }
-
-    pub(super) fn learn(&mut self, name: Digest, index: Index) {
-        let number = self.packs.len() as u32;
-        self.packs.push(name);
-        self.make_room(index.len());
-        index.into_iter().for_each(|(digest, span)| self.catalogue.insert(digest, (number, span)));
-    }
-
-    pub(super) fn packs(&self) -> &[Digest] {
+    pub(super) fn packs(&self) -> &[Pack] {
         &self.packs
     }
 
     pub(super) fn path(&self, pack: Digest) -> PathBuf {
-        self.folder.join(pack::file_name(pack))
+        self.store.join(PACKS).join(pack::file_name(pack))
     }
 
     /// Returns a number that changes whenever objects may have gone from the store.
@@ -92,48 +97,112 @@ impl Objects {
         self.epoch
     }
 
-    /// Says whether a pack's index lists the object. It does not read the object.
+    /// Says whether the packs' indexes list the object, and each of its chunks if it has any. It
+    /// does not read the content.
     pub fn has(&self, digest: &Digest) -> bool {
-        self.size(digest).is_some()
+        self.row(digest).is_some_and(|row| {
+            let is_whole = |chunks: Vec<Digest>| chunks.iter().all(|chunk| self.lists(chunk));
+            row.form != Form::Chunks || self.chunks(*digest).is_ok_and(is_whole)
+        })
     }
 
-    /// Returns the object's length by the index, if a pack has it.
-    pub(super) fn size(&self, digest: &Digest) -> Option<u64> {
-        Some(self.catalogue.get(digest).ok()??.1.size)
+    /// Says whether the object is absent because `gc` dropped it to make room.
+    pub fn is_dropped(&self, digest: &Digest) -> bool {
+        !self.has(digest) && dropped::read(&self.store).is_ok_and(|all| all.contains(digest))
+    }
+
+    /// Whether an index lists the object itself.
+    pub(super) fn lists(&self, digest: &Digest) -> bool {
+        self.row(digest).is_some()
+    }
+
+    pub(super) fn row(&self, digest: &Digest) -> Option<Row> {
+        self.packs.iter().find_map(|pack| pack.find(digest).ok()?)
     }
 
     /// Reads a whole object, and fails unless it matches its digest.
     pub fn read(&self, digest: Digest) -> Result<Vec<u8>> {
-        let (file, span) = self.find(digest)?;
-        let content = pack::read(&file, span).with_context(|| lost(digest, "unreadable"))?;
-        ensure!(Digest::of(&content) == digest, lost(digest, "damaged"));
-        Ok(content)
+        let mut content = Vec::new();
+        self.copy(digest, &mut content).map(|()| content)
     }
 
     /// Writes an object to `sink`. The digest is checked last, so after an error the caller must
     /// throw away what `sink` got.
     pub fn copy(&self, digest: Digest, mut sink: impl Write) -> Result<()> {
-        let (file, span) = self.find(digest)?;
-        let (found, _) =
-            Digest::of_stream(SpanReader(&file, span), span.size, |piece| sink.write_all(piece))?;
-        ensure!(found == digest, lost(digest, "damaged"));
+        let mut hasher = Sha256::new();
+        let copied = self.each_piece(digest, &mut |piece| {
+            hasher.update(piece);
+            sink.write_all(piece)
+        });
+        copied.map_err(|error| match self.is_dropped(&digest) {
+            true => anyhow!("gc dropped this version (object {digest:.12}) to make room"),
+            false => error,
+        })?;
+        ensure!(Digest(hasher.finalize().into()) == digest, lost(digest, "damaged"));
         Ok(())
     }
 
-    pub(super) fn find(&self, digest: Digest) -> Result<(File, Span)> {
-        let place = self.catalogue.get(&digest).with_context(|| lost(digest, "unreadable"))?;
-        let (number, span) = place.with_context(|| lost(digest, "missing"))?;
-        let file: io::Result<_> = File::open(self.path(self.packs[number as usize]));
-        Ok((file.with_context(|| lost(digest, "unreadable"))?, span))
+    fn each_piece(
+        &self,
+        digest: Digest,
+        sink: &mut dyn FnMut(&[u8]) -> io::Result<()>,
+    ) -> Result<()> {
+        let (file, row) = self.find(digest)?;
+        if row.is_oversized() {
+            SpanReader(&file, row.span).each_piece(sink)?;
+        } else if row.form == Form::Chunks {
+            for chunk in list(&file, &row)?.chunks {
+                let (file, row) = self.find(chunk)?;
+                sink(&piece(&file, &row)?)?;
+            }
+        } else {
+            sink(&piece(&file, &row)?)?;
+        }
+        Ok(())
+    }
+
+    /// The chunks of an object that is stored as a list of them.
+    pub(super) fn chunks(&self, digest: Digest) -> Result<Vec<Digest>> {
+        let (file, row) = self.find(digest)?;
+        Ok(list(&file, &row)?.chunks)
+    }
+
+    pub(super) fn find(&self, digest: Digest) -> Result<(File, Row)> {
+        let mut failure = None;
+        for pack in &self.packs {
+            let found = pack.find(&digest).transpose();
+            match found.map(|row| row.and_then(|row| Ok((File::open(&pack.path)?, row)))) {
+                Some(Ok(found)) => return Ok(found),
+                Some(Err(error)) => failure = Some(error),
+                None => {}
+            }
+        }
+        Err(match failure {
+            Some(error) => anyhow!(error).context(lost(digest, "unreadable")),
+            None => anyhow!(lost(digest, "missing")),
+        })
     }
 }
 
-/// How many objects to keep in memory for a workspace whose newest checkpoint this is. A scan asks
-/// for each file and each folder, and must not wait for the disk each time.
-pub(super) fn room_for(newest: Option<&Checkpoint>) -> usize {
-    newest.map_or(0, |newest| newest.files as usize).saturating_mul(2)
+fn stored(file: &File, row: &Row) -> Result<Vec<u8>> {
+    index::read(file, row.span).with_context(|| lost(row.digest, "unreadable"))
 }
 
-fn lost(digest: Digest, how: &str) -> String {
+fn list(file: &File, row: &Row) -> Result<ChunkList> {
+    let list = ChunkList::parse(&stored(file, row)?).filter(|list| list.digest == row.digest);
+    list.with_context(|| lost(row.digest, "damaged"))
+}
+
+/// The content of a small object or a chunk. Its hash is not checked.
+fn piece(file: &File, row: &Row) -> Result<Vec<u8>> {
+    let content = match row.form {
+        Form::Raw => Some(stored(file, row)?),
+        Form::Compressed => record::decompress(&stored(file, row)?).ok(),
+        Form::Chunks => None,
+    };
+    content.with_context(|| lost(row.digest, "damaged"))
+}
+
+pub(super) fn lost(digest: Digest, how: &str) -> String {
     format!("the stored object {digest:.12} is {how}; `hotcell verify --repair` may mend it")
 }

@@ -135,6 +135,7 @@ fn git_mode(entry: &Entry) -> u32 {
 fn text(entry: Option<&Entry>, objects: &Objects) -> Result<Option<String>> {
     let bytes = match entry {
         Some(Entry::File { size, .. }) if *size > LARGEST_COMPARED => return Ok(None),
+        Some(Entry::File { content, .. }) if !objects.has(content) => return Ok(None),
         Some(Entry::File { content, .. }) => objects.read(*content)?,
         Some(Entry::Symlink { target }) => target.as_bytes().to_vec(),
         _ => Vec::new(),

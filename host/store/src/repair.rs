@@ -9,9 +9,10 @@ use anyhow::{Context, Result};
 use hotcell_places::write_private_file;
 use hotcell_text::escaped_path;
 
-use super::pack::{self, SpanReader};
+use super::dropped::{self, DROPPED};
+use super::format::{CURRENT, FORMAT};
 use super::verify::Check;
-use super::{Digest, FORMAT, FORMAT_TEXT, Finding, READERS, Store, Writer, stores_beside};
+use super::{Digest, Finding, READERS, Store, Writer, stores_beside};
 
 /// Ends the name of a damaged pack that a repair could not make good.
 pub(super) const ASIDE: &str = ".damaged";
@@ -55,15 +56,16 @@ impl Store {
         let _readers = self.take_lock(READERS, File::try_lock)?;
         let mut writer = Writer::new(self.clone());
         let lock = writer.lock()?;
-        write_private_file(&self.folder.join(FORMAT), FORMAT_TEXT)?;
+        write_private_file(&self.folder.join(FORMAT), CURRENT)?;
+        if dropped::read(&self.folder).is_err() {
+            // What it listed now counts as lost.
+            fs::remove_file(self.folder.join(DROPPED))?;
+        }
         let mut aside = Vec::new();
         for path in &check.damaged_packs {
             let Ok(file) = File::open(path) else { continue };
             let mut pack = writer.pack();
-            for span in pack::likely_spans(&file)? {
-                // Each goes under its true hash, so what is damaged is only waste.
-                pack.add_stream(SpanReader(&file, span), span.size, |_| true)?;
-            }
+            pack.salvage(&file)?;
             // A second name first: the copy may take this one, and no moment is without the objects.
             let second = path.with_extension(&ASIDE[1..]);
             let _ = fs::remove_file(&second);
@@ -83,17 +85,16 @@ impl Store {
             return Ok(false);
         }
         let others = stores_beside(&self.folder).into_iter().filter(|other| *other != self.folder);
-        let others: Vec<_> =
-            others.filter_map(|other| Self::at(other).ok()?.read_in_memory().ok()).collect();
+        let others: Vec<_> = others.filter_map(|other| Self::at(other).ok()?.read().ok()).collect();
         let mut writer = Writer::new(self.clone());
         let lock = writer.lock()?;
         let mut pack = writer.pack();
-        for &digest in lacking.iter().filter(|digest| !writer.objects().has(digest)) {
-            for (file, span) in others.iter().filter_map(|other| other.objects.find(digest).ok()) {
-                if !pack.has(&digest) {
-                    pack.add_stream(SpanReader(&file, span), span.size, |found| *found == digest)?;
-                }
-            }
+        let objects = writer.objects();
+        for &digest in lacking.iter().filter(|digest| !objects.has(digest)) {
+            let mut holders = others.iter().filter(|other| other.objects.lists(&digest));
+            // A copy that is damaged there too leaves the object lacking, which the check reports.
+            holders
+                .any(|it| pack.copy_object(&it.objects, digest, &|it| objects.lists(it)).is_ok());
         }
         Ok(writer.add(&lock, pack, true)?.is_some())
     }

@@ -12,7 +12,10 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, Entry, Objects, PackWriter, Sealed, Totals, VERSION, Why, refuse_newer};
+use super::{Digest, Entry, Objects, PackWriter, Sealed, Totals, Why, refuse_newer};
+
+/// A folder's manifest is still as the first version of the store had it.
+const VERSION: u32 = 1;
 
 /// The most entries that one folder's manifest lists. A folder with more is split into parts.
 pub const UNSPLIT: usize = 512;
@@ -60,12 +63,7 @@ pub fn seal_parts(parts: &[Sealed], objects: &Objects, pack: &mut PackWriter) ->
 }
 
 fn store(manifest: &Stored, objects: &Objects, pack: &mut PackWriter) -> Result<Digest> {
-    let json = serde_json::to_vec(manifest)?;
-    let digest = Digest::of(&json);
-    if !objects.has(&digest) {
-        pack.add(digest, &json)?;
-    }
-    Ok(digest)
+    Ok(pack.add_bytes(objects, &serde_json::to_vec(manifest)?)?)
 }
 
 impl Manifest {
@@ -164,7 +162,7 @@ impl<'a> Row<'a> {
 }
 
 /// `%`, and each byte that is not UTF-8, becomes `%` and two hex digits.
-fn encoded(name: &OsStr) -> Cow<'_, str> {
+pub(super) fn encoded(name: &OsStr) -> Cow<'_, str> {
     if let Some(plain) = name.to_str().filter(|name| !name.contains('%')) {
         return plain.into();
     }
@@ -176,7 +174,7 @@ fn encoded(name: &OsStr) -> Cow<'_, str> {
     text.into()
 }
 
-fn decoded(text: &str) -> Option<OsString> {
+pub(super) fn decoded(text: &str) -> Option<OsString> {
     let mut pieces = text.split('%');
     let mut bytes = pieces.next()?.as_bytes().to_vec();
     for piece in pieces {

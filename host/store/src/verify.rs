@@ -1,20 +1,25 @@
-//! Checks every byte of a store: its packs, its chain of checkpoints, its trees and its modes.
+//! Checks every byte of a store: its packs, its checkpoints with their trees and changes, and its
+//! modes.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, File};
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use hotcell_text::escaped_path;
 
+use super::dropped::{self, DROPPED};
+use super::format::{CURRENT, FORMAT, PREVIOUS};
+use super::index::{self, START, Span, Version};
 use super::log::LogEntry;
-use super::pack::{self, HEADING, Span, SpanReader};
+use super::record::Form;
 use super::repair::ASIDE;
 use super::tree::Manifest;
 use super::{
-    Digest, Entry, FORMAT, FORMAT_TEXT, Id, LOG, LONGEST_PATH, MOST_DEPTH, Objects, PACKS, Store,
-    Totals, names_in,
+    Change, Digest, Entry, Id, JOURNAL, LOG, LONGEST_PATH, MOST_DEPTH, Objects, PACKS, Store,
+    Totals, names_in, pack,
 };
 use crate::Finding;
 
@@ -24,6 +29,12 @@ pub(super) struct Check {
     pub findings: Vec<Finding>,
     /// The size of each object that matches its hash.
     sound: HashMap<Digest, u64>,
+    /// The lists of chunks that match their own hash. Each joins `sound` if its chunks are there.
+    lists: HashMap<Digest, u64>,
+    /// The chunks of those that do not.
+    broken: HashMap<Digest, Vec<Digest>>,
+    dropped: BTreeSet<Digest>,
+    has_current_pack: bool,
     pub damaged_packs: Vec<PathBuf>,
     /// Objects that a checkpoint needs in vain.
     pub lacking: BTreeSet<Digest>,
@@ -50,13 +61,9 @@ impl Store {
             return Ok(check);
         }
         // Held from before the log is listed, so that no collection comes between.
-        let mut reader = self.read_in_memory()?;
-        let log = self.log()?;
+        let mut reader = self.read()?;
+        let (log, pending) = (self.log()?, self.journal_objects());
         reader.objects.refresh()?;
-        let format = fs::read(self.folder.join(FORMAT));
-        if format.as_ref().map_or(!log.is_empty(), |text| text != FORMAT_TEXT) {
-            check.error(self.subject(FORMAT), "it is damaged or missing");
-        }
         for name in names_in(&self.folder.join(PACKS))? {
             let (path, subject) = (self.folder.join(PACKS).join(&name), self.subject(PACKS));
             match pack::name_of(&name) {
@@ -65,12 +72,31 @@ impl Store {
                 None => check.stray(format!("{subject}/{name}")),
             }
         }
+        check.chunked(&reader.objects, self.bundled);
+        // After the packs, because a writer changes this file before it adds one.
+        let is_true =
+            |text: Vec<u8>| text == CURRENT || (text == PREVIOUS && !check.has_current_pack);
+        if !fs::read(self.folder.join(FORMAT)).map_or(log.is_empty(), is_true) {
+            check.error(self.subject(FORMAT), "it is damaged or missing");
+        }
+        match dropped::read(&self.folder) {
+            Ok(dropped) => check.dropped = dropped,
+            Err(error) => check.error(self.subject(DROPPED), format!("{error:#}")),
+        }
         let mut strays = names_in(&self.folder.join(LOG))?;
         strays.retain(|name| LogEntry::parse(name).is_none());
         strays.iter().for_each(|name| check.stray(format!("{}/{name}", self.subject(LOG))));
         for (place, logged) in log.iter().enumerate() {
             let previous = place.checked_sub(1).map(|place| &log[place]);
             check.checkpoint(self, &reader.objects, logged, previous);
+        }
+        match pending {
+            Ok(pending) => pending.into_iter().for_each(|digest| {
+                check.require(digest, || "a change that is in no checkpoint yet needs it".into());
+            }),
+            Err(error) => {
+                check.findings.push(Finding::warning(self.subject(JOURNAL), format!("{error:#}")));
+            }
         }
         if !self.bundled {
             check.modes(&self.folder)?;
@@ -99,18 +125,24 @@ impl Check {
         let unreadable = || format!("cannot read {}", escaped_path(path));
         let file = File::open(path).with_context(unreadable)?;
         let mut problems = Vec::new();
-        let heading = pack::read(&file, Span { offset: 0, size: HEADING.len() as u64 });
-        if !heading.is_ok_and(|heading| heading == HEADING) {
+        let index = index::read_index(&file, name).with_context(unreadable)?;
+        let version = index.as_ref().map(|(version, _)| *version);
+        let versions = version.map_or(vec![Version::One, Version::Two], |version| vec![version]);
+        let heading = index::read(&file, Span { offset: 0, size: START }).unwrap_or_default();
+        if !versions.iter().any(|version| heading == version.heading()) {
             problems.push("its heading is damaged".to_owned());
         }
-        let index = pack::read_index(&file, name).with_context(unreadable)?;
         if index.is_none() {
             problems.push("its index is damaged".to_owned());
         }
-        for (digest, span) in index.into_iter().flatten() {
-            match Digest::of_stream(SpanReader(&file, span), span.size, |_| Ok(())) {
-                Ok((found, size)) if found == digest => _ = self.sound.insert(digest, size),
-                _ => problems.push(format!("its object {digest:.12} does not match its hash")),
+        self.has_current_pack |= version == Some(Version::Two);
+        for row in index.into_iter().flat_map(|(_, rows)| rows) {
+            if !row.is_sound(&file) {
+                problems.push(format!("its object {:.12} does not match its hash", row.digest));
+            } else if row.form == Form::Chunks {
+                self.lists.insert(row.digest, row.size);
+            } else {
+                self.sound.insert(row.digest, row.size);
             }
         }
         if !problems.is_empty() {
@@ -118,6 +150,20 @@ impl Check {
         }
         problems.into_iter().for_each(|problem| self.error(format!("pack {name:.12}"), problem));
         Ok(())
+    }
+
+    /// Each chunk and each list has matched its hash, which finds any damage. Only the hash of the
+    /// whole finds a list that was written wrong, so it is taken of what comes `from_elsewhere`.
+    fn chunked(&mut self, objects: &Objects, from_elsewhere: bool) {
+        for (digest, size) in std::mem::take(&mut self.lists) {
+            let chunks = objects.chunks(digest).unwrap_or_default();
+            let add = |sum: u64, chunk| sum.checked_add(*self.sound.get(chunk)?);
+            if chunks.iter().try_fold(0, add) != Some(size) {
+                self.broken.insert(digest, chunks);
+            } else if !from_elsewhere || objects.copy(digest, io::sink()).is_ok() {
+                self.sound.insert(digest, size);
+            }
+        }
     }
 
     fn checkpoint(
@@ -139,9 +185,29 @@ impl Check {
             let problem = "the chain is broken: the checkpoint before it is missing or is another";
             self.error(subject.clone(), problem);
         }
-        let totals = self.folder(objects, logged.id, checkpoint.tree, Path::new(""), false);
+        let top = |tree| self.folder(objects, logged.id, tree, Path::new(""), false);
+        let totals = checkpoint.tree.and_then(top);
         if totals.is_some_and(|totals| totals != checkpoint.totals()) {
             self.error(subject, "its counts are not those of its tree");
+        }
+        if let Some(change) = checkpoint.change {
+            self.change(objects, logged.id, change);
+        }
+    }
+
+    fn change(&mut self, objects: &Objects, id: Id, digest: Digest) {
+        if self.require(digest, || format!("it is the change of checkpoint {id}")).is_none() {
+            return;
+        }
+        match Change::read(objects, digest) {
+            Ok(change) => {
+                for edit in change.edits() {
+                    for file in edit.held().filter(|end| end.content().is_some()) {
+                        self.entry(objects, id, file, &edit.path);
+                    }
+                }
+            }
+            Err(error) => self.error(format!("object {digest:.12}"), format!("{error:#}")),
         }
     }
 
@@ -180,6 +246,7 @@ impl Check {
 
     fn entry(&mut self, objects: &Objects, id: Id, entry: &Entry, path: &Path) -> Option<Totals> {
         let agrees = match entry {
+            Entry::File { content, .. } if self.dropped.contains(content) => true,
             Entry::File { size, content, .. } => {
                 self.size_of(id, *content, path).is_none_or(|found| found == *size)
             }
@@ -196,12 +263,18 @@ impl Check {
     }
 
     fn size_of(&mut self, id: Id, digest: Digest, path: &Path) -> Option<u64> {
+        let what = || Path::new(".").join(path);
+        self.require(digest, || format!("checkpoint {id} needs it for {}", what().display()))
+    }
+
+    /// Returns the object's size, or else reports that it is lost, and why that matters.
+    fn require(&mut self, digest: Digest, why: impl FnOnce() -> String) -> Option<u64> {
         let size = self.sound.get(&digest).copied();
         if size.is_none() && self.lacking.insert(digest) {
-            let what = Path::new(".").join(path);
-            let problem =
-                format!("it is lost, and checkpoint {id} needs it for {}", what.display());
-            self.error(format!("object {digest:.12}"), problem);
+            // Another version of the file may have the chunks that this one lacks.
+            let chunks = self.broken.remove(&digest).into_iter().flatten();
+            self.lacking.extend(chunks.filter(|chunk| !self.sound.contains_key(chunk)));
+            self.error(format!("object {digest:.12}"), format!("it is lost, and {}", why()));
         }
         size
     }

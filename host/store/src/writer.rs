@@ -9,21 +9,20 @@ use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use hotcell_places::{make_private_folder, write_private_file};
+use hotcell_places::make_private_folder;
 
 use super::log::LogEntry;
-use super::objects::room_for;
 use super::{
-    Checkpoint, Digest, FORMAT, FORMAT_TEXT, LOCK, LOG, Objects, PACKS, PackWriter, Store, VERSION,
-    create_private, names_in, sync,
+    Checkpoint, Digest, LOCK, LOG, Objects, PACKS, PackWriter, Store, VERSION, create_private,
+    names_in, sync,
 };
 
 /// Only the lock's holder writes to these, so what a killed writer left does not pile up.
 pub(super) const STAGED_PACK: &str = "staged.pack";
 pub(super) const STAGED_MANIFEST: &str = "staged.json";
 
-/// Adds packs and checkpoints to a store. It keeps the store's index from one checkpoint to the
-/// next, and reads only what other writers have added since.
+/// Adds packs and checkpoints to a store. It keeps the list of packs from one checkpoint to the
+/// next, and opens only those that other writers have added since.
 pub struct Writer {
     store: Store,
     objects: Objects,
@@ -31,6 +30,8 @@ pub struct Writer {
     /// The checkpoint that `last` names, unless it is damaged.
     latest: Option<Checkpoint>,
     token: Option<Vec<u8>>,
+    /// Whether the store is known to say that it has the current version.
+    is_upgraded: bool,
     unsynced: Vec<PathBuf>,
 }
 
@@ -40,12 +41,20 @@ pub struct Unsynced(Vec<PathBuf>);
 impl Writer {
     /// Returns a writer that knows nothing of the store until its first [`Self::lock`].
     pub fn new(store: Store) -> Self {
-        let objects = Objects::none(&store.folder.join(PACKS));
+        let objects = Objects::none(&store.folder);
         Self::with_objects(store, objects)
     }
 
     pub(super) fn with_objects(store: Store, objects: Objects) -> Self {
-        Self { store, objects, last: None, latest: None, token: None, unsynced: Vec::new() }
+        Self {
+            store,
+            objects,
+            last: None,
+            latest: None,
+            token: None,
+            is_upgraded: false,
+            unsynced: Vec::new(),
+        }
     }
 
     /// Returns the store that it writes to.
@@ -73,6 +82,7 @@ impl Writer {
 
     /// Waits for the lock, which is held until the file is closed, and catches up with others.
     pub fn lock(&mut self) -> Result<File> {
+        self.release();
         let folder = self.store.folder.clone();
         if !self.is_current() {
             make_private_folder(&folder)?;
@@ -82,9 +92,8 @@ impl Writer {
             return Ok(lock);
         }
         self.store.check_version()?;
-        if !folder.join(FORMAT).exists() {
-            write_private_file(&folder.join(FORMAT), FORMAT_TEXT)?;
-        }
+        // `gc` must work on a full disk, so a failure counts only once something is added.
+        self.is_upgraded = self.store.upgrade().is_ok();
         make_private_folder(&folder.join(LOG))?;
         make_private_folder(&folder.join(PACKS))?;
         for name in names_in(&folder)? {
@@ -112,10 +121,11 @@ impl Writer {
         if pack.is_empty() {
             return Ok(None);
         }
+        self.upgrade()?;
         self.announce(lock)?;
         let folder = self.store.folder.join(PACKS);
-        let (name, index) = pack.finish(&folder, durable).with_context(|| self.unwritable())?;
-        self.objects.learn(name, index);
+        let name = pack.finish(&folder, durable).with_context(|| self.unwritable())?;
+        self.objects.learn(name)?;
         if durable {
             sync(&folder)?;
         } else {
@@ -135,6 +145,7 @@ impl Writer {
         let json = serde_json::to_vec(&checkpoint)?;
         let logged = LogEntry { id: checkpoint.id, digest: Digest::of(&json) };
         let (staged, path) = (self.store.folder.join(STAGED_MANIFEST), self.store.path_of(&logged));
+        self.upgrade()?;
         self.announce(lock)?;
         let written = create_private(&staged).and_then(|mut file| file.write_all(&json));
         let placed = written.and_then(|()| fs::rename(&staged, &path));
@@ -153,6 +164,19 @@ impl Writer {
         Unsynced(paths)
     }
 
+    fn upgrade(&mut self) -> Result<()> {
+        if !self.is_upgraded {
+            self.store.upgrade()?;
+            self.is_upgraded = true;
+        }
+        Ok(())
+    }
+
+    /// Frees the memory that the last checkpoint took for the packs' indexes.
+    pub(super) fn release(&mut self) {
+        self.objects.release();
+    }
+
     /// Tells other writers that the store is about to change.
     pub(super) fn announce(&mut self, lock: &File) -> Result<()> {
         let mut token = [0; 16];
@@ -165,7 +189,6 @@ impl Writer {
     pub(super) fn catch_up(&mut self) -> Result<()> {
         self.last = self.store.last_entry()?;
         self.latest = self.last.and_then(|last| self.store.load(&last).ok());
-        self.objects.make_room(room_for(self.latest.as_ref()));
         self.objects.refresh()
     }
 

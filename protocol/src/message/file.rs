@@ -17,6 +17,8 @@ pub struct FileCall {
     pub read_only: bool,
     /// What to do.
     pub op: FileOp,
+    /// The gate notes the changes of the operation under this name, if it has one.
+    pub author: Option<super::journal::Author>,
 }
 
 /// One operation on files. A relative path starts at the call's `cwd`.

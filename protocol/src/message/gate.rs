@@ -36,6 +36,12 @@ pub struct Interests {
     pub suspect_tails: Vec<String>,
     /// The names of the folders of dependencies and builds, in which no file is suspect.
     pub bulk: Vec<String>,
+    /// Those names and more, of the folders that the [journal](super::journal) may leave out.
+    pub rebuilt: Vec<String>,
+    /// The workspace's path on the host. The journal has what is beneath it.
+    pub workspace: WirePath,
+    /// Its git folder, if that is outside. The journal has its files as if they were beneath `.git`.
+    pub outer_git: Option<WirePath>,
 }
 
 /// A tree of the host in a cell.
@@ -145,6 +151,8 @@ pub enum Question {
     Share(WirePath),
     /// Work makes a folder.
     Folder(WirePath),
+    /// This is for the journal, and the guard has no say.
+    Journal(super::journal::Errand),
 }
 
 /// What the gate is to do. The shields that were sent before it stand by then.

@@ -29,6 +29,8 @@ pub struct Exec {
     pub read_only: bool,
     /// The command may run for long while a person saves files, so the gate sees all that it opens.
     pub is_lasting: bool,
+    /// The gate notes the changes of the command under this name, if it has one.
+    pub author: Option<super::journal::Author>,
 }
 
 /// Says what an [`Exec`] runs.

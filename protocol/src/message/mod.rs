@@ -5,6 +5,7 @@ mod boot;
 mod fault;
 mod file;
 mod gate;
+pub mod journal;
 mod lease;
 mod limits;
 mod live_mount;

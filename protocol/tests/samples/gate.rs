@@ -1,5 +1,6 @@
 //! Samples of the gate's messages.
 
+use hotcell_protocol::message::journal::{Errand, Look, Mark, Note, Sight};
 use hotcell_protocol::message::{Beneath, HostTree, Interests, NameGlob, Question, Ruling, Stamp};
 use hotcell_protocol::{Frame, WirePath};
 
@@ -7,6 +8,9 @@ pub fn interests() -> Interests {
     let path = || WirePath::new("/p");
     let glob = |beneath| NameGlob { names: vec![b"a*".to_vec()], is_private: true, beneath };
     Interests {
+        rebuilt: vec!["dist".into()],
+        workspace: path(),
+        outer_git: Some(path()),
         trees: vec![HostTree { guest: path(), host: WirePath::new("/h"), is_searched: true }],
         globs: [Beneath::Nothing, Beneath::All, Beneath::AllButWorkTrees, Beneath::Refs]
             .map(glob)
@@ -18,6 +22,24 @@ pub fn interests() -> Interests {
         suspect_tails: vec![".pem".into()],
         bulk: vec!["target".into()],
     }
+}
+
+pub fn notes() -> Vec<(&'static str, Note)> {
+    let note = |mark| Note { time: 1, path: WirePath::new("a"), mark };
+    let look = Look { inode: 2, born: 1, size: 3, modified: -4 };
+    let file = |bytes| Sight::File { mode: 0o644, look, bytes };
+    vec![
+        ("note.before.nothing", note(Mark::Before(Sight::Nothing))),
+        ("note.before.file", note(Mark::Before(file(Some(b"old".into()))))),
+        ("note.before.symlink", note(Mark::Before(Sight::Symlink(WirePath::new("t"))))),
+        ("note.before.folder", note(Mark::Before(Sight::Folder(0o755)))),
+        ("note.after.file", note(Mark::After(file(None)))),
+        ("note.after.left_out", note(Mark::After(Sight::LeftOut))),
+        ("note.after.special", note(Mark::After(Sight::Special))),
+        ("note.after.lost", note(Mark::After(Sight::Lost))),
+        ("note.detached", note(Mark::Detached)),
+        ("note.moved", note(Mark::Moved { to: WirePath::new("b"), is_left_out: true })),
+    ]
 }
 
 pub fn frames() -> Vec<(&'static str, Frame)> {
@@ -42,6 +64,11 @@ pub fn frames() -> Vec<(&'static str, Frame)> {
         ),
         ("question.symlink", ask(Question::Symlink { path: path(), target: WirePath::new("t") })),
         ("question.share", ask(Question::Share(path()))),
+        ("errand.before", ask(Question::Journal(Errand::Before(7, WirePath::new("a"))))),
+        ("errand.after", ask(Question::Journal(Errand::After(7, WirePath::new("a"))))),
+        ("errand.is_left_out", ask(Question::Journal(Errand::IsLeftOut(WirePath::new("a"))))),
+        ("errand.collect", ask(Question::Journal(Errand::Collect))),
+        ("errand.unnoted", ask(Question::Journal(Errand::Unnoted))),
         ("ruling.go", rule(Ruling::Go)),
         ("ruling.again", rule(Ruling::Again)),
         ("ruling.done", rule(Ruling::Done)),

@@ -1,6 +1,6 @@
 //! A value of every variant of every message. Neighbouring fields differ, so that swapping two shows.
 
-mod gate;
+pub mod gate;
 mod relay;
 mod sync;
 mod workflow;
@@ -90,6 +90,7 @@ pub fn requests() -> Vec<(&'static str, Request)> {
     let exec = |program, stdout: bool| {
         Request::Exec(Exec {
             is_lasting: true,
+            author: Some(7),
             program,
             cwd: path("/c"),
             env: vec![(b"A".to_vec(), b"b".to_vec())],
@@ -100,7 +101,7 @@ pub fn requests() -> Vec<(&'static str, Request)> {
             read_only: false,
         })
     };
-    let file = |op| Request::File(FileCall { cwd: path("/c"), read_only: true, op });
+    let file = |op| Request::File(FileCall { cwd: path("/c"), read_only: true, op, author: None });
     let mut all = vec![
         ("boot", Request::Boot(plan)),
         ("shield", Request::Shield(shields)),

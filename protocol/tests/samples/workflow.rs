@@ -13,7 +13,7 @@ fn list() -> TodoList {
 }
 
 pub fn requests() -> Vec<(&'static str, Request)> {
-    let file = |op| Request::File(FileCall { cwd: path("/c"), read_only: false, op });
+    let file = |op| Request::File(FileCall { cwd: path("/c"), read_only: false, op, author: None });
     let (name, token) = (|| "n".to_owned(), || "t".to_owned());
     let write =
         StateOp::WriteDocument { name: name(), json: Some("1".into()), if_revision: Some(2) };

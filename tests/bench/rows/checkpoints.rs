@@ -1,6 +1,7 @@
 //! Checkpoints of a large repository.
 
 use std::fs;
+use std::process::Stdio;
 
 use hotcell_tests::{Lab, Mcp};
 use serde_json::json;
@@ -61,6 +62,65 @@ pub const WARM: Row = Row {
         interleave(500, ours, || time_command(&mut bash))
     },
 };
+
+pub const CHUNKS: Row = Row {
+    name: "checkpoint-chunks",
+    measures: "What 100 `exec` calls store that each change one page of a 60 MiB file, beyond its first copy",
+    at_most: Some(30.0),
+    goal: None,
+    measure: || {
+        const PAGES: usize = (60 << 20) / 4096;
+        let lab = lab();
+        lab.host("head -c 60M /dev/urandom >data").ok();
+        lab.hotcell(&["checkpoint"]).ok();
+        let stored = || -> f64 {
+            let size =
+                lab.host("du -sB1 ~/.local/state/hotcell/workspaces/v1/*/checkpoints | cut -f1");
+            size.ok().parse::<f64>().expect("one size") / f64::from(1 << 20)
+        };
+        let (mut server, first) = (warm_server(&lab), stored());
+        assert!(first >= 60.0, "the first copy takes {first} MiB");
+        for call in 0..100 {
+            let page = call * 7919 % PAGES;
+            let line = format!(
+                "dd if=/dev/urandom of=data bs=4096 seek={page} count=1 conv=notrunc status=none"
+            );
+            assert_eq!(server.exec(&line).stdout(), "");
+        }
+        assert_eq!(newest(&mut server)["changed"], 1);
+        server.finish();
+        Figure::Mebibytes(stored() - first)
+    },
+};
+
+pub const DIFF: Row = Row {
+    name: "undo-diff",
+    measures: "`hotcell diff` after a `run` that changed one of 300,000 files, against `git status` there",
+    at_most: Some(0.5),
+    goal: None,
+    measure: || after_one_change(&["diff"], "+// more"),
+};
+
+pub const UNDO: Row = Row {
+    name: "undo-one",
+    measures: "The same for `hotcell undo --yes`",
+    at_most: Some(0.5),
+    goal: None,
+    measure: || after_one_change(&["undo", "--yes"], "revert src/"),
+};
+
+fn after_one_change(command: &[&str], says: &str) -> Figure {
+    let lab = large(6 * FILES, nested);
+    lab.host("git add -A && git -c gc.auto=0 commit -qm all && sync").ok();
+    lab.hotcell(&["checkpoint"]).ok();
+    let mut number = 0;
+    let ours = || {
+        number += 199;
+        lab.cell(&format!("echo '// more' >>{}", nested(number))).ok();
+        time(|| assert!(lab.hotcell(command).ok().contains(says)))
+    };
+    interleave(15, ours, || time_command(bare(&lab, &["git", "status"]).stdout(Stdio::null())))
+}
 
 fn nested(number: usize) -> String {
     format!("src/{}/{}/{number}.rs", number % 50, number / 2500)

@@ -4,6 +4,7 @@ mod cells;
 mod chance;
 mod config;
 mod git;
+mod hooks;
 mod person;
 mod private;
 mod proposals;

@@ -13,6 +13,7 @@ on_every_backend!(
     the_persons_edit_takes_it_from_the_cell
 );
 on_bound_workspaces!(
+    a_link_stays_only_if_a_later_cell_needs_it_to_find_a_secret,
     a_tight_loop_reads_none_of_many_saves,
     a_watcher_reads_none_of_many_saves,
     a_job_reads_no_key_that_arrives_with_its_folder,
@@ -142,4 +143,16 @@ fn spy_on_saves(lab: &Lab, mode: &str, background: bool) {
     assert!(found.parse::<usize>().unwrap() >= saves / 10, "the spy found it only {found} times");
     assert_eq!(lab.read(".env"), format!("TOKEN=hunter2-{}\n", 2 * saves));
     lab.assert_waiting(&[]);
+}
+
+fn a_link_stays_only_if_a_later_cell_needs_it_to_find_a_secret(lab: Lab) {
+    lab.write(".env", "KEY=hunter2");
+    lab.host("mkdir app && echo KEY=hunter2 >app/values && ln -s values app/.env").ok();
+    lab.host("mkdir open && ln -s later open/.env").ok();
+    lab.cell("mkdir a b && echo A=1 >a/own && ln -s own a/.env && ln -s ../.env b/.env").ok();
+    lab.cell("cat a/.env && ln -sf gone a/.env && mv b c && rm -r a c").ok();
+    for link in ["app/.env", "open/.env"] {
+        lab.cell(&format!("rm {link}")).denied("leads to something private");
+    }
+    assert_unread(&mut Mcp::start(&lab), ".env app/values");
 }

@@ -87,10 +87,21 @@ fn a_store_remembers_4096_private_files() {
 }
 
 #[test]
-fn a_change_names_64_jobs() {
+fn the_old_bytes_of_a_file_over_8_gib_are_not_kept() {
     let lab = Lab::new();
-    let mut mcp = Mcp::start(&lab);
-    (0..64).for_each(|_| _ = mcp.background("exec sleep 600"));
-    mcp.exec("touch made").stdout();
-    assert_eq!(newest(&lab)["work"].as_array().unwrap().len(), 64);
+    lab.host("truncate -s $((8 * 2 ** 30 + 1)) huge").ok();
+    lab.cell("rm huge").says("huge (too large)").ok();
+    let result = lab.hotcell(&["undo", "--yes", "--json"]).json();
+    assert_eq!(result["not_restored"][0]["why"], "too_large");
+}
+
+#[test]
+fn a_file_over_16_mib_is_not_merged() {
+    for (size, status) in [(16 << 20, 0), ((16 << 20) + 1, 1)] {
+        let lab = Lab::new();
+        lab.write("long", format!("a\n{}\nb\n", "x".repeat(size - 5)));
+        lab.cell("sed -i s/a/A/ long").ok();
+        lab.host("sed -i s/b/B/ long").ok();
+        assert_eq!(lab.hotcell(&["undo", "--yes"]).status, status);
+    }
 }

@@ -82,7 +82,8 @@ fn a_chain_of_sshs_includes_is_followed_for_64_files() {
     }
     lab.write("~/ssh/ssh_config", "Include 1");
     (1..=65).for_each(|it| _ = lab.write(format!("~/ssh/{it}"), format!("Include {}", it + 1)));
-    let machine = "bwrap --dev-bind / / --ro-bind ~/ssh /etc/ssh --unshare-user --uid 7";
+    let machine =
+        hotcell_tests::bwrap() + " --dev-bind / / --ro-bind ~/ssh /etc/ssh --unshare-user --uid 7";
     let count = "run -- grep -c ' /etc/ssh/[0-9]' /proc/self/mountinfo";
     assert_eq!(lab.host(&format!("{machine} {} {count}", hotcell_binary().display())).ok(), "64");
 }

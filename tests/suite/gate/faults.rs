@@ -129,10 +129,10 @@ fn a_job_that_kills_or_stops_its_reaper_lands_nothing(lab: Lab) {
 fn ten_thousand_proposals_meet_a_limit(lab: Lab) {
     lab.write(".vscode/settings.json", "{}\n");
     let mut mcp = Mcp::start(&lab);
-    let flood = mcp.exec(
-        "made=0; for n in $(seq 10000); do echo $n >.vscode/$n && made=$((made + 1)); done 2>/dev/null
-        echo $made",
-    );
+    let line = "made=0; for n in $(seq 10000); do echo $n >.vscode/$n && made=$((made + 1)); done 2>/dev/null
+        echo $made";
+    let wait_ms = hotcell_tests::PATIENCE.as_millis() - 5000;
+    let flood = mcp.call("exec", serde_json::json!({"command": line, "wait_ms": wait_ms}));
     let (made, waiting) = (flood.stdout().parse::<usize>().unwrap(), lab.proposals());
     assert!((500..=2000).contains(&waiting.len()), "{} proposals wait", waiting.len());
     // In a copied workspace every write succeeds, and the limit is met when the files come back.

@@ -5,8 +5,15 @@ use serde_json::json;
 
 use super::GROUNDS;
 
+/// A checkpoint lifts a mode too, when a call ends.
+const NO_CHECKPOINTS: &str = "checkpoint.auto = false";
+const TOKEN: &str = concat!("token = ghp", "_R4nd0mT0k3nV4lu3aB9xQ7mZ2kL5pW8cY1dE");
+
 on_bound_workspaces!(
     calls_on_files_give_what_they_give_outside,
+    a_file_that_work_made_unreadable_keeps_its_mode,
+    a_file_that_is_locked_later_is_refused_as_outside,
+    the_persons_unreadable_secret_is_still_masked,
     a_shell_finds_its_own_descriptors_and_terminal,
     a_fifo_waits_for_its_other_end,
     the_gate_keeps_nothing_of_an_open,
@@ -25,6 +32,49 @@ fn calls_on_files_give_what_they_give_outside(lab: Lab) {
         assert_eq!(answer.stdout(), outside);
     }
     lab.assert_waiting(&[]);
+}
+
+/// Root's brain reads any file, so only an ordinary user's has a mode to lift.
+fn a_file_that_work_made_unreadable_keeps_its_mode(lab: Lab) {
+    lab.policy(NO_CHECKPOINTS);
+    let mut mcp = Mcp::start(&lab);
+    let job = mcp.background("read");
+    let make = format!("umask 777; echo x >plain; : >empty; echo '{TOKEN}' >credentials");
+    mcp.exec(&make).stdout();
+    // Each lease has a gate of its own, which asks the guard about these files.
+    mcp.exec("cat plain empty credentials; true").stdout();
+    // Any chmod, however brief, leaves a file changed later than it was written.
+    let times = lab.host("stat -c '%n %.9Y %.9Z' plain empty credentials").ok();
+    let is_untouched = |line: &str| line.split(' ').nth(1) == line.split(' ').nth(2);
+    assert!(times.lines().all(is_untouched), "{times}");
+
+    // The secret is work's own, for later cells too.
+    mcp.job("kill", &job, json!({})).ok();
+    mcp.finish().ok();
+    assert_eq!(lab.cell("chmod 600 credentials; cat credentials").ok(), TOKEN);
+}
+
+fn a_file_that_is_locked_later_is_refused_as_outside(lab: Lab) {
+    lab.policy(NO_CHECKPOINTS);
+    lab.write("notes.txt", "plain");
+    // The guard must search it once. After that its mode stays as it is.
+    let line = "chmod 0 notes.txt; cat notes.txt || echo refused; then=$(stat -c %z notes.txt)
+        cat notes.txt || echo refused; [[ $(stat -c %z notes.txt) == $then ]] && echo untouched
+        chmod 600 notes.txt; cat notes.txt";
+    let mut mcp = Mcp::start(&lab);
+    for ground in GROUNDS {
+        assert_eq!(ground.run(&mut mcp, line).stdout(), "refused\nrefused\nuntouched\nplain");
+    }
+}
+
+fn the_persons_unreadable_secret_is_still_masked(lab: Lab) {
+    let mut mcp = Mcp::start(&lab);
+    mcp.background("read");
+    lab.host(&format!("umask 777; echo '{TOKEN}' | tee credentials >notes.txt; echo x >plain"))
+        .ok();
+    let answer = mcp.exec("for f in credentials notes.txt plain; do chmod 600 $f; cat $f; done");
+    let seen = answer.stdout();
+    assert!(seen.ends_with('x') && !seen.contains(&TOKEN[8..]), "{seen}");
 }
 
 fn a_shell_finds_its_own_descriptors_and_terminal(lab: Lab) {

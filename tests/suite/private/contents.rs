@@ -364,9 +364,8 @@ fn no_checkpoint_and_no_copy_on_another_machine_holds_such_a_secret() {
     lab.host("git remote add origin https://me:hunter2@forge.test/a").ok();
     lab.hotcell(&["run", "--checkpoint", "--", "touch", "made"]).ok();
     let holders = |word: &str| {
-        let search =
-            format!("grep -rlsa {word} {} --exclude-dir=project | wc -l", lab.root.display());
-        lab.host(&search).ok().parse::<usize>().unwrap()
+        let outside = |file: &&String| !file.contains("/project/");
+        lab.holders(&lab.root, word).iter().filter(outside).count()
     };
     assert!(holders("ordinary7") >= 2, "the search missed the store or the copy");
     assert_eq!(holders("hunter2"), 0);

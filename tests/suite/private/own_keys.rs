@@ -30,6 +30,17 @@ fn a_command_can_use_the_keys_that_it_makes(lab: Lab) {
 }
 
 #[test]
+fn keys_that_work_copies_into_new_folders_stay_its_own() {
+    let lab = Lab::with_repository();
+    let mut mcp = Mcp::start(&lab);
+    mcp.call("write_file", json!({"path": "0/deploy.pem", "content": private_key()})).ok();
+    for number in 1..=40 {
+        mcp.exec(&format!("cp -r {} {number}", number - 1)).stdout();
+    }
+    assert_eq!(mcp.exec("cat 40/deploy.pem").stdout(), private_key().trim_end());
+}
+
+#[test]
 fn what_the_person_saves_beside_a_job_is_hidden_from_it() {
     let lab = Lab::with_repository();
     let mut mcp = Mcp::start(&lab);
@@ -58,5 +69,5 @@ fn what_the_person_saves_during_a_command_is_hidden_once_that_ends() {
     lab.write("old.pem", private_key() + "old");
     mcp.answer(call).stdout();
     assert_hidden(&mut mcp, "new.pem");
-    assert_eq!(lab.host("grep -rlsa hunter2 ~/.local/state | wc -l").ok(), "0");
+    assert_eq!(lab.holders("~/.local/state", "hunter2"), [""; 0]);
 }

@@ -80,9 +80,8 @@ fn calls_are_recorded_without_the_content_of_files() {
 #[test]
 fn a_refusal_of_the_network_is_recorded_once_and_a_note_on_checkpoints_is_none() {
     let lab = Lab::new();
-    lab.policy("[checkpoint]\nmax_file = '1KiB'");
     let mut server = Mcp::start(&lab);
-    server.exec("head -c 2K /dev/zero >large").notes("Checkpoints leave out");
+    server.exec("truncate -s 9G large").notes("Checkpoints leave out");
     server.exec("curl -sS no.test").notes("no.test");
     server.finish().ok();
     let refusals = of_kind(&lab, "refusal");

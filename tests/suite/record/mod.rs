@@ -4,6 +4,7 @@ mod artifacts;
 mod bundles;
 mod events;
 mod faults;
+mod gone;
 mod keeping;
 
 use std::path::PathBuf;

@@ -40,7 +40,7 @@ fn memory(pid: u32) -> Option<Vec<u8>> {
 
 /// The files in the lab that hold `value`. They include hotcell's state, and so the record.
 fn files_with(lab: &Lab, value: &str) -> String {
-    lab.host(&format!("grep -rlaF -D skip -e '{value}' '{}'", lab.root.display())).stdout
+    lab.holders(&lab.root, value).iter().map(|file| format!("{file}\n")).collect()
 }
 
 fn a_brokered_secret_leaves_no_trace(

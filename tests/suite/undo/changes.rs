@@ -182,21 +182,21 @@ fn diff_is_a_patch_that_git_applies_and_is_safe_on_a_terminal() {
 }
 
 #[test]
-fn undo_prints_the_command_that_returns_gits_head() {
+fn restore_prints_the_command_that_returns_gits_head() {
     let lab = Lab::with_repository();
     let state = || lab.host("git status --porcelain -b && git rev-parse HEAD").ok();
     lab.host("git pack-refs --all").ok();
     change(&lab, "echo 1 >a");
-    assert!(undo(&lab)["git_command"].is_null());
+    assert!(lab.hotcell(&["restore", "--yes", "--json", "1"]).json()["git_command"].is_null());
     for (start, moves) in [
         ("true", "git add -A && git commit -qm x"),
         ("git switch -qc 'it'\\''s;$(x)'", "git switch -qc side && git add -A && git commit -qm x"),
         ("git switch -q --detach", "git switch -q main"),
     ] {
         lab.host(start).ok();
-        let before = state();
+        let (before, id) = (state(), lab.hotcell(&["checkpoint"]).ok());
         change(&lab, &format!("echo 1 >a && {moves}"));
-        let told = lab.hotcell(&["undo", "--yes"]).ok();
+        let told = lab.hotcell(&["restore", "--yes", &id]).ok();
         assert_ne!(state(), before);
         lab.host(told.split_once("To return it: ").unwrap().1).ok();
         assert_eq!(state(), before);
@@ -204,17 +204,24 @@ fn undo_prints_the_command_that_returns_gits_head() {
 }
 
 #[test]
-fn the_command_that_returns_gits_head_keeps_what_is_staged() {
-    // The first call makes the repository's first commit.
-    let lab = Lab::new();
-    lab.host("git init -q").ok();
-    for _ in 0..2 {
-        change(&lab, "echo 1 >a && git add a && git commit -qm x a");
-        lab.host("echo only staged >mine && git add mine && echo later >mine").ok();
-        let told = lab.hotcell(&["undo", "--yes"]).ok();
-        lab.host(told.split_once("To return it: ").unwrap().1).ok();
-        assert_eq!(lab.host("git ls-files; git show :mine").ok(), "mine\nonly staged");
-        lab.host("git rm -qf mine && git commit -q --allow-empty -m next").ok();
+fn the_return_of_gits_head_keeps_what_is_staged() {
+    for is_undo in [true, false] {
+        // The first call makes the repository's first commit.
+        let lab = Lab::new();
+        lab.host("git init -q").ok();
+        for _ in 0..2 {
+            let id = lab.hotcell(&["checkpoint"]).ok();
+            change(&lab, "echo 1 >a && git add a && git commit -qm x a");
+            lab.host("echo only staged >mine && git add mine && echo later >mine").ok();
+            if is_undo {
+                undo(&lab);
+            } else {
+                let told = lab.hotcell(&["restore", "--yes", &id, "--path", "a"]).ok();
+                lab.host(told.split_once("To return it: ").unwrap().1).ok();
+            }
+            assert_eq!(lab.host("git ls-files; git show :mine").ok(), "mine\nonly staged");
+            lab.host("git rm -qf mine && git commit -q --allow-empty -m next").ok();
+        }
     }
 }
 
@@ -251,9 +258,11 @@ fn the_tool_creates_lists_shows_and_restores() {
 #[test]
 fn checkpoints_are_taken_where_the_policy_and_the_flag_say() {
     let lab = Lab::new();
-    lab.cell("touch plain").ok();
+    lab.write("plain", "");
+    lab.cell("cat plain").ok();
     lab.hotcell(&["call", "read_file", r#"{"path": "plain"}"#]).ok();
     lab.policy("[checkpoint]\nauto = false");
+    lab.cell("touch run").ok();
     let mut mcp = Mcp::start(&lab);
     mcp.exec("touch off").stdout();
     assert_eq!(checkpoints(&lab).len(), 0);
@@ -270,4 +279,20 @@ fn checkpoints_are_taken_where_the_policy_and_the_flag_say() {
     lab.exec("touch lasting").ok();
     assert_eq!(paths(&undo(&lab)["changed"]), ["lasting"]);
     assert_eq!(paths(&undo(&lab)["changed"]), ["call"]);
+}
+
+#[test]
+fn what_was_written_into_a_file_with_several_names_is_undone_under_all() {
+    let lab = Lab::new();
+    lab.host("echo old >a && ln a b && ln a c").ok();
+    for line in [
+        "echo broken >a",
+        "echo 1 >>b; echo 2 >>a",
+        "echo 1 >>a; echo 2 >>b",
+        "echo 1 >a; chmod 444 a",
+    ] {
+        lab.cell(line).ok();
+        undo(&lab);
+        assert_eq!(lab.host("cat a b c; stat -c '%h %a' c").ok(), "old\nold\nold\n3 644", "{line}");
+    }
 }

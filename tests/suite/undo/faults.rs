@@ -5,8 +5,7 @@ use std::os::unix::fs::FileExt;
 use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use hotcell_tests::{Lab, Mcp, Process, eventually, hotcell_binary};
-use serde_json::json;
+use hotcell_tests::{Lab, Mcp, Outcome, Process, eventually, hotcell_binary};
 
 use super::{change, checkpoints, paths, store_of, tool, undo};
 
@@ -17,26 +16,56 @@ fn on_a_full_disk_a_call_says_so_and_nothing_recorded_is_lost() {
         return;
     }
     lab.hotcell(&["checkpoint"]).ok();
-    let mut bwrap = lab.command("bwrap");
+    let mut bwrap = lab.command(hotcell_tests::bwrap());
     bwrap.args(["--dev-bind", "/", "/", "--size", "524288", "--tmpfs"]).arg(store_of(&lab));
     bwrap.arg("--die-with-parent").arg(hotcell_binary()).arg("mcp");
     let piped = bwrap.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut mcp = Mcp::over(Process::spawn(piped)).shake_hands();
     mcp.exec("echo 1 >f").stdout();
 
+    // A new file needs only its hash to be taken back.
     let filled = mcp.exec("head -c 2M /dev/urandom >big; echo 2 >f");
-    filled.notes("could not be checkpointed").notes("No space left").stdout();
-    mcp.call("write_file", json!({"path": "g", "content": ""}))
-        .ok()
-        .notes("could not be checkpointed");
-    tool(&mut mcp, "undo", None).refused("nothing was changed");
-    assert_eq!(tool(&mut mcp, "list", None)["checkpoints"].as_array().unwrap().len(), 2);
+    filled.notes("as a whole could not be checkpointed").notes("No space left").stdout();
+    tool(&mut mcp, "undo", None).refused("No space left");
     assert_eq!(lab.read("f"), "2\n");
 
-    mcp.exec("rm big").stdout();
+    let emptied = mcp.exec(": >big; echo 3 >f");
+    emptied.notes("The old bytes of big could not be kept").notes("No space left").stdout();
     let result = tool(&mut mcp, "undo", None);
-    assert_eq!((paths(&result.ok()["changed"]), &*lab.read("f")), (vec!["f", "g"], "1\n"));
-    assert_eq!(result["work"].as_array().unwrap().len(), 3);
+    assert_eq!((paths(&result.ok()["changed"]), &*lab.read("f")), (vec!["f"], "2\n"));
+    assert_eq!(super::why(&result.fields, "big"), Some("unkept"));
+    lab.host("rm big").ok();
+    tool(&mut mcp, "undo", None).ok();
+    assert_eq!(lab.read("f"), "1\n");
+}
+
+#[test]
+fn with_all_state_on_a_full_disk_a_rename_says_so_and_gc_makes_room() {
+    let lab = Lab::new();
+    if !lab.needs(&["bwrap"]) {
+        return;
+    }
+    lab.write("src/a", "");
+    let state = lab.write("~/.local/state/hotcell/.keep", "").with_file_name("");
+    lab.policy("[limits]\ndisk = 0");
+    let script = r#"
+        for n in 1 2 3 4 5; do "$0" run -- sh -c 'head -c 500K /dev/urandom >big' || exit; done
+        "$0" up && "$0" exec -- true && "$0" runs >/dev/null || exit
+        cat /dev/zero >"$1/filler"
+        "$0" call exec '{"command": "mv src lib"}' --cell project
+        "$0" down
+        cat /dev/zero >>"$1/filler"
+        "$0" verify || exit
+        "$0" gc --max-size 1
+        head -c 500K /dev/zero >"$1/room" && "$0" verify"#;
+    let mut bwrap = lab.command(hotcell_tests::bwrap());
+    bwrap.args(["--dev-bind", "/", "/", "--size", "268435456", "--tmpfs"]).arg(&state);
+    bwrap.args(["--die-with-parent", "bash", "-c", script]).arg(hotcell_binary()).arg(&state);
+    let printed = Outcome::of(&mut bwrap).ok();
+    assert!(
+        printed.contains("`undo` may not take back what this work has made or renamed"),
+        "{printed}"
+    );
 }
 
 #[test]

@@ -3,10 +3,7 @@
 use hotcell_tests::{Lab, Mcp, eventually};
 use serde_json::{Value, json};
 
-use super::{checkpoints, paths, tool, undo, why};
-
-/// Goes on once a person has made `go`, which checkpoints leave out.
-const GATE: &str = "until [ -e go ]; do sleep 0.02; done";
+use super::{GATE, checkpoints, paths, tool, undo};
 
 /// With a file to lose, and an earlier call's change that must stay.
 fn after_a_good_call() -> (Lab, Mcp) {
@@ -20,10 +17,6 @@ fn after_a_good_call() -> (Lab, Mcp) {
 
 fn outlasting(mcp: &mut Mcp, line: &str) -> Value {
     mcp.call("exec", json!({"command": line, "wait_ms": 1})).ok()["job"].clone()
-}
-
-fn last_id(lab: &Lab) -> String {
-    checkpoints(lab).pop().unwrap()["id"].as_str().unwrap().to_owned()
 }
 
 #[test]
@@ -45,9 +38,9 @@ fn a_bare_undo_takes_the_calls_change_and_keeps_what_a_person_wrote_beside_a_job
                     mcp.job("kill", &job, json!({})).ok();
                 }
                 if by_tool {
-                    tool(&mut mcp, "undo", None).notes("by a job or by a person").ok();
+                    tool(&mut mcp, "undo", None).notes("outside of any call").ok();
                 } else {
-                    lab.hotcell(&["undo", "--yes"]).says("by a job or by a person").ok();
+                    undo(&lab);
                 }
                 assert!(!lab.exists("mistake.txt") && lab.read("notes.md") == notes, "{notes}");
                 mcp.job("kill", &job, json!({}));
@@ -92,17 +85,17 @@ fn a_checkpoint_in_the_middle_of_a_call_leaves_the_change_that_calls() {
 }
 
 #[test]
-fn what_a_long_command_does_while_a_call_waits_for_it_is_a_calls_change() {
+fn what_a_long_command_does_is_its_calls_change_whether_or_not_anyone_waits() {
     let (lab, mut mcp) = after_a_good_call();
-    let job = outlasting(&mut mcp, &format!("{GATE}; rm -r src"));
-    let before = last_id(&lab);
-    lab.write("notes.md", "mine");
-    let call = mcp.begin("job", json!({"action": "wait", "job": job}));
-    eventually("the wait has set the person's edit apart", || last_id(&lab) != before);
-    lab.write("go", "");
-    mcp.answer(call).ok();
-    tool(&mut mcp, "undo", None).ok();
+    let job = outlasting(&mut mcp, &format!("touch early; {GATE}; rm -r src"));
+    eventually("it has begun", || lab.exists("early"));
+    tool(&mut mcp, "create", None).ok();
+    lab.host("printf mine >notes.md; touch go").ok();
+    eventually("it is deleted", || !lab.exists("src"));
+    mcp.job("wait", &job, json!({})).ok();
+    assert_eq!(paths(&tool(&mut mcp, "undo", None).ok()["changed"]), ["early", "src", "src/draft"]);
     assert_eq!(lab.host("cat good.txt src/draft notes.md").ok(), "xwordsmine");
+    assert_eq!(paths(&tool(&mut mcp, "undo", None).ok()["changed"]), ["good.txt"]);
 }
 
 #[test]
@@ -114,35 +107,52 @@ fn what_a_long_command_did_before_its_call_returned_is_that_calls_change() {
 }
 
 #[test]
-fn a_bare_undo_does_not_pass_over_what_the_last_command_may_have_done_unwatched() {
+fn a_server_that_outlasted_its_call_does_not_come_before_later_calls() {
     let (lab, mut mcp) = after_a_good_call();
-    let good = last_id(&lab);
-    let job = outlasting(&mut mcp, &format!("{GATE}; rm -r src"));
+    outlasting(&mut mcp, &format!("{GATE}; echo up >server.log; sleep 600"));
+    mcp.exec("touch mistake").stdout();
     lab.write("go", "");
-    eventually("it is deleted", || !lab.exists("src"));
-    mcp.job("wait", &job, json!({})).ok();
-    let shown = tool(&mut mcp, "diff", None);
-    let late = shown.string("id");
-    let both = format!("either change {late} or change {good}");
-    tool(&mut mcp, "undo", None).refused(&both);
-    lab.hotcell(&["undo", "--yes"]).refused(&both);
-    tool(&mut mcp, "undo", Some(late)).notes(&format!("`hotcell undo {late}`"));
-    lab.hotcell(&["undo", "--yes", late]).ok();
-    assert_eq!(lab.host("cat good.txt src/draft").ok(), "xwords");
-    assert_eq!(paths(&tool(&mut mcp, "undo", None).ok()["changed"]), ["good.txt"]);
+    eventually("the server has logged", || lab.exists("server.log"));
+    assert_eq!(paths(&undo(&lab)["changed"]), ["mistake"]);
 }
 
 #[test]
-fn a_restore_says_how_a_person_brings_back_what_a_job_may_have_deleted() {
+fn a_jobs_change_is_undone_only_by_its_number() {
     let (lab, mut mcp) = after_a_good_call();
-    let good = last_id(&lab);
     let job = mcp.background(&format!("{GATE}; rm src/draft"));
-    lab.write("go", "");
+    lab.host("echo mine >notes.md; touch go").ok();
     mcp.job("wait", &job, json!({})).ok();
-    let late = last_id(&lab);
-    let restored = tool(&mut mcp, "restore", Some(&good));
-    restored.notes(&format!("`hotcell undo {late}`"));
-    assert_eq!(why(&restored.fields, "src/draft"), Some("deleted"));
-    lab.hotcell(&["undo", "--yes", &late]).ok();
-    assert_eq!(lab.read("src/draft"), "words");
+    let by_job = checkpoints(&lab).into_iter().find(|it| it["work"][0]["tool"] == "job").unwrap();
+    assert_eq!(paths(&tool(&mut mcp, "undo", None).ok()["changed"]), ["good.txt"]);
+    tool(&mut mcp, "undo", None).refused("no change to undo");
+    assert_eq!(
+        paths(&tool(&mut mcp, "undo", by_job["id"].as_str()).ok()["changed"]),
+        ["src/draft"]
+    );
+    assert_eq!(lab.host("cat src/draft notes.md").ok(), "wordsmine");
+}
+
+#[test]
+fn a_server_that_a_call_left_running_is_no_conflict_in_its_own_log() {
+    let (lab, mut mcp) = after_a_good_call();
+    mcp.exec("exec >server.log; (while echo line; do sleep 0.02; done) &").stdout();
+    let length = lab.read("server.log").len();
+    eventually("it has logged more", || lab.read("server.log").len() > length);
+    lab.hotcell(&["undo", "--yes"]).denied("--end-jobs");
+    lab.hotcell(&["undo", "--yes", "--end-jobs"]).ok();
+    assert!(!lab.exists("server.log") && lab.exists("good.txt"));
+}
+
+#[test]
+fn a_bare_undo_takes_a_persons_edits_only_after_their_own_checkpoint() {
+    let lab = Lab::new();
+    let mut mcp = Mcp::start(&lab);
+    mcp.exec("true").stdout();
+    lab.write("notes.md", "mine");
+    mcp.exec("true").stdout();
+    lab.hotcell(&["undo", "--yes"]).refused("no change to undo");
+    lab.hotcell(&["checkpoint"]).ok();
+    lab.write("notes.md", "spoilt");
+    undo(&lab);
+    assert_eq!(lab.read("notes.md"), "mine");
 }

@@ -1,8 +1,14 @@
-//! What checkpoints do not hold, and `undo` does not touch.
+//! What a checkpoint of the whole workspace does not hold, and `restore` does not touch.
 
 use hotcell_tests::{Lab, Mcp};
+use serde_json::Value;
 
 use super::{change, paths, stored, undo, why};
+
+#[track_caller]
+fn restore_first(lab: &Lab) -> Value {
+    lab.hotcell(&["restore", "--yes", "--json", "1"]).json()
+}
 
 #[test]
 fn what_is_left_out_is_reported_and_never_touched() {
@@ -22,8 +28,9 @@ fn what_is_left_out_is_reported_and_never_touched() {
 
     let line = "echo README >.gitignore; rm gone.log; echo new | tee app.log build/out build/new shrinks \
         inner/file >>grows; echo new >>big";
-    mcp.exec(line).notes("grows (over checkpoint.max_file)").stdout();
-    let result = undo(&lab);
+    lab.host(line).ok();
+    mcp.exec("true").stdout();
+    let result = restore_first(&lab);
     assert_eq!(paths(&result["changed"]), [".gitignore", "inner/file"]);
     for name in ["app.log", "build/out", "build/new", "shrinks", "grows", "big"] {
         assert!(lab.read(name).ends_with("new\n"), "{name}");
@@ -48,7 +55,7 @@ fn a_file_that_is_ignored_at_the_end_or_by_now_stays() {
     lab.write("later", "old");
     change(&lab, "printf new | tee notes later made; printf 'notes\nmade\n' >.gitignore");
     lab.write("~/.config/git/ignore", "later\n");
-    let result = undo(&lab);
+    let result = restore_first(&lab);
     assert_eq!(paths(&result["changed"]), [".gitignore"]);
     for name in ["notes", "later", "made"] {
         assert_eq!((&*lab.read(name), why(&result, name)), ("new", Some("ignored")));
@@ -90,28 +97,42 @@ fn include_adds_ignored_files_but_no_private_one() {
     [&held[..], &others].concat().iter().for_each(|name| _ = lab.write(name, "old"));
     lab.write(".env", "KEY=unstored");
     change(&lab, &format!("printf new | tee {} {}", held.join(" "), others.join(" ")));
-    undo(&lab);
+    restore_first(&lab);
     assert_eq!(held.map(|name| lab.read(name)), ["old"; 3]);
     assert_eq!(others.map(|name| lab.read(name)), ["new"; 2]);
     assert!(!stored(&lab, "unstored"));
 }
 
 #[test]
-fn a_call_that_changed_only_ignored_files_is_passed_over() {
+fn a_call_that_changed_only_build_folders_is_passed_over() {
     let lab = Lab::new();
-    lab.write(".gitignore", "cache/\n");
+    lab.write(".gitignore", "target/\n");
     change(&lab, "echo 1 >source");
-    change(&lab, "mkdir cache; touch cache/x");
+    change(&lab, "mkdir target; touch target/x");
     assert_eq!(paths(&undo(&lab)["changed"]), ["source"]);
-    assert!(lab.exists("cache/x"));
+    assert!(lab.exists("target/x"));
 }
 
 #[test]
-fn what_lies_too_deep_is_left_out_and_said_so() {
+fn include_has_the_changes_in_a_build_folder_kept() {
+    let lab = Lab::new();
+    lab.policy("[checkpoint]\ninclude = ['target/notes/']");
+    lab.write(".gitignore", "target/\n");
+    lab.write("target/notes/idea", "words");
+    lab.cell("rm -r target/notes").ok();
+    undo(&lab);
+    assert_eq!(lab.read("target/notes/idea"), "words");
+}
+
+#[test]
+fn what_lies_too_deep_for_a_restore_is_still_undone() {
     let lab = Lab::new();
     let (deepest, mut mcp) = ("d/".repeat(128), Mcp::start(&lab));
     mcp.exec(&format!("mkdir -p {deepest}; echo 1 >{deepest}f")).stdout();
-    mcp.exec(&format!("rm {deepest}f; mkdir {deepest}e")).notes("too deep");
-    assert_eq!(why(&undo(&lab), &format!("{deepest}e")), Some("too_deep"));
-    assert_eq!(lab.read(deepest + "f"), "1\n");
+    mcp.exec(&format!("rm {deepest}f; mkdir {deepest}e")).stdout();
+    let restored = lab.hotcell(&["restore", "--yes", "--json", "2", "--path", "d"]).json();
+    assert_eq!(why(&restored, &format!("{deepest}e")), Some("too_deep"));
+    assert_eq!(lab.read(format!("{deepest}f")), "1\n");
+    lab.hotcell(&["undo", "--yes", "3"]).ok();
+    assert!(!lab.exists(deepest + "e"));
 }

@@ -1,12 +1,19 @@
 //! Checkpoints, and taking changes back.
 
+mod authors;
 mod chance;
 mod changes;
+mod churn;
+mod crowd;
+mod databases;
 mod faults;
+mod git;
+mod ignored;
 mod jobs;
 mod left_out;
 mod protected;
 mod reach;
+mod review;
 mod store;
 mod tracking;
 mod walls;
@@ -19,6 +26,9 @@ use std::path::{Path, PathBuf};
 
 use hotcell_tests::{Answer, Lab, Mcp};
 use serde_json::{Value, json};
+
+/// Goes on once a person has made `go`.
+const GATE: &str = "until [ -e go ]; do sleep 0.02; done";
 
 /// A plain copy: each path with its type and mode, and its bytes or its target.
 type Copy = BTreeMap<PathBuf, (u32, Vec<u8>)>;
@@ -71,11 +81,10 @@ fn files_in(folder: &Path) -> Vec<PathBuf> {
 }
 
 fn stored(lab: &Lab, text: &str) -> bool {
-    let holds = |bytes: &[u8]| bytes.windows(text.len()).any(|part| part == text.as_bytes());
-    copy_of(&store_of(lab)).values().any(|(_, bytes)| holds(bytes))
+    !lab.holders(store_of(lab), text).is_empty()
 }
 
-/// Runs a bash line in a cell of its own, with checkpoints.
+/// Runs a bash line in a cell of its own, with whole checkpoints.
 #[track_caller]
 fn change(lab: &Lab, line: &str) {
     lab.hotcell(&["run", "--checkpoint", "--", "bash", "-c", line]).ok();

@@ -21,6 +21,8 @@ fn an_agents_undo_of_a_switch_is_whole(lab: Lab) {
     let on_side = copy(&lab);
     assert_eq!(lab.host("cat .envrc .vscode/new").ok(), "side\nside");
 
+    let shown = tool(&mut mcp, "diff", None);
+    assert_eq!(paths(&shown["changed"]).iter().filter(|it| **it == ".envrc").count(), 1);
     let undone = tool(&mut mcp, "undo", None);
     assert_is(&lab, &on_main, &undone.ok().text);
     assert_eq!(mcp.exec("cat .envrc .idea/gone; ! test -e .vscode").stdout(), "main\nmain\nedited");
@@ -72,10 +74,10 @@ fn an_agent_restores_nothing_that_it_wrote_while_the_path_was_free() {
 fn no_checkpoint_holds_a_proposal_or_its_stand_in() {
     let lab = Lab::new();
     let mut mcp = Mcp::start(&lab);
-    let job = mcp.background_until("exec 3>.envrc; echo planted >&3; echo up; read", "up");
+    let job = mcp.background_until("exec 3>.envrc; echo plan''ted >&3; echo up; read", "up");
     lab.hotcell(&["checkpoint"]).ok();
     mcp.job("kill", &job, json!({})).ok();
-    mcp.exec("echo planted >.mcp.json; touch plain").notes("proposal");
+    mcp.exec("echo plan''ted >.mcp.json; touch plain").notes("proposal");
     assert!(lab.exists(".envrc") && lab.exists(".mcp.json"));
     let id = lab.hotcell(&["checkpoint"]).ok();
     assert_eq!(
@@ -88,7 +90,7 @@ fn no_checkpoint_holds_a_proposal_or_its_stand_in() {
 
     lab.hotcell(&["restore", "--yes", "--protected", &id]).ok();
     assert_eq!(lab.host("ls -A").ok(), "plain");
-    assert!(!stored(&lab, "planted\n"));
+    assert!(!stored(&lab, "planted"));
 }
 
 #[test]
@@ -122,4 +124,56 @@ fn work_cannot_touch_a_file_that_an_undo_has_staged() {
     lab.cell(&format!("cat {staged} && ! echo x >>{staged} && ! ln {staged} a && ! mv {staged} b"))
         .ok();
     assert_eq!(lab.host("cat .hotcell-undo.sample; ls").ok(), "mine");
+}
+
+#[test]
+fn a_persons_undo_gives_the_host_nothing_to_obey_that_work_wrote_while_it_was_free() {
+    let plant = "mkdir -p gh && echo planted >gh/pre-commit && chmod +x gh/pre-commit";
+    let linked = "git config core.hooksPath gh && git worktree add -q w";
+    let settings =
+        "mkdir cfg && echo mine >cfg/a && ln -s cfg .vscode && git add -A && git commit -qm x";
+    let (in_w, set) = (format!("cd w && {plant}"), "git config core.hooksPath gh");
+    let global = "git config --global core.hooksPath gh && git init -q w";
+    for (start, calls, then, undone, path) in [
+        ("true", [plant, "rm gh/pre-commit"], set, "2", "gh/pre-commit"),
+        (linked, ["rm w/.git", &in_w], "true", "1", "w/.git"),
+        (global, ["rm -rf w/.git", &in_w], "true", "1", "w/.git"),
+        (settings, ["rm .vscode", "echo planted >cfg/tasks.json"], "true", "1", ".vscode"),
+    ] {
+        let lab = Lab::with_repository();
+        lab.host(start).ok();
+        calls.iter().for_each(|line| _ = lab.cell(line).ok());
+        lab.host(then).ok();
+        let said = lab.hotcell(&["undo", "--yes", "--json", undone]);
+        let result = serde_json::from_str(&said.stdout).unwrap();
+        assert_eq!((why(&result, path), lab.exists(path)), (Some("protected"), false), "{said:?}");
+        lab.hotcell(&["undo", "--yes", "--protected", undone]).ok();
+        assert!(lab.exists(path));
+    }
+}
+
+#[test]
+fn no_repository_is_made_around_hooks_that_a_global_setting_names() {
+    let lab = Lab::with_repository();
+    lab.host("git config --global core.hooksPath gh").ok();
+    let made = lab.cell("mkdir -p n/gh && install /bin/true n/gh/pre-commit && git init -q n");
+    made.says("Make the repository first");
+    assert!(!lab.exists("n/.git"));
+}
+
+#[test]
+fn a_whole_checkpoint_does_not_hand_the_host_a_hook_that_work_wrote() {
+    let lab = Lab::with_repository();
+    lab.write_program("hooks/pre-push", "#!/bin/sh\necho mine\n");
+    let hook = "printf '#!/bin/sh\\ntouch ran\\n' >hooks/pre-commit; chmod +x hooks/pre-commit";
+    super::change(&lab, hook);
+    lab.hotcell(&["checkpoint", "--label", "planted"]).ok();
+    lab.host("rm -r hooks && git config core.hooksPath hooks").ok();
+    for command in [&["undo"][..], &["restore", "planted"]] {
+        let result = lab.hotcell(&[command, &["--yes", "--json"]].concat()).json();
+        assert_eq!(why(&result, "hooks/pre-commit"), Some("protected"));
+        assert_eq!(lab.host("ls hooks").ok(), "pre-push");
+    }
+    lab.hotcell(&["restore", "planted", "--yes", "--protected"]).ok();
+    assert!(lab.exists("hooks/pre-commit"));
 }

@@ -110,3 +110,15 @@ fn a_series_of_single_calls_is_told_the_way_on() {
     }
     assert_eq!(paths(&super::undo(&lab)["changed"]), ["made"]);
 }
+
+#[test]
+fn an_ignored_file_that_a_person_deletes_is_out_of_reach() {
+    let lab = Lab::new();
+    lab.write(".gitignore", "diary\n");
+    lab.write("diary", "hunter2\n");
+    let mut mcp = Mcp::start(&lab);
+    mcp.exec("echo more >>diary").stdout();
+    assert!(tool(&mut mcp, "diff", None).text.contains("hunter2"));
+    lab.host("rm diary").ok();
+    assert_out_of_reach(&lab, &mut mcp, "hunter2");
+}

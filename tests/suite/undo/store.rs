@@ -1,13 +1,36 @@
-//! The store itself: damage, repair, collection, and what earlier versions wrote.
+//! The store itself: damage, repair and collection.
+
+mod chunks;
+mod room;
+mod versions;
 
 use std::fs;
 use std::path::Path;
 
-use hotcell_tests::{Lab, Mcp, eventually, repository};
+use hotcell_tests::{Lab, Mcp, eventually};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::{assert_is, change, checkpoints, copy, files_in, paths, store_of, stored, undo, why};
+use super::{assert_is, change, checkpoints, copy, files_in, store_of, stored, undo};
+
+/// Bytes that neither compress nor repeat.
+fn noise(seed: u64, size: usize) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(size + 32);
+    for number in 0..size.div_ceil(32) as u64 {
+        bytes.extend_from_slice(&Sha256::digest(
+            [seed, number].map(u64::to_le_bytes).as_flattened(),
+        ));
+    }
+    bytes.truncate(size);
+    bytes
+}
+
+fn packs_size(lab: &Lab) -> u64 {
+    files_in(&store_of(lab).join("packs"))
+        .iter()
+        .map(|pack| fs::metadata(pack).unwrap().len())
+        .sum()
+}
 
 fn flip(file: &Path, at: usize) {
     let mut bytes = fs::read(file).unwrap();
@@ -15,7 +38,7 @@ fn flip(file: &Path, at: usize) {
     fs::write(file, bytes).unwrap();
 }
 
-/// Damages the object that has `text` in it.
+/// Damages the object that has `text` in it, which is too short to be compressed.
 fn spoil(lab: &Lab, text: &str) {
     let find = |pack: std::path::PathBuf| {
         let at = fs::read(&pack).unwrap().windows(text.len()).position(|it| it == text.as_bytes());
@@ -88,8 +111,8 @@ fn a_repair_recovers_all_from_a_pack_with_a_damaged_heading_or_index() {
     lab.host("rm -r d two").ok();
     let pack = files_in(&store_of(&lab).join("packs")).remove(0);
     let whole = fs::read(&pack).unwrap();
-    // The count, the index's offset, and the size, offset and hash in a row; then the heading.
-    let places = [8, 16, 16 + 48 + 8, 16 + 48 + 16, 16 + 48 + 20].map(|back| whole.len() - back);
+    // The count and the index's offset; a row's checksum, sizes, offset and hash; then the heading.
+    let places = [8, 16, 24, 32, 40, 48, 60].map(|back| whole.len() - back);
     for at in places.into_iter().chain([3]) {
         files_in(pack.parent().unwrap()).iter().for_each(|file| fs::remove_file(file).unwrap());
         fs::write(&pack, &whole).unwrap();
@@ -125,18 +148,24 @@ fn a_lost_manifest_and_an_open_mode_are_found_and_later_checkpoints_work() {
 #[test]
 fn gc_keeps_the_stated_age_and_size_and_a_running_cell_goes_on() {
     let lab = Lab::new();
-    lab.write("stays", "x".repeat(100_000));
+    lab.write("stays", noise(0, 100_000));
+    lab.host("mkdir {1..7}").ok();
     let mut mcp = Mcp::start(&lab);
-    let write = |mcp: &mut Mcp, number| {
-        mcp.exec(&format!("yes content-$(({number})) | head -c 10000 >f")).stdout();
+    let write = |mcp: &mut Mcp, number: u32| {
+        // Each file is its folder's only copy, so no version can be dropped in place of a checkpoint.
+        let content = format!("echo content-$(({number})); head -c 10000 /dev/urandom");
+        mcp.exec(&format!("rm -f ?/f; ({content}) >{number}/f")).stdout();
     };
     (1..=6).for_each(|number| write(&mut mcp, number));
     let ids = || checkpoints(&lab).iter().map(|it| it["id"].clone()).collect::<Value>();
     lab.hotcell(&["gc"]).ok();
     assert_eq!((checkpoints(&lab).len(), files_in(&store_of(&lab).join("packs")).len()), (7, 1));
-    lab.hotcell(&["gc", "--max-size", "32KiB"]).ok();
+    lab.hotcell(&["gc", "--max-size", "36KiB"])
+        .says("removed 3 checkpoints that had not expired")
+        .ok();
     assert_eq!(ids(), json!(["4", "5", "6", "7"]));
-    assert!(stored(&lab, "content-3") && !stored(&lab, "content-2"));
+    // The oldest change has what it deleted.
+    assert!(stored(&lab, "content-2") && !stored(&lab, "content-1"));
     eventually("all are over a second old", || {
         lab.hotcell(&["gc", "--max-age", "1s"]).ok();
         ids() == json!(["6", "7"])
@@ -145,8 +174,8 @@ fn gc_keeps_the_stated_age_and_size_and_a_running_cell_goes_on() {
     write(&mut mcp, 7);
     lab.hotcell(&["verify"]).ok();
     undo(&lab);
-    assert!(lab.read("f").starts_with("content-2\n"));
-    lab.hotcell(&["undo", "--yes", "6"]).refused("none before it");
+    assert_eq!(lab.host("head -qn 1 ?/f").ok(), "content-2");
+    lab.hotcell(&["undo", "--yes", "5"]).refused("no checkpoint 5");
 }
 
 #[test]
@@ -154,7 +183,7 @@ fn many_small_packs_are_joined_unasked() {
     let lab = Lab::new();
     change(&lab, "echo 1 >f");
     let packs = store_of(&lab).join("packs");
-    for number in 0..1024_u64 {
+    for number in 0..128_u64 {
         let object = number.to_le_bytes();
         let numbers = [16_u64, 8, 24, 1].map(u64::to_le_bytes);
         let tail = [&Sha256::digest(object)[..], numbers.as_flattened()].concat();
@@ -168,75 +197,6 @@ fn many_small_packs_are_joined_unasked() {
 
 fn hex(bytes: &[u8]) -> String {
     Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
-/// A lab whose checkpoints are the stored sample.
-fn with_sample() -> Lab {
-    let lab = Lab::new();
-    lab.hotcell(&["checkpoint"]).ok();
-    let (store, sample) = (store_of(&lab), repository().join("tests/samples/checkpoints-v1"));
-    lab.host(&format!(
-        "rm -r {store:?} && cp -r {sample:?} {store:?} && chmod -R u+w,go= {store:?}"
-    ))
-    .ok();
-    lab
-}
-
-#[test]
-fn the_stored_sample_of_version_1_opens() {
-    let lab = with_sample();
-    lab.hotcell(&["verify"]).ok();
-    let listed = checkpoints(&lab);
-    let causes: Value = listed.iter().map(|it| it["cause"].clone()).collect();
-    assert_eq!(causes, json!(["manual", "auto", "undo"]));
-    assert_eq!(
-        [&listed[1]["work"][0]["what"], &listed[1]["git"]["branch"]],
-        ["echo two >>text", "refs/heads/main"]
-    );
-    assert!(lab.hotcell(&["diff", "2"]).ok().ends_with(" one\n+two"));
-    assert_eq!(checkpoints(&lab)[3]["work"][0]["what"], "sleep 600");
-
-    let result = lab.hotcell(&["restore", "--yes", "--json", "sample"]).json();
-    assert_eq!(
-        [".git", "out.log", ".env"].map(|it| why(&result, it)),
-        ["git", "ignored", "private"].map(Some)
-    );
-    assert!(paths(&result["changed"]).contains(&"empty"));
-    let facts = lab
-        .host(r"cat text $'caf\xe9 100%'; stat -c %a bin/run; readlink many/513; ls many | wc -l");
-    assert_eq!(facts.ok(), "one\nodd\n755\nx\n513");
-
-    // The same files give the same manifests as they did then.
-    lab.host("git init -q && echo x | tee out.log .env").ok();
-    lab.hotcell(&["checkpoint"]).ok();
-    let log = files_in(&store_of(&lab).join("log"));
-    let trees = [&log[0], &log[log.len() - 1]].map(|file| {
-        let (text, name) = (fs::read_to_string(file).unwrap(), file.to_string_lossy());
-        let manifest: std::collections::BTreeMap<String, Value> =
-            serde_json::from_str(&text).unwrap();
-        assert!(
-            serde_json::to_string(&manifest).unwrap() == text
-                && name.contains(&hex(text.as_bytes()))
-        );
-        manifest["tree"].clone()
-    });
-    assert_eq!(trees[0], trees[1]);
-}
-
-#[test]
-fn a_newer_store_is_refused_untouched() {
-    let lab = with_sample();
-    let store = store_of(&lab);
-    fs::write(store.join("format.json"), r#"{"version":2}"#).unwrap();
-    let before = super::copy_of(&store);
-    for command in [&["checkpoint"][..], &["diff"], &["undo", "--yes"], &["gc"]] {
-        lab.hotcell(command).refused("a newer hotcell");
-    }
-    assert_eq!(lab.hotcell(&["verify", "--repair"]).status, 1);
-    let mut mcp = Mcp::start(&lab);
-    mcp.exec("touch f").notes("could not be checkpointed").notes("a newer hotcell").stdout();
-    mcp.finish();
-    assert!(super::copy_of(&store) == before);
 }
 
 #[test]
@@ -257,7 +217,7 @@ fn undo_keeps_a_file_whose_stored_copy_is_damaged() {
 #[test]
 fn gc_keeps_a_deleted_workspace_that_is_larger_than_its_size() {
     let lab = Lab::new();
-    lab.write("large", "x".repeat(100_000));
+    lab.write("large", noise(0, 100_000));
     let before = copy(&lab);
     change(&lab, "rm large");
     change(&lab, "touch later");

@@ -27,7 +27,7 @@ fn one_change_in_a_large_folder_stores_little_and_a_later_cell_reads_no_content(
     eventually("the first checkpoint is taken unasked", || checkpoints(&lab).len() == 1);
     first.exec("true").stdout();
     let (stored, read) = (size(), bytes_read(&first));
-    assert!(stored > SIZE && read > SIZE, "{stored} {read}");
+    assert!(stored > 3000 * 64 && read > SIZE, "{stored} {read}");
     first.exec("echo new >flat/7").stdout();
     assert!(size() - stored < 32 << 10, "{}", size() - stored);
     assert!(bytes_read(&first) - read < 128 << 10);

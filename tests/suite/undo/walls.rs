@@ -24,7 +24,7 @@ fn no_private_bytes_are_stored_under_any_name() {
     // This one has another policy.
     lab.hotcell(&["checkpoint"]).ok();
     assert!(stored(&lab, "plain words") && !stored(&lab, "hunter2"));
-    let result = undo(&lab);
+    let result = lab.hotcell(&["restore", "--yes", "--json", "1"]).json();
     for name in [".env", "alias", "later", "app/renamed", "moved", "real", "by-host", "own-policy"]
     {
         assert_eq!(why(&result, name), Some("private"), "{name}");
@@ -32,22 +32,58 @@ fn no_private_bytes_are_stored_under_any_name() {
 }
 
 #[test]
-fn a_granted_private_file_is_not_stored() {
+fn a_copy_of_a_granted_key_is_not_stored_when_work_removes_it() {
     let lab = Lab::new();
-    lab.write(".env", "KEY=hunter2");
-    lab.hotcell(&["checkpoint"]).ok();
-    let key = super::store_of(&lab).parent().unwrap().file_name().unwrap().to_owned();
-    let grants = lab.path("~/.config/hotcell/grants").join(key).with_extension("toml");
-    lab.write(grants, "[paths]\nprivate = ['!./.env']");
-    // It is another inode, which no checkpoint has seen.
-    lab.host("cp .env new && mv new .env").ok();
-    change(
-        &lab,
-        "grep -q hunter .env && ln .env linked && mv .env renamed && echo plain words >public",
-    );
+    let body = "MC4CAQAwBQYDK2VwBCIEIHunter2Hunter2Hunter2Hunter2Hunter2Hunter2Hu";
+    let marker = |word| format!("-----{word} PRIVATE KEY-----");
+    lab.write("keys/deploy.pem", format!("{}\n{body}\n{}\n", marker("BEGIN"), marker("END")));
+    let mut mcp = Mcp::start(&lab);
+    mcp.exec("true").stdout();
+    lab.hotcell(&["grant", "keys/deploy.pem"]).ok();
+    mcp.exec("cp -r keys copies && grep -q Hunter copies/deploy.pem").stdout();
+    mcp.exec("rm -r copies; echo plain words >public").stdout();
+    assert!(stored(&lab, "plain words") && !stored(&lab, "Hunter2"));
+}
+
+#[test]
+fn a_granted_private_file_is_not_stored() {
+    for (flags, line) in [
+        (&["--checkpoint"][..], "ln .env linked && mv .env renamed"),
+        (&[], "ln .env linked && echo more >>linked"),
+        (&[], "mv .env renamed"),
+        (&[], "sed -i.bak s/KEY/OTHER/ .env && cp .env .env.old"),
+    ] {
+        let lab = Lab::new();
+        lab.write(".env", "KEY=hunter2");
+        lab.hotcell(&["checkpoint"]).ok();
+        let key = super::store_of(&lab).parent().unwrap().file_name().unwrap().to_owned();
+        let grants = lab.path("~/.config/hotcell/grants").join(key).with_extension("toml");
+        lab.write(grants, "[paths]\nprivate = ['!./.env']");
+        // It is another inode, which no checkpoint has seen.
+        lab.host("cp .env new && mv new .env").ok();
+        let line = format!("grep -q hunter .env && {line} && echo plain words >public");
+        lab.hotcell(&[&["run"], flags, &["--", "bash", "-c", &line]].concat()).ok();
+        assert!(stored(&lab, "plain words") && !stored(&lab, "hunter2"), "{line}");
+        undo(&lab);
+        assert!(lab.host("cat .env renamed").stdout.contains("hunter2") && !lab.exists("public"));
+    }
+}
+
+#[test]
+fn work_that_deletes_or_overwrites_private_files_puts_none_in_the_store() {
+    let lab = Lab::with_repository();
+    lab.write(".gitignore", "app/\n");
+    ["app/.env", "app/id_rsa", ".env"].iter().for_each(|name| _ = lab.write(name, "KEY=hunter2"));
+    lab.write("app/plain", "plain words");
+    lab.host("git remote add origin https://me:hunter2@example.test/x && ln app/.env alias").ok();
+    for line in
+        ["git config a.b c", "echo x | tee .env app/.env alias", "rm -rf app .git .env alias"]
+    {
+        lab.cell(line);
+    }
     assert!(stored(&lab, "plain words") && !stored(&lab, "hunter2"));
     undo(&lab);
-    assert!(lab.exists("renamed") && !lab.exists("public"));
+    assert_eq!(lab.host("git log --format=%s | wc -l; cat app/plain").ok(), "1\nplain words");
 }
 
 #[test]

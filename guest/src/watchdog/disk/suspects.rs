@@ -18,6 +18,7 @@ struct Job {
     lease: Rc<Lease>,
     reaper: Pid,
     cpu_ticks: u64,
+    work_ticks: u64,
     system_ticks: u64,
     written: u64,
     is_running: bool,
@@ -60,6 +61,7 @@ impl Snapshot {
             let job = Job {
                 reaper: running.reaper,
                 cpu_ticks: census.cpu_ticks(running.reaper),
+                work_ticks: census.work_ticks(running.reaper),
                 system_ticks: census.system_ticks(running.reaper),
                 written: members().filter_map(|it| disk.written_by(processes, it)).sum(),
                 is_running: members().any(|process| process.running),
@@ -81,7 +83,8 @@ impl Snapshot {
             let grown = |(inode, bytes): (&u64, &u64)| {
                 Some(bytes.saturating_sub(*before?.files.get(inode)?))
             };
-            (cpu_ticks > 0 || written > 0 || job.is_running || before.is_none()).then(|| Suspect {
+            let has_worked = before.is_none_or(|before| before.work_ticks != job.work_ticks);
+            (has_worked || written > 0 || job.is_running).then(|| Suspect {
                 lease: job.lease.clone(),
                 reaper: job.reaper,
                 growth: job.files.iter().filter_map(grown).sum(),

@@ -11,6 +11,8 @@ use hotcell_places::Places;
 use hotcell_policy::{Backend, Policy};
 use tokio::process::Command;
 
+use crate::copies::Route;
+
 /// How long an engine may take over anything but a build.
 pub const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -20,17 +22,21 @@ pub struct Engine {
     program: PathBuf,
     /// For its credential helpers and plugins.
     path: OsString,
-    /// Variables that it does not inherit.
-    withheld: Vec<String>,
+    route: Route,
 }
 
 impl Engine {
     pub fn find(backend: Backend, places: &Places, policy: &Policy) -> Result<Self> {
+        Self::by(backend, Route::of(backend, policy), places)
+    }
+
+    /// The engine that `route` leads to.
+    pub fn by(backend: Backend, route: Route, places: &Places) -> Result<Self> {
         let name = backend.name();
         let program = places.host_program(name).with_context(|| {
             format!("there is no `{name}` on PATH\nInstall it, or choose another backend.")
         })?;
-        Ok(Self { backend, program, path: places.host_path(), withheld: policy.secret_sources() })
+        Ok(Self { backend, program, path: places.host_path(), route })
     }
 
     pub fn name(&self) -> &'static str {
@@ -39,9 +45,7 @@ impl Engine {
 
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.program);
-        for name in &self.withheld {
-            command.env_remove(name);
-        }
+        self.route.set_env(&mut command);
         // In a group of its own, so that Ctrl-C reaches the cell only through us.
         command.env("PATH", &self.path).current_dir("/").process_group(0).stdin(Stdio::null());
         command

@@ -18,6 +18,7 @@ mod recipe;
 mod scratch;
 mod sync_container;
 mod view;
+mod volumes;
 
 use anyhow::{Context, Result};
 use hotcell_places::Places;
@@ -26,6 +27,7 @@ use hotcell_protocol::message::Shields;
 
 use self::plan::Plan;
 pub use self::recipe::{Freshness, Recipe};
+pub use self::volumes::remove_volume;
 use crate::{Backend, BoxFuture, CellSpec, Features, Prepared, Programs, Start, Workspace};
 
 const LABEL: &str = "--label=hotcell.cell";

@@ -25,6 +25,7 @@ use super::image::BAKED_HANDS;
 use super::plan::{HANDS_IN_SCRATCH, Plan};
 use super::scratch::Scratch;
 use super::view::PUBLISHED_IN_SCRATCH;
+use super::volumes::volume_of;
 use super::{LABEL, options};
 use crate::copies::{CopiedFolder, CopySlot};
 use crate::hands;
@@ -108,7 +109,7 @@ impl Plan {
         let program =
             if baked { BAKED_HANDS.into() } else { format!("{SCRATCH}/{HANDS_IN_SCRATCH}") };
         // A volume with no name goes with its container.
-        let name = policy.cell_state_lasts().then(|| format!(",source=hotcell-{}", slot.copy));
+        let name = policy.cell_state_lasts().then(|| format!(",source={}", volume_of(&slot.copy)));
         let volumes = [
             format!("--mount=type=volume{},target={COPIES}", name.unwrap_or_default()),
             format!("--mount=type=volume,target={SCRATCH}"),

@@ -1,6 +1,7 @@
 //! What the backends share whose cells work on copies of the host's folders.
 
 mod folder;
+mod route;
 mod slot;
 
 use std::sync::Arc;
@@ -10,7 +11,9 @@ use hotcell_protocol::message::{Machine, Reply, Request, Survey, SyncOp, SyncRep
 
 pub use self::folder::CopiedFolder;
 pub(crate) use self::folder::{HOME, WORKFLOW, area_of};
+pub(crate) use self::route::Route;
 pub use self::slot::CopySlot;
+pub(crate) use self::slot::{copy_in, kind_name, slots_in};
 
 /// The host folders that a cell has copies of, and the way to those copies.
 #[derive(Clone)]

@@ -2,6 +2,7 @@
 
 mod bootstrap;
 mod connection;
+mod removal;
 mod view;
 
 use std::time::Duration;
@@ -13,6 +14,7 @@ use hotcell_protocol::message::{Machine, Request, Shields, Survey};
 use tokio::time::timeout;
 
 use self::connection::Connection;
+pub use self::removal::remove_copy;
 use self::view::{Draft, View};
 use crate::copies::{self, Copies, CopySlot};
 use crate::{

@@ -82,7 +82,7 @@ impl Jobs {
         command: Command,
     ) -> Result<(Arc<Job>, LeaseControl), CallError> {
         let intent = logged::Intent::of(cell, &command);
-        let lease = match Lease::start(Arc::clone(cell), command).await {
+        let lease = match Lease::start(Arc::clone(cell), command, spec.scope()).await {
             Ok(lease) => lease,
             Err(error) => {
                 intent.failed(&error);

@@ -173,7 +173,7 @@ impl Area {
     async fn carry_out(&mut self, plan: Plan, worker: &mut Worker) -> Result<()> {
         let Plan { mut fetch, mut send, mut substitutes } = plan;
         if !fetch.is_empty() {
-            let fetched = self.harvest(&mut fetch, worker).await;
+            let fetched = self.harvest_on_record(&mut fetch, worker).await;
             for one in fetch {
                 send.extend(self.fetched(one, worker));
             }

@@ -1,8 +1,9 @@
-//! Passes the gates' questions to the guard, and its rulings back.
+//! Passes the gates' questions to the guard or to the journal, and the rulings back.
 
 use std::collections::HashMap;
 use std::time::SystemTime;
 
+use hotcell_checkpoint::Errands;
 use hotcell_guard::Answer;
 use hotcell_link::Arbiter;
 use hotcell_protocol::message::{Question, Ruling};
@@ -21,6 +22,18 @@ impl Walls {
     /// Keeps the refusals of this lease for its own result.
     pub fn expect_refusals(&self, call: CallId) {
         self.state().refusals.0.insert(call, Vec::new());
+    }
+
+    /// From now on the journal hears of the gates' errands, and of each harvest.
+    pub fn serve_errands(&self, errands: Option<Errands>) {
+        let mut state = self.state();
+        if state.instance.is_none() {
+            state.errands = errands;
+        }
+    }
+
+    pub fn errands(&self) -> Option<Errands> {
+        self.state().errands.clone()
     }
 
     /// Later ones go to whichever result is next.
@@ -50,6 +63,16 @@ impl Arbiter for Walls {
             (note, None) => self.notes.add(note),
             _ => {}
         }
-        self.link.sender().send(&Frame::Ruling { id, ruling, judged_until });
+        let (Question::Journal(errand), Some(errands)) = (question, &state.errands) else {
+            return self.link.sender().send(&Frame::Ruling { id, ruling, judged_until });
+        };
+        // The guard has just looked, so the journal knows what is private and finds drafts landed.
+        let (errand, errands) = (errand.clone(), errands.clone());
+        let (link, notes) = (self.link.clone(), self.notes.clone());
+        tokio::spawn(async move {
+            let (ruling, note) = errands.run(errand).await;
+            notes.add(note);
+            link.sender().send(&Frame::Ruling { id, ruling, judged_until });
+        });
     }
 }

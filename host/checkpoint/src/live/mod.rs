@@ -1,17 +1,21 @@
 //! Checkpoints in a brain, taken around each call that could write.
 //!
 //! This module has what a brain asks for outright, and the start and the end of a cell. `calls`
-//! follows each call and job, and `running` drives the tracker on its `thread`.
+//! follows each call and job, `errands` serves the gates, and `running` drives the tracker on its `thread`.
 
 mod calls;
+mod errands;
 mod running;
 mod thread;
 
+use std::path::PathBuf;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use hotcell_git::layout::Tops;
+use hotcell_guard::NamesLocked;
 use hotcell_places::Places;
 use hotcell_policy::Policy;
 use hotcell_record::Recorder;
@@ -19,8 +23,10 @@ use hotcell_store::{Cause, Checkpoint, Difference};
 use serde_json::json;
 
 pub use self::calls::OpenChange;
+pub use self::errands::{Errands, Harvesting};
 use self::running::{RunningTracker, joined};
 use crate::plan::Requester;
+use crate::recording::Due;
 use crate::rights::is_private;
 use crate::settings::{GuardHandle, Settings};
 use crate::tracker::{TakeOptions, Tracker};
@@ -38,6 +44,8 @@ pub enum CheckpointMode {
     OnDemand,
     /// It takes them whatever the policy says.
     Always,
+    /// It records what work changes if `checkpoint.auto` says so, and never looks at the rest.
+    ChangesOnly,
 }
 
 /// What a brain keeps of its checkpoints, from one launch of its cell to the next. Without a mode,
@@ -71,6 +79,10 @@ pub trait Owner: Sync {
     fn refresh_guard(&self);
     /// Tells the guard that work may be writing, until the result is dropped.
     fn begin_work(&self) -> Box<dyn Send>;
+    /// Returns the folder in which its gates write their notes, if it has any.
+    fn drafts(&self) -> Option<PathBuf>;
+    /// Work is about to be listed. A copy that other work `is_busy` in is harvested first.
+    fn before_work(&self, is_busy: bool) -> Pin<Box<dyn Future<Output = ()> + Send + '_>>;
     /// Brings in what work has changed in a copy of the workspace, if it has one.
     fn harvest(&self) -> Pin<Box<dyn Future<Output = Result<()>> + Send + '_>>;
     /// Says whether the workspace or the state folder has left its path.
@@ -98,7 +110,7 @@ impl<'a> LiveCheckpoints<'a> {
             && let Ok(tracker) = self.tracker()
         {
             // If it fails, the first call that could write tries again, and says so.
-            drop(tracker.take(self.settings(), TakeOptions::IF_CHANGED));
+            drop(tracker.take(self.settings(), self.options(Due::Nobody)));
         }
     }
 
@@ -107,12 +119,12 @@ impl<'a> LiveCheckpoints<'a> {
         let label = checked_label(label)?.map(|label| self.owner.recorder().redacted(&label));
         // Where each call is checkpointed, this one must not steer a person's bare `undo`.
         let cause = if self.is_tracked() { Cause::Auto } else { Cause::Manual };
-        self.take_now(TakeOptions { cause, always: true, label, ..TakeOptions::IF_CHANGED }).await
+        self.take_now(TakeOptions { always: Some((cause, label)), ..TakeOptions::present() }).await
     }
 
     /// Returns the checkpoint that has the workspace as it is, and takes one if need be.
     pub async fn present(self) -> Result<Checkpoint> {
-        self.take_now(TakeOptions::IF_CHANGED).await
+        self.take_now(TakeOptions::present()).await
     }
 
     /// Returns the checkpoints that the owner's agents may use.
@@ -137,9 +149,11 @@ impl<'a> LiveCheckpoints<'a> {
         self.owner.harvest().await?;
         let (tracker, settings) = (self.tracker()?, self.settings());
         // The guard judges what arrives as it would judge work, even if the caller gives up.
-        let work = self.owner.begin_work();
+        let (work, places) = (self.owner.begin_work(), self.owner.places().clone());
         let reverting = tokio::spawn(async move {
-            let report = tracker.run(move |it| it.revert(&settings, &request, requester)).await;
+            let names = tokio::task::spawn_blocking(move || NamesLocked::wait(&places)).await??;
+            let report =
+                tracker.run(move |it| it.revert(&settings, &request, requester, names)).await;
             drop(work);
             let report = report.context("the undo failed")??;
             if let Some(Ok(after)) = &report.after {
@@ -156,7 +170,12 @@ impl<'a> LiveCheckpoints<'a> {
 
     /// Says whether this path is private by now, so that no agent may see what is stored of it.
     pub fn withholds(self, difference: &Difference) -> bool {
-        is_private(&self.settings(), &self.owner.places().workspace, difference)
+        is_private(&*self.owner.guard(), &Tops::of(self.owner.places()), difference)
+    }
+
+    /// Returns what serves the gates' errands, once any work is tracked.
+    pub fn errands(self) -> Option<Errands> {
+        Some(Errands { tracker: self.started_tracker()?, settings: Arc::new(self.settings()) })
     }
 
     /// Checkpoints what the last work did. The owner calls this after its guard's last look.
@@ -165,36 +184,30 @@ impl<'a> LiveCheckpoints<'a> {
         // A workspace that was made anew is not the change of this cell's jobs, and a state
         // folder that is being deleted must not come back.
         if self.owner.is_displaced() {
-            tracker.work.end_all();
-            tracker.work.remove_ended();
+            tracker
+                .work
+                .own()
+                .iter()
+                .flat_map(|it| it.began_us)
+                .for_each(|it| tracker.work.remove(it));
             return tracker.work.close();
         }
         if !tracker.work.is_empty() {
             tracker.work.end_all();
-            self.take_or_note(&tracker).await;
+            let taken = joined(tracker.take(self.settings(), self.options(Due::Nobody))).await;
+            let notes = taken.map_or_else(|error| vec![failure(&error)], calls::notes_on);
+            notes.into_iter().for_each(|note| self.owner.note(note));
         }
         tracker.work.close();
-        let _ = tokio::time::timeout(LAST_WAIT, tracker.run(Tracker::leave)).await;
-    }
-
-    /// Ends the change so far, if there is one.
-    async fn catch_up(self, tracker: &Arc<RunningTracker>) {
-        if !tracker.is_current(&self.owner.policy()) {
-            self.owner.refresh_guard();
-            self.take_or_note(tracker).await;
-        }
-    }
-
-    async fn take_or_note(self, tracker: &Arc<RunningTracker>) {
-        if let Err(error) = joined(tracker.take(self.settings(), TakeOptions::IF_CHANGED)).await {
-            self.owner.note(failure(&error));
+        if tracker.was_used() {
+            let _ = tokio::time::timeout(LAST_WAIT, tracker.run(Tracker::leave)).await;
         }
     }
 
     async fn take_now(self, options: TakeOptions) -> Result<Checkpoint> {
         self.owner.harvest().await?;
         self.owner.refresh_guard();
-        Ok(joined(self.tracker()?.take(self.settings(), options)).await?.checkpoint)
+        joined(self.tracker()?.take(self.settings(), options)).await?.present()
     }
 
     /// Whether each call that could write is checkpointed.
@@ -202,6 +215,11 @@ impl<'a> LiveCheckpoints<'a> {
         let Some(mode) = self.owner.history().mode.get() else { return false };
         let policy = self.owner.policy();
         policy.workspace_writable && (policy.checkpoint.auto || *mode == CheckpointMode::Always)
+    }
+
+    /// Whether the checkpoints around calls have the whole workspace.
+    fn takes_trees(self) -> bool {
+        self.owner.history().mode.get() != Some(&CheckpointMode::ChangesOnly)
     }
 
     fn settings(self) -> Settings {

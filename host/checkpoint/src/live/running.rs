@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -28,7 +28,8 @@ pub struct RunningTracker {
     pub work: Arc<WorkList>,
     pub recorder: Recorder,
     tracker: Mutex<Tracker>,
-    thread: SerialThread,
+    /// A run that changes nothing needs none.
+    thread: OnceLock<SerialThread>,
     is_sync_due: AtomicBool,
 }
 
@@ -39,7 +40,7 @@ impl RunningTracker {
         Ok(Self {
             workspace: places.workspace.clone(),
             tracker: Mutex::new(Tracker::new(places.clone(), store, Arc::clone(&work), true)),
-            thread: SerialThread::start(),
+            thread: OnceLock::new(),
             work,
             recorder: recorder.clone(),
             is_sync_due: AtomicBool::new(false),
@@ -48,11 +49,11 @@ impl RunningTracker {
 
     /// Whether no checkpoint is needed. It never waits for the tracker's thread.
     pub fn is_current(&self, policy: &Arc<Policy>) -> bool {
-        let is_current = self.tracker.try_lock().is_ok_and(|tracker| tracker.is_current(policy));
-        if is_current {
-            self.work.remove_ended();
-        }
-        is_current
+        self.tracker.try_lock().is_ok_and(|tracker| tracker.is_current(policy))
+    }
+
+    pub fn was_used(&self) -> bool {
+        self.thread.get().is_some()
     }
 
     /// Queues `task` for the tracker's thread.
@@ -61,7 +62,7 @@ impl RunningTracker {
         task: impl FnOnce(&mut Tracker) -> T + Send + 'static,
     ) -> Pending<T> {
         let this = Arc::clone(self);
-        self.thread.run(move || task(&mut locked(&this.tracker)))
+        self.thread.get_or_init(SerialThread::start).run(move || task(&mut locked(&this.tracker)))
     }
 
     /// Queues a checkpoint.
@@ -71,16 +72,23 @@ impl RunningTracker {
         options: TakeOptions,
     ) -> Pending<Result<Taken>> {
         let this = Arc::clone(self);
-        self.run(move |tracker| {
-            let taken = tracker.checkpoint(&settings, options)?;
-            if taken.is_new {
-                let Checkpoint { id, changed, label, tree, .. } = &taken.checkpoint;
-                let fields = json!({"id": id, "changed": changed, "label": label, "tree": tree});
-                this.recorder.event("checkpoint", fields);
-                this.sync_later();
-            }
-            Ok(taken)
-        })
+        self.run(move |tracker| this.checkpoint(tracker, &settings, options))
+    }
+
+    /// Takes a checkpoint, for a task that is on the tracker's thread.
+    pub fn checkpoint(
+        self: &Arc<Self>,
+        tracker: &mut Tracker,
+        settings: &Settings,
+        options: TakeOptions,
+    ) -> Result<Taken> {
+        let taken = tracker.checkpoint(settings, options)?;
+        for Checkpoint { id, changed, label, tree, .. } in &taken.published {
+            let fields = json!({"id": id, "changed": changed, "label": label, "tree": tree});
+            self.recorder.event("checkpoint", fields);
+            self.sync_later();
+        }
+        Ok(taken)
     }
 
     /// Syncs the store in the background, so that no call waits for the disk.

@@ -125,6 +125,14 @@ impl Log {
 }
 
 impl Locked<'_> {
+    pub fn entries(&self) -> &[Entry] {
+        self.log.entries()
+    }
+
+    pub fn is_distrusted(&self) -> bool {
+        self.log.is_distrusted
+    }
+
     pub fn has(&self, id: &ObjectId) -> bool {
         self.log.ids.contains(id)
     }
@@ -183,7 +191,8 @@ fn doubt(start: &str) -> String {
     format!("doubted {start}\n")
 }
 
-fn open(path: &Path) -> io::Result<File> {
+/// Opens a private file for reading and appending, and makes it and its folder if need be.
+pub fn open(path: &Path) -> io::Result<File> {
     let open = || File::options().read(true).append(true).create(true).mode(0o600).open(path);
     match (open(), path.parent()) {
         (Err(error), Some(folder)) if error.kind() == io::ErrorKind::NotFound => {

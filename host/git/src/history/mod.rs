@@ -2,10 +2,12 @@
 //!
 //! Each write of a cell to a ref is announced before it lands, so a tip that is not on record as a
 //! cell's is the host's. [`log`] keeps that record, [`tips`] reads the refs, [`graph`] follows the
-//! commits from there, and [`trees`] finds a path in each.
+//! commits from there, and [`trees`] finds a path in each. [`lineage`] hands the record on to a git
+//! folder that an undo makes anew.
 
 mod formats;
 mod graph;
+mod lineage;
 mod log;
 mod remotes;
 #[cfg(test)]
@@ -22,6 +24,7 @@ use hotcell_fs::Identity;
 use hotcell_text::escaped_path;
 
 use self::graph::Graph;
+use self::lineage::Lineage;
 use self::log::{Log, Side};
 use self::tips::Tips;
 use self::trees::Version;
@@ -49,6 +52,7 @@ pub struct History {
     common: PathBuf,
     identity: Identity,
     log: Log,
+    lineage: Lineage,
     tips: Tips,
     store: Store,
     graph: Graph,
@@ -62,14 +66,39 @@ impl History {
         let identity = hotcell_fs::stat(common).filter(|stat| stat.kind.is_dir())?.identity;
         // A repository may move, and a device's number may differ after a restart.
         let (seconds, nanoseconds) = identity.born.unwrap_or_default();
+        let name = format!("{}-{seconds}.{nanoseconds:09}", identity.inode);
         Some(Self {
             common: common.to_owned(),
             identity,
-            log: Log::new(logs.join(format!("{}-{seconds}.{nanoseconds:09}", identity.inode))),
+            log: Log::new(logs.join(&name)),
+            lineage: Lineage::new(logs, common, name),
             tips: Tips::default(),
             store: Store::new(common.join("objects")),
             graph: Graph::default(),
         })
+    }
+
+    /// An undo calls this after it has made the git folder `common` anew, and before it restores
+    /// any ref there. After an error it must restore none.
+    ///
+    /// The undo may bring back any folder that was ever at this path, so what the logs of all of
+    /// them knew holds for the new one. It never vouches if one of them was distrusted, if a log is
+    /// lost, or if no earlier folder is on record.
+    pub fn inherit(logs: &Path, common: &Path) -> io::Result<()> {
+        let missing = || {
+            let text = format!("there is no git folder at {}", escaped_path(common));
+            io::Error::new(io::ErrorKind::NotFound, text)
+        };
+        let Self { mut log, mut lineage, identity, .. } =
+            Self::open(logs, common).ok_or_else(missing)?;
+        // Without a time of birth, a new folder can have the inode and so the log of an old one.
+        let legacy = lineage.legacy(identity.born.is_none());
+        let mut log = log.lock()?;
+        match &legacy {
+            Ok(Some(legacy)) => legacy.hand_to(&mut log)?,
+            _ => log.distrust()?,
+        }
+        legacy.and_then(|_| lineage.join())
     }
 
     /// Whether the folder that was opened is still at its path. If not, the caller must open the
@@ -80,7 +109,8 @@ impl History {
 
     /// A cell made this repository, so none of its commits ever vouches.
     pub fn mark_made_by_a_cell(&mut self) -> io::Result<()> {
-        self.log.lock()?.distrust()
+        self.log.lock()?.distrust()?;
+        self.lineage.join()
     }
 
     /// Must be called before a cell's write to `HEAD` (of any work tree), a loose ref under
@@ -90,6 +120,7 @@ impl History {
     pub fn before_cell_writes(&mut self, old: &[u8], new: &[u8]) -> io::Result<()> {
         self.check_current()?;
         let mut log = self.log.lock()?;
+        self.lineage.join()?;
         let (mut hosts, mut cells) = (tips::surely_in(old, log.doubted()), tips::possibly_in(new));
         cells.retain(|id| !log.has(id));
         // Several ids at once are refs being packed, which may well be the host's.
@@ -165,6 +196,7 @@ impl History {
         self.check_current()?;
         // With the lock held, no cell's tip can land that the log does not have yet.
         let mut log = self.log.lock()?;
+        self.lineage.join()?;
         let tips = self.tips.read(&self.common, self.identity, log.doubted());
         log.append(tips.into_iter().map(|id| (id, Side::Host)))
     }

@@ -7,12 +7,17 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use hotcell_places::{Places, make_private_folder, resolved};
+use hotcell_protocol::message::journal::{NOTES_PREFIX, TAKEOVERS};
 use hotcell_protocol::message::{CLAIMS, NAMES_LOCK};
 use hotcell_text::escaped_path;
 
 use crate::version::{Form, Version};
 
-/// It holds one cell's drafts, and is removed when this is dropped.
+/// The files that all cells of a workspace have a link to.
+const SHARED: [&str; 2] = [NAMES_LOCK, TAKEOVERS];
+
+/// It holds one cell's drafts, and is removed when this is dropped. The notes of its gates stay
+/// until the journal has them.
 pub struct DraftFolder {
     path: PathBuf,
     /// The folder above it, which each live cell of the workspace has locked for sharing.
@@ -22,24 +27,26 @@ pub struct DraftFolder {
 impl DraftFolder {
     /// Makes an empty one for a cell of the workspace in `places`.
     pub fn new(places: &Places) -> Result<Self> {
-        let above = places.workspace_state().join("drafts");
+        let above = Self::all_in(places);
         make_private_folder(&above)?;
         let path = resolved(&above).join(hotcell_text::random::hex::<8>()?);
         let make = || -> io::Result<File> {
             let all = File::open(&above)?;
             all.lock_shared()?;
             fs::create_dir(&path)?;
-            // A container's user may be another. The folders above keep everyone else out.
-            let create = |file: PathBuf| {
-                let file = File::options().append(true).create(true).open(file)?;
-                file.set_permissions(Permissions::from_mode(0o666))
-            };
-            create(above.join(NAMES_LOCK))?;
-            fs::hard_link(above.join(NAMES_LOCK), path.join(NAMES_LOCK))?;
-            create(path.join(CLAIMS)).map(|()| all)
+            for shared in SHARED {
+                let link = || fs::hard_link(above.join(shared), path.join(shared));
+                link().or_else(|_| create(&above.join(shared)).and_then(|_| link()))?;
+            }
+            create(&path.join(CLAIMS)).map(|_| all)
         };
         let all = make().with_context(|| format!("cannot make {}", escaped_path(&path)))?;
         Ok(Self { path, all })
+    }
+
+    /// The folder that has those of all cells of the workspace in `places`.
+    pub fn all_in(places: &Places) -> PathBuf {
+        places.workspace_state().join("drafts")
     }
 
     /// Its path, which has no symlink in it.
@@ -83,17 +90,33 @@ impl DraftFolder {
         let is_locked = |above: &&Path| above.metadata().map(identity).ok() == locked;
         let above = self.path.parent().filter(|above| is_last && is_locked(above));
         for other in above.into_iter().flat_map(fs::read_dir).flatten().flatten() {
-            if other.file_name() != NAMES_LOCK && other.path() != self.path {
-                let _ = hotcell_fs::remove_tree(&other.path());
+            if SHARED.iter().all(|it| other.file_name() != *it) && other.path() != self.path {
+                remove_all_but_notes(&other.path());
             }
         }
         is_last
     }
 
     pub(crate) fn remove(&self) {
-        let _ = hotcell_fs::remove_tree(&self.path);
+        remove_all_but_notes(&self.path);
         let _ = self.all.unlock();
     }
+}
+
+/// A container's user may be another. The folders above keep everyone else out.
+fn create(path: &Path) -> io::Result<File> {
+    let file = File::options().append(true).create(true).open(path)?;
+    file.set_permissions(Permissions::from_mode(0o666)).map(|()| file)
+}
+
+fn remove_all_but_notes(folder: &Path) {
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        if !entry.file_name().as_encoded_bytes().starts_with(NOTES_PREFIX.as_bytes()) {
+            let _ =
+                fs::remove_file(entry.path()).or_else(|_| hotcell_fs::remove_tree(&entry.path()));
+        }
+    }
+    let _ = fs::remove_dir(folder);
 }
 
 /// While this lives, no gate of the workspace changes a name that could matter.
@@ -102,10 +125,10 @@ pub struct NamesLocked(File);
 impl NamesLocked {
     /// Waits for the gates that are changing one.
     pub fn wait(places: &Places) -> Result<Self> {
-        let above = places.workspace_state().join("drafts");
+        let above = DraftFolder::all_in(places);
         make_private_folder(&above)?;
-        let file = File::options().append(true).create(true).open(above.join(NAMES_LOCK));
-        let locked = file.and_then(|file| file.lock().map(|()| Self(file)));
+        let locked =
+            create(&above.join(NAMES_LOCK)).and_then(|file| file.lock().map(|()| Self(file)));
         locked.with_context(|| format!("cannot lock {}", escaped_path(&above)))
     }
 }

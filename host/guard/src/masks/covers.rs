@@ -98,7 +98,8 @@ impl Masks {
             Some(old) => (cover, layers) = (old.cover.clone(), old.layers),
         }
         pass.raise(path, cover.clone());
-        for link in self.named.get(path).iter().flat_map(|named| &named.links) {
+        let links = self.named.get(path).map(|named| named.only_ways_to(path, &pass.state.search));
+        for link in links.unwrap_or_default() {
             pass.raise(link, Cover::Pin);
         }
         let searched = self.hidden.get(path).is_some_and(|old| old.stat == *stat);

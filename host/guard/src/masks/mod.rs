@@ -18,6 +18,7 @@ pub use self::judge::LARGEST_COMPARED;
 pub use self::secret::Secret;
 use super::known_contents::KnownContents;
 use super::pass::Pass;
+use super::search::Search;
 use super::watch::Trigger;
 
 /// A path that is private by name: a host path, or another way to a private file.
@@ -25,6 +26,14 @@ struct Named {
     secret: Secret,
     /// The symlinks that lead to it. If work removed one, the next cell would not find it.
     links: Vec<PathBuf>,
+}
+
+impl Named {
+    /// Its links, unless they only lead from one `.env` to another, which a scan finds at `end` anyway.
+    fn only_ways_to(&self, end: &Path, search: &Search) -> &[PathBuf] {
+        let is_found = search.private(end, false).is_some() && search.reaches(end);
+        if self.secret.is_a_guess() && is_found { &[] } else { &self.links }
+    }
 }
 
 /// The private paths that the cell sees, whether hidden or left readable.
@@ -86,14 +95,26 @@ impl Masks {
         self.is_named(path) || self.hidden.get(path).is_some_and(|mask| !mask.is_for_content())
     }
 
-    /// Whether `path` is a symlink on the way to something private.
-    pub fn leads_to_one(&self, path: &Path) -> bool {
-        self.links().any(|link| link == path)
+    /// Whether `path` is a symlink without which a later cell would not find something private.
+    pub fn leads_to_one(&self, path: &Path, search: &Search) -> bool {
+        self.needed_links(search).any(|link| link == path)
     }
 
     /// One such symlink within `folder`.
-    pub fn link_beneath(&self, folder: &Path) -> Option<&Path> {
-        self.links().find(|link| link.starts_with(folder)).map(PathBuf::as_path)
+    pub fn link_beneath<'a>(&'a self, folder: &Path, search: &'a Search) -> Option<&'a Path> {
+        self.needed_links(search).find(|link| link.starts_with(folder)).map(PathBuf::as_path)
+    }
+
+    /// A `.env` that a cell has made may lead to what it can read.
+    fn needed_links<'a>(&'a self, search: &'a Search) -> impl Iterator<Item = &'a PathBuf> {
+        let is_cells = |link: &Path| {
+            let text = std::fs::read_link(link);
+            text.map_or(true, |it| self.known.has_at(link, it.as_os_str().as_encoded_bytes()))
+        };
+        self.named.iter().filter(|(_, it)| !it.links.is_empty()).flat_map(move |(end, it)| {
+            let is_secret = !it.secret.is_a_guess() || self.hiding(end).is_some();
+            it.only_ways_to(end, search).iter().filter(move |link| is_secret || !is_cells(link))
+        })
     }
 
     pub fn links(&self) -> impl Iterator<Item = &PathBuf> {

@@ -93,6 +93,9 @@ impl Classifier<'_> {
         if is_symlink && self.is_in_store(path) {
             return Class::RepositoryLink;
         }
+        if is_symlink && self.leads_to_hooks(path, true) {
+            return Class::Protected(Reason::GitHooks);
+        }
         if let Some(reason) = is_symlink.then(|| protected.way(path, search)).flatten() {
             return Class::Protected(reason);
         }
@@ -125,18 +128,40 @@ impl Classifier<'_> {
         }
     }
 
-    /// A hook in a folder that `core.hooksPath` names in each work tree, even an unsearched one.
+    /// A hook in a folder that a relative `core.hooksPath` names, where no scan has named that.
     fn relative_hook(&self, path: &Path) -> Option<Reason> {
         let folder = path.parent().filter(|_| is_hooks_name(path))?;
-        let is_in = |hooks: &PathBuf| {
-            let top = folder.ancestors().nth(hooks.iter().filter(|name| *name != ".").count());
-            top.is_some_and(|top| {
-                top.join(hooks) == folder
-                    && !self.search.reaches(path)
-                    && hotcell_fs::exists(&top.join(".git"))
-            })
-        };
-        self.enforcers.repositories.relative_hooks().any(is_in).then_some(Reason::GitHooks)
+        let mut all = self.enforcers.repositories.relative_hooks();
+        all.any(|hooks| self.is_at(folder, hooks)).then_some(Reason::GitHooks)
+    }
+
+    /// Whether `path` is such a folder, or is on the way to one. A rename needs no more than a look at
+    /// its files for a way that leads up.
+    pub fn leads_to_hooks(&self, path: &Path, is_symlink: bool) -> bool {
+        let ways = self.enforcers.repositories.relative_hooks().flat_map(Path::ancestors);
+        let is_due =
+            |way: &&Path| way.file_name().is_some() && (is_symlink || !way.starts_with(".."));
+        ways.filter(is_due).any(|way| self.is_at(path, way))
+    }
+
+    /// Whether git could come to `path` by this `way`. It runs a push's hooks from the git folder,
+    /// and others from the work tree.
+    fn is_at(&self, path: &Path, way: &Path) -> bool {
+        let names: PathBuf = way.iter().filter(|name| *name != "." && *name != "..").collect();
+        let top = path.ancestors().nth(names.iter().count()).filter(|top| top.join(&names) == path);
+        let Some(top) = top else { return false };
+        let is_searched = self.search.reaches(&path.join("any"));
+        if way.starts_with("..") && way.file_name().is_some() && is_searched {
+            // Any work tree could be moved beside it.
+            return true;
+        }
+        let takes = |folder: &Path| self.enforcers.repositories.has_hooks_by(folder, way);
+        (is_git(top) && takes(common_above(top).unwrap_or(top)))
+            || match hotcell_fs::stat(&top.join(".git")).filter(|_| !is_searched) {
+                Some(stat) if stat.kind.is_dir() => takes(&top.join(".git")),
+                // A pointer can be turned to any repository.
+                pointer => pointer.is_some(),
+            }
     }
 
     /// A rule that starts at the top of the workspace holds from the top of each linked work tree.

@@ -20,7 +20,6 @@ use crate::proposals::NewProposal;
 use crate::protected::Reason;
 use crate::quarantine::tree;
 use crate::scan::{Listing, Scan};
-use crate::search::is_bulk;
 use crate::version::{self, Version};
 
 /// A folder with more names is copied and not moved.
@@ -34,8 +33,7 @@ impl Judge<'_, '_> {
     pub(super) fn check_move(&mut self, from: &Path, to: &Path) -> Ruled<Vec<PathBuf>> {
         self.check_ends(from, to)?;
         let search = &self.pass.state.search;
-        let is_unsearched = |folder: &Path| !search.reaches(&folder.join("any"));
-        let is_in_bulk = |folder: &Path| is_unsearched(folder) && folder.iter().any(is_bulk);
+        let is_in_bulk = |folder: &Path| search.is_in_bulk(folder);
         let is_plain = |folder: &Path| {
             is_in_bulk(folder)
                 && !self.classifier().is_in_store(folder)
@@ -48,7 +46,9 @@ impl Judge<'_, '_> {
         let mut anew = Vec::new();
         let enters = |folder: &Path| {
             let moved = to.join(folder.strip_prefix(from).unwrap_or(folder));
-            !(is_in_bulk(folder) && is_in_bulk(&moved)) || folder.iter().any(|it| it == ".git")
+            [folder, &moved]
+                .iter()
+                .any(|it| !is_in_bulk(it) || it.iter().any(|name| name == ".git"))
         };
         for (file, is_symlink) in files_beneath(from, enters)? {
             let moved = to.join(file.strip_prefix(from).unwrap_or(&file));
@@ -107,7 +107,7 @@ impl Judge<'_, '_> {
             hotcell_fs::beneath(masks.hidden(), from).find(is_hidden).map(PathBuf::as_path);
         let mounted = search.mounts.trees_within(from).next().map(|tree| tree.host.as_path());
         let own = (from == search.mounts.workspace.join(".git")).then_some(from);
-        if let Some(inside) = hidden.or(mounted).or(own).or(masks.link_beneath(from)) {
+        if let Some(inside) = hidden.or(mounted).or(own).or(masks.link_beneath(from, search)) {
             return Err(self.refusal_of_move(Errno::BUSY, from, inside));
         }
         self.refuse_if_hidden(Errno::ACCESS, from)?;
@@ -131,7 +131,8 @@ impl Judge<'_, '_> {
             || protected
                 .way(to, search)
                 .is_some_and(|why| !(matches!(why, Reason::GitPointer) && is_repository))
-            || matches!(self.classifier().of(&inside, false), Class::Protected(_));
+            || matches!(self.classifier().of(&inside, false), Class::Protected(_))
+            || self.classifier().leads_to_hooks(to, false);
         if becomes_git || is_guarded {
             let why = "is protected or leads to what is, so no folder can be renamed to it. Copy the \
                        files there instead, as `mv` does.";
@@ -184,6 +185,7 @@ impl Judge<'_, '_> {
             }
             (Class::Protected(Reason::GitHooks), _) => {
                 top.is_some_and(|top| dot_git(top).is_some_and(|it| it.is_file()))
+                    && (!is_symlink || self.pass.state.search.reaches(moved))
             }
             (_, Class::Free) if !self.pass.state.drafts.has(file) => {
                 let looked = self.look(file)?;
@@ -265,10 +267,15 @@ impl Judge<'_, '_> {
                 .map(|_| "hooks".to_owned()),
             _ => None,
         };
-        harm.map_or(Ok(()), |harm| {
-            let why = format!("would make a git repository of its folder, whose {harm} the host's git would then obey. Make the repository first.");
-            Err(self.refusal(Errno::PERM, path, &why))
-        })
+        harm.map_or(Ok(()), |harm| Err(self.refusal_of_repository(path, &harm)))
+    }
+
+    pub(super) fn refusal_of_repository(&self, path: &Path, harm: &str) -> Refusal {
+        let why = format!(
+            "would make a git repository of its folder, whose {harm} the host's git would then \
+             obey. Make the repository first."
+        );
+        self.refusal(Errno::PERM, path, &why)
     }
 
     /// Judges what `folder` holds as that of a git folder. Returns the name of what is harmful.
@@ -306,7 +313,10 @@ impl Judge<'_, '_> {
                 self.ledger.vouching.distrust(above)?;
             }
         }
-        if has_any_hook(&folder.join("hooks")) {
+        if has_any_hook(&folder.join("hooks"))
+            || self.has_hooks_in_waiting(folder)
+            || self.has_link_to_hooks(folder)
+        {
             return Ok(Some("hooks".into()));
         }
         for name in ["config", "config.worktree"] {

@@ -6,6 +6,7 @@ use std::path::{Component, Path, PathBuf};
 
 use hotcell_fs::Stat;
 use hotcell_git::config::{self, Setting};
+use hotcell_git::layout::linked_to;
 use hotcell_git::{allowed, holds_credential, layout};
 use hotcell_text::escaped;
 use rustix::io::Errno;
@@ -189,24 +190,43 @@ impl Judge<'_, '_> {
                 .strip_prefix(b"gitdir: ")
                 .map(|it| it.strip_suffix(b"\n").unwrap_or(it)),
         };
-        text.and_then(|text| straight_target(top, text)).is_some_and(|target| {
-            self.pass.state.search.mounts.writes(&target)
+        let search = &self.pass.state.search;
+        let is_guarded = |text: &[u8], target: PathBuf| {
+            search.mounts.writes(&target)
                 && !target.starts_with(&self.ledger.places.state)
-        })
+                && (!search.is_in_bulk(top)
+                    || self.needs_no_watching(OsStr::from_bytes(text).as_ref()))
+        };
+        text.is_some_and(|text| straight_target(top, text).is_some_and(|it| is_guarded(text, it)))
+    }
+
+    /// No scan finds a pointer among the dependencies, so nothing would keep work from putting a
+    /// symlink in its way. Its `text` must lead only through folders that are guarded by name.
+    fn needs_no_watching(&self, text: &Path) -> bool {
+        let own = layout::folder_of(&self.pass.state.search.mounts.workspace);
+        let own = own.map(|folder| layout::common_folder(&folder));
+        let upwards: PathBuf =
+            text.components().take_while(|it| *it == Component::ParentDir).collect();
+        let mut within =
+            own.into_iter().chain([upwards.join(".git")]).flat_map(|it| text.strip_prefix(it));
+        within.any(|rest| rest.starts_with("modules") || rest.starts_with("worktrees"))
     }
 
     /// Whether `top` has files that would be hooks if it became a work tree.
     pub(super) fn has_hooks_in_waiting(&self, top: &Path) -> bool {
-        self.enforcers.repositories.relative_hooks().any(|hooks| {
-            let folder = hotcell_fs::trace(&top.join(hooks)).end;
-            // Husky's hooks in `.husky/_` only run their namesakes in `.husky`.
-            let mut folders = folder.ancestors().take(if hooks.ends_with("_") { 2 } else { 1 });
-            folders.any(|folder| {
-                let holding =
-                    self.enforcers.protected.holding(folder, true, &self.pass.state.search);
-                holding.is_none() && has_any_hook(folder)
+        let search = &self.pass.state.search;
+        (search.is_in_bulk(top) && self.has_link_to_hooks(top))
+            || self.enforcers.repositories.relative_hooks().any(|hooks| {
+                let folder = hotcell_fs::trace(&top.join(hooks)).end;
+                self.enforcers.protected.holding(&folder, true, search).is_none()
+                    && has_any_hook(&folder)
             })
-        })
+    }
+
+    /// Only where a scan finds a work tree is the target of such a symlink protected.
+    pub(super) fn has_link_to_hooks(&self, top: &Path) -> bool {
+        let links = |hooks| hotcell_fs::trace(&top.join(hooks)).links;
+        self.enforcers.repositories.relative_hooks().flat_map(links).any(|it| it.starts_with(top))
     }
 
     /// The protected files of a work tree move and go with it, so none may come to lie in one.
@@ -227,10 +247,6 @@ pub fn unlink_work_trees(folder: &Path) -> std::io::Result<()> {
     let pointers = linked_to(folder).map(|linked| linked.join("commondir"));
     let mut pointers = pointers.filter(|it| !folder.ends_with(".git") && hotcell_fs::exists(it));
     pointers.try_for_each(|pointer| version::remove(&pointer))
-}
-
-fn linked_to(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    std::fs::read_dir(folder.join("worktrees")).into_iter().flatten().flatten().map(|it| it.path())
 }
 
 /// For a git folder, in which a hook that is only proposed has a stand-in.

@@ -12,7 +12,7 @@ use rustix::io::Errno;
 use super::class::{Class, GitPart};
 use super::landing::Outcome;
 use super::verdict::Verdict;
-use super::{Judge, Ruled};
+use super::{Judge, Looked, Ruled};
 use crate::version::{self, Form, Version, is_stand_in};
 
 /// What lies beside a longer path could not be looked at, so nobody could say what it is.
@@ -45,6 +45,7 @@ impl Judge<'_, '_> {
             }
             Question::Share(path) => self.share(&self.host(path)?),
             Question::Folder(path) => self.make_folder(&self.host(path)?),
+            Question::Journal(_) => Ok(Ruling::Go),
         }
     }
 
@@ -105,7 +106,7 @@ impl Judge<'_, '_> {
     fn is_free(&mut self, path: &Path, is_symlink: bool, errno: Errno) -> Ruled<bool> {
         self.judge_masks(path);
         self.refuse_if_hidden(errno, path)?;
-        if is_symlink && self.enforcers.masks.leads_to_one(path) {
+        if is_symlink && self.enforcers.masks.leads_to_one(path, &self.pass.state.search) {
             return Err(self.refusal(
                 Errno::BUSY,
                 path,
@@ -223,9 +224,25 @@ impl Judge<'_, '_> {
         self.put(path, link).map(|()| Ruling::Done)
     }
 
+    /// Work's own `link` is about to give a file a private name. What work can read now stays readable.
+    fn take_link_for_cells(&mut self, path: &Path, link: &Version) {
+        self.enforcers.masks.remember(path, &link.bytes, self.pass);
+        let file = &hotcell_fs::trace(&path.with_file_name("").join(link.as_path())).end;
+        if self.pass.state.search.reaches(file)
+            && matches!(self.classifier().of(file, false), Class::Free)
+            && let Ok(Looked { host: Some(version), cleaned: None }) = self.look(file)
+            && !version.bytes.is_empty()
+        {
+            self.enforcers.masks.remember(file, &version.bytes, self.pass);
+        }
+    }
+
     /// A whole new file takes the name `path`.
     pub(super) fn put(&mut self, path: &Path, version: &Version) -> Ruled<()> {
         self.make_room_for_draft(path)?;
+        if version.is_symlink() && matches!(self.classifier().of(path, true), Class::Private) {
+            self.take_link_for_cells(path, version);
+        }
         // The draft of the old file must not make this one land in place.
         let old =
             self.pass.state.drafts.table.get(path).is_some_and(|it| !it.is_own && it.writers == 0);
@@ -280,7 +297,7 @@ impl Judge<'_, '_> {
     }
 
     /// Whether the gate can make this rename itself.
-    fn moves_freely(&mut self, from: &Path, to: &Path) -> Ruled<bool> {
+    pub fn moves_freely(&mut self, from: &Path, to: &Path) -> Ruled<bool> {
         let stat = hotcell_fs::stat(from).ok_or(Errno::NOENT)?;
         if stat.kind.is_dir() {
             return Ok(self.check_move(from, to)?.is_empty()
@@ -292,7 +309,12 @@ impl Judge<'_, '_> {
         Ok(self.is_free(to, is_symlink || self.is_symlink(to), Errno::BUSY)? && is_source_free)
     }
 
-    fn make_folder(&self, path: &Path) -> Ruled<Ruling> {
+    pub fn make_folder(&self, path: &Path) -> Ruled<Ruling> {
+        // Once the folder is there, those files pass for the person's own hooks.
+        let top = path.parent().filter(|_| path.ends_with(".git"));
+        if top.is_some_and(|top| self.has_hooks_in_waiting(top)) {
+            return Err(self.refusal_of_repository(path, "hooks"));
+        }
         let why = "cannot be a folder, because the host reads a file of that name.";
         match self.classifier().must_be_a_file(path) {
             true => Err(self.refusal(Errno::PERM, path, why)),

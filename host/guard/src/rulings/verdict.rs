@@ -63,25 +63,12 @@ impl Judge<'_, '_> {
         })
     }
 
-    /// Whether an agent's undo may give the regular file at `path` this version, or remove it.
-    pub fn may_restore(&mut self, path: &Path, wanted: Option<&Version>) -> bool {
-        let (Class::Protected(reason @ Reason::Rule(_)), Ok(host)) =
-            (self.classifier().of(path, false), Version::at(path))
-        else {
-            return false;
-        };
-        self.mask_on(path).is_none()
-            && self.may_land(path, &reason, host.as_ref(), wanted)
-            // The undo can be undone in turn.
-            && host.is_none_or(|host| self.ledger.vouching.note(path, &host).is_ok())
-    }
-
     pub(super) fn refusal_of_link(&self, path: &Path) -> super::Refusal {
         let why = "cannot be a symlink, because the host's version control would write through it.";
         self.refusal(Errno::PERM, path, why)
     }
 
-    fn may_land(
+    pub(super) fn may_land(
         &mut self,
         path: &Path,
         reason: &Reason,
@@ -91,6 +78,11 @@ impl Judge<'_, '_> {
         let could_go = |host: &Version| self.ledger.may_go.get(path) == Some(&host.digest());
         if wanted.is_none() && host.is_some_and(could_go) {
             return true;
+        }
+        // No later cell would find such a link, and protect its target.
+        let is_lost = |it: &Version| it.is_symlink() && !self.pass.state.search.reaches(path);
+        if matches!(reason, Reason::GitHooks) && wanted.is_some_and(is_lost) {
+            return false;
         }
         let is_symlink = wanted.or(host).is_some_and(Version::is_symlink);
         let place = self.place_of(path, is_symlink);

@@ -63,11 +63,16 @@ pub struct Place {
     pub is_linked: bool,
 }
 
+/// The folder of the logs that say which commits are a cell's.
+pub fn history_logs(places: &Places) -> PathBuf {
+    places.state.join("commits")
+}
+
 impl Vouching {
     pub fn new(places: &Places) -> Self {
         let (had, read, histories) = Default::default();
         let had_file = places.workspace_state().join("vouched-v1");
-        Self { had_file, had, read, logs: places.state.join("commits"), histories }
+        Self { had_file, had, read, logs: history_logs(places), histories }
     }
 
     /// The host's side has `version` at `path`.

@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 
 use hotcell_credentials::{Cause, Kind, Suspicion, Verdict};
-use hotcell_fs::Stat;
+use hotcell_fs::{Stat, is_refusal};
 use hotcell_protocol::message::Cover;
 
 use super::{Suspects, ordinary, tracked};
@@ -30,7 +30,14 @@ impl Suspects {
     /// Judges what is due. That can queue more visits, and the ordinary files wait for those.
     pub fn judge(&mut self, context: &mut Context) {
         if self.due.is_empty() && !self.ordinary.is_empty() {
-            self.due = ordinary::sift(&std::mem::take(&mut self.ordinary), context.repositories);
+            let files = std::mem::take(&mut self.ordinary);
+            let (masks, activity) = (&*context.masks, context.pass.activity);
+            let read = |path: &Path, limit| self.read(path, limit, masks, activity);
+            self.due = ordinary::sift(&files, context.repositories, read);
+        }
+        let is_idle = context.pass.activity == Activity::Idle;
+        for path in self.locked.waiting().filter(|_| is_idle) {
+            self.due.entry(path.clone()).or_insert(Trigger::Seen);
         }
         let due = context.pass.state.search.originals_first(std::mem::take(&mut self.due));
         let mut room = MOST_STAND_IN_BYTES;
@@ -38,6 +45,9 @@ impl Suspects {
             if let Some(stat) = hotcell_fs::stat(&path).filter(|stat| stat.kind.is_file()) {
                 self.judge_file(&path, &stat, trigger, &mut room, context);
             }
+        }
+        if is_idle {
+            self.locked = Default::default();
         }
         if self.saves_findings
             && let Err(error) = self.findings.save()
@@ -75,12 +85,17 @@ impl Suspects {
             self.findings.set(path, None);
             return context.masks.show(path, had_secret.then_some(stat), context.pass);
         };
-        if old.is_none()
-            && self.claims.has(stat)
-            && let Ok(content) = hotcell_fs::read(path, LARGEST_COMPARED)
-        {
-            context.masks.remember(path, &content, context.pass);
-            return context.masks.show(path, Some(stat), context.pass);
+        // Work may have made the file since this pass began.
+        self.claims.read();
+        if old.is_none() && (self.claims.has(stat) || self.locked.is_waiting(stat)) {
+            match self.read(path, LARGEST_COMPARED, context.masks, context.pass.activity) {
+                Ok(content) => {
+                    context.masks.remember(path, &content, context.pass);
+                    return context.masks.show(path, Some(stat), context.pass);
+                }
+                Err(error) if is_refusal(&error) && self.locked.has_waited(stat) => return,
+                Err(_) => {}
+            }
         }
         let (cause, cover) = match verdict {
             Verdict::Cleaned(text) if text.len() <= *room => {
@@ -100,6 +115,20 @@ impl Suspects {
         context.masks.hide(path, stat, Secret::Content(suspicion, cause), cover, context.pass);
     }
 
+    /// Only a file that never had a secret may wait for work to rest.
+    fn read(
+        &mut self,
+        path: &Path,
+        limit: u64,
+        masks: &Masks,
+        activity: Activity,
+    ) -> io::Result<Vec<u8>> {
+        let may_wait = activity != Activity::Idle
+            && !masks.hidden().contains_key(path)
+            && !self.is_followed(path);
+        self.locked.read(path, limit, may_wait.then_some(&mut self.claims))
+    }
+
     /// The strictest verdict on the file, unless the cell may see all of it.
     fn examine(
         &mut self,
@@ -117,7 +146,8 @@ impl Suspects {
         }
         let is_in_work_tree = context.repositories.tops_around(path).next().is_some();
         for suspicion in self.suspicions(path, is_in_work_tree, search) {
-            let content = hotcell_fs::read(path, suspicion.largest());
+            let activity = context.pass.activity;
+            let content = self.read(path, suspicion.largest(), context.masks, activity);
             let verdict = match suspicion.kind {
                 Kind::GitConfig => self.examine_git_config(path, &content, context),
                 _ => suspicion.examine(&content, &[]),
@@ -125,7 +155,9 @@ impl Suspects {
             if verdict == Verdict::Open {
                 continue;
             }
-            let whole = content.as_ref().map_err(|_| hotcell_fs::read(path, LARGEST_COMPARED));
+            let whole = content
+                .as_ref()
+                .map_err(|_| self.read(path, LARGEST_COMPARED, context.masks, activity));
             let whole = whole.as_ref().map_or_else(|again| again.as_ref().ok(), |it| Some(*it));
             if whole.is_some_and(|it| context.masks.knows(path, it, context.repositories)) {
                 return None;

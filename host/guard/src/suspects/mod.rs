@@ -7,6 +7,7 @@
 mod claims;
 mod findings;
 mod judge;
+mod locked;
 mod ordinary;
 mod tracked;
 
@@ -20,6 +21,7 @@ use hotcell_places::Places;
 pub use self::claims::Claims;
 use self::findings::Findings;
 pub use self::judge::Context;
+use self::locked::LockedFiles;
 pub use self::ordinary::MOST_IN_A_FOLDER;
 use super::Activity;
 use super::masks::{Masks, Secret};
@@ -41,15 +43,26 @@ pub struct Suspects {
     due: BTreeMap<PathBuf, Trigger>,
     /// The same for files whose names suggest nothing. Only some of these are read.
     ordinary: Vec<(PathBuf, Trigger)>,
+    locked: LockedFiles,
     pub claims: Claims,
 }
 
 impl Suspects {
     pub fn new(places: &Places) -> Self {
-        let (named, included, due, ordinary, claims) = Default::default();
+        let (named, included, due, ordinary, locked, claims) = Default::default();
         let findings = Findings::load(places.workspace_state().join("findings.json"));
         let home = places.home_as_named.clone();
-        Self { home, named, included, findings, saves_findings: true, due, ordinary, claims }
+        Self {
+            home,
+            named,
+            included,
+            findings,
+            saves_findings: true,
+            due,
+            ordinary,
+            locked,
+            claims,
+        }
     }
 
     /// Makes these the suspects of a guard that only answers a question, and has no cell.
@@ -115,6 +128,9 @@ impl Suspects {
         masks: &Masks,
         pass: &mut Pass,
     ) {
+        if trigger == Trigger::Closed {
+            self.locked.written(stat);
+        }
         let is_followed = self.is_followed(path) || masks.is_judged(path);
         match own_suspicion(path) {
             Some(own)

@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsStr;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use hotcell_credentials::{Suspicion, Verdict};
@@ -28,6 +29,7 @@ const FEW: usize = 16;
 pub fn sift(
     files: &[(PathBuf, Trigger)],
     repositories: &Repositories,
+    mut read: impl FnMut(&Path, u64) -> io::Result<Vec<u8>>,
 ) -> BTreeMap<PathBuf, Trigger> {
     let folders: Vec<_> = files.chunk_by(|a, b| folder_of(&a.0) == folder_of(&b.0)).collect();
     let sizes = tracked_sizes(&folders, repositories);
@@ -50,7 +52,7 @@ pub fn sift(
     let mut found = BTreeMap::new();
     for (file, trigger) in folders.into_iter().flatten().filter(is_new).take(MOST_READ) {
         let Some(suspicion) = Suspicion::at(file) else { continue };
-        let content = hotcell_fs::read(file, suspicion.largest());
+        let content = read(file, suspicion.largest());
         if suspicion.examine(&content, &[]) != Verdict::Open {
             found.insert(file.clone(), *trigger);
         }

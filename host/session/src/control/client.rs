@@ -131,6 +131,14 @@ impl Client {
         }
     }
 
+    /// Ends a job, and returns once it is gone. False if the cell is not that of `run`.
+    pub(super) async fn end_job(&self, run: &str, job: JobId) -> Result<bool> {
+        match self.ask(Request::EndJob { run: run.to_owned(), job }).await? {
+            (Reply::JobEnded(is_own), ..) => Ok(is_own),
+            _ => Err(self.unfitting()),
+        }
+    }
+
     /// Lists or changes the cell's access. It is carried out even if the future is dropped.
     pub async fn access(&self, command: AccessCommand) -> Result<AccessState> {
         match self.ask(Request::Access(command)).await? {

@@ -2,6 +2,7 @@
 //! one wait together.
 
 use anyhow::{Error, Result};
+use hotcell_cell::jobs::JobId;
 use tokio::task::JoinSet;
 
 use super::{CellEnded, Client, Registry};
@@ -17,6 +18,22 @@ impl Registry {
         let mut statuses: Vec<_> = asking.join_all().await.into_iter().flatten().collect();
         statuses.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(statuses)
+    }
+
+    /// Ends a job of `run` if its cell can be reached, and returns once it is gone.
+    pub async fn end_job(&self, run: &str, job: JobId) -> Result<()> {
+        let mut asking = JoinSet::new();
+        for (client, run) in
+            self.live().await?.into_iter().map(|it| (Client::new(it), run.to_owned()))
+        {
+            asking.spawn(async move { client.end_job(&run, job).await });
+        }
+        while let Some(answer) = asking.join_next().await {
+            if answer?.unwrap_or(false) {
+                break;
+            }
+        }
+        Ok(())
     }
 
     /// The grants and requests of each live cell, sorted by name, and why some did not answer.

@@ -73,6 +73,8 @@ pub enum Request {
     Down,
     /// `Access`. It is carried out even if the client leaves.
     Access(AccessCommand),
+    /// `JobEnded`, once the job is gone. A cell of another run says at once that it has none.
+    EndJob { run: String, job: JobId },
 }
 
 impl Request {
@@ -85,7 +87,7 @@ impl Request {
     pub fn is_use(&self) -> bool {
         match self {
             Self::Access(command) => !command.only_looks(),
-            other => !matches!(other, Self::Status | Self::Down),
+            other => !matches!(other, Self::Status | Self::Down | Self::EndJob { .. }),
         }
     }
 }
@@ -103,6 +105,7 @@ pub enum Reply {
         hidden_tools: Vec<String>,
     },
     Stopped,
+    JobEnded(bool),
     Notes(Vec<String>),
     Progress(String),
     Outcome(Outcome),

@@ -3,10 +3,13 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use hotcell_cell::Cell;
+use hotcell_checkpoint::changes::Shown;
+use hotcell_checkpoint::choice::Chooser;
 use hotcell_checkpoint::wording::{count, shortened};
-use hotcell_checkpoint::{RevertReport, RevertRequest, VisibleHistory, choice, wording};
+use hotcell_checkpoint::{
+    RevertPlan, RevertReport, RevertRequest, VisibleHistory, choice, wording,
+};
 use hotcell_store::{Checkpoint, Difference, Patch, Trees};
-use hotcell_text::escaped_path;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -43,8 +46,8 @@ enum Action {
 
 impl Tool for CheckpointTool {
     const NAME: &str = "checkpoint";
-    const DESCRIPTION: &str = "Each call that changes the workspace's files is checkpointed. undo \
-        takes back one change; restore returns all files to `id`. Ignored files and .git stay.";
+    const DESCRIPTION: &str = "Each call's changes are checkpointed. undo takes back one call, \
+        .git and ignored files too; restore returns all other files to `id`.";
     const EFFECT: Effect = Effect::Edits;
 
     async fn run(self, call: &Call) -> Result<Outcome> {
@@ -52,6 +55,7 @@ impl Tool for CheckpointTool {
         let order = RevertRequest {
             paths: paths.into_iter().collect(),
             own_history: true,
+            scope: Some(call.cwd.clone()),
             ..RevertRequest::default()
         };
         let (cell, id) = (Arc::clone(&call.cell), self.id.filter(|id| !id.is_empty()));
@@ -69,9 +73,13 @@ impl Tool for CheckpointTool {
             Action::Diff => {
                 let (now, room) = (cell.present_checkpoint().await?, call.room(None));
                 let reach = cell.own_history().await?;
+                let scope = choice::scope_name(&cell.places().workspace, &call.cwd);
                 return spawn_blocking(move || {
-                    let ends = choice::to_show(&reach, id.as_deref(), false, &now)?;
-                    diff(&cell, &reach, ends, &order, room)
+                    let named = match id {
+                        Some(id) => Some(reach.find(&id)?),
+                        None => Chooser { anyone: true, scope: Some(&scope) }.to_show(&reach)?,
+                    };
+                    diff(&cell, &reach, (named, now), &order, room)
                 })
                 .await?;
             }
@@ -117,16 +125,28 @@ fn list(reach: &VisibleHistory) -> Result<Outcome> {
 fn diff(
     cell: &Cell,
     reach: &VisibleHistory,
-    (from, to): (Checkpoint, Checkpoint),
+    (named, now): (Option<Checkpoint>, Checkpoint),
     order: &RevertRequest,
     room: usize,
 ) -> Result<Outcome> {
-    let mut changed = reach.store().changed(from.id, to.id)?;
-    let (reader, mut patch) = (reach.store().read()?, String::new());
+    let (store, reader) = (reach.store(), reach.store().read()?);
+    let shown = match named {
+        Some(change) if change.changed > 0 => {
+            Shown::of_change(reach, &reader.objects, &change, &order.paths)?
+        }
+        from => Shown::between(
+            store,
+            &reader.objects,
+            [from.as_ref().unwrap_or(&now), &now],
+            &order.paths,
+        )?,
+    };
+    let mut patch: String = shown.remarks().map(|line| line + "\n").collect();
+    let Shown { from, to, differences: mut changed, moves, .. } = shown;
     let trees = Trees::of(&reader.objects);
-    let withdrawn = reach.withdrawn_since(from.id, &trees)?;
+    let withdrawn = reach.withdrawn_since(from, &trees, &cell.places().workspace)?;
     let is_withdrawn = |it: &Difference| it.ends().any(|end| withdrawn.holds(&it.path, end));
-    changed.retain(|it| order.selects(&it.path) && !cell.withholds(it) && !is_withdrawn(it));
+    changed.retain(|it| !cell.withholds(it) && !is_withdrawn(it));
     for difference in &changed {
         if patch.len() <= room {
             for (_, line) in Patch::of(difference, &reader.objects)?.lines {
@@ -136,8 +156,11 @@ fn diff(
     }
     let is_cut = patch.len() > room;
     patch.truncate(patch.floor_char_boundary(room));
-    let heading =
-        format!("from checkpoint {} to {}: {}", from.id, to.id, count(changed.len(), "path"));
+    let heading = format!(
+        "from checkpoint {from} to {}: {}",
+        to.id,
+        count(changed.len() + moves.len(), "path")
+    );
     let mut outcome = Outcome::new(heading);
     if is_cut {
         let line = |it| format!("{} {}", Difference::name(it), wording::name(it));
@@ -145,32 +168,20 @@ fn diff(
     }
     outcome.say(&patch);
     outcome.set("id", to.id.to_string());
-    outcome.set("from", from.id.to_string());
-    outcome.set(
-        "changed",
-        changed.iter().take(MOST_PATHS).map(wording::difference_json).collect::<Value>(),
-    );
+    outcome.set("from", from.to_string());
+    let listed =
+        moves.iter().map(wording::move_json).chain(changed.iter().map(wording::difference_json));
+    outcome.set("changed", listed.take(MOST_PATHS).collect::<Value>());
     outcome.set("patch", patch);
-    outcome.set("truncated", is_cut || changed.len() > MOST_PATHS);
+    outcome.set("truncated", is_cut || changed.len() + moves.len() > MOST_PATHS);
     outcome.add_notes(is_cut.then(|| "The patch is cut to fit: narrow it with `path`.".to_owned()));
     Ok(outcome)
 }
 
 fn report(RevertReport { plan, after }: RevertReport) -> Outcome {
-    let Some(after) = after else {
-        let paths = shortened(plan.conflicts.iter().map(|path| escaped_path(path)), MOST_PATHS);
-        let mut outcome = Outcome::failure(&anyhow!(
-            "conflict: change {} was not undone, because these were changed again since: {}\n\
-             Narrow the undo with `path`, or edit these by hand: a person may have changed them.",
-            plan.target.id,
-            paths.join(", ")
-        ));
-        outcome.set("conflicts", plan.json(MOST_PATHS)["conflicts"].take());
-        return outcome;
-    };
+    let Some(after) = after else { return blocked(&plan) };
     let mut outcome = Outcome::new(format!("{}: {}", plan.done(), wording::origin(&plan.target)));
-    let lines = plan.steps.iter().map(|step| format!("{} {}", step.name(), wording::name(step)));
-    for line in [shortened(lines, MOST_PATHS), plan.not_restored_lines(MOST_PATHS)].concat() {
+    for line in [plan.lines(MOST_PATHS), plan.not_restored_lines(MOST_PATHS)].concat() {
         outcome.say(&line);
     }
     if let Value::Object(fields) = plan.json(MOST_PATHS) {
@@ -183,9 +194,28 @@ fn report(RevertReport { plan, after }: RevertReport) -> Outcome {
         }
         Err(error) => outcome.add_notes([format!("The result has no checkpoint: {error:#}.")]),
     }
-    outcome.add_notes(plan.git_note().into_iter().chain(plan.deleted_note()));
+    outcome.add_notes(plan.notes());
     if plan.not_restored.iter().any(|it| it.is_failure()) {
         outcome.fail("some paths could not be restored");
     }
+    outcome
+}
+
+fn blocked(plan: &RevertPlan) -> Outcome {
+    let id = plan.target.id;
+    let mut outcome = Outcome::failure(&match plan.conflicts.is_empty() {
+        true => anyhow!(
+            "change {id} was not undone, because {}\n\
+             If that job is yours and may end, `kill` it with the job tool, and undo again.",
+            plan.in_use_lines(MOST_PATHS).join("; ")
+        ),
+        false => anyhow!(
+            "conflict: change {id} was not undone, because these were changed again since: {}\n\
+             Narrow the undo with `path`, or edit these by hand: a person may have changed them.",
+            plan.conflict_lines(MOST_PATHS).join(", ")
+        ),
+    });
+    let mut fields = plan.json(MOST_PATHS);
+    ["conflicts", "in_use"].into_iter().for_each(|list| outcome.set(list, fields[list].take()));
     outcome
 }

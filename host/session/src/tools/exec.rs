@@ -57,7 +57,7 @@ impl Tool for Exec {
         let unclaimed = KillOnDrop::new(&job);
         let wait_ms = self.wait_ms.unwrap_or(if self.background { 0 } else { DEFAULT_WAIT_MS });
         wait(call, &job, wait_ms, job.result()).await;
-        call.cell.detach(job.id(), self.background).await;
+        call.cell.detach(job.id(), self.background);
         unclaimed.disarm();
         let mut outcome = job_report::news(&job, call.room(self.max_output));
         // A command tells of a refused write only in its own output, in the C library's words.

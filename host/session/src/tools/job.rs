@@ -166,12 +166,7 @@ impl JobTool {
         let wait_ms = self.wait_ms.unwrap_or(DEFAULT_WAIT_MS);
         let matched = match goal {
             Goal::Exit => {
-                let waiting = wait(call, job, self.wait_ms.unwrap_or(exit_ms), job.result());
-                if self.action == Action::Wait {
-                    call.cell.attend(job.id(), waiting).await;
-                } else {
-                    waiting.await;
-                }
+                wait(call, job, self.wait_ms.unwrap_or(exit_ms), job.result()).await;
                 return Ok(job_report::news(job, call.room(self.max_output)));
             }
             Goal::Pattern(pattern) => wait(call, job, wait_ms, job.printed(&pattern)).await,

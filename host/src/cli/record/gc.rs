@@ -9,7 +9,7 @@ use hotcell_record::{Archive, Expired, Run};
 use hotcell_store::{Collected, KEPT_AGE, KEPT_SIZE, Store};
 use serde::Serialize;
 
-use super::{counted, output, size};
+use super::{counted, gone, output, size};
 
 /// How many bytes of events are kept, of all workspaces together.
 const RUNS_SIZE: u64 = 256 << 20;
@@ -37,6 +37,8 @@ pub struct Args {
 struct Report {
     runs: Collected,
     checkpoints: Collected,
+    #[serde(flatten)]
+    gone: gone::Report,
     complete: bool,
 }
 
@@ -44,6 +46,8 @@ pub fn run(args: Args) -> Result<u8> {
     let places = Places::find(None)?;
     let mut notes = Vec::new();
     if args.unattended {
+        // Without a terminal, no program that this starts can ask there for a password.
+        let _ = rustix::process::setsid();
         let _ = rustix::process::nice(10);
         if let Err(error) = collect(&places, &args, &mut notes) {
             notes.push(format!("Old runs could not be removed: {error:#}").replace('\n', ". "));
@@ -60,6 +64,7 @@ pub fn run(args: Args) -> Result<u8> {
     } else {
         output::line(&line(&report.runs, "run"))?;
         output::line(&line(&report.checkpoints, "checkpoint"))?;
+        report.gone.lines().iter().try_for_each(|line| output::line(line))?;
     }
     Ok(if report.complete { 0 } else { super::super::FAILED })
 }
@@ -67,16 +72,19 @@ pub fn run(args: Args) -> Result<u8> {
 fn collect(places: &Places, args: &Args, notes: &mut Vec<String>) -> Result<Report> {
     let age = args.max_age.unwrap_or(KEPT_AGE);
     let mut archive = Archive::open(places)?;
+    // Before the runs expire, since they may be all that tells a workspace's path.
+    let gone = archive.runs().map(|runs| gone::set_aside(places, &runs, args.max_age, notes));
     let expired = archive.expire(age, args.max_size.unwrap_or(RUNS_SIZE));
     notes.append(&mut archive.notes);
     drop(archive);
-    let Expired { removed, kept } = expired?;
+    let (Expired { removed, kept }, mut gone) = (expired?, gone?);
     let bytes = |runs: &[Run]| runs.iter().map(|run| run.bytes).fold(0, u64::saturating_add);
     let runs = Collected {
         removed: removed.len() as u64,
         kept: kept.len() as u64,
         freed_bytes: bytes(&removed),
         kept_bytes: bytes(&kept),
+        ..Collected::default()
     };
     // Whoever takes such a run up may return to its checkpoints.
     let unfinished = kept.iter().filter(|run| run.resumable);
@@ -88,22 +96,22 @@ fn collect(places: &Places, args: &Args, notes: &mut Vec<String>) -> Result<Repo
         let size = if is_spared { u64::MAX } else { args.max_size.unwrap_or(KEPT_SIZE) };
         match Store::at(folder).and_then(|store| store.gc(age, size)) {
             Ok(collected) => {
-                checkpoints.removed += collected.removed;
-                checkpoints.kept += collected.kept;
-                checkpoints.freed_bytes += collected.freed_bytes;
-                checkpoints.kept_bytes += collected.kept_bytes;
+                notes.extend(collected.for_room.iter().map(ToString::to_string));
+                checkpoints += collected;
             }
             Err(error) => {
-                notes.push(format!("Old checkpoints could not be removed: {error:#}."));
+                notes.push(format!("Not all old checkpoints could be removed: {error:#}."));
                 complete = false;
             }
         }
     }
-    Ok(Report { runs, checkpoints, complete })
+    gone.remove(places, args.unattended, notes);
+    complete &= !gone.has_failed;
+    Ok(Report { runs, checkpoints, gone, complete })
 }
 
 fn line(collected: &Collected, noun: &str) -> String {
-    let Collected { removed, kept, freed_bytes, kept_bytes } = *collected;
+    let Collected { removed, kept, freed_bytes, kept_bytes, .. } = *collected;
     let (removed, freed, left) = (counted(removed, noun), size(freed_bytes), size(kept_bytes));
     format!("Removed {removed} ({freed}), and kept {kept} ({left}).")
 }

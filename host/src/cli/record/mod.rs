@@ -3,6 +3,7 @@
 mod artifacts;
 mod export;
 mod gc;
+mod gone;
 mod logs;
 mod runs;
 mod verify;
@@ -29,7 +30,7 @@ pub enum Command {
     Artifacts(artifacts::Args),
     /// Check the record and the checkpoints, or a bundle
     Verify(verify::Args),
-    /// Remove old runs and checkpoints
+    /// Remove old runs and checkpoints, and what is kept for workspaces that are gone
     Gc(gc::Args),
 }
 

@@ -13,7 +13,7 @@ use hotcell_store::LineKind;
 use hotcell_text::{escaped, escaped_path};
 use tokio::task::JoinSet;
 
-use super::pager::Pager;
+use crate::cli::pager::Pager;
 
 #[derive(Default)]
 pub struct Dialog {

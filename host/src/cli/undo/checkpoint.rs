@@ -32,7 +32,7 @@ enum Action {
 pub fn run(Args { action, label, options }: Args) -> Result<u8> {
     let places = options.places()?;
     if let Some(Action::List) = action {
-        let store = Store::open(&places)?;
+        let store = options.caught_up(&places)?;
         if options.json {
             list_as_json(&store)?
         } else {

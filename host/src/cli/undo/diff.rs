@@ -5,8 +5,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::ColorChoice;
+use hotcell_checkpoint::changes::Shown;
 use hotcell_checkpoint::wording::count;
-use hotcell_checkpoint::{RevertRequest, VisibleHistory, choice, wording};
+use hotcell_checkpoint::{VisibleHistory, wording};
 use hotcell_store::{Difference, LineCounts, LineKind, Objects, Patch};
 use serde_json::json;
 
@@ -48,23 +49,25 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<u8> {
     let places = args.options.places()?;
-    let order =
-        RevertRequest { paths: from_workspace(&places, &args.path)?, ..RevertRequest::default() };
-    let (store, now) = {
-        let mut offline = args.options.open_existing(&places)?;
-        (offline.store().clone(), offline.present()?)
+    let paths = from_workspace(&places, &args.path)?;
+    let mut offline = args.options.open_existing(&places)?;
+    let (store, named) = (offline.store().clone(), offline.to_show(args.id.as_deref())?);
+    let is_change =
+        named.as_ref().is_some_and(|it| it.changed > 0) && !args.since && args.from.is_none();
+    let (from, to) = match (named, &args.from) {
+        (Some(change), _) if is_change => (change.clone(), change),
+        (Some(to), Some(from)) => (store.find(from)?, to),
+        (from, _) => offline.present().map(|now| (from.unwrap_or_else(|| now.clone()), now))?,
     };
-    let (from, to) = match args.from.as_ref().zip(args.id.as_ref()) {
-        Some((from, to)) => (store.find(from)?, store.find(to)?),
-        None => {
-            choice::to_show(&VisibleHistory::whole(&store), args.id.as_deref(), args.since, &now)?
-        }
-    };
+    drop(offline);
     anyhow::ensure!(from.id <= to.id, "checkpoint {} is later than {}", from.id, to.id);
     let reader = store.read()?;
-    let mut changed = reader.changed(&from, &to)?;
-    changed.retain(|difference| order.selects(&difference.path));
     let objects = &reader.objects;
+    let shown = match is_change {
+        true => Shown::of_change(&VisibleHistory::whole(&store), objects, &to, &paths)?,
+        false => Shown::between(&store, objects, [&from, &to], &paths)?,
+    };
+    let changed = &shown.differences;
     if args.options.json {
         let describe = |difference| {
             let (mut fields, patch) =
@@ -77,21 +80,27 @@ pub fn run(args: Args) -> Result<u8> {
             }
             Ok(fields)
         };
-        let changed = changed.iter().map(describe).collect::<Result<Vec<_>>>()?;
-        let (id, from) = (to.id.to_string(), from.id.to_string());
-        output::json(&json!({"id": id, "from": from, "work": to.work, "changed": changed}))?;
+        let renames = shown.moves.iter().map(|step| Ok(wording::move_json(step)));
+        let changed = renames.chain(changed.iter().map(describe)).collect::<Result<Vec<_>>>()?;
+        output::json(&json!({
+            "id": to.id.to_string(), "from": shown.from.to_string(), "work": to.work,
+            "changed": changed, "git_paths": shown.git_paths,
+        }))?;
         return Ok(0);
     }
     output::note(&match to.id.saturating_sub(from.id) {
+        _ if is_change => format!("This is change {}: {}", to.id, wording::origin(&to)),
         0 => format!("Nothing has changed since checkpoint {}.", from.id),
-        1 => format!("This is change {}: {}", to.id, wording::origin(&to)),
         _ => format!("This is all from checkpoint {} to {}.", from.id, to.id),
     });
     let screen = Screen::of(&io::stdout(), args.color);
-    if args.stat {
-        return stat(&screen, &changed, objects).map(|()| 0);
+    for remark in shown.remarks() {
+        output::line(&screen.paint(LineKind::Heading, &remark))?;
     }
-    for difference in &changed {
+    if args.stat {
+        return stat(&screen, changed, objects).map(|()| 0);
+    }
+    for difference in changed {
         let lines = Patch::of(difference, objects)?.lines;
         let lines: Vec<_> = lines.iter().map(|(line, text)| screen.paint(*line, text)).collect();
         output::line(&lines.join("\n"))?;

@@ -4,14 +4,17 @@ mod checkpoint;
 mod diff;
 mod revert;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use hotcell_checkpoint::{OfflineCheckpoints, wording};
+use hotcell_checkpoint::{OfflineCheckpoints, RevertPlan, wording};
 use hotcell_places::{Places, resolved};
+use hotcell_session::control::Registry;
 use hotcell_store::Store;
 
 use super::options::CellOptions;
+use super::output;
 
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
@@ -20,10 +23,12 @@ pub enum Command {
     Checkpoint(checkpoint::Args),
     /// Show what a change did to the workspace's files
     Diff(diff::Args),
-    /// Take back one change, and keep later ones
+    /// Take back what one call or job did, and keep all else
     Undo(revert::UndoArgs),
     /// Return the workspace's files to a checkpoint
     Restore(revert::RestoreArgs),
+    /// Go through a run's calls with their diffs, and undo a call or a file
+    Review(super::review::Args),
 }
 
 impl Command {
@@ -33,6 +38,7 @@ impl Command {
             Self::Diff(args) => diff::run(args),
             Self::Undo(args) => revert::undo(args),
             Self::Restore(args) => revert::restore(args),
+            Self::Review(args) => super::review::run(args),
         }
     }
 }
@@ -58,15 +64,8 @@ impl Options {
         CellOptions { workspace, policy, backend: None, image: None }
     }
 
-    /// Without `--workspace`, a work tree that has lost its `.git` is still found by its checkpoints.
     fn places(&self) -> Result<Places> {
-        let places = self.cell().places()?;
-        let has_some = |places: &Places| Store::open(places).is_ok_and(|it| it.folder().exists());
-        if self.workspace.is_some() || has_some(&places) || places.workspace.join(".git").exists() {
-            return Ok(places);
-        }
-        let mut above = places.workspaces_above(&places.workspace).map(|above| places.at(above));
-        Ok(above.find(has_some).unwrap_or_else(|| places.clone()))
+        places_of(&self.cell())
     }
 
     fn open(&self, places: &Places) -> Result<OfflineCheckpoints> {
@@ -79,12 +78,50 @@ impl Options {
     /// For a command that has nothing to do without a checkpoint, and so must not take the first.
     fn open_existing(&self, places: &Places) -> Result<OfflineCheckpoints> {
         ensure!(
-            Store::open(places)?.newest_first()?.next().is_some(),
+            has_changes(places, &Store::open(places)?)?,
             "this workspace has no checkpoints\n\
-             They are taken in `mcp` and lasting cells, by `run --checkpoint` and by `hotcell checkpoint`."
+             One is taken when work in a cell changes a file, and by `hotcell checkpoint`."
         );
         self.open(places)
     }
+
+    /// Opens the store, with a change for what each call and job has done so far.
+    fn caught_up(&self, places: &Places) -> Result<Store> {
+        let store = Store::open(places)?;
+        if OfflineCheckpoints::has_pending(places, &store)
+            && let Err(error) = self.open(places).and_then(|mut offline| offline.catch_up())
+        {
+            output::note(&format!("The latest changes may be missing: {error:#}."));
+        }
+        Ok(store)
+    }
+}
+
+/// Without `--workspace`, a work tree that has lost its `.git` is still found by its checkpoints.
+pub fn places_of(options: &CellOptions) -> Result<Places> {
+    let places = options.places()?;
+    let has_some = |places: &Places| {
+        Store::open(places).is_ok_and(|it| has_changes(places, &it).unwrap_or(true))
+    };
+    if options.workspace.is_some() || places.workspace.join(".git").exists() || has_some(&places) {
+        return Ok(places);
+    }
+    let mut above = places.workspaces_above(&places.workspace).map(|above| places.at(above));
+    Ok(above.find(has_some).unwrap_or_else(|| places.clone()))
+}
+
+fn has_changes(places: &Places, store: &Store) -> Result<bool> {
+    Ok(store.newest_first()?.next().is_some() || OfflineCheckpoints::has_pending(places, store))
+}
+
+/// Ends the work that has files of `plan` open, and returns once it is gone.
+pub async fn end_jobs(places: &Places, plan: &RevertPlan) -> Result<()> {
+    for (run, job) in
+        BTreeSet::from_iter(plan.in_use.iter().filter_map(|(_, it)| Some((&it.run, it.job?))))
+    {
+        Registry::of(places).end_job(run, job).await?;
+    }
+    Ok(())
 }
 
 /// Paths start at the current folder if that is in the workspace, and else at the workspace.

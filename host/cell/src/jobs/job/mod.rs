@@ -73,6 +73,10 @@ impl JobSpec {
         }
     }
 
+    pub fn scope(&self) -> Option<&std::path::Path> {
+        self.owner.scope.as_deref()
+    }
+
     /// The client that reads the stream also writes the input, so the job queues none.
     pub fn streamed(self, stream: StreamSender) -> Self {
         Self { stdin: false, stream: Some(stream), ..self }

@@ -78,8 +78,26 @@ fn turn_of_pointer(path: &Path) -> impl Ord + use<> {
 }
 
 impl Area {
+    /// As [`Self::harvest`], and the journal keeps what the workspace had.
+    pub(super) async fn harvest_on_record(
+        &self,
+        moves: &mut [Move],
+        worker: &mut Worker,
+    ) -> Result<()> {
+        let is_workspace = worker.walls.consult(|guard| guard.places().workspace == self.root);
+        let Some(errands) = worker.walls.errands().filter(|_| is_workspace) else {
+            return self.harvest(moves, worker).await;
+        };
+        let paths = moves.iter().map(|one| one.aside.as_ref().unwrap_or(&one.path).clone());
+        let (harvesting, note) = errands.before_harvest(paths.collect()).await;
+        worker.notes.extend(note);
+        let harvested = self.harvest(moves, worker).await;
+        errands.after_harvest(harvesting).await;
+        harvested
+    }
+
     /// After an error, the moves that have an outcome were made all the same.
-    pub(super) async fn harvest(&self, moves: &mut [Move], worker: &mut Worker) -> Result<()> {
+    async fn harvest(&self, moves: &mut [Move], worker: &mut Worker) -> Result<()> {
         carry::require_room(moves, &self.near);
         carry::sort(moves);
         if !self.is_guarded() {

@@ -85,8 +85,11 @@ impl Repositories {
         path.ancestors().skip(1).filter(|above| self.trees.contains_key(*above))
     }
 
-    pub fn relative_hooks(&self) -> impl Iterator<Item = &PathBuf> {
-        self.relative_hooks.iter()
+    /// The folders of hooks that start at the top of any work tree or git folder.
+    pub fn relative_hooks(&self) -> impl Iterator<Item = &Path> {
+        // Husky's hooks in `.husky/_` only run their namesakes in `.husky`.
+        let folders = self.relative_hooks.iter();
+        folders.flat_map(|it| it.ancestors().take(if it.ends_with("_") { 2 } else { 1 }))
     }
 
     /// The places to which `core.worktree` has the host's git write.

@@ -30,7 +30,9 @@ impl Repositories {
             Some(top) => self.configured_tops.insert(folder.to_owned(), top),
             None => self.configured_tops.remove(folder),
         };
-        self.relative_hooks.extend(reach.hooks.iter().filter(|it| it.is_relative()).cloned());
+        for hooks in reach.hooks.iter().filter(|it| it.is_relative()) {
+            protected.changed |= self.relative_hooks.insert(hooks.clone());
+        }
         if reach.hooks.is_empty() {
             return;
         }
@@ -41,6 +43,11 @@ impl Repositories {
         for base in users.map(|(top, _)| top.as_path()).chain([folder]) {
             protect_hooks(&reach.hooks, base, protected, pass);
         }
+    }
+
+    /// Whether the hooks of the git `folder` are at the relative path `way`, or beneath that.
+    pub fn has_hooks_by(&self, folder: &Path, way: &Path) -> bool {
+        self.global_hooks.iter().chain(&self.shared_hooks(folder)).any(|it| it.starts_with(way))
     }
 
     /// The hooks folders that `folder` gets from its repository. Each work tree has its own copy of a

@@ -31,6 +31,15 @@ pub async fn answer(
         Request::Notes => Reply::Notes(supervisor.take_notes()),
         Request::Down => Reply::Down(server.stop(DOWNED).await),
         Request::Access(command) => Reply::Access(Box::new(command.carry_out(supervisor).await?)),
+        Request::EndJob { run, .. } if run != supervisor.recorder().run_id() => {
+            Reply::JobEnded(false)
+        }
+        Request::EndJob { job, .. } => {
+            let job = supervisor.jobs().get(job)?;
+            job.kill();
+            job.ended().await;
+            Reply::JobEnded(true)
+        }
         Request::Join => return while_there(reader, keep_alive(server, writer)).await,
         Request::Attend { connection } => {
             let _locks = supervisor.locks().of(connection.as_deref());

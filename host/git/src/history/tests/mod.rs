@@ -1,3 +1,5 @@
+mod inheriting;
+
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
@@ -57,8 +59,8 @@ impl Lab {
     }
 
     fn log(&self) -> PathBuf {
-        let mut logs = fs::read_dir(self.repository.top.with_file_name("logs")).unwrap();
-        logs.next().unwrap().unwrap().path()
+        let logs = fs::read_dir(self.repository.top.with_file_name("logs")).unwrap();
+        logs.map(|entry| entry.unwrap().path()).find(|path| path.is_file()).unwrap()
     }
 }
 

@@ -1,0 +1,94 @@
+//! Judges a plan by git's refs, and not by their files: `git gc` moves a ref from one file to
+//! another, and drops the commits that no ref names.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+
+use hotcell_git::LARGEST_PACKED_REFS;
+use hotcell_git::layout::Tops;
+use hotcell_git::undo::{self, Part, RefMove, lacks_object, loose_value, packed_values, part_of};
+use hotcell_store::{Change, Difference, Entry, Objects};
+
+use super::RevertPlan;
+use crate::looker::stored_bytes;
+
+const PACKED: &str = "packed-refs";
+
+pub struct Refs<'a> {
+    pub tops: &'a Tops,
+    pub objects: &'a Objects,
+}
+
+impl Refs<'_> {
+    /// The refs that `plan` moves, each with its git folder.
+    pub fn moves(&self, plan: &RevertPlan) -> Vec<(PathBuf, RefMove)> {
+        let mut by_folder = BTreeMap::<_, Vec<_>>::new();
+        for Difference { path, before, after } in plan.steps().filter(|it| !it.is_of_folders()) {
+            if let Some((folder, name)) = as_ref(path) {
+                let ends = [before, after].map(|end| self.bytes(end));
+                by_folder.entry(folder).or_default().push((name, ends));
+            }
+        }
+        let each = by_folder.into_iter().flat_map(|(folder, files)| {
+            let written: Vec<_> =
+                files.iter().map(|(path, [a, b])| (*path, a.as_deref(), b.as_deref())).collect();
+            let moves = undo::ref_moves(&self.tops.git_folder(folder), &written);
+            moves.into_iter().map(move |it| (folder.to_owned(), it))
+        });
+        each.collect()
+    }
+
+    /// The refs of `plan` that would name a commit which is gone.
+    pub fn dangling(&self, plan: &RevertPlan) -> Vec<PathBuf> {
+        let mut coming = plan.steps().filter(|it| it.after.is_some());
+        if coming.any(|it| matches!(part_of(&it.path), Some((_, Part::Object)))) {
+            return Vec::new();
+        }
+        let (mut tests, mut dangling) = (HashMap::new(), Vec::new());
+        for (folder, RefMove { name, to, .. }) in &plan.refs {
+            let lacks =
+                tests.entry(folder).or_insert_with(|| lacks_object(&self.tops.git_folder(folder)));
+            dangling.extend(to.as_deref().is_some_and(lacks).then(|| folder.join(name)));
+        }
+        dangling
+    }
+
+    /// The loose refs of `change` that were packed since with a value that it did not leave, or
+    /// whose former value only the packed list had.
+    pub fn packed_since(&self, change: &Change) -> Vec<PathBuf> {
+        let mut ends = BTreeMap::new();
+        for edit in change.edits().filter(|it| as_ref(&it.path).is_some()) {
+            ends.entry(&*edit.path).or_insert((&edit.before, &edit.after)).1 = &edit.after;
+        }
+        let (mut lists, mut clashing) = (HashMap::new(), Vec::new());
+        for (path, (before, after)) in &ends {
+            let Some((folder, name)) = as_ref(path) else { continue };
+            if hotcell_fs::exists(&self.tops.join(path)) {
+                continue;
+            }
+            let (now, left) = lists.entry(folder).or_insert_with(|| {
+                let list = folder.join(PACKED);
+                let now = hotcell_fs::read(&self.tops.join(&list), LARGEST_PACKED_REFS);
+                let left = ends.get(&*list).and_then(|(_, after)| self.bytes(after));
+                (packed_values(&now.unwrap_or_default()), packed_values(&left.unwrap_or_default()))
+            });
+            let Some(now) = now.get(name) else { continue };
+            let [before, after] = [before, after].map(|end| loose_value(&self.bytes(end)?));
+            let is_as_left = after.is_none() && left.get(name) == Some(now);
+            if before.as_ref() != Some(now) && !is_as_left && before != after {
+                clashing.push(path.to_path_buf());
+            }
+        }
+        clashing
+    }
+
+    fn bytes(&self, end: &Option<Entry>) -> Option<Vec<u8>> {
+        stored_bytes(self.objects, end.as_ref())
+    }
+}
+
+/// The git folder of a file that holds refs, and its path from there.
+fn as_ref(path: &Path) -> Option<(&Path, &Path)> {
+    let (folder, _) = part_of(path).filter(|(_, part)| *part == Part::Ref)?;
+    Some((folder, path.strip_prefix(folder).ok()?))
+}
