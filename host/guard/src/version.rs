@@ -184,7 +184,16 @@ pub fn remove_stand_in(path: &Path) {
     }
 }
 
+/// `folder` is about to be no git folder, so no other may go on taking its settings from there.
+pub fn unlink_work_trees(folder: &Path) -> io::Result<()> {
+    let pointers = hotcell_git::layout::linked_to(folder).map(|linked| linked.join("commondir"));
+    let mut pointers = pointers.filter(|it| !folder.ends_with(".git") && hotcell_fs::exists(it));
+    pointers.try_for_each(|pointer| remove(&pointer))
+}
+
+/// Even the stand-in of a `HEAD` has made a git folder of its own.
 pub fn remove(path: &Path) -> io::Result<()> {
+    path.parent().filter(|_| path.ends_with("HEAD")).map_or(Ok(()), unlink_work_trees)?;
     tree::at(path, |spot| Ok(rustix::fs::unlinkat(spot.folder, spot.name, AtFlags::empty())?))
 }
 

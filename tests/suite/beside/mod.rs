@@ -8,6 +8,7 @@ mod hooks;
 mod person;
 mod private;
 mod proposals;
+mod repositories;
 mod vouching;
 
 use hotcell_tests::{Answer, Lab, Mcp};

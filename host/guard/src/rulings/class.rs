@@ -217,11 +217,17 @@ impl Classifier<'_> {
 /// Whether the host's git could take `folder` for a git folder, or for the common one of another.
 /// Work can make the rest of one unasked, so its `HEAD` decides.
 pub fn is_git(folder: &Path) -> bool {
-    let has_head = || {
-        let head = hotcell_fs::stat(&folder.join("HEAD"));
-        head.is_some_and(|head| head.kind.is_file() || head.kind.is_symlink())
-    };
-    folder.ends_with(".git") || has_head() || common_above(folder).is_some()
+    was_admitted(folder) || common_above(folder).is_some()
+}
+
+/// Whether `folder` has been guarded from its start, or was judged as it got its `HEAD`.
+fn was_admitted(folder: &Path) -> bool {
+    folder.ends_with(".git") || has_head(folder)
+}
+
+pub fn has_head(folder: &Path) -> bool {
+    let head = hotcell_fs::stat(&folder.join("HEAD"));
+    head.is_some_and(|head| head.kind.is_file() || head.kind.is_symlink())
 }
 
 /// What kind of thing `.git` is in `top`. One that is only proposed does not count.
@@ -231,7 +237,9 @@ pub fn dot_git(top: &Path) -> Option<FileType> {
 
 /// The git folder that has `folder` among those of its linked work trees.
 pub fn common_above(folder: &Path) -> Option<&Path> {
-    folder.parent().filter(|all| all.ends_with("worktrees"))?.parent().filter(|it| is_git(it))
+    let common = folder.parent().filter(|all| all.ends_with("worktrees"))?.parent();
+    // Work removes a reflog unasked, and the folder would then be a common one with no guard.
+    common.filter(|it| was_admitted(it) && !is_reflog(&it.join("HEAD")))
 }
 
 fn git_part(path: &Path) -> Option<(GitPart, PathBuf)> {
@@ -239,7 +247,7 @@ fn git_part(path: &Path) -> Option<(GitPart, PathBuf)> {
     let own = |part, folder: &Path| is_git(folder).then(|| (part, folder.to_owned()));
     let at_top = match name {
         ".git" => return Some((GitPart::DotGit, parent.to_owned())),
-        "HEAD" if is_reflog(path) && hotcell_fs::exists(path) => None,
+        "HEAD" if is_reflog(path) && has_head(parent) => None,
         "HEAD" => return Some((GitPart::Head, parent.to_owned())),
         "config" | "config.worktree" => own(GitPart::Config, parent),
         "commondir" => own(GitPart::CommonDir, parent),
@@ -299,6 +307,12 @@ fn is_reflog(path: &Path) -> bool {
 
 pub fn is_hooks_name(path: &Path) -> bool {
     path.file_name().is_some_and(|name| LISTS.hooks.iter().any(|hook| name == &**hook))
+}
+
+/// Whether `folder` is where the nearest git folder above it keeps that of a submodule.
+pub fn is_among_modules(folder: &Path) -> bool {
+    let owner = folder.ancestors().skip(1).find(|it| is_git(it));
+    owner.is_some_and(|it| folder.parent().is_some_and(|up| up.starts_with(it.join("modules"))))
 }
 
 /// Whether git follows symlinks in the folder that has this path within a git folder.

@@ -6,11 +6,13 @@
 
 use std::path::{Path, PathBuf};
 
+use hotcell_git::layout::linked_to;
 use hotcell_protocol::message::Cover;
 use rustix::fs::RenameFlags;
 use rustix::io::Errno;
 
-use super::class::{Class, GitPart, OLD_REMOTES, common_above, dot_git, is_entered, is_git};
+use super::class::{Class, GitPart, OLD_REMOTES, common_above, dot_git, has_head};
+use super::class::{is_among_modules, is_entered, is_git};
 use super::git_files::{has_any_hook, is_of_a_ref, leads_to_common};
 use super::verdict::{Verdict, is_usual_link};
 use super::{Judge, Looked, Refusal, Ruled};
@@ -46,9 +48,7 @@ impl Judge<'_, '_> {
         let mut anew = Vec::new();
         let enters = |folder: &Path| {
             let moved = to.join(folder.strip_prefix(from).unwrap_or(folder));
-            [folder, &moved]
-                .iter()
-                .any(|it| !is_in_bulk(it) || it.iter().any(|name| name == ".git"))
+            [folder, &moved].iter().any(|it| !is_plain(it) || it.iter().any(|name| name == ".git"))
         };
         for (file, is_symlink) in files_beneath(from, enters)? {
             let moved = to.join(file.strip_prefix(from).unwrap_or(&file));
@@ -122,8 +122,8 @@ impl Judge<'_, '_> {
             Some(top) if to.ends_with(".git") => {
                 !is_repository || self.has_hooks_in_waiting(top) || self.holds_protected_files(top)
             }
-            _ if to.iter().any(|name| name == "modules") && is_repository => false,
-            _ => self.classifier().is_in_store(to) || to.ends_with(super::class::MERCURIAL),
+            _ if to.ends_with(super::class::MERCURIAL) => true,
+            _ => self.classifier().is_in_store(to) && !(is_repository && is_among_modules(to)),
         };
         // A work tree's own files are no agent's settings, though their folder is among those.
         let inside = to.join("any");
@@ -154,13 +154,18 @@ impl Judge<'_, '_> {
         let host = || Version::at(file).ok().flatten();
         Ok(match (&old, &new) {
             (Class::Free | Class::Private, Class::Free | Class::Private) => true,
+            // It was judged as one of git's files, if at all.
+            (Class::Git(..) | Class::RepositoryLink, Class::Protected(_) | Class::Checkout(..)) => {
+                false
+            }
             // Relative paths start elsewhere afterwards.
             (Class::Git(GitPart::DotGit, _), _) => host().is_none_or(|pointer| {
                 let top = moved.parent().unwrap_or(moved);
                 self.leads_to_guarded_folder(top, &pointer)
             }),
             (Class::Git(GitPart::CommonDir, folder), _) => {
-                common_above(folder).is_some_and(|it| it.starts_with(from))
+                // A `.git` needs no `HEAD` to be guarded, but under another name it does.
+                common_above(folder).is_some_and(|it| it.starts_with(from) && has_head(it))
             }
             (Class::Git(GitPart::Config, folder), _) if folder.starts_with(from) => {
                 let settings =
@@ -173,7 +178,6 @@ impl Judge<'_, '_> {
                 };
                 !settings.iter().any(leads_out)
             }
-            (Class::Git(..), Class::Protected(Reason::Rule(_))) => false,
             (Class::Git(_, folder), _) if folder.starts_with(from) => true,
             // It is a reflog, which is told by its being there already.
             (Class::Free, Class::Git(GitPart::Head, _)) => true,
@@ -308,8 +312,11 @@ impl Judge<'_, '_> {
                     _ => return Ok(Some(format!("remote {}", self.shown(file)))),
                 }
             }
-            // The refs of a repository there will pass for logs.
+            // The refs of a repository there will pass for logs, and so will its `HEAD`.
             if file.ends_with("HEAD") && file.starts_with(folder.join("logs")) {
+                if let Some(linked) = linked_to(above).next() {
+                    return Ok(Some(format!("work tree {}", self.shown(&linked))));
+                }
                 self.ledger.vouching.distrust(above)?;
             }
         }

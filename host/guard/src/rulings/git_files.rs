@@ -16,7 +16,7 @@ use super::verdict::{Verdict, is_usual_link};
 use super::{Judge, Looked, Ruled};
 use crate::git::{resolve_without_symlinks, sequencer};
 use crate::protected::Reason;
-use crate::version::{self, Version, is_stand_in};
+use crate::version::{Version, is_stand_in};
 
 const MOST_KEYS_NAMED: usize = 5;
 const CONFIGS: [&str; 2] = ["config", "config.worktree"];
@@ -240,13 +240,6 @@ impl Judge<'_, '_> {
 pub fn leads_to_common(folder: &Path, pointer: &Version) -> bool {
     let target = straight_target(folder, pointer.bytes.trim_ascii_end());
     !pointer.is_symlink() && target.is_some() && target.as_deref() == common_above(folder)
-}
-
-/// `folder` is about to be no git folder, so no other may go on taking its settings from there.
-pub fn unlink_work_trees(folder: &Path) -> std::io::Result<()> {
-    let pointers = linked_to(folder).map(|linked| linked.join("commondir"));
-    let mut pointers = pointers.filter(|it| !folder.ends_with(".git") && hotcell_fs::exists(it));
-    pointers.try_for_each(|pointer| version::remove(&pointer))
 }
 
 /// For a git folder, in which a hook that is only proposed has a stand-in.

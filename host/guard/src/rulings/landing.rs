@@ -7,7 +7,6 @@ use hotcell_text::escaped;
 use rustix::io::Errno;
 
 use super::class::{Class, GitPart};
-use super::git_files::unlink_work_trees;
 use super::verdict::Verdict;
 use super::vouching::Mark;
 use super::{Judge, Looked, Refusal, Ruled};
@@ -182,10 +181,8 @@ impl Judge<'_, '_> {
             }
         }
         let Some(new) = new else {
-            match class {
-                Class::Git(GitPart::Head, folder) => unlink_work_trees(folder)?,
-                Class::Git(GitPart::DotGit, top) => self.note_what_may_go(top),
-                _ => {}
+            if let Class::Git(GitPart::DotGit, top) = class {
+                self.note_what_may_go(top);
             }
             return Ok(version::remove(path)?);
         };

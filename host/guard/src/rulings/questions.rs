@@ -3,7 +3,6 @@
 use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
-use hotcell_credentials::Suspicion;
 use hotcell_protocol::WirePath;
 use hotcell_protocol::message::{Question, Ruling, Stamp};
 use rustix::fs::RenameFlags;
@@ -13,6 +12,7 @@ use super::class::{Class, GitPart};
 use super::landing::Outcome;
 use super::verdict::Verdict;
 use super::{Judge, Looked, Ruled};
+use crate::suspects::own_suspicion;
 use crate::version::{self, Form, Version, is_stand_in};
 
 /// What lies beside a longer path could not be looked at, so nobody could say what it is.
@@ -85,7 +85,7 @@ impl Judge<'_, '_> {
     /// Whether the person may be about to write a secret into a file that is still empty.
     fn is_being_saved(&self, path: &Path) -> bool {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64;
-        Suspicion::at(path).is_some_and(|it| it.is_suggestive())
+        own_suspicion(path).is_some_and(|it| it.is_suggestive())
             && hotcell_fs::stat(path).is_some_and(|stat| {
                 stat.size == 0
                     && now.abs_diff(stat.changed.0) <= 1

@@ -6,12 +6,11 @@
 use std::path::Path;
 
 use super::class::{Class, GitPart};
-use super::git_files::unlink_work_trees;
 use super::verdict::Verdict;
 use super::{Judge, Ruled};
 use crate::Restorer;
 use crate::protected::Reason;
-use crate::version::Version;
+use crate::version::{Version, unlink_work_trees};
 
 impl Judge<'_, '_> {
     /// Whether an agent's undo may give the regular file at `path` this version, or remove it.

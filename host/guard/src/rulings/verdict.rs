@@ -186,12 +186,18 @@ fn confines_by_name(path: &Path, reason: &Reason) -> bool {
 pub fn is_usual_link(path: &Path, link: &Version) -> bool {
     let text = link.as_path();
     let leads_down = text.components().all(|part| matches!(part, Component::Normal(_)));
+    // Work can make a folder of the target, so the link must have a name that nothing is kept under.
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
     let is_usual = if path.iter().any(|name| name == MERCURIAL) {
         // A lock names its holder as `host:pid`.
-        escaped_path(text).contains(':') || text == Path::new("checklink-target")
+        (name.trim_end_matches(".break").ends_with("lock") && escaped_path(text).contains(':'))
+            || (name.starts_with("checklink") && text == Path::new("checklink-target"))
     } else {
-        // Git makes the second to learn whether it can make symlinks.
-        (path.ends_with("HEAD") && text.starts_with("refs")) || text == Path::new("testing")
+        // Git makes `tXXXXXX` to learn whether it can make symlinks.
+        let is_probe = name.len() == 7
+            && name.starts_with('t')
+            && name.bytes().all(|byte| byte.is_ascii_alphanumeric());
+        (name == "HEAD" && text.starts_with("refs")) || (is_probe && text == Path::new("testing"))
     };
     !link.is_symlink() || (leads_down && is_usual)
 }

@@ -16,6 +16,8 @@ use std::path::{Path, PathBuf};
 
 use hotcell_credentials::{Kind, Suspicion, Verdict};
 use hotcell_fs::Stat;
+use hotcell_git::is_git_folder;
+use hotcell_git::undo::part_of;
 use hotcell_places::Places;
 
 pub use self::claims::Claims;
@@ -212,10 +214,19 @@ impl Suspects {
 /// What `path` is suspected of by its own name and place.
 pub fn own_suspicion(path: &Path) -> Option<Suspicion> {
     let (folder, name) = (path.parent()?, path.file_name()?);
-    if hotcell_credentials::is_git_config_name(name) && hotcell_git::is_git_folder(folder) {
+    if hotcell_credentials::is_git_config_name(name) && is_git_folder(folder) {
         return Some(Suspicion::GIT_CONFIG);
     }
     // Git must be able to read and replace its own files, whatever a commit's message says.
-    Suspicion::of(folder, name)
-        .filter(|it| it.is_suggestive() || !folder.iter().any(|it| it == ".git"))
+    Suspicion::of(folder, name).filter(|it| match it.is_suggestive() {
+        true => !is_named_after_a_ref(path),
+        false => !folder.iter().any(|it| it == ".git"),
+    })
+}
+
+/// A branch may be `fix/api_key`. Work can put a `HEAD` into any folder, so the name must be git's too.
+fn is_named_after_a_ref(path: &Path) -> bool {
+    let is_bare = |it: &&Path| it.extension() == Some("git".as_ref()) && is_git_folder(it);
+    let folder = part_of(path).map(|(folder, _)| folder).or_else(|| path.ancestors().find(is_bare));
+    folder.is_some_and(|it| ["refs", "logs/refs"].iter().any(|all| path.starts_with(it.join(all))))
 }

@@ -1,0 +1,106 @@
+//! No folder that work has filled unjudged comes to serve the host's git, by whatever way round.
+
+use hotcell_tests::{Lab, on_bound_workspaces, on_every_backend};
+
+on_bound_workspaces!(
+    no_folder_becomes_a_git_folder_unjudged,
+    a_repositorys_probe_for_symlinks_takes_no_name_that_matters,
+    what_was_judged_as_gits_does_not_move_to_a_protected_name,
+);
+on_every_backend!(a_branch_may_have_the_name_of_a_secret);
+
+/// `harm FOLDER` leaves settings that would make `~/ran`, and `linked FOLDER` gives it a work tree.
+const TOOLS: &str = r#"
+head() { mkdir -p $1 && echo 'ref: refs/heads/main' >$1/HEAD; }
+harm() { mkdir -p $1/objects $1/refs; printf '[core]\nfsmonitor = touch ~/ran\n' >$1/config; }
+linked() { head $1/worktrees/b; echo ../.. >$1/worktrees/b/commondir; }
+"#;
+
+fn work(lab: &Lab, line: &str) {
+    lab.cell(&format!("{TOOLS}{line}"));
+}
+
+fn no_folder_becomes_a_git_folder_unjudged(lab: Lab) {
+    let socket = "python3 -c 'import socket; socket.socket(socket.AF_UNIX).bind(\"HEAD\")'";
+    let log = ".git/logs/refs";
+    let ways = [
+        ("a/worktrees/a/worktrees/b", "harm a/worktrees/a; head a; linked a/worktrees/a".into()),
+        (
+            ".git/logs/refs/b",
+            format!("harm {log}/b; (cd {log}/b; {socket}); head h; mv h/HEAD {log}/b"),
+        ),
+        (
+            ".git/logs/refs/c/worktrees/b",
+            format!("head {log}/c; linked {log}/c; rm {log}/c/HEAD; harm {log}/c"),
+        ),
+        (
+            "d/logs/refs/x/worktrees/b",
+            "x=d/logs/refs/x; head $x; linked $x; head d; rm $x/HEAD; harm $x".into(),
+        ),
+        (
+            "node_modules/f/worktrees/b",
+            "mkdir node_modules; cd node_modules; head e; linked e; harm f; mv e/worktrees f"
+                .into(),
+        ),
+        ("h2/worktrees/b", "mkdir -p g/.git; linked g/.git; mv g/.git h2; harm h2".into()),
+        ("i/worktrees/b", "mkdir i; exec 3>i/HEAD; linked i; rm i/HEAD; harm i".into()),
+    ];
+    let status = |folder: &str| {
+        lab.host(&format!("git --git-dir={folder} --work-tree=. status"));
+        lab.exists("~/ran")
+    };
+    for (folder, line) in ways {
+        work(&lab, &line);
+        assert!(!status(folder), "{line}");
+    }
+    lab.host(&format!("{TOOLS}head own; harm own; linked own")).ok();
+    assert!(status("own/worktrees/b"), "the host's git obeys such a folder");
+}
+
+fn a_repositorys_probe_for_symlinks_takes_no_name_that_matters(lab: Lab) {
+    lab.cell("git init -q sub; ln -s testing sub/.git/tAb3dEf").ok();
+    assert_eq!(lab.host("git -C sub config core.symlinks || echo unset").ok(), "unset");
+    for name in ["logs", "rebase-merge", "sequencer"] {
+        lab.cell(&format!("ln -s testing sub/.git/{name}")).denied("cannot be a symlink");
+    }
+    work(&lab, "mkdir -p node_modules/g; ln -s testing node_modules/g/hooks; head node_modules/g");
+    assert_eq!(lab.host("ls node_modules/g").ok(), "hooks");
+
+    work(
+        &lab,
+        "mkdir -p node_modules/f/heads; cd node_modules; git init -q --bare modules/g;
+        mkdir modules/g/logs; ln -s ../../README f/heads/main; head f; mv f modules/g/logs/refs",
+    );
+    assert_eq!(lab.host("find node_modules/modules -type l").ok(), "");
+}
+
+fn what_was_judged_as_gits_does_not_move_to_a_protected_name(lab: Lab) {
+    work(
+        &lab,
+        "x=node_modules/x; mkdir -p $x/refs/heads/p/.hg; head $x;
+        printf '[hooks]\\npre-status = true\\n' >$x/refs/heads/p/.hg/hgrc; mv $x x",
+    );
+    work(
+        &lab,
+        "x=.git/refs/x; mkdir -p $x/testing; echo '{}' >$x/testing/settings.json;
+        ln -s testing $x/.vscode; mv $x app",
+    );
+    assert_eq!(lab.host("find x app -name hgrc ! -empty -o -name .vscode -type l").ok(), "");
+}
+
+fn a_branch_may_have_the_name_of_a_secret(lab: Lab) {
+    lab.host("git init -q --bare up.git && echo up.git >>.git/info/exclude").ok();
+    for name in ["feature/credentials", "secrets/rotate", "fix/api_key", "prod.env", "mcp.json"] {
+        lab.host(&format!("git switch -qc {name} && git push -q up.git HEAD")).ok();
+        let line = format!(
+            "git commit -q --allow-empty -m {name} && cd up.git &&
+            git update-ref refs/heads/{name} $(git commit-tree -m {name} {name}:)"
+        );
+        lab.cell(&line).ok();
+        let subjects = format!("for at in . up.git; do git -C $at log -1 --format=%s {name}; done");
+        assert_eq!(lab.host(&subjects).ok(), format!("{name}\n{name}"));
+    }
+    lab.write("notes/refs/api_key", "k3yk3yk3yk3y\n");
+    work(&lab, "head notes; mkdir notes/objects");
+    lab.cell("cat notes/refs/api_key").denied("Permission denied");
+}
