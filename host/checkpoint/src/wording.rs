@@ -288,6 +288,9 @@ impl RevertPlan {
                 Some((_, Part::Scratch)) => {
                     " (git is at work, or has left this lock behind for you to remove)"
                 }
+                Some((_, Part::Index | Part::Log)) => {
+                    " (it has changed since, or `git gc` has dropped an object that it named)"
+                }
                 Some((folder, _)) if is_branch(folder) => {
                     " (the branch has moved, or a work tree has switched to it or from it)"
                 }

@@ -1,5 +1,6 @@
 //! What one call or job did, step by step. It is stored as an object, in canonical JSON.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -89,8 +90,24 @@ impl Change {
     }
 
     /// Goes through the renames.
-    pub fn moves(&self) -> impl Iterator<Item = &Move> {
+    pub fn moves(&self) -> impl DoubleEndedIterator<Item = &Move> {
         self.0.iter().filter_map(|step| if let Step::Move(it) = step { Some(it) } else { None })
+    }
+
+    /// Returns `paths`, with each other name that they or what is in them had during the change.
+    pub fn names_of(&self, paths: &[PathBuf]) -> Vec<PathBuf> {
+        let follow = |mut names: BTreeSet<PathBuf>, step: Move| {
+            let next = |name: &PathBuf| match name.starts_with(&step.from) {
+                true => Some(step.carry(name)),
+                false => step.from.starts_with(name).then(|| step.to.clone()),
+            };
+            names.extend(Vec::from_iter(names.iter().filter_map(next)));
+            names
+        };
+        let given = BTreeSet::from_iter(paths.iter().cloned());
+        let later = self.moves().cloned().fold(given.clone(), follow);
+        let earlier = self.moves().rev().map(Move::reversed).fold(given, follow);
+        later.union(&earlier).cloned().collect()
     }
 }
 

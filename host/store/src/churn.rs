@@ -25,6 +25,10 @@ struct History {
     versions: Vec<Digest>,
     /// Those that were deleted, and not overwritten.
     deleted: Vec<Digest>,
+    /// Those that work destroyed, and no work had written.
+    others: Vec<Digest>,
+    /// What work last left there.
+    works: Option<Digest>,
     /// Whether work made the path, and nobody else has changed it.
     is_works: bool,
     /// What the last edit left, and in which checkpoint.
@@ -72,8 +76,8 @@ pub fn spare_versions(
     histories.extend(passing);
 
     let mut ranked = Vec::new();
-    for (path, History { mut versions, deleted, .. }) in histories {
-        let deleted: HashSet<_> = deleted.into_iter().collect();
+    for (path, History { mut versions, deleted, others, .. }) in histories {
+        let [deleted, others] = [deleted, others].map(HashSet::<_>::from_iter);
         versions.retain(|version| !kept.objects.contains(version));
         let mark = kept.mark();
         let before = kept.size;
@@ -81,7 +85,7 @@ pub fn spare_versions(
         let churn = (kept.size - before).saturating_mul(versions.len() as u64);
         kept.return_to(mark);
         for content in versions {
-            let rank = (deleted.contains(&content), Reverse(churn));
+            let rank = (others.contains(&content), deleted.contains(&content), Reverse(churn));
             ranked.push((rank, Spare { content, path: path.clone() }));
         }
     }
@@ -125,6 +129,12 @@ fn histories(objects: &Objects, checkpoints: &[&Checkpoint]) -> Result<Histories
             history.is_works &= !checkpoint.work.is_empty()
                 && checkpoint.target.is_none()
                 && Entry::alike(edit.before.as_ref(), history.left.0.as_ref());
+            if !checkpoint.work.is_empty() && checkpoint.target.is_none() {
+                let [before, after] =
+                    [&edit.before, &edit.after].map(|end| end.as_ref().and_then(Entry::content));
+                let left = std::mem::replace(&mut history.works, after);
+                history.others.extend(before.filter(|_| before != left));
+            }
             history.left = (edit.after.clone(), checkpoint.id);
             history.push(objects, edit.before.as_ref());
             history.push_after(objects, edit.after.as_ref().filter(|_| !edit.unheld));

@@ -157,3 +157,13 @@ fn two_calls_at_once_are_undone_apart() {
     tool(&mut mcp, "undo", None).ok();
     assert_eq!(lab.read("poem"), POEM);
 }
+
+#[test]
+fn a_persons_later_mode_stays_but_for_the_bits_that_the_call_changed() {
+    let lab = Lab::new();
+    lab.host("touch a b && chmod 644 a b").ok();
+    lab.cell("chmod 755 a b").ok();
+    lab.host("chmod 600 a && chmod 700 b").ok();
+    undo(&lab);
+    assert_eq!(lab.host("stat -c %a a b").ok(), "600\n600");
+}

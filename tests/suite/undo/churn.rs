@@ -65,3 +65,21 @@ fn bundles_with_new_names_go_before_a_persons_only_copy() {
     lab.hotcell(&["undo", "--yes", "1"]).ok();
     assert_eq!(lab.host("cksum thesis; ls out").ok(), format!("{sum}\n6.js"));
 }
+
+#[test]
+fn works_scratch_files_go_before_a_persons_draft_that_it_overwrote() {
+    let (lab, mut sums) = (Lab::new(), Vec::new());
+    for _ in 0..3 {
+        sums.push(lab.host("head -c 300K /dev/urandom >draft && cksum draft").ok());
+        lab.cell("echo junk >draft").ok();
+    }
+    for number in 0..3 {
+        lab.cell(&format!("head -c 300K /dev/urandom >scratch{number}")).ok();
+        lab.cell("rm scratch*").ok();
+    }
+    lab.cell("echo 1 >last").ok();
+    lab.cell("echo 2 >last").ok();
+    lab.hotcell(&["gc", "--max-size", "1400KiB"]).says("dropped").ok();
+    lab.hotcell(&["undo", "--yes", "--force", "2"]).ok();
+    assert_eq!(lab.host("cksum draft").ok(), sums[1]);
+}

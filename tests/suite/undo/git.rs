@@ -163,6 +163,22 @@ fn a_ref_that_git_has_packed_or_orphaned_since_is_a_conflict() {
 }
 
 #[test]
+fn an_index_or_a_stash_whose_objects_git_has_dropped_since_is_a_conflict() {
+    let stashes = "for n in 1 2; do echo $n >>README; git stash -q; done";
+    for (first, call, path) in [
+        ("echo staged >new && git add new", "git reset -q --hard", ".git/index"),
+        (stashes, "git stash drop -q 'stash@{1}'", ".git/logs/refs/stash"),
+    ] {
+        let lab = Lab::with_repository();
+        lab.host(first).ok();
+        lab.cell(call).ok();
+        lab.host("git gc -q --prune=now").ok();
+        lab.hotcell(&["undo", "--yes"]).denied("conflict").says(path);
+        lab.host("git fsck").ok();
+    }
+}
+
+#[test]
 fn the_objects_of_a_bare_repository_stay_for_those_who_have_built_on_them() {
     for bare in [".bare", "store"] {
         let lab = Lab::new();

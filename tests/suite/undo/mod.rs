@@ -13,6 +13,7 @@ mod jobs;
 mod left_out;
 mod protected;
 mod reach;
+mod renames;
 mod review;
 mod store;
 mod tracking;

@@ -40,7 +40,7 @@ impl<'a> Call<'a> {
         if is_for_brain && scribe.see(&spot.path).about.is_some() {
             return Change::default();
         }
-        place.is_left_out = scribe.hides_content(&place.path);
+        place.is_left_out = scribe.hides_content(&place);
         let mut change = Change::by(scribe);
         change.defer(place, &Seen { is_for_brain, ..Seen::default() }, Fate::Replaced);
         change
@@ -101,7 +101,7 @@ impl<'a> Call<'a> {
         if !seen.is_folder() {
             return Change::default();
         }
-        place.is_left_out = scribe.hides_content(&place.path);
+        place.is_left_out = scribe.hides_content(&place);
         let mut change = Change::by(scribe);
         change.defer(place, &seen, Fate::Removed);
         change
@@ -119,7 +119,7 @@ impl<'a> Call<'a> {
         if file.kind().is_dir() {
             // Its path may end in `..`.
             let place = self.path_of(&file.fd).ok().and_then(|path| scribe.noted(&path));
-            names.extend(place.filter(|place| !scribe.hides_content(&place.path)));
+            names.extend(place.filter(|place| !scribe.hides_content(place)));
         } else if file.kind().is_file() {
             names.extend(scribe.noted(path));
             names.extend(scribe.other_names(path, file));

@@ -1,10 +1,12 @@
 //! Notes what work changes in the workspace, so that the brain can undo it by author.
 //!
 //! A call announces a [`Change`](change::Change) before it takes the lock on names, and drops it
-//! afterwards, so no lock is held during an errand. `places` says which paths are noted, `sights`
-//! describes them, and `sheet` writes the notes. The `book` remembers which files are as the author
-//! left them. No call tells of a close, so `closes` looks for the `holders` of the open files.
+//! afterwards, so no lock is held during an errand. `places` and `arrivals` say which paths are
+//! noted, `sights` describes them, and `sheet` writes the notes. The `book` remembers which files are
+//! as the author left them. No call tells of a close, so `closes` looks for the `holders` of the
+//! open files.
 
+mod arrivals;
 mod book;
 mod change;
 mod closes;

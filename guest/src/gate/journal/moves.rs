@@ -1,13 +1,17 @@
 //! Notes a rename: as two changed paths where that is cheap, and otherwise as a move.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
 use hotcell_protocol::message::journal::{LARGEST_NOTED, Mark, Sight};
 use rustix::fs::RenameFlags;
 
-use super::Scribe;
 use super::book::{Book, Open};
 use super::change::{Change, Fate};
 use super::places::{Place, wire, within};
 use super::sights::Seen;
+use super::{Scribe, arrivals};
 use crate::gate::Call;
 use crate::gate::find::{Spot, claim_on};
 use crate::gate::line::locked;
@@ -92,18 +96,19 @@ impl Scribe<'_> {
     fn ends(&self, spots: [&Spot; 2]) -> Option<[End; 2]> {
         let mut ends = spots.map(|spot| {
             let place = self.locate(&spot.path);
-            let is_noted = place.as_ref().is_some_and(|place| self.is_noted(&place.path));
+            let is_noted = |place| self.is_noted(place) || self.is_arrival(place);
+            let is_noted = place.as_ref().is_some_and(is_noted);
             End { place, is_noted, seen: Seen::default() }
         });
         let has_arrivals =
-            |it: &Place| locked(&self.gate.journal.left_out).has_arrivals_in(&it.path);
+            |it: &Place| !locked(&self.gate.journal.left_out).arrivals_in(&it.path).is_empty();
         if !ends.iter().any(|end| end.is_noted || end.place.as_ref().is_some_and(has_arrivals)) {
             return None;
         }
         for (end, spot) in ends.iter_mut().zip(spots) {
             end.seen = self.see(&spot.path);
             if let Some(place) = end.place.as_mut().filter(|_| end.seen.is_folder()) {
-                place.is_left_out = self.hides_content(&place.path);
+                place.is_left_out = self.hides_content(place);
             }
         }
         Some(ends)
@@ -183,6 +188,11 @@ impl Scribe<'_> {
         for (it, is_made_here) in moves.iter().zip(made) {
             if it.is_arrival {
                 left_out.add_arrival(&it.to.path);
+            }
+            for path in left_out.arrivals_in(&it.to.path).iter().filter(|_| it.is_left_out) {
+                let within = Path::new(OsStr::from_bytes(&path[it.to.path.len()..]));
+                let guest = it.to.guest.join(within.strip_prefix("/").unwrap_or(within));
+                arrivals::remember(&self.line.drafts, &guest);
             }
             if is_made_here {
                 book.records.entry(it.to.path.clone()).or_default();

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use hotcell_protocol::WirePath;
 use hotcell_protocol::message::journal::Errand;
 
-use super::Scribe;
+use super::{Scribe, arrivals};
 use crate::gate::line::locked;
 
 /// What git ignores and tracks can change while a job runs.
@@ -47,11 +47,13 @@ pub struct LeftOut {
     answers: HashMap<Vec<u8>, (bool, Instant)>,
     /// Where work has moved noted things whose bytes nobody has kept. They stay noted there.
     arrivals: BTreeMap<Vec<u8>, ()>,
+    /// The left-out folders that were found to be no [`arrivals`], and when.
+    searched: HashMap<Vec<u8>, Instant>,
 }
 
 impl LeftOut {
-    pub fn has_arrivals_in(&self, folder: &[u8]) -> bool {
-        !within(&self.arrivals, folder).is_empty()
+    pub fn arrivals_in(&self, folder: &[u8]) -> Vec<Vec<u8>> {
+        within(&self.arrivals, folder)
     }
 
     pub fn add_arrival(&mut self, path: &[u8]) {
@@ -82,17 +84,56 @@ impl Scribe<'_> {
     }
 
     pub(super) fn noted(&self, guest: &Path) -> Option<Place> {
-        self.locate(guest).filter(|place| self.is_noted(&place.path))
+        self.locate(guest).filter(|place| self.is_noted(place))
     }
 
-    pub(super) fn is_noted(&self, path: &[u8]) -> bool {
-        let parent = &path[..memchr::memrchr(b'/', path).unwrap_or(0)];
-        !self.is_left_out(parent, self.arrival_above(path))
+    pub(super) fn is_noted(&self, place: &Place) -> bool {
+        !self.hides(place, memchr::memrchr(b'/', &place.path).unwrap_or(0))
     }
 
     /// Whether nothing beneath `folder` is noted.
-    pub(super) fn hides_content(&self, folder: &[u8]) -> bool {
-        self.is_left_out(folder, self.arrival_above(folder))
+    pub(super) fn hides_content(&self, folder: &Place) -> bool {
+        self.hides(folder, folder.path.len())
+    }
+
+    /// Whether `place`, which lies in a left-out folder, turns out to stay noted.
+    pub(super) fn is_arrival(&self, place: &Place) -> bool {
+        self.finds_arrival(place, &place.path)
+    }
+
+    /// Whether the folder whose path is the first `length` bytes of that of `place` hides it.
+    fn hides(&self, place: &Place, length: usize) -> bool {
+        let folder = &place.path[..length];
+        loop {
+            let skipped = self.arrival_above(&place.path);
+            if !self.is_left_out(folder, skipped) {
+                return false;
+            }
+            let mut folders = candidates(folder, skipped, |name| self.view.is_rebuilt(name));
+            if !folders.any(|above| self.finds_arrival(place, above)) {
+                return true;
+            }
+        }
+    }
+
+    /// Takes `above`, a folder on the way to `place`, among the arrivals if it stays noted.
+    fn finds_arrival(&self, place: &Place, above: &[u8]) -> bool {
+        let mut left_out = locked(&self.gate.journal.left_out);
+        if left_out.searched.get(above).is_some_and(|since| since.elapsed() < ANSWER_HOLDS) {
+            return false;
+        }
+        let levels = memchr::memchr_iter(b'/', &place.path[above.len()..]).count();
+        let guest = place.guest.ancestors().nth(levels);
+        let found = guest.and_then(|it| arrivals::stays_noted(&self.line.drafts, it, self.author));
+        if left_out.searched.len() >= MOST_REMEMBERED {
+            left_out.searched.clear();
+        }
+        match found {
+            Some(true) => left_out.add_arrival(above),
+            Some(false) => _ = left_out.searched.insert(above.to_vec(), Instant::now()),
+            None => {}
+        }
+        found == Some(true)
     }
 
     /// Whether the brain leaves out `folder` or one above it. The first `skipped` bytes of its path

@@ -84,7 +84,9 @@ impl Errands {
                 };
                 if renamed.as_ref().is_some_and(|top| path.starts_with(top)) {
                     last = Default::default();
-                } else if folder != last.0 && !(last.1 && folder.starts_with(&last.0)) {
+                } else if folder != last.0
+                    && !(last.1 && is_plainly_within(&tracker.places.workspace, folder, &last.0))
+                {
                     last = (folder.to_owned(), tracker.leaves_out(settings, folder)?);
                     if last.1
                         && folder == path
@@ -145,6 +147,13 @@ impl Errands {
         self.tracker.sync_later();
         outcome
     }
+}
+
+/// Whether `folder` lies in `top`, and in no repository there.
+fn is_plainly_within(workspace: &Path, folder: &Path, top: &Path) -> bool {
+    let mut between = folder.ancestors().take_while(|it| *it != top);
+    folder.starts_with(top)
+        && !between.any(|it| hotcell_fs::exists(&workspace.join(it).join(".git")))
 }
 
 /// Whether the harvest of `paths` brings a file of the host's `folder` to a new place. A harvest

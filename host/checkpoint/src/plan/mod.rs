@@ -1,9 +1,11 @@
 //! What an undo or a restore would do. Both take a change back: a restore takes back all that
 //! differs from its checkpoint. `reversal` works out the steps, and `versions` each file's content.
-//! `refs`, `switches` and `outsiders` find what else stands in the way.
+//! `renames` says where the files are now. `refs`, `switches` and `outsiders` find what else stands
+//! in the way.
 
 mod outsiders;
 mod refs;
+mod renames;
 mod reversal;
 mod switches;
 mod versions;
@@ -11,6 +13,7 @@ mod versions;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::slice;
 
 use anyhow::{Result, ensure};
 use hotcell_git::RepositoryReader;
@@ -217,7 +220,8 @@ impl Tracker {
             change.edits().any(|it| it.path.starts_with(path))
                 || change.moves().any(|it| it.from.starts_with(path) || it.to.starts_with(path))
         };
-        if let Some(path) = request.paths.iter().find(|path| !has(path)) {
+        let is_in_change = |path: &PathBuf| change.names_of(slice::from_ref(path)).iter().any(has);
+        if let Some(path) = request.paths.iter().find(|path| !is_in_change(path)) {
             let mut trees =
                 target.tree.into_iter().map(|tree| Trees::of(objects).entry(tree, path));
             ensure!(trees.any(|it| it.is_ok_and(|it| it.is_some())), lacking(path));
@@ -282,6 +286,9 @@ impl Tracker {
         mut plan: RevertPlan,
     ) -> Result<RevertPlan> {
         let (places, work) = (self.places.clone(), self.work_list.snapshot());
+        let tops = &Tops::of(&places);
+        let request = &RevertRequest { paths: change.names_of(&request.paths), ..request.clone() };
+        renames::settle(&mut change, request, |path| hotcell_fs::exists(&tops.join(path)));
         let mut plan = self.looking(lock, settings, |looker, table| {
             databases::follow_logs(&mut change, looker)?;
             let strays = databases::take_stray_logs(&mut change, &plan.target, looker)?;
@@ -293,8 +300,7 @@ impl Tracker {
             let rights = Rights::new(&places, objects, settings, request, requester, withdrawn)?;
             Reversal::new(looker, (table, &work), &rights, request, plan).of(&change)
         })?;
-        let (tops, objects) = (&Tops::of(&places), self.writer.objects());
-        let refs = Refs { tops, objects };
+        let refs = Refs { tops, objects: self.writer.objects() };
         plan.refs = refs.moves(&plan);
         if !request.force {
             let clashing =

@@ -38,17 +38,27 @@ impl Refs<'_> {
         each.collect()
     }
 
-    /// The refs of `plan` that would name a commit which is gone.
+    /// The refs, reflogs and indexes of `plan` that would name an object which is gone.
     pub fn dangling(&self, plan: &RevertPlan) -> Vec<PathBuf> {
         let mut coming = plan.steps().filter(|it| it.after.is_some());
         if coming.any(|it| matches!(part_of(&it.path), Some((_, Part::Object)))) {
             return Vec::new();
         }
+        let of_refs = plan.refs.iter().map(|(folder, RefMove { name, to, .. })| {
+            (&**folder, folder.join(name), Vec::from_iter(to.clone()))
+        });
+        let of_lists = plan.steps().filter_map(|Difference { path, before, after }| {
+            let (folder, part) =
+                part_of(path).filter(|it| matches!(it.1, Part::Index | Part::Log))?;
+            let ids =
+                undo::new_ids(part, &self.bytes(before).unwrap_or_default(), &self.bytes(after)?);
+            Some((folder, path.clone(), ids))
+        });
         let (mut tests, mut dangling) = (HashMap::new(), Vec::new());
-        for (folder, RefMove { name, to, .. }) in &plan.refs {
+        for (folder, path, ids) in of_refs.chain(of_lists) {
             let lacks =
                 tests.entry(folder).or_insert_with(|| lacks_object(&self.tops.git_folder(folder)));
-            dangling.extend(to.as_deref().is_some_and(lacks).then(|| folder.join(name)));
+            dangling.extend(ids.iter().any(|id| lacks(id)).then_some(path));
         }
         dangling
     }

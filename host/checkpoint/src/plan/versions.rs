@@ -83,7 +83,8 @@ impl Merges {
             _ => None,
         });
         let [Some(before), Some(after), Some(now)] = files else { return Ok(None) };
-        let mode = if before.0 == after.0 || empty.is_some() { now.0 } else { before.0 };
+        let changed_bits = if empty.is_some() { 0 } else { before.0 ^ after.0 };
+        let mode = now.0 & !changed_bits | before.0 & changed_bits;
         let with = |(_, size, content)| Ok(Some(Some(Entry::File { mode, size, content })));
         if before.2 == after.2 {
             return with(now);

@@ -1,5 +1,7 @@
 //! Takes a change out of an index, path by path.
 
+use gix_hash::ObjectId;
+
 use super::Outcome;
 use super::clashes::Clashes;
 use super::index_file::{Entry, IndexFile};
@@ -12,6 +14,11 @@ use super::index_file::{Entry, IndexFile};
 pub fn indexes_agree(a: &[u8], b: &[u8]) -> bool {
     let Some(a) = IndexFile::read(a) else { return false };
     IndexFile::read(b).is_some_and(|b| a.entries == b.entries && a.required == b.required)
+}
+
+/// Those of submodules are left out, since other repositories have them.
+pub fn ids_in(index: &[u8]) -> Vec<ObjectId> {
+    IndexFile::read(index).iter().flat_map(|it| &it.entries).filter_map(Entry::blob).collect()
 }
 
 pub fn take_back(before: &[u8], after: &[u8], now: &[u8]) -> Option<Vec<u8>> {

@@ -8,6 +8,8 @@ use crate::entries::{self, EXTENDED, PATH_LENGTH};
 const MOST_BYTES: usize = 256 << 20;
 const MOST_EXTENSIONS: usize = 64;
 const STAGE: u16 = 0x3000;
+/// The kind of a submodule, in the upper bits of a mode.
+const GITLINK: u32 = 0o16;
 
 pub struct IndexFile<'a> {
     pub version: u8,
@@ -39,6 +41,12 @@ impl PartialEq for Entry {
 }
 
 impl Entry {
+    /// The id of its content, if it is a file or a symlink that the work tree is to have. A partial
+    /// clone lacks the others.
+    pub fn blob(&self) -> Option<ObjectId> {
+        (self.mode >> 12 != GITLINK && self.extended_flags == 0).then_some(self.id)
+    }
+
     /// The seconds of the file's ctime and mtime.
     pub fn times(&self) -> [u32; 2] {
         [0, 2].map(|number| u32::from_be_bytes(self.stat.as_chunks().0[number]))

@@ -15,6 +15,10 @@ mod refs;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashSet;
+
+use gix_hash::ObjectId;
+
 pub use self::index::indexes_agree;
 pub use self::moves::{RefMove, ref_moves};
 pub use self::part::{Part, part_of};
@@ -37,6 +41,15 @@ pub fn take_back(part: Option<Part>, before: &[u8], after: &[u8], now: &[u8]) ->
         _ if now == before => Some(now.to_vec()),
         _ => lines::take_back(before, after, now),
     }
+}
+
+/// Returns the ids, in hex, that an index or a reflog names if it is `coming` and not if it is
+/// `present`.
+pub fn new_ids(part: Part, present: &[u8], coming: &[u8]) -> Vec<String> {
+    let ids = if part == Part::Index { index::ids_in } else { reflog::ids_in };
+    let present = HashSet::<_>::from_iter(ids(present));
+    let is_new = |id: &ObjectId| !id.is_null() && !id.is_empty_blob() && !present.contains(id);
+    ids(coming).into_iter().filter(is_new).map(|id| id.to_string()).collect()
 }
 
 /// Which version of one item, such as a ref, outlasts an undo.

@@ -6,6 +6,8 @@
 
 use std::collections::HashMap;
 
+use gix_hash::ObjectId;
+
 /// A longer log stays as it is now.
 const MOST_LINES: usize = 1 << 20;
 
@@ -54,6 +56,12 @@ pub fn take_back(before: &[u8], after: &[u8], now: &[u8]) -> Vec<u8> {
 pub fn newest_in(log: &[u8]) -> Option<&[u8]> {
     let last = log.trim_ascii_end().rsplit(|&byte| byte == b'\n').next();
     last.and_then(|line| line.split(|&byte| byte == b' ').nth(1))
+}
+
+/// Returns the id that each line of `log` leads to.
+pub fn ids_in(log: &[u8]) -> Vec<ObjectId> {
+    let lines = log.split(|&byte| byte == b'\n');
+    lines.filter_map(|line| ObjectId::from_hex(newest_in(line)?).ok()).collect()
 }
 
 fn lines(text: &[u8]) -> Vec<Line<'_>> {

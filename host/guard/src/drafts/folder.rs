@@ -7,14 +7,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use hotcell_places::{Places, make_private_folder, resolved};
-use hotcell_protocol::message::journal::{NOTES_PREFIX, TAKEOVERS};
+use hotcell_protocol::message::journal::{ARRIVALS, NOTES_PREFIX, TAKEOVERS};
 use hotcell_protocol::message::{CLAIMS, NAMES_LOCK};
 use hotcell_text::escaped_path;
 
 use crate::version::{Form, Version};
 
 /// The files that all cells of a workspace have a link to.
-const SHARED: [&str; 2] = [NAMES_LOCK, TAKEOVERS];
+const SHARED: [&str; 3] = [NAMES_LOCK, TAKEOVERS, ARRIVALS];
 
 /// It holds one cell's drafts, and is removed when this is dropped. The notes of its gates stay
 /// until the journal has them.

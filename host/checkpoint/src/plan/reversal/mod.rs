@@ -1,6 +1,8 @@
 //! Goes through a change from its last step to its first, on the workspace as the earlier steps of
 //! the plan would leave it. It reads only the paths of the change.
 
+mod in_the_way;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
@@ -159,11 +161,11 @@ impl<'a, 'b> Reversal<'a, 'b> {
     }
 
     fn rename(&mut self, step: Move) -> Result<()> {
-        if !self.request.selects(&step.from) && !self.request.selects(&step.to) {
-            return Ok(());
-        }
         match [&step.from, &step.to].map(|path| self.exists(path)) {
-            [true, false] => self.end_phase(Some(step))?,
+            [true, false] => {
+                self.clear_the_way_to(&step.to)?;
+                self.end_phase(Some(step))?
+            }
             // It was taken back already.
             [false, true] => {}
             // A build folder has been made anew, and no undo deletes what it has not kept.
