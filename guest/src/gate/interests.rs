@@ -9,7 +9,7 @@ use std::path::Path;
 use bincode::{Decode, Encode};
 use gix_glob::wildmatch;
 use hotcell_protocol::WirePath;
-use hotcell_protocol::message::{Beneath, HostTree, Interests, NameGlob};
+use hotcell_protocol::message::{Beneath, HostTree, Interests, NameGlob, names_a_submodule};
 
 use super::substitutes::Substitute;
 
@@ -164,7 +164,10 @@ impl View {
             ];
             let globs = anchors.into_iter().flatten().chain([Anchor::None]);
             let globs = globs.filter_map(|anchor| self.globs.get(&anchor)).flatten();
-            for glob in globs.filter(|glob| reaches(glob, above, below)) {
+            let is_spared = |glob: &NameGlob| {
+                glob.beneath == Beneath::AllButWorkTrees && names_a_submodule(&above[first..])
+            };
+            for glob in globs.filter(|glob| reaches(glob, above, below) && !is_spared(glob)) {
                 interest.add(glob.is_private, glob.beneath != Beneath::Nothing);
             }
             interest.is_bulk |= !below.is_empty() && self.bulk.contains(name);

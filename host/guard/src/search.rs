@@ -9,7 +9,7 @@ use hotcell_credentials::Suspicion;
 use hotcell_fs::Identity;
 use hotcell_places::Places;
 use hotcell_policy::{Neighbour, POLICY_NAME, PathRules, Policy, Rule};
-use hotcell_protocol::message::NameGlob;
+use hotcell_protocol::message::{NameGlob, names_a_submodule};
 use serde::Deserialize;
 
 use super::mount_map::MountMap;
@@ -232,7 +232,9 @@ impl Search {
     pub fn protected(&self, path: &Path, is_dir: bool) -> Option<&Rule> {
         let workspace = &self.mounts.workspace;
         if let Some(relative) = self.mounts.relative(path) {
-            return self.rules.protected(relative, is_dir);
+            let names = || Vec::from_iter(relative.iter().map(OsStr::as_encoded_bytes));
+            let rule = self.rules.protected(relative, is_dir);
+            return rule.filter(|rule| !(rule.shipped && names_a_submodule(&names())));
         }
         if !self.is_in_grant(path) || workspace.starts_with(path) {
             return None;

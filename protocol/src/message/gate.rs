@@ -73,7 +73,8 @@ pub enum Beneath {
     Nothing,
     /// All of them.
     All,
-    /// All but those in `worktrees/NAME`, where agents keep whole checkouts.
+    /// All but those in `worktrees/NAME`, where agents keep whole checkouts. Nor does the glob
+    /// itself hold where it [names a submodule](names_a_submodule).
     AllButWorkTrees,
     /// Git's refs: all but its locks and its logs.
     Refs,
@@ -173,4 +174,15 @@ pub enum Ruling {
     },
     /// The call fails with this error number.
     Refuse(i32),
+}
+
+/// Says whether the last of these `names` of a path lies among the git folders of submodules. Each of
+/// those is named after its work tree, which may be beneath a protected name.
+pub fn names_a_submodule(names: &[&[u8]]) -> bool {
+    (0..names.len()).any(|start| {
+        matches!(
+            names[start..],
+            [b".git", b"modules", _, ..] | [b".git", b"worktrees", _, b"modules", _, ..]
+        )
+    })
 }

@@ -25,7 +25,7 @@ pub use file::{
 };
 pub use gate::{
     Beneath, CLAIMS, Claim, DRAFT_PREFIX, HostTree, Interests, NAMES_LOCK, NameGlob, Question,
-    Ruling, Stamp,
+    Ruling, Stamp, names_a_submodule,
 };
 pub use lease::{
     Control, Ending, Event, Exec, MAX_LEASES, Program, Survivor, Terminal, WindowSize,

@@ -1,13 +1,19 @@
 //! No folder that work has filled unjudged comes to serve the host's git, by whatever way round.
 
-use hotcell_tests::{Lab, on_bound_workspaces, on_every_backend};
+use hotcell_tests::{Lab, Mcp, on_bound_workspaces, on_every_backend};
 
 on_bound_workspaces!(
     no_folder_becomes_a_git_folder_unjudged,
     a_repositorys_probe_for_symlinks_takes_no_name_that_matters,
     what_was_judged_as_gits_does_not_move_to_a_protected_name,
+    a_stand_in_for_a_head_makes_no_repository,
+    a_bare_repository_keeps_its_hooks_whatever_becomes_of_its_head,
+    the_head_of_a_linked_folder_that_work_made_vouches_for_nothing,
 );
-on_every_backend!(a_branch_may_have_the_name_of_a_secret);
+on_every_backend!(
+    a_branch_may_have_the_name_of_a_secret,
+    a_submodule_beneath_a_protected_name_has_an_ordinary_git_folder,
+);
 
 /// `harm FOLDER` leaves settings that would make `~/ran`, and `linked FOLDER` gives it a work tree.
 const TOOLS: &str = r#"
@@ -44,6 +50,16 @@ fn no_folder_becomes_a_git_folder_unjudged(lab: Lab) {
         ),
         ("h2/worktrees/b", "mkdir -p g/.git; linked g/.git; mv g/.git h2; harm h2".into()),
         ("i/worktrees/b", "mkdir i; exec 3>i/HEAD; linked i; rm i/HEAD; harm i".into()),
+        (
+            "j/worktrees/b",
+            "mkdir -p j/worktrees/b; exec 3>j/worktrees/b/commondir; printf ../.. >&3;
+            head j; head j/worktrees/b; harm k; echo /../k >&3"
+                .into(),
+        ),
+        (
+            "l/worktrees/a/logs/worktrees/b",
+            "x=l/worktrees/a/logs; head $x; linked $x; head l; rm $x/HEAD; harm $x".into(),
+        ),
     ];
     let status = |folder: &str| {
         lab.host(&format!("git --git-dir={folder} --work-tree=. status"));
@@ -103,4 +119,48 @@ fn a_branch_may_have_the_name_of_a_secret(lab: Lab) {
     lab.write("notes/refs/api_key", "k3yk3yk3yk3y\n");
     work(&lab, "head notes; mkdir notes/objects");
     lab.cell("cat notes/refs/api_key").denied("Permission denied");
+}
+
+fn a_stand_in_for_a_head_makes_no_repository(lab: Lab) {
+    lab.cell("mkdir -p .claude/worktrees/hooks; cd .claude/*; echo | tee hooks/pre-commit HEAD")
+        .denied("would make a git repository");
+
+    // As another cell's draft leaves it, in a folder that has taken the place of the judged one.
+    work(&lab, "harm a; mkdir b");
+    let mut mcp = Mcp::start(&lab);
+    mcp.background_until("exec 3>b/HEAD; echo up; read", "up");
+    lab.host("cp -p b/HEAD a/HEAD").ok();
+    mcp.exec(&format!("{TOOLS} linked a; mkdir c; mv a c/.git; head c/.git"));
+    lab.host("git --git-dir=a/worktrees/b --work-tree=. status; git -C c status");
+    assert!(!lab.exists("~/ran"));
+}
+
+fn a_bare_repository_keeps_its_hooks_whatever_becomes_of_its_head(lab: Lab) {
+    lab.host("git init -q --bare p/r.git && install /dev/null p/r.git/hooks/pre-receive").ok();
+    work(&lab, "mkdir -p x/logs; mv p x/logs/refs; head x");
+    work(&lab, "cd x/logs/refs/r.git; rm HEAD; : >HEAD; sleep 0.3; rm -r hooks");
+    lab.host("cd x/logs/refs/r.git && test -s HEAD && test -x hooks/pre-receive").ok();
+}
+
+fn the_head_of_a_linked_folder_that_work_made_vouches_for_nothing(lab: Lab) {
+    lab.cell(
+        r#"blob=$(echo planted | git hash-object -w --stdin)
+        commit=$(git commit-tree -m x $(printf "100644 blob $blob\t.envrc\n" | git mktree))
+        w=.git/worktrees/w; mkdir -p $w; echo $commit >$w/HEAD; echo ../.. >$w/commondir
+        rm $w/HEAD; echo planted >.envrc"#,
+    )
+    .ok();
+    assert!(!lab.exists(".envrc") && lab.proposals().len() == 1);
+}
+
+fn a_submodule_beneath_a_protected_name_has_an_ordinary_git_folder(lab: Lab) {
+    lab.host(
+        "git clone -q . ~/skill && git -c protocol.file.allow=always submodule -q add ~/skill .claude/s",
+    )
+    .ok();
+    lab.cell("cd .claude/s && git switch -qc topic && git commit -q --allow-empty -m mine").ok();
+    assert_eq!(lab.host("git -C .claude/s log -1 --format='%s%d'").ok(), "mine (HEAD -> topic)");
+    assert_eq!(lab.proposals().len(), 0);
+    lab.cell("echo x >.git/modules/.claude/s/hooks/pre-commit").ok();
+    assert_eq!(lab.proposals().len(), 1);
 }

@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
+use hotcell_fs::Stat;
 use hotcell_git::allowed::LISTS;
 use hotcell_git::layout;
 use hotcell_policy::POLICY_NAME;
@@ -217,17 +218,22 @@ impl Classifier<'_> {
 /// Whether the host's git could take `folder` for a git folder, or for the common one of another.
 /// Work can make the rest of one unasked, so its `HEAD` decides.
 pub fn is_git(folder: &Path) -> bool {
-    was_admitted(folder) || common_above(folder).is_some()
+    folder.ends_with(".git") || head_of(folder).is_some() || common_above(folder).is_some()
 }
 
 /// Whether `folder` has been guarded from its start, or was judged as it got its `HEAD`.
-fn was_admitted(folder: &Path) -> bool {
+pub fn was_admitted(folder: &Path) -> bool {
     folder.ends_with(".git") || has_head(folder)
 }
 
+/// A stand-in does not count, since a proposal or another cell's draft can leave one anywhere.
 pub fn has_head(folder: &Path) -> bool {
+    head_of(folder).is_some_and(|head| !is_stand_in(&head))
+}
+
+fn head_of(folder: &Path) -> Option<Stat> {
     let head = hotcell_fs::stat(&folder.join("HEAD"));
-    head.is_some_and(|head| head.kind.is_file() || head.kind.is_symlink())
+    head.filter(|head| head.kind.is_file() || head.kind.is_symlink())
 }
 
 /// What kind of thing `.git` is in `top`. One that is only proposed does not count.
@@ -237,9 +243,7 @@ pub fn dot_git(top: &Path) -> Option<FileType> {
 
 /// The git folder that has `folder` among those of its linked work trees.
 pub fn common_above(folder: &Path) -> Option<&Path> {
-    let common = folder.parent().filter(|all| all.ends_with("worktrees"))?.parent();
-    // Work removes a reflog unasked, and the folder would then be a common one with no guard.
-    common.filter(|it| was_admitted(it) && !is_reflog(&it.join("HEAD")))
+    folder.parent().filter(|all| all.ends_with("worktrees"))?.parent().filter(|it| was_admitted(it))
 }
 
 fn git_part(path: &Path) -> Option<(GitPart, PathBuf)> {
@@ -247,7 +251,6 @@ fn git_part(path: &Path) -> Option<(GitPart, PathBuf)> {
     let own = |part, folder: &Path| is_git(folder).then(|| (part, folder.to_owned()));
     let at_top = match name {
         ".git" => return Some((GitPart::DotGit, parent.to_owned())),
-        "HEAD" if is_reflog(path) && has_head(parent) => None,
         "HEAD" => return Some((GitPart::Head, parent.to_owned())),
         "config" | "config.worktree" => own(GitPart::Config, parent),
         "commondir" => own(GitPart::CommonDir, parent),
@@ -297,7 +300,7 @@ pub fn owners_of_ref(path: &Path) -> impl Iterator<Item = &Path> {
     })
 }
 
-fn is_reflog(path: &Path) -> bool {
+pub fn is_reflog(path: &Path) -> bool {
     let is_logs = |logs: &Path| {
         let is_of_logs = path == logs.join("HEAD") || path.starts_with(logs.join("refs"));
         logs.ends_with("logs") && is_of_logs && logs.parent().is_some_and(is_git)

@@ -6,13 +6,12 @@
 
 use std::path::{Path, PathBuf};
 
-use hotcell_git::layout::linked_to;
 use hotcell_protocol::message::Cover;
 use rustix::fs::RenameFlags;
 use rustix::io::Errno;
 
 use super::class::{Class, GitPart, OLD_REMOTES, common_above, dot_git, has_head};
-use super::class::{is_among_modules, is_entered, is_git};
+use super::class::{is_among_modules, is_entered, is_git, was_admitted};
 use super::git_files::{has_any_hook, is_of_a_ref, leads_to_common};
 use super::verdict::{Verdict, is_usual_link};
 use super::{Judge, Looked, Refusal, Ruled};
@@ -117,6 +116,7 @@ impl Judge<'_, '_> {
         if is_repository && !self.may_go_whole(from) {
             return Err(self.refusal_of_move(Errno::BUSY, from, &from.join("config")));
         }
+        let is_repository = is_repository && was_admitted(from);
         let (protected, search) = (&self.enforcers.protected, &self.pass.state.search);
         let becomes_git = match to.parent() {
             Some(top) if to.ends_with(".git") => {
@@ -179,8 +179,6 @@ impl Judge<'_, '_> {
                 !settings.iter().any(leads_out)
             }
             (Class::Git(_, folder), _) if folder.starts_with(from) => true,
-            // It is a reflog, which is told by its being there already.
-            (Class::Free, Class::Git(GitPart::Head, _)) => true,
             (Class::RepositoryLink, _) => true,
             (Class::Checkout(Part::Settings(_) | Part::ConfigId, _), Class::Checkout(..)) => true,
             (Class::Protected(Reason::Rule(_)), Class::Protected(_)) if top.is_some() => {
@@ -269,6 +267,10 @@ impl Judge<'_, '_> {
                 .parent()
                 .filter(|top| self.has_hooks_in_waiting(top))
                 .map(|_| "hooks".to_owned()),
+            // A rule about the file makes it no less a `HEAD`.
+            Class::Protected(_) if path.ends_with("HEAD") => {
+                self.admit_git_folder(path.parent().unwrap_or(path))?
+            }
             _ => None,
         };
         harm.map_or(Ok(()), |harm| Err(self.refusal_of_repository(path, &harm)))
@@ -287,8 +289,11 @@ impl Judge<'_, '_> {
         let states = sequencer::FOLDERS
             .iter()
             .flat_map(|state| sequencer::FILES.map(|file| Path::new(state).join(file)));
-        let pointer = Version::at(&folder.join("commondir"));
-        let is_linked = pointer.is_ok_and(|it| it.is_some_and(|it| leads_to_common(folder, &it)));
+        let pointer = Version::at(&folder.join("commondir")).ok().flatten();
+        let pointer = pointer.filter(|it| leads_to_common(folder, it));
+        let is_linked = pointer.is_some();
+        // Work may have it open, or have another name for it.
+        pointer.iter().try_for_each(|it| it.replace(&folder.join("commondir")))?;
         let mut harmful = states.chain((!is_linked).then(|| "commondir".into()));
         if let Some(name) = harmful.find(|it| hotcell_fs::exists(&folder.join(it))) {
             return Ok(Some(name.display().to_string()));
@@ -312,11 +317,8 @@ impl Judge<'_, '_> {
                     _ => return Ok(Some(format!("remote {}", self.shown(file)))),
                 }
             }
-            // The refs of a repository there will pass for logs, and so will its `HEAD`.
-            if file.ends_with("HEAD") && file.starts_with(folder.join("logs")) {
-                if let Some(linked) = linked_to(above).next() {
-                    return Ok(Some(format!("work tree {}", self.shown(&linked))));
-                }
+            // The refs of a repository there will pass for logs.
+            if file.ends_with("HEAD") && above.strip_prefix(folder).is_ok_and(is_among_logs) {
                 self.ledger.vouching.distrust(above)?;
             }
         }
@@ -346,6 +348,12 @@ impl Judge<'_, '_> {
         self.ledger.vouching.distrust(folder)?;
         Ok(None)
     }
+}
+
+/// Whether this path within a git folder is among its reflogs, or those of a linked work tree.
+fn is_among_logs(within: &Path) -> bool {
+    within.starts_with("logs")
+        || (within.starts_with("worktrees") && within.iter().nth(2).is_some_and(|it| it == "logs"))
 }
 
 /// All but the folders in `top` and in those that it `enters`, each with whether it is a symlink.

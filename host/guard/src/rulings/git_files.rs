@@ -76,8 +76,12 @@ impl Judge<'_, '_> {
             (GitPart::Head, Some(wanted)) if !is_usual_link(path, wanted) => {
                 return Err(self.refusal_of_link(path));
             }
-            // Without it, the rest would pass for ordinary files.
-            (GitPart::Head, None) if !folder.ends_with(".git") && !self.may_go_whole(folder) => {
+            // Without it, the rest would pass for ordinary files. An empty one can pass for a stand-in.
+            (GitPart::Head, _)
+                if wanted.is_none_or(|it| it.bytes.is_empty() && host.is_some())
+                    && !folder.ends_with(".git")
+                    && !self.may_go_whole(folder) =>
+            {
                 return Err(self.refusal(Errno::PERM, path, "cannot be removed while its repository has hooks or settings that are protected."));
             }
             (GitPart::Sequencer, Some(wanted)) => {

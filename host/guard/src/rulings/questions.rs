@@ -8,7 +8,7 @@ use hotcell_protocol::message::{Question, Ruling, Stamp};
 use rustix::fs::RenameFlags;
 use rustix::io::Errno;
 
-use super::class::{Class, GitPart};
+use super::class::{Class, GitPart, has_head, is_reflog};
 use super::landing::Outcome;
 use super::verdict::Verdict;
 use super::{Judge, Looked, Ruled};
@@ -144,7 +144,7 @@ impl Judge<'_, '_> {
         if is_exclusive {
             self.refuse_if_there(path)?;
         }
-        if self.is_free(path, false, Errno::ACCESS)? {
+        if self.is_free(path, false, Errno::ACCESS)? || self.is_mere_reflog(path) {
             return Ok(Ruling::Go);
         }
         let is_new = is_exclusive || !self.is_there(path);
@@ -159,6 +159,18 @@ impl Judge<'_, '_> {
         draft.writers += 1;
         drafts.open.insert(path.to_owned());
         Ok(Ruling::Draft { name: draft.name.clone(), is_new })
+    }
+
+    /// Whether `path` is the reflog of a `HEAD`, to which two gits must be able to append at once.
+    fn is_mere_reflog(&mut self, path: &Path) -> bool {
+        let Class::Git(GitPart::Head, folder) = self.classifier().of(path, false) else {
+            return false;
+        };
+        is_reflog(path)
+            && has_head(&folder)
+            && !self.pass.state.drafts.has(path)
+            && self.mask_on(path).is_none()
+            && self.may_go_whole(&folder)
     }
 
     fn begin_draft(&mut self, path: &Path, is_new: bool) -> Ruled<()> {

@@ -1,6 +1,6 @@
 //! Knows which bytes the host's side has had at a path: on its disk, or in its commits.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::OpenOptionsExt;
@@ -12,7 +12,7 @@ use hotcell_text::hex;
 use sha2::{Digest, Sha256};
 
 use super::Judge;
-use super::class::{Class, dot_git, is_git, owners_of_ref};
+use super::class::{Class, common_above, dot_git, is_git, owners_of_ref};
 use crate::scan::{Listing, Scan};
 use crate::untracked::Tracking;
 use crate::version::{Version, are_alike};
@@ -112,7 +112,11 @@ impl Vouching {
     /// that it names for the first time are the cell's.
     pub fn before_write(&mut self, path: &Path, old: &[u8], new: &[u8]) -> io::Result<()> {
         for folder in owners_of_ref(path) {
-            if let Some(history) = self.history(&layout::common_folder(folder)) {
+            // A linked folder gets its `HEAD` before its `commondir`.
+            let common = layout::common_folder(common_above(folder).unwrap_or(folder));
+            let both = BTreeSet::from([common, layout::common_folder(folder)]);
+            for common in both {
+                let Some(history) = self.history(&common) else { continue };
                 let is_doubted = history.doubts(path.strip_prefix(folder).unwrap_or(path))?;
                 history.before_cell_writes(if is_doubted { b"" } else { old }, new)?;
             }
