@@ -2,7 +2,7 @@
 //! are due. All of it holds the store's lock.
 
 use std::cell::LazyCell;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
@@ -196,7 +196,7 @@ impl Tracker {
         due: &Due,
     ) -> Result<Closing> {
         let mut authors = Vec::new();
-        for author in BTreeSet::from_iter(self.journal.table.authors()) {
+        for author in self.journal.table.authors() {
             let unknown = || Work { began_us: Some(author), tool: JOB.into(), ..Work::default() };
             let listed = survey.work.listed.get(&author);
             let work = listed.map_or_else(unknown, |it| it.work.clone());

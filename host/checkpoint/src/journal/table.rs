@@ -3,7 +3,7 @@
 //! A mark before a change hands the path to its author, and ends the edit of whoever had it. A mark
 //! after hands it back. So a path's versions and their authors follow from the marks alone.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsStr;
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
@@ -98,7 +98,7 @@ impl Table {
         self.rows.len() + self.open.len()
     }
 
-    pub fn authors(&self) -> Vec<Author> {
+    pub fn authors(&self) -> BTreeSet<Author> {
         let next = |after: Bound<Key>| self.rows.range((after, Bound::Unbounded)).next();
         let first = next(Bound::Unbounded).map(|(key, _)| key.0);
         let of_rows = std::iter::successors(first, |&author| {
@@ -132,7 +132,7 @@ impl Table {
             };
             self.rows_of(author).filter(is_spent).count() >= MOST_SPENT
         });
-        authors
+        Vec::from_iter(authors)
     }
 
     /// Drops the rows of the paths that their authors have made and removed again. One that
@@ -383,6 +383,19 @@ mod tests {
         table.drop_scratch(|path| path == "b");
         assert_eq!(["a", "b"].map(|path| table.last_author(path.as_ref())), [None, Some(1)]);
         assert_eq!(table.len(), 1);
+    }
+
+    #[test]
+    fn an_author_with_many_open_files_churns_once() {
+        let mut table = Table::default();
+        for number in 0..MOST_SPENT {
+            marks(1, &format!("gone{number}"), [Some(1), None])
+                .into_iter()
+                .for_each(|it| table.take(it));
+            let [opening, _] = marks(1, &format!("open{number}"), [None, Some(1)]);
+            table.take(opening);
+        }
+        assert_eq!(table.churning(|_| true), [1]);
     }
 
     #[test]
