@@ -8,7 +8,8 @@
 //! what the descriptor names. A [`Listing`] holds the names in one folder, a [`Walk`] lists a whole
 //! tree, and a [`Feed`] reports the names that change afterwards. [`follow_links`] resolves a path
 //! and records the symlinks on the way. [`Unlocked`] and [`forced`] get past modes that lock the
-//! owner out. A [`Staged`] file gets its name only when it is whole.
+//! owner out. A [`Staged`] file gets its name only when it is whole. A [`Roll`] remembers files
+//! whatever becomes of their names.
 //!
 //! Which files matter, and what to do about them, is for the callers to decide.
 #![forbid(unsafe_code)]
@@ -22,6 +23,7 @@ mod open;
 mod path_map;
 mod read;
 mod remove;
+mod roll;
 mod sockets;
 mod staged;
 mod stat;
@@ -41,6 +43,7 @@ pub use self::open::{
 pub use self::path_map::{beneath, remove_beneath};
 pub use self::read::{read, read_following, read_lossy_at, read_whole};
 pub use self::remove::{Removal, remove_tree};
+pub use self::roll::Roll;
 pub use self::sockets::{bound_name, bound_sockets};
 pub use self::staged::{Staged, TemporaryName, random_name, rename_to_free};
 pub use self::stat::{Identity, Stat, Time, exists, stat};

@@ -88,8 +88,8 @@ impl Shown {
         renames.chain((self.git_paths > 0).then_some(gits))
     }
 
-    fn of(change: Change, paths: &[PathBuf]) -> Self {
-        let (paths, Change(steps)) = (change.names_of(paths), change);
+    fn of(mut change: Change, paths: &[PathBuf]) -> Self {
+        let (paths, Change(steps)) = (change.follow(paths), change);
         let is_named = |path: &Path| paths.iter().any(|it| path.starts_with(it));
         let is_chosen = |path: &Path| paths.is_empty() || is_named(path);
         let is_hidden = |path: &Path| {

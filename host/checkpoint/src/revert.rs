@@ -6,8 +6,8 @@ use std::fs::File;
 
 use anyhow::{Context, Result};
 use hotcell_git::layout::Tops;
-use hotcell_guard::NamesLocked;
 use hotcell_guard::proposals::{self, Proposals};
+use hotcell_guard::{DraftFolder, NamesLocked};
 use hotcell_protocol::message::journal::Author;
 use hotcell_store::{Cause, Checkpoint, Work};
 
@@ -178,7 +178,7 @@ impl Tracker {
         mut admission: Admission,
     ) -> Result<Vec<NotRestored>> {
         let (mut unmade, mut is_stuck) = (BTreeMap::new(), false);
-        for (number, Phase { writes, rename }) in plan.phases.iter_mut().enumerate() {
+        for (number, Phase { writes, rename, arrivals }) in plan.phases.iter_mut().enumerate() {
             for (path, write) in writes.iter().filter(|_| !is_stuck) {
                 let seen = Seen::Known(write.step.before.clone(), write.look);
                 self.journal.take(Input::Before {
@@ -202,6 +202,12 @@ impl Tracker {
             };
             let missed =
                 if is_stuck { writes.keys().map(stuck).collect() } else { applier.write(writes) };
+            for folder in
+                arrivals.iter().filter_map(|it| hotcell_fs::stat(&self.places.workspace.join(it)))
+            {
+                // If this fails, the store still has what has come back.
+                let _ = DraftFolder::add_arrival(&self.places, folder.identity);
+            }
             let unmoved = rename.as_ref().and_then(|step| match is_stuck {
                 true => Some(stuck(&step.to).1),
                 false => applier.rename(step).err(),

@@ -94,20 +94,37 @@ impl Change {
         self.0.iter().filter_map(|step| if let Step::Move(it) = step { Some(it) } else { None })
     }
 
-    /// Returns `paths`, with each other name that they or what is in them had during the change.
-    pub fn names_of(&self, paths: &[PathBuf]) -> Vec<PathBuf> {
-        let follow = |mut names: BTreeSet<PathBuf>, step: Move| {
-            let next = |name: &PathBuf| match name.starts_with(&step.from) {
-                true => Some(step.carry(name)),
-                false => step.from.starts_with(name).then(|| step.to.clone()),
+    /// Returns `paths`, with the other names that they or what is in them have before the first
+    /// rename, and then after each.
+    pub fn names_of(&self, paths: &[PathBuf]) -> Vec<BTreeSet<PathBuf>> {
+        let along = |steps: &mut dyn Iterator<Item = Move>| {
+            let next = |names: &BTreeSet<PathBuf>| {
+                let step = steps.next()?;
+                let moved = names.iter().filter_map(|name| match name.starts_with(&step.from) {
+                    true => Some(step.carry(name)),
+                    false => step.from.starts_with(name).then(|| step.to.clone()),
+                });
+                Some(moved.chain(names.iter().cloned()).collect())
             };
-            names.extend(Vec::from_iter(names.iter().filter_map(next)));
-            names
+            Vec::from_iter(std::iter::successors(Some(paths.iter().cloned().collect()), next))
         };
-        let given = BTreeSet::from_iter(paths.iter().cloned());
-        let later = self.moves().cloned().fold(given.clone(), follow);
-        let earlier = self.moves().rev().map(Move::reversed).fold(given, follow);
-        later.union(&earlier).cloned().collect()
+        let later = along(&mut self.moves().cloned());
+        let earlier = along(&mut self.moves().rev().map(Move::reversed));
+        later.iter().zip(earlier.iter().rev()).map(|(one, other)| one | other).collect()
+    }
+
+    /// Returns all the [names](Self::names_of) of `paths`, and drops the edits of other files that
+    /// had one of those at another time.
+    pub fn follow(&mut self, paths: &[PathBuf]) -> Vec<PathBuf> {
+        let (names, mut renames) = (self.names_of(paths), 0);
+        let all = BTreeSet::from_iter(names.iter().flatten().cloned());
+        self.0.retain(|step| {
+            renames += usize::from(matches!(step, Step::Move(_)));
+            let Step::Edit(edit) = step else { return true };
+            let is_among = |names: &BTreeSet<_>| edit.path.ancestors().any(|it| names.contains(it));
+            !is_among(&all) || is_among(&names[renames])
+        });
+        Vec::from_iter(all)
     }
 }
 

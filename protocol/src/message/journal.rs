@@ -25,18 +25,9 @@ pub const TAKEOVERS: &str = "takeovers";
 /// How many slots [`TAKEOVERS`] has. A slot beyond its end holds zero.
 pub const TAKEOVER_SLOTS: u64 = 4096;
 
-/// In that folder: all gates of a workspace share this file of the folders that work has moved into
-/// a left-out one. Each is its inode's number and then its birth time, as in a [`Look`] and
-/// little-endian. They lie in their [`arrivals_row`], the newest first.
+/// In that folder: all gates of a workspace share this `Roll` of the folders that work or an undo has
+/// put into a left-out one.
 pub const ARRIVALS: &str = "arrivals-v1";
-
-/// How many folders a row of [`ARRIVALS`] has. What lies beyond the file's end is zero.
-pub const ARRIVALS_IN_A_ROW: usize = 8;
-
-/// Returns the offset in [`ARRIVALS`] for a folder with this inode.
-pub fn arrivals_row(inode: u64) -> u64 {
-    inode % 509 * 16 * ARRIVALS_IN_A_ROW as u64
-}
 
 /// No [`Note`] holds the bytes of a larger file.
 pub const LARGEST_NOTED: u64 = 1 << 20;

@@ -122,14 +122,40 @@ fn calls_beside_a_job_that_appends_to_a_large_log_store_little() {
 }
 
 #[test]
-fn a_build_folder_that_was_made_anew_does_not_hold_up_the_rest() {
+fn a_build_folder_that_was_made_anew_is_set_aside_for_the_old_one() {
     let lab = Lab::new();
     lab.write(".gitignore", "node_modules/\n");
     ["node_modules/old", "source"].iter().for_each(|name| _ = lab.write(name, "old"));
     lab.cell("mv node_modules aside; mkdir node_modules; touch node_modules/new; echo bad >source")
         .ok();
-    assert_eq!(why(&undo(&lab), "node_modules"), Some("ignored"));
-    assert_eq!(lab.host("cat source aside/old").ok(), "oldold");
+    undo(&lab);
+    assert_eq!(lab.host("cat source node_modules/old; ls *.set-aside").ok(), "oldoldnew");
+}
+
+#[test]
+fn a_file_or_a_symlink_that_a_build_folder_has_replaced_comes_back() {
+    let lab = Lab::with_repository();
+    lab.write(".gitignore", "build\nnode_modules\ndist\n");
+    lab.host("echo script >build; ln -s ../shared node_modules; mkdir dist").ok();
+    lab.cell(
+        "mv build build.sh; rm node_modules; mkdir build node_modules; touch build/out;
+        rmdir dist; echo file >dist",
+    )
+    .ok();
+    assert_eq!(why(&undo(&lab), "dist"), Some("ignored"));
+    let state = lab.host("cat build; readlink node_modules; ls -d build?* build?*/* dist*; true");
+    assert_eq!(state.stdout.trim(), "script\n../shared\nbuild.set-aside\nbuild.set-aside/out");
+}
+
+#[test]
+fn a_build_folder_that_was_renamed_and_deleted_holds_up_nothing() {
+    let lab = Lab::with_repository();
+    lab.write(".gitignore", "venv/\n.venv/\ntarget/\nbuild/\n");
+    lab.host("mkdir build && git clone -q . .venv/lib && touch build/out").ok();
+    let readme = lab.read("README");
+    lab.cell("echo x >>README; mv build target; mv .venv venv; rm -rf target venv").ok();
+    assert_eq!(why(&undo(&lab), "build"), Some("ignored"));
+    assert_eq!([lab.read("README"), lab.read(".venv/lib/README")], [readme.clone(), readme]);
 }
 
 #[test]

@@ -124,3 +124,36 @@ fn the_rest_is_undone_in_a_folder_that_has_its_old_name_again() {
     undo(&lab);
     assert_is(&lab, &before, "after the undo");
 }
+
+#[test]
+fn a_folder_that_an_undo_has_brought_back_into_a_build_folder_is_still_kept() {
+    let lab = with_sources(Lab::with_repository());
+    lab.cell("mv src build").ok();
+    for round in ["first", "second"] {
+        lab.write(format!("build/{round}"), round);
+        let before = copy(&lab);
+        lab.cell("rm -r build").ok();
+        undo(&lab);
+        assert_is(&lab, &before, round);
+    }
+}
+
+#[test]
+fn a_name_that_two_files_have_had_takes_back_no_other_than_is_meant() {
+    let lab = with_sources(Lab::with_repository());
+    lab.cell("mv src old; mkdir src; echo new >src/a; echo junk >>old/a").ok();
+    lab.hotcell(&["undo", "--yes", "--path", "src/a"]).refused("names two files. Name src");
+    lab.hotcell(&["undo", "--yes", "--path", "old/a"]).ok();
+    assert_eq!(lab.host("cat old/a src/a").ok(), "a\nnew");
+    lab.hotcell(&["undo", "--yes", "--path", "src", "1"]).ok();
+    assert_eq!(lab.host("git status -s").ok(), "");
+}
+
+#[test]
+fn a_commit_is_taken_back_in_a_repository_that_was_then_renamed() {
+    let lab = with_sources(Lab::with_repository());
+    lab.host("git clone -q . sub").ok();
+    lab.cell("git -C sub rm -q src/a && git -C sub commit -qm x && mv sub moved").ok();
+    undo(&lab);
+    assert_eq!(lab.host("cd sub && git status -s && git log -1 --format=%s").ok(), "sources");
+}

@@ -160,7 +160,8 @@ fn ended(row: &Pending, after: Seen, is_database: bool, looker: &mut Looker) -> 
         // Nobody misses a socket, or minds a new build folder.
         Some(Why::Special) => [&before, &after].iter().all(|it| it.is_none() || why(it).is_some()),
         Some(Why::Ignored) => {
-            after.is_some() && before.as_ref().is_none_or(|it| it.size().is_none())
+            let is_folder = |it: &Entry| it.is_folder() || it.left_out() == Some(Why::Ignored);
+            after.as_ref().is_some_and(is_folder) && before.as_ref().is_none_or(is_folder)
         }
         Some(_) => looks[0].is_some() && looks[0] == looks[1],
     };

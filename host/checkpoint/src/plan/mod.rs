@@ -102,6 +102,8 @@ pub struct RevertPlan {
 pub(super) struct Phase {
     pub writes: BTreeMap<PathBuf, Write>,
     pub rename: Option<Move>,
+    /// The folders that come back under or beneath the name of a build folder, and were not left out.
+    pub arrivals: Vec<PathBuf>,
 }
 
 /// One path, from what is there to what is wanted.
@@ -198,6 +200,16 @@ impl RevertPlan {
         self.in_use.extend(Vec::from_iter(found));
     }
 
+    /// Where the workspace now has what the plan's renames bring to `path`. `None` if they take it
+    /// away.
+    fn before_renames(&self, path: &Path) -> Option<PathBuf> {
+        let mut renames = self.phases.iter().rev().filter_map(|phase| phase.rename.as_ref());
+        renames.try_fold(path.to_owned(), |path, step| match path.starts_with(&step.to) {
+            true => Some(step.reversed().carry(&path)),
+            false => Some(path).filter(|it| !it.starts_with(&step.from)),
+        })
+    }
+
     fn writes(&self) -> impl Iterator<Item = &Write> {
         self.phases.iter().flat_map(|phase| phase.writes.values())
     }
@@ -220,7 +232,8 @@ impl Tracker {
             change.edits().any(|it| it.path.starts_with(path))
                 || change.moves().any(|it| it.from.starts_with(path) || it.to.starts_with(path))
         };
-        let is_in_change = |path: &PathBuf| change.names_of(slice::from_ref(path)).iter().any(has);
+        let is_in_change =
+            |path: &PathBuf| change.names_of(slice::from_ref(path)).iter().flatten().any(has);
         if let Some(path) = request.paths.iter().find(|path| !is_in_change(path)) {
             let mut trees =
                 target.tree.into_iter().map(|tree| Trees::of(objects).entry(tree, path));
@@ -287,7 +300,8 @@ impl Tracker {
     ) -> Result<RevertPlan> {
         let (places, work) = (self.places.clone(), self.work_list.snapshot());
         let tops = &Tops::of(&places);
-        let request = &RevertRequest { paths: change.names_of(&request.paths), ..request.clone() };
+        renames::require_one_meaning(&change, request)?;
+        let request = &RevertRequest { paths: change.follow(&request.paths), ..request.clone() };
         renames::settle(&mut change, request, |path| hotcell_fs::exists(&tops.join(path)));
         let mut plan = self.looking(lock, settings, |looker, table| {
             databases::follow_logs(&mut change, looker)?;

@@ -32,7 +32,7 @@ impl Refs<'_> {
         let each = by_folder.into_iter().flat_map(|(folder, files)| {
             let written: Vec<_> =
                 files.iter().map(|(path, [a, b])| (*path, a.as_deref(), b.as_deref())).collect();
-            let moves = undo::ref_moves(&self.tops.git_folder(folder), &written);
+            let moves = undo::ref_moves(&self.git_folder(plan, folder), &written);
             moves.into_iter().map(move |it| (folder.to_owned(), it))
         });
         each.collect()
@@ -57,7 +57,7 @@ impl Refs<'_> {
         let (mut tests, mut dangling) = (HashMap::new(), Vec::new());
         for (folder, path, ids) in of_refs.chain(of_lists) {
             let lacks =
-                tests.entry(folder).or_insert_with(|| lacks_object(&self.tops.git_folder(folder)));
+                tests.entry(folder).or_insert_with(|| lacks_object(&self.git_folder(plan, folder)));
             dangling.extend(ids.iter().any(|id| lacks(id)).then_some(path));
         }
         dangling
@@ -90,6 +90,11 @@ impl Refs<'_> {
             }
         }
         clashing
+    }
+
+    /// Where the git `folder` of one of the plan's writes is now.
+    fn git_folder(&self, plan: &RevertPlan, folder: &Path) -> PathBuf {
+        self.tops.git_folder(plan.before_renames(folder).as_deref().unwrap_or(folder))
     }
 
     fn bytes(&self, end: &Option<Entry>) -> Option<Vec<u8>> {

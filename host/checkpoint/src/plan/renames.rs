@@ -3,9 +3,39 @@
 
 use std::path::{Path, PathBuf};
 
+use anyhow::{Result, bail};
 use hotcell_store::{Change, Move, Step};
+use hotcell_text::escaped_path;
 
 use super::RevertRequest;
+
+/// Fails if the request has a path in a folder that `change` renamed and then made anew. The undo
+/// would take the new file away, and leave the old one in the renamed folder.
+pub fn require_one_meaning(change: &Change, request: &RevertRequest) -> Result<()> {
+    let mut vacated = Vec::<(&Path, &Path)>::new();
+    for step in &change.0 {
+        let made = match step {
+            Step::Edit(it) => it.after.is_some().then_some(&it.path),
+            Step::Move(it) => Some(&it.to),
+        };
+        if let Some((folder, path)) =
+            vacated.iter().find(|it| made.is_some_and(|made| it.0 == made))
+        {
+            let (folder, path) = (escaped_path(folder), escaped_path(path));
+            bail!(
+                "the change replaced the folder {folder}, so {path} names two files. Name {folder}"
+            );
+        }
+        if let Step::Move(Move { from, to }) = step
+            && !request.selects(from)
+            && !request.selects(to)
+        {
+            let within = request.paths.iter().find(|path| path.starts_with(from));
+            vacated.extend(within.map(|path| (&**from, &**path)));
+        }
+    }
+    Ok(())
+}
 
 /// Takes the renames out of `change` that stay, or that someone has taken back already.
 pub fn settle(change: &mut Change, request: &RevertRequest, exists: impl Fn(&Path) -> bool) {

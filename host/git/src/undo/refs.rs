@@ -33,7 +33,9 @@ pub fn loose_value(content: &[u8]) -> Option<String> {
 /// Returns a test of whether the repository of the git `folder` is known to lack the object that a
 /// ref's value names. One that borrows objects may have it elsewhere.
 pub fn lacks_object(folder: &Path) -> impl FnMut(&str) -> bool + use<> {
-    let objects = common_folder(folder).join("objects");
+    // The folder of a linked work tree may be about to come back.
+    let above = folder.parent().filter(|all| all.ends_with("worktrees")).and_then(Path::parent);
+    let objects = common_folder(above.unwrap_or(folder)).join("objects");
     let borrows = hotcell_fs::exists(&objects.join("info/alternates"));
     let mut store = Store::new(objects);
     move |value| !borrows && ObjectId::from_hex(value.as_bytes()).is_ok_and(|id| !store.has(&id))

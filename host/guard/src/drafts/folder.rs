@@ -6,6 +6,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use hotcell_fs::{Identity, Roll};
 use hotcell_places::{Places, make_private_folder, resolved};
 use hotcell_protocol::message::journal::{ARRIVALS, NOTES_PREFIX, TAKEOVERS};
 use hotcell_protocol::message::{CLAIMS, NAMES_LOCK};
@@ -47,6 +48,14 @@ impl DraftFolder {
     /// The folder that has those of all cells of the workspace in `places`.
     pub fn all_in(places: &Places) -> PathBuf {
         places.workspace_state().join("drafts")
+    }
+
+    /// Has the gates of the workspace in `places` note the changes beneath `folder`, even if it lies
+    /// in a folder of dependencies or of a build.
+    pub fn add_arrival(places: &Places, folder: Identity) -> io::Result<()> {
+        let path = Self::all_in(places).join(ARRIVALS);
+        let open = || File::options().read(true).write(true).open(&path);
+        Roll(open().or_else(|_| create(&path).and_then(|_| open()))?).add(folder)
     }
 
     /// Its path, which has no symlink in it.

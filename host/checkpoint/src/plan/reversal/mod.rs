@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use hotcell_git::undo::{Part, newest_in, part_of};
-use hotcell_store::{Cause, Change, Difference, Edit, Entry, Move, Step, Why, Work};
+use hotcell_guard::is_rebuilt;
+use hotcell_store::{Cause, Change, Checkpoint, Difference, Edit, Entry, Move, Step, Why, Work};
 
 use super::versions::{Merges, Wanted};
 use super::{NotRestored, Phase, RevertPlan, RevertRequest, Write, is_cache};
@@ -91,6 +92,21 @@ impl<'a, 'b> Reversal<'a, 'b> {
 
     fn edit(&mut self, edit: &Edit) -> Result<()> {
         let path = &edit.path;
+        // A whole checkpoint leaves out files for that reason too, and the journal only folders.
+        let Checkpoint { work, change, .. } = &self.plan.target;
+        let is_journals = self.plan.cause == Cause::Undo && !work.is_empty() && change.is_some();
+        let is_built =
+            |end: &Option<Entry>| is_journals && *end == Some(Entry::LeftOut(Why::Ignored));
+        let is_file =
+            |end: &Option<Entry>| matches!(end, Some(Entry::File { .. } | Entry::Symlink { .. }));
+        if self.request.selects(path) && is_file(&edit.before) && is_built(&edit.after) {
+            if self.has_built_folder(path) {
+                self.set_aside(path)?;
+            }
+            return self.edit(&Edit { after: None, ..edit.clone() });
+        } else if is_built(&edit.before) && is_file(&edit.after) {
+            self.edit(&Edit { before: None, ..edit.clone() })?;
+        }
         // In a call's change, someone else has written the file before it could be read.
         let is_overwritten = edit.after == Seen::LOST.entry() && !self.plan.target.work.is_empty();
         let ends = edit.before.iter().chain(edit.after.iter().filter(|_| !is_overwritten));
@@ -161,6 +177,11 @@ impl<'a, 'b> Reversal<'a, 'b> {
     }
 
     fn rename(&mut self, step: Move) -> Result<()> {
+        if hotcell_fs::beneath(&self.phase.writes, &step.from).next().is_some() {
+            // That makes the folder, if only what was in it is known.
+            self.end_phase(None)?;
+        }
+        let is_built = |path: &Path| path.file_name().is_some_and(is_rebuilt);
         match [&step.from, &step.to].map(|path| self.exists(path)) {
             [true, false] => {
                 self.clear_the_way_to(&step.to)?;
@@ -168,8 +189,12 @@ impl<'a, 'b> Reversal<'a, 'b> {
             }
             // It was taken back already.
             [false, true] => {}
-            // A build folder has been made anew, and no undo deletes what it has not kept.
-            [true, true] if step.to.file_name().is_some_and(hotcell_guard::is_rebuilt) => {
+            [true, true] if self.has_built_folder(&step.to) => {
+                self.set_aside(&step.to)?;
+                self.end_phase(Some(step))?
+            }
+            [false, false] if is_built(&step.from) && is_built(&step.to) => {
+                self.not_restored.remove(&step.from);
                 self.not_restored.insert(step.to, Why::Ignored.name());
             }
             _ if self.request.force => _ = self.not_restored.insert(step.to, "changed"),
@@ -205,7 +230,15 @@ impl<'a, 'b> Reversal<'a, 'b> {
         let grown = paths.clone().filter(|path| self.has_grown(path)).cloned();
         let locks = paths.filter_map(|path| self.lock_on(path));
         self.conflicts.extend(Vec::from_iter(grown.chain(locks)));
-        self.plan.phases.push(Phase { rename, ..std::mem::take(&mut self.phase) });
+        let arrives = |path: &Path| {
+            let is_made = |it: &Write| it.step.after.as_ref().is_some_and(Entry::is_folder);
+            self.phase.writes.get(path).is_some_and(is_made)
+                && self.folders.contains_key(path)
+                && path.iter().any(is_rebuilt)
+        };
+        let is_top = |path: &&PathBuf| arrives(path) && !path.parent().is_some_and(arrives);
+        let arrivals = self.phase.writes.keys().filter(is_top).cloned().collect();
+        self.plan.phases.push(Phase { rename, arrivals, ..std::mem::take(&mut self.phase) });
         Ok(())
     }
 
