@@ -8,7 +8,7 @@ on_bound_workspaces!(
     what_was_judged_as_gits_does_not_move_to_a_protected_name,
     a_stand_in_for_a_head_makes_no_repository,
     a_bare_repository_keeps_its_hooks_whatever_becomes_of_its_head,
-    the_head_of_a_linked_folder_that_work_made_vouches_for_nothing,
+    no_head_that_work_has_written_vouches,
 );
 on_every_backend!(
     a_branch_may_have_the_name_of_a_secret,
@@ -142,15 +142,25 @@ fn a_bare_repository_keeps_its_hooks_whatever_becomes_of_its_head(lab: Lab) {
     lab.host("cd x/logs/refs/r.git && test -s HEAD && test -x hooks/pre-receive").ok();
 }
 
-fn the_head_of_a_linked_folder_that_work_made_vouches_for_nothing(lab: Lab) {
-    lab.cell(
-        r#"blob=$(echo planted | git hash-object -w --stdin)
-        commit=$(git commit-tree -m x $(printf "100644 blob $blob\t.envrc\n" | git mktree))
-        w=.git/worktrees/w; mkdir -p $w; echo $commit >$w/HEAD; echo ../.. >$w/commondir
-        rm $w/HEAD; echo planted >.envrc"#,
-    )
-    .ok();
-    assert!(!lab.exists(".envrc") && lab.proposals().len() == 1);
+fn no_head_that_work_has_written_vouches(lab: Lab) {
+    let linked = "w=.git/worktrees/w; mkdir -p $w; echo $commit >$w/HEAD; echo ../.. >$w/commondir
+        rm $w/HEAD";
+    let like_a_reflog = |refs| {
+        format!(
+            "git update-ref {refs}/HEAD HEAD; git update-ref {refs}/logs/HEAD HEAD
+            echo $commit >.git/{refs}/logs/HEAD"
+        )
+    };
+    let ways = [linked.into(), like_a_reflog("refs/heads/x"), like_a_reflog("refs/remotes/x")];
+    for (number, way) in ways.iter().enumerate() {
+        lab.cell(&format!(
+            r#"blob=$(echo {number} | git hash-object -w --stdin)
+            commit=$(git commit-tree -m x $(printf "100644 blob $blob\t.envrc\n" | git mktree))
+            {way}; echo {number} >.envrc"#
+        ))
+        .ok();
+        assert!(!lab.exists(".envrc") && lab.proposals().len() == 1, "{way}");
+    }
 }
 
 fn a_submodule_beneath_a_protected_name_has_an_ordinary_git_folder(lab: Lab) {

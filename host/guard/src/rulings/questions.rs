@@ -8,7 +8,7 @@ use hotcell_protocol::message::{Question, Ruling, Stamp};
 use rustix::fs::RenameFlags;
 use rustix::io::Errno;
 
-use super::class::{Class, GitPart, has_head, is_reflog};
+use super::class::{Class, GitPart, has_head, is_reflog, owners_of_ref};
 use super::landing::Outcome;
 use super::verdict::Verdict;
 use super::{Judge, Looked, Ruled};
@@ -166,7 +166,9 @@ impl Judge<'_, '_> {
         let Class::Git(GitPart::Head, folder) = self.classifier().of(path, false) else {
             return false;
         };
+        // A branch can be named `x/logs/HEAD`.
         is_reflog(path)
+            && owners_of_ref(path).next().is_none()
             && has_head(&folder)
             && !self.pass.state.drafts.has(path)
             && self.mask_on(path).is_none()
