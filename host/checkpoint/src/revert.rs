@@ -84,7 +84,7 @@ impl Tracker {
         let is_withheld = plan.deleted_in.contains(&plan.target.id);
         let own = Checkpoint {
             cause: plan.cause,
-            partial: is_cut_short || is_withheld || !request.paths.is_empty(),
+            partial: is_cut_short || is_withheld || plan.is_narrowed,
             target: Some(plan.target.id),
             undone: plan.other_parts.clone(),
             ..Checkpoint::default()

@@ -167,3 +167,11 @@ fn a_persons_later_mode_stays_but_for_the_bits_that_the_call_changed() {
     undo(&lab);
     assert_eq!(lab.host("stat -c %a a b").ok(), "600\n600");
 }
+
+#[test]
+fn a_change_is_undone_once_its_only_path_is() {
+    let lab = Lab::new();
+    ["echo >first", "echo >second"].iter().for_each(|line| _ = lab.cell(line).ok());
+    lab.hotcell(&["undo", "--yes", "--path", "second"]).ok();
+    assert_eq!(paths(&undo(&lab)["changed"]), ["first"]);
+}

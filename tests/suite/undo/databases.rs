@@ -129,3 +129,12 @@ fn a_restore_leaves_a_database_alone_unless_its_checkpoints_have_all_of_it() {
         assert_eq!(rows(&lab), if left_alone.is_some() { "1 2" } else { "1" });
     }
 }
+
+#[test]
+fn a_log_from_before_the_call_stays_with_the_database_that_comes_back() {
+    let lab = Lab::new();
+    lab.host(&killed_after(ONE_ROW)).ok();
+    lab.cell("rm app.db").ok();
+    undo(&lab);
+    assert_eq!(rows(&lab), "1");
+}

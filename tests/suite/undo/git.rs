@@ -285,3 +285,12 @@ fn a_switch_in_the_middle_of_a_run_is_a_conflict_too() {
         assert_eq!(lab.host("git branch --list topic; git rev-list --count main").ok(), "1");
     }
 }
+
+#[test]
+fn the_undo_of_a_call_advises_nothing_about_a_persons_commit() {
+    let lab = Lab::with_repository();
+    lab.hotcell(&["checkpoint"]).ok();
+    lab.host("git commit -q --allow-empty -m mine").ok();
+    lab.cell("echo more >>README").ok();
+    assert!(undo(&lab)["git_command"].is_null());
+}

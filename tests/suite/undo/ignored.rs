@@ -148,6 +148,16 @@ fn a_file_or_a_symlink_that_a_build_folder_has_replaced_comes_back() {
 }
 
 #[test]
+fn a_tracked_symlink_that_a_build_folder_has_replaced_comes_back() {
+    let lab = Lab::with_repository();
+    lab.write(".gitignore", "node_modules/\n");
+    lab.host("ln -s ../shared node_modules && git add . && git commit -qm link").ok();
+    lab.cell("rm node_modules; mkdir -p node_modules/a; touch node_modules/a/index.js").ok();
+    undo(&lab);
+    assert_eq!(lab.host("git status -s").ok(), "?? node_modules.set-aside/");
+}
+
+#[test]
 fn a_build_folder_that_was_renamed_and_deleted_holds_up_nothing() {
     let lab = Lab::with_repository();
     lab.write(".gitignore", "venv/\n.venv/\ntarget/\nbuild/\n");

@@ -94,6 +94,8 @@ pub struct RevertPlan {
     pub not_restored: Vec<NotRestored>,
     /// The changes that deleted what is not restored for that reason.
     pub(super) deleted_in: BTreeSet<Id>,
+    /// Whether the request's paths leave out a step of the change.
+    pub(super) is_narrowed: bool,
     pub(super) phases: Vec<Phase>,
 }
 
@@ -239,10 +241,9 @@ impl Tracker {
                 target.tree.into_iter().map(|tree| Trees::of(objects).entry(tree, path));
             ensure!(trees.any(|it| it.is_ok_and(|it| it.is_some())), lacking(path));
         }
-        // The change has what it did to `.git`, unless that lies elsewhere or a person did it.
+        // The journal has what work did to `.git`. A change between two trees does not.
         let first = parts.first().unwrap_or(&target);
-        let before =
-            (!change.edits().any(|it| is_gits(&it.path))).then(|| store.before(first).ok());
+        let before = (!is_of_journal(&target)).then(|| store.before(first).ok());
         let before = before.flatten().filter(|it| it.tree.is_some() && it.git != target.git);
         let (since, others) = (first.id.saturating_sub(1), parts.iter().map(|it| it.id));
         let plan = RevertPlan {
@@ -301,8 +302,11 @@ impl Tracker {
         let (places, work) = (self.places.clone(), self.work_list.snapshot());
         let tops = &Tops::of(&places);
         renames::require_one_meaning(&change, request)?;
+        let steps = change.0.len();
         let request = &RevertRequest { paths: change.follow(&request.paths), ..request.clone() };
         renames::settle(&mut change, request, |path| hotcell_fs::exists(&tops.join(path)));
+        plan.is_narrowed = !request.paths.is_empty()
+            && (change.0.len() < steps || !change.edits().all(|it| request.selects(&it.path)));
         let mut plan = self.looking(lock, settings, |looker, table| {
             databases::follow_logs(&mut change, looker)?;
             let strays = databases::take_stray_logs(&mut change, &plan.target, looker)?;
@@ -346,6 +350,11 @@ fn later_lines(change: &Change, Change(mut sequels): Change, objects: &Objects) 
         |path: &PathBuf| paths.contains(path) && sqlite::database_of(path, sqlite::LOG).is_none();
     sequels.retain(|step| matches!(step, Step::Edit(it) if is_plain(&it.path) && appends(it)));
     sequels
+}
+
+/// Whether the gates have noted the steps of `change`. Any other is what differs between two trees.
+fn is_of_journal(change: &Checkpoint) -> bool {
+    !change.work.is_empty() && change.change.is_some()
 }
 
 fn lacking(path: &Path) -> String {

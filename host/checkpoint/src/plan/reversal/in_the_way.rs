@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use hotcell_guard::{is_bulk, is_rebuilt};
-use hotcell_store::Move;
+use hotcell_store::{Cause, Edit, Entry, Move, Why};
 
 use super::Reversal;
+use crate::plan::is_of_journal;
 
 impl Reversal<'_, '_> {
     /// Sees to it that nothing is at `name` once the phase has ended. What a build has left there
@@ -28,6 +29,33 @@ impl Reversal<'_, '_> {
             }
         }
         if staying.is_empty() { Ok(()) } else { self.set_aside(name) }
+    }
+
+    /// If `edit` has put a build folder in the place of a file or a symlink, or the reverse, sees to
+    /// that folder. Returns what is then left to take back.
+    pub(super) fn without_built_folder(&mut self, edit: &Edit) -> Result<Option<Edit>> {
+        let path = &edit.path;
+        // A whole checkpoint leaves out ignored files too, and the journal only folders.
+        let is_journals = self.plan.cause == Cause::Undo && is_of_journal(&self.plan.target);
+        if !is_journals || !self.request.selects(path) {
+            return Ok(None);
+        }
+        use Entry::{File, Folder, LeftOut, Symlink};
+        match (&edit.before, &edit.after) {
+            (Some(LeftOut(Why::Ignored)), Some(File { .. } | Symlink { .. })) => {
+                self.not_restored.insert(path.clone(), Why::Ignored.name());
+                return Ok(Some(Edit { before: None, ..edit.clone() }));
+            }
+            (Some(File { .. } | Symlink { .. }), Some(LeftOut(Why::Ignored))) => {}
+            // While git tracks the file, only what is beneath the folder is left out.
+            (Some(File { .. } | Symlink { .. }), Some(Folder { .. }))
+                if self.has_built_folder(path) && !self.staying_in(path).is_empty() => {}
+            _ => return Ok(None),
+        }
+        if self.has_built_folder(path) {
+            self.set_aside(path)?;
+        }
+        Ok(Some(Edit { after: None, ..edit.clone() }))
     }
 
     /// Ends the phase by giving the folder `name` another name.

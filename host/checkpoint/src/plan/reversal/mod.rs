@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use hotcell_git::undo::{Part, newest_in, part_of};
 use hotcell_guard::is_rebuilt;
-use hotcell_store::{Cause, Change, Checkpoint, Difference, Edit, Entry, Move, Step, Why, Work};
+use hotcell_store::{Cause, Change, Difference, Edit, Entry, Move, Step, Why, Work};
 
 use super::versions::{Merges, Wanted};
 use super::{NotRestored, Phase, RevertPlan, RevertRequest, Write, is_cache};
@@ -18,7 +18,7 @@ use crate::journal::{Seen, Table};
 use crate::looker::{Keeping, Looker};
 use crate::rights::Rights;
 use crate::sqlite::{self, LOG, ROLLBACK_JOURNAL};
-use crate::stamp::FileId;
+use crate::stamp::{FileId, microseconds};
 use crate::work_list::WorkSnapshot;
 
 /// Of a folder that a file needs, and of which the change knows nothing.
@@ -92,20 +92,8 @@ impl<'a, 'b> Reversal<'a, 'b> {
 
     fn edit(&mut self, edit: &Edit) -> Result<()> {
         let path = &edit.path;
-        // A whole checkpoint leaves out files for that reason too, and the journal only folders.
-        let Checkpoint { work, change, .. } = &self.plan.target;
-        let is_journals = self.plan.cause == Cause::Undo && !work.is_empty() && change.is_some();
-        let is_built =
-            |end: &Option<Entry>| is_journals && *end == Some(Entry::LeftOut(Why::Ignored));
-        let is_file =
-            |end: &Option<Entry>| matches!(end, Some(Entry::File { .. } | Entry::Symlink { .. }));
-        if self.request.selects(path) && is_file(&edit.before) && is_built(&edit.after) {
-            if self.has_built_folder(path) {
-                self.set_aside(path)?;
-            }
-            return self.edit(&Edit { after: None, ..edit.clone() });
-        } else if is_built(&edit.before) && is_file(&edit.after) {
-            self.edit(&Edit { before: None, ..edit.clone() })?;
+        if let Some(rest) = self.without_built_folder(edit)? {
+            return self.edit(&rest);
         }
         // In a call's change, someone else has written the file before it could be read.
         let is_overwritten = edit.after == Seen::LOST.entry() && !self.plan.target.work.is_empty();
@@ -297,11 +285,16 @@ impl<'a, 'b> Reversal<'a, 'b> {
     }
 
     /// SQLite may have a log beside the database at `path` that the phase does not write. It would
-    /// apply that to the version that comes back, and so damage it.
+    /// apply that to the version that comes back, and so damage it, unless it is older than the work.
     fn mind_later_logs(&mut self, path: &Path) -> Result<()> {
         for log in [LOG, ROLLBACK_JOURNAL].map(|ending| sqlite::beside(path, ending)) {
-            let has_pages = |real| sqlite::has_pages(&self.looker.tops.join(real));
-            if !matches!(self.source(&log, true), Source::Disk(real) if has_pages(&real)) {
+            let began_us = self.plan.target.work.first().and_then(|it| it.began_us);
+            let began_us = began_us.filter(|_| self.plan.cause == Cause::Undo);
+            let is_later = |real: &Path| {
+                let written_us = self.looker.look_of(real).map(|it| microseconds(it.modified));
+                written_us >= began_us && sqlite::has_pages(&self.looker.tops.join(real))
+            };
+            if !matches!(self.source(&log, true), Source::Disk(real) if is_later(&real)) {
                 continue;
             }
             if !self.request.force {
