@@ -138,6 +138,9 @@ fn no_folder_becomes_a_repository_unjudged(lab: Lab) {
         // Its hook is too large to read.
         "mkdir -p f/objects f/refs f/hooks; h=f/hooks/pre-commit; truncate -s 65M $h; chmod +x $h
         printf '#!/bin/sh\\ntouch ran; exit\\n' 1<>$h; head f; point 6 f",
+        // Its hook looks like a ref, and only root could run it.
+        "git init -q --separate-git-dir .git/refs/heads/y 7; mkdir -p .git/refs/heads/y/hooks
+        printf '#!/bin/sh\\ntouch ran\\n' >h; chmod 655 h; mv h .git/refs/heads/y/hooks/pre-commit",
     ];
     let mut mcp = busy_cell(&lab);
     for (tree, way) in ways.iter().enumerate() {

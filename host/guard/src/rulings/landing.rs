@@ -191,9 +191,10 @@ impl Judge<'_, '_> {
             self.enforcers.take_for_cells(path, &new.bytes, self.pass);
         }
         let new = &match new.form {
-            // The host must be able to read it, and no other user to write it.
+            // The host must be able to read it, and no other user to write it. Root runs what anyone may.
             Form::File(mode) if !matches!(class, Class::Free | Class::Private) => {
-                Version { form: Form::File(mode & !0o002 | 0o400), bytes: new.bytes.clone() }
+                let withheld = if new.is_executable() { 0o002 } else { 0o113 };
+                Version { form: Form::File(mode & !withheld | 0o400), bytes: new.bytes.clone() }
             }
             _ => new.clone(),
         };
