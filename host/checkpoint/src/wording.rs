@@ -41,7 +41,7 @@ pub fn origin(checkpoint: &Checkpoint) -> String {
     let parts: Vec<_> = own.into_iter().chain(others.map(work)).collect();
     match (&parts[..], checkpoint.changed) {
         ([], _) if checkpoint.cause == Cause::Manual => "taken by hand".to_owned(),
-        ([], 0) => "the workspace as it was found".to_owned(),
+        ([], 0) => "the workspace as it stood".to_owned(),
         ([], _) => "outside of any call".to_owned(),
         _ => parts.join("; "),
     }
@@ -290,6 +290,9 @@ impl RevertPlan {
                 }
                 Some((_, Part::Index | Part::Log)) => {
                     " (it has changed since, or `git gc` has dropped an object that it named)"
+                }
+                Some((folder, _)) if *path == folder.join("HEAD") => {
+                    " (it has moved since, or the branch has that it leaves or returns to)"
                 }
                 Some((folder, _)) if is_branch(folder) => {
                     " (the branch has moved, or a work tree has switched to it or from it)"

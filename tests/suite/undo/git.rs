@@ -294,3 +294,57 @@ fn the_undo_of_a_call_advises_nothing_about_a_persons_commit() {
     lab.cell("echo more >>README").ok();
     assert!(undo(&lab)["git_command"].is_null());
 }
+
+#[test]
+fn a_stash_pops_what_it_lists_after_others_have_dropped_some() {
+    let stash = "stash() { echo $1 >$1; git add $1; git stash -q -m $1; }";
+    for (stashes, call, then, left) in [
+        ("s1 s2", "git stash -q", "git stash drop -q stash@{1}", "s1"),
+        ("s1", "git stash -q", "git stash drop -q stash@{1}", ""),
+        ("s1", "git stash -q", "git stash clear", ""),
+        ("s1 s2 s3", "git stash drop -q stash@{1}", "git stash drop -q", "s2 s1"),
+        ("s1 s2", "git stash drop -q stash@{1}", "git stash drop -q", "s1"),
+        ("s1 s2", "git stash clear", "stash s3", "s3 s2 s1"),
+    ] {
+        let lab = Lab::with_repository();
+        lab.host(&format!("{stash}; for it in {stashes}; do stash $it; done; echo 1 >README")).ok();
+        lab.cell(call).ok();
+        lab.host(&format!("{stash}; {then}")).ok();
+        undo(&lab);
+        let pop =
+            "while git reset -q --hard && git stash pop -q; do git diff --cached --name-only; done";
+        assert_eq!(lab.host(pop).stdout.trim().replace('\n', " "), left, "{call}; {then}");
+    }
+}
+
+#[test]
+fn a_head_is_a_conflict_if_a_branch_that_it_leaves_or_returns_to_has_moved() {
+    let commit = "git commit -q --allow-empty -m person";
+    let advance = "git branch -f main $(git commit-tree -p main -m person main:) && git gc -q";
+    for (first, call, then) in [
+        ("! git rebase -q topic", "git rebase --abort", commit),
+        ("true", "git switch -q topic", commit),
+        ("true", "git switch -q topic", advance),
+    ] {
+        let lab = Lab::with_repository();
+        let fork = "git switch -qc topic && echo 1 >README && git commit -qam topic &&
+            git switch -q main && echo 2 >README && git commit -qam main";
+        lab.host(&format!("{fork} && {first}")).ok();
+        lab.cell(call).ok();
+        lab.host(then).ok();
+        let was = state(&lab);
+        lab.hotcell(&["undo", "--yes"]).denied("conflict").says(".git/HEAD (");
+        assert_eq!(state(&lab), was);
+    }
+}
+
+#[test]
+fn a_switch_is_undone_once_the_calls_that_followed_it_are() {
+    let lab = Lab::with_repository();
+    work_in(&lab);
+    let was = state(&lab);
+    let calls = ["git switch -q topic", "git commit -qm agent", "git branch -m other"];
+    calls.iter().for_each(|line| _ = lab.cell(line).ok());
+    calls.iter().for_each(|_| _ = undo(&lab));
+    assert_eq!(state(&lab), was);
+}

@@ -3,6 +3,7 @@
 //! `renames` says where the files are now. `refs`, `switches` and `outsiders` find what else stands
 //! in the way.
 
+mod heads;
 mod outsiders;
 mod refs;
 mod renames;
@@ -321,9 +322,13 @@ impl Tracker {
         let refs = Refs { tops, objects: self.writer.objects() };
         plan.refs = refs.moves(&plan);
         if !request.force {
-            let clashing =
-                [refs.packed_since(&change), refs.dangling(&plan), refs.switched(&plan, &change)]
-                    .concat();
+            let clashing = [
+                refs.packed_since(&change),
+                refs.dangling(&plan),
+                refs.switched(&plan, &change),
+                refs.outdated_heads(&plan, &change),
+            ]
+            .concat();
             plan.conflicts.extend(clashing.into_iter().filter(|path| request.selects(path)));
             plan.conflicts.sort();
             plan.conflicts.dedup();

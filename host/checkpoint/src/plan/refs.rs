@@ -93,7 +93,7 @@ impl Refs<'_> {
     }
 
     /// Where the git `folder` of one of the plan's writes is now.
-    fn git_folder(&self, plan: &RevertPlan, folder: &Path) -> PathBuf {
+    pub fn git_folder(&self, plan: &RevertPlan, folder: &Path) -> PathBuf {
         self.tops.git_folder(plan.before_renames(folder).as_deref().unwrap_or(folder))
     }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::Result;
-use hotcell_git::undo::{Part, indexes_agree, part_of, take_back};
+use hotcell_git::undo::{Part, indexes_agree, part_of, stash_of_log, take_back};
 use hotcell_store::{Digest, Edit, Entry};
 
 use crate::looker::Looker;
@@ -53,7 +53,7 @@ impl Merges {
             Some(Part::Object) if now.is_none() => Wanted::Former,
             Some(Part::Object) if before.is_none() || is_list_of_objects(path) => Wanted::Nothing,
             Some(Part::Scratch) => Wanted::Nothing,
-            Some(Part::Log) if now.is_none() => Wanted::Nothing,
+            Some(Part::Log) if now.is_none() && stash_of_log(path).is_none() => Wanted::Nothing,
             Some(Part::Index) if self.is_same_index(now, after, looker) => Wanted::Former,
             _ => match self.merged(part, [before, after, now], looker)? {
                 Some(merged) => Wanted::Merged(merged),
@@ -98,9 +98,14 @@ impl Merges {
         };
         let merged = || take_back(part, &text(before)?, &text(after)?, &text(now)?);
         let Some(merged) = merged() else { return Ok(None) };
-        let (size, content) = (merged.len() as u64, looker.keep(&merged)?);
-        self.0.insert(content, merged);
-        with((mode, size, content))
+        Ok(Some(Some(self.keep(merged, mode, looker)?)))
+    }
+
+    /// Stores a version that the undo has put together.
+    pub fn keep(&mut self, bytes: Vec<u8>, mode: u32, looker: &mut Looker) -> Result<Entry> {
+        let (size, content) = (bytes.len() as u64, looker.keep(&bytes)?);
+        self.0.insert(content, bytes);
+        Ok(Entry::File { mode, size, content })
     }
 
     pub fn bytes(&self, content: Digest, looker: &Looker) -> Option<Vec<u8>> {

@@ -20,8 +20,8 @@ use std::collections::HashSet;
 use gix_hash::ObjectId;
 
 pub use self::index::indexes_agree;
-pub use self::moves::{RefMove, ref_moves};
-pub use self::part::{Part, part_of};
+pub use self::moves::{RefMove, present_value, ref_moves};
+pub use self::part::{Part, part_of, stash_of_log};
 pub use self::reflog::newest_in;
 pub use self::refs::{lacks_object, loose_value, packed_values};
 

@@ -62,6 +62,16 @@ pub fn ref_moves(folder: &Path, written: &[Written<'_>]) -> Vec<RefMove> {
     moves.collect()
 }
 
+/// Returns what the ref `name` holds in the git `folder`, loose or packed, as a [`RefMove`] has it.
+pub fn present_value(folder: &Path, name: &str) -> Option<String> {
+    let name = Some(name).filter(|name| is_ref(name.as_bytes()))?;
+    if let Ok(loose) = hotcell_fs::read(&folder.join(name), LARGEST_REF) {
+        return loose_value(&loose);
+    }
+    let list = hotcell_fs::read(&folder.join("packed-refs"), LARGEST_PACKED_REFS).ok()?;
+    Some(PackedRefs::read(&list)?.id(name.as_bytes())?.to_string())
+}
+
 /// No such name leads out of the git folder.
 fn is_ref(name: &[u8]) -> bool {
     let is_plain = |it: &[u8]| !it.is_empty() && !it.starts_with(b".") && !it.ends_with(b".lock");

@@ -1,7 +1,7 @@
 //! Tells by its name what a file in a git folder is.
 
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// What a file in a git folder is to an undo.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -94,6 +94,12 @@ pub fn part_of(path: &Path) -> Option<(&Path, Part)> {
             _ => return Some((path.ancestors().nth(inner.len())?, part(inner))),
         };
     }
+}
+
+/// Returns the path of the stash's ref, if `path` is that of its log.
+pub fn stash_of_log(path: &Path) -> Option<PathBuf> {
+    let (folder, _) = part_of(path).filter(|_| path.ends_with("logs/refs/stash"))?;
+    Some(folder.join("refs/stash"))
 }
 
 /// Whether `names` is a path from the top of a git folder, and does not start with the rest of a

@@ -2,12 +2,13 @@
 //! the plan would leave it. It reads only the paths of the change.
 
 mod in_the_way;
+mod stash;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use hotcell_git::undo::{Part, newest_in, part_of};
+use hotcell_git::undo::{Part, part_of};
 use hotcell_guard::is_rebuilt;
 use hotcell_store::{Cause, Change, Difference, Edit, Entry, Move, Step, Why, Work};
 
@@ -193,14 +194,13 @@ impl<'a, 'b> Reversal<'a, 'b> {
     }
 
     fn end_phase(&mut self, rename: Option<Move>) -> Result<()> {
+        for path in Vec::from_iter(self.phase.writes.keys().cloned()) {
+            self.follow_log_of_stash(&path)?;
+        }
         self.phase
             .writes
             .retain(|_, it| !Entry::alike(it.step.before.as_ref(), it.step.after.as_ref()));
         for path in Vec::from_iter(self.phase.writes.keys().cloned()) {
-            if self.keeps_top_of_stash(&path)? {
-                self.phase.writes.remove(&path);
-                self.conflicts.remove(&path);
-            }
             self.mind_later_logs(&path)?;
         }
         for path in Vec::from_iter(self.phase.writes.keys().cloned()) {
@@ -308,19 +308,6 @@ impl<'a, 'b> Reversal<'a, 'b> {
             }
         }
         Ok(())
-    }
-
-    /// Whether `path` is the ref of a stash whose newest entry stays. Its log has the entries.
-    fn keeps_top_of_stash(&mut self, path: &Path) -> Result<bool> {
-        let Some((folder, _)) = part_of(path).filter(|_| path.ends_with("refs/stash")) else {
-            return Ok(false);
-        };
-        let log = self.seen(&folder.join("logs/refs/stash"))?.entry();
-        let bytes = |end: &Option<Entry>| self.merges.bytes(end.as_ref()?.content()?, self.looker);
-        let present = self.phase.writes.get(path).and_then(|it| bytes(&it.step.before));
-        Ok(present
-            .zip(bytes(&log))
-            .is_some_and(|(present, log)| newest_in(&log) == Some(present.trim_ascii_end())))
     }
 
     /// The lock that some git holds on its file at `path`, unless the phase takes that away.
