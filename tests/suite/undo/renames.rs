@@ -5,7 +5,10 @@ use hotcell_tests::{Lab, Mcp, on_bound_workspaces, on_every_backend};
 use super::{assert_is, copy, stored, undo};
 
 on_every_backend!(a_repository_among_the_dependencies_comes_back);
-on_bound_workspaces!(a_folder_that_was_moved_into_a_build_folder_is_kept_by_later_calls);
+on_bound_workspaces!(
+    a_folder_that_was_moved_into_a_build_folder_is_kept_by_later_calls,
+    a_file_that_was_moved_out_of_a_build_folder_returns_there,
+);
 
 fn with_sources(lab: Lab) -> Lab {
     lab.write(".gitignore", "build/\nnotes/\nvendor/\n__pycache__/\n");
@@ -35,6 +38,22 @@ fn a_folder_that_was_moved_into_a_build_folder_is_kept_by_later_calls(lab: Lab) 
         // No undo makes or removes a folder that is left out.
         lab.host("rm -rf build/t; mkdir -p build").ok();
         assert_is(&lab, &before, calls[0]);
+    }
+}
+
+fn a_file_that_was_moved_out_of_a_build_folder_returns_there(lab: Lab) {
+    let lab = with_sources(lab);
+    lab.host("mkdir build; cd build; echo o >out; ln -s out link; head -c 2M /dev/urandom >large")
+        .ok();
+    let before = copy(&lab);
+    for line in [
+        "mv build/out build/link build/large src",
+        "mv build/out src/a; mv build/large src/b; echo more | tee -a src/a src/b",
+        "sleep 0.1; echo new >build/staged; mv build/staged src/a",
+    ] {
+        lab.cell(line).ok();
+        undo(&lab);
+        assert_is(&lab, &before, line);
     }
 }
 

@@ -8,6 +8,8 @@ use hotcell_fs::{Identity, Roll, Stat};
 use hotcell_protocol::message::journal::{ARRIVALS, Author};
 use rustix::fs::{CWD, Mode, OFlags, openat};
 
+use super::began;
+
 /// Has every gate note what lies beneath `path` from now on. A file's folder stands for it.
 pub fn remember(drafts: &OwnedFd, path: &Path) {
     let folder = path.ancestors().take(2).find_map(folder_at);
@@ -20,10 +22,9 @@ pub fn remember(drafts: &OwnedFd, path: &Path) {
 pub fn stays_noted(drafts: &OwnedFd, path: &Path, author: Author) -> Option<bool> {
     let folder = folder_at(path)?;
     // A build loses nothing with the repositories that it clones by itself.
-    let began = ((author / 1_000_000) as i64, (author % 1_000_000) as u32 * 1000);
     let git = Stat::at(CWD, path.join(".git").as_os_str());
     Some(
-        git.is_ok_and(|git| git.identity.born < Some(began))
+        git.is_ok_and(|git| git.identity.born < Some(began(author)))
             || roll(drafts, OFlags::RDONLY).is_some_and(|roll| roll.has(folder)),
     )
 }

@@ -55,6 +55,11 @@ impl Byline {
     }
 }
 
+/// When the author's work began, in the form of a file's birth time.
+fn began(author: Author) -> (i64, u32) {
+    ((author / 1_000_000) as i64, (author % 1_000_000) as u32 * 1000)
+}
+
 #[derive(Default)]
 pub struct Journal {
     byline: Byline,

@@ -11,7 +11,7 @@ use super::book::{Book, Open};
 use super::change::{Change, Fate};
 use super::places::{Place, wire, within};
 use super::sights::Seen;
-use super::{Scribe, arrivals};
+use super::{Scribe, arrivals, began};
 use crate::gate::Call;
 use crate::gate::find::{Spot, claim_on};
 use crate::gate::line::locked;
@@ -58,20 +58,23 @@ impl<'a> Call<'a> {
         let is_exchange = flags.contains(RenameFlags::EXCHANGE);
         let (mut steps, mut moves) = (Vec::new(), Vec::new());
         if !scribe.is_move(source, target, is_exchange) {
+            // A file that leaves a left-out folder is to return there, unless the work has built it.
+            let is_due = source.is_noted || (target.is_noted && scribe.predates_work(&source.seen));
             let left = if is_exchange { scribe.arrival(target, source) } else { Fate::Removed };
-            steps.extend([(source, left), (target, scribe.arrival(source, target))]);
+            steps.extend(is_due.then_some((source, left)));
+            steps.extend(target.is_noted.then(|| (target, scribe.arrival(source, target))));
         } else if is_exchange {
             moves.extend([(source, target), (target, source)]);
         } else {
             moves.push((source, target));
-            steps.extend(target.seen.about.map(|_| (target, Fate::Vacated)));
+            steps.extend(target.seen.about.and(target.noted()).map(|_| (target, Fate::Vacated)));
         }
         let moves: Vec<_> = moves.iter().filter_map(|(from, to)| scribe.plan(from, to)).collect();
         scribe.book().moving += moves.len();
         let mut change = Change::by(scribe);
         change.moves = moves;
         for (end, fate) in steps {
-            end.noted().into_iter().for_each(|it| change.add(it.clone(), &end.seen, fate.clone()));
+            end.place.iter().for_each(|it| change.add(it.clone(), &end.seen, fate.clone()));
         }
         change
     }
@@ -127,6 +130,11 @@ impl Scribe<'_> {
                 && is_plain(source)
                 && is_plain(target)
                 && !self.owns(from, &source.seen))
+    }
+
+    fn predates_work(&self, seen: &Seen) -> bool {
+        let born = seen.about.map(|it| claim_on(&it).born).filter(|born| *born != (0, 0));
+        born.is_some_and(|born| born < began(self.author))
     }
 
     /// What becomes of the path `to`, when it gets what is at `from`.
