@@ -67,6 +67,12 @@ pub fn linked_to(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     std::fs::read_dir(folder.join("worktrees")).into_iter().flatten().flatten().map(|it| it.path())
 }
 
+/// The git folder that has `folder` among those of its linked work trees. It goes by the path alone,
+/// so neither need exist.
+pub fn linked_from(folder: &Path) -> Option<&Path> {
+    folder.parent().filter(|all| all.ends_with("worktrees"))?.parent()
+}
+
 /// The top of the work tree that the git folder of a `linked` one names.
 pub fn linked_top(linked: &Path) -> Option<PathBuf> {
     Some(hotcell_fs::trace(pointer(&linked.join("gitdir"), "")?.parent()?).end)
@@ -136,8 +142,7 @@ pub fn git_folders(places: &Places) -> (Vec<PathBuf>, Vec<String>) {
     let links_back = if common == folder {
         configured_top(&folder).is_some_and(|top| top == *workspace)
     } else {
-        folder.parent() == Some(&common.join("worktrees"))
-            && linked_top(&folder).as_ref() == Some(workspace)
+        linked_from(&folder) == Some(&common) && linked_top(&folder).as_ref() == Some(workspace)
     };
     if links_back && is_git_folder(&common) && !places.home.starts_with(&common) {
         return (vec![common], Vec::new());

@@ -3,19 +3,18 @@
 
 use std::path::{Path, PathBuf};
 
+use hotcell_git::layout::linked_from;
 use hotcell_git::undo::{RefMove, newest_in, present_value};
 use hotcell_store::Change;
 
 use super::RevertPlan;
 use super::refs::Refs;
-use crate::looker::stored_bytes;
 
 impl Refs<'_> {
     /// Returns the paths of those HEADs, for the `plan` that takes back `change`.
     pub fn outdated_heads(&self, plan: &RevertPlan, change: &Change) -> Vec<PathBuf> {
         let is_outdated = |(tree, RefMove { from, to, .. }): &&(PathBuf, RefMove)| {
-            let linked = tree.parent().filter(|all| all.ends_with("worktrees"));
-            let common = linked.and_then(Path::parent).unwrap_or(tree);
+            let common = linked_from(tree).unwrap_or(tree);
             let commit = |head: &Option<String>, is_coming: bool| {
                 let branch = head.as_ref()?.strip_prefix("ref: ")?;
                 match plan.refs.iter().find(|(folder, it)| folder == common && it.name == branch) {
@@ -37,9 +36,7 @@ impl Refs<'_> {
     fn commits_around(&self, change: &Change, tree: &Path) -> Option<[String; 2]> {
         let log = tree.join("logs/HEAD");
         let mut added = Vec::new();
-        for edit in change.edits().filter(|it| it.path == log) {
-            let [old, new] = [&edit.before, &edit.after]
-                .map(|it| stored_bytes(self.objects, it.as_ref()).unwrap_or_default());
+        for [old, new] in self.edits_of(change, &log) {
             added.extend(new.strip_prefix(&old[..])?);
         }
         let first = added.split(|&byte| byte == b' ').next()?;

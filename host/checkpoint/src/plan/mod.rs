@@ -1,7 +1,7 @@
 //! What an undo or a restore would do. Both take a change back: a restore takes back all that
 //! differs from its checkpoint. `reversal` works out the steps, and `versions` each file's content.
-//! `renames` says where the files are now. `refs`, `switches` and `outsiders` find what else stands
-//! in the way.
+//! `renames` says where the files are now. `refs`, `heads`, `switches` and `outsiders` find what else
+//! stands in the way.
 
 mod heads;
 mod outsiders;
@@ -141,6 +141,17 @@ impl NotRestored {
     }
 }
 
+impl Phase {
+    /// Where that was before the rename which is at `path` after it. `None` if nothing is there.
+    fn before_rename(&self, path: PathBuf) -> Option<PathBuf> {
+        match &self.rename {
+            Some(step) if path.starts_with(&step.to) => Some(step.reversed().carry(&path)),
+            Some(step) if path.starts_with(&step.from) => None,
+            _ => Some(path),
+        }
+    }
+}
+
 impl RevertRequest {
     /// Says whether `path` is among the request's paths, or beneath one.
     pub fn selects(&self, path: &Path) -> bool {
@@ -206,11 +217,7 @@ impl RevertPlan {
     /// Where the workspace now has what the plan's renames bring to `path`. `None` if they take it
     /// away.
     fn before_renames(&self, path: &Path) -> Option<PathBuf> {
-        let mut renames = self.phases.iter().rev().filter_map(|phase| phase.rename.as_ref());
-        renames.try_fold(path.to_owned(), |path, step| match path.starts_with(&step.to) {
-            true => Some(step.reversed().carry(&path)),
-            false => Some(path).filter(|it| !it.starts_with(&step.from)),
-        })
+        self.phases.iter().rev().try_fold(path.to_owned(), |path, phase| phase.before_rename(path))
     }
 
     fn writes(&self) -> impl Iterator<Item = &Write> {

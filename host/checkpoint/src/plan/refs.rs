@@ -97,6 +97,12 @@ impl Refs<'_> {
         self.tops.git_folder(plan.before_renames(folder).as_deref().unwrap_or(folder))
     }
 
+    /// The bytes at both ends of each edit that `change` has of the reflog at `log`.
+    pub fn edits_of(&self, change: &Change, log: &Path) -> impl Iterator<Item = [Vec<u8>; 2]> {
+        let edits = change.edits().filter(move |it| it.path == log);
+        edits.map(|it| [&it.before, &it.after].map(|end| self.bytes(end).unwrap_or_default()))
+    }
+
     fn bytes(&self, end: &Option<Entry>) -> Option<Vec<u8>> {
         stored_bytes(self.objects, end.as_ref())
     }

@@ -11,7 +11,6 @@ use hotcell_store::Change;
 
 use super::RevertPlan;
 use super::refs::Refs;
-use crate::looker::stored_bytes;
 use crate::stamp::{Stamp, microseconds};
 
 impl Refs<'_> {
@@ -70,10 +69,6 @@ impl Refs<'_> {
     fn has_moved_head(&self, change: &Change, tree: &Path) -> Option<bool> {
         let log = Some(tree.join("logs/HEAD")).filter(|it| hotcell_fs::exists(it))?;
         let log = self.tops.name_of(&log)?;
-        Some(change.edits().filter(|it| it.path == log).any(|edit| {
-            let [old, new] = [&edit.before, &edit.after]
-                .map(|it| stored_bytes(self.objects, it.as_ref()).unwrap_or_default());
-            newest_in(&old) != newest_in(&new)
-        }))
+        Some(self.edits_of(change, &log).any(|[old, new]| newest_in(&old) != newest_in(&new)))
     }
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use gix_hash::ObjectId;
 
 use super::packed::PackedRefs;
-use crate::layout::common_folder;
+use crate::layout::{common_folder, linked_from};
 use crate::objects::Store;
 use crate::reader::LARGEST_REF;
 
@@ -34,8 +34,7 @@ pub fn loose_value(content: &[u8]) -> Option<String> {
 /// ref's value names. One that borrows objects may have it elsewhere.
 pub fn lacks_object(folder: &Path) -> impl FnMut(&str) -> bool + use<> {
     // The folder of a linked work tree may be about to come back.
-    let above = folder.parent().filter(|all| all.ends_with("worktrees")).and_then(Path::parent);
-    let objects = common_folder(above.unwrap_or(folder)).join("objects");
+    let objects = common_folder(linked_from(folder).unwrap_or(folder)).join("objects");
     let borrows = hotcell_fs::exists(&objects.join("info/alternates"));
     let mut store = Store::new(objects);
     move |value| !borrows && ObjectId::from_hex(value.as_bytes()).is_ok_and(|id| !store.has(&id))

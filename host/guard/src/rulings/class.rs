@@ -243,7 +243,7 @@ pub fn dot_git(top: &Path) -> Option<FileType> {
 
 /// The git folder that has `folder` among those of its linked work trees.
 pub fn common_above(folder: &Path) -> Option<&Path> {
-    folder.parent().filter(|all| all.ends_with("worktrees"))?.parent().filter(|it| was_admitted(it))
+    layout::linked_from(folder).filter(|it| was_admitted(it))
 }
 
 fn git_part(path: &Path) -> Option<(GitPart, PathBuf)> {

@@ -350,11 +350,8 @@ impl<'a, 'b> Reversal<'a, 'b> {
         for phase in
             with_own.then_some(&self.phase).into_iter().chain(self.plan.phases.iter().rev())
         {
-            match &phase.rename {
-                Some(step) if path.starts_with(&step.to) => path = step.reversed().carry(&path),
-                Some(step) if path.starts_with(&step.from) => return Source::Planned(None),
-                _ => {}
-            }
+            let Some(earlier) = phase.before_rename(path) else { return Source::Planned(None) };
+            path = earlier;
             if let Some(write) = phase.writes.get(&path) {
                 return Source::Planned(write.step.after.clone());
             }
