@@ -1,15 +1,16 @@
 //! An undo or a restore from its request to its checkpoint. It is an author like any other, so the
 //! journal has what it did even if it is killed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs::File;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use hotcell_git::layout::Tops;
 use hotcell_guard::proposals::{self, Proposals};
 use hotcell_guard::{DraftFolder, NamesLocked};
 use hotcell_protocol::message::journal::Author;
-use hotcell_store::{Cause, Checkpoint, Work};
+use hotcell_store::{Cause, Checkpoint, Entry, Work};
 
 use super::apply::Applier;
 use super::choice::{self, Chooser};
@@ -72,13 +73,16 @@ impl Tracker {
             requester,
             &plan,
         );
+        let lost = self.lost_versions(&plan);
         let unmade = self.carry_out(author, &mut plan, admission);
         self.work_list.end(author, true);
         drop(names);
         let unmade = unmade?;
         self.withdraw_removals(&plan.target, request);
         plan.refs.retain(|(folder, _)| !unmade.iter().any(|it| it.path.starts_with(folder)));
-        let is_cut_short = unmade.iter().any(|it| it.why != "not_empty");
+        // The change still stands only if another try could take more of it back.
+        let is_cut_short =
+            unmade.iter().any(|it| it.why != "not_empty" && !lost.contains(&it.path));
         plan.not_restored.splice(..0, unmade);
         // What this very change deleted is left for a person to bring back, so it still stands.
         let is_withheld = plan.deleted_in.contains(&plan.target.id);
@@ -135,6 +139,16 @@ impl Tracker {
         let target = chooser.to_undo(&history, name)?;
         let parts = choice::parts_of(&history, &target, false)?;
         self.plan_undo(lock, asked, &history, (target, parts))
+    }
+
+    /// The paths for which `plan` wants a version that the store no longer has.
+    fn lost_versions(&self, plan: &RevertPlan) -> HashSet<PathBuf> {
+        let is_lost =
+            |entry: &Entry| entry.content().is_some_and(|it| !self.writer.objects().has(&it));
+        plan.steps()
+            .filter(|it| it.after.as_ref().is_some_and(is_lost))
+            .map(|it| it.path.clone())
+            .collect()
     }
 
     /// The work of `change` could only propose to remove what is protected. Until that is answered,
@@ -197,9 +211,8 @@ impl Tracker {
                 _ => {}
             }
             let mut applier = Applier::new(&self.places, self.writer.objects(), &mut admission);
-            let stuck = |path: &std::path::PathBuf| {
-                (path.clone(), NotRestored::differing(path.clone(), "changed"))
-            };
+            let stuck =
+                |path: &PathBuf| (path.clone(), NotRestored::differing(path.clone(), "changed"));
             let missed =
                 if is_stuck { writes.keys().map(stuck).collect() } else { applier.write(writes) };
             for folder in

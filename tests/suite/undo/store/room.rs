@@ -45,6 +45,24 @@ fn the_versions_of_what_churns_go_before_an_only_copy() {
 }
 
 #[test]
+fn a_bare_undo_goes_on_past_a_change_whose_version_was_dropped() {
+    let lab = Lab::new();
+    lab.write("notes", "the only copy");
+    lab.cell("rm notes").ok();
+    for version in 1..=10 {
+        lab.write("~/next", noise(version, SIZE));
+        lab.host("mv ~/next next").ok();
+        lab.cell("cat next >app.db").ok();
+    }
+    lab.hotcell(&["gc", "--max-size", "450000B"]).says("dropped").ok();
+    // What comes back after a gap is not what the later change found.
+    let undo = || lab.hotcell(&["undo", "--yes", "--force"]);
+    let told: Vec<_> = (0..11).map(|_| undo()).collect();
+    assert!(told.iter().any(|it| it.status == 1 && it.stdout.contains("to make room")));
+    assert_eq!(lab.read("notes"), "the only copy");
+}
+
+#[test]
 fn the_next_run_says_what_the_gc_that_ran_by_itself_gave_up() {
     let lab = churned();
     lab.hotcell(&["gc", "--unattended", "--max-size", "150000B"]).ok();
