@@ -17,7 +17,7 @@ use hotcell_policy::parsers::{
 use hotcell_policy::{Destination, Rule, format_duration, format_size, parse_duration, parse_size};
 use hotcell_record::parsers::{SPOOL_HEADER, SpoolReader};
 use hotcell_store::parsers::{ChunkList, Manifest, read_pack};
-use hotcell_store::{Change, Digest, is_plain_path};
+use hotcell_store::{Change, Digest, is_plain_path, is_top};
 use rustix::fs::{MemfdFlags, memfd_create};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
@@ -188,8 +188,9 @@ fn chunk_list(bytes: &[u8]) {
 /// An undo joins these paths to the workspace.
 fn change(json: &[u8]) {
     let Ok(change) = Change::parse(json) else { return };
-    assert!(change.edits().all(|edit| is_plain_path(&edit.path)));
-    assert!(change.moves().all(|moved| is_plain_path(&moved.from) && is_plain_path(&moved.to)));
+    let ends = change.moves().flat_map(|moved| [&moved.from, &moved.to]);
+    let mut paths = change.edits().map(|edit| &edit.path).chain(ends);
+    assert!(paths.all(|path| is_plain_path(path) || is_top(path)));
 }
 
 /// A revert joins these names to a folder.

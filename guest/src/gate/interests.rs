@@ -137,6 +137,11 @@ impl View {
         beneath(&self.workspace).map(<[u8]>::to_vec).or_else(in_outer)
     }
 
+    /// Whether the cell's `path` is the workspace's own folder.
+    pub fn is_workspace(&self, path: &Path) -> bool {
+        self.on_host(path).is_some_and(|(_, _, host)| *host == *bytes(self.workspace.as_path()))
+    }
+
     /// Whether the journal may leave out a folder of this name.
     pub fn is_rebuilt(&self, name: &[u8]) -> bool {
         self.rebuilt.contains(name)

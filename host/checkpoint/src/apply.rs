@@ -12,11 +12,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use hotcell_fs::{Stat, Unlocked};
-use hotcell_git::layout::Tops;
+use hotcell_git::layout::{Tops, linked_from};
 use hotcell_git::undo::part_of;
 use hotcell_guard::{inherit_history, is_stand_in};
 use hotcell_places::Places;
-use hotcell_store::{Difference, Digest, Entry, Move, Objects};
+use hotcell_store::{Difference, Digest, Entry, Move, Objects, is_top};
 use rustix::fs::{self, AtFlags, Gid, Mode, OFlags, Uid};
 use rustix::io::Errno;
 
@@ -54,7 +54,7 @@ fn unmade(path: &Path, error: &anyhow::Error) -> NotRestored {
 fn repository_made_by(step: &Difference) -> Option<&Path> {
     let folder =
         step.path.parent().filter(|_| step.path.ends_with("HEAD") && step.before.is_none())?;
-    let is_linked = folder.parent().is_some_and(|it| it.ends_with("worktrees"));
+    let is_linked = linked_from(folder).is_some();
     (!is_linked && part_of(&step.path).is_none_or(|(own, _)| own == folder)).then_some(folder)
 }
 
@@ -232,9 +232,15 @@ impl<'a, 'b> Applier<'a, 'b> {
     }
 
     fn set_mode(&mut self, path: &Path, mode: u32) -> Result<()> {
-        let (folder, name) = self.open_parent(path)?;
-        let handle =
-            hotcell_fs::open_beneath(folder, name.as_ref(), OFlags::PATH | OFlags::DIRECTORY)?;
+        let flags = OFlags::PATH | OFlags::DIRECTORY;
+        let handle = if is_top(path) {
+            // What was unlocked gets its old mode back first.
+            (self.last, self.unlocked) = (None, Unlocked::default());
+            hotcell_fs::open(&self.tops.workspace, flags)?
+        } else {
+            let (folder, name) = self.open_parent(path)?;
+            hotcell_fs::open_beneath(folder, name.as_ref(), flags)?
+        };
         Ok(hotcell_fs::set_mode(&handle, mode)?)
     }
 

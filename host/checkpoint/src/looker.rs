@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 use hotcell_fs::{Stat, Unlocked};
 use hotcell_git::layout::Tops;
 use hotcell_guard::is_stand_in;
-use hotcell_store::{Digest, Entry, Objects, PackWriter, Why, Writer};
+use hotcell_store::{Digest, Entry, Objects, PackWriter, Why, Writer, is_top};
 use hotcell_text::escaped_path;
 use rustix::fs::{FileType, OFlags};
 
@@ -70,6 +70,10 @@ impl Looker<'_> {
 
     /// Says what is at `path`. It follows no symlink.
     pub fn look(&mut self, path: &Path, keeping: Keeping) -> Result<Seen> {
+        if is_top(path) {
+            let top = hotcell_fs::stat(&self.tops.workspace);
+            return Ok(top.map_or(Seen::NOTHING, |it| Seen::of(Entry::folder(it.mode))));
+        }
         let (mut unlocked, name) = (Unlocked::default(), path.file_name().unwrap_or_default());
         let found = self.folder_of(path, &mut unlocked);
         let found = found.and_then(|folder| Ok((Stat::at(&folder, name)?, folder)));

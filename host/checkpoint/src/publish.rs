@@ -8,7 +8,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use hotcell_git::RepositoryReader;
 use hotcell_record::now;
-use hotcell_store::{Change, Checkpoint, Difference, Digest, Entry, Sealed, Trees, Why, Work};
+use hotcell_store::{
+    Change, Checkpoint, Difference, Digest, Entry, Sealed, Trees, Why, Work, is_top,
+};
 
 use super::journal::Row;
 use super::settings::Settings;
@@ -86,7 +88,8 @@ impl Tracker {
         let mut found = trees.differences(old, tree)?;
         found.retain(|it| !explained.has(&it.path));
         let dropped = found.iter().filter_map(dropped).collect();
-        for (path, left) in &explained.left {
+        // No tree has the mode of its own top.
+        for (path, left) in explained.left.iter().filter(|(path, _)| !is_top(path)) {
             if let Some(before) = left.clone().filter(|_| !explained.is_moved(path)) {
                 let (path, after) = (path.clone(), trees.entry(tree, path)?);
                 let difference = Difference { path, before, after };

@@ -116,6 +116,9 @@ impl Change {
     /// Returns all the [names](Self::names_of) of `paths`, and drops the edits of other files that
     /// had one of those at another time.
     pub fn follow(&mut self, paths: &[PathBuf]) -> Vec<PathBuf> {
+        if paths.is_empty() {
+            return Vec::new();
+        }
         let (names, mut renames) = (self.names_of(paths), 0);
         let all = BTreeSet::from_iter(names.iter().flatten().cloned());
         self.0.retain(|step| {
@@ -234,6 +237,11 @@ pub fn is_plain_path(path: &Path) -> bool {
     names.all(|name| !matches!(name, b"" | b"." | b"..") && !name.contains(&0))
 }
 
+/// Says whether `path` stands for the workspace's own folder, of which a change has only the mode.
+pub fn is_top(path: &Path) -> bool {
+    path.as_os_str() == "."
+}
+
 /// Has serde store a path from the top of the workspace, as a folder's manifest does a name.
 pub mod stored_path {
     use super::*;
@@ -247,7 +255,7 @@ pub mod stored_path {
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::Error> {
         let path = PathBuf::from(decode(&String::deserialize(deserializer)?)?);
         Some(path)
-            .filter(|it| is_plain_path(it))
+            .filter(|it| is_plain_path(it) || is_top(it))
             .ok_or_else(|| de::Error::custom("a path leads out"))
     }
 }

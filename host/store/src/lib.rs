@@ -55,7 +55,7 @@ use anyhow::{Context, Result, bail, ensure};
 use hotcell_places::Places;
 use hotcell_text::escaped_path;
 
-pub use self::change::{Change, Edit, Move, Step, is_plain_path, stored_path};
+pub use self::change::{Change, Edit, Move, Step, is_plain_path, is_top, stored_path};
 pub use self::collect::{KEPT_AGE, KEPT_SIZE};
 pub use self::collected::{Collected, DroppedVersions, ForRoom};
 pub use self::compare::{Difference, Trees};

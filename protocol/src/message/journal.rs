@@ -29,6 +29,9 @@ pub const TAKEOVER_SLOTS: u64 = 4096;
 /// put into a left-out one.
 pub const ARRIVALS: &str = "arrivals-v1";
 
+/// The path of the workspace's own folder, whose mode work can change. Only an [`Errand`] has it.
+pub const TOP: &str = ".";
+
 /// No [`Note`] holds the bytes of a larger file.
 pub const LARGEST_NOTED: u64 = 1 << 20;
 

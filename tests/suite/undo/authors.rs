@@ -169,6 +169,28 @@ fn a_persons_later_mode_stays_but_for_the_bits_that_the_call_changed() {
 }
 
 #[test]
+fn the_workspaces_own_folder_gets_its_mode_back() {
+    let lab = Lab::with_repository();
+    lab.host("mkdir src && echo >src/a && chmod 750 .").ok();
+    let modes = || lab.host("stat -c %a . src src/a").ok();
+    let at_first = modes();
+    for line in ["chmod 777 . src src/a", "rm -r src; chmod 555 .", "cd src && chmod 700 .."] {
+        lab.cell(line).ok();
+        assert!(paths(&undo(&lab)["changed"]).contains(&"."), "{line}");
+        assert_eq!(modes(), at_first, "{line}");
+    }
+
+    let mut mcp = Mcp::start(&lab);
+    mcp.exec("chmod 775 .").stdout();
+    mcp.exec("true").stdout();
+    let all = checkpoints(&lab);
+    assert!(all.iter().all(|it| it["changed"] == 0 || it["work"] != json!([])), "{all:?}");
+    tool(&mut mcp, "undo", None).ok();
+    assert_eq!(modes(), at_first);
+    lab.hotcell(&["verify"]).ok();
+}
+
+#[test]
 fn a_change_is_undone_once_its_only_path_is() {
     let lab = Lab::new();
     ["echo >first", "echo >second"].iter().for_each(|line| _ = lab.cell(line).ok());

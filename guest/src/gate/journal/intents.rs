@@ -118,8 +118,7 @@ impl<'a> Call<'a> {
         let mut names = Vec::new();
         if file.kind().is_dir() {
             // Its path may end in `..`.
-            let place = self.path_of(&file.fd).ok().and_then(|path| scribe.noted(&path));
-            names.extend(place.filter(|place| !scribe.hides_content(place)));
+            names.extend(self.path_of(&file.fd).ok().and_then(|path| scribe.noted_folder(&path)));
         } else if file.kind().is_file() {
             names.extend(scribe.noted(path));
             names.extend(scribe.other_names(path, file));

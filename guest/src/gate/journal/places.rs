@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use hotcell_protocol::WirePath;
-use hotcell_protocol::message::journal::Errand;
+use hotcell_protocol::message::journal::{Errand, TOP};
 
 use super::{Scribe, arrivals};
 use crate::gate::line::locked;
@@ -85,6 +85,14 @@ impl Scribe<'_> {
 
     pub(super) fn noted(&self, guest: &Path) -> Option<Place> {
         self.locate(guest).filter(|place| self.is_noted(place))
+    }
+
+    /// As [`Self::noted`], for a folder whose mode is to change.
+    pub(super) fn noted_folder(&self, guest: &Path) -> Option<Place> {
+        if self.view.is_workspace(guest) {
+            return Some(Place { path: TOP.into(), guest: guest.to_owned(), is_left_out: false });
+        }
+        self.noted(guest).filter(|place| !self.hides_content(place))
     }
 
     pub(super) fn is_noted(&self, place: &Place) -> bool {

@@ -50,11 +50,14 @@ impl Scribe<'_> {
         Seen { is_for_brain: is_unknown || self.is_guarded(guest, seen.is_folder()), ..seen }
     }
 
-    /// A protected folder has no draft, and is the host's own.
+    /// A protected folder has no draft, and is the host's own. No note has the workspace's folder.
     pub(super) fn is_guarded(&self, guest: &Path, is_folder: bool) -> bool {
         let interest = self.view.interest(guest);
-        (if is_folder { interest.is_private } else { interest.is_guarded })
-            || self.view.substitute(guest).is_some()
+        (if is_folder {
+            interest.is_private || self.view.is_workspace(guest)
+        } else {
+            interest.is_guarded
+        }) || self.view.substitute(guest).is_some()
     }
 
     /// `None` if the brain must describe it.

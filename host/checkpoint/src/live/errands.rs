@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use hotcell_protocol::message::Ruling;
 use hotcell_protocol::message::journal::{Author, Errand};
+use hotcell_store::is_top;
 use hotcell_text::escaped_path;
 
 use super::running::{RunningTracker, joined};
@@ -53,7 +54,8 @@ impl Errands {
                 );
             }
         };
-        if !is_fit(path.as_path()) || !self.tracker.work.make_known(author) {
+        let is_taken = is_fit(path.as_path()) || is_top(path.as_path());
+        if !is_taken || !self.tracker.work.make_known(author) {
             return (Ruling::Go, None);
         }
         (Ruling::Go, self.mark(vec![(author, path.as_path().to_owned())], is_before).await)

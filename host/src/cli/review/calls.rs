@@ -1,6 +1,7 @@
 //! A run's calls in their order, from its record and from the checkpoints.
 
 use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use hotcell_checkpoint::changes::Shown;
@@ -84,8 +85,7 @@ fn files_in_short(shown: &Shown) -> String {
     let files = shown.differences.iter().filter(|it| !it.is_of_folders()).map(|it| &it.path);
     let folders = shown.differences.iter().filter(|it| it.is_of_folders()).map(|it| &it.path);
     let paths = shown.moves.iter().map(|it| &it.to).chain(files).chain(folders);
-    let name =
-        |path: &std::path::PathBuf| escaped_path(path.file_name().unwrap_or_default().as_ref());
+    let name = |path: &PathBuf| escaped_path(path.iter().next_back().unwrap_or_default().as_ref());
     let mut names = Vec::from_iter(paths.take(NAMED).map(name));
     names.extend((shown.git_paths > 0).then(|| ".git".into()));
     match shown.moves.len() + shown.differences.len() {
