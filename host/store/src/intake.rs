@@ -44,8 +44,8 @@ impl PackWriter {
             let digest = Digest::of(content);
             return intake.small(digest, content).map(|()| digest);
         }
-        let list = intake.chunks(content)?;
-        intake.list(&list).map(|()| list.digest)
+        let (list, last) = intake.chunks(content)?;
+        intake.list(&list, &last).map(|()| list.digest)
     }
 
     /// Adds `size` bytes of `source` if they have this digest, and says whether they have.
@@ -82,9 +82,9 @@ impl<'p> Intake<'_, 'p> {
         is_wanted: impl FnOnce(Digest) -> bool,
     ) -> io::Result<Option<Digest>> {
         if size > LARGEST_CHUNK as u64 {
-            let list = self.chunks(source.take(size))?;
+            let (list, last) = self.chunks(source.take(size))?;
             let is_whole = list.size == size && is_wanted(list.digest);
-            return is_whole.then(|| self.list(&list).map(|()| list.digest)).transpose();
+            return is_whole.then(|| self.list(&list, &last).map(|()| list.digest)).transpose();
         }
         buffer.resize(size as usize, 0);
         match source.read_exact(buffer) {
@@ -103,20 +103,24 @@ impl<'p> Intake<'_, 'p> {
         self.pack().push(&record)
     }
 
-    fn chunks(&self, source: impl Read) -> io::Result<ChunkList> {
-        let (mut whole, mut size, mut chunks) = (Sha256::new(), 0, Vec::new());
+    /// Adds all chunks but the last, which it returns. A log that grows while it is read has another
+    /// last chunk at each try.
+    fn chunks(&self, source: impl Read) -> io::Result<(ChunkList, Vec<u8>)> {
+        let (mut whole, mut size, mut chunks, mut last) =
+            (Sha256::new(), 0, Vec::new(), Vec::new());
         for chunk in StreamCDC::new(source, SMALLEST_CHUNK, USUAL_CHUNK, LARGEST_CHUNK) {
-            let content = chunk?.data;
-            let digest = Digest::of(&content);
-            self.small(digest, &content)?;
-            whole.update(&content);
-            size += content.len() as u64;
-            chunks.push(digest);
+            chunks.last().map_or(Ok(()), |digest| self.small(*digest, &last))?;
+            last = chunk?.data;
+            whole.update(&last);
+            size += last.len() as u64;
+            chunks.push(Digest::of(&last));
         }
-        Ok(ChunkList { digest: Digest(whole.finalize().into()), size, chunks })
+        Ok((ChunkList { digest: Digest(whole.finalize().into()), size, chunks }, last))
     }
 
-    fn list(&self, list: &ChunkList) -> io::Result<()> {
+    /// Adds the `last` chunk, and then the list.
+    fn list(&self, list: &ChunkList, last: &[u8]) -> io::Result<()> {
+        list.chunks.last().map_or(Ok(()), |digest| self.small(*digest, last))?;
         if (self.is_stored)(&list.digest) {
             return Ok(());
         }

@@ -71,6 +71,26 @@ fn a_search_in_the_file_finds_each_row_however_the_digests_crowd() {
 }
 
 #[test]
+fn the_tries_to_read_a_growing_log_leave_no_chunk_of_their_own() {
+    let (mut scratch, log) = (Scratch::new(), noise(1, 600_020));
+    let mut packs_after_a_try = |size| {
+        scratch.add(|objects, pack| {
+            PackWriter::add_shared(
+                &Mutex::new(pack),
+                objects,
+                &log[..],
+                size,
+                &mut Vec::new(),
+                || false,
+            )
+            .unwrap()
+        });
+        scratch.brain.objects().packs().len()
+    };
+    assert_eq!([600_000, 600_010, 600_020].map(&mut packs_after_a_try), [1; 3]);
+}
+
+#[test]
 fn content_that_changes_or_ends_while_it_is_read_is_not_named() {
     let mut scratch = Scratch::new();
     for size in [1000, 600_000] {
