@@ -17,11 +17,12 @@ use crate::walls::{HeldFolders, Walls};
 /// cell's notes include the guard's.
 pub async fn launch(places: &Places, policy: &Policy) -> Result<(Started, Guard)> {
     let drafts = Arc::new(DraftFolder::new(places)?);
-    hotcell_places::Origin::note(places);
     let spec = CellSpec::new(places, policy, drafts.path());
-    let prepared = hotcell_backend::of(policy).prepare(&spec).await?;
+    let prepared = hotcell_backend::of(policy).prepare(&spec).await;
+    // The hands are at work by now. A launch that fails has made a state folder too.
+    hotcell_places::Origin::note(places);
     let copy_notes = Arc::new(Notes::default());
-    match guard_and_start(prepared, &spec, &drafts, &copy_notes).await {
+    match guard_and_start(prepared?, &spec, &drafts, &copy_notes).await {
         Ok((mut started, guard)) => {
             started.notes = [spec.into_notes(), copy_notes.take(), started.notes].concat();
             guard.watcher().into_iter().for_each(|watcher| started.instance.keep_open(watcher));

@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use hotcell_places::{Places, resolved};
 
@@ -32,8 +33,8 @@ impl HostRule {
 /// The guard and the backends ask it about each path that they meet.
 #[derive(Debug, Clone)]
 pub struct PathRules {
-    pub(super) private: Rules,
-    pub(super) protected: Rules,
+    pub(super) private: Arc<Rules>,
+    pub(super) protected: Arc<Rules>,
 }
 
 impl PathRules {
@@ -178,11 +179,11 @@ pub(super) struct Rules {
 }
 
 impl Rules {
-    fn new(layered: &[Pattern], ceiling: &[Pattern], built_in: Vec<Pattern>) -> Self {
+    fn new(layered: &[Pattern], ceiling: &[Pattern], built_in: Vec<Pattern>) -> Arc<Self> {
         let lists = [layered.to_vec(), ceiling.to_vec(), built_in].map(List::new);
         let on_host = lists.iter().flat_map(List::host_rules).collect();
         let [layered, ceiling, built_in] = lists;
-        Self { layered, ceiling, built_in, on_host }
+        Arc::new(Self { layered, ceiling, built_in, on_host })
     }
 
     fn lists(&self) -> [&List; 3] {
