@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use hotcell_git::undo::part_of;
-use hotcell_store::{Change, Checkpoint, Difference, Entry, Id, Move, Objects, Step, Store, Trees};
+use hotcell_store::{
+    Change, Checkpoint, Difference, Entry, Id, Move, Objects, Step, Store, Trees, is_top,
+};
 
 use super::{VisibleHistory, choice, wording};
 
@@ -17,6 +19,18 @@ pub(super) fn steps_of_all(
 ) -> Result<Change> {
     let each = parts.iter().map(|part| Ok(store.steps_of(objects, part)?.0));
     Ok(Change(each.collect::<Result<Vec<_>>>()?.concat()))
+}
+
+/// Returns the steps after the checkpoint `since` that changed the mode of the workspace's own folder,
+/// which no tree has. A damaged change counts for nothing.
+pub(super) fn modes_of_top(store: &Store, objects: &Objects, since: Id) -> Result<Vec<Step>> {
+    let later = store.newest_first_from(since + 1)?.flatten().flat_map(|it| it.change);
+    let steps =
+        later.flat_map(|it| Change::read(objects, it)).flat_map(|it| it.0.into_iter().rev());
+    let mut steps =
+        Vec::from_iter(steps.filter(|it| matches!(it, Step::Edit(it) if is_top(&it.path))));
+    steps.reverse();
+    Ok(steps)
 }
 
 /// Says whether `path` is one of git's own.

@@ -292,7 +292,7 @@ impl RevertPlan {
                     " (it has changed since, or `git gc` has dropped an object that it named)"
                 }
                 Some((folder, _)) if *path == folder.join("HEAD") => {
-                    " (it has moved since, or the branch has that it leaves or returns to)"
+                    " (it has moved since, or a branch that it leaves or returns to has moved, is gone or is checked out elsewhere)"
                 }
                 Some((folder, _)) if is_branch(folder) => {
                     " (the branch has moved, or a work tree has switched to it or from it)"

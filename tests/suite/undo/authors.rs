@@ -1,9 +1,11 @@
 //! An undo takes back what one call or job did, and nothing of anyone else's.
 
-use hotcell_tests::{Lab, Mcp, Screen, eventually, on_bound_workspaces, on_every_backend};
+use hotcell_tests::{
+    Lab, Mcp, Screen, eventually, hotcell_binary, on_bound_workspaces, on_every_backend,
+};
 use serde_json::json;
 
-use super::{GATE, checkpoints, paths, tool, undo};
+use super::{GATE, checkpoints, copy_of, paths, tool, undo};
 
 const POEM: &str = "one\ntwo\nthree\nfour\nfive\n";
 /// Commits a row and logs a line for each line that it reads.
@@ -174,6 +176,12 @@ fn the_workspaces_own_folder_gets_its_mode_back() {
     lab.host("mkdir src && echo >src/a && chmod 750 .").ok();
     let modes = || lab.host("stat -c %a . src src/a").ok();
     let at_first = modes();
+    lab.hotcell(&["checkpoint", "--label", "first"]).ok();
+    lab.cell("chmod 755 .").ok();
+    lab.cell("chmod 775 .").ok();
+    lab.hotcell(&["restore", "--yes", "first"]).ok();
+    assert_eq!(modes(), at_first);
+
     for line in ["chmod 777 . src src/a", "rm -r src; chmod 555 .", "cd src && chmod 700 .."] {
         lab.cell(line).ok();
         assert!(paths(&undo(&lab)["changed"]).contains(&"."), "{line}");
@@ -188,6 +196,22 @@ fn the_workspaces_own_folder_gets_its_mode_back() {
     tool(&mut mcp, "undo", None).ok();
     assert_eq!(modes(), at_first);
     lab.hotcell(&["verify"]).ok();
+}
+
+#[test]
+fn a_workspace_that_a_call_has_closed_is_opened_again() {
+    let lab = Lab::with_repository();
+    lab.write_program("src/a", "");
+    let (was, workspace) = (copy_of(&lab.workspace), lab.workspace.to_str().unwrap());
+    let mode = || lab.workspace.metadata().unwrap().permissions();
+    let at_first = mode();
+    lab.cell("chmod 644 src/a src .").ok();
+    assert_ne!(mode(), at_first);
+    let mut undoing = lab.command(hotcell_binary());
+    let undone =
+        undoing.args(["undo", "--yes", "--workspace", workspace]).current_dir(&lab.home).output();
+    assert!(undone.as_ref().unwrap().status.success(), "{undone:?}");
+    assert!(mode() == at_first && copy_of(&lab.workspace) == was, "{undone:?}");
 }
 
 #[test]

@@ -325,6 +325,11 @@ fn a_head_is_a_conflict_if_a_branch_that_it_leaves_or_returns_to_has_moved() {
         ("! git rebase -q topic", "git rebase --abort", commit),
         ("true", "git switch -q topic", commit),
         ("true", "git switch -q topic", advance),
+        ("true", "git switch -q topic", "git branch -qD main"),
+        ("true", "git switch -q topic", "git branch -m main trunk"),
+        ("true", "git switch -q topic", "git worktree add -q ../side main"),
+        ("true", "git switch -q topic && git merge -qs ours main", "git branch -qd main"),
+        ("true", "git checkout -q --orphan new && git commit -qm new", "git branch -qD main"),
     ] {
         let lab = Lab::with_repository();
         let fork = "git switch -qc topic && echo 1 >README && git commit -qam topic &&
@@ -335,6 +340,44 @@ fn a_head_is_a_conflict_if_a_branch_that_it_leaves_or_returns_to_has_moved() {
         let was = state(&lab);
         lab.hotcell(&["undo", "--yes"]).denied("conflict").says(".git/HEAD (");
         assert_eq!(state(&lab), was);
+    }
+}
+
+#[test]
+fn a_work_tree_does_not_come_back_on_a_branch_that_is_no_longer_as_it_left_it() {
+    let commit = "git switch -q side && git commit -qm mine --allow-empty && git switch -q main";
+    for then in [commit, "git branch -qd side", "git switch -q side", "true"] {
+        let lab = Lab::with_repository();
+        lab.host("git worktree add -q side").ok();
+        lab.cell("git worktree remove side").ok();
+        lab.host(then).ok();
+        let undone = lab.hotcell(&["undo", "--yes"]);
+        if then == "true" {
+            assert_eq!(lab.host("git -C side status -sb").ok(), "## side", "{undone:?}");
+        } else {
+            undone.denied("conflict").says(".git/worktrees/side/HEAD (");
+        }
+    }
+}
+
+#[test]
+fn what_nobody_has_touched_since_is_undone_and_redone_without_a_conflict() {
+    for call in [
+        "git commit -qm more",
+        "git stash -q",
+        "git checkout -q --orphan new && git commit -qm new",
+        "git switch -q topic && git worktree add -q side main",
+    ] {
+        let lab = Lab::with_repository();
+        work_in(&lab);
+        lab.host("git gc -q").ok();
+        let before = state(&lab);
+        lab.cell(call).ok();
+        let after = state(&lab);
+        let undone = undo(&lab);
+        assert_eq!(state(&lab), before, "{call}");
+        lab.hotcell(&["undo", "--yes", undone["id"].as_str().unwrap()]).ok();
+        assert_eq!(state(&lab), after, "{call}");
     }
 }
 

@@ -27,7 +27,7 @@ use hotcell_text::escaped_path;
 
 use self::refs::Refs;
 use self::reversal::Reversal;
-use super::changes::{between, is_gits, steps_of_all};
+use super::changes::{between, is_gits, modes_of_top, steps_of_all};
 use super::choice::sequels_of;
 use super::databases;
 use super::journal::Look;
@@ -35,6 +35,7 @@ use super::looker::stored_bytes;
 use super::rights::Rights;
 use super::settings::Settings;
 use super::sqlite;
+use super::stamp::{Stamp, microseconds};
 use super::tracker::Tracker;
 use super::visible::VisibleHistory;
 use super::wording::git_command;
@@ -220,6 +221,12 @@ impl RevertPlan {
         self.phases.iter().rev().try_fold(path.to_owned(), |path, phase| phase.before_rename(path))
     }
 
+    /// Whether the host's `file` may have been written since the work to undo began.
+    fn may_postdate(&self, file: &Path) -> bool {
+        let written_us = hotcell_fs::stat(file).map(|it| microseconds(Stamp::of(&it).mtime));
+        written_us > self.target.work.first().and_then(|it| it.began_us)
+    }
+
     fn writes(&self) -> impl Iterator<Item = &Write> {
         self.phases.iter().flat_map(|phase| phase.writes.values())
     }
@@ -275,6 +282,9 @@ impl Tracker {
         let (store, objects) = (self.writer.store(), self.writer.objects());
         let (mut change, trees) = (between(store, objects, &target, &now)?, Trees::of(objects));
         change.0.retain(|step| !matches!(step, Step::Edit(it) if is_gits(&it.path)));
+        if target.tree.is_some() {
+            change.0.extend(modes_of_top(store, objects, target.id)?);
+        }
         let ends = || target.tree.into_iter().chain(now.tree);
         for path in request.paths.iter().filter(|path| !path.as_os_str().is_empty()) {
             let is_known = ends().any(|tree| trees.entry(tree, path).is_ok_and(|it| it.is_some()));
@@ -330,7 +340,7 @@ impl Tracker {
         plan.refs = refs.moves(&plan);
         if !request.force {
             let clashing = [
-                refs.packed_since(&change),
+                refs.packed_since(&plan, &change),
                 refs.dangling(&plan),
                 refs.switched(&plan, &change),
                 refs.outdated_heads(&plan, &change),

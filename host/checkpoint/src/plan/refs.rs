@@ -65,7 +65,7 @@ impl Refs<'_> {
 
     /// The loose refs of `change` that were packed since with a value that it did not leave, or
     /// whose former value only the packed list had.
-    pub fn packed_since(&self, change: &Change) -> Vec<PathBuf> {
+    pub fn packed_since(&self, plan: &RevertPlan, change: &Change) -> Vec<PathBuf> {
         let mut ends = BTreeMap::new();
         for edit in change.edits().filter(|it| as_ref(&it.path).is_some()) {
             ends.entry(&*edit.path).or_insert((&edit.before, &edit.after)).1 = &edit.after;
@@ -78,8 +78,11 @@ impl Refs<'_> {
             }
             let (now, left) = lists.entry(folder).or_insert_with(|| {
                 let list = folder.join(PACKED);
-                let now = hotcell_fs::read(&self.tops.join(&list), LARGEST_PACKED_REFS);
-                let left = ends.get(&*list).and_then(|(_, after)| self.bytes(after));
+                let now = hotcell_fs::read(&self.tops.join(&list), LARGEST_PACKED_REFS).ok();
+                let left = match ends.get(&*list) {
+                    Some((_, after)) => self.bytes(after),
+                    None => now.clone().filter(|_| !plan.may_postdate(&self.tops.join(&list))),
+                };
                 (packed_values(&now.unwrap_or_default()), packed_values(&left.unwrap_or_default()))
             });
             let Some(now) = now.get(name) else { continue };

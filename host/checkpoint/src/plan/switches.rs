@@ -11,7 +11,6 @@ use hotcell_store::Change;
 
 use super::RevertPlan;
 use super::refs::Refs;
-use crate::stamp::{Stamp, microseconds};
 
 impl Refs<'_> {
     /// Returns the paths of those branches, for the `plan` that takes back `change`.
@@ -20,12 +19,10 @@ impl Refs<'_> {
         for (folder, it) in plan.refs.iter().filter(|(_, it)| it.name.starts_with("refs/heads/")) {
             branches.entry(folder).or_default().extend(it.from.is_some().then_some(&*it.name));
         }
-        let began_us = plan.target.work.first().and_then(|it| it.began_us);
         let written: HashSet<_> = plan.steps().map(|it| self.tops.join(&it.path)).collect();
         let may_have_switched = |tree: &PathBuf| {
             let head = tree.join("HEAD");
-            let time_us = hotcell_fs::stat(&head).map(|it| microseconds(Stamp::of(&it).mtime));
-            time_us > began_us && !written.contains(&head)
+            plan.may_postdate(&head) && !written.contains(&head)
         };
         // The checkpoint tells where the workspace's own HEAD was when the work ended.
         let own = folder_of(&self.tops.workspace);

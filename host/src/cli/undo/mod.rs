@@ -9,6 +9,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use hotcell_checkpoint::{OfflineCheckpoints, RevertPlan, wording};
+use hotcell_fs::Unlocked;
 use hotcell_places::{Places, resolved};
 use hotcell_session::control::Registry;
 use hotcell_store::Store;
@@ -69,10 +70,11 @@ impl Options {
     }
 
     fn open(&self, places: &Places) -> Result<OfflineCheckpoints> {
-        OfflineCheckpoints::open(
-            places.clone(),
-            hotcell_policy::load(places, &self.cell().request())?,
-        )
+        // The change to undo may have closed the workspace, as `chmod -R 644 .` does.
+        let mut unlocked = Unlocked::default();
+        let _ = unlocked.top(&places.workspace, 0o100);
+        let policy = hotcell_policy::load(places, &self.cell().request())?;
+        OfflineCheckpoints::open(places.clone(), policy)
     }
 
     /// For a command that has nothing to do without a checkpoint, and so must not take the first.
