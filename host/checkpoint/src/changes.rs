@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use hotcell_git::undo::part_of;
 use hotcell_store::{
-    Change, Checkpoint, Difference, Entry, Id, Move, Objects, Step, Store, Trees, is_top,
+    Change, Checkpoint, Difference, Edit, Entry, Id, Move, Objects, Step, Store, Trees, is_top,
 };
 
 use super::{VisibleHistory, choice, wording};
@@ -21,16 +21,16 @@ pub(super) fn steps_of_all(
     Ok(Change(each.collect::<Result<Vec<_>>>()?.concat()))
 }
 
-/// Returns the steps after the checkpoint `since` that changed the mode of the workspace's own folder,
-/// which no tree has. A damaged change counts for nothing.
-pub(super) fn modes_of_top(store: &Store, objects: &Objects, since: Id) -> Result<Vec<Step>> {
+/// Returns the first edit after the checkpoint `since` of the workspace's own mode, which no tree has.
+/// A damaged change counts for nothing.
+pub(super) fn first_edit_of_top(
+    store: &Store,
+    objects: &Objects,
+    since: Id,
+) -> Result<Option<Edit>> {
     let later = store.newest_first_from(since + 1)?.flatten().flat_map(|it| it.change);
-    let steps =
-        later.flat_map(|it| Change::read(objects, it)).flat_map(|it| it.0.into_iter().rev());
-    let mut steps =
-        Vec::from_iter(steps.filter(|it| matches!(it, Step::Edit(it) if is_top(&it.path))));
-    steps.reverse();
-    Ok(steps)
+    let changes = later.flat_map(|it| Change::read(objects, it));
+    Ok(changes.filter_map(|change| change.edits().find(|it| is_top(&it.path)).cloned()).last())
 }
 
 /// Says whether `path` is one of git's own.

@@ -179,6 +179,7 @@ fn the_workspaces_own_folder_gets_its_mode_back() {
     lab.hotcell(&["checkpoint", "--label", "first"]).ok();
     lab.cell("chmod 755 .").ok();
     lab.cell("chmod 775 .").ok();
+    lab.host("chmod 700 .").ok();
     lab.hotcell(&["restore", "--yes", "first"]).ok();
     assert_eq!(modes(), at_first);
 

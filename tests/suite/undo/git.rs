@@ -12,7 +12,7 @@ on_bound_workspaces!(
 );
 
 /// With unpushed commits on two branches, a stash, a staged file, hooks and editor settings.
-fn work_in(lab: &Lab) {
+pub fn work_in(lab: &Lab) {
     lab.write(".gitignore", "*.db\n*.log\nnotes/\ntarget/\n");
     lab.write(".vscode/settings.json", "{}\n");
     lab.write_program(".husky/pre-commit", "#!/bin/sh\n");
@@ -27,7 +27,7 @@ fn work_in(lab: &Lab) {
     .ok();
 }
 
-fn state(lab: &Lab) -> String {
+pub fn state(lab: &Lab) -> String {
     let all =
         "git fsck --strict --no-dangling && git for-each-ref && git stash list && git reflog &&
         git status --porcelain -b";
@@ -318,76 +318,24 @@ fn a_stash_pops_what_it_lists_after_others_have_dropped_some() {
 }
 
 #[test]
-fn a_head_is_a_conflict_if_a_branch_that_it_leaves_or_returns_to_has_moved() {
-    let commit = "git commit -q --allow-empty -m person";
-    let advance = "git branch -f main $(git commit-tree -p main -m person main:) && git gc -q";
-    for (first, call, then) in [
-        ("! git rebase -q topic", "git rebase --abort", commit),
-        ("true", "git switch -q topic", commit),
-        ("true", "git switch -q topic", advance),
-        ("true", "git switch -q topic", "git branch -qD main"),
-        ("true", "git switch -q topic", "git branch -m main trunk"),
-        ("true", "git switch -q topic", "git worktree add -q ../side main"),
-        ("true", "git switch -q topic && git merge -qs ours main", "git branch -qd main"),
-        ("true", "git checkout -q --orphan new && git commit -qm new", "git branch -qD main"),
-    ] {
-        let lab = Lab::with_repository();
-        let fork = "git switch -qc topic && echo 1 >README && git commit -qam topic &&
-            git switch -q main && echo 2 >README && git commit -qam main";
-        lab.host(&format!("{fork} && {first}")).ok();
-        lab.cell(call).ok();
-        lab.host(then).ok();
-        let was = state(&lab);
-        lab.hotcell(&["undo", "--yes"]).denied("conflict").says(".git/HEAD (");
-        assert_eq!(state(&lab), was);
-    }
-}
-
-#[test]
-fn a_work_tree_does_not_come_back_on_a_branch_that_is_no_longer_as_it_left_it() {
-    let commit = "git switch -q side && git commit -qm mine --allow-empty && git switch -q main";
-    for then in [commit, "git branch -qd side", "git switch -q side", "true"] {
-        let lab = Lab::with_repository();
-        lab.host("git worktree add -q side").ok();
-        lab.cell("git worktree remove side").ok();
-        lab.host(then).ok();
-        let undone = lab.hotcell(&["undo", "--yes"]);
-        if then == "true" {
-            assert_eq!(lab.host("git -C side status -sb").ok(), "## side", "{undone:?}");
-        } else {
-            undone.denied("conflict").says(".git/worktrees/side/HEAD (");
+fn a_new_repository_goes_once_the_calls_that_worked_in_it_are_undone() {
+    let commit = "git add -A && git -c user.name=a -c user.email=a@b commit -qm one";
+    for calls in [["git init -q", commit], ["git init -q", "git add -A"]] {
+        let lab = Lab::new();
+        lab.write("a", "a");
+        calls.iter().for_each(|line| _ = lab.cell(line).ok());
+        let was = copy_of(&lab.workspace);
+        let undone = calls.map(|_| undo(&lab));
+        assert_eq!(lab.host("ls -A").ok(), "a", "{undone:?}");
+        for it in undone.iter().rev() {
+            lab.hotcell(&["undo", "--yes", it["id"].as_str().unwrap()]).ok();
         }
+        assert!(copy_of(&lab.workspace) == was, "{calls:?}");
     }
-}
 
-#[test]
-fn what_nobody_has_touched_since_is_undone_and_redone_without_a_conflict() {
-    for call in [
-        "git commit -qm more",
-        "git stash -q",
-        "git checkout -q --orphan new && git commit -qm new",
-        "git switch -q topic && git worktree add -q side main",
-    ] {
-        let lab = Lab::with_repository();
-        work_in(&lab);
-        lab.host("git gc -q").ok();
-        let before = state(&lab);
-        lab.cell(call).ok();
-        let after = state(&lab);
-        let undone = undo(&lab);
-        assert_eq!(state(&lab), before, "{call}");
-        lab.hotcell(&["undo", "--yes", undone["id"].as_str().unwrap()]).ok();
-        assert_eq!(state(&lab), after, "{call}");
-    }
-}
-
-#[test]
-fn a_switch_is_undone_once_the_calls_that_followed_it_are() {
-    let lab = Lab::with_repository();
-    work_in(&lab);
-    let was = state(&lab);
-    let calls = ["git switch -q topic", "git commit -qm agent", "git branch -m other"];
-    calls.iter().for_each(|line| _ = lab.cell(line).ok());
-    calls.iter().for_each(|_| _ = undo(&lab));
-    assert_eq!(state(&lab), was);
+    let lab = Lab::new();
+    lab.cell("git init -q").ok();
+    lab.host("echo staged >a && git add a && rm a").ok();
+    lab.hotcell(&["undo", "--yes"]).denied("conflict");
+    assert_eq!(lab.host("git show :a").ok(), "staged");
 }

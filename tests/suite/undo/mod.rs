@@ -8,6 +8,7 @@ mod crowd;
 mod databases;
 mod faults;
 mod git;
+mod heads;
 mod ignored;
 mod jobs;
 mod left_out;

@@ -21,13 +21,13 @@ use hotcell_git::RepositoryReader;
 use hotcell_git::layout::Tops;
 use hotcell_git::undo::RefMove;
 use hotcell_store::{
-    Cause, Change, Checkpoint, Difference, Edit, Id, Move, Objects, Step, Trees, Work,
+    Cause, Change, Checkpoint, Difference, Edit, Entry, Id, Move, Objects, Step, Trees, Work,
 };
 use hotcell_text::escaped_path;
 
 use self::refs::Refs;
 use self::reversal::Reversal;
-use super::changes::{between, is_gits, modes_of_top, steps_of_all};
+use super::changes::{between, first_edit_of_top, is_gits, steps_of_all};
 use super::choice::sequels_of;
 use super::databases;
 use super::journal::Look;
@@ -282,8 +282,11 @@ impl Tracker {
         let (store, objects) = (self.writer.store(), self.writer.objects());
         let (mut change, trees) = (between(store, objects, &target, &now)?, Trees::of(objects));
         change.0.retain(|step| !matches!(step, Step::Edit(it) if is_gits(&it.path)));
-        if target.tree.is_some() {
-            change.0.extend(modes_of_top(store, objects, target.id)?);
+        if target.tree.is_some()
+            && let Some(edit) = first_edit_of_top(store, objects, target.id)?
+        {
+            let after = hotcell_fs::stat(&self.places.workspace).map(|it| Entry::folder(it.mode));
+            change.0.push(Step::Edit(Edit { after, ..edit }));
         }
         let ends = || target.tree.into_iter().chain(now.tree);
         for path in request.paths.iter().filter(|path| !path.as_os_str().is_empty()) {

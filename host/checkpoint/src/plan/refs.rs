@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 
 use hotcell_git::LARGEST_PACKED_REFS;
 use hotcell_git::layout::Tops;
-use hotcell_git::undo::{self, Part, RefMove, lacks_object, loose_value, packed_values, part_of};
+use hotcell_git::undo::{
+    self, Part, RefMove, lacks_object, loose_value, newest_in, packed_values, part_of,
+};
 use hotcell_store::{Change, Difference, Entry, Objects};
 
 use super::RevertPlan;
@@ -87,7 +89,12 @@ impl Refs<'_> {
             });
             let Some(now) = now.get(name) else { continue };
             let [before, after] = [before, after].map(|end| loose_value(&self.bytes(end)?));
-            let is_as_left = after.is_none() && left.get(name) == Some(now);
+            // An undo deletes a loose ref to uncover the packed one, at which its reflog then ends.
+            let is_logged = || {
+                let log = self.edits_of(change, &folder.join("logs").join(name)).last();
+                log.is_some_and(|[_, log]| newest_in(&log) == Some(now.as_bytes()))
+            };
+            let is_as_left = after.is_none() && (left.get(name) == Some(now) || is_logged());
             if before.as_ref() != Some(now) && !is_as_left && before != after {
                 clashing.push(path.to_path_buf());
             }

@@ -2,13 +2,13 @@
 //! the plan would leave it. It reads only the paths of the change.
 
 mod in_the_way;
+mod repositories;
 mod stash;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use hotcell_git::undo::{Part, part_of};
 use hotcell_guard::is_rebuilt;
 use hotcell_store::{Cause, Change, Difference, Edit, Entry, Move, Step, Why, Work};
 
@@ -215,9 +215,11 @@ impl<'a, 'b> Reversal<'a, 'b> {
             self.need_folder(&folder)?;
         }
         let paths = self.phase.writes.keys().filter(|_| !self.request.force);
-        let grown = paths.clone().filter(|path| self.has_grown(path)).cloned();
         let locks = paths.filter_map(|path| self.lock_on(path));
-        self.conflicts.extend(Vec::from_iter(grown.chain(locks)));
+        self.conflicts.extend(Vec::from_iter(locks));
+        for path in Vec::from_iter(self.phase.writes.keys().cloned()) {
+            self.finish_repository(&path)?;
+        }
         let arrives = |path: &Path| {
             let is_made = |it: &Write| it.step.after.as_ref().is_some_and(Entry::is_folder);
             self.phase.writes.get(path).is_some_and(is_made)
@@ -314,34 +316,6 @@ impl<'a, 'b> Reversal<'a, 'b> {
     fn lock_on(&self, path: &Path) -> Option<PathBuf> {
         let lock = path.with_added_extension("lock");
         (is_gits(path) && self.exists(&lock) && self.exists_in(&lock, false)).then_some(lock)
-    }
-
-    /// Whether the phase removes a git folder at `top`, but not all that is in it. Others have then
-    /// worked in the repository, and taking its objects away would cost them that work.
-    fn has_grown(&self, top: &Path) -> bool {
-        let goes =
-            |path: &Path| self.phase.writes.get(path).is_some_and(|it| it.step.after.is_none());
-        if !(goes(top) && goes(&top.join("HEAD")) && goes(&top.join("objects"))) {
-            return false;
-        }
-        let Source::Disk(real) = self.source(top, false) else { return false };
-        let mut due = vec![PathBuf::new()];
-        while let Some(folder) = due.pop() {
-            let entries = std::fs::read_dir(self.looker.tops.join(&real).join(&folder));
-            for entry in entries.into_iter().flatten().flatten() {
-                let within = folder.join(entry.file_name());
-                let path = top.join(&within);
-                if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                    due.push(within);
-                } else if !self.phase.writes.contains_key(&path)
-                    && !matches!(part_of(&path), Some((_, Part::Scratch | Part::Index)))
-                    && !self.not_restored.contains_key(&path)
-                {
-                    return true;
-                }
-            }
-        }
-        false
     }
 
     /// Follows `path` back through the plan, with the writes of this phase or without.
