@@ -53,11 +53,11 @@ impl Scribe<'_> {
     /// A protected folder has no draft, and is the host's own. No note has the workspace's folder.
     pub(super) fn is_guarded(&self, guest: &Path, is_folder: bool) -> bool {
         let interest = self.view.interest(guest);
-        (if is_folder {
-            interest.is_private || self.view.is_workspace(guest)
-        } else {
-            interest.is_guarded
-        }) || self.view.substitute(guest).is_some()
+        let is_brains = match is_folder {
+            true => interest.is_private || self.view.is_workspace(guest),
+            false => interest.is_guarded,
+        };
+        is_brains || self.view.substitute(guest).is_some()
     }
 
     /// `None` if the brain must describe it.
