@@ -3,7 +3,7 @@
 use hotcell_tests::{Lab, Lasting, Mcp, Screen};
 use serde_json::json;
 
-use super::{assert_is, change, checkpoints, copy, paths, tool, undo, why};
+use super::{assert_is, change, checkpoints, copy, paths, redo, tool, undo, why};
 
 #[test]
 fn undo_brings_back_all_that_rm_rf_took_byte_for_byte() {
@@ -42,7 +42,7 @@ fn each_undo_goes_one_further_back_and_can_be_undone() {
     assert_eq!(undo(&lab)["work"][0]["what"], "printf 3 >f");
     let second = undo(&lab);
     assert_eq!((&*lab.read("f"), &second["work"][0]["tool"]), ("1", &json!("edit_file")));
-    lab.hotcell(&["undo", "--yes", second["id"].as_str().unwrap()]).ok();
+    redo(&lab, &second);
     assert_eq!(lab.read("f"), "2");
     undo(&lab);
     assert_eq!(paths(&tool(&mut mcp, "undo", None).ok()["changed"]), ["f"]);
@@ -79,7 +79,7 @@ fn a_persons_edits_stay_and_one_to_the_same_file_is_a_conflict() {
     );
     assert!(!lab.exists("new/file"));
     lab.hotcell(&["undo", "--yes"]).refused("no change to undo");
-    lab.hotcell(&["undo", "--yes", forced["id"].as_str().unwrap()]).ok();
+    redo(&lab, &forced);
     assert_eq!(lab.read("b"), "person");
 }
 

@@ -3,7 +3,7 @@
 use hotcell_tests::{Lab, Mcp, eventually, on_bound_workspaces};
 use serde_json::json;
 
-use super::{GATE, copy_of, paths, tool, undo};
+use super::{GATE, copy_of, paths, redo, tool, undo};
 
 on_bound_workspaces!(
     all_comes_back_after_rm_rf_beside_a_server,
@@ -328,7 +328,7 @@ fn a_new_repository_goes_once_the_calls_that_worked_in_it_are_undone() {
         let undone = calls.map(|_| undo(&lab));
         assert_eq!(lab.host("ls -A").ok(), "a", "{undone:?}");
         for it in undone.iter().rev() {
-            lab.hotcell(&["undo", "--yes", it["id"].as_str().unwrap()]).ok();
+            redo(&lab, it);
         }
         assert!(copy_of(&lab.workspace) == was, "{calls:?}");
     }

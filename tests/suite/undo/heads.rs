@@ -3,7 +3,7 @@
 use hotcell_tests::{Lab, eventually};
 
 use super::git::{state, work_in};
-use super::{GATE, copy_of, undo};
+use super::{GATE, copy_of, redo, undo};
 
 #[test]
 fn a_head_is_a_conflict_if_a_branch_that_it_leaves_or_returns_to_has_moved() {
@@ -48,7 +48,7 @@ fn a_commit_is_redone_after_another_packed_branch_has_gone() {
     lab.cell("git commit -qm agent --allow-empty").ok();
     let undone = undo(&lab);
     lab.host("git branch -qD topic").ok();
-    lab.hotcell(&["undo", "--yes", undone["id"].as_str().unwrap()]).ok();
+    redo(&lab, &undone);
     assert_eq!(lab.host("git log -1 --format=%s").ok(), "agent");
 }
 
@@ -59,7 +59,7 @@ fn a_switch_to_a_branch_without_commits_is_undone_and_redone() {
     lab.cell("git checkout -q --orphan new").ok();
     let undone = undo(&lab);
     assert_eq!(branch(), "main");
-    lab.hotcell(&["undo", "--yes", undone["id"].as_str().unwrap()]).ok();
+    redo(&lab, &undone);
     assert_eq!(branch(), "new");
 }
 
@@ -96,7 +96,7 @@ fn what_nobody_has_touched_since_is_undone_and_redone_without_a_conflict() {
         let after = state(&lab);
         let undone = undo(&lab);
         assert_eq!(state(&lab), before, "{call}");
-        lab.hotcell(&["undo", "--yes", undone["id"].as_str().unwrap()]).ok();
+        redo(&lab, &undone);
         assert_eq!(state(&lab), after, "{call}");
     }
 }

@@ -97,6 +97,12 @@ fn undo(lab: &Lab) -> Value {
     lab.hotcell(&["undo", "--yes", "--json"]).json()
 }
 
+/// Takes back the undo whose result is `undone`.
+#[track_caller]
+fn redo(lab: &Lab, undone: &Value) {
+    lab.hotcell(&["undo", "--yes", undone["id"].as_str().unwrap()]).ok();
+}
+
 #[track_caller]
 fn checkpoints(lab: &Lab) -> Vec<Value> {
     lab.hotcell(&["checkpoint", "list", "--json"]).json()["checkpoints"].as_array().unwrap().clone()
