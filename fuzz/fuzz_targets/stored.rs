@@ -188,9 +188,8 @@ fn chunk_list(bytes: &[u8]) {
 /// An undo joins these paths to the workspace.
 fn change(json: &[u8]) {
     let Ok(change) = Change::parse(json) else { return };
-    let ends = change.moves().flat_map(|moved| [&moved.from, &moved.to]);
-    let mut paths = change.edits().map(|edit| &edit.path).chain(ends);
-    assert!(paths.all(|path| is_plain_path(path) || is_top(path)));
+    assert!(change.edits().all(|edit| is_plain_path(&edit.path) || is_top(&edit.path)));
+    assert!(change.moves().all(|moved| is_plain_path(&moved.from) && is_plain_path(&moved.to)));
 }
 
 /// A revert joins these names to a folder.

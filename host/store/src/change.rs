@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use hotcell_protocol::message::journal::TOP;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::tree::{decoded, encoded};
@@ -75,7 +76,10 @@ impl Change {
     /// Reads the bytes of a stored change.
     pub fn parse(json: &[u8]) -> Result<Self> {
         let stored: Stored<Vec<Step>> = serde_json::from_slice(json)?;
-        refuse_newer(stored.version.into()).map(|()| Self(stored.steps))
+        let change = refuse_newer(stored.version.into()).map(|()| Self(stored.steps))?;
+        let moves_top = change.moves().any(|it| is_top(&it.from) || is_top(&it.to));
+        ensure!(!moves_top, "a rename has the workspace's own folder");
+        Ok(change)
     }
 
     /// Adds the change to `pack`, unless the store has it.
@@ -239,7 +243,7 @@ pub fn is_plain_path(path: &Path) -> bool {
 
 /// Says whether `path` stands for the workspace's own folder, of which a change has only the mode.
 pub fn is_top(path: &Path) -> bool {
-    path.as_os_str() == "."
+    path.as_os_str() == TOP
 }
 
 /// Has serde store a path from the top of the workspace, as a folder's manifest does a name.

@@ -27,6 +27,15 @@ fn verify_finds_what_a_change_or_the_journal_lacks() {
 }
 
 #[test]
+fn no_rename_has_the_workspaces_own_folder() {
+    let opens = |(from, to)| {
+        let json = serde_json::json!({"steps": [{"move": {"from": from, "to": to}}], "version": 2});
+        Change::parse(json.to_string().as_bytes()).is_ok()
+    };
+    assert_eq!([("a", "b"), (".", "b"), ("a", ".")].map(opens), [true, false, false]);
+}
+
+#[test]
 fn a_bundle_has_a_change_with_its_chunks_and_not_the_checkpoint_before() {
     let (mut scratch, large) = (Scratch::new(), noise(1, 600_000));
     scratch.change("other", None, Some(b"of another run"));
