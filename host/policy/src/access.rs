@@ -8,6 +8,7 @@ use hotcell_places::Places;
 use hotcell_text::escaped_path;
 
 use super::destination::Destination;
+use super::git::{GitKeys, GitRight};
 use super::granted::is_of_grant;
 use super::layer::{Layer, Sourced};
 use super::mount::{self, Mode, Mount};
@@ -35,6 +36,8 @@ pub enum Access {
     Network(Destination),
     /// A port of the cell on the host's loopback.
     Publish(u16),
+    /// Something that the host does for the cell's git.
+    Git(GitRight),
 }
 
 /// Whether an access is being granted, or was granted before.
@@ -94,6 +97,7 @@ impl Policy {
                     let publish = Some(vec![granted(*port)]);
                     settings.network.overlay(NetworkKeys { publish, ..NetworkKeys::default() });
                 }
+                Access::Git(right) => settings.git.overlay(GitKeys::giving(right, GRANT)),
             }
             policy = policy.with_settings(settings, places)?;
         }
@@ -117,6 +121,7 @@ impl Policy {
                     && self.check_not_denied(destination).is_ok()
             }
             Access::Publish(port) => self.network.publish.contains(port),
+            Access::Git(right) => self.git.gives(right),
         }
     }
 

@@ -62,6 +62,7 @@ pub fn apply(
         hidden_tools,
         network,
         secrets,
+        git,
         oversight,
         // Refused by `check`.
         agents: _,
@@ -71,6 +72,7 @@ pub fn apply(
     merged.network.bound_by(network, &merged.secrets.hosts())?;
     merged.secrets.bound_by(secrets)?;
     confine_exposed(merged, ceiling)?;
+    merged.git.check_within(git)?;
     merged.oversight.bound_by(oversight);
     add(&mut merged.hidden_tools, hidden_tools.clone(), PartialEq::eq);
     clamp(&mut merged.landlock_optional, landlock_optional, None);

@@ -8,6 +8,7 @@ use hotcell_protocol::message::Reserve;
 
 use super::agents::Agents;
 use super::backend::BackendKeys;
+use super::git::GitKeys;
 use super::mount::Mount;
 use super::network::NetworkKeys;
 use super::oversight::OversightKeys;
@@ -56,6 +57,7 @@ pub struct Layer {
     pub hidden_tools: Listing<&'static str>,
     pub network: NetworkKeys,
     pub secrets: Secrets,
+    pub git: GitKeys,
     pub oversight: OversightKeys,
     pub agents: Agents,
 }
@@ -89,6 +91,7 @@ impl Layer {
             hidden_tools,
             network,
             secrets,
+            git,
             oversight,
             agents,
         } = over;
@@ -116,6 +119,7 @@ impl Layer {
         add(&mut self.hidden_tools, hidden_tools, PartialEq::eq);
         self.network.overlay(network);
         self.secrets.overlay(secrets);
+        self.git.overlay(git);
         self.oversight.overlay(oversight);
         self.agents.overlay(agents);
     }

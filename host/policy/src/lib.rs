@@ -27,6 +27,7 @@ mod dotenv;
 mod env;
 mod explain;
 mod exposed;
+mod git;
 mod granted;
 mod keys;
 mod layer;
@@ -73,6 +74,7 @@ pub use self::document::lookalike_remedy;
 pub use self::env::{Env, SET_ASIDE};
 pub use self::explain::{DestinationExplanation, Explanation};
 pub use self::exposed::Exposed;
+pub use self::git::{GitRight, GitSettings, RefPattern};
 pub use self::granted::GrantedFiles;
 use self::layer::{Layer, Sourced, entries, value};
 pub use self::loader::{
@@ -136,6 +138,8 @@ pub struct Policy {
     pub network: Network,
     /// The secrets that the cell may use, sorted by name. No value is here.
     pub secrets: Vec<Secret>,
+    /// What the host does for the cell's git with the person's credentials.
+    pub git: GitSettings,
     /// How a person may be asked for a grant.
     pub grants: GrantSettings,
     /// When checkpoints are made, and what they hold.
@@ -222,6 +226,7 @@ impl Policy {
             hidden_tools: entries(&merged.hidden_tools).iter().map(|set| set.value).collect(),
             network: merged.network.in_force(),
             secrets: merged.secrets.in_force()?,
+            git: merged.git.in_force(),
             grants: merged.oversight.grants(),
             checkpoint: merged.oversight.checkpoint()?,
             granted: granted::mounts(&merged, places),

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::Policy;
+use super::git::GitKeys;
 use super::keys::VERSION;
 use super::layer::{Layer, Listing, Setting, entries};
 use super::network::NetworkKeys;
@@ -119,6 +120,7 @@ impl Policy {
             hidden_tools,
             network,
             secrets,
+            git,
             oversight,
             agents,
         } = &self.settings;
@@ -160,7 +162,8 @@ impl Policy {
             remote_command,
             ("tools.hide", Shown::Bag(each(hidden_tools, |name| json!(name)))),
         ];
-        let fixed = fixed.into_iter().chain(network_keys(network)).chain(oversight_keys(oversight));
+        let fixed = fixed.into_iter().chain(network_keys(network)).chain(git_keys(git));
+        let fixed = fixed.chain(oversight_keys(oversight));
         let mut all: Vec<_> = fixed.map(|(key, it)| (key.to_owned(), it)).collect();
         for (name, role) in roles.iter() {
             let commands = match role.commands {
@@ -204,6 +207,17 @@ fn network_keys(network: &NetworkKeys) -> [(&'static str, Shown<'_>); 5] {
     ]
 }
 
+fn git_keys(git: &GitKeys) -> [(&'static str, Shown<'_>); 5] {
+    let GitKeys { sign, fetch, push, force, remotes } = git;
+    [
+        ("git.sign", one(sign, |is| json!(is))),
+        ("git.fetch", one(fetch, |is| json!(is))),
+        ("git.push", Shown::Bag(each(push, text))),
+        ("git.force", Shown::Bag(each(force, text))),
+        ("git.remotes", Shown::Bag(each(remotes, text))),
+    ]
+}
+
 fn oversight_keys(oversight: &OversightKeys) -> [(&'static str, Shown<'_>); 5] {
     let OversightKeys { notify, elicit, auto, include, max_file } = oversight;
     [
@@ -219,10 +233,10 @@ fn oversight_keys(oversight: &OversightKeys) -> [(&'static str, Shown<'_>); 5] {
 /// so that a policy without them keeps its digest.
 fn is_unused(key: &str, shown: &Shown, usual: &[(&str, Shown)]) -> bool {
     let default = usual.iter().find(|(name, _)| *name == key).map(|(_, shown)| shown);
-    let came_later = default.is_some() || key.starts_with("network.");
+    let came_later = default.is_some() || key.starts_with("network.") || key.starts_with("git.");
     match (shown, default) {
         (Shown::One(Some((value, _))), Some(Shown::One(Some((usual, _))))) => value == usual,
-        (Shown::One(None), _) => key == "limits.disk",
+        (Shown::One(None), _) => came_later || key == "limits.disk",
         (Shown::Bag(all) | Shown::Sequence(all), _) => came_later && all.is_empty(),
         (Shown::Table(all), _) => came_later && all.is_empty(),
         _ => false,

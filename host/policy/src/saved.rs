@@ -11,6 +11,7 @@ use toml_edit::{Array, ArrayOfTables, DocumentMut, Item, Table, TableLike, Value
 use super::access::Access;
 use super::destination::{Destination, parse_port};
 use super::document::Document;
+use super::git::GitRight;
 use super::pattern::file_pattern;
 use super::source::{self, LARGEST_FILE};
 use super::{grants_file, keys};
@@ -22,6 +23,10 @@ pub fn save_grant(places: &Places, access: &Access) -> Result<()> {
         match access {
             Access::Network(place) => push(top, ["network", "allow"], place.to_string().into()),
             Access::Publish(port) => push(top, ["network", "publish"], i64::from(*port).into()),
+            Access::Git(right) => match right.key() {
+                (key, Some(entry)) => push(top, ["git", key], entry.into()),
+                (key, None) => section(top, "git").map(|git| drop(git.insert(key, value(true)))),
+            },
             Access::Path { path, writable } => {
                 // By its name alone: work may have made that a symlink since it was granted.
                 let text = path.to_str().with_context(|| {
@@ -85,11 +90,28 @@ fn forget(top: &mut Table, access: &Access, places: &Places) -> bool {
             Some(text) => parse_port(text.trim()).ok() == Some(*port),
             None => entry.as_integer() == Some(i64::from(*port)),
         }),
+        Access::Git(right) => forget_git(top, right),
         Access::Path { path, .. } => {
             // The path may have become a symlink since it was saved.
             let mut found = forget_path(top, path, places);
             found |= !found && forget_path(top, &resolved(path), places);
             found
+        }
+    }
+}
+
+fn forget_git(top: &mut Table, right: &GitRight) -> bool {
+    let key = right.key().0;
+    match right {
+        GitRight::Sign | GitRight::Fetch => {
+            let git = top.get_mut("git").and_then(Item::as_table_like_mut);
+            git.and_then(|git| git.remove(key)).is_some()
+        }
+        GitRight::Push(refs) | GitRight::Force(refs) => pull(top, ["git", key], |entry| {
+            entry.as_str().and_then(|text| text.trim().parse().ok()).as_ref() == Some(refs)
+        }),
+        GitRight::Remote(url) => {
+            pull(top, ["git", key], |entry| entry.as_str().map(str::trim) == Some(url))
         }
     }
 }
@@ -144,10 +166,13 @@ fn push_mount(top: &mut Table, host: &str, writable: bool) -> Result<()> {
     Ok(())
 }
 
-fn push(top: &mut Table, [section, key]: [&str; 2], entry: Value) -> Result<()> {
-    let section = top.entry(section).or_insert(Table::new().into()).as_table_like_mut();
-    let list =
-        section.context("a section is not a table")?.entry(key).or_insert(value(Array::new()));
+fn section<'a>(top: &'a mut Table, name: &str) -> Result<&'a mut dyn TableLike> {
+    let section = top.entry(name).or_insert(Table::new().into()).as_table_like_mut();
+    section.context("a section is not a table")
+}
+
+fn push(top: &mut Table, [name, key]: [&str; 2], entry: Value) -> Result<()> {
+    let list = section(top, name)?.entry(key).or_insert(value(Array::new()));
     append(as_list(list)?, entry);
     Ok(())
 }

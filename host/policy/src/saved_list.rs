@@ -36,7 +36,8 @@ pub fn saved_grants(places: &Places) -> Result<Vec<Access>> {
     let allowed =
         entries(&layer.network.allow).iter().map(|set| Access::Network(set.value.clone()));
     let published = entries(&layer.network.publish).iter().map(|set| Access::Publish(set.value));
-    Ok(mounts.chain(files).chain(allowed).chain(published).collect())
+    let git = layer.git.rights().into_iter().map(|(right, _)| Access::Git(right));
+    Ok(mounts.chain(files).chain(allowed).chain(published).chain(git).collect())
 }
 
 /// The inverse of [`file_pattern`].

@@ -54,6 +54,7 @@ pub fn between(under: &Layer, over: &Layer, default_memory: Option<u64>) -> Vec<
         // The same, by `Secrets::loosened_by`.
         secrets: _,
         network,
+        git,
         oversight,
         agents,
         choices,
@@ -129,6 +130,7 @@ pub fn between(under: &Layer, over: &Layer, default_memory: Option<u64>) -> Vec<
         widens("limits.enforce", literal("any"), origin);
     }
     found.extend(network.widenings(&under.network));
+    found.extend(git.widenings(&under.git));
     found.extend(oversight.widenings(&under.oversight));
     found.extend(agents.widenings());
     found

@@ -38,6 +38,8 @@ pub enum Want {
     Network(String),
     /// A port of the cell, to be published on the host's loopback.
     Publish(u16),
+    /// Something that the host does for the cell's git, such as `sign` or `push:agent/*`.
+    Git(String),
 }
 
 impl Want {
@@ -45,7 +47,7 @@ impl Want {
     pub fn text(&self) -> String {
         match self {
             Self::Path { path, .. } => path.to_string_lossy().chars().take(LONGEST_PATH).collect(),
-            Self::Network(place) => place.chars().take(LONGEST_PATH).collect(),
+            Self::Network(text) | Self::Git(text) => text.chars().take(LONGEST_PATH).collect(),
             Self::Publish(port) => port.to_string(),
         }
     }
@@ -59,6 +61,7 @@ impl From<&Access> for Want {
             }
             Access::Network(place) => Self::Network(place.to_string()),
             Access::Publish(port) => Self::Publish(*port),
+            Access::Git(right) => Self::Git(right.to_string()),
         }
     }
 }
@@ -103,6 +106,7 @@ impl Claim {
             }
             Want::Network(text) => Access::Network(text.parse()?),
             Want::Publish(port) => Access::Publish(port),
+            Want::Git(text) => Access::Git(text.parse()?),
         };
         cell.policy().with_access(cell.places(), std::slice::from_ref(&access))?;
         Ok(Self::bare(access))

@@ -10,11 +10,12 @@ use serde_json::Value;
 use crate::Cell;
 
 /// Keys and sections that are looked up at each use. The relay cuts what it no longer allows.
-const LIVE: [&str; 9] = [
+const LIVE: &[&str] = &[
     "network.allow",
     "network.deny",
     "network.publish",
     "network.pin",
+    "git",
     "grants",
     "checkpoint.auto",
     "tools",

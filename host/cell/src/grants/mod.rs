@@ -15,7 +15,7 @@ mod shown;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use anyhow::{Context, Result, ensure};
-use hotcell_policy::{Access, Destination};
+use hotcell_policy::Access;
 use hotcell_text::escaped;
 use serde_json::json;
 use tokio::sync::Notify;
@@ -85,9 +85,9 @@ impl Grants {
         Ok(request)
     }
 
-    /// The one request for a destination that the relay refused, as a sentence for the note.
-    fn refused(&self, cell: &Cell, destination: &Destination) -> Option<String> {
-        let access = Access::Network(destination.clone());
+    /// Makes the one request for an access that a program was refused, and returns the sentence for
+    /// the note. `in_policy` says how a policy gives it. None if no person could grant it.
+    pub(crate) fn offer(&self, cell: &Cell, access: Access, in_policy: &str) -> Option<String> {
         let requests = &mut self.book().requests;
         let request = match requests.standing_for(&access) {
             Some(known) => known.status(),
@@ -96,7 +96,7 @@ impl Grants {
                 let Ok(added) = requests.add(Claim::bare(access), String::new(), false) else {
                     return Some(format!(
                         "{MOST_PENDING} refused destinations already wait for a person, so ask \
-                         for this one with `sandbox_request`, or list it under `network.allow`."
+                         for this one with `sandbox_request`, or {in_policy}."
                     ));
                 };
                 cell.recorder().event("request", json!(added.status()));
@@ -106,8 +106,8 @@ impl Grants {
         Some(match request.state {
             State::Denied => "A person has denied it.".to_owned(),
             _ => format!(
-                "A person can allow it while this cell runs with `hotcell approve {}`, or list \
-                 it under `network.allow` in the policy.",
+                "A person can allow it while this cell runs with `hotcell approve {}`, or \
+                 {in_policy} in the policy.",
                 request.id
             ),
         })
@@ -231,7 +231,8 @@ impl Grants {
             cell.secrets().exposed(),
             Box::new(move |destination| {
                 let cell = weak.upgrade()?;
-                cell.grants().refused(&cell, destination)
+                let access = Access::Network(destination.clone());
+                cell.grants().offer(&cell, access, "list it under `network.allow`")
             }),
         );
     }

@@ -133,6 +133,7 @@ fn includes(wide: &Access, narrow: &Access) -> bool {
         (Access::Network(wide), Access::Network(narrow)) if wide.host == narrow.host => {
             wide.ports().iter().any(|port| narrow.ports().contains(port))
         }
+        (Access::Git(wide), Access::Git(narrow)) => wide.includes(narrow),
         _ => wide == narrow,
     }
 }

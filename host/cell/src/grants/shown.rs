@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use hotcell_policy::Access;
+use hotcell_policy::{Access, GitRight};
 use hotcell_text::escaped;
 use serde::{Deserialize, Serialize};
 
@@ -22,7 +22,7 @@ pub enum State {
     Stale,
 }
 
-/// What is asked for or granted: a path and its mode, a destination or a port.
+/// What is asked for or granted: a path and its mode, a destination, a port or a right of git's.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Subject {
     /// The host path.
@@ -37,6 +37,9 @@ pub struct Subject {
     /// The port to publish.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub publish: Option<u16>,
+    /// What the host does for the cell's git, as [`GitRight`] spells it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub git: Option<String>,
 }
 
 /// A request, as tools and `hotcell requests` report it.
@@ -107,6 +110,7 @@ impl From<&Access> for Subject {
             },
             Access::Network(place) => Self { network: Some(place.to_string()), ..Self::default() },
             Access::Publish(port) => Self { publish: Some(*port), ..Self::default() },
+            Access::Git(right) => Self { git: Some(right.to_string()), ..Self::default() },
         }
     }
 }
@@ -114,6 +118,9 @@ impl From<&Access> for Subject {
 /// The mode comes first, so that no file name can imitate it.
 impl fmt::Display for Subject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(Ok(right)) = self.git.as_deref().map(str::parse::<GitRight>) {
+            return f.write_str(&escaped(&right.described()));
+        }
         match (&self.path, &self.network, self.publish) {
             (Some(path), ..) if self.mode.as_deref() == Some("rw") => {
                 write!(f, "read-write access to {}", escaped(path))
@@ -144,9 +151,9 @@ impl RequestStatus {
 impl GrantStatus {
     /// Whether a person could mean it by `word`.
     pub fn answers_to(&self, word: &str) -> bool {
-        let Subject { path, network, publish, .. } = &self.subject;
+        let Subject { path, network, publish, git, .. } = &self.subject;
         self.id == word
-            || [&self.request, path, network].iter().any(|name| name.as_deref() == Some(word))
+            || [&self.request, path, network, git].iter().any(|name| name.as_deref() == Some(word))
             || publish.is_some_and(|port| port.to_string() == word)
     }
 }

@@ -14,6 +14,7 @@ use self::values::{file, idle, pattern, pids, reserve, size, version, within};
 pub use self::values::{hook, persist, word};
 use super::backend::{BACKENDS, Backend, HANDS, read_command, read_image, read_user};
 use super::document::Item;
+use super::git::{read_refs, read_remote};
 use super::layer::Layer;
 use super::network::{read_destination, read_pins, read_port};
 use super::oversight::read_include;
@@ -294,6 +295,36 @@ pub const KEYS: &[Key] = &[
         about: "Secrets, by the name of their variable in the cell.",
         shape: Shape::Secrets,
         read: |layer, item| secrets::read(item).map(|all| layer.secrets = all),
+    },
+    Key {
+        name: "git.sign",
+        about: "Whether the host signs the cell's commits and tags with your key. With false, they are made unsigned.",
+        shape: Shape::Truth,
+        read: |layer, item| item.truth().map(|set| layer.git.sign = Some(set)),
+    },
+    Key {
+        name: "git.fetch",
+        about: "Whether the cell may fetch from the repository's remotes with your credentials.",
+        shape: Shape::Truth,
+        read: |layer, item| item.truth().map(|set| layer.git.fetch = Some(set)),
+    },
+    Key {
+        name: "git.push",
+        about: "Branches that the cell may push with your credentials, such as agent/*. It may then fetch too.",
+        shape: Shape::Strings,
+        read: |layer, item| item.list(read_refs).map(|all| layer.git.push = Some(all)),
+    },
+    Key {
+        name: "git.force",
+        about: "Branches that the cell may also push by force, and delete.",
+        shape: Shape::Strings,
+        read: |layer, item| item.list(read_refs).map(|all| layer.git.force = Some(all)),
+    },
+    Key {
+        name: "git.remotes",
+        about: "Addresses of remotes that get your credentials though a cell added them to the repository.",
+        shape: Shape::Strings,
+        read: |layer, item| item.list(read_remote).map(|all| layer.git.remotes = Some(all)),
     },
     Key {
         name: "grants.notify",

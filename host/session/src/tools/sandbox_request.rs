@@ -31,6 +31,8 @@ pub struct SandboxRequest {
     network: Option<String>,
     /// Port to show the host
     publish: Option<u64>,
+    /// sign, fetch, push:BRANCH, force:BRANCH
+    git: Option<String>,
     reason: Option<String>,
     id: Option<String>,
     wait_ms: Option<u64>,
@@ -53,8 +55,8 @@ enum Mode {
 
 impl Tool for SandboxRequest {
     const NAME: &str = SANDBOX_REQUEST;
-    const DESCRIPTION: &str = "Ask a person for one path, network destination or published \
-        port. Show them the command in the result, then wait for its id. status: what is allowed.";
+    const DESCRIPTION: &str = "Ask a person for one path, network destination, published port \
+        or use of their git credentials. Show them the command in the result, then wait for its id. status: what is allowed.";
     const EFFECT: Effect = Effect::Replaces;
 
     async fn run(self, call: &Call) -> Result<Outcome> {
@@ -98,8 +100,8 @@ impl Tool for SandboxRequest {
 
 impl SandboxRequest {
     fn want(&self, call: &Call) -> Result<Want> {
-        Ok(match (&self.path, &self.network, self.publish) {
-            (Some(path), None, None) if !path.is_empty() => {
+        Ok(match (&self.path, &self.network, self.publish, &self.git) {
+            (Some(path), None, None, None) if !path.is_empty() => {
                 let writable = self.mode == Some(Mode::Rw);
                 if writable {
                     call.rights.check_may_write("files, and cannot ask to")?;
@@ -112,11 +114,12 @@ impl SandboxRequest {
                 };
                 Want::Path { path: path.into(), writable }
             }
-            (None, Some(place), None) => Want::Network(place.clone()),
-            (None, None, Some(port)) => {
+            (None, Some(place), None, None) => Want::Network(place.clone()),
+            (None, None, Some(port), None) => {
                 Want::Publish(port.try_into().ok().context("`publish` is a port from 1 to 65535")?)
             }
-            _ => bail!("a request has exactly one of `path`, `network` and `publish`"),
+            (None, None, None, Some(right)) => Want::Git(right.clone()),
+            _ => bail!("a request has exactly one of `path`, `network`, `publish` and `git`"),
         })
     }
 }
@@ -185,6 +188,7 @@ fn status(call: &Call) -> Outcome {
             "publish": policy.network.publish,
         },
         "secrets": policy.secrets.iter().map(|secret| &secret.name).collect::<Vec<_>>(),
+        "git": policy.git.rights.iter().map(ToString::to_string).collect::<Vec<_>>(),
         "limits": all["limits"],
     });
     let published = cell.relay().published().into_iter();

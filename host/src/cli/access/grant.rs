@@ -22,7 +22,7 @@ pub struct Args {
     path: Option<PathBuf>,
 
     /// Whether the cell may write to the path [default: ro]
-    #[arg(long, value_parser = ["ro", "rw"], conflicts_with_all = ["network", "publish"])]
+    #[arg(long, value_parser = ["ro", "rw"], conflicts_with_all = ["network", "publish", "git"])]
     mode: Option<String>,
 
     /// A destination that the cell may connect to, as in network.allow
@@ -32,6 +32,10 @@ pub struct Args {
     /// A port of the cell, to be reached on the host's loopback
     #[arg(long, value_name = "PORT", group = "access")]
     publish: Option<u16>,
+
+    /// What the host does for the cell's git: sign, fetch, push:BRANCH, force:BRANCH or remote:URL
+    #[arg(long, value_name = "RIGHT", group = "access")]
+    git: Option<String>,
 
     /// Keep the grant for later cells of this workspace, in your own policy file for it
     #[arg(long)]
@@ -50,14 +54,15 @@ pub async fn run(args: Args) -> Result<u8> {
     if let Some(path) = &path {
         hint_at_network(path);
     }
-    let want = match (path, args.network, args.publish) {
-        (Some(path), ..) => Want::Path {
-            path: std::path::absolute(path).context("cannot use that path")?.into(),
-            writable: args.mode.as_deref() == Some("rw"),
-        },
-        (_, Some(place), _) => Want::Network(place),
-        (.., port) => Want::Publish(port.context("nothing is named to grant")?),
-    };
+    let path = path.map(std::path::absolute).transpose().context("cannot use that path")?;
+    let writable = args.mode.as_deref() == Some("rw");
+    let named = [
+        path.map(|path| Want::Path { path: path.into(), writable }),
+        args.network.map(Want::Network),
+        args.publish.map(Want::Publish),
+        args.git.map(Want::Git),
+    ];
+    let want = named.into_iter().flatten().next().context("nothing is named to grant")?;
     let client = args.target.client().await.context("a grant needs a running cell")?;
     let change = client.access(AccessCommand::Grant { want, save: args.save }).await?.change;
     let more = json!({ "id": change.grants.first().map(|grant| &grant.id) });
