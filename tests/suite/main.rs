@@ -1,6 +1,7 @@
 //! Drives the real binaries on the real kernel, with a module for each subject.
 
 mod agents;
+mod aliases;
 mod attach;
 mod beside;
 mod bounds;
@@ -38,6 +39,7 @@ mod patches;
 mod policy;
 mod principals;
 mod private;
+mod programs;
 mod proposals;
 mod protected;
 mod quarantine;

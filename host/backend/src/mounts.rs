@@ -25,6 +25,11 @@ pub trait Mounts: Send {
         Ok(())
     }
 
+    /// Notes on what a program that failed with this `output` may have missed in the cell.
+    fn explain_failure(&self, _output: &[u8]) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Frees what the mounts hold for the next cell. It is called only once the cell is confirmed
     /// gone.
     fn release(&self) {}

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::fd::BorrowedFd;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Error, Result};
+use hotcell_git::Outside;
 use hotcell_link::{Call, Wire};
 use hotcell_places::Places;
 use hotcell_policy::{Exposed, Policy};
@@ -30,25 +31,24 @@ pub struct CellSpec<'a> {
     pub policy: &'a Policy,
     /// The host folder for the drafts of a cell that works on the host's folders.
     pub drafts: &'a Path,
-    /// The git folders, and the notes from the search for them.
-    git: OnceLock<(Vec<PathBuf>, Vec<String>)>,
+    outside: OnceLock<Outside>,
 }
 
 impl<'a> CellSpec<'a> {
     /// Describes a cell for the workspace of `places`.
     pub fn new(places: &'a Places, policy: &'a Policy, drafts: &'a Path) -> Self {
-        Self { places, policy, drafts, git: OnceLock::new() }
+        Self { places, policy, drafts, outside: OnceLock::new() }
     }
 
-    /// The host folders outside the workspace that its repository needs. They are looked for on
-    /// first use, so that a backend can start something slow beforehand.
-    pub fn git_folders(&self) -> &[PathBuf] {
-        &self.git.get_or_init(|| hotcell_git::git_folders(self.places)).0
+    /// What the workspace's repository needs of the rest of the host. It is looked for on first
+    /// use, so that a backend can start something slow beforehand.
+    pub fn outside(&self) -> &Outside {
+        self.outside.get_or_init(|| Outside::find(self.places))
     }
 
-    /// What the search for the git folders has to tell a person.
+    /// What that search has to tell a person.
     pub fn into_notes(self) -> Vec<String> {
-        self.git.into_inner().unwrap_or_default().1
+        self.outside.into_inner().unwrap_or_default().notes
     }
 }
 

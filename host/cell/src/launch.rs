@@ -21,6 +21,7 @@ pub async fn launch(places: &Places, policy: &Policy) -> Result<(Started, Guard)
     let prepared = hotcell_backend::of(policy).prepare(&spec).await;
     // The hands are at work by now. A launch that fails has made a state folder too.
     hotcell_places::Origin::note(places);
+    places.remember_aliases();
     let copy_notes = Arc::new(Notes::default());
     match guard_and_start(prepared?, &spec, &drafts, &copy_notes).await {
         Ok((mut started, guard)) => {

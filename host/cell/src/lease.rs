@@ -151,7 +151,7 @@ impl Lease {
         let line = command.line();
         cell.relay.begin(&line);
         let mut env = cell.env.clone();
-        env.insert("PWD".into(), command.cwd.clone().into());
+        env.insert("PWD".into(), cell.places.as_reached(&command.cwd).into());
         env.extend(command.env);
         let mut exec = Exec {
             program: command.program,
@@ -200,6 +200,7 @@ impl Lease {
             }),
             Incoming::Answer(Err(fault)) => {
                 cell.notes.add(cell.relay.explain(&line, fault.message.as_bytes(), true));
+                cell.notes.add(cell.walls.explain_failure(fault.message.as_bytes()));
                 Err(CallError::Fault(fault))
             }
             _ => Err(cell.hold.link.lied()),

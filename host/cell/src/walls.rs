@@ -196,7 +196,16 @@ impl Walls {
     }
 
     pub fn explain_command(&self, cwd: &Path, output: &[u8], failed: bool) -> Vec<String> {
-        self.state().guard.explain_command(cwd, output, failed)
+        let mut notes = self.state().guard.explain_command(cwd, output, failed);
+        if failed {
+            notes.extend(self.explain_failure(output));
+        }
+        notes
+    }
+
+    /// Notes on what a program that failed, or did not start, may have missed in the cell.
+    pub fn explain_failure(&self, output: &[u8]) -> Vec<String> {
+        self.state().mounts.explain_failure(output)
     }
 
     pub fn explain_path(&self, path: &Path, writing: bool) -> Option<String> {

@@ -88,7 +88,7 @@ impl GuardHandle {
             return Ok(guard);
         }
         let Tops { workspace, outer } = Tops::of(places);
-        let expose = |host: PathBuf| Exposed { guest: host.clone(), host, writable: true };
+        let expose = |host: PathBuf| Exposed::new(&host, &host, true);
         let exposed = Vec::from_iter(outer.into_iter().chain([workspace]).map(expose));
         let (started, _) = Guard::start(places, policy, &exposed, Follows::Nothing)?;
         Ok(guard.get_or_init(|| Mutex::new(started)))

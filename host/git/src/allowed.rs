@@ -1,5 +1,6 @@
 //! The shipped lists of harmless git settings.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use serde::Deserialize;
@@ -12,7 +13,7 @@ use super::config::Setting;
 pub struct Lists {
     repository: Vec<String>,
     url_schemes: Vec<String>,
-    global: Vec<String>,
+    pub(crate) carried: Carried,
     cell: String,
     /// The folders within a git folder in which git follows symlinks.
     pub folders: Vec<String>,
@@ -26,6 +27,18 @@ pub struct Lists {
     pub apply_options: Vec<String>,
 }
 
+/// The table of that file about the settings that a cell's git takes over.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Carried {
+    pub keys: Vec<String>,
+    pub withheld: Vec<String>,
+    pub viewers: Vec<String>,
+    pub editors: Vec<String>,
+    pub terminal_editors: Vec<String>,
+    pub files: BTreeMap<String, Vec<String>>,
+}
+
 /// The shipped lists, parsed at their first use.
 pub static LISTS: LazyLock<Lists> = LazyLock::new(|| {
     let shipped = include_str!("../../../policies/guard/git.toml");
@@ -35,11 +48,6 @@ pub static LISTS: LazyLock<Lists> = LazyLock::new(|| {
 /// The configuration that every cell's git gets, as the text of a file.
 pub fn cell_settings() -> &'static str {
     &LISTS.cell
-}
-
-/// Whether the cell's git takes over this setting of the user's global configuration.
-pub fn from_the_user(setting: &Setting) -> bool {
-    is_listed(setting, &LISTS.global)
 }
 
 /// Whether work may give a repository this setting, or take it away. The caller still has to check where
@@ -58,7 +66,7 @@ pub fn in_a_repository(setting: &Setting) -> bool {
     }
 }
 
-fn is_listed(setting: &Setting, list: &[String]) -> bool {
+pub(crate) fn is_listed(setting: &Setting, list: &[String]) -> bool {
     list.iter().any(|pattern| {
         let rest = pattern.strip_prefix(&*setting.section).and_then(|rest| rest.strip_prefix('.'));
         let Some(rest) = rest else { return false };

@@ -93,6 +93,8 @@ pub struct Reach {
     pub files: Vec<PathBuf>,
     /// Every value of `core.hooksPath`.
     pub hooks: Vec<PathBuf>,
+    /// Whether a setting names a file for git to read, such as `core.excludesFile`.
+    pub names_files: bool,
 }
 
 /// Follows the includes of `files`. `trusted` is told of each file, and says whether to read it.
@@ -101,7 +103,7 @@ pub(crate) fn reach(
     home: &Path,
     mut trusted: impl FnMut(&Path) -> bool,
 ) -> Reach {
-    let mut reach = Reach { files, hooks: Vec::new() };
+    let mut reach = Reach { files, ..Reach::default() };
     let mut next = 0;
     while let Some(file) = reach.files.get(next).cloned() {
         next += 1;
@@ -110,6 +112,7 @@ pub(crate) fn reach(
             continue;
         }
         for setting in read(&file) {
+            reach.names_files |= super::carried::names_a_file(&setting);
             let includes =
                 matches!(&*setting.section, "include" | "includeif") && setting.key == "path";
             if includes && let Some(path) = setting.path(home) {

@@ -19,7 +19,7 @@ pub fn is_git_folder(folder: &Path) -> bool {
 }
 
 /// The path in a file that holds one after `prefix`, from that file's folder.
-fn pointer(file: &Path, prefix: &str) -> Option<PathBuf> {
+pub(crate) fn pointer(file: &Path, prefix: &str) -> Option<PathBuf> {
     path_in(file, &hotcell_fs::read(file, LARGEST_POINTER).ok()?, prefix)
 }
 

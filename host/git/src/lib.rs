@@ -8,18 +8,26 @@
 //! the settings key by key, and [`History`] says which bytes the host's side had in its commits.
 //! The guard uses all of these. Checkpoints need only a [`RepositoryReader`], which gives them the
 //! [`Head`], the tracked paths and the excludes. [`undo`] takes a change out of git's own files.
+//!
+//! [`user`] finds the person's own configuration, [`outline`] spells out its includes, and
+//! [`carried`] says which of it a cell gets. [`Outside`] lists the host's folders that a cell needs.
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
 pub mod allowed;
+pub mod alternates;
+pub mod carried;
 pub mod config;
 mod entries;
 mod history;
 mod index;
+pub mod jujutsu;
 pub mod layout;
 mod logins;
 mod merge;
 mod objects;
+pub mod outline;
+mod outside;
 pub mod parsers;
 pub mod paths;
 mod reader;
@@ -27,6 +35,7 @@ mod reader;
 mod testing;
 pub mod tracked;
 pub mod undo;
+pub mod user;
 
 pub use self::allowed::is_plain_url;
 pub use self::history::{BlobKind, History};
@@ -34,4 +43,5 @@ pub use self::index::Index;
 pub use self::layout::{git_folders, is_git_folder};
 pub use self::logins::{CleanedConfig, holds_credential, included_by, without_credentials};
 pub use self::merge::{Merged, merge};
+pub use self::outside::Outside;
 pub use self::reader::{Head, LARGEST_PACKED_REFS, LARGEST_REF, RepositoryReader};

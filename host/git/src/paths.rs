@@ -9,7 +9,7 @@ use gix_config::path::interpolate::Context;
 use super::config::{self, Reach};
 
 /// As deep as git follows includes.
-const DEEPEST: usize = 10;
+pub(crate) const DEEPEST: usize = 10;
 
 /// Follows the includes of `files`, in every spelling. `trusted` is told of each file, and says
 /// whether to read it. The literal paths stay in the result, because an older git takes them so.
@@ -17,7 +17,8 @@ pub fn reach(files: Vec<PathBuf>, home: &Path, mut trusted: impl FnMut(&Path) ->
     let mut all = Reach::default();
     let mut next = files;
     for _ in 0..DEEPEST {
-        let Reach { files, hooks } = config::reach(next, home, &mut trusted);
+        let Reach { files, hooks, names_files } = config::reach(next, home, &mut trusted);
+        all.names_files |= names_files;
         all.hooks.extend(hooks.iter().filter_map(|path| expanded(path, home)));
         all.hooks.extend(hooks);
         next = files.iter().filter_map(|file| expanded_include(file, home)).collect();

@@ -176,7 +176,10 @@ impl Explainer<'_> {
                 normal.push(part);
             }
         }
-        let host = self.search.mounts.host(&normal)?;
+        // The workspace also answers through the symlinks by which the person reached it.
+        let mounts = &self.search.mounts;
+        let host =
+            mounts.host(&normal).or_else(|| mounts.host(&hotcell_places::resolved(&normal)))?;
         Some(if self.enforcers.masks.hiding(&host).is_some() {
             host
         } else {

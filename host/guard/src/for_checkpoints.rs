@@ -44,7 +44,7 @@ impl Guard {
 
     /// The content of the user's global excludes file for git, read anew.
     pub fn user_excludes(&self, places: &Places) -> Vec<u8> {
-        UserGit::read(places, &self.state.search.mounts, &mut Vec::new()).excludes
+        UserGit::excludes(places, &self.state.search.mounts).unwrap_or_default()
     }
 
     /// Whether only a rule protects the regular file at `path`, and work could give it this version

@@ -73,7 +73,7 @@ impl Guard {
         mounts.trees.retain(|old| old.guest != tree.guest);
         mounts.trees.push(tree.clone());
         make_own_folders(places, mounts)?;
-        let user_git = UserGit::read(places, mounts, &mut Vec::new());
+        let user_git = UserGit::read(places);
         self.state.search.take_grants(&policy.granted);
         let roots = scan_roots(places, &self.state.search);
 

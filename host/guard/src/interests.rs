@@ -14,7 +14,7 @@ use crate::rulings::OLD_REMOTES;
 use crate::search::{Search, bulk_names, rebuilt_names};
 
 /// The files that matter in a git folder. Any folder can become one, so they matter everywhere.
-const OF_GIT: [&str; 9] = [
+const OF_GIT: [&str; 10] = [
     ".git",
     "HEAD",
     "config",
@@ -22,6 +22,7 @@ const OF_GIT: [&str; 9] = [
     "commondir",
     "gitdir",
     "packed-refs",
+    hotcell_git::alternates::FILE,
     "refs/stash",
     ".hotcell-*.sample",
 ];

@@ -168,8 +168,7 @@ impl Guard {
         let seeking = rustix::process::geteuid().is_root().then(seek).transpose();
         let seeking = seeking.context("cannot start a thread")?;
 
-        let mut notes = Vec::new();
-        let user_git = UserGit::read(places, &mounts, &mut notes);
+        let user_git = UserGit::read(places);
         let search = Search::new(mounts, places, policy);
         let mut guard = Self {
             roots: scan_roots(places, &search),
@@ -182,7 +181,7 @@ impl Guard {
             interests: folder.is_some().then(|| (Interests::default(), places.state.clone())),
             is_for_copies,
             host_scan: HostScan::new(&places.state),
-            cell_git: CellGit::new(&user_git),
+            cell_git: CellGit::new(places),
             state: GuardState {
                 search,
                 watch: Watch::new(),
@@ -192,7 +191,7 @@ impl Guard {
                 pending: Default::default(),
                 reporter: Default::default(),
             },
-            notes,
+            notes: Vec::new(),
             told_of_watches: false,
         };
 
@@ -244,7 +243,7 @@ impl Guard {
 
     /// The variables that the cell's git needs.
     pub fn env(&self) -> BTreeMap<OsString, OsString> {
-        CellGit::env()
+        self.cell_git.env()
     }
 
     /// A descriptor that is readable when a refresh has something to do. There is none if the user
@@ -280,6 +279,9 @@ impl Guard {
             Some(batch) => watch.take_woken() || batch.overflowed,
             None => watch.take_stirred(),
         } | self.host_scan.is_due();
+        if activity != Activity::Working {
+            self.cell_git.recheck();
+        }
         let mut pass = Pass::new(&mut self.state, activity);
         if stirred {
             self.host_scan.run(&mut enforcers.masks, &mut enforcers.protected, &mut pass);
@@ -346,13 +348,16 @@ impl Guard {
         let (has_new_masks, has_new_names) =
             (take(&mut masks.changed), take(&mut protected.changed));
         let has_new_files = take(&mut protected.untracked.changed) | take(&mut self.ledger.changed);
-        if has_new_masks | has_new_files | take(&mut repositories.changed) {
+        let has_new_settings = take(&mut repositories.changed) | take(&mut self.cell_git.changed);
+        if has_new_masks | has_new_files | has_new_settings {
+            let Enforcers { masks, protected, .. } = &self.enforcers;
             let (drafts, waiting) = (&self.state.drafts, &self.ledger.waiting);
             let hidden = masks.hidden().keys().filter(|path| !drafts.stand_ins.contains(*path));
             let to_go = waiting.iter().filter(|(_, it)| it.change() == proposals::Change::Remove);
             let mut all =
                 hidden.chain(protected.untracked.all()).chain(to_go.map(|(path, _)| path));
-            changes.shields.publish = self.cell_git.changed_files(masks, &mut all, repositories);
+            let known = (&self.enforcers, &self.state.search);
+            changes.shields.publish = self.cell_git.changed_files(known, &mut all, &mut self.notes);
         }
         if let Some((told, state)) =
             self.interests.as_mut().filter(|_| has_new_masks | has_new_names)
@@ -410,13 +415,17 @@ fn protect_settings(
 /// elsewhere, and the git folder at the top of each other tree that work can write to.
 fn scan_roots(places: &Places, search: &Search) -> Vec<PathBuf> {
     let others = search.mounts.trees.iter().filter(|tree| {
-        (tree.writable || tree.host.iter().any(|name| name.as_encoded_bytes().ends_with(b".git")))
+        (tree.writable
+            || tree.host.ends_with(".jj/repo")
+            || tree.host.iter().any(|name| name.as_encoded_bytes().ends_with(b".git")))
             && !tree.host.starts_with(&places.workspace)
             && !tree.host.starts_with(&places.state)
     });
     let git_folder = |tree: &Exposed| {
         if hotcell_git::is_git_folder(&tree.host) {
             tree.host.clone()
+        } else if tree.host.ends_with(".jj/repo") {
+            tree.host.join("store/git")
         } else {
             tree.host.join(".git")
         }

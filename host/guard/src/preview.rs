@@ -18,8 +18,7 @@ use super::{Follows, Guard};
 /// no writable folder, and so moves nothing and stores nothing.
 pub fn preview_file(places: &Places, policy: &Policy, file: &Path) -> Result<Verdict> {
     let grants = policy.granted.iter().filter(|top| !top.starts_with(&places.workspace));
-    let read_only =
-        |top: &PathBuf| Exposed { host: top.clone(), guest: top.clone(), writable: false };
+    let read_only = |top: &PathBuf| Exposed::new(top, top, false);
     let exposed: Vec<_> = grants.chain([&places.workspace]).map(read_only).collect();
     if !file.is_file() || !exposed.iter().any(|tree| file.starts_with(&tree.host)) {
         return Ok(Verdict::Open);

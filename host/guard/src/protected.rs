@@ -26,6 +26,7 @@ pub enum Reason {
     GitConfig,
     GitHooks,
     GitPointer,
+    GitAlternates,
     Included,
 }
 
@@ -44,6 +45,7 @@ impl fmt::Display for Reason {
             Self::GitConfig => "git's configuration, which the host's git obeys",
             Self::GitHooks => "git's hooks, which the host's git runs",
             Self::GitPointer => "a pointer that tells the host's git where its configuration is",
+            Self::GitAlternates => "the list of other repositories whose objects later cells get",
             Self::Included => "settings to which a repository leads the host's version control",
         };
         write!(f, "protected as {what}")

@@ -86,9 +86,12 @@ impl Search {
         search
     }
 
-    /// Searches those of the `granted` paths that are folders that the cell sees, and no others.
+    /// Searches those of the `granted` paths that are folders that the cell sees, and the trees
+    /// that ask for it.
     pub fn take_grants(&mut self, granted: &[PathBuf]) {
-        let folders = granted.iter().filter(|top| self.mounts.sees(top) && top.is_dir());
+        let searched = self.mounts.trees.iter().filter(|tree| tree.is_searched);
+        let granted = granted.iter().chain(searched.map(|tree| &tree.host));
+        let folders = granted.filter(|top| self.mounts.sees(top) && top.is_dir());
         let grant = |top: &PathBuf| Granted {
             top: top.clone(),
             host_rules_reach: self.rules.host_rules_reach(top),

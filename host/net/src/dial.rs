@@ -168,6 +168,7 @@ mod tests {
             runtime: home.join("run"),
             own_as_named: Default::default(),
             workspace: home.join("project"),
+            reached_by: Vec::new(),
             home_as_named: home.clone(),
             home,
         };

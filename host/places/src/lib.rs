@@ -10,6 +10,7 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+mod aliases;
 pub mod case;
 mod origin;
 mod programs;
@@ -25,6 +26,7 @@ use hotcell_text::{escaped_path, hex};
 use rustix::io::Errno;
 use sha2::{Digest, Sha256};
 
+pub use self::aliases::Alias;
 pub use self::origin::{Origin, Presence};
 
 /// The folders that one command works with. Every path is absolute with its symlinks resolved, but
@@ -45,6 +47,8 @@ pub struct Places {
     pub own_as_named: [PathBuf; 3],
     /// The folder that a cell works on.
     pub workspace: PathBuf,
+    /// `--workspace` and `$PWD`, made absolute with their symlinks left in.
+    pub reached_by: Vec<PathBuf>,
 }
 
 impl Places {
@@ -68,6 +72,7 @@ impl Places {
             runtime: resolved(&runtime),
             own_as_named: [config, state, runtime],
             workspace: find_workspace(workspace, &home)?,
+            reached_by: aliases::ways(workspace),
             home,
             home_as_named,
         })

@@ -37,6 +37,19 @@ impl Places {
             .find(|program| program.is_file() && is_safe(program) && is_safe(&resolved(program)))
     }
 
+    /// The first word of the shell's `line`, if that is a path from the root or the home folder.
+    pub fn path_in_shell(&self, line: &str) -> Option<PathBuf> {
+        let line = line.trim_start();
+        let word = match line.strip_prefix(['"', '\'']) {
+            Some(rest) => rest.split(&line[..1]).next()?,
+            None => line.split(|c: char| c.is_whitespace() || ";&|)".contains(c)).next()?,
+        };
+        match ["~/", "$HOME/", "${HOME}/"].iter().find_map(|home| word.strip_prefix(home)) {
+            Some(rest) => Some(self.home_as_named.join(rest)),
+            None => word.starts_with('/').then(|| word.into()),
+        }
+    }
+
     /// Says why [`Self::host_program`] found no `name` for the policy's `key`, and what to do.
     pub fn no_host_program(&self, name: &str, key: &str) -> String {
         let path = env::var_os("PATH").filter(|_| !name.contains('/')).unwrap_or_default();

@@ -11,6 +11,7 @@ fn places() -> (tempfile::TempDir, Places) {
     let at = |name: &str| scratch.path().join(name);
     let places = Places {
         home: at("home"),
+        reached_by: Vec::new(),
         home_as_named: at("home"),
         config: at("config"),
         state: at("state"),

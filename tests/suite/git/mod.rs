@@ -1,10 +1,13 @@
 //! Git in a cell, and the host's git afterwards.
 
+mod borrowed;
 mod host;
 mod index;
+mod jujutsu;
 mod links;
 mod others;
 mod sequencer;
+mod settings;
 mod work;
 
 use hotcell_tests::{Lab, Mcp};

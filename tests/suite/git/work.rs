@@ -25,7 +25,7 @@ fn the_cells_git_gets_harmless_settings_and_the_users_excludes() {
     let lab = Lab::with_repository();
     lab.write(
         "~/.gitconfig",
-        "[user]\nname = \"A \\\"B\\\" C\"\nemail = home@example.org\n[commit]\ngpgsign = true\n\
+        "[user]\nname = \"A \\\"B\\\" C\"\nemail = home@example.org\n\
          [http]\nextraHeader = hunter2\n[includeIf \"gitdir:~/project/\"]\npath = work\n\
          [includeIf \"gitdir:~/other/\"]\npath = other\n",
     );

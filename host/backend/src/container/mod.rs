@@ -3,6 +3,7 @@
 //! removes the container.
 
 pub(crate) mod account;
+mod aliases;
 mod binds;
 mod client;
 mod covers;
@@ -41,7 +42,7 @@ impl Backend for Containers {
 
     fn prepare<'a>(&self, spec: &'a CellSpec<'a>) -> BoxFuture<'a, Result<Box<dyn Prepared>>> {
         Box::pin(async move {
-            let plan = Plan::new(spec.places, spec.policy, spec.git_folders()).await?;
+            let plan = Plan::new(spec.places, spec.policy, spec.outside()).await?;
             Ok(Box::new(plan) as Box<dyn Prepared>)
         })
     }
@@ -70,7 +71,7 @@ impl Prepared for Plan {
                 let started = plan.adopt(launch, mounts, Workspace::Shared, Some(masks))?;
                 return Ok(Start::Started(Box::new(started)));
             }
-            let plan = plan.afresh(spec.places, spec.policy, spec.git_folders()).await?;
+            let plan = plan.afresh(spec.places, spec.policy, spec.outside()).await?;
             far_engine::prepare(plan, spec).await
         })
     }

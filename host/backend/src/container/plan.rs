@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use hotcell_git::Outside;
 use hotcell_link::Wire;
 use hotcell_places::Places;
 use hotcell_policy::{Hands, Policy, machine_memory};
@@ -51,7 +52,7 @@ pub struct Launch {
 }
 
 impl Plan {
-    pub async fn new(places: &Places, policy: &Policy, git_folders: &[PathBuf]) -> Result<Self> {
+    pub async fn new(places: &Places, policy: &Policy, outside: &Outside) -> Result<Self> {
         let engine = Engine::find(policy.backend, places, policy)?;
         let name = image_name(places, policy)?;
         let or_build = if policy.container.base.is_some() {
@@ -61,18 +62,13 @@ impl Plan {
         };
         let image = Image::demand(&engine, &name, or_build).await?;
         let clearing = tokio::spawn(Scratch::clear_abandoned(engine.clone(), places.clone()));
-        let prepared = Self::plan(engine, image, places, policy, git_folders).await?;
+        let prepared = Self::plan(engine, image, places, policy, outside).await?;
         Ok(Self { clearing: Some(clearing), ..prepared })
     }
 
     /// For another try, after a launch has used up the scratch folder.
-    pub async fn afresh(
-        self,
-        places: &Places,
-        policy: &Policy,
-        git_folders: &[PathBuf],
-    ) -> Result<Self> {
-        Self::plan(self.engine, self.image, places, policy, git_folders).await
+    pub async fn afresh(self, places: &Places, policy: &Policy, outside: &Outside) -> Result<Self> {
+        Self::plan(self.engine, self.image, places, policy, outside).await
     }
 
     async fn plan(
@@ -80,12 +76,12 @@ impl Plan {
         image: Image,
         places: &Places,
         policy: &Policy,
-        git_folders: &[PathBuf],
+        outside: &Outside,
     ) -> Result<Self> {
         let name = image_name(places, policy)?;
         let scratch = Scratch::new(&engine, places)?;
         let contents = image.contents(&engine, places, &scratch).await?;
-        let mut view = View::plan(places, policy, git_folders, (&image, &contents), &scratch)?;
+        let mut view = View::plan(places, policy, outside, (&image, &contents), &scratch)?;
         // Hands of another version would be refused, and ours can serve in their place.
         let are_best = contents.protocol == Some(hotcell_protocol::VERSION) || !image.is_native();
         let hands = match (policy.container.hands, contents.has_hands) {

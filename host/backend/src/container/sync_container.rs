@@ -187,6 +187,8 @@ impl SyncContainer {
                     archive.add(name, mode, mtime, None)?;
                     let is_entered = mode != 0 && name != Path::new(PUBLISHED_IN_SCRATCH);
                     folders.extend(is_entered.then_some(path));
+                } else if about.is_symlink() {
+                    archive.add_symlink(name, &fs::read_link(&path)?)?;
                 } else if name != Path::new(HANDS_IN_SCRATCH) {
                     // Masks and decoys hold nothing, and cannot be opened.
                     let content: &mut dyn Read = match mode & 0o400 {
@@ -230,6 +232,13 @@ struct Archive {
 }
 
 impl Archive {
+    fn add_symlink(&mut self, name: &Path, target: &Path) -> io::Result<()> {
+        let mut header = tar::Header::new_gnu();
+        header.set_entry_type(tar::EntryType::Symlink);
+        header.set_size(0);
+        self.builder.append_link(&mut header, name, target)
+    }
+
     /// Without a size and content, it is a folder.
     fn add(
         &mut self,

@@ -7,6 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use hotcell_git::Outside;
 use hotcell_places::{Places, make_private_folder};
 use hotcell_policy::{Exposed, Mode, Policy};
 use hotcell_protocol::message::{HANDS_FOLDER, PUBLISHED, RESOLV_CONF, Reach};
@@ -14,6 +15,7 @@ use hotcell_text::escaped_path;
 use rustix::process::{getegid, geteuid};
 
 use super::account::Account;
+use super::aliases;
 use super::binds::Binds;
 use super::home::make_mount_point;
 use super::image::{Contents, Image};
@@ -37,7 +39,7 @@ impl View {
     pub fn plan(
         places: &Places,
         policy: &Policy,
-        git_folders: &[PathBuf],
+        outside: &Outside,
         image: (&Image, &Contents),
         scratch: &Scratch,
     ) -> Result<Self> {
@@ -83,7 +85,7 @@ impl View {
             "/etc/resolv.conf",
             Reach::ReadOnly,
         );
-        let exposed = trees(places, policy, git_folders)?;
+        let exposed = trees(places, policy, outside)?;
         for tree in &exposed {
             // The engine would make a missing mount point, even in the user's own folders.
             match tree.guest.parent().and_then(|parent| binds.around(parent)) {
@@ -116,6 +118,7 @@ impl View {
                 if tree.writable { Reach::Writable } else { Reach::ReadOnly },
             );
         }
+        aliases::add(places, (&kept_home, mode), &mut binds, scratch)?;
 
         // Without SHELL, bash looks the account up at each start.
         let usual = [("PATH", USUAL_PATH), ("SHELL", "/bin/sh")];
@@ -128,9 +131,12 @@ impl View {
 }
 
 /// A parent comes before what lies beneath it.
-fn trees(places: &Places, policy: &Policy, git_folders: &[PathBuf]) -> Result<Vec<Exposed>> {
-    let mut trees = BTreeMap::new();
-    for folder in git_folders.iter().chain([&places.workspace]) {
+fn trees(places: &Places, policy: &Policy, outside: &Outside) -> Result<Vec<Exposed>> {
+    let read_only = outside.read_only();
+    let is_mounted = |guest: &Path| policy.mounts.iter().any(|it| guest.starts_with(&it.guest));
+    let read_only = read_only.iter().filter(|(_, guest)| !is_mounted(guest));
+    let mut trees: BTreeMap<_, _> = read_only.map(|(host, guest)| (guest, (host, false))).collect();
+    for folder in outside.own.iter().chain([&places.workspace]) {
         trees.insert(folder, (folder, policy.workspace_writable));
     }
     for mount in &policy.mounts {
@@ -148,10 +154,6 @@ fn trees(places: &Places, policy: &Policy, git_folders: &[PathBuf]) -> Result<Ve
     }
     Ok(trees
         .into_iter()
-        .map(|(guest, (host, writable))| Exposed {
-            host: host.clone(),
-            guest: guest.clone(),
-            writable,
-        })
+        .map(|(guest, (host, writable))| Exposed::new(host, guest, writable))
         .collect())
 }

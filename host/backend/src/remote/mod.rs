@@ -51,7 +51,7 @@ impl Backend for Remote {
 
 async fn prepare(spec: &CellSpec<'_>) -> Result<Box<dyn Prepared>> {
     let (places, policy) = (spec.places, spec.policy);
-    let mut draft = Draft::new(places, policy, spec.git_folders())?;
+    let mut draft = Draft::new(places, policy, spec.outside())?;
     let slot = CopySlot::take(places, &policy.remote_command, policy)?;
     let (mut connection, transport) = Connection::open(places, policy).await?;
     let mut wire = Wire::over(transport);

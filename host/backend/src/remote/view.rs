@@ -8,7 +8,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
-use hotcell_places::Places;
+use hotcell_git::Outside;
+use hotcell_places::{Alias, Places};
 use hotcell_policy::{Exposed, Policy};
 use hotcell_protocol::WirePath;
 use hotcell_protocol::message::{Cover, Machine, Mount, Shield, Source, Survey};
@@ -23,6 +24,7 @@ const USUAL_PATH: [&str; 3] = ["/usr/local/bin", "/usr/bin", "/bin"];
 pub struct Draft {
     /// The workspace and its git folders.
     pub exposed: Vec<Exposed>,
+    aliases: Vec<Alias>,
     system: Vec<PathBuf>,
     private: Vec<PathBuf>,
     home: PathBuf,
@@ -39,7 +41,7 @@ pub struct View {
 }
 
 impl Draft {
-    pub fn new(places: &Places, policy: &Policy, git_folders: &[PathBuf]) -> Result<Self> {
+    pub fn new(places: &Places, policy: &Policy, outside: &Outside) -> Result<Self> {
         if let Some(mount) = policy.mounts.first() {
             bail!(
                 "the remote backend has no mounts, and the policy has one of {}\n\
@@ -48,7 +50,7 @@ impl Draft {
             );
         }
         let system = system_folders()?;
-        let trees: Vec<_> = git_folders.iter().chain([&places.workspace]).collect();
+        let trees: Vec<_> = outside.own.iter().chain([&places.workspace]).collect();
         let named = &places.home;
         let is_taken = system.iter().any(|folder| named.starts_with(folder));
         let home = if may_cover(named) && !is_taken { named.clone() } else { SPARE_HOME.into() };
@@ -67,10 +69,14 @@ impl Draft {
         let kept_home = policy.cell_state(places).join("home");
         let state = CopiedFolder::state(places.workflow_state(), kept_home, policy.persist.clone());
         let writable = policy.workspace_writable;
-        let exposed =
-            |tree: &&PathBuf| Exposed { host: (*tree).clone(), guest: (*tree).clone(), writable };
+        let mut exposed: Vec<_> = trees.iter().map(|it| Exposed::new(it, it, writable)).collect();
+        // Nothing can be made in the other machine's own folders.
+        let is_free = |guest: &Path| !system.iter().any(|folder| guest.starts_with(folder));
+        let read_only = outside.read_only().into_iter().filter(|(_, guest)| is_free(guest));
+        exposed.extend(read_only.map(|(host, guest)| Exposed::new(&host, &guest, false)));
         Ok(Self {
-            exposed: trees.iter().map(exposed).collect(),
+            exposed,
+            aliases: places.aliases().into_iter().filter(|it| is_free(&it.named)).collect(),
             private: private_in(&system, places, policy)?,
             state: state.into(),
             system,
@@ -98,7 +104,7 @@ impl Draft {
             target: WirePath::new(&self.home),
             source: Source::Home { path: area(HOME) },
         });
-        for Exposed { host, writable, .. } in &self.exposed {
+        for Exposed { host, guest, writable, .. } in &self.exposed {
             if let Some(secret) =
                 machine.hidden.iter().find(|secret| host.starts_with(secret.as_path()))
             {
@@ -110,9 +116,20 @@ impl Draft {
             }
             copied.push(CopiedFolder::tree(host)?);
             mounts.push(Mount {
-                target: WirePath::new(host),
+                target: WirePath::new(guest),
                 source: Source::Bind { path: area(&area_of(host)), writable: *writable },
             });
+        }
+        for Alias { named, real } in &self.aliases {
+            let is_in_the_way = |Mount { target, source }: &Mount| {
+                let is_home = matches!(source, Source::Home { .. });
+                target.as_path().starts_with(named)
+                    || (named.starts_with(target.as_path()) && !is_home)
+            };
+            if !mounts.iter().any(is_in_the_way) {
+                let source = Source::Symlink { to: WirePath::new(real) };
+                mounts.push(Mount { target: WirePath::new(named), source });
+            }
         }
         mounts.sort_by(|a, b| a.target.as_path().cmp(b.target.as_path()));
         copied.extend(self.state.drain(..).filter(CopiedFolder::holds_anything));

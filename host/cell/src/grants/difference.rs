@@ -126,6 +126,7 @@ fn added_trees(cell: &Cell, now: &Policy, next: &Policy) -> Option<Vec<GrantedPa
         (takes_nothing && mount.mode != Mode::Cow).then_some(GrantedPath::Tree(Exposed {
             host,
             guest,
+            is_searched: false,
             writable,
         }))
     });

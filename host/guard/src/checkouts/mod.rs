@@ -5,6 +5,7 @@
 
 mod pointers;
 mod settings;
+pub mod user;
 
 use std::path::Path;
 

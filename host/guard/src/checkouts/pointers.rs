@@ -31,7 +31,12 @@ impl Pointer {
                 protected.name(&target.join(settings), &Reason::Included, pass);
             }
             Self::JujutsuRepository => {
-                protected.name(&target.join("config.toml"), &Reason::Included, pass);
+                // No rule reaches a repository outside the workspace.
+                let is_outside = !pass.state.search.reaches(&hotcell_fs::trace(&target).end);
+                let names = ["config.toml", "config-id", "store/git_target"];
+                for name in &names[..if is_outside { names.len() } else { 1 }] {
+                    protected.name(&target.join(name), &Reason::Included, pass);
+                }
             }
             Self::GitStore => {
                 protected.pin(&target, file, &Reason::GitPointer, pass);

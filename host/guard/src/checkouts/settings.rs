@@ -9,14 +9,17 @@ use serde::Deserialize;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Allowed {
+pub struct Allowed {
     mercurial: Vec<String>,
     breezy: Vec<String>,
     pijul: Vec<String>,
     pijul_lines: Vec<String>,
+    pub jujutsu: Vec<String>,
+    pub jujutsu_withheld: Vec<String>,
+    pub jujutsu_viewers: Vec<String>,
 }
 
-static ALLOWED: LazyLock<Allowed> = LazyLock::new(|| {
+pub static ALLOWED: LazyLock<Allowed> = LazyLock::new(|| {
     let shipped = include_str!("../../../../policies/guard/checkouts.toml");
     toml::from_str(shipped).expect("the shipped checkouts.toml is valid")
 });
@@ -91,7 +94,7 @@ pub fn includes(content: &[u8]) -> Vec<PathBuf> {
 }
 
 /// `path` with `~` and the variables filled in, as far as hotcell's own environment has them.
-fn expanded(path: &str) -> PathBuf {
+pub fn expanded(path: &str) -> PathBuf {
     let mut pieces = path.split('$');
     let mut whole = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {

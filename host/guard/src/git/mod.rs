@@ -1,5 +1,7 @@
 //! Finds the repositories that a cell sees, and what the host's git obeys in them.
 
+mod cell_config;
+mod named_files;
 mod publish;
 mod repositories;
 mod rerere;
@@ -9,6 +11,7 @@ mod work_tree;
 
 use std::path::{Path, PathBuf};
 
+pub use named_files::NamedFiles;
 pub use publish::CellGit;
 pub use repositories::{Repositories, is_obeyed};
 pub use user::UserGit;

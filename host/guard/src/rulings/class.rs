@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use hotcell_fs::Stat;
 use hotcell_git::allowed::LISTS;
-use hotcell_git::layout;
+use hotcell_git::{alternates, layout};
 use hotcell_policy::POLICY_NAME;
 use rustix::fs::FileType;
 
@@ -49,6 +49,7 @@ pub enum GitPart {
     /// One of the files in which old versions of git kept a remote.
     Remote,
     Sequencer,
+    Alternates,
 }
 
 pub struct Classifier<'a> {
@@ -255,6 +256,7 @@ fn git_part(path: &Path) -> Option<(GitPart, PathBuf)> {
         "config" | "config.worktree" => own(GitPart::Config, parent),
         "commondir" => own(GitPart::CommonDir, parent),
         "gitdir" => own(GitPart::GitDir, parent),
+        _ if path.ends_with(alternates::FILE) => own(GitPart::Alternates, path.ancestors().nth(3)?),
         _ => None,
     };
     let of_sequencer = || {

@@ -178,6 +178,9 @@ impl Judge<'_, '_> {
                 };
                 !settings.iter().any(leads_out)
             }
+            (Class::Git(GitPart::Alternates, folder), _) if folder.starts_with(from) => {
+                host().is_none_or(|it| super::alternates::may_move(&it))
+            }
             (Class::Git(_, folder), _) if folder.starts_with(from) => true,
             (Class::RepositoryLink, _) => true,
             (Class::Checkout(Part::Settings(_) | Part::ConfigId, _), Class::Checkout(..)) => true,
@@ -327,6 +330,16 @@ impl Judge<'_, '_> {
             || self.has_link_to_hooks(folder)
         {
             return Ok(Some("hooks".into()));
+        }
+        let borrowed = folder.join(hotcell_git::alternates::FILE);
+        match Version::at(&borrowed) {
+            Ok(Some(it))
+                if matches!(self.verdict_on_alternates(&borrowed, None, &it), Verdict::Lands) =>
+            {
+                it.replace(&borrowed)?
+            }
+            _ if hotcell_fs::exists(&borrowed) => return Ok(Some("alternates".into())),
+            _ => {}
         }
         for name in ["config", "config.worktree"] {
             // Only work can have made one here, and it may have that open.

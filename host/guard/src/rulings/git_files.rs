@@ -55,6 +55,7 @@ impl Judge<'_, '_> {
             (GitPart::CommonDir, Some(wanted)) => {
                 Verdict::lands_if(leads_to_common(folder, wanted), pointer)
             }
+            (GitPart::Alternates, Some(wanted)) => self.verdict_on_alternates(path, host, wanted),
             (GitPart::Remote, Some(wanted)) => Verdict::lands_if(
                 is_of_a_ref(&wanted.bytes)
                     && !wanted.is_executable()

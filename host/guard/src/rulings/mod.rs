@@ -5,6 +5,7 @@
 //! carries a verdict out. `questions` and `folders` answer the gates with these, and `upkeep` keeps
 //! the cell's drafts in step with the host's files and with the person's answers.
 
+mod alternates;
 mod class;
 mod folders;
 mod git_files;

@@ -45,6 +45,7 @@ impl Machine {
             runtime: root.join("run/hotcell"),
             own_as_named: Default::default(),
             workspace: home.join("project"),
+            reached_by: Vec::new(),
             home_as_named: home.clone(),
             home,
         };

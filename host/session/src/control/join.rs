@@ -119,7 +119,7 @@ impl CellConfig {
         let policy = self.policy.as_deref().map(hotcell_policy::absolute_policy_file).transpose();
         let all: [(_, Option<OsString>); 5] = [
             ("--cell=", name.map(|name| name.to_string().into())),
-            ("--workspace=", Some(places.workspace.clone().into())),
+            ("--workspace=", Some(places.as_reached(&places.workspace).into())),
             ("--policy=", policy.context("cannot find the policy file")?.map(Into::into)),
             ("--backend=", self.backend.clone().map(Into::into)),
             ("--image=", self.image.clone().map(Into::into)),

@@ -50,6 +50,10 @@ impl Layout {
         self.entries.iter().map(|(guest, entry)| (Path::new(guest), entry))
     }
 
+    pub fn size(&self) -> usize {
+        self.entries.len()
+    }
+
     pub fn has_entry_at(&self, guest: &Path) -> bool {
         self.entries.contains_key(guest.as_os_str())
     }

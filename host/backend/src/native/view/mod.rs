@@ -7,6 +7,7 @@ mod catalogue;
 mod layout;
 mod neighbours;
 mod planner;
+mod programs;
 pub(crate) mod redact;
 mod resolve;
 mod search_path;
@@ -24,6 +25,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use hotcell_git::Outside;
 use hotcell_places::{Places, make_private_folder};
 use hotcell_policy::{Exposed, Mode, Policy};
 use hotcell_protocol::WirePath;
@@ -35,6 +37,7 @@ pub use self::catalogue::toolchain_variables;
 use self::layout::{Entry, Layout};
 use self::neighbours::Neighbours;
 use self::planner::Planner;
+use self::programs::Unmet;
 use self::uppers::Slot;
 use crate::{Mounts, Renewal};
 
@@ -49,26 +52,27 @@ pub struct View {
     pub env: BTreeMap<OsString, OsString>,
     pub notes: Vec<String>,
     layout: Layout,
+    unmet: Vec<Unmet>,
     slot: Slot,
     neighbours: Neighbours,
 }
 
 impl View {
-    /// `git_folders` are the host folders outside the workspace that its repository needs.
-    pub fn plan(places: &Places, policy: &Policy, git_folders: &[PathBuf]) -> Result<Self> {
+    pub fn plan(places: &Places, policy: &Policy, outside: &Outside) -> Result<Self> {
         let catalogue = Catalogue::shipped()?;
-        let mut planner = Planner::new(places, policy, git_folders);
+        let mut planner = Planner::new(places, policy, outside);
         planner.add_system_folders()?;
         let home = planner.add_home();
-        planner.add_workspace(git_folders);
+        planner.add_workspace(outside);
         planner.add_policy_mounts()?;
         planner.add_toolchains(&catalogue);
-        planner.add_search_path(&catalogue);
+        planner.add_search_path(&catalogue, outside);
+        planner.add_aliases();
         planner.add_account(&home);
         planner.add_hosts();
         planner.add_name_server();
         planner.add_ssh_includes();
-        let Planner { layout, env, notes, .. } = planner;
+        let Planner { layout, env, notes, unmet, searched, .. } = planner;
         let layout = layout.settle()?;
 
         let state = policy.cell_state(places);
@@ -80,8 +84,8 @@ impl View {
             Ok(Mount { target: WirePath::new(guest), source: source(guest, entry, &slot)? })
         };
         let mounts = layout.entries().map(mount).collect::<Result<_>>()?;
-        let exposed = layout.entries().filter_map(exposed).collect();
-        Ok(Self { mounts, exposed, env, notes, layout, slot, neighbours })
+        let exposed = layout.entries().filter_map(|entry| exposed(entry, &searched)).collect();
+        Ok(Self { mounts, exposed, env, notes, layout, unmet, slot, neighbours })
     }
 
     /// Where [`Self::plan`] puts what is slow to remove.
@@ -106,7 +110,13 @@ impl Mounts for View {
 
     /// Tells the workspace's other cells of the mount point.
     fn announce(&mut self, guest: &Path) -> Result<()> {
+        self.unmet.retain(|it| !it.path.starts_with(guest));
         self.neighbours.add(guest, &self.layout).context("cannot list a mount point")
+    }
+
+    fn explain_failure(&self, output: &[u8]) -> Vec<String> {
+        let missing = self.unmet.iter().filter(|it| self.layout.shows(&it.path).is_none());
+        Unmet::explain(missing, &String::from_utf8_lossy(output))
     }
 
     /// Unlocks the overlays and the list of mount points, whoever still has their descriptors.
@@ -134,7 +144,10 @@ fn source(guest: &Path, entry: &Entry, slot: &Slot) -> Result<Source> {
     })
 }
 
-fn exposed((guest, entry): (&Path, &Entry)) -> Option<Exposed> {
+fn exposed((guest, entry): (&Path, &Entry), searched: &[PathBuf]) -> Option<Exposed> {
     let Entry::Tree { host, mode } = entry else { return None };
-    Some(Exposed { host: host.clone(), guest: guest.to_owned(), writable: *mode == Mode::Rw })
+    Some(Exposed {
+        is_searched: searched.contains(host),
+        ..Exposed::new(host, guest, *mode == Mode::Rw)
+    })
 }

@@ -9,11 +9,13 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use hotcell_git::Outside;
 use hotcell_places::Places;
 use hotcell_policy::{Mode, Policy};
 use hotcell_text::escaped_path;
 
 use super::layout::{Entry, Layout};
+use super::programs::Unmet;
 use super::resolve::{Resolved, Resolver};
 use crate::system::{CELLS_OWN, SPARE_HOME, is_kernels, may_cover};
 
@@ -24,6 +26,10 @@ pub struct Planner<'a> {
     pub resolver: Resolver,
     pub env: BTreeMap<OsString, OsString>,
     pub notes: Vec<String>,
+    /// What programs on `PATH` may miss.
+    pub unmet: Vec<Unmet>,
+    /// The trees that the guard must search for private files.
+    pub searched: Vec<PathBuf>,
     /// Folders that hold too much to be shown, like every folder above them.
     pub crowded: Vec<PathBuf>,
     /// Host trees that this workspace's cells write to.
@@ -31,9 +37,9 @@ pub struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(places: &'a Places, policy: &'a Policy, git_folders: &[PathBuf]) -> Self {
+    pub fn new(places: &'a Places, policy: &'a Policy, outside: &Outside) -> Self {
         let mounted = policy.mounts.iter().filter(|mount| mount.mode == Mode::Rw);
-        let writable = mounted.map(|mount| &mount.host).chain(git_folders);
+        let writable = mounted.map(|mount| &mount.host).chain(&outside.own);
         let mut crowded = vec![places.home.clone(), places.home.join(".local")];
         crowded.extend(CELLS_OWN.map(PathBuf::from));
         crowded.extend(env::var_os("XDG_RUNTIME_DIR").map(PathBuf::from));
@@ -44,6 +50,8 @@ impl<'a> Planner<'a> {
             resolver: Resolver::default(),
             env: BTreeMap::new(),
             notes: Vec::new(),
+            unmet: Vec::new(),
+            searched: Vec::new(),
             crowded,
             writable: writable.chain([&places.workspace]).cloned().collect(),
         }
@@ -69,10 +77,20 @@ impl<'a> Planner<'a> {
         home_as_named.clone()
     }
 
-    pub fn add_workspace(&mut self, git_folders: &[PathBuf]) {
+    pub fn add_workspace(&mut self, outside: &Outside) {
         let mode = if self.policy.workspace_writable { Mode::Rw } else { Mode::Ro };
-        for folder in git_folders.iter().chain([&self.places.workspace]) {
+        for folder in outside.own.iter().chain([&self.places.workspace]) {
             self.layout.put_at_own_path(&folder.components().collect::<PathBuf>(), mode);
+        }
+    }
+
+    /// Repeats the symlinks by which the workspace answers at other paths. They come last, so that
+    /// they steer nothing else.
+    pub fn add_aliases(&mut self) {
+        for alias in self.places.aliases() {
+            if let Some(found) = self.resolver.resolve(&alias.named) {
+                self.add_links(&found);
+            }
         }
     }
 

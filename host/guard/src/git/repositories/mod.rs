@@ -48,6 +48,8 @@ pub struct Repositories {
     indexes: RecentIndexes,
     /// The configuration files, with the git folder that reads each.
     configs: BTreeMap<PathBuf, PathBuf>,
+    /// The git folders whose configuration includes or names other files.
+    naming_files: BTreeSet<PathBuf>,
     /// The lists of conflicts to check once the pass has found every work tree and mask.
     conflicts: BTreeSet<PathBuf>,
     /// Whether the work trees changed since this was last cleared.
@@ -69,6 +71,7 @@ impl Repositories {
             trees: BTreeMap::new(),
             indexes: RecentIndexes::default(),
             configs: BTreeMap::new(),
+            naming_files: BTreeSet::new(),
             conflicts: BTreeSet::new(),
             changed: false,
             changed_under_work: false,

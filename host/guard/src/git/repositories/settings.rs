@@ -24,6 +24,9 @@ impl Repositories {
             self.configs.insert(hotcell_fs::trace(file).end, folder.to_owned());
             true
         });
+        if reach.names_files || reach.files.len() > own.len() {
+            self.changed |= self.naming_files.insert(folder.to_owned());
+        }
         let top = layout::configured_top(folder).filter(|top| pass.state.search.mounts.writes(top));
         protected.changed |= self.configured_tops.get(folder) != top.as_ref();
         match top {
@@ -43,6 +46,18 @@ impl Repositories {
         for base in users.map(|(top, _)| top.as_path()).chain([folder]) {
             protect_hooks(&reach.hooks, base, protected, pass);
         }
+    }
+
+    /// The tops and git folders of the work trees whose settings may name files outside the cell.
+    /// The settings of a read-only `workspace` are not followed, so it is always among them.
+    pub fn reaching_out(&self, workspace: &Path) -> Vec<(PathBuf, PathBuf)> {
+        let names_files = |folder: &Path| {
+            let mut owners = layout::linked_from(folder).into_iter().chain([folder]);
+            owners.any(|it| self.naming_files.contains(it))
+        };
+        let trees =
+            self.trees.iter().filter(|(top, it)| *top == workspace || names_files(&it.folder));
+        trees.map(|(top, tree)| (top.clone(), tree.folder.clone())).collect()
     }
 
     /// Whether the hooks of the git `folder` are at the relative path `way`, or beneath that.
