@@ -92,8 +92,8 @@ impl Places {
             return None;
         }
         let starts = Vec::from_iter(way.ancestors());
-        let traces = starts.into_iter().rev().map(|start| (start, hotcell_fs::trace(start)));
-        let (named, trace) = { traces }.find(|(_, it)| it.end.starts_with(&self.workspace))?;
+        let mut traces = starts.into_iter().rev().map(|start| (start, hotcell_fs::trace(start)));
+        let (named, trace) = traces.find(|(_, it)| it.end.starts_with(&self.workspace))?;
         // The kernel's symlinks mean something else in a cell.
         let is_fixed = !trace.links.iter().any(|link| link.starts_with("/proc"));
         (is_fixed && trace.end.is_dir()).then(|| Alias { named: named.to_owned(), real: trace.end })
