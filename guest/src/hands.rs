@@ -44,7 +44,7 @@ impl Hands {
         sender: Sender,
     ) -> Result<(Rc<Self>, Enforcement), Fault> {
         let limiter = Limiter::new(cgroups, None, plan.limits).or_fault(FaultKind::Limits)?;
-        let built = boot::build(plan, limiter.tmp_bytes()).or_fault(FaultKind::Mount)?;
+        let built = boot::build(plan, &limiter).or_fault(FaultKind::Mount)?;
         let confinement = Confinement::native(&built, plan.landlock_optional)?;
         Self::start(built, limiter, confinement, sender)
     }
@@ -114,7 +114,7 @@ impl Hands {
         let sandbox = Rc::new(Sandbox {
             desk: desk.transpose().or_fault(FaultKind::Other)?,
             children: Children::start().or_fault(FaultKind::Other)?,
-            confinement,
+            confinement: confinement.telling_sizes(&limiter.sizes.calls()),
             limiter,
             processes: Processes::new(built.proc),
         });

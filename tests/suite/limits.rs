@@ -1,6 +1,7 @@
 //! A runaway hurts only itself. Each test runs under every mechanism that its user can have.
 
 mod disk;
+mod seen;
 
 use std::fs;
 use std::path::{Path, PathBuf};

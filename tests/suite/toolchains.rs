@@ -93,7 +93,9 @@ fn uv_runs_and_installs_from_the_users_cache() {
     let cache = || lab.host("ls -lRA --full-time ~/.cache/uv").ok();
     let before = cache();
     let line = format!("uv venv -q && uv pip install --offline {url} && .venv/bin/python -m tiny");
-    assert_eq!(lab.cell(&line).ok(), "from the cache");
+    let installed = lab.cell(&line);
+    assert_eq!(installed.ok(), "from the cache");
+    assert!(!installed.stderr.contains("warning"), "{installed:#?}");
     assert_eq!(cache(), before);
 }
 

@@ -25,6 +25,7 @@ use self::root::{Region, Root};
 pub use self::shielding::Shielding;
 use self::stage::Stage;
 use self::tree::Access;
+use crate::limits::Limiter;
 
 pub struct Built {
     /// Absent where the hands cannot mount.
@@ -40,9 +41,13 @@ pub struct Built {
     pub notes: Vec<String>,
 }
 
-pub fn build(plan: &Plan, tmp_bytes: u64) -> Result<Built> {
+pub fn build(plan: &Plan, limiter: &Limiter) -> Result<Built> {
     let mut root = Root::new(Stage::new()?)?;
-    let proc = builtin::mount_all(&mut root, tmp_bytes)?;
+    let proc = builtin::mount_all(&mut root, limiter.tmp_bytes())?;
+    for (name, content) in limiter.sizes.cgroup_files() {
+        let file = root.stage.file(content.as_bytes())?;
+        root.attach(&Path::new("/sys/fs/cgroup").join(name), file, Region::ReadOnly)?;
+    }
     let mut notes = Vec::new();
     for mount in &plan.mounts {
         attach(&mut root, mount, &mut notes)

@@ -26,6 +26,8 @@ use crate::sys::{self, MountChange, change_mount};
 pub struct Confinement {
     landlock: Option<Rules>,
     filter: seccompiler::BpfProgram,
+    /// Refers the questions for the machine's size to the gate, where a limit changes the answer.
+    about_sizes: seccompiler::BpfProgram,
     /// In a container, where the hands can make no namespace, this stands in for read-only mounts.
     read_only_filter: Option<seccompiler::BpfProgram>,
 }
@@ -36,6 +38,7 @@ impl Confinement {
         Ok(Self {
             landlock: rules(Rules::new(Readable::All, built), landlock_optional)?,
             filter: seccomp::filter(false).or_fault(FaultKind::Seccomp)?,
+            about_sizes: Vec::new(),
             read_only_filter: None,
         })
     }
@@ -44,8 +47,15 @@ impl Confinement {
         Ok(Self {
             landlock: rules(Rules::new(Readable::AllButTheHands, built), landlock_optional)?,
             filter: seccomp::filter(true).or_fault(FaultKind::Seccomp)?,
+            about_sizes: Vec::new(),
             read_only_filter: Some(seccomp::read_only_filter().or_fault(FaultKind::Seccomp)?),
         })
+    }
+
+    /// Has each gate answer these `calls` too.
+    pub fn telling_sizes(self, calls: &[libc::c_long]) -> Self {
+        let cases: Vec<_> = calls.iter().map(|&call| (call, &[][..])).collect();
+        Self { about_sizes: referrals::answer(&cases, libc::SECCOMP_RET_USER_NOTIF), ..self }
     }
 
     /// Whether the cell is a container, where the hands have no capability.
@@ -146,7 +156,8 @@ impl Confinement {
     }
 
     fn program(&self, referral: Referral) -> seccompiler::BpfProgram {
-        [&referrals::instructions(referral)[..], &self.filter].concat()
+        let about_sizes = if referral >= Referral::SetId { &self.about_sizes[..] } else { &[] };
+        [&referrals::instructions(referral)[..], about_sizes, &self.filter].concat()
     }
 
     fn filter_calls(&self, referral: Referral) -> Result<()> {

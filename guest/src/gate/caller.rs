@@ -2,13 +2,13 @@
 
 use std::cell::OnceCell;
 use std::fs::File;
-use std::io::IoSliceMut;
+use std::io::{IoSlice, IoSliceMut};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
 use rustix::fs::{self, Mode, OFlags};
 use rustix::io::{Errno, Result};
 
@@ -135,9 +135,18 @@ impl Caller {
         }
     }
 
-    /// For a container, where Landlock lets us write in `/proc` for this purpose alone.
+    /// In a container, Landlock lets us write in `/proc` for this purpose alone.
     pub fn write(&self, address: u64, bytes: &[u8]) -> Result<()> {
-        self.memory(OFlags::WRONLY)?.write_all_at(bytes, address).map_err(|_| Errno::FAULT)
+        if self.uses_file {
+            return self
+                .memory(OFlags::WRONLY)?
+                .write_all_at(bytes, address)
+                .map_err(|_| Errno::FAULT);
+        }
+        let theirs = RemoteIoVec { base: address as usize, len: bytes.len() };
+        let thread = nix::unistd::Pid::from_raw(self.thread as i32);
+        let written = process_vm_writev(thread, &[IoSlice::new(bytes)], &[theirs]);
+        if written == Ok(bytes.len()) { Ok(()) } else { Err(Errno::FAULT) }
     }
 
     fn memory(&self, access: OFlags) -> Result<File> {

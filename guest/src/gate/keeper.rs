@@ -100,6 +100,7 @@ impl Forked {
             read_only: self.walls.read_only,
             is_contained: sandbox.confinement.is_contained(),
             reserve: sandbox.limiter.reserve,
+            sizes: sandbox.limiter.sizes,
         };
         listener.ok().map(|[listener]| Gate::open(listener, terms, desk, self.byline)).transpose()
     }

@@ -24,6 +24,7 @@ mod modes;
 mod names;
 mod open;
 mod reserve;
+mod sizes;
 mod substitutes;
 mod watchers;
 
@@ -47,6 +48,7 @@ use self::journal::{Byline, Journal};
 pub use self::keeper::{Entry, Walls};
 use self::line::Line;
 use self::watchers::Watchers;
+use crate::limits::Sizes;
 use crate::sys;
 
 /// After so many calls, a thread looks whether others are waiting for it.
@@ -65,6 +67,7 @@ struct Terms {
     read_only: bool,
     is_contained: bool,
     reserve: Reserve,
+    sizes: Sizes,
 }
 
 pub struct Gate {
@@ -269,6 +272,8 @@ impl Call<'_> {
                 self.gate.umask_changes.fetch_add(1, Relaxed);
                 Ok(Answer::Proceeds)
             }
+            libc::SYS_sysinfo => Ok(self.tell_memory(a)),
+            libc::SYS_sched_getaffinity => Ok(self.tell_processors(a, b, c)),
             libc::SYS_fallocate => self.allocate(a, b, c, d),
             libc::SYS_newfstatat => self.examine((a, Some(b), d), c, None),
             libc::SYS_statx => self.examine((a, Some(b), c), e, Some(d as u32)),

@@ -15,6 +15,7 @@ use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity}
 use super::cell_cgroups::CellCgroups;
 use super::cgroup::{Cgroup, Controller};
 use super::engine::Engine;
+use super::sizes::Sizes;
 use crate::sys;
 
 /// The `oom_score_adj` of work, which puts it ahead of the person's own programs.
@@ -32,6 +33,7 @@ pub struct Slot {
 pub struct Limiter {
     pub memory: u64,
     pub pids: u32,
+    pub sizes: Sizes,
     millicpus: Option<u32>,
     tmp: u64,
     pub reserve: Reserve,
@@ -60,6 +62,7 @@ impl Limiter {
         let mut limiter = Self {
             memory,
             pids: limits.pids,
+            sizes: Sizes::of(limits)?,
             millicpus: limits.millicpus,
             tmp: limits.tmp.unwrap_or(memory / 2),
             reserve: limits.disk,
@@ -88,9 +91,7 @@ impl Limiter {
                     let why = own.obstacles.first().map_or("it is not delegated", String::as_str);
                     bail!("no cgroup with the {} controller can be had: {why}", controller.name());
                 }
-                (None, Controller::Cpu, Some(millicpus)) => {
-                    limiter.processors = Some(some_processors(millicpus.div_ceil(1000) as usize)?)
-                }
+                (None, Controller::Cpu, Some(_)) => limiter.processors = limiter.sizes.processors,
                 (None, ..) => {}
             }
         }
@@ -256,7 +257,7 @@ impl Admission<'_> {
 }
 
 /// They start at the one that the scheduler chose for us, so that cells do not all share the same.
-fn some_processors(count: usize) -> Result<CpuSet> {
+pub(super) fn some_processors(count: usize) -> Result<CpuSet> {
     let allowed = sched_getaffinity(None).context("cannot list the processors")?;
     let first = sched_getcpu();
     let all = (0..CpuSet::MAX_CPU).map(|step| (first + step) % CpuSet::MAX_CPU);

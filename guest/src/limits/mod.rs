@@ -8,9 +8,11 @@ mod engine;
 mod limiter;
 pub mod open_files;
 pub mod shared_memory;
+mod sizes;
 mod systemd;
 
 pub use cell_cgroups::CellCgroups;
 pub use cgroup::{Cgroup, Controller};
 pub use engine::Engine;
 pub use limiter::{Limiter, ORDINARY_OOM_SCORE, Slot};
+pub use sizes::Sizes;

@@ -22,8 +22,13 @@ pub async fn launch(places: &Places, policy: &Policy) -> Result<(Started, Guard)
     // The hands are at work by now. A launch that fails has made a state folder too.
     hotcell_places::Origin::note(places);
     places.remember_aliases();
+    let noted = hotcell_policy::note_repository(places);
+    let prepared = match (prepared?, noted) {
+        (prepared, Ok(())) => prepared,
+        (prepared, Err(cause)) => return Err(prepared.abandon(cause).await),
+    };
     let copy_notes = Arc::new(Notes::default());
-    match guard_and_start(prepared?, &spec, &drafts, &copy_notes).await {
+    match guard_and_start(prepared, &spec, &drafts, &copy_notes).await {
         Ok((mut started, guard)) => {
             started.notes = [spec.into_notes(), copy_notes.take(), started.notes].concat();
             guard.watcher().into_iter().for_each(|watcher| started.instance.keep_open(watcher));

@@ -29,6 +29,7 @@ mod sample;
 mod secrets;
 mod state;
 mod sync;
+mod tuning;
 mod walls;
 
 use std::collections::BTreeMap;

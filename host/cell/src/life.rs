@@ -54,6 +54,7 @@ pub async fn start(
     notes.add(policy.passed_over.clone());
     guard.report_to(continuity.recorder.clone());
     env.extend(guard.env());
+    env.extend(super::tuning::variables(&policy));
     secrets.furnish(&mut env, given_env);
     for tree in guard.trees().iter().filter(|tree| tree.writable) {
         folders.add(&tree.host, Role::Mount);

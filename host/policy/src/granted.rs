@@ -10,7 +10,8 @@ use hotcell_text::escaped_path;
 use super::access::GRANT;
 use super::layer::{Layer, Sourced, entries};
 use super::pattern::{Pattern, literal_start};
-use super::{Mount, PathRules, Policy, grants_file, source};
+use super::stack::grants_files;
+use super::{Mount, PathRules, Policy, source};
 
 /// The private files of the workspace that a grant has opened. They are secrets all the same.
 pub struct GrantedFiles(Vec<Pattern>);
@@ -19,7 +20,9 @@ pub(super) fn is_of_grant(origin: &str, places: &Places) -> bool {
     // Most rules are shipped ones, whose origin is a plain word.
     origin == GRANT
         || origin.starts_with('/')
-            && origin.starts_with(&escaped_path(&resolved(&grants_file(places))))
+            && grants_files(places)
+                .iter()
+                .any(|it| origin.starts_with(&escaped_path(&resolved(it))))
 }
 
 /// The host paths of the mounts that are grants.

@@ -8,8 +8,8 @@ use hotcell_places::Places;
 use hotcell_text::escaped_path;
 
 use super::layer::{Sourced, entries};
-use super::stack::{Reader, Stack, grants_file};
-use super::{Bounds, Policy, Widening, agents, granted, mount, shipped, trust};
+use super::stack::{Reader, Stack, own_grants_file};
+use super::{Bounds, Policy, Widening, agents, granted, mount, repository, shipped, trust};
 
 /// No variable or flag moves this folder: a user could then dodge the ceiling.
 const OPERATOR_FOLDER: &str = "/etc/hotcell";
@@ -50,7 +50,7 @@ pub fn review(places: &Places, request: &Request) -> Result<Review> {
 /// workspace and lose the outer rules.
 pub fn check_found_workspace(places: &Places) -> Result<()> {
     let has_own_file = |places: &Places| places.workspace.join("hotcell.toml").exists();
-    let has_rules = |outer: &Places| has_own_file(outer) || grants_file(outer).exists();
+    let has_rules = |outer: &Places| has_own_file(outer) || own_grants_file(outer).exists();
     if places.workspace_state().exists()
         || has_rules(places)
         || !places.workspace.join(".git").exists()
@@ -58,7 +58,13 @@ pub fn check_found_workspace(places: &Places) -> Result<()> {
         return Ok(());
     }
     let mut above = places.workspaces_above(&places.workspace);
-    let Some(outer) = above.find(|outer| has_rules(&places.at(outer))) else { return Ok(()) };
+    // The user's own file for a repository holds in its linked work trees too.
+    let main = repository(places).workspace;
+    let is_lost = |outer: &&Path| match *outer == main {
+        true => has_own_file(&places.at(outer)),
+        false => has_rules(&places.at(outer)),
+    };
+    let Some(outer) = above.find(is_lost) else { return Ok(()) };
     bail!(
         "the repository {} lies in the workspace {}, whose policy would not apply to it\n\
          A cell may have made it. Say which of the two you mean with --workspace.",

@@ -7,7 +7,7 @@ use hotcell_places::Places;
 
 use super::layer::{Layer, Sourced};
 use super::wording::quoted;
-use super::{Mode, Policy};
+use super::{Mode, Policy, repository};
 
 /// The origin of what these change.
 const LOOP: &str = "the task loop";
@@ -60,9 +60,14 @@ impl Policy {
         Ok(Self { own_state: Some(state), ..self.with_settings(settings, places)? })
     }
 
-    /// Where a cell's home and its layers over the package caches are kept.
+    /// Where a cell's home and its copy-on-write layers are kept.
     pub fn cell_state(&self, places: &Places) -> PathBuf {
         self.own_state.clone().unwrap_or_else(|| places.workspace_state())
+    }
+
+    /// Where its package caches are kept, which the work trees of a repository share.
+    pub fn shared_state(&self, places: &Places) -> PathBuf {
+        self.own_state.clone().unwrap_or_else(|| repository(places).workspace_state())
     }
 
     /// Whether a later run has the same [`Self::cell_state`].

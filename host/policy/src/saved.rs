@@ -1,4 +1,4 @@
-//! Grants that last: edits to the user's own policy file for one workspace.
+//! Grants that last: edits to the user's own policy file for one repository.
 
 use std::fs::File;
 use std::path::Path;
@@ -14,11 +14,21 @@ use super::document::Document;
 use super::git::GitRight;
 use super::pattern::file_pattern;
 use super::source::{self, LARGEST_FILE};
-use super::{grants_file, keys};
+use super::stack::{grants_files, own_grants_file};
+use super::{keys, repository};
 
 /// Keeps `access`, which [`super::Policy::with_access`] has accepted, for later cells.
 pub fn save_grant(places: &Places, access: &Access) -> Result<()> {
-    edit(places, |top| {
+    let main = repository(places);
+    // In the main work tree's own cells, a mount of a part of it would take something away.
+    let is_of_main = matches!(access, Access::Path { path, .. }
+        if path.starts_with(&main.workspace) && !path.starts_with(&places.workspace));
+    let (owner, own) = (if is_of_main { places } else { &main }, own_grants_file(places));
+    if own_grants_file(owner) != own {
+        // It is laid later, so what it says of the mode would win.
+        forget_in(&own, places, access)?;
+    }
+    edit(&own_grants_file(owner), &owner.workspace, places, |top| {
         forget(top, access, places);
         match access {
             Access::Network(place) => push(top, ["network", "allow"], place.to_string().into()),
@@ -43,29 +53,39 @@ pub fn save_grant(places: &Places, access: &Access) -> Result<()> {
     })
 }
 
-/// Takes `access` out of the file, in whichever mode it was saved, and says whether it was there.
+/// Takes `access` out of the files, in whichever mode it was saved, and says whether it was there.
 pub fn forget_grant(places: &Places, access: &Access) -> Result<bool> {
-    if !source::is_present(&grants_file(places))? {
-        return Ok(false);
-    }
-    edit(places, |top| Ok(forget(top, access, places)))
+    let files = grants_files(places);
+    files.iter().try_fold(false, |found, file| Ok(forget_in(file, places, access)? || found))
 }
 
-fn edit<T>(places: &Places, change: impl FnOnce(&mut Table) -> Result<T>) -> Result<T> {
-    let named = grants_file(places);
+fn forget_in(file: &Path, places: &Places, access: &Access) -> Result<bool> {
+    if !source::is_present(file)? {
+        return Ok(false);
+    }
+    edit(file, &places.workspace, places, |top| Ok(forget(top, access, places)))
+}
+
+/// The heading of a new file names its `owner`.
+fn edit<T>(
+    named: &Path,
+    owner: &Path,
+    places: &Places,
+    change: impl FnOnce(&mut Table) -> Result<T>,
+) -> Result<T> {
     let folder = named.parent().context("a file needs a folder")?;
     make_private_folder(folder)?;
     // Two brains may save at once. The lock is on the folder, because the file is replaced.
     let _turn = File::open(folder)
         .and_then(|opened| opened.lock().map(|()| opened))
         .with_context(|| format!("cannot lock {}", escaped_path(folder)))?;
-    let file = resolved(&named);
+    let file = resolved(named);
     let name = escaped_path(&file);
     let check = |text: &str| Document::new(&name, Some(folder), text, places).read(keys::read);
     let before = match source::is_present(&file)? {
         true => source::read_text(&file, &places.workspace)?,
         false => {
-            format!("# Your own policy for {}\nversion = 1\n", escaped_path(&places.workspace))
+            format!("# Your own policy for {}\nversion = 1\n", escaped_path(owner))
         }
     };
     check(&before)?;
@@ -126,7 +146,7 @@ fn forget_path(top: &mut Table, path: &Path, places: &Places) -> bool {
         }
         return lifted;
     }
-    let grants = grants_file(places);
+    let grants = own_grants_file(places);
     let names_it = |entry: Option<&Item>| {
         let expand = |text: &str| source::expand(text.trim(), grants.parent()?, places).ok();
         entry.and_then(Item::as_str).and_then(expand).is_some_and(|named| named == path)

@@ -1,6 +1,6 @@
-//! The grants in the user's own policy file for a workspace.
+//! The grants in the user's own policy files for a repository and a work tree.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use hotcell_places::{Places, resolved};
@@ -9,18 +9,29 @@ use hotcell_text::escaped_path;
 use super::document::Document;
 use super::layer::entries;
 use super::pattern::file_pattern;
-use super::{Access, Mode, grants_file, keys, source};
+use super::stack::{drop_mounts_for_others, grants_files};
+use super::{Access, Mode, keys, source};
 
 /// Lists every entry that has the form that [`super::save_grant`] writes, whoever wrote it.
 pub fn saved_grants(places: &Places) -> Result<Vec<Access>> {
-    let named = grants_file(places);
-    if !source::is_present(&named)? {
+    let mut all = Vec::new();
+    for file in grants_files(places) {
+        let mut more = saved_in(&file, places)?;
+        more.retain(|access| !all.contains(access));
+        all.extend(more);
+    }
+    Ok(all)
+}
+
+fn saved_in(named: &Path, places: &Places) -> Result<Vec<Access>> {
+    if !source::is_present(named)? {
         return Ok(Vec::new());
     }
-    let file = resolved(&named);
+    let file = resolved(named);
     let text = source::read_text(&file, &places.workspace)?;
-    let layer =
+    let mut layer =
         Document::new(&escaped_path(&file), named.parent(), &text, places).read(keys::read)?;
+    drop_mounts_for_others(&mut layer, named, places);
 
     let mounts = entries(&layer.mounts).iter().map(|set| &set.value);
     let mounts = mounts.filter(|mount| {

@@ -16,7 +16,7 @@ use super::shipped::{self, Shipped};
 use super::trust::Trust;
 use super::widening::{self, Widening};
 use super::wording::quoted;
-use super::{ceiling, keys, source};
+use super::{ceiling, keys, repository, source};
 
 /// Bounds the depth of `extends`, and files that name each other many times over.
 const MOST_FILES: usize = 64;
@@ -79,7 +79,7 @@ impl<'a> Stack<'a> {
         stack.lay_if_present(&loader.operator.join("policy.toml"))?;
         stack.lay_if_present(&places.config.join("policy.toml"))?;
         let theirs = stack.lay_workspace()?;
-        stack.lay_if_present(&grants_file(places))?;
+        stack.lay_grants()?;
         stack.lay_request(request)?;
         stack.widenings.extend(stack.own.roles.loosened_by(&theirs.roles));
         stack
@@ -96,6 +96,18 @@ impl<'a> Stack<'a> {
         if source::is_present(named)? {
             let layer = self.flatten(named, &Chain::default())?;
             self.lay_own(layer);
+        }
+        Ok(())
+    }
+
+    fn lay_grants(&mut self) -> Result<()> {
+        let places = self.loader.places;
+        for named in grants_files(places) {
+            if source::is_present(&named)? {
+                let mut layer = self.flatten(&named, &Chain::default())?;
+                drop_mounts_for_others(&mut layer, &named, places);
+                self.lay_own(layer);
+            }
         }
         Ok(())
     }
@@ -255,9 +267,29 @@ fn named_tables(layer: &Layer) -> Layer {
     Layer { roles: layer.roles.clone(), secrets: layer.secrets.clone(), ..Layer::default() }
 }
 
-/// Gives the path of the user's own layer for this workspace alone, which holds the saved grants.
+/// Gives the path of the user's own layer for this repository, which holds the saved grants.
 pub fn grants_file(places: &Places) -> PathBuf {
+    own_grants_file(&repository(places))
+}
+
+/// The layer that is named after the workspace. That of a linked work tree is for it alone.
+pub(super) fn own_grants_file(places: &Places) -> PathBuf {
     places.config.join("grants").join(places.workspace_key() + ".toml")
+}
+
+/// The repository's layer, and then that of a linked work tree.
+pub(super) fn grants_files(places: &Places) -> Vec<PathBuf> {
+    let mut files = vec![grants_file(places), own_grants_file(places)];
+    files.dedup();
+    files
+}
+
+/// The repository's `file` may mount a part of a linked work tree for the other work trees. In that
+/// one, the mount would only change what its cells have already.
+pub(super) fn drop_mounts_for_others(layer: &mut Layer, file: &Path, places: &Places) {
+    if let Some(mounts) = layer.mounts.as_mut().filter(|_| file != own_grants_file(places)) {
+        mounts.retain(|mount| !mount.value.host.starts_with(&places.workspace));
+    }
 }
 
 fn folder_of(file: &Path) -> &Path {

@@ -18,12 +18,12 @@ pub fn offer(places: &Places, used: Vec<Destination>, yes: bool) -> Result<()> {
     output::note(&format!("the command used these destinations: {}", allow_line(&used)));
     if !yes && !io::stdin().is_terminal() {
         output::note("nothing was saved. Add that line to a policy, or run this again with --yes.");
-    } else if confirmed(yes, "Allow them in this workspace from now on?")? {
+    } else if confirmed(yes, "Allow them in this repository from now on?")? {
         let save = |destination| {
             hotcell_policy::save_grant(places, &Access::Network(destination)).map(drop)
         };
         used.into_iter().try_for_each(save)?;
-        output::note("they are saved in your own grants for this workspace.");
+        output::note("they are saved in your own grants for this repository.");
     }
     Ok(())
 }

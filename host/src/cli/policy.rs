@@ -79,7 +79,7 @@ fn check(file: Option<&Path>, options: &Options) -> Result<()> {
         output::line(&format!("  read {}", escaped_path(file)))?;
     }
     let own = escaped_path(&hotcell_policy::grants_file(&places));
-    output::line(&format!("Your own settings for this workspace alone go in {own}"))?;
+    output::line(&format!("Your own settings for this workspace and its repository go in {own}"))?;
     if !untrusted.is_empty() {
         output::line("No cell starts until `hotcell trust` has accepted:")?;
     }

@@ -34,7 +34,7 @@ pub fn run(args: Args) -> Result<u8> {
         let state = if untrusted.contains(widening) { "new" } else { "trusted" };
         output::line(&format!("  {state:<7}  {widening}"))?;
     }
-    let question = "Let cells of this workspace have all of that?";
+    let question = "Let cells of this repository's work trees have all of that?";
     if !untrusted.is_empty() && !confirmed(args.yes, question)? {
         output::line("Nothing was changed.")?;
         return Ok(1);

@@ -22,7 +22,7 @@ pub struct Grant {
     pub request: Option<String>,
     /// What was granted.
     pub claim: Claim,
-    /// Whether it is in the user's file, and so holds for every cell of the workspace.
+    /// Whether it is in the user's file, and so holds for every cell of the repository.
     pub saved: bool,
 }
 
@@ -44,7 +44,7 @@ impl Grant {
         GrantStatus { id, request, subject: (&claim.access).into(), saved, url: None }
     }
 
-    /// A grant from the user's file. Its id is the same in every cell of the workspace.
+    /// A grant from the user's file. Its id is the same in every cell of the repository.
     pub fn saved(places: &Places, access: Access) -> Self {
         Self {
             id: derived_id(places, "", &access),
@@ -171,7 +171,13 @@ fn same_thing(one: &Access, other: &Access) -> bool {
 }
 
 fn derived_id(places: &Places, salt: &str, access: &Access) -> String {
-    let subject = super::Subject::from(access);
-    let hash = Sha256::digest(format!("{} {salt} {subject}", places.workspace_key()));
+    let (main, mut access) = (hotcell_policy::repository(places), access.clone());
+    if let Access::Path { path, .. } = &mut access
+        && let Ok(beneath) = path.strip_prefix(&places.workspace)
+    {
+        *path = main.workspace.join(beneath);
+    }
+    let subject = super::Subject::from(&access);
+    let hash = Sha256::digest(format!("{} {salt} {subject}", main.workspace_key()));
     format!("g{}", hex(&hash[..5]))
 }

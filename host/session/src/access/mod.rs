@@ -1,12 +1,16 @@
 //! The commands with which a person lists and changes a cell's access. No tool leads here.
 
 mod revoke;
+mod spread;
 
 use anyhow::Result;
 use hotcell_cell::grants::{GrantStatus, RequestStatus, Want};
+use hotcell_places::Places;
+use hotcell_policy::repository;
 use serde::{Deserialize, Serialize};
 
 pub use self::revoke::forget_saved_grants;
+use crate::control::{Client, Registry};
 use crate::proposals::{self, Review};
 use crate::supervisor::{Phase, Supervisor};
 use crate::{Change, Principal};
@@ -127,6 +131,16 @@ impl AccessCommand {
             review,
         })
     }
+}
+
+/// The cells that run in any work tree of the repository, but for `first`.
+async fn other_cells(places: &Places, first: Option<&Client>) -> Result<Vec<Client>> {
+    let (main, mut cells) = (repository(places).workspace, Registry::of(places).live().await?);
+    cells.retain(|cell| {
+        first.is_none_or(|first| first.entry().name != cell.name)
+            && repository(&places.at(cell.workspace())).workspace == main
+    });
+    Ok(cells.into_iter().map(Client::new).collect())
 }
 
 impl AnswerSource {

@@ -5,12 +5,12 @@ use hotcell_cell::grants::{Grant, GrantStatus};
 use hotcell_places::{Places, resolved};
 use hotcell_text::escaped;
 
-use super::AccessCommand;
+use super::{AccessCommand, other_cells};
 use crate::Change;
-use crate::control::{CellEnded, Client, Registry};
+use crate::control::{CellEnded, Client};
 
 impl Client {
-    /// Takes back the grant that `word` names, or all. The workspace's other cells lose a saved
+    /// Takes back the grant that `word` names, or all. The repository's other cells lose a saved
     /// grant too.
     pub async fn revoke(&self, word: Option<&str>) -> Result<Change> {
         let grant = match word {
@@ -18,7 +18,8 @@ impl Client {
             None => None,
         };
         let mut change = self.access(AccessCommand::Revoke { grant }).await?.change;
-        revoke_elsewhere(self, &mut change).await?;
+        let places = Places::find(None)?.at(self.entry().workspace());
+        revoke_elsewhere(&places, Some(self), &mut change).await?;
         Ok(change)
     }
 }
@@ -30,8 +31,12 @@ fn as_listed(word: &str, grants: &[GrantStatus]) -> String {
     path.ok().filter(|path| !is_listed(word) && is_listed(path)).unwrap_or_else(|| word.to_owned())
 }
 
-/// The workspace's other cells may have read a saved grant too.
-async fn revoke_elsewhere(first: &Client, change: &mut Change) -> Result<()> {
+/// The repository's other cells may have read a saved grant too.
+async fn revoke_elsewhere(
+    places: &Places,
+    first: Option<&Client>,
+    change: &mut Change,
+) -> Result<()> {
     let saved: Vec<_> = change.grants.iter().filter(|it| it.saved).cloned().collect();
     // A cell may have read a path when it was saved in another mode, which has another id.
     let is_meant = |theirs: &GrantStatus| {
@@ -43,10 +48,7 @@ async fn revoke_elsewhere(first: &Client, change: &mut Change) -> Result<()> {
     if saved.is_empty() {
         return Ok(());
     }
-    let mut others = Registry::of(&Places::find(None)?).live().await?;
-    others
-        .retain(|it| it.workspace() == first.entry().workspace() && it.name != first.entry().name);
-    for other in others.into_iter().map(Client::new) {
+    for other in other_cells(places, first).await? {
         let name = &other.entry().name;
         let revoking = async {
             let mut gone = true;
@@ -79,7 +81,7 @@ async fn revoke_elsewhere(first: &Client, change: &mut Change) -> Result<()> {
 }
 
 /// Takes back the saved grant that `word` names, or all, in a workspace where no cell runs.
-pub fn forget_saved_grants(places: &Places, word: Option<&str>) -> Result<Change> {
+pub async fn forget_saved_grants(places: &Places, word: Option<&str>) -> Result<Change> {
     let saved =
         hotcell_policy::saved_grants(places)?.into_iter().map(|it| Grant::saved(places, it));
     let mut saved: Vec<_> = saved.collect();
@@ -93,9 +95,8 @@ pub fn forget_saved_grants(places: &Places, word: Option<&str>) -> Result<Change
     for grant in &saved {
         hotcell_policy::forget_grant(places, &grant.claim.access)?;
     }
-    Ok(Change {
-        grants: saved.iter().map(Grant::status).collect(),
-        gone: true,
-        ..Change::default()
-    })
+    let grants = saved.iter().map(Grant::status).collect();
+    let mut change = Change { grants, gone: true, ..Change::default() };
+    revoke_elsewhere(places, None, &mut change).await?;
+    Ok(change)
 }

@@ -44,7 +44,7 @@ pub struct Approval {
     #[command(flatten)]
     request: Denial,
 
-    /// Keep the grant for later cells of this workspace, in your own policy file for it
+    /// Keep the grant for later cells of this repository's work trees, in your own policy file for it
     #[arg(long)]
     save: bool,
 
@@ -104,7 +104,7 @@ async fn approve_request(
     }
     let more = json!({ "id": request.id, "state": State::Approved });
     let command = AccessCommand::Approve { id: request.id, save, by: AnswerSource::Command };
-    let access = client.access(command).await?;
+    let access = client.give(command).await?;
     report::change(client, &access.change, report::Verb::Granted, as_json.then_some(more))
 }
 

@@ -64,7 +64,7 @@ pub async fn run(args: Args) -> Result<u8> {
     ];
     let want = named.into_iter().flatten().next().context("nothing is named to grant")?;
     let client = args.target.client().await.context("a grant needs a running cell")?;
-    let change = client.access(AccessCommand::Grant { want, save: args.save }).await?.change;
+    let change = client.give(AccessCommand::Grant { want, save: args.save }).await?.change;
     let more = json!({ "id": change.grants.first().map(|grant| &grant.id) });
     report::change(&client, &change, report::Verb::Granted, args.json.then_some(more))
 }

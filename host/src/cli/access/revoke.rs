@@ -41,7 +41,7 @@ pub async fn run(args: Args) -> Result<u8> {
     let client = match cells.into_iter().next() {
         Some((client, _)) => client,
         None => match args.target.places_without_cell().await? {
-            Some(places) => return forget(&places, word, args.json),
+            Some(places) => return forget(&places, word, args.json).await,
             None => args.target.client().await?,
         },
     };
@@ -49,12 +49,15 @@ pub async fn run(args: Args) -> Result<u8> {
     report::change(&client, &change, Verb::Revoked, args.json.then(|| json!({})))
 }
 
-/// With no cell running, only saved grants exist.
-fn forget(places: &Places, word: Option<&str>, as_json: bool) -> Result<u8> {
-    let change = forget_saved_grants(places, word)?;
+/// With no cell running in the workspace, only saved grants exist.
+async fn forget(places: &Places, word: Option<&str>, as_json: bool) -> Result<u8> {
+    let change = forget_saved_grants(places, word).await?;
     match as_json {
         true => output::json(&change)?,
-        false => report::grants(&change, Verb::Revoked)?,
+        false => {
+            report::grants(&change, Verb::Revoked)?;
+            output::notes(&change.notes);
+        }
     }
-    Ok(0)
+    Ok(u8::from(!change.gone))
 }

@@ -99,7 +99,7 @@ impl Dialog {
                         b'n' => AccessCommand::Deny { id, by },
                         _ => AccessCommand::Approve { id, save: key == b's', by },
                     };
-                    Client::new(cell).access(command).await.map(|it| it.change.ended_jobs.len())
+                    Client::new(cell).give(command).await.map(|it| it.change.ended_jobs.len())
                 }
                 Item::Proposal(places, proposal) => {
                     let verdict = if key == b'n' { Verdict::Deny } else { Verdict::Approve };

@@ -27,6 +27,8 @@ pub struct Toolchain {
     pub at: Option<String>,
     pub ro: Vec<String>,
     pub cow: Vec<String>,
+    pub cache: Vec<String>,
+    pub omitted: Vec<String>,
     pub redacted: BTreeMap<String, Syntax>,
     pub secret: Vec<String>,
     pub records: Vec<String>,

@@ -3,6 +3,7 @@
 //! The hands add `/proc`, `/dev` and the temporary folders. The guard masks what
 //! is private in the trees that are listed here.
 
+mod caches;
 mod catalogue;
 mod layout;
 mod neighbours;
@@ -42,6 +43,7 @@ use self::uppers::Slot;
 use crate::{Mounts, Renewal};
 
 const OVERLAYS: &str = "overlays";
+const CACHE_LAYERS: &str = "caches";
 
 pub struct View {
     /// A parent comes before what lies beneath it.
@@ -54,6 +56,7 @@ pub struct View {
     layout: Layout,
     unmet: Vec<Unmet>,
     slot: Slot,
+    cache_slot: Slot,
     neighbours: Neighbours,
 }
 
@@ -65,7 +68,7 @@ impl View {
         let home = planner.add_home();
         planner.add_workspace(outside);
         planner.add_policy_mounts()?;
-        planner.add_toolchains(&catalogue);
+        let caches = planner.add_toolchains(&catalogue);
         planner.add_search_path(&catalogue, outside);
         planner.add_aliases();
         planner.add_account(&home);
@@ -76,16 +79,22 @@ impl View {
         let layout = layout.settle()?;
 
         let state = policy.cell_state(places);
-        let slot = Slot::take(&state.join(OVERLAYS))?;
+        let trash = Self::trash(places, policy);
+        let mut slot = Slot::take(&state.join(OVERLAYS), &trash)?;
+        slot.clear_spares();
+        let mut cache_slot = Slot::take(&caches.state.join(CACHE_LAYERS), &trash)?;
         let list = state.join("mount-points");
         let neighbours = Neighbours::join(&list, &layout)
             .with_context(|| format!("cannot use {}", escaped_path(&list)))?;
         let mount = |(guest, entry)| {
-            Ok(Mount { target: WirePath::new(guest), source: source(guest, entry, &slot)? })
+            let cache = caches.source((guest, entry), &cache_slot, &slot);
+            let source = cache.unwrap_or_else(|| source(guest, entry, &slot))?;
+            Ok(Mount { target: WirePath::new(guest), source })
         };
         let mounts = layout.entries().map(mount).collect::<Result<_>>()?;
+        cache_slot.clear_spares();
         let exposed = layout.entries().filter_map(|entry| exposed(entry, &searched)).collect();
-        Ok(Self { mounts, exposed, env, notes, layout, unmet, slot, neighbours })
+        Ok(Self { mounts, exposed, env, notes, layout, unmet, slot, cache_slot, neighbours })
     }
 
     /// Where [`Self::plan`] puts what is slow to remove.
@@ -95,7 +104,7 @@ impl View {
 
     /// The locked descriptors, which must stay open until the cell is dead.
     pub fn locks(&self) -> Vec<BorrowedFd<'_>> {
-        vec![self.slot.descriptor(), self.neighbours.descriptor()]
+        vec![self.slot.descriptor(), self.cache_slot.descriptor(), self.neighbours.descriptor()]
     }
 }
 
@@ -122,6 +131,7 @@ impl Mounts for View {
     /// Unlocks the overlays and the list of mount points, whoever still has their descriptors.
     fn release(&self) {
         self.slot.release();
+        self.cache_slot.release();
         self.neighbours.release();
     }
 }

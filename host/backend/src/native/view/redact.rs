@@ -21,6 +21,8 @@ pub enum Syntax {
     Toml,
     /// A setting a line, as in INI files and simple YAML.
     Lines,
+    /// ccache's lines, where the address of a remote cache has its token among its attributes.
+    Ccache,
     /// The XML of Maven's settings.
     Maven,
     /// Any text whose only credentials are in its URLs.
@@ -37,6 +39,10 @@ pub fn redacted(text: &str, syntax: Syntax) -> Option<String> {
             toml::to_string(&table).ok()
         }
         Syntax::Lines => Some(redacted_lines(text)),
+        Syntax::Ccache => {
+            let local: Vec<_> = text.lines().filter(|line| !line.contains("_storage")).collect();
+            Some(redacted_lines(&local.join("\n")))
+        }
         Syntax::Maven => redacted_maven(text),
         Syntax::Urls => Some(without_logins(text)),
     }

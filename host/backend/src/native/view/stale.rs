@@ -56,7 +56,7 @@ fn changed(about: &Metadata) -> (i64, i64) {
 }
 
 /// Whether the folder replaces the host's, instead of merging with it.
-fn is_opaque(folder: &Path) -> bool {
+pub fn is_opaque(folder: &Path) -> bool {
     let mut value = [0];
     rustix::fs::lgetxattr(folder, "user.overlay.opaque", &mut value).is_ok() && value == *b"y"
 }

@@ -7,6 +7,7 @@ use hotcell_places::resolved;
 use hotcell_policy::Mode;
 use hotcell_text::escaped_path;
 
+use super::caches::Caches;
 use super::catalogue::{Catalogue, Toolchain};
 use super::layout::Entry;
 use super::planner::Planner;
@@ -16,7 +17,8 @@ use super::uppers::folder_name;
 use crate::system::may_cover;
 
 impl Planner<'_> {
-    pub fn add_toolchains(&mut self, catalogue: &Catalogue) {
+    pub fn add_toolchains(&mut self, catalogue: &Catalogue) -> Caches {
+        let mut caches = Caches::new(self.policy.shared_state(self.places));
         for name in &catalogue.pass {
             self.env.extend(env::var_os(name).map(|value| (name.into(), value)));
         }
@@ -33,11 +35,14 @@ impl Planner<'_> {
             bases.push((format!("${variable}"), base));
         }
 
-        let mut rooted = Vec::new();
+        let (mut rooted, mut named_caches) = (Vec::new(), Vec::new());
         for toolchain in catalogue.toolchains.values() {
             let given = toolchain.variable.as_ref().and_then(|name| self.pass_folder(name));
             roots.extend(given.clone());
             let root = given.or_else(|| expand(toolchain.at.as_ref()?, &bases));
+            if let Some(root) = &root {
+                named_caches.extend(toolchain.cache.iter().map(|part| root.join(part)));
+            }
             let root = root.filter(|root| self.resolver.resolve(root).is_some());
             rooted.extend(root.map(|root| (root, toolchain)));
         }
@@ -49,7 +54,10 @@ impl Planner<'_> {
                 |file: &&PathBuf| toolchain.records.iter().any(|it| file.ends_with(it));
             match with_tokens.iter().find(is_recorded) {
                 Some(settings) => self.withhold_cache(root, toolchain, settings),
-                None => with_tokens.extend(self.add_parts(root, toolchain)),
+                None => {
+                    with_tokens.extend(self.add_parts(root, toolchain));
+                    self.note_layered(root, toolchain, &mut caches);
+                }
             }
         }
         roots.extend(rooted.into_iter().map(|(root, _)| root));
@@ -58,6 +66,10 @@ impl Planner<'_> {
         for root in &roots {
             self.add_room_to_write(root);
         }
+        for cache in &named_caches {
+            self.borrow_cache(cache, &mut caches);
+        }
+        caches
     }
 
     /// Passes `variable` on, and returns the folder that it names.
@@ -71,7 +83,9 @@ impl Planner<'_> {
 
     /// Returns the settings files that have a token in the path of a URL.
     fn add_parts(&mut self, root: &Path, toolchain: &Toolchain) -> Vec<PathBuf> {
-        for (parts, mode) in [(&toolchain.cow, Mode::Cow), (&toolchain.ro, Mode::Ro)] {
+        for (parts, mode) in
+            [(&toolchain.cow, Mode::Cow), (&toolchain.cache, Mode::Cow), (&toolchain.ro, Mode::Ro)]
+        {
             for part in parts {
                 self.offer(&root.join(part), mode);
             }
@@ -91,7 +105,7 @@ impl Planner<'_> {
 
     /// Gives the cell a cache of its own, because the host's repeats a token that is in `settings`.
     fn withhold_cache(&mut self, root: &Path, toolchain: &Toolchain, settings: &Path) {
-        let caches = toolchain.cow.iter().filter_map(|part| self.resolve(&root.join(part)));
+        let caches = toolchain.cache.iter().filter_map(|part| self.resolve(&root.join(part)));
         let caches: Vec<_> =
             caches.filter(|found| found.is_folder).map(|found| found.real).collect();
         // One that the policy names, or that lies in the workspace, was asked for.

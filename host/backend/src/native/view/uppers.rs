@@ -18,7 +18,7 @@ use hotcell_protocol::message::Source;
 use hotcell_text::{escaped_path, hex};
 use sha2::{Digest, Sha256};
 
-use super::stale::drop_stale;
+use super::stale::{drop_stale, is_opaque};
 
 const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
 /// A file in each slot in use, with the id of the boot that wrote the slot.
@@ -29,34 +29,60 @@ pub const TRASH: &str = "spent";
 pub struct Slot {
     folder: PathBuf,
     lock: File,
+    trash: PathBuf,
+    /// The free slots after this one that cells have used, until they are cleared.
+    spares: Vec<Slot>,
 }
 
 impl Slot {
-    /// Takes the first free slot in `slots`, and empties the free ones after it.
-    pub fn take(slots: &Path) -> Result<Self> {
+    /// Takes the first free slot in `slots`, and holds the free ones after it.
+    pub fn take(slots: &Path, trash: &Path) -> Result<Self> {
         let mut folders = (0u32..).map(|number| slots.join(number.to_string()));
-        let slot = loop {
+        let mut slot = loop {
             let folder = folders.next().context("every slot for overlays is taken")?;
             make_private_folder(&folder)?;
-            if let Some(slot) = Self::lock(folder)? {
+            if let Some(slot) = Self::lock(folder, trash)? {
                 break slot;
             }
         };
         slot.forget_earlier_boots()
             .with_context(|| format!("cannot prepare {}", escaped_path(&slot.folder)))?;
         let used = folders.take_while(|at| at.exists()).filter(|at| at.join(STAMP).exists());
-        for left in used.filter_map(|folder| Self::lock(folder).ok().flatten()) {
-            // Whoever next needs that slot reports what is wrong with it.
-            let _ = left.empty();
-        }
+        let free = used.filter_map(|folder| Self::lock(folder, trash).ok().flatten());
+        slot.spares = free.filter(|spare| spare.forget_earlier_boots().is_ok()).collect();
         Ok(slot)
     }
 
-    fn lock(folder: PathBuf) -> Result<Option<Self>> {
+    /// Empties the spare slots, and lets them go.
+    pub fn clear_spares(&mut self) {
+        for spare in self.spares.drain(..) {
+            // Whoever next needs that slot reports what is wrong with it.
+            let _ = spare.empty();
+        }
+    }
+
+    /// Adds to this slot's layer of a cache what the spare slots and `other` have beyond it. If that
+    /// fails, something is only fetched again.
+    pub fn take_over(&self, lower: &Path, guest: &Path, other: &Self) {
+        let name = folder_name(&[lower, guest]);
+        let layer = self.folder.join(&name);
+        let theirs = self.spares.iter().chain([other]).map(|slot| slot.folder.join(&name));
+        for theirs in theirs.filter(|theirs| theirs.exists()) {
+            if fs::rename(&theirs, &layer).is_err() {
+                let upper = theirs.join("upper");
+                // First, since moving a file makes it look new.
+                let _ =
+                    drop_stale(&upper, lower).and_then(|()| merge(&upper, &layer.join("upper")));
+                let _ = self.discard(&theirs);
+            }
+        }
+    }
+
+    fn lock(folder: PathBuf, trash: &Path) -> Result<Option<Self>> {
         let failed = || format!("cannot lock {}", escaped_path(&folder));
         let lock = File::open(&folder).with_context(failed)?;
         match lock.try_lock() {
-            Ok(()) => Ok(Some(Self { folder, lock })),
+            Ok(()) => Ok(Some(Self { folder, lock, trash: trash.into(), spares: Vec::new() })),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error).with_context(failed),
         }
@@ -88,9 +114,9 @@ impl Slot {
     /// What to mount at `guest` for a copy-on-write view of the host's folder `lower`.
     pub fn source(&self, lower: &Path, guest: &Path) -> Result<Source> {
         let layer = self.folder.join(folder_name(&[lower, guest]));
-        let trash = self.folder.with_file_name(TRASH);
-        overlay(lower, &layer, &trash)
-            .or_else(|_| self.discard(&layer).and_then(|()| overlay(lower, &layer, &trash)))
+        let trash = &self.trash;
+        overlay(lower, &layer, trash)
+            .or_else(|_| self.discard(&layer).and_then(|()| overlay(lower, &layer, trash)))
             .with_context(|| format!("cannot prepare a copy-on-write {}", escaped_path(lower)))
     }
 
@@ -114,6 +140,30 @@ fn overlay(lower: &Path, layer: &Path, trash: &Path) -> io::Result<Source> {
     }
     let [lower, upper, work] = [lower, &upper, &work].map(WirePath::new);
     Ok(Source::Overlay { lower, upper, work })
+}
+
+/// Moves what the upper folder `from` has and `to` lacks. Both are locked, and no symlink in them is
+/// followed.
+fn merge(from: &Path, to: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(from)? {
+        let entry = entry?;
+        let (theirs, ours) = (entry.path(), to.join(entry.file_name()));
+        let about = entry.metadata()?;
+        let _ = match fs::symlink_metadata(&ours) {
+            Ok(kept) if kept.is_dir() && about.is_dir() && !is_opaque(&theirs) => {
+                merge(&theirs, &ours)
+            }
+            Ok(_) => Ok(()),
+            // Go makes its modules read-only, and a folder must be writable to get another parent.
+            Err(_) if about.is_dir() && about.permissions().readonly() => {
+                fs::set_permissions(&theirs, Permissions::from_mode(0o700))
+                    .and_then(|()| fs::rename(&theirs, &ours))
+                    .and_then(|()| fs::set_permissions(&ours, about.permissions()))
+            }
+            Err(_) => fs::rename(&theirs, &ours),
+        };
+    }
+    Ok(())
 }
 
 /// The kernel refuses to mount again while its marker of unsynced data is in `spent`. Removing
@@ -145,37 +195,43 @@ pub fn folder_name(paths: &[&Path]) -> String {
 mod tests {
     use super::*;
 
+    fn take(slots: &Path) -> Slot {
+        let mut slot = Slot::take(slots, &slots.join(TRASH)).unwrap();
+        slot.clear_spares();
+        slot
+    }
+
     #[test]
     fn a_slot_is_reused_once_free_and_later_ones_are_emptied() {
         let slots = tempfile::tempdir().unwrap();
-        let [first, second] = [(); 2].map(|()| Slot::take(slots.path()).unwrap());
+        let [first, second] = [(); 2].map(|()| take(slots.path()));
         let [kept, left] = [&first, &second].map(|slot| slot.folder.join("layer"));
         assert_ne!(kept, left);
         fs::create_dir(&kept).unwrap();
         fs::create_dir(&left).unwrap();
 
         first.release();
-        let third = Slot::take(slots.path()).unwrap();
+        let third = take(slots.path());
         assert_eq!(third.folder, first.folder);
         assert!(kept.exists() && left.exists(), "the second slot is still in use");
 
         second.release();
         third.release();
-        Slot::take(slots.path()).unwrap();
+        take(slots.path());
         assert!(kept.exists() && !left.exists());
     }
 
     #[test]
     fn a_reboot_discards_a_slot() {
         let slots = tempfile::tempdir().unwrap();
-        let slot = Slot::take(slots.path()).unwrap();
+        let slot = take(slots.path());
         let closed = slot.folder.join("layer/closed");
         fs::create_dir_all(closed.join("inner")).unwrap();
         fs::set_permissions(&closed, fs::Permissions::from_mode(0o000)).unwrap();
         fs::write(slot.folder.join(STAMP), "an earlier boot").unwrap();
         slot.release();
 
-        let again = Slot::take(slots.path()).unwrap();
+        let again = take(slots.path());
         assert_eq!(again.folder, slot.folder);
         assert_eq!(fs::read_dir(&again.folder).unwrap().count(), 1, "only the stamp is left");
     }
