@@ -6,26 +6,27 @@
 //! again when the policy changes. A connection to a secret's host then goes through the [`broker`].
 //!
 //! [`open_port`] listens for a port that the cell publishes. [`mentions`], [`host_listens`] and
-//! [`registries`] find what a refusal or `init` should suggest. Nothing here knows of a cell.
+//! [`registries`] find what a refusal or `init` should suggest, and [`downloads`] the other hosts
+//! that a package manager needs. Nothing here knows of a cell.
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
 mod address;
 pub mod broker;
 mod dial;
+pub mod downloads;
 mod host_ports;
 mod lookups;
 mod mentions;
 pub mod parsers;
 mod proxy;
-mod registries;
 
 use hotcell_policy::Rule;
 
 pub use self::dial::{Dialer, Route};
+pub use self::downloads::registries;
 pub use self::host_ports::{host_listens, open_port};
 pub use self::mentions::mentions;
-pub use self::registries::registries;
 
 /// Says which entry of `network.deny` refuses a connection, as the end of a sentence.
 pub fn denied_by(rule: &Rule) -> String {

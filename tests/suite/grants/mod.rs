@@ -1,6 +1,7 @@
 //! Access on a person's word.
 
 mod backends;
+mod downloads;
 mod elicitation;
 mod lost;
 mod network;

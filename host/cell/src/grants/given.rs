@@ -119,8 +119,9 @@ impl Terms {
             "the cell has {MOST_GRANTS} grants, which is the most\nRevoke some, or grant a wider one."
         );
         let salt = hotcell_text::random::hex::<8>()?;
-        let id =
-            request.map_or_else(|| derived_id(&self.places, &salt, &claim.access), str::to_owned);
+        // One request can lead to several grants.
+        let free = request.filter(|id| self.grants.iter().all(|grant| grant.id != *id));
+        let id = free.map_or_else(|| derived_id(&self.places, &salt, &claim.access), str::to_owned);
         let grant = Grant { id, request: request.map(str::to_owned), claim, saved: false };
         self.grants.push(grant.clone());
         Ok(grant)

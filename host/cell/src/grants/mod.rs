@@ -5,6 +5,7 @@
 
 mod claim;
 mod difference;
+mod downloads;
 mod given;
 mod live;
 mod notify;
@@ -22,6 +23,7 @@ use tokio::sync::Notify;
 
 pub use self::claim::{Asker, Claim, Want};
 pub use self::difference::Difference;
+pub use self::downloads::{DownloadStatus, NamedHost};
 pub use self::given::{Grant, Terms};
 use self::requests::{LONGEST_REASON, MOST_PENDING, Request, Requests};
 pub use self::shown::{EndedJob, GrantStatus, RequestStatus, State, Subject};
@@ -229,10 +231,9 @@ impl Grants {
         self.book().cell = weak.clone();
         cell.relay().on_refusal(
             cell.secrets().exposed(),
-            Box::new(move |destination| {
+            Box::new(move |destination, line| {
                 let cell = weak.upgrade()?;
-                let access = Access::Network(destination.clone());
-                cell.grants().offer(&cell, access, "list it under `network.allow`")
+                cell.grants().refused(&cell, destination, line)
             }),
         );
     }

@@ -1,12 +1,14 @@
 //! The list of requests, and its limits.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use hotcell_policy::Access;
+use hotcell_net::downloads::Download;
+use hotcell_policy::{Access, Destination};
 
-use super::{Claim, EndedJob, RequestStatus, State};
+use super::{Claim, DownloadStatus, EndedJob, RequestStatus, State};
 
 /// Of the agent's own, and again of those that refused connections made.
 pub const MOST_PENDING: usize = 32;
@@ -24,6 +26,8 @@ pub struct Request {
     pub reason: String,
     pub explicit: bool,
     pub ended_jobs: Vec<EndedJob>,
+    /// What a refused destination is a part of. It never changes, since a person may have seen it.
+    pub download: Option<Arc<Download>>,
     made: Instant,
 }
 
@@ -78,10 +82,23 @@ impl Requests {
         })
     }
 
-    pub fn add(&mut self, claim: Claim, reason: String, explicit: bool) -> Result<&Request> {
+    /// The destinations that a person has denied.
+    pub fn denied_places(&self) -> Vec<Destination> {
+        let place = |request: &Request| match (&request.claim.access, request.state) {
+            (Access::Network(place), State::Denied) => Some(place.clone()),
+            _ => None,
+        };
+        self.all.iter().filter_map(place).collect()
+    }
+
+    pub fn has_room(&self, explicit: bool) -> bool {
         let is_rival = |it: &&Request| it.state == State::Pending && it.explicit == explicit;
+        self.all.iter().filter(is_rival).count() < MOST_PENDING
+    }
+
+    pub fn add(&mut self, claim: Claim, reason: String, explicit: bool) -> Result<&mut Request> {
         ensure!(
-            self.all.iter().filter(is_rival).count() < MOST_PENDING,
+            self.has_room(explicit),
             "{MOST_PENDING} requests are pending, which is the most\n\
              A person can list them with `hotcell requests`, and answer some."
         );
@@ -94,8 +111,9 @@ impl Requests {
         // Random, so that an id names one request among all cells.
         let (id, state, made) =
             (format!("r{}", hotcell_text::random::hex::<5>()?), State::Pending, Instant::now());
-        self.all.push(Request { id, claim, state, reason, explicit, ended_jobs: Vec::new(), made });
-        Ok(&self.all[self.all.len() - 1])
+        let (ended_jobs, download, last) = (Vec::new(), None, self.all.len());
+        self.all.push(Request { id, claim, state, reason, explicit, ended_jobs, download, made });
+        Ok(&mut self.all[last])
     }
 
     /// Gives the `chosen` ones this state, and returns them.
@@ -119,6 +137,7 @@ impl Request {
             explicit: self.explicit,
             age_ms: self.made.elapsed().as_millis() as u64,
             ended_jobs: self.ended_jobs.clone(),
+            download: self.download.as_deref().map(DownloadStatus::of),
         }
     }
 }

@@ -6,6 +6,7 @@ use hotcell_policy::{Access, GitRight};
 use hotcell_text::escaped;
 use serde::{Deserialize, Serialize};
 
+use super::DownloadStatus;
 use crate::jobs::JobId;
 
 /// Where a request stands.
@@ -60,6 +61,9 @@ pub struct RequestStatus {
     pub age_ms: u64,
     /// The jobs that ended when the cell was relaunched to grant it.
     pub ended_jobs: Vec<EndedJob>,
+    /// What else a yes allows, if the destination is a package manager's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub download: Option<DownloadStatus>,
 }
 
 /// A grant, as tools and `hotcell status` report it.
@@ -136,7 +140,7 @@ impl fmt::Display for Subject {
 impl RequestStatus {
     /// What a person decides on, safe to show.
     pub fn question(&self) -> String {
-        match (self.explicit, self.reason.is_empty()) {
+        let asked = match (self.explicit, self.reason.is_empty()) {
             (true, false) => format!(
                 "The agent asks for {}\nIts reason, in its own words: {}",
                 self.subject,
@@ -144,7 +148,8 @@ impl RequestStatus {
             ),
             (true, true) => format!("The agent asks for {}\nIt gave no reason.", self.subject),
             (false, _) => format!("A program in the cell was refused {}", self.subject),
-        }
+        };
+        asked + &self.download.as_ref().map(DownloadStatus::terms).unwrap_or_default()
     }
 }
 

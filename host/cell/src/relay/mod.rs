@@ -39,8 +39,9 @@ const DRAINING: Duration = Duration::from_secs(2);
 const MOST_UNREAD: usize = 64 * FLUSH_EVERY;
 const FLUSH_EVERY: usize = 1024;
 
-/// Makes the request for a refused destination, and returns the sentence that says how to answer.
-pub type OnRefusal = dyn Fn(&Destination) -> Option<String> + Send + Sync;
+/// Makes the request for a refused destination, given the line of the newest command, and returns
+/// the sentence that says how to answer.
+pub type OnRefusal = dyn Fn(&Destination, &str) -> Option<String> + Send + Sync;
 
 /// Decides each lookup and connection of one cell by the policy in force, and carries those that it
 /// allows.

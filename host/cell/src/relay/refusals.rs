@@ -139,6 +139,7 @@ impl Relay {
         let state = self.state();
         let verdict = state.policy.verdict(host, port.unwrap_or(443));
         let ask = state.refusals.on_refusal.clone();
+        let line = state.refusals.lines.front().cloned().unwrap_or_default();
         drop(state);
         let reason = match &verdict {
             // A grant came in between.
@@ -161,8 +162,10 @@ impl Relay {
         } else if matches!(verdict, Verdict::Unlisted) {
             // Even with no room for the note: an agent in the cell is one command, for hours.
             let listing = || format!("A person can add \"{subject}\" to `network.allow`.");
-            sentence =
-                format!("{sentence} {}", ask.and_then(|ask| ask(&wanted)).unwrap_or_else(listing));
+            sentence = format!(
+                "{sentence} {}",
+                ask.and_then(|ask| ask(&wanted, &line)).unwrap_or_else(listing)
+            );
         }
         self.state().refusals.add(subject, sentence);
     }

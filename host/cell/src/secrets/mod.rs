@@ -16,6 +16,7 @@ use hotcell_policy::{Policy, SecretReach, SecretSource};
 use hotcell_record::Recorder;
 
 pub use self::redact::Redacted;
+pub(crate) use self::trust::roots;
 
 type Env = BTreeMap<OsString, OsString>;
 

@@ -47,7 +47,7 @@ type Stream = Box<dyn Duplex>;
     deprecated,
     reason = "ring lacks post-quantum key exchange, but is small and easy to build"
 )]
-fn cryptography() -> Arc<CryptoProvider> {
+pub(crate) fn cryptography() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 

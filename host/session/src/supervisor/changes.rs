@@ -10,6 +10,7 @@ use hotcell_cell::grants::{
     Asker, Claim, Difference, EndedJob, Grant, GrantStatus, State, Terms, Want,
 };
 use hotcell_cell::jobs::JobId;
+use hotcell_policy::Access;
 use hotcell_text::escaped;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -77,8 +78,24 @@ impl Supervisor {
         Claim::check(&cell, (&claim.access).into(), Asker::Person)
             .and_then(|_| self.check_against_files(&claim))
             .map_err(|cause| stale(format!("{cause:#}")))?;
+        // These come first, since whoever waits for the request goes on once its own is given.
+        let (mut more, mut notes) = (Vec::new(), Vec::new());
+        for place in grants.covered_too(&cell, id, &mut notes).await {
+            let other = Claim::bare(Access::Network(place.clone()));
+            let giving = async {
+                self.check_against_files(&other)?;
+                self.give(&mut slot, &cell, &other, Some(id), save, by).await
+            };
+            match giving.await {
+                Ok(change) => more.extend(change.grants),
+                Err(cause) => notes.push(format!("{place} was not granted: {cause:#}")),
+            }
+        }
         let given = self.give(&mut slot, &cell, &claim, Some(id), save, by).await;
-        given.map_err(|cause| if claim.is_fresh() { cause } else { swapped() })
+        let mut change = given.map_err(|cause| if claim.is_fresh() { cause } else { swapped() })?;
+        change.grants.extend(more);
+        change.notes.extend(notes);
+        Ok(change)
     }
 
     pub async fn deny(&self, id: &str, by: &str) -> Result<()> {

@@ -8,7 +8,7 @@ use hotcell_guard::proposals::Proposal;
 use hotcell_places::Places;
 use hotcell_session::control::{Client, Entry};
 use hotcell_session::proposals::{self, Diff, Verdict};
-use hotcell_session::{AccessCommand, AnswerSource};
+use hotcell_session::{AccessCommand, AccessState, AnswerSource};
 use hotcell_store::LineKind;
 use hotcell_text::{escaped, escaped_path};
 use tokio::task::JoinSet;
@@ -91,7 +91,7 @@ impl Dialog {
         };
         let Some(Open { item, .. }) = self.open.take_if(takes_key) else { return };
         let (id, by) = (item.id().to_owned(), AnswerSource::Top);
-        let done = format!("{} {id}", if key == b'n' { "Denied" } else { "Approved" });
+        let mut done = format!("{} {id}", if key == b'n' { "Denied" } else { "Approved" });
         self.answers.spawn(async move {
             let ended_jobs = match item {
                 Item::Request(cell, _) => {
@@ -99,7 +99,15 @@ impl Dialog {
                         b'n' => AccessCommand::Deny { id, by },
                         _ => AccessCommand::Approve { id, save: key == b's', by },
                     };
-                    Client::new(cell).give(command).await.map(|it| it.change.ended_jobs.len())
+                    Client::new(cell).give(command).await.map(|AccessState { change, .. }| {
+                        // A download's approval has hosts that its question could not name.
+                        let hosts =
+                            change.grants.iter().filter_map(|it| it.subject.network.as_deref());
+                        if change.grants.len() > 1 {
+                            done += &format!(": {}", escaped(&Vec::from_iter(hosts).join(", ")));
+                        }
+                        change.ended_jobs.len()
+                    })
                 }
                 Item::Proposal(places, proposal) => {
                     let verdict = if key == b'n' { Verdict::Deny } else { Verdict::Approve };
