@@ -1,4 +1,4 @@
-//! Hooks and compilers find in a cell what they have cached on the host.
+//! Tools find in a cell what they have cached on the host, and add to it.
 
 use hotcell_tests::Lab;
 
@@ -55,4 +55,26 @@ fn ccache_hits_what_the_host_has_compiled() {
         );
         assert_eq!(files(), before);
     }
+}
+
+#[test]
+fn a_cache_takes_folders_repositories_and_any_name_but_yields_nothing_private() {
+    let lab = Lab::with_repository();
+    lab.write("~/.cache/uv/old/key", "SECRET");
+    lab.policy("paths.private = ['~/.cache/uv/old/key']");
+    lab.host("git clone -q . ~/.cache/uv/hosts").ok();
+    let files = || lab.host("ls -lRA --full-time ~/.cache/uv").ok();
+    let before = files();
+    let filled = lab.cell(
+        "set -e; cd ~/.cache/uv; git clone -q ~/project staged; python3 -c \
+         \"import os; os.rename('staged', 'old/new')\"; git -C old/new log --format=%s; \
+         git -C hosts config alias.a log; git -C hosts config alias.a; \
+         echo own | tee old/.env >old/.envrc; cat old/.env; rm old/.envrc",
+    );
+    assert_eq!((filled.ok(), &filled.stderr[..]), ("first\nlog\nown".into(), ""));
+    let taking =
+        "cd ~/.cache/uv; mv old/key a; ln old/key b; mv old c; cat <>old/key; cat a b c/key";
+    assert!(!lab.cell(taking).stdout.contains("SECRET"));
+    assert_eq!(files(), before);
+    assert_eq!(lab.hotcell(&["requests"]).ok(), "no request is pending");
 }

@@ -12,6 +12,7 @@ mod git_files;
 mod landing;
 mod questions;
 mod restoring;
+mod unshared;
 mod upkeep;
 mod verdict;
 mod vouching;

@@ -20,6 +20,9 @@ const LONGEST_PATH: usize = 3750;
 
 impl Judge<'_, '_> {
     pub fn answer(&mut self, question: &Question) -> Ruled<Ruling> {
+        if let Some(ruling) = self.rule_if_unshared(question) {
+            return ruling;
+        }
         match question {
             Question::Read { path, stamp } => self.read(&self.host(path)?, *stamp),
             Question::Watch(path) => self.watch(&self.host(path)?),
@@ -50,7 +53,7 @@ impl Judge<'_, '_> {
     }
 
     /// The hands may send any path.
-    fn host(&self, guest: &WirePath) -> Ruled<PathBuf> {
+    pub(super) fn host(&self, guest: &WirePath) -> Ruled<PathBuf> {
         let mut parts = guest.as_path().components();
         let is_plain = parts.next() == Some(Component::RootDir)
             && parts.all(|it| matches!(it, Component::Normal(_)));
