@@ -8,13 +8,15 @@ SOAK_SECONDS ?= 900
 BINARY ?= target/release/hotcell
 # Where `make test-outside` keeps the suites that it fetches, with its logs.
 OUTSIDE_DIR ?= target/outside
+# The same for `make test-stacks`.
+STACKS_DIR ?= target/stacks
 
 VENV := $(CURDIR)/target/venv
 export HOTCELL_VENV := $(VENV)
 
 PYTHON_FILES = $(shell find tests -name '*.py')
 
-.PHONY: build unit test test-build test-as-me test-as-ordinary-user test-vm test-outside test-install fuzz soak lint bench dist venv debug
+.PHONY: build unit test test-build test-as-me test-as-ordinary-user test-vm test-outside test-stacks test-install fuzz soak lint bench dist venv debug
 
 build:
 	cargo build --locked --release -p hotcell
@@ -46,6 +48,12 @@ test-outside: $(if $(HOTCELL_BIN),,debug)
 	@tests/outside/fetch "$(OUTSIDE_DIR)"
 	@$(PYTHON) -B tests/outside/compare.py \
 		"$(or $(HOTCELL_BIN),$(or $(CARGO_TARGET_DIR),target)/debug/hotcell)" "$(OUTSIDE_DIR)" $(FILTER)
+
+# Python, Node, Go, the JVM and C, outside and in a cell. HOTCELL_BIN works as above.
+test-stacks: $(if $(HOTCELL_BIN),,debug)
+	@tests/stacks/fetch "$(STACKS_DIR)"
+	@PYTHONPATH=tests/outside $(PYTHON) -B tests/stacks/try_stacks.py \
+		"$(or $(HOTCELL_BIN),$(or $(CARGO_TARGET_DIR),target)/debug/hotcell)" "$(STACKS_DIR)" $(FILTER)
 
 # One release build, installed by cargo, from the tarball and from the .deb.
 test-install:
