@@ -1,7 +1,8 @@
 //! Reads a DNS query that work has sent, and writes the reply.
 
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, Ipv6Addr};
 
+use hotcell_protocol::message::is_beneath_localhost;
 use simple_dns::rdata::RData;
 use simple_dns::{CLASS, Name, Packet, PacketFlag, QTYPE, RCODE, ResourceRecord, TYPE};
 
@@ -27,16 +28,24 @@ pub async fn answer(
     // Other kinds of record are empty for every name, and are no reason to ask a person.
     if let QTYPE::TYPE(kind @ (TYPE::A | TYPE::AAAA)) = question.qtype {
         let name = dotted(&question.qname).to_ascii_lowercase();
-        match if is_own(&name) { Some(Ipv4Addr::LOCALHOST) } else { look_up(name).await } {
-            Some(address) if kind == TYPE::A => {
-                // It is not to be kept, since the policy may change.
-                let record = RData::A(address.into());
-                let name = question.qname.clone();
-                reply.answers.push(ResourceRecord::new(name, CLASS::IN, 0, record));
+        let is_loopback = name == "localhost" || is_beneath_localhost(&name);
+        // A policy may lead a name beneath `localhost` elsewhere, so the brain has the first word.
+        let address = if is_own(&name) { None } else { look_up(name.clone()).await };
+        let record = match (address, kind) {
+            (Some(address), TYPE::A) => Some(RData::A(address.into())),
+            (Some(_), _) => None,
+            (None, TYPE::AAAA) if is_loopback => Some(RData::AAAA(Ipv6Addr::LOCALHOST.into())),
+            (None, _) if is_loopback || is_own(&name) => {
+                (kind == TYPE::A).then(|| RData::A(Ipv4Addr::LOCALHOST.into()))
             }
-            Some(_) => {}
-            None => *reply.rcode_mut() = RCODE::NameError,
-        }
+            (None, _) => {
+                *reply.rcode_mut() = RCODE::NameError;
+                None
+            }
+        };
+        // It is not to be kept, since the policy may change.
+        let answer = |record| ResourceRecord::new(question.qname.clone(), CLASS::IN, 0, record);
+        reply.answers.extend(record.map(answer));
     }
     reply.build_bytes_vec().ok()
 }

@@ -34,7 +34,7 @@ pub use limits::{LeaseUsage, Limit, Limits, Mechanism, Mechanisms, Reserve, Usag
 pub use live_mount::LiveMount;
 pub use relay::{
     ConnectionId, FIRST_STAND_IN, ListenError, MAX_CONNECTIONS, RESOLV_CONF, RESOLVER, Relay,
-    StandIn,
+    StandIn, is_beneath_localhost,
 };
 pub use shield::{Cover, PUBLISHED, Shield, Shields};
 pub use sync::{Machine, Miss, Node, NodeKind, Piece, Step, Survey, SyncOp, SyncReply};

@@ -88,3 +88,9 @@ pub enum ListenError {
     /// The kernel refused with this other error number.
     Errno(i32),
 }
+
+/// Whether a lower-case name is one such as `app.localhost`. It means the cell's own loopback,
+/// unless the brain gives it a stand-in.
+pub fn is_beneath_localhost(name: &str) -> bool {
+    name.ends_with(".localhost")
+}

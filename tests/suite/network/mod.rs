@@ -2,6 +2,7 @@
 
 mod learning;
 mod limits;
+mod localhost;
 mod proxy;
 mod publish;
 mod real_tools;

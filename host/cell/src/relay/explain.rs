@@ -6,7 +6,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use hotcell_net::{authority, host_listens, mentions};
 use hotcell_policy::Destination;
-use hotcell_protocol::message::{ListenError, RESOLVER};
+use hotcell_protocol::message::{ListenError, RESOLVER, is_beneath_localhost};
 use memchr::memmem;
 
 use super::Relay;
@@ -66,7 +66,8 @@ impl Relay {
     fn explain_mention(&self, host: &str, port: u16) {
         let mut state = self.state();
         let address = host.parse::<IpAddr>().ok();
-        if matches!(host, "localhost" | "127.0.0.1" | "0.0.0.0") {
+        let is_own = is_beneath_localhost(host) && !state.names.has(host);
+        if is_own || matches!(host, "localhost" | "127.0.0.1" | "0.0.0.0") {
             let is_ours = state.published.values().any(|window| window.at.port() == port);
             if is_ours || state.listeners.contains_key(&(RESOLVER, port).into()) {
                 return;

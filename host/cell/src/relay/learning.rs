@@ -8,6 +8,7 @@ use anyhow::Result;
 use hotcell_net::{host_listens, mentions};
 use hotcell_places::Places;
 use hotcell_policy::{Access, Destination, HostPattern, Policy, Verdict};
+use hotcell_protocol::message::is_beneath_localhost;
 
 use super::{Relay, State, destination};
 
@@ -25,7 +26,8 @@ pub struct Learning {
 impl Learning {
     pub fn ports_of(&self, name: &str) -> Vec<u16> {
         let mentioned = self.mentioned.iter().filter(|rule| rule.covers_name(name));
-        let is_name = name != "localhost" && name.parse::<IpAddr>().is_err();
+        let is_name =
+            name != "localhost" && !is_beneath_localhost(name) && name.parse::<IpAddr>().is_err();
         let usual = USUAL_PORTS.into_iter().filter(|_| is_name);
         mentioned.filter_map(|rule| rule.port).chain(usual).collect()
     }
@@ -67,6 +69,7 @@ impl Relay {
     /// cell that runs `line` and then ends.
     pub async fn start_learning(self: &Arc<Self>, places: &Places, line: &str) -> Result<()> {
         let rule = |(host, port): (String, u16)| {
+            let host = if is_beneath_localhost(&host) { "localhost" } else { &host };
             let rule = Destination { port: Some(port), ..host.parse().ok()? };
             // Where the host has no server, the line means one that the command starts itself.
             let is_local = rule.is_localhost()

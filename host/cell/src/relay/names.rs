@@ -6,7 +6,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 
 use hotcell_policy::{Destination, HostPattern};
-use hotcell_protocol::message::{FIRST_STAND_IN, Relay as Message, StandIn};
+use hotcell_protocol::message::{FIRST_STAND_IN, Relay as Message, StandIn, is_beneath_localhost};
 
 use super::Relay;
 
@@ -65,7 +65,8 @@ impl Relay {
         let mut state = self.state();
         let ports = state.ports_of(&name);
         let stand_in = (!ports.is_empty()).then(|| state.names.stand_in(&name, ports));
-        let refused = stand_in.is_none();
+        // The hands answer for such a name themselves.
+        let refused = stand_in.is_none() && !is_beneath_localhost(&name);
         // Under the lock, so that it is in order with the listeners of a new policy.
         self.tell(Message::Resolved { id, stand_in });
         drop(state);
