@@ -17,6 +17,7 @@
 
 mod decoy;
 mod feed;
+mod java;
 mod links;
 mod listing;
 mod open;
@@ -34,6 +35,7 @@ mod walk;
 
 pub use self::decoy::make_decoy;
 pub use self::feed::{Drained, Event, Feed};
+pub use self::java::{LARGEST_JAVA_STORE, java_store_names, java_stores};
 pub use self::links::{MOST_LINKS, Trace, follow_links, is_direct, trace, trace_without};
 pub use self::listing::{Entry, Listing, names_in};
 pub use self::open::{

@@ -1,5 +1,5 @@
-//! What comes from work or from a server: DNS queries, a proxy's answer, HTTP headers, WebSocket
-//! frames, and output that is searched, cut, scrubbed or redacted.
+//! What comes from work or from a server: DNS queries, a proxy's answer, HTTP headers and paths,
+//! WebSocket frames, gRPC messages, and output that is searched, cut, scrubbed or redacted.
 //! The first byte of an input chooses the parser.
 #![no_main]
 
@@ -14,8 +14,10 @@ use hotcell_cell::parsers::{OutputSource, Spools, plain_text, whole_prefix, whol
 use hotcell_hands::parsers::answer_dns_query;
 use hotcell_net::broker::{BrokeredSecret, Scrubber, SecretForms, Target};
 use hotcell_net::parsers::{
-    Proxy, ask_plainly, carry_web_socket, check_readable, scrub_head, swap,
+    GrpcMessages, Proxy, ask_plainly, carry_web_socket, check_readable, keep_to_http, scrub_head,
+    swap,
 };
+use hotcell_policy::{Exception, HttpRule, normal_path};
 use hyper::header::{HeaderMap, HeaderName, HeaderValue};
 use memchr::memmem;
 use serde_json::json;
@@ -36,9 +38,11 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         b'o' => output(bytes),
         b'x' => excerpts(bytes),
         b'H' => headers(bytes),
+        b'P' => path(&String::from_utf8_lossy(secret), &String::from_utf8_lossy(rest)),
         // The oracles are slow, and a longer secret shows nothing new.
         _ if secret.len() > 64 => {}
         b's' => scrub(secret, rest),
+        b'g' => grpc(secret, rest),
         b'w' => RUNTIME.block_on(web_socket(secret, rest)),
         b'r' => redaction(&String::from_utf8_lossy(secret), &String::from_utf8_lossy(rest)),
         _ => {}
@@ -76,8 +80,8 @@ fn hosts(text: &str) {
         assert!(port > 0 && host.bytes().all(|byte| byte.is_ascii_graphic()));
     }
     let _ = Proxy::choose(|_| Some(text.to_owned()), "server.test", 443);
-    let (host, on_failure) = ("server.test".to_owned(), Box::new(|_: &str| ()));
-    let target = Target { host, port: 443, on_this_machine: false, on_failure };
+    let (host, owner) = ("server.test".to_owned(), Box::new(()));
+    let target = Target { host, port: 443, on_this_machine: false, owner };
     if target.is_authority(text.as_bytes()) {
         assert!(text.to_ascii_lowercase().starts_with("server.test"));
     }
@@ -118,7 +122,8 @@ fn headers(head: &[u8]) {
         Some((HeaderName::try_from(it.name).ok()?, HeaderValue::from_bytes(it.value).ok()?))
     };
     let mut headers: HeaderMap = fields.iter().filter_map(field).collect();
-    let _ = (ask_plainly(&mut headers), check_readable(&headers));
+    ask_plainly(&mut headers);
+    let _ = (keep_to_http(&mut headers), check_readable(&headers));
     let mut secret = BrokeredSecret::new("A", SECRET.into(), Vec::new()).unwrap();
     secret.placeholder = "<holder>".into();
     let Ok(swapped) = swap(&mut headers, &[&secret]) else { return };
@@ -133,6 +138,38 @@ fn headers(head: &[u8]) {
         assert!(!name.as_str().contains("secret-value"));
         assert!([value.as_bytes(), &login].iter().all(|it| memmem::find(it, SECRET).is_none()));
     }
+}
+
+/// A rule reads back as it is shown. A normal path is sent unchanged and climbs nowhere, and the
+/// rule that is offered for it allows it, within any rule that does.
+fn path(rule: &str, path: &str) {
+    if let Ok(exception) = rule.parse::<Exception>() {
+        assert_eq!(exception.to_string().parse::<Exception>().unwrap(), exception);
+    }
+    let Ok(normal) = normal_path(path) else { return };
+    assert_eq!(normal_path(&normal).unwrap(), normal);
+    assert!(normal.split('/').all(|segment| !matches!(segment, "." | "..")));
+    let Some(exact) = HttpRule::exactly("GET", &normal) else { return };
+    assert_eq!(normal.parse::<hyper::Uri>().unwrap().path(), normal);
+    assert!(exact.allows("GET", &normal) && !exact.to_string().contains('*'));
+    assert_eq!(exact.to_string().parse::<HttpRule>().unwrap(), exact);
+    if let Ok(rule) = rule.parse::<HttpRule>() {
+        assert_eq!(rule.allows("GET", &normal), exact.is_within(&[rule]));
+    }
+}
+
+/// However a reply is cut, the same bytes are shown, and never a whole value.
+fn grpc(secret: &[u8], reply: &[u8]) {
+    let shown = [1, 7, 1 << 20].map(|piece| {
+        let mut scrubber = Scrubber::new(SecretForms::of([secret]));
+        let mut messages = GrpcMessages::default();
+        let pieces = reply.chunks(piece).map(|it| messages.scrub(it, &mut scrubber).ok());
+        pieces.collect::<Option<Vec<_>>>().map(|all| [all.concat(), scrubber.release()].concat())
+    });
+    assert!(shown.iter().all(|it| *it == shown[0]));
+    let Some(shown) = &shown[0] else { return };
+    assert_eq!(shown.len(), reply.len());
+    assert!(secret.is_empty() || secret.contains(&b'*') || memmem::find(shown, secret).is_none());
 }
 
 /// However a stream is cut, just the bytes that lie in a form become stars.

@@ -4,7 +4,7 @@
 
 use std::os::unix::ffi::OsStrExt;
 
-use hotcell_backend::parsers::{ssh_includes, with_dns};
+use hotcell_backend::parsers::{java_store_with, ssh_includes, with_dns};
 use hotcell_fs::bound_name;
 use hotcell_hands::parsers::{parse_mount_table, parse_stat};
 use rustix::process::Pid;
@@ -18,6 +18,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         b'u' => socket(bytes),
         b'n' => name_switch(&text),
         b's' => ssh_config(&text),
+        b'j' => java_store(bytes),
         _ => {}
     }
 });
@@ -50,6 +51,13 @@ fn socket(bytes: &[u8]) {
     bound_name(bytes);
     let row = [b"00000000: 00000002 00000000 00010000 0001 01   812 /", bytes].concat();
     assert_eq!(&bound_name(&row).unwrap().as_os_str().as_bytes()[1..], bytes);
+}
+
+/// What was made of a store is a store, and has the authority.
+fn java_store(store: &[u8]) {
+    let Some(made) = java_store_with(store, &[b"authority".into()]) else { return };
+    assert!(memchr::memmem::find(&made, b"authority").is_some());
+    assert_eq!(java_store_with(&made, &[]), Some(made));
 }
 
 /// What was mended needs no more mending, and has lost no line.

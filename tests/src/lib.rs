@@ -34,5 +34,5 @@ pub use rig::{Rig, repeats};
 pub use screen::Screen;
 pub use skips::{is_root, needs_root, not_for_this_user, skip};
 pub use sshd::Sshd;
-pub use tls_mock::{Heard, TlsMock, TlsPeer};
+pub use tls_mock::{Heard, Identity, TlsMock, TlsPeer};
 pub use wait::{PATIENCE, Process, eventually};

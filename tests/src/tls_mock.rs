@@ -1,5 +1,6 @@
 //! An HTTPS server on loopback, with a CA of its own.
 
+use std::error::Error;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -9,7 +10,8 @@ use std::thread;
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose,
 };
-use rustls::pki_types::PrivatePkcs8KeyDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
 use crate::PATIENCE;
@@ -51,7 +53,8 @@ impl TlsMock {
         names: &[&str],
         handler: impl Fn(&Heard, &mut TlsPeer) -> io::Result<()> + Send + Sync + 'static,
     ) -> Self {
-        let (ca, config) = certify(names).expect("make certificates");
+        let identity = Identity::new(names).expect("make certificates");
+        let (config, ca) = (identity.config().expect("set up TLS"), identity.ca);
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("listen on loopback");
         let port = listener.local_addr().expect("a port").port();
         let mock = Self { port, ca, heard: Arc::default(), stopped: Arc::default() };
@@ -89,20 +92,35 @@ impl Drop for TlsMock {
     }
 }
 
-fn certify(names: &[&str]) -> Result<(String, Arc<ServerConfig>), Box<dyn std::error::Error>> {
-    let mut authority = CertificateParams::default();
-    authority.distinguished_name.push(DnType::CommonName, "the CA of a mock");
-    authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    authority.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
-    let names: Vec<_> = names.iter().map(|name| name.to_string()).collect();
-    let (mut leaf, key) = (CertificateParams::new(names)?, KeyPair::generate()?);
-    leaf.use_authority_key_identifier_extension = true;
-    let chain = vec![leaf.signed_by(&key, &authority)?.der().clone()];
-    let key = PrivatePkcs8KeyDer::from(key.serialize_der()).into();
-    #[expect(deprecated, reason = "a mock needs no post-quantum key exchange")]
-    let config = ServerConfig::builder().with_no_client_auth().with_single_cert(chain, key)?;
-    Ok((authority.pem(), Arc::new(config)))
+/// A server's certificate and key, and the certificate of its own CA, in PEM.
+pub struct Identity {
+    pub ca: String,
+    pub certificate: String,
+    pub key: String,
+}
+
+impl Identity {
+    /// The certificate is good for `names`.
+    pub fn new(names: &[&str]) -> Result<Self, rcgen::Error> {
+        let mut authority = CertificateParams::default();
+        authority.distinguished_name.push(DnType::CommonName, "the CA of a mock");
+        authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        authority.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+        let names: Vec<_> = names.iter().map(|name| name.to_string()).collect();
+        let (mut leaf, key) = (CertificateParams::new(names)?, KeyPair::generate()?);
+        leaf.use_authority_key_identifier_extension = true;
+        let certificate = leaf.signed_by(&key, &authority)?.pem();
+        Ok(Self { ca: authority.pem(), certificate, key: key.serialize_pem() })
+    }
+
+    fn config(&self) -> Result<Arc<ServerConfig>, Box<dyn Error>> {
+        let chain = vec![CertificateDer::from_pem_slice(self.certificate.as_bytes())?];
+        let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes())?;
+        #[expect(deprecated, reason = "a mock needs no post-quantum key exchange")]
+        let config = ServerConfig::builder().with_no_client_auth().with_single_cert(chain, key)?;
+        Ok(Arc::new(config))
+    }
 }
 
 fn receive(peer: &mut TlsPeer) -> io::Result<Heard> {

@@ -35,6 +35,12 @@ pub fn machine(survey: &Survey, own: &Path, copy: &Path) -> Result<Machine> {
     }
     let hidden: BTreeSet<_> = secrets.iter().filter_map(|path| view.shown(path)).collect();
 
+    let is_seen = |path: &Path| view.covers(path) && !hidden.iter().any(|it| path.starts_with(it));
+    let java_stores = match survey.wants_java_stores {
+        true => hotcell_fs::java_stores(survey.home.as_path(), is_seen),
+        false => Vec::new(),
+    };
+
     let search_path = env::var_os("PATH").unwrap_or_default();
     let search_path = env::split_paths(&search_path).filter(|folder| view.shown(folder).is_some());
     Ok(Machine {
@@ -47,6 +53,7 @@ pub fn machine(survey: &Survey, own: &Path, copy: &Path) -> Result<Machine> {
             .map(|(at, source)| Mount { target: WirePath::new(at), source })
             .collect(),
         user,
+        java_stores: java_stores.into_iter().map(|(at, it)| (WirePath::new(at), it)).collect(),
         probed: survey.probes.iter().map(|path| identity(path.as_path())).collect(),
     })
 }

@@ -19,6 +19,7 @@ mod container;
 mod copies;
 mod features;
 pub mod hands;
+mod java;
 mod leftovers;
 mod mounts;
 mod native;

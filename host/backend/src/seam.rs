@@ -31,13 +31,20 @@ pub struct CellSpec<'a> {
     pub policy: &'a Policy,
     /// The host folder for the drafts of a cell that works on the host's folders.
     pub drafts: &'a Path,
+    /// The certificates, in DER, that the cell's Java is to trust beside its own roots.
+    pub authorities: &'a [Vec<u8>],
     outside: OnceLock<Outside>,
 }
 
 impl<'a> CellSpec<'a> {
     /// Describes a cell for the workspace of `places`.
-    pub fn new(places: &'a Places, policy: &'a Policy, drafts: &'a Path) -> Self {
-        Self { places, policy, drafts, outside: OnceLock::new() }
+    pub fn new(
+        places: &'a Places,
+        policy: &'a Policy,
+        drafts: &'a Path,
+        authorities: &'a [Vec<u8>],
+    ) -> Self {
+        Self { places, policy, drafts, authorities, outside: OnceLock::new() }
     }
 
     /// What the workspace's repository needs of the rest of the host. It is looked for on first

@@ -15,9 +15,13 @@ use crate::walls::{HeldFolders, Walls};
 
 /// Returns a cell whose hands have their first orders, and the guard that chose its masks. The
 /// cell's notes include the guard's.
-pub async fn launch(places: &Places, policy: &Policy) -> Result<(Started, Guard)> {
+pub async fn launch(
+    places: &Places,
+    policy: &Policy,
+    authorities: &[Vec<u8>],
+) -> Result<(Started, Guard)> {
     let drafts = Arc::new(DraftFolder::new(places)?);
-    let spec = CellSpec::new(places, policy, drafts.path());
+    let spec = CellSpec::new(places, policy, drafts.path(), authorities);
     let prepared = hotcell_backend::of(policy).prepare(&spec).await;
     // The hands are at work by now. A launch that fails has made a state folder too.
     hotcell_places::Origin::note(places);

@@ -37,7 +37,7 @@ pub async fn start(
         Ok(folders) => (folders, Ok(())),
         Err(error) => (HeldFolders::default(), Err(error)),
     };
-    let (started, mut guard) = launch(&places, &policy).await?;
+    let (started, mut guard) = launch(&places, &policy, secrets.authorities()).await?;
     let Started {
         wire,
         booting,

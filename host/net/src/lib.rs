@@ -3,7 +3,8 @@
 //! A cell has no network of its own, so the brain connects on its behalf. Once the policy allows a
 //! destination, a [`Dialer`] resolves the name, checks each address, and connects, through the
 //! host's proxy if there is one. The [`Route`] that it returns lets the caller judge the connection
-//! again when the policy changes. A connection to a secret's host then goes through the [`broker`].
+//! again when the policy changes. A connection to a host with a secret or with rules then goes
+//! through the [`broker`].
 //!
 //! [`open_port`] listens for a port that the cell publishes. [`mentions`], [`host_listens`] and
 //! [`registries`] find what a refusal or `init` should suggest, and [`downloads`] the other hosts

@@ -10,6 +10,7 @@ use hotcell_text::escaped_path;
 use super::destination::Destination;
 use super::git::{GitKeys, GitRight};
 use super::granted::is_of_grant;
+use super::http::{Exception, RuleKeys};
 use super::layer::{Layer, Sourced};
 use super::mount::{self, Mode, Mount};
 use super::neighbour::Neighbour;
@@ -38,6 +39,8 @@ pub enum Access {
     Publish(u16),
     /// Something that the host does for the cell's git.
     Git(GitRight),
+    /// Requests that the rules of a host or of a secret do not allow.
+    Http(Exception),
 }
 
 /// Whether an access is being granted, or was granted before.
@@ -98,6 +101,12 @@ impl Policy {
                     settings.network.overlay(NetworkKeys { publish, ..NetworkKeys::default() });
                 }
                 Access::Git(right) => settings.git.overlay(GitKeys::giving(right, GRANT)),
+                Access::Http(exception) => {
+                    // It fails if there is no list to add to.
+                    policy.has_rule(exception)?;
+                    let exceptions = Some(vec![granted(exception.clone())]);
+                    settings.network.rules.overlay(RuleKeys { exceptions, ..RuleKeys::default() });
+                }
             }
             policy = policy.with_settings(settings, places)?;
         }
@@ -117,11 +126,12 @@ impl Policy {
                 path.is_absolute() && enough && found.guest == Some(found.path)
             }),
             Access::Network(destination) => {
-                destination.is_within(self.destinations())
+                destination.is_within(self.open_destinations())
                     && self.check_not_denied(destination).is_ok()
             }
             Access::Publish(port) => self.network.publish.contains(port),
             Access::Git(right) => self.git.gives(right),
+            Access::Http(exception) => self.has_rule(exception).unwrap_or(false),
         }
     }
 

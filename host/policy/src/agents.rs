@@ -199,6 +199,8 @@ impl AgentKeys {
                 all.push((format!("secrets.{name}.{key}"), Some((value, origin))));
             }
             all.push((format!("secrets.{name}.hosts"), bag(&terms.hosts, Destination::to_string)));
+            let rules = one(&terms.rules, |it| super::http::shown(it));
+            all.push((format!("secrets.{name}.rules"), rules));
             all.push((format!("secrets.{name}.expose"), one(&terms.expose, |it| json!(it))));
         }
         all.into_iter().filter_map(|(key, set)| set.map(|(it, origin)| (key, it, origin))).collect()

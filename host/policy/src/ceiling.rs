@@ -70,7 +70,7 @@ pub fn apply(
     merged.choices.bound_by(choices)?;
     merged.roles.bound(roles)?;
     merged.network.bound_by(network, &merged.secrets.hosts())?;
-    merged.secrets.bound_by(secrets)?;
+    merged.secrets.bound_by(secrets, &merged.network.rules.exceptions)?;
     confine_exposed(merged, ceiling)?;
     merged.git.check_within(git)?;
     merged.oversight.bound_by(oversight);

@@ -65,6 +65,9 @@ impl Policy {
         if rule.is_none() {
             reasons.push(format!("To allow it, add \"{asked}\" to network.allow."));
         }
+        let pinned = self.network.pin.get(&host).copied();
+        let lists = self.request_rules(&host, port, pinned);
+        reasons.extend(lists.lists().map(|list| format!("{list}.")));
         if let Some(pin) = self.settings.network.pin.get(&host) {
             reasons.push(format!("It is pinned to {} ({}).", pin.value, pin.origin));
         }

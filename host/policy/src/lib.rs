@@ -29,6 +29,7 @@ mod explain;
 mod exposed;
 mod git;
 mod granted;
+mod http;
 mod keys;
 mod layer;
 mod loader;
@@ -77,6 +78,7 @@ pub use self::explain::{DestinationExplanation, Explanation};
 pub use self::exposed::Exposed;
 pub use self::git::{GitRight, GitSettings, RefPattern};
 pub use self::granted::GrantedFiles;
+pub use self::http::{Exception, HttpRule, RequestRules, RuleList, Scope, WEBSOCKET, normal_path};
 use self::layer::{Layer, Sourced, entries, value};
 pub use self::loader::{
     Request, Review, absolute_policy_file, check_found_workspace, load, machine_memory, review,

@@ -10,6 +10,7 @@ use super::Policy;
 use super::ceiling::{beyond, confine};
 use super::destination::{Destination, HostPattern, parse_port, usable};
 use super::document::Item;
+use super::http::RuleKeys;
 use super::layer::{Listing, Sourced, add, entries, values};
 use super::pattern::Rule;
 use super::source::Located;
@@ -50,6 +51,7 @@ pub struct NetworkKeys {
     pub publish: Listing<u16>,
     pub pin: BTreeMap<String, Sourced<IpAddr>>,
     pub ca_files: Listing<Located>,
+    pub rules: RuleKeys,
 }
 
 impl Policy {
@@ -74,7 +76,8 @@ impl Policy {
 
 impl NetworkKeys {
     pub fn overlay(&mut self, over: Self) {
-        let Self { allow, deny, publish, pin, ca_files } = over;
+        let Self { allow, deny, publish, pin, ca_files, rules } = over;
+        self.rules.overlay(rules);
         add(&mut self.allow, allow, PartialEq::eq);
         add(&mut self.deny, deny, PartialEq::eq);
         add(&mut self.publish, publish, PartialEq::eq);
@@ -95,14 +98,15 @@ impl NetworkKeys {
 
     /// What this allows that `under` did not.
     pub fn widenings(&self, under: &Self) -> Vec<Widening> {
-        let Self { allow, deny: _, publish, pin, ca_files } = self;
-        let mut found = Vec::new();
+        let Self { allow, deny: _, publish, pin, ca_files, rules } = self;
+        let mut found = rules.widenings(&under.rules);
         let mut widens = |key, value: String, origin: &String| {
             found.push(Widening { key, value, origin: origin.clone() });
         };
         for Sourced { value: destination, origin } in entries(allow) {
             if !destination.is_within(values(&under.allow)) {
-                widens("network.allow", literal(&destination.to_string()), origin);
+                let value = literal(&destination.to_string()) + &rules.as_terms_of(destination);
+                widens("network.allow", value, origin);
             }
         }
         for Sourced { value: port, origin } in entries(publish) {
@@ -125,7 +129,8 @@ impl NetworkKeys {
 
     /// `brokered` are the secrets' hosts, which count as allowed.
     pub fn bound_by(&mut self, ceiling: &Self, brokered: &[Sourced<Destination>]) -> Result<()> {
-        let Self { allow, deny, publish, pin, ca_files } = ceiling;
+        let Self { allow, deny, publish, pin, ca_files, rules } = ceiling;
+        self.rules.bound_by(rules)?;
         add(&mut self.deny, deny.clone(), PartialEq::eq);
         self.pin.extend(pin.clone());
         confine(

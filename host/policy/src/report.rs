@@ -6,7 +6,6 @@ use hotcell_text::{escaped, hex};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::Policy;
 use super::git::GitKeys;
 use super::keys::VERSION;
 use super::layer::{Layer, Listing, Setting, entries};
@@ -16,6 +15,7 @@ use super::paths::Rules;
 use super::pattern::Pattern;
 use super::units::{format_duration, format_size};
 use super::wording::{literal, spelled};
+use super::{Policy, http};
 
 /// What is in force for one key.
 enum Shown<'a> {
@@ -24,7 +24,7 @@ enum Shown<'a> {
     /// Entries in an order that means nothing.
     Bag(Vec<(Value, &'a str)>),
     Sequence(Vec<(Value, &'a str)>),
-    Table(Vec<(&'a str, Value, &'a str)>),
+    Table(Vec<(String, Value, &'a str)>),
     Paths(&'a Rules),
 }
 
@@ -131,7 +131,7 @@ impl Policy {
             json!({ "host": host, "guest": guest, "mode": mount.mode.name() })
         });
         let persist = each(persist, |path| json!(format!("~/{}", spelled(path))));
-        let set = env_set.iter().map(|(name, set)| (&**name, json!(set.value), &*set.origin));
+        let set = env_set.iter().map(|(name, set)| (name.clone(), json!(set.value), &*set.origin));
         let [backend, image, hands, user, base, remote_command] =
             choices.singles().map(|(key, set)| (key, Shown::One(set)));
         let fixed = vec![
@@ -185,6 +185,12 @@ impl Policy {
                 true => (format!("secrets.{name}.expose"), one(&secret.expose, |is| json!(is))),
                 false => (format!("secrets.{name}.hosts"), Shown::Bag(each(&secret.hosts, text))),
             });
+            if secret.rules.is_some() {
+                all.push((
+                    format!("secrets.{name}.rules"),
+                    one(&secret.rules, |it| http::shown(it)),
+                ));
+            }
         }
         for (name, table) in &agents.0 {
             for (key, value, origin) in table.shown() {
@@ -195,15 +201,19 @@ impl Policy {
     }
 }
 
-fn network_keys(network: &NetworkKeys) -> [(&'static str, Shown<'_>); 5] {
-    let NetworkKeys { allow, deny, publish, pin, ca_files } = network;
-    let pins = pin.iter().map(|(name, at)| (&**name, text(&at.value), &*at.origin));
+fn network_keys(network: &NetworkKeys) -> [(&'static str, Shown<'_>); 7] {
+    let NetworkKeys { allow, deny, publish, pin, ca_files, rules } = network;
+    let pins = pin.iter().map(|(name, at)| (name.clone(), text(&at.value), &*at.origin));
+    let lists = rules.hosts.iter();
+    let lists = lists.map(|(host, it)| (host.to_string(), http::shown(&it.value), &*it.origin));
     [
         ("network.allow", Shown::Bag(each(allow, text))),
         ("network.deny", Shown::Bag(each(deny, text))),
         ("network.publish", Shown::Bag(each(publish, |port| json!(port)))),
         ("network.pin", Shown::Table(pins.collect())),
         ("network.ca_files", Shown::Bag(each(ca_files, |file| json!(spelled(&file.path))))),
+        ("network.rules", Shown::Table(lists.collect())),
+        ("network.exceptions", Shown::Bag(each(&rules.exceptions, text))),
     ]
 }
 

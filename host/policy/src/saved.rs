@@ -33,6 +33,7 @@ pub fn save_grant(places: &Places, access: &Access) -> Result<()> {
         match access {
             Access::Network(place) => push(top, ["network", "allow"], place.to_string().into()),
             Access::Publish(port) => push(top, ["network", "publish"], i64::from(*port).into()),
+            Access::Http(it) => push(top, ["network", "exceptions"], it.to_string().into()),
             Access::Git(right) => match right.key() {
                 (key, Some(entry)) => push(top, ["git", key], entry.into()),
                 (key, None) => section(top, "git").map(|git| drop(git.insert(key, value(true)))),
@@ -109,6 +110,9 @@ fn forget(top: &mut Table, access: &Access, places: &Places) -> bool {
         Access::Publish(port) => pull(top, ["network", "publish"], |entry| match entry.as_str() {
             Some(text) => parse_port(text.trim()).ok() == Some(*port),
             None => entry.as_integer() == Some(i64::from(*port)),
+        }),
+        Access::Http(exception) => pull(top, ["network", "exceptions"], |entry| {
+            entry.as_str().and_then(|text| text.parse().ok()).as_ref() == Some(exception)
         }),
         Access::Git(right) => forget_git(top, right),
         Access::Path { path, .. } => {

@@ -44,6 +44,9 @@ fn of(shape: &Shape) -> Value {
             "type": "object",
             "additionalProperties": { "type": ["string", "number", "boolean"] },
         }),
+        Shape::ListTable => {
+            json!({ "type": "object", "additionalProperties": of(&Shape::Strings) })
+        }
         Shape::Size | Shape::Duration => json!({ "type": ["string", "integer"] }),
         Shape::Count => json!({ "type": "integer", "minimum": 1 }),
         Shape::Number => json!({ "type": "number", "exclusiveMinimum": 0 }),
@@ -58,6 +61,11 @@ fn of(shape: &Shape) -> Value {
             ("from_file", Shape::Text, "The file that holds the value. It becomes private."),
             ("from_command", Shape::Strings, "A program of the host that prints the value."),
             ("hosts", Shape::Strings, "Where the value goes. The cell sees a placeholder."),
+            (
+                "rules",
+                Shape::Strings,
+                "The only requests that get it, such as \"GET /repos/me/*\".",
+            ),
             ("expose", Shape::Truth, "In place of hosts: the cell gets the value itself."),
         ]),
         Shape::Agents => named_tables(&[

@@ -10,15 +10,16 @@ use super::backend::read_command;
 use super::ceiling::beyond;
 use super::destination::Destination;
 use super::document::Item;
+use super::http::{self, Exception, RuleSetting, Scope};
 use super::keys;
-use super::layer::{Listing, Setting, Sourced, add, entries, replace, value, values};
+use super::layer::{Layer, Listing, Setting, Sourced, add, entries, replace, value, values};
 use super::network::read_destination;
 use super::source::Located;
 use super::widening::Widening;
 use super::wording::spelled;
 
 const MOST_SECRETS: usize = 100;
-const KEYS: [&str; 5] = ["from_env", "from_file", "from_command", "hosts", "expose"];
+const KEYS: [&str; 6] = ["from_env", "from_file", "from_command", "hosts", "rules", "expose"];
 
 /// A secret in force: where its value comes from, and where that may go.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -65,6 +66,7 @@ pub struct SecretKeys {
     pub origin: String,
     pub source: Setting<Source>,
     pub hosts: Listing<Destination>,
+    pub rules: RuleSetting,
     pub expose: Setting<bool>,
     /// It is for another cell. No file sets this.
     pub is_withheld: bool,
@@ -152,19 +154,22 @@ impl Secrets {
         self.iter().filter_map(|(_, terms)| terms.variable())
     }
 
-    /// Hosts add up, but a layer that turns from hosts to `expose`, or back, drops the other.
+    /// Hosts add up and rules are replaced. A layer that turns from hosts to `expose`, or back,
+    /// drops the other.
     pub fn overlay(&mut self, over: Self) {
-        for (name, SecretKeys { origin, source, hosts, expose, .. }) in over.0.into_iter().flatten()
+        for (name, SecretKeys { origin, source, hosts, rules, expose, .. }) in
+            over.0.into_iter().flatten()
         {
             let under = self.0.get_or_insert_default().entry(name).or_default();
             under.origin = origin;
             replace(&mut under.source, source);
             if value(&expose) == Some(true) {
-                under.hosts = None;
+                (under.hosts, under.rules) = (None, None);
             } else if !entries(&hosts).is_empty() {
                 under.expose = None;
             }
             add(&mut under.hosts, hosts, PartialEq::eq);
+            replace(&mut under.rules, rules);
             replace(&mut under.expose, expose);
         }
     }
@@ -172,9 +177,9 @@ impl Secrets {
     /// What `workspace` does with secrets that these, the user's own, did not. Each widening names
     /// the source that is in force in `merged`: trust in a host for one secret is not trust for
     /// another secret of the same name.
-    pub fn loosened_by(&self, workspace: &Self, merged: &Self) -> Vec<Widening> {
+    pub fn loosened_by(&self, workspace: &Layer, merged: &Self) -> Vec<Widening> {
         let (mut found, none) = (Vec::new(), SecretKeys::default());
-        for (name, theirs) in workspace.iter() {
+        for (name, theirs) in workspace.secrets.iter() {
             let ours = self.get(name).unwrap_or(&none);
             let in_force = merged.get(name).and_then(SecretKeys::source);
             let mut widens = |source: Option<&Source>, reach: Option<String>, origin: &String| {
@@ -184,15 +189,27 @@ impl Secrets {
                 found.push(Widening { key: "secrets", value, origin: origin.clone() });
             };
             let is_ours = in_force == ours.source();
+            // Trust in a secret that has rules is not trust in the same secret without them.
+            let rules =
+                theirs.rules.as_ref().map(|it| format!("rules = {}", http::shown(&it.value)));
             if let Some(Sourced { value: source, origin }) = &theirs.source
                 && Some(source) != ours.source()
             {
-                widens(Some(source), None, origin);
+                widens(Some(source), rules.clone(), origin);
             }
             for Sourced { value: host, origin } in entries(&theirs.hosts) {
                 if !(is_ours && host.is_within(values(&ours.hosts))) {
-                    widens(in_force, Some(format!("hosts = [\"{host}\"]")), origin);
+                    let mut reach = format!("hosts = [\"{host}\"]");
+                    reach.extend(rules.iter().flat_map(|rules| [", ", rules]));
+                    reach += &workspace.network.rules.as_terms_of(host);
+                    widens(in_force, Some(reach), origin);
                 }
+            }
+            if let (Some(Sourced { value: asked, origin }), Some(before)) =
+                (&theirs.rules, &ours.rules)
+                && !asked.iter().all(|rule| rule.is_within(&before.value))
+            {
+                widens(in_force, rules, origin);
             }
             if let Some(Sourced { value: true, origin }) = &theirs.expose
                 && !(is_ours && ours.is_exposed())
@@ -204,11 +221,11 @@ impl Secrets {
     }
 
     /// A ceiling that has the table allows only the secrets in it, each within its terms.
-    pub fn bound_by(&self, ceiling: &Self) -> Result<()> {
+    pub fn bound_by(&mut self, ceiling: &Self, exceptions: &Listing<Exception>) -> Result<()> {
         if ceiling.0.is_none() {
             return Ok(());
         }
-        for (name, terms) in self.iter() {
+        for (name, terms) in self.0.iter_mut().flatten() {
             let Some(bound) = ceiling.get(name) else {
                 return Err(beyond(&terms.origin, &format!("the secret {name}")));
             };
@@ -218,7 +235,7 @@ impl Secrets {
                 return Err(beyond(origin, &format!("this source of the secret {name}")));
             }
             if let Some(Sourced { value: true, origin }) = &terms.expose
-                && !value(&bound.expose).unwrap_or(bound.hosts.is_none())
+                && !value(&bound.expose).unwrap_or(bound.hosts.is_none() && bound.rules.is_none())
             {
                 return Err(beyond(origin, &format!("exposing the secret {name}")));
             }
@@ -226,6 +243,9 @@ impl Secrets {
                 if bound.hosts.is_some() && !host.is_within(values(&bound.hosts)) {
                     return Err(beyond(origin, &format!("sending the secret {name} to {host}")));
                 }
+            }
+            if let Some(most) = bound.rules.as_ref().filter(|_| !terms.is_exposed()) {
+                http::bound_list(&mut terms.rules, &Scope::Secret(name.clone()), exceptions, most)?;
             }
         }
         Ok(())
@@ -262,6 +282,12 @@ impl SecretKeys {
                 self.origin
             );
         };
+        if let Some(Sourced { origin, .. }) = self.rules.as_ref().filter(|_| self.is_exposed()) {
+            bail!(
+                "{origin}: the secret {name} has rules and expose = true, which exclude each other\n\
+                 No rule can hold for a value that the cell has. Give the secret hosts instead."
+            );
+        }
         let reach = match entries(&self.hosts) {
             _ if self.is_exposed() => SecretReach::Exposed,
             [] => bail!(
@@ -307,6 +333,10 @@ fn read_terms(secret: &Item) -> Result<SecretKeys> {
             "from_command" => Source::Command(read_program(&item)?.value),
             "hosts" => {
                 terms.hosts = Some(item.list(read_destination)?);
+                continue;
+            }
+            "rules" => {
+                terms.rules = Some(http::read_list(&item)?);
                 continue;
             }
             "expose" => {

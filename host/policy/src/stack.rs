@@ -82,9 +82,7 @@ impl<'a> Stack<'a> {
         stack.lay_grants()?;
         stack.lay_request(request)?;
         stack.widenings.extend(stack.own.roles.loosened_by(&theirs.roles));
-        stack
-            .widenings
-            .extend(stack.own.secrets.loosened_by(&theirs.secrets, &stack.merged.secrets));
+        stack.widenings.extend(stack.own.secrets.loosened_by(&theirs, &stack.merged.secrets));
         Ok(stack)
     }
 
@@ -264,7 +262,10 @@ impl<'a> Stack<'a> {
 
 /// What a later layer can complete, so that only all the layers together show what widens.
 fn named_tables(layer: &Layer) -> Layer {
-    Layer { roles: layer.roles.clone(), secrets: layer.secrets.clone(), ..Layer::default() }
+    let mut tables =
+        Layer { roles: layer.roles.clone(), secrets: layer.secrets.clone(), ..Layer::default() };
+    tables.network.rules = layer.network.rules.clone();
+    tables
 }
 
 /// Gives the path of the user's own layer for this repository, which holds the saved grants.

@@ -83,6 +83,8 @@ pub struct Survey {
     pub home: WirePath,
     /// The paths whose identity the brain wants to know.
     pub probes: Vec<WirePath>,
+    /// Whether the brain wants Java's stores of trusted certificates.
+    pub wants_java_stores: bool,
 }
 
 /// What a [`Survey`] found on the other machine.
@@ -100,6 +102,8 @@ pub struct Machine {
     pub user: String,
     /// The device and inode of each probe.
     pub probed: Vec<Option<(u64, u64)>>,
+    /// Java's stores of trusted certificates in those folders, each with its content.
+    pub java_stores: Vec<(WirePath, Vec<u8>)>,
 }
 
 /// What is at a path. A folder has only its mode, a symlink only its kind, and the rest is zero.

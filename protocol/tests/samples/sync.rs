@@ -17,6 +17,7 @@ pub fn requests() -> Vec<(&'static str, Request)> {
         private: vec![path("/p")],
         home: path("/h"),
         probes: vec![path("/w")],
+        wants_java_stores: true,
     };
     let piece = Piece { path: path("p"), node: node(NodeKind::File), offset: 8, length: 9 };
     let step = Step {
@@ -45,6 +46,7 @@ pub fn answers() -> Vec<(&'static str, Answer)> {
         search_path: vec![path("/b")],
         user: "u".into(),
         probed: vec![Some((2, 3)), None],
+        java_stores: vec![(path("/j"), vec![4])],
     };
     let file = || Some(node(NodeKind::File));
     let found = vec![(path("p"), file()), (path("q"), None)];

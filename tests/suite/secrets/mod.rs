@@ -3,6 +3,9 @@
 mod brokered;
 mod clients;
 mod exposed;
+mod http2;
+mod java;
+mod rules;
 mod sources;
 mod traces;
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use hotcell_places::{Places, write_private_file};
@@ -115,20 +115,15 @@ impl Image {
             .map(|(path, _)| Path::new(path))
     }
 
-    pub async fn contents(
-        &self,
-        engine: &Engine,
-        places: &Places,
-        scratch: &Scratch,
-    ) -> Result<Contents> {
+    /// The file that keeps what was read from the image.
+    pub fn kept_at(&self, places: &Places) -> PathBuf {
         let name: String = self.id.chars().filter(char::is_ascii_alphanumeric).collect();
-        let kept = places.state.join("images/v1").join(name);
-        if let Some(contents) =
-            fs::read(&kept).ok().and_then(|json| serde_json::from_slice(&json).ok())
-        {
-            return Ok(contents);
-        }
-        // It is never started. It has the cell's name, so the same hand clears it after a crash.
+        places.state.join("images/v1").join(name)
+    }
+
+    /// Makes a container to copy files from, which is never started. It has the cell's name, so
+    /// the same hand clears it after a crash.
+    pub async fn open(&self, engine: &Engine, scratch: &Scratch) -> Result<()> {
         let platform = format!("--platform={}", self.platform());
         let create = [
             "create",
@@ -139,7 +134,22 @@ impl Image {
             &scratch.name,
             super::LABEL,
         ];
-        engine.ask(&[&create[..], &[&self.id, "none"]].concat()).await?;
+        engine.ask(&[&create[..], &[&self.id, "none"]].concat()).await.map(drop)
+    }
+
+    pub async fn contents(
+        &self,
+        engine: &Engine,
+        places: &Places,
+        scratch: &Scratch,
+    ) -> Result<Contents> {
+        let kept = self.kept_at(places);
+        if let Some(contents) =
+            fs::read(&kept).ok().and_then(|json| serde_json::from_slice(&json).ok())
+        {
+            return Ok(contents);
+        }
+        self.open(engine, scratch).await?;
         let copy = async |path: &str, name: &str| {
             let (from, to) = (format!("{}:{path}", scratch.name), scratch.path.join(name));
             engine.try_ask(&["cp".as_ref(), from.as_ref(), to.as_os_str()]).await.map(drop)?;

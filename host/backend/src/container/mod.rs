@@ -11,6 +11,7 @@ mod engine;
 mod far_engine;
 mod home;
 pub(crate) mod image;
+mod java;
 mod mounts;
 mod named_pipes;
 mod options;
@@ -42,7 +43,8 @@ impl Backend for Containers {
 
     fn prepare<'a>(&self, spec: &'a CellSpec<'a>) -> BoxFuture<'a, Result<Box<dyn Prepared>>> {
         Box::pin(async move {
-            let plan = Plan::new(spec.places, spec.policy, spec.outside()).await?;
+            let mut plan = Plan::new(spec.places, spec.policy, spec.outside()).await?;
+            plan.extend_java_stores(spec).await?;
             Ok(Box::new(plan) as Box<dyn Prepared>)
         })
     }
@@ -71,7 +73,8 @@ impl Prepared for Plan {
                 let started = plan.adopt(launch, mounts, Workspace::Shared, Some(masks))?;
                 return Ok(Start::Started(Box::new(started)));
             }
-            let plan = plan.afresh(spec.places, spec.policy, spec.outside()).await?;
+            let mut plan = plan.afresh(spec.places, spec.policy, spec.outside()).await?;
+            plan.extend_java_stores(spec).await?;
             far_engine::prepare(plan, spec).await
         })
     }

@@ -103,6 +103,7 @@ impl Plan {
                 private: Vec::new(),
                 home: WirePath::new("/"),
                 probes: Vec::new(),
+                wants_java_stores: false,
             },
         };
         let baked = !self.image.is_native();

@@ -51,7 +51,7 @@ impl Backend for Native {
 async fn prepare(spec: &CellSpec<'_>) -> Result<Box<dyn Prepared>> {
     let (places, policy) = (spec.places, spec.policy);
     let (monitor, pipes) = Monitor::start(places, &View::trash(places, policy))?;
-    let mut view = View::plan(places, policy, spec.outside())?;
+    let mut view = View::plan(places, policy, spec.outside(), spec.authorities)?;
     let state = places.workflow_state();
     make_private_folder(&state)?;
     let request = boot::request(

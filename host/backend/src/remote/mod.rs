@@ -55,7 +55,7 @@ async fn prepare(spec: &CellSpec<'_>) -> Result<Box<dyn Prepared>> {
     let slot = CopySlot::take(places, &policy.remote_command, policy)?;
     let (mut connection, transport) = Connection::open(places, policy).await?;
     let mut wire = Wire::over(transport);
-    let machine = match survey(&mut wire, draft.survey(&slot)).await {
+    let machine = match survey(&mut wire, draft.survey(&slot, spec.authorities)).await {
         Ok(machine) => machine,
         Err(CallError::Lost(why)) => return Err(connection.failure(&why).await),
         Err(CallError::Fault(fault)) => {
@@ -64,7 +64,7 @@ async fn prepare(spec: &CellSpec<'_>) -> Result<Box<dyn Prepared>> {
             return Err(anyhow!("cannot start the cell: {fault}{remedy}"));
         }
     };
-    let view = draft.complete(machine)?;
+    let view = draft.complete(machine, spec.authorities)?;
     Ok(Box::new(Surveyed { wire, connection, slot, exposed: draft.exposed, view }))
 }
 

@@ -16,6 +16,7 @@ use hotcell_protocol::message::{Cover, Machine, Mount, Shield, Source, Survey};
 use hotcell_text::{escaped, escaped_path};
 
 use crate::copies::{CopiedFolder, CopySlot, HOME, WORKFLOW, area_of};
+use crate::java::with_authorities;
 use crate::system::{SPARE_HOME, may_cover, system_folders};
 
 const USUAL_PATH: [&str; 3] = ["/usr/local/bin", "/usr/bin", "/bin"];
@@ -84,7 +85,7 @@ impl Draft {
         })
     }
 
-    pub fn survey(&self, slot: &CopySlot) -> Survey {
+    pub fn survey(&self, slot: &CopySlot, authorities: &[Vec<u8>]) -> Survey {
         let trees = self.exposed.iter().map(|tree| area_of(&tree.host));
         Survey {
             copy: slot.copy.clone(),
@@ -93,10 +94,11 @@ impl Draft {
             private: self.private.iter().map(WirePath::new).collect(),
             home: WirePath::new(&self.home),
             probes: Vec::new(),
+            wants_java_stores: !authorities.is_empty(),
         }
     }
 
-    pub fn complete(&mut self, machine: Machine) -> Result<View> {
+    pub fn complete(&mut self, machine: Machine, authorities: &[Vec<u8>]) -> Result<View> {
         let area = |name: &str| WirePath::new(machine.copy.as_path().join(name));
         let mut copied = Vec::new();
         let mut mounts = machine.mounts.clone();
@@ -131,6 +133,10 @@ impl Draft {
                 mounts.push(Mount { target: WirePath::new(named), source });
             }
         }
+        mounts.extend(machine.java_stores.iter().filter_map(|(path, store)| {
+            let content = with_authorities(store, authorities)?;
+            Some(Mount { target: path.clone(), source: Source::File { content } })
+        }));
         mounts.sort_by(|a, b| a.target.as_path().cmp(b.target.as_path()));
         copied.extend(self.state.drain(..).filter(CopiedFolder::holds_anything));
 

@@ -40,6 +40,8 @@ pub enum Want {
     Publish(u16),
     /// Something that the host does for the cell's git, such as `sign` or `push:agent/*`.
     Git(String),
+    /// An exception to a list of rules, such as `POST /x at api.test` or `POST /x with TOKEN`.
+    Http(String),
 }
 
 impl Want {
@@ -47,7 +49,9 @@ impl Want {
     pub fn text(&self) -> String {
         match self {
             Self::Path { path, .. } => path.to_string_lossy().chars().take(LONGEST_PATH).collect(),
-            Self::Network(text) | Self::Git(text) => text.chars().take(LONGEST_PATH).collect(),
+            Self::Network(text) | Self::Git(text) | Self::Http(text) => {
+                text.chars().take(LONGEST_PATH).collect()
+            }
             Self::Publish(port) => port.to_string(),
         }
     }
@@ -62,6 +66,7 @@ impl From<&Access> for Want {
             Access::Network(place) => Self::Network(place.to_string()),
             Access::Publish(port) => Self::Publish(*port),
             Access::Git(right) => Self::Git(right.to_string()),
+            Access::Http(exception) => Self::Http(exception.to_string()),
         }
     }
 }
@@ -107,6 +112,7 @@ impl Claim {
             Want::Network(text) => Access::Network(text.parse()?),
             Want::Publish(port) => Access::Publish(port),
             Want::Git(text) => Access::Git(text.parse()?),
+            Want::Http(text) => Access::Http(text.parse()?),
         };
         cell.policy().with_access(cell.places(), std::slice::from_ref(&access))?;
         Ok(Self::bare(access))

@@ -16,6 +16,7 @@ const LIVE: &[&str] = &[
     "network.publish",
     "network.pin",
     "git",
+    "network.exceptions",
     "grants",
     "checkpoint.auto",
     "tools",
@@ -42,6 +43,8 @@ impl Difference {
         let live_mounts = cell.features().live_mounts;
         let mut file = granted.filter(|_| live_mounts).and_then(|access| hidden_file(cell, access));
         let opens_file = file.is_some();
+        // The cell's authority can vouch only for the hosts that it was made for.
+        let same_hosts_are_ruled = now.ruled_hosts() == next.ruled_hosts();
         let mut difference = Self::default();
         for key in changed_keys(&before, &after) {
             let section = key.split('.').next().unwrap_or_default();
@@ -49,6 +52,12 @@ impl Difference {
                 _ if LIVE.contains(&&*key) || LIVE.contains(&section) => Some(Vec::new()),
                 // No job can be running under a role that is new.
                 Some(("roles", name)) if before["roles"][name].is_null() => Some(Vec::new()),
+                Some(("network", "rules")) if same_hosts_are_ruled => Some(Vec::new()),
+                Some(("secrets", name))
+                    if without_rules(&before, name) == without_rules(&after, name) =>
+                {
+                    Some(Vec::new())
+                }
                 Some(("paths", _)) if opens_file => Some(file.take().into_iter().collect()),
                 None if key == "mount" && live_mounts => added_trees(cell, &now, next),
                 _ => None,
@@ -60,6 +69,9 @@ impl Difference {
                 }
                 None => difference.relaunch.push(key),
             }
+        }
+        if !same_hosts_are_ruled && before["network"]["rules"] == after["network"]["rules"] {
+            difference.relaunch.push("network.rules".into());
         }
         // Work must not be able to change a policy file, and the guard protects them at the start.
         let is_exposed =
@@ -77,6 +89,13 @@ impl Difference {
     pub fn is_empty(&self) -> bool {
         self.live.is_empty() && self.relaunch.is_empty()
     }
+}
+
+/// The keys of one secret in `policy`, but for its rules, which the broker looks up at each use.
+fn without_rules(policy: &Value, secret: &str) -> Value {
+    let mut keys = policy["secrets"][secret].clone();
+    keys.as_object_mut().map(|keys| keys.remove("rules"));
+    keys
 }
 
 /// To the depth of `section.key`.

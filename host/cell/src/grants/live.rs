@@ -47,7 +47,11 @@ impl Cell {
             self.open(opening, next, claim.and_then(Claim::identity)).await?;
         }
         let mut cut = 0;
-        if difference.live.iter().any(|key| key.starts_with("network.")) {
+        if difference
+            .live
+            .iter()
+            .any(|key| key.starts_with("network.") || key.starts_with("secrets."))
+        {
             match self.relay().apply(next).await {
                 Ok(closed) => cut = closed.connections,
                 Err(error) => {

@@ -229,6 +229,11 @@ impl Grants {
         self.follow_proposals(cell);
         let weak = Arc::downgrade(cell);
         self.book().cell = weak.clone();
+        let ruled = weak.clone();
+        cell.relay().on_exception(Box::new(move |exception| {
+            let (cell, in_policy) = (ruled.upgrade()?, format!("add it to `{}`", exception.scope));
+            cell.grants().offer(&cell, Access::Http(exception.clone()), &in_policy)
+        }));
         cell.relay().on_refusal(
             cell.secrets().exposed(),
             Box::new(move |destination, line| {

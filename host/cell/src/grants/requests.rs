@@ -153,6 +153,9 @@ fn includes(wide: &Access, narrow: &Access) -> bool {
             wide.ports().iter().any(|port| narrow.ports().contains(port))
         }
         (Access::Git(wide), Access::Git(narrow)) => wide.includes(narrow),
+        (Access::Http(wide), Access::Http(narrow)) => {
+            wide.scope == narrow.scope && narrow.rule.is_within(std::slice::from_ref(&wide.rule))
+        }
         _ => wide == narrow,
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use hotcell_policy::{Access, GitRight};
+use hotcell_policy::{Access, Exception, GitRight, Scope};
 use hotcell_text::escaped;
 use serde::{Deserialize, Serialize};
 
@@ -23,7 +23,8 @@ pub enum State {
     Stale,
 }
 
-/// What is asked for or granted: a path and its mode, a destination, a port or a right of git's.
+/// What is asked for or granted: a path and its mode, a destination, a port, a right of git's or
+/// an exception to a list of rules.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Subject {
     /// The host path.
@@ -41,6 +42,9 @@ pub struct Subject {
     /// What the host does for the cell's git, as [`GitRight`] spells it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub git: Option<String>,
+    /// The requests beyond a list of rules, as [`Exception`] spells them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub http: Option<String>,
 }
 
 /// A request, as tools and `hotcell requests` report it.
@@ -115,6 +119,7 @@ impl From<&Access> for Subject {
             Access::Network(place) => Self { network: Some(place.to_string()), ..Self::default() },
             Access::Publish(port) => Self { publish: Some(*port), ..Self::default() },
             Access::Git(right) => Self { git: Some(right.to_string()), ..Self::default() },
+            Access::Http(it) => Self { http: Some(it.to_string()), ..Self::default() },
         }
     }
 }
@@ -124,6 +129,12 @@ impl fmt::Display for Subject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(Ok(right)) = self.git.as_deref().map(str::parse::<GitRight>) {
             return f.write_str(&escaped(&right.described()));
+        }
+        if let Some(Ok(Exception { scope, rule })) = self.http.as_deref().map(str::parse) {
+            return match scope {
+                Scope::Host(host) => write!(f, "HTTP requests to {host} that match {rule}"),
+                Scope::Secret(name) => write!(f, "the use of the secret {name} for {rule}"),
+            };
         }
         match (&self.path, &self.network, self.publish) {
             (Some(path), ..) if self.mode.as_deref() == Some("rw") => {
@@ -156,9 +167,11 @@ impl RequestStatus {
 impl GrantStatus {
     /// Whether a person could mean it by `word`.
     pub fn answers_to(&self, word: &str) -> bool {
-        let Subject { path, network, publish, git, .. } = &self.subject;
+        let Subject { path, network, publish, git, http, .. } = &self.subject;
         self.id == word
-            || [&self.request, path, network, git].iter().any(|name| name.as_deref() == Some(word))
+            || [&self.request, path, network, git, http]
+                .iter()
+                .any(|name| name.as_deref() == Some(word))
             || publish.is_some_and(|port| port.to_string() == word)
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use hotcell_net::{Route, authority};
+use hotcell_policy::Policy;
 use hotcell_protocol::Tunnel;
 use hotcell_protocol::message::{ConnectionId, MAX_CONNECTIONS};
 use tokio::net::TcpStream;
@@ -40,16 +41,20 @@ impl Drop for Place {
 
 impl State {
     /// Returns the connections that are now ending.
-    pub fn cut_forbidden(&self) -> Vec<ConnectionId> {
-        let forbidden = self.connections.iter().filter(|(_, open)| !self.permits(open));
+    pub fn cut_forbidden(&self, before: &Policy) -> Vec<ConnectionId> {
+        let forbidden = self.connections.iter().filter(|(_, open)| !self.permits(open, before));
         forbidden.inspect(|(_, open)| open.cut.cancel()).map(|(&id, _)| id).collect()
     }
 
-    fn permits(&self, connection: &Connection) -> bool {
+    fn permits(&self, connection: &Connection, before: &Policy) -> bool {
         match &connection.end {
             End::Published(port) => self.published.contains_key(port),
             End::Out { host, port } => {
+                // A request that the new rules refuse may be under way, as a stream or a WebSocket.
+                let address = connection.route.and_then(|route| route.address);
+                let rules = |policy: &Policy| policy.request_rules(host, *port, address);
                 self.allows(host, *port)
+                    && !rules(&self.policy).narrows(&rules(before))
                     && connection.route.is_none_or(|route| route.holds(&self.policy, host, *port))
             }
         }

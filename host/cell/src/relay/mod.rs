@@ -125,12 +125,12 @@ impl Relay {
         let (cut, listening) = {
             let mut state = self.state();
             let had_listeners = !state.listeners.is_empty() || !state.names.is_empty();
-            state.policy = policy.clone();
+            let before = std::mem::replace(&mut state.policy, policy.clone());
             state.listeners = state.wanted_listeners();
             state.published.retain(|port, _| policy.network.publish.contains(port));
             state.published.extend(opened);
             let must_tell = had_listeners || !state.listeners.is_empty();
-            (state.cut_forbidden(), must_tell.then(|| self.order_listeners(&mut state)))
+            (state.cut_forbidden(&before), must_tell.then(|| self.order_listeners(&mut state)))
         };
         self.until(|| cut.iter().all(|id| !self.state().connections.contains_key(id))).await;
         if let Some(listening) = listening {

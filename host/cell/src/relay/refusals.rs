@@ -9,6 +9,7 @@ use hotcell_net::broker::SecretForms;
 use hotcell_net::{denied_by, mentions};
 use hotcell_policy::{Destination, Verdict};
 
+use super::brokered::OnException;
 use super::{OnRefusal, Relay, destination};
 
 /// For one result. Refusals beyond these are counted.
@@ -22,8 +23,9 @@ const LONGEST_LINE: usize = 4096;
 #[derive(Default)]
 pub struct Refusals {
     on_refusal: Option<Arc<OnRefusal>>,
+    pub on_exception: Option<Arc<OnException>>,
     /// The values that work has, and people must not be shown.
-    exposed: SecretForms,
+    pub exposed: SecretForms,
     /// Refused names whose port is not known yet.
     unsettled: Vec<String>,
     /// Whether a timer for them runs.

@@ -32,6 +32,8 @@ pub struct Secrets {
     exposed: SecretForms,
     /// Whether the cell has a bundle of certificates from us.
     bundled: bool,
+    /// The cell's own authority and those of `network.ca_files`, in DER.
+    authorities: Vec<Vec<u8>>,
 }
 
 impl Secrets {
@@ -74,12 +76,17 @@ impl Secrets {
                 secrets.kept_out = secrets.kept_out.and(forms.iter().map(Vec::from));
             }
         }
-        if lent.is_empty() && !trust::is_custom(policy) {
+        let ruled = policy.ruled_hosts();
+        let needs_broker = !lent.is_empty() || !ruled.is_empty();
+        if !needs_broker && !trust::is_custom(policy) {
             return Ok((secrets, Vec::new()));
         }
-        let mut trusted = trust::roots(places, policy)?;
-        if !lent.is_empty() {
-            let broker = Broker::new(lent, &trusted)?;
+        let added = trust::of_policy(places, policy)?;
+        secrets.authorities.extend(added.iter().map(|certificate| certificate.to_vec()));
+        let mut trusted = [trust::of_host(), added].concat();
+        if needs_broker {
+            let broker = Broker::new(lent, &ruled, &trusted)?;
+            secrets.authorities.push(broker.certificate().to_vec());
             trusted.push(broker.certificate().clone());
             secrets.broker = Some(Arc::new(broker));
         }
@@ -122,7 +129,13 @@ impl Secrets {
         self.exposed.clone()
     }
 
-    /// The broker that puts values into requests. Only a cell with a secret for `hosts` has one.
+    /// The certificates that the cell is to trust beside its system's roots.
+    pub(super) fn authorities(&self) -> &[Vec<u8>] {
+        &self.authorities
+    }
+
+    /// The broker that puts values into requests. Only a cell with rules, or with a secret for
+    /// `hosts`, has one.
     pub fn broker(&self) -> Option<Arc<Broker>> {
         self.broker.clone()
     }

@@ -36,9 +36,14 @@ pub fn is_custom(policy: &Policy) -> bool {
         || std::env::var_os("SSL_CERT_FILE").is_some_and(|path| !path.is_empty())
 }
 
-/// The host's roots, which `SSL_CERT_FILE` and `SSL_CERT_DIR` replace, and `network.ca_files`.
-pub fn roots(places: &Places, policy: &Policy) -> Result<Vec<CertificateDer<'static>>> {
-    let mut roots = rustls_native_certs::load_native_certs().certs;
+/// The host's roots, which `SSL_CERT_FILE` and `SSL_CERT_DIR` replace.
+pub fn of_host() -> Vec<CertificateDer<'static>> {
+    rustls_native_certs::load_native_certs().certs
+}
+
+/// The certificates in `network.ca_files`.
+pub fn of_policy(places: &Places, policy: &Policy) -> Result<Vec<CertificateDer<'static>>> {
+    let mut roots = Vec::new();
     for path in &policy.network.ca_files {
         let (text, name) =
             (read_text_within(LARGEST_CA_FILE, path, &places.workspace)?, escaped_path(path));

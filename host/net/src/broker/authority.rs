@@ -34,7 +34,7 @@ impl Authority {
     }
 
     /// Made for each connection: that is cheap, and a wildcard has no end of names to keep.
-    pub fn pose_as(&self, host: &str) -> Result<Arc<ServerConfig>> {
+    pub fn pose_as(&self, host: &str, versions: &[&[u8]]) -> Result<Arc<ServerConfig>> {
         let mut params = CertificateParams::new(aliases(host))?;
         params.distinguished_name = called("hotcell broker");
         params.is_ca = IsCa::ExplicitNoCa;
@@ -48,7 +48,7 @@ impl Authority {
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(chain, PrivatePkcs8KeyDer::from(key.serialize_der()).into())?;
-        config.alpn_protocols = vec![b"http/1.1".to_vec(), b"http/1.0".to_vec()];
+        config.alpn_protocols = versions.iter().map(|version| version.to_vec()).collect();
         config.send_tls13_tickets = 0;
         Ok(Arc::new(config))
     }

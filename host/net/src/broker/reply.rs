@@ -1,5 +1,6 @@
 //! A reply on its way into the cell, scrubbed as it streams.
 
+use std::error::Error;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
@@ -7,14 +8,16 @@ use bytes::Bytes;
 use hyper::StatusCode;
 use hyper::body::{Body, Frame, Incoming, SizeHint};
 use hyper::ext::ReasonPhrase;
-use hyper::header::{self, HeaderMap, HeaderValue};
+use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use hyper::http::response::Parts;
+use tokio::sync::OwnedSemaphorePermit;
 
+use super::grpc::{Messages, is_grpc};
 use super::{Problem, Scrubber, SecretForms};
 
 /// Refuses a body that the scrubber could not see through.
 pub fn check_readable(headers: &HeaderMap) -> Result<(), Problem> {
-    let only = |name, plain: &[u8]| {
+    let only = |name: HeaderName, plain: &[u8]| {
         let values = headers.get_all(name).iter();
         let codings = values.flat_map(|value| value.as_bytes().split(|&byte| byte == b','));
         let mut codings = codings.map(<[u8]>::trim_ascii);
@@ -22,6 +25,7 @@ pub fn check_readable(headers: &HeaderMap) -> Result<(), Problem> {
     };
     if only(header::CONTENT_ENCODING, b"identity")
         && only(header::TRANSFER_ENCODING, b"chunked")
+        && only(HeaderName::from_static("grpc-encoding"), b"identity")
         && !headers.contains_key(header::SEC_WEBSOCKET_EXTENSIONS)
     {
         return Ok(());
@@ -37,8 +41,10 @@ pub fn scrub_head(reply: &mut Parts, forms: &SecretForms) {
     if reason.is_some_and(|reason| forms.scrub(&mut reason.as_bytes().to_vec())) {
         reply.extensions.remove::<ReasonPhrase>();
     }
-    // Neither ranges nor HTTP/3 get through.
-    reply.headers.remove(header::ACCEPT_RANGES);
+    // No range of a secret's host gets through, and no HTTP/3.
+    if !forms.is_empty() {
+        reply.headers.remove(header::ACCEPT_RANGES);
+    }
     reply.headers.remove(header::ALT_SVC);
     scrub_fields(&mut reply.headers, forms);
 }
@@ -69,22 +75,32 @@ pub struct Scrubbed {
     scrubber: Scrubber,
     /// Once the data has ended: the trailers, until they are passed on.
     ending: Option<Option<HeaderMap>>,
+    messages: Option<Messages>,
+    /// The request is under way until its reply has ended.
+    _place: OwnedSemaphorePermit,
 }
 
 impl Scrubbed {
-    pub fn new(body: Incoming, forms: SecretForms) -> Self {
-        Self { body, scrubber: Scrubber::new(forms.clone()), forms, ending: None }
+    pub fn new(
+        body: Incoming,
+        headers: &HeaderMap,
+        forms: SecretForms,
+        place: OwnedSemaphorePermit,
+    ) -> Self {
+        let messages = (is_grpc(headers) && !forms.is_empty()).then(Messages::default);
+        let scrubber = Scrubber::new(forms.clone());
+        Self { body, scrubber, forms, ending: None, messages, _place: place }
     }
 }
 
 impl Body for Scrubbed {
     type Data = Bytes;
-    type Error = hyper::Error;
+    type Error = Box<dyn Error + Send + Sync>;
 
     fn poll_frame(
         self: Pin<&mut Self>,
         context: &mut Context,
-    ) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
+    ) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
         let this = self.get_mut();
         loop {
             if let Some(trailers) = &mut this.ending {
@@ -95,7 +111,10 @@ impl Body for Scrubbed {
             }
             let frame = ready!(Pin::new(&mut this.body).poll_frame(context)).transpose()?;
             let ready = match frame.as_ref().and_then(Frame::data_ref) {
-                Some(data) => this.scrubber.feed(data),
+                Some(data) => match &mut this.messages {
+                    Some(messages) => messages.scrub(data, &mut this.scrubber)?,
+                    None => this.scrubber.feed(data),
+                },
                 None => {
                     this.ending = Some(frame.and_then(|frame| frame.into_trailers().ok()));
                     this.scrubber.release()

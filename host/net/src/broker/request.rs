@@ -2,11 +2,12 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_PAD_INDIFFERENT};
-use hyper::header::{self, HeaderMap, HeaderValue};
+use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::{Method, StatusCode, Uri};
 use memchr::memmem;
 
+use super::grpc::is_grpc;
 use super::target::Target;
 use super::{BrokeredSecret, Problem};
 use crate::authority;
@@ -37,27 +38,37 @@ pub fn check_destination(request: &mut Parts, target: &Target) -> Result<(), Pro
     Ok(())
 }
 
-/// Asks for a reply that can be scrubbed: whole, and not compressed. True for a WebSocket.
-pub fn ask_plainly(headers: &mut HeaderMap) -> bool {
-    let is = |headers: &HeaderMap, name, word: &str| {
-        let mut values = headers.get_all(name).iter();
-        values.next().is_some_and(|value| value.as_bytes().eq_ignore_ascii_case(word.as_bytes()))
-            && values.next().is_none()
-    };
-    headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+/// Offers the server no other protocol than a WebSocket without extensions, and says whether the
+/// request asks for that.
+pub fn keep_to_http(headers: &mut HeaderMap) -> bool {
     // We answer `Expect` ourselves.
-    for name in [header::RANGE, header::IF_RANGE, header::SEC_WEBSOCKET_EXTENSIONS, header::EXPECT]
-    {
+    for name in [header::SEC_WEBSOCKET_EXTENSIONS, header::EXPECT] {
         headers.remove(name);
     }
-    if !is(headers, header::TE, "trailers") {
-        headers.remove(header::TE);
+    keep_only(headers, header::TE, "trailers");
+    keep_only(headers, header::UPGRADE, "websocket")
+}
+
+/// Removes the header unless it says just `word`, and says whether it does.
+fn keep_only(headers: &mut HeaderMap, name: HeaderName, word: &str) -> bool {
+    let mut values = headers.get_all(&name).iter();
+    let is_it = values.next().is_some_and(|it| it.as_bytes().eq_ignore_ascii_case(word.as_bytes()))
+        && values.next().is_none();
+    if !is_it {
+        headers.remove(name);
     }
-    let websocket = is(headers, header::UPGRADE, "websocket");
-    if !websocket {
-        headers.remove(header::UPGRADE);
+    is_it
+}
+
+/// Asks for a reply that can be scrubbed: whole, and not compressed.
+pub fn ask_plainly(headers: &mut HeaderMap) {
+    let identity = HeaderValue::from_static("identity");
+    if is_grpc(headers) {
+        headers.insert("grpc-accept-encoding", identity.clone());
     }
-    websocket
+    headers.insert(header::ACCEPT_ENCODING, identity);
+    headers.remove(header::RANGE);
+    headers.remove(header::IF_RANGE);
 }
 
 /// What went into a request.
@@ -101,6 +112,8 @@ pub fn swap<'a>(
         *value = HeaderValue::from_bytes(&text).map_err(|_| {
             Problem::new(StatusCode::BAD_REQUEST, "the secret's value does not fit in a header")
         })?;
+        // Keeps it out of HTTP/2's table of headers, where work's guesses could be compared to it.
+        value.set_sensitive(true);
     }
     Ok(swapped)
 }

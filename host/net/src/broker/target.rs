@@ -2,7 +2,10 @@
 
 use std::net::Ipv6Addr;
 
+use hotcell_policy::RequestRules;
 use hyper::http::uri::Authority;
+
+use super::Problem;
 
 /// A program in the cell reaches `localhost:PORT` by any of these.
 const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
@@ -16,8 +19,28 @@ pub struct Target {
     /// Whether the server is on the host's loopback, and is no proxy. Only then does a value go out
     /// without TLS.
     pub on_this_machine: bool,
-    /// The broker calls this with the reason why a request came to nothing.
-    pub on_failure: Box<dyn Fn(&str) + Send + Sync>,
+    /// Whom the connection is carried for.
+    pub owner: Box<dyn Owner>,
+}
+
+/// The broker asks a connection's owner for the policy, and tells it what came to nothing.
+pub trait Owner: Send + Sync {
+    /// Gives the rules that hold for the connection now.
+    fn rules(&self) -> RequestRules;
+
+    /// Takes note of a problem, and returns the sentences that the program is told.
+    fn report(&self, problem: &Problem) -> String;
+}
+
+/// An owner that has no rules, and keeps no notes.
+impl Owner for () {
+    fn rules(&self) -> RequestRules {
+        RequestRules::default()
+    }
+
+    fn report(&self, problem: &Problem) -> String {
+        problem.why.clone()
+    }
 }
 
 /// The names that mean the same as `host`, itself included.
@@ -55,7 +78,7 @@ mod tests {
     use super::*;
 
     fn at(host: &str, port: u16) -> Target {
-        Target { host: host.into(), port, on_this_machine: false, on_failure: Box::new(|_| ()) }
+        Target { host: host.into(), port, on_this_machine: false, owner: Box::new(()) }
     }
 
     #[test]

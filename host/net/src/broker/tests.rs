@@ -19,7 +19,7 @@ impl Bench {
         let secret =
             BrokeredSecret::new("KEY", VALUE.into(), vec!["api.test".parse().unwrap()]).unwrap();
         let placeholder = secret.placeholder.clone();
-        let broker = Broker::new(vec![secret], &[]).unwrap();
+        let broker = Broker::new(vec![secret], &[], &[]).unwrap();
         Self { broker: Arc::new(broker), placeholder }
     }
 
@@ -27,8 +27,8 @@ impl Bench {
     fn connect(&self, on_this_machine: bool) -> (DuplexStream, DuplexStream) {
         let ((cell, inner), (server, outer)) = (duplex(1 << 20), duplex(1 << 20));
         let broker = Arc::clone(&self.broker);
-        let on_failure = Box::new(|_: &str| ());
-        let target = Target { host: "api.test".into(), port: 80, on_this_machine, on_failure };
+        let target =
+            Target { host: "api.test".into(), port: 80, on_this_machine, owner: Box::new(()) };
         tokio::spawn(async move { broker.serve(target, inner, outer).await });
         (cell, server)
     }
@@ -151,6 +151,30 @@ async fn a_request_has_limits() {
 }
 
 #[tokio::test]
+async fn requests_under_way_are_counted() {
+    let (bench, head) = (Bench::new(), "GET / HTTP/1.1\r\nHost: api.test");
+    let places = &bench.broker.requests;
+    let _others = places.try_acquire_many(MOST_REQUESTS as u32 - 1).unwrap();
+    let (mut cell, mut server) = bench.connect(true);
+    cell.write_all(format!("{head}\r\n\r\n").as_bytes()).await.unwrap();
+    read_through(&mut server, "\r\n\r\n").await;
+    assert!(bench.exchange(true, head, OK).await.1.contains(" 503 "));
+    server.write_all(OK.as_bytes()).await.unwrap();
+    read_through(&mut cell, "\nok").await;
+    assert!(bench.exchange(true, head, OK).await.1.ends_with("ok"));
+}
+
+#[test]
+fn a_grpc_message_is_scrubbed_and_a_compressed_one_refused() {
+    let mut scrubber = Scrubber::new(SecretForms::of([VALUE.as_bytes()]));
+    let mut messages = grpc::Messages::default();
+    let mut scrub = |bytes: &[u8]| messages.scrub(bytes, &mut scrubber).ok();
+    assert_eq!(scrub(b"\0\0\0\0\x14sesame").unwrap(), b"\0\0\0\0\x14");
+    assert_eq!(scrub(b"-0123456789ses").unwrap(), b"*****************ses");
+    assert_eq!(scrub(b"\x01\0\0\0\x01x"), None);
+}
+
+#[tokio::test]
 async fn an_idle_connection_ends_when_the_server_ends_it() {
     let (mut cell, mut server) = Bench::new().connect(true);
     for _ in 0..2 {
@@ -168,12 +192,12 @@ async fn a_connection_that_was_never_used_ends_when_the_server_ends_it() {
     let hosts = vec!["api.test".parse().unwrap()];
     let real = Authority::new(&hosts).unwrap();
     let secret = BrokeredSecret::new("KEY", VALUE.into(), hosts).unwrap();
-    let broker = Arc::new(Broker::new(vec![secret], &[real.certificate().clone()]).unwrap());
-    let client = upstream::verifier(&[broker.certificate().clone()]).unwrap();
+    let broker = Arc::new(Broker::new(vec![secret], &[], &[real.certificate().clone()]).unwrap());
+    let client = Verifier::new(&[broker.certificate().clone()]).unwrap().0;
     let (cell, server) = Bench { broker, placeholder: String::new() }.connect(false);
     let (cell, server) = tokio::join!(
         client.connect("api.test".try_into().unwrap(), cell),
-        tokio_rustls::TlsAcceptor::from(real.pose_as("api.test").unwrap()).accept(server),
+        tokio_rustls::TlsAcceptor::from(real.pose_as("api.test", &[]).unwrap()).accept(server),
     );
     drop(server.unwrap());
     let ended = tokio::time::timeout(6 * HANDSHAKE, cell.unwrap().read(&mut [0])).await;
@@ -184,7 +208,7 @@ async fn a_connection_that_was_never_used_ends_when_the_server_ends_it() {
 async fn a_silent_server_is_given_up() {
     let bench = Bench::new();
     let (cell, _server) = bench.connect(false);
-    let client = upstream::verifier(&[bench.broker.certificate().clone()]).unwrap();
+    let client = Verifier::new(&[bench.broker.certificate().clone()]).unwrap().0;
     let mut cell = client.connect("api.test".try_into().unwrap(), cell).await.unwrap();
     cell.write_all(b"GET / HTTP/1.1\r\nHost: api.test\r\n\r\n").await.unwrap();
     let got = read_through(&mut cell, "\0").await;
@@ -196,8 +220,8 @@ async fn the_authority_vouches_for_the_secrets_hosts_alone() {
     let believed = async |pattern: &str, host: &str| {
         let authority = Authority::new([&pattern.parse().unwrap()]).unwrap();
         let (near, far) = duplex(1 << 16);
-        let server = tokio_rustls::TlsAcceptor::from(authority.pose_as(host).unwrap());
-        let client = upstream::verifier(&[authority.certificate().clone()]).unwrap();
+        let server = tokio_rustls::TlsAcceptor::from(authority.pose_as(host, &[]).unwrap());
+        let client = Verifier::new(&[authority.certificate().clone()]).unwrap().0;
         let name = host.to_owned().try_into().unwrap();
         tokio::join!(client.connect(name, near), server.accept(far)).0.is_ok()
     };

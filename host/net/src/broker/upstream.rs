@@ -11,38 +11,52 @@ use rustls::{ClientConfig, RootCertStore};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio_rustls::TlsConnector;
 
-use super::{HANDSHAKE, Problem, Stream, cryptography};
+use super::{HANDSHAKE, HTTP2, Problem, Stream, cryptography};
 
-pub fn verifier(roots: &[CertificateDer<'static>]) -> anyhow::Result<TlsConnector> {
-    let mut store = RootCertStore::empty();
-    store.add_parsable_certificates(roots.iter().cloned());
-    let mut config = ClientConfig::builder_with_provider(cryptography())
-        .with_safe_default_protocol_versions()?
-        .with_root_certificates(store)
-        .with_no_client_auth();
-    config.alpn_protocols = vec![b"http/1.1".to_vec()];
-    Ok(Arc::new(config).into())
-}
+/// Opens TLS to servers whose certificates come from the roots that it was given.
+pub struct Verifier(pub TlsConnector);
 
-pub async fn verify(tls: &TlsConnector, host: &str, server: Stream) -> Result<Stream, Problem> {
-    let failed = |why: String| Problem::new(StatusCode::BAD_GATEWAY, why);
-    let name = ServerName::try_from(host.to_owned())
-        .map_err(|_| failed("no certificate can have this name".into()))?;
-    match tokio::time::timeout(HANDSHAKE, tls.connect(name, server)).await {
-        Ok(Ok(stream)) => Ok(Box::new(Abrupt(stream))),
-        Ok(Err(cause)) => {
-            Err(failed(match cause.get_ref().and_then(|inner| inner.downcast_ref()) {
-                Some(rustls::Error::InvalidCertificate(flaw)) => format!(
-                    "the server's certificate is not trusted ({flaw}), so nothing was sent. If it \
-                 comes from a private CA, a person can name that in `network.ca_files`"
-                ),
-                _ => format!("TLS with the server failed ({cause})"),
-            }))
+impl Verifier {
+    pub fn new(roots: &[CertificateDer<'static>]) -> anyhow::Result<Self> {
+        let mut store = RootCertStore::empty();
+        store.add_parsable_certificates(roots.iter().cloned());
+        let config = ClientConfig::builder_with_provider(cryptography())
+            .with_safe_default_protocol_versions()?
+            .with_root_certificates(store)
+            .with_no_client_auth();
+        Ok(Self(Arc::new(config).into()))
+    }
+
+    /// Offers these versions of HTTP, and says whether the server chose HTTP/2.
+    pub async fn connect(
+        &self,
+        host: &str,
+        versions: Vec<Vec<u8>>,
+        server: Stream,
+    ) -> Result<(Stream, bool), Problem> {
+        let failed = |why: String| Problem::new(StatusCode::BAD_GATEWAY, why);
+        let name = ServerName::try_from(host.to_owned())
+            .map_err(|_| failed("no certificate can have this name".into()))?;
+        let connecting = self.0.with_alpn(versions).connect(name, server);
+        match tokio::time::timeout(HANDSHAKE, connecting).await {
+            Ok(Ok(stream)) => {
+                let is_http2 = stream.get_ref().1.alpn_protocol() == Some(HTTP2);
+                Ok((Box::new(Abrupt(stream)), is_http2))
+            }
+            Ok(Err(cause)) => {
+                Err(failed(match cause.get_ref().and_then(|inner| inner.downcast_ref()) {
+                    Some(rustls::Error::InvalidCertificate(flaw)) => format!(
+                        "the server's certificate is not trusted ({flaw}), so nothing was sent. If \
+                         it comes from a private CA, a person can name that in `network.ca_files`"
+                    ),
+                    _ => format!("TLS with the server failed ({cause})"),
+                }))
+            }
+            Err(_) => Err(Problem::new(
+                StatusCode::GATEWAY_TIMEOUT,
+                format!("the server did not finish its TLS handshake in {} s", HANDSHAKE.as_secs()),
+            )),
         }
-        Err(_) => Err(Problem::new(
-            StatusCode::GATEWAY_TIMEOUT,
-            format!("the server did not finish its TLS handshake in {} s", HANDSHAKE.as_secs()),
-        )),
     }
 }
 

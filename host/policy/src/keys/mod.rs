@@ -19,7 +19,7 @@ use super::layer::Layer;
 use super::network::{read_destination, read_pins, read_port};
 use super::oversight::read_include;
 use super::wording::quoted;
-use super::{agents, env, mount, roles, secrets};
+use super::{agents, env, http, mount, roles, secrets};
 
 pub const VERSION: u32 = 1;
 
@@ -37,6 +37,7 @@ pub enum Shape {
     Text,
     Strings,
     StringTable,
+    ListTable,
     Size,
     Duration,
     Count,
@@ -289,6 +290,20 @@ pub const KEYS: &[Key] = &[
         about: "PEM files of further authorities that a server's certificate may come from.",
         shape: Shape::Strings,
         read: |layer, item| item.list(file).map(|all| layer.network.ca_files = Some(all)),
+    },
+    Key {
+        name: "network.rules",
+        about: "By host, the only requests that it may get, such as \"GET /repos/me/*\". It allows no host.",
+        shape: Shape::ListTable,
+        read: |layer, item| http::read_table(item).map(|all| layer.network.rules.hosts = all),
+    },
+    Key {
+        name: "network.exceptions",
+        about: "More rules for a host or a secret that has some: \"POST /path at HOST\" or \"POST /path with SECRET\".",
+        shape: Shape::Strings,
+        read: |layer, item| {
+            item.list(http::read_exception).map(|all| layer.network.rules.exceptions = Some(all))
+        },
     },
     Key {
         name: "secrets",

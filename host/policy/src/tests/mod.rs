@@ -8,6 +8,7 @@ mod merge;
 mod network;
 mod paths;
 mod roles;
+mod rules;
 mod secrets;
 mod trust;
 

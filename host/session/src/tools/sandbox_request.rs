@@ -33,6 +33,8 @@ pub struct SandboxRequest {
     publish: Option<u64>,
     /// sign, fetch, push:BRANCH, force:BRANCH
     git: Option<String>,
+    /// METHOD PATH at HOST, or with SECRET
+    http: Option<String>,
     reason: Option<String>,
     id: Option<String>,
     wait_ms: Option<u64>,
@@ -100,8 +102,8 @@ impl Tool for SandboxRequest {
 
 impl SandboxRequest {
     fn want(&self, call: &Call) -> Result<Want> {
-        Ok(match (&self.path, &self.network, self.publish, &self.git) {
-            (Some(path), None, None, None) if !path.is_empty() => {
+        Ok(match (&self.path, &self.network, self.publish, &self.git, &self.http) {
+            (Some(path), None, None, None, None) if !path.is_empty() => {
                 let writable = self.mode == Some(Mode::Rw);
                 if writable {
                     call.rights.check_may_write("files, and cannot ask to")?;
@@ -114,12 +116,15 @@ impl SandboxRequest {
                 };
                 Want::Path { path: path.into(), writable }
             }
-            (None, Some(place), None, None) => Want::Network(place.clone()),
-            (None, None, Some(port), None) => {
+            (None, Some(place), None, None, None) => Want::Network(place.clone()),
+            (None, None, Some(port), None, None) => {
                 Want::Publish(port.try_into().ok().context("`publish` is a port from 1 to 65535")?)
             }
-            (None, None, None, Some(right)) => Want::Git(right.clone()),
-            _ => bail!("a request has exactly one of `path`, `network`, `publish` and `git`"),
+            (None, None, None, Some(right), None) => Want::Git(right.clone()),
+            (None, None, None, None, Some(exception)) => Want::Http(exception.clone()),
+            _ => {
+                bail!("a request has exactly one of `path`, `network`, `publish`, `git` and `http`")
+            }
         })
     }
 }
@@ -186,6 +191,7 @@ fn status(call: &Call) -> Outcome {
             "allow": texts(&policy.network.allow),
             "deny": texts(&policy.network.deny),
             "publish": policy.network.publish,
+            "rules": policy.rule_lists().map(|list| list.to_string()).collect::<Vec<_>>(),
         },
         "secrets": policy.secrets.iter().map(|secret| &secret.name).collect::<Vec<_>>(),
         "git": policy.git.rights.iter().map(ToString::to_string).collect::<Vec<_>>(),

@@ -22,7 +22,7 @@ pub struct Args {
     path: Option<PathBuf>,
 
     /// Whether the cell may write to the path [default: ro]
-    #[arg(long, value_parser = ["ro", "rw"], conflicts_with_all = ["network", "publish", "git"])]
+    #[arg(long, value_parser = ["ro", "rw"], conflicts_with_all = ["network", "publish", "git", "http"])]
     mode: Option<String>,
 
     /// A destination that the cell may connect to, as in network.allow
@@ -36,6 +36,10 @@ pub struct Args {
     /// What the host does for the cell's git: sign, fetch, push:BRANCH, force:BRANCH or remote:URL
     #[arg(long, value_name = "RIGHT", group = "access")]
     git: Option<String>,
+
+    /// Requests beyond a list of rules: "METHOD PATH at HOST" or "METHOD PATH with SECRET"
+    #[arg(long, value_name = "EXCEPTION", group = "access")]
+    http: Option<String>,
 
     /// Keep the grant for later cells of this workspace, in your own policy file for it
     #[arg(long)]
@@ -61,6 +65,7 @@ pub async fn run(args: Args) -> Result<u8> {
         args.network.map(Want::Network),
         args.publish.map(Want::Publish),
         args.git.map(Want::Git),
+        args.http.map(Want::Http),
     ];
     let want = named.into_iter().flatten().next().context("nothing is named to grant")?;
     let client = args.target.client().await.context("a grant needs a running cell")?;

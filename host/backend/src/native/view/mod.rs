@@ -5,6 +5,7 @@
 
 mod caches;
 mod catalogue;
+mod java;
 mod layout;
 mod neighbours;
 mod planner;
@@ -61,7 +62,12 @@ pub struct View {
 }
 
 impl View {
-    pub fn plan(places: &Places, policy: &Policy, outside: &Outside) -> Result<Self> {
+    pub fn plan(
+        places: &Places,
+        policy: &Policy,
+        outside: &Outside,
+        authorities: &[Vec<u8>],
+    ) -> Result<Self> {
         let catalogue = Catalogue::shipped()?;
         let mut planner = Planner::new(places, policy, outside);
         planner.add_system_folders()?;
@@ -75,6 +81,7 @@ impl View {
         planner.add_hosts();
         planner.add_name_server();
         planner.add_ssh_includes();
+        planner.extend_java_stores(authorities);
         let Planner { layout, env, notes, unmet, searched, .. } = planner;
         let layout = layout.settle()?;
 
