@@ -41,6 +41,11 @@ pub fn of_host() -> Vec<CertificateDer<'static>> {
     rustls_native_certs::load_native_certs().certs
 }
 
+/// All that a server's certificate may come from.
+pub fn roots(places: &Places, policy: &Policy) -> Result<Vec<CertificateDer<'static>>> {
+    Ok([of_host(), of_policy(places, policy)?].concat())
+}
+
 /// The certificates in `network.ca_files`.
 pub fn of_policy(places: &Places, policy: &Policy) -> Result<Vec<CertificateDer<'static>>> {
     let mut roots = Vec::new();
