@@ -18,7 +18,7 @@ use crate::confine::Confinement;
 use crate::fault::OrFault;
 use crate::file_worker::FileWorkers;
 use crate::gate::Desk;
-use crate::lease::{LeaseRunner, LeaseTable};
+use crate::lease::{LeaseRunner, LeaseTable, Pause};
 use crate::limits::{CellCgroups, Engine, Limiter};
 use crate::processes::Processes;
 use crate::sandbox::Sandbox;
@@ -117,6 +117,7 @@ impl Hands {
             confinement: confinement.telling_sizes(&limiter.sizes.calls()),
             limiter,
             processes: Processes::new(built.proc),
+            pause: Pause::default(),
         });
         let state = built.state.map(State::new).transpose().or_fault(FaultKind::Other)?;
 

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use crate::children::Children;
 use crate::confine::{Confinement, Referral};
 use crate::gate::Desk;
+use crate::lease::Pause;
 use crate::limits::Limiter;
 use crate::processes::Processes;
 
@@ -15,6 +16,7 @@ pub struct Sandbox {
     pub confinement: Confinement,
     pub limiter: Limiter,
     pub processes: Processes,
+    pub pause: Pause,
     /// A cell that works on copies has none.
     pub desk: Option<Rc<Desk>>,
 }

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::io::{stdin, stdout};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -27,6 +28,10 @@ use crate::{ports, watchdog};
 
 /// How long to wait for a frame while the brain plans, and then searches the workspace.
 const FIRST_SILENCE: Duration = Duration::from_secs(600);
+
+/// Silence is counted in this many steps. A time in which we were suspended ourselves is then only
+/// one of them, however long it was.
+const STEPS_OF_SILENCE: u32 = 6;
 
 /// Where PID 1 finds itself.
 pub enum StartedIn<'a> {
@@ -67,16 +72,13 @@ async fn serve(
         planned_silence: None,
     };
     let reading = async {
-        match timeout(server.silence, frames.hello())
-            .await
-            .context("the brain sent no handshake")?
-        {
+        match server.hear(frames.hello()).await.context("the brain sent no handshake")? {
             // The brain gave up before it had a plan.
             Err(Error::Truncated) => return Ok(()),
             hello => hello?,
         };
         loop {
-            let frame = timeout(server.silence, frames.frame()).await;
+            let frame = server.hear(frames.frame()).await;
             match frame.context("the brain's heartbeat stopped")?? {
                 Some(frame) => server.take(frame)?,
                 None => return Ok(()),
@@ -113,6 +115,21 @@ struct Server<'a> {
 }
 
 impl Server<'_> {
+    /// `None` if the brain is silent for too long.
+    async fn hear<T>(&self, message: impl Future<Output = T>) -> Option<T> {
+        let (mut message, mut steps) = (pin!(message), 0);
+        while steps < STEPS_OF_SILENCE {
+            if let Ok(heard) = timeout(self.silence / STEPS_OF_SILENCE, &mut message).await {
+                return Some(heard);
+            }
+            let is_excused = self.hands.as_ref().is_some_and(|hands| {
+                hands.sandbox.pause.excuses_silence(&hands.sandbox.processes, &hands.leases)
+            });
+            steps += u32::from(!is_excused);
+        }
+        None
+    }
+
     /// A frame for a call that has ended is no fault: it may have crossed the reply.
     fn take(&mut self, frame: Frame) -> Result<(), Error> {
         self.silence = self.planned_silence.unwrap_or(self.silence);
@@ -191,6 +208,17 @@ impl Server<'_> {
                 .add_mount(&mount)
                 .inspect_err(|fault| self.breach = Some(fault.clone()))
                 .and_then(|added| added.map(|()| Reply::Done)),
+            (Request::Pause { patience_ms }, Some(hands)) => {
+                hands.sandbox.pause.begin(Duration::from_millis(patience_ms));
+                return self.spawn(call, async move {
+                    hands.sandbox.pause.settle(&hands.sandbox.processes, &hands.leases).await;
+                    Ok(Reply::Done)
+                });
+            }
+            (Request::Resume, Some(hands)) => {
+                hands.sandbox.pause.end(&hands.sandbox.processes);
+                Ok(Reply::Done)
+            }
             (Request::Usage, Some(hands)) => {
                 Ok(Reply::Usage(watchdog::usage(&hands.sandbox, &hands.leases)))
             }

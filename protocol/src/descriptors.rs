@@ -9,7 +9,7 @@ use rustix::io::{Errno, Result};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 
-const MOST: usize = 3;
+const MOST: usize = 4;
 const ROOM: usize = rustix::cmsg_space!(ScmRights(MOST));
 
 /// Sends `batch` with as much of `message` as the socket takes, so that the receiver wakes once.

@@ -382,3 +382,36 @@ fn frames_pass_the_engine_by_on_pipes_that_work_cannot_name() {
         );
     }
 }
+
+#[test]
+fn podman_starts_without_the_secrets_of_its_mounts_conf() {
+    if !hotcell_tests::needs_root("only root can give Podman another /etc/containers") {
+        return;
+    }
+    let Some(lab) = Lab::on_engine("podman") else { return };
+    lab.write("~/rhel/entitlement.pem", "SUBSCRIPTION");
+    lab.host("cp -r /etc/containers ~/containers").ok();
+    for targets in ["/run/secrets", "/run/secrets /opt/keys"] {
+        let line = format!(
+            r#"for target in {targets}; do echo ~/rhel:$target; done >~/containers/mounts.conf
+            unshare --mount bash -ec 'mount --bind ~/containers /etc/containers
+                podman run --rm --network=none {IMAGE} cat /run/secrets/entitlement.pem
+                {} run -- sh -c "echo /started; grep -rs SUB {targets}; true"'"#,
+            hotcell_tests::hotcell_binary().display()
+        );
+        assert_eq!(lab.host(&line).ok(), "SUBSCRIPTION/started");
+    }
+}
+
+#[test]
+fn selinux_neither_shuts_a_container_out_of_the_workspace_nor_relabels_it() {
+    for (engine, lab) in both() {
+        let mut mcp = Mcp::start(&lab);
+        mcp.exec("true").stdout();
+        let format = "{{.HostConfig.SecurityOpt}} {{json .Mounts}}";
+        let name = &lab.launched(engine)[0];
+        let made = lab.host(&format!("{engine} inspect --format '{format}' {name}")).ok();
+        assert!(made.contains("label=disable") && !made.to_lowercase().contains("\"z\""), "{made}");
+        mcp.finish().ok();
+    }
+}

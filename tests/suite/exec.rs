@@ -225,3 +225,26 @@ fn calls_run_side_by_side() {
     mcp.exec("echo hello >meeting").stdout();
     assert_eq!(mcp.answer(reader).stdout(), "hello");
 }
+
+#[test]
+fn a_background_command_is_waited_for_only_as_long_as_is_asked() {
+    let lab = Lab::new();
+    let mut mcp = Mcp::start(&lab);
+    assert_eq!(mcp.call("exec", json!({"command": "cat", "background": true}))["state"], "running");
+    let waited = json!({"command": "sleep 0.2; echo late", "background": true, "wait_ms": 90_000});
+    assert_eq!(mcp.call("exec", waited).stdout(), "late");
+}
+
+#[test]
+fn the_notes_of_a_chained_line_are_about_the_command_that_failed() {
+    let lab = Lab::with_repository();
+    let mut mcp = Mcp::start(&lab);
+    for line in ["git config user.name A && git switch absent", "echo docker; git switch absent"] {
+        let failed = mcp.exec(line);
+        assert!(failed["exit_code"] == 128 && failed["notes"].is_null(), "{failed:#?}");
+    }
+    let line = "git remote add up https://up.test/a && git config core.fsmonitor ./x; git status";
+    let chained = mcp.exec(line);
+    let notes = chained.notes("core.fsmonitor")["notes"].to_string();
+    assert!(!notes.contains("remote") && !notes.contains("git status"), "{notes}");
+}

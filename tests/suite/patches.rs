@@ -282,3 +282,51 @@ fn random_edits_round_trip_in_the_envelope() {
         }
     }
 }
+
+#[test]
+fn ascii_stands_for_typographic_context_which_keeps_its_bytes() {
+    let lab = Lab::new();
+    let mut mcp = Mcp::start(&lab);
+    let text = "# A \u{2014} B\n  \u{201c}it\u{2019}s\u{201d}\u{a0}here\n  1\u{2013}2\nend\n";
+    for patch in [
+        "*** Update File: f\n@@ # A - B\n   \"it's\" here\n-  1-2\n+  3\n end\n",
+        "--- a/f\n+++ b/f\n@@ -2,2 +2,2 @@\n   \"it's\" here\n-  1-2\n+  3\n",
+    ] {
+        lab.write("f", text);
+        apply(&mut mcp, patch).ok().notes("dashes and quotes");
+        assert_eq!(lab.read("f"), text.replace("1\u{2013}2", "3"));
+    }
+    lab.write("f", text);
+    mcp.call("edit_file", json!({"path": "f", "old": "# A - B\n", "new": "# A - B\nnew\n"})).ok();
+    assert_eq!(lab.read("f"), text.replace("B\n", "B\nnew\n"));
+
+    lab.write("f", "a\u{2013}b\na\u{2014}b\n");
+    envelope(&mut mcp, "*** Update File: f\n-a-b\n+c\n").refused("more than one place");
+    lab.write("f", "a\u{2013}b\na-b\n");
+    envelope(&mut mcp, "*** Update File: f\n-a-b\n+c\n").ok();
+    assert_eq!(lab.read("f"), "a\u{2013}b\nc\n");
+}
+
+#[test]
+fn a_blank_line_past_the_end_and_an_environment_are_passed_over() {
+    let lab = Lab::new();
+    let mut mcp = Mcp::start(&lab);
+    for (before, hunk, after) in [
+        ("a\nb\n", " a\n-b\n+c\n \n", "a\nc\n"),
+        ("a\nb", " a\n-b\n+c\n \n", "a\nc"),
+        ("a\nb\n", " a\n-b\n+c\n\n*** End of File\n", "a\nc\n"),
+        ("a\nb\n", " b\n+c\n \n", "a\nb\nc\n"),
+        ("a\nb\n", " b\n \n+c\n", "a\nb\n\nc\n"),
+        ("a\nb\n", "-b\n-\n+c\n", "a\nc\n"),
+        ("b\n\nb\n", "-b\n+c\n \n", "c\n\nb\n"),
+    ] {
+        lab.write("f", before);
+        envelope(&mut mcp, &format!("*** Environment ID: remote\n*** Update File: f\n@@\n{hunk}"))
+            .ok();
+        assert_eq!(lab.read("f"), after, "{hunk:?}");
+    }
+    lab.write("f", "b\na\nb\na\n");
+    envelope(&mut mcp, "*** Update File: f\n-b\n+c\n \n").refused("does not match");
+    envelope(&mut mcp, "*** Add File: g\n+g\n*** Environment ID: late\n").refused("its line 4");
+    assert!(lab.read("f") == "b\na\nb\na\n" && !lab.exists("g"));
+}

@@ -16,8 +16,8 @@ const ENGINES_FILES: [&str; 4] =
     ["/etc/hosts", "/etc/hostname", "/etc/resolv.conf", "/run/.containerenv"];
 const KERNELS_FOLDERS: [&str; 3] = ["/proc", "/sys", "/dev"];
 /// Beneath those, nothing of a disk belongs, but for the empty folder that some engines mask with.
-const KERNELS_KINDS: [&str; 8] =
-    ["proc", "sysfs", "tmpfs", "devtmpfs", "devpts", "mqueue", "cgroup", "cgroup2"];
+const KERNELS_KINDS: [&str; 9] =
+    ["proc", "sysfs", "tmpfs", "devtmpfs", "devpts", "mqueue", "cgroup", "cgroup2", "selinuxfs"];
 
 pub fn check(expected: &[Expected]) -> Result<()> {
     let table = mount_table::read().context("cannot list the mounts")?;

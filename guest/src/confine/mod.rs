@@ -18,7 +18,7 @@ use rustix::process::{Resource, Rlimit, setrlimit};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
 use self::landlock::{Readable, Rules};
-pub use self::referrals::{Referral, SET_ID};
+pub use self::referrals::{OWN_ARCHITECTURE, Referral, SET_ID};
 use crate::boot::Built;
 use crate::fault::OrFault;
 use crate::sys::{self, MountChange, change_mount};

@@ -10,6 +10,13 @@ use self::Test::{Any, Is, NoneOf};
 use super::seccomp::NO_SUCH_CALL;
 use crate::gate::RENAMEAT;
 
+/// As seccomp names it: the ELF machine, with the flags for 64 bits and little-endian.
+pub const OWN_ARCHITECTURE: u32 = 0xc000_0000
+    | match () {
+        () if cfg!(target_arch = "x86_64") => libc::EM_X86_64,
+        () if cfg!(target_arch = "aarch64") => libc::EM_AARCH64,
+        () => libc::EM_RISCV,
+    } as u32;
 pub const SET_ID: u32 = libc::S_ISUID | libc::S_ISGID;
 /// Without one of these, `open` ignores its mode.
 const CREATES: u32 = (libc::O_CREAT | libc::O_TMPFILE & !libc::O_DIRECTORY) as u32;
@@ -179,17 +186,30 @@ pub fn instructions(referral: Referral) -> BpfProgram {
             answer(ALLOWS_DUMPS, PRETEND),
         ],
     };
-    [answer(NODES_WITH_SET_ID, REFUSE), particular.concat()].concat()
+    // The gate kills such a process too, and can then tell why.
+    let foreign = answer_foreign(match referral >= Referral::SetId {
+        true => libc::SECCOMP_RET_USER_NOTIF,
+        false => libc::SECCOMP_RET_KILL_PROCESS,
+    });
+    [foreign, answer(NODES_WITH_SET_ID, REFUSE), particular.concat()].concat()
+}
+
+/// Returns `action` for a call of another architecture, whose number means something else.
+pub fn answer_foreign(action: u32) -> BpfProgram {
+    const ARCHITECTURE: u32 = std::mem::offset_of!(libc::seccomp_data, arch) as u32;
+    vec![
+        step(BPF_LD | BPF_W | BPF_ABS, (0, 0), ARCHITECTURE),
+        step(BPF_JMP | BPF_JEQ | BPF_K, (1, 0), OWN_ARCHITECTURE),
+        step(BPF_RET | BPF_K, (0, 0), action),
+    ]
+}
+
+fn step(code: u32, (jt, jf): (usize, usize), k: u32) -> sock_filter {
+    sock_filter { code: code as u16, jt: jt as u8, jf: jf as u8, k }
 }
 
 /// Returns `action` for each of `cases`, and goes on for any other call.
 pub fn answer(cases: &[Case], action: u32) -> BpfProgram {
-    let step = |code: u32, (jt, jf): (usize, usize), k| sock_filter {
-        code: code as u16,
-        jt: jt as u8,
-        jf: jf as u8,
-        k,
-    };
     let load = |offset| step(BPF_LD | BPF_W | BPF_ABS, (0, 0), offset);
     let (equals, has) = (BPF_JMP | BPF_JEQ | BPF_K, BPF_JMP | BPF_JSET | BPF_K);
     // In `seccomp_data`. seccompiler knows only little-endian machines.

@@ -10,7 +10,7 @@ use seccompiler::{
     BpfProgram, SeccompAction, SeccompCondition, SeccompFilter, SeccompRule, sock_filter,
 };
 
-use super::referrals::{Case, REFUSE, answer};
+use super::referrals::{Case, REFUSE, answer, answer_foreign};
 
 const REFUSED: &[libc::c_long] = &[
     // Changing the view.
@@ -148,7 +148,8 @@ pub fn read_only_filter() -> Result<BpfProgram> {
         SeccompRule::new(vec![int(1, MaskedEq(3 << 30 | 0xff00), WRITES | u64::from(family) << 8)?])
     };
     rules.insert(libc::SYS_ioctl, vec![of_family(b'f')?, of_family(b'X')?]);
-    refusing(rules)
+    // The filter that every process has on top of this one lets none of those through.
+    Ok([answer_foreign(libc::SECCOMP_RET_ALLOW), refusing(rules)?].concat())
 }
 
 fn refusing(rules: Rules) -> Result<BpfProgram> {

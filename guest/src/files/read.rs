@@ -3,8 +3,8 @@
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Seek};
 
-use hotcell_protocol::MAX_MESSAGE;
 use hotcell_protocol::message::Page;
+use hotcell_protocol::{MAX_MESSAGE, room};
 use rustix::fs::OFlags;
 
 use super::cause::Cause;
@@ -67,13 +67,16 @@ fn page_of(mut text: impl BufRead, size: u64, range: Range) -> Result<Page, Caus
     }
 
     // Room for the longest character, so that every page makes progress.
-    let room = range.max_bytes.clamp(4, MAX_MESSAGE as u64 / 2) as usize;
+    let room = range.max_bytes.clamp(room::LARGEST as u64, MAX_MESSAGE as u64 / 2) as usize;
     let wanted = range.lines.unwrap_or(u64::MAX);
     let mut content = Vec::new();
-    let (mut whole, mut taken) = (0, 0);
+    let (mut whole, mut taken, mut used) = (0, 0, 0);
     while taken < wanted {
-        let mut fitting = (&mut text).take((room + 1 - whole) as u64);
-        if fitting.read_until(b'\n', &mut content)? == 0 || content.len() > room {
+        // With the rest of any character that could still fit.
+        let mut fitting = (&mut text).take((room + 4 - used) as u64);
+        let length = fitting.read_until(b'\n', &mut content)?;
+        used += room::size(&content[whole..]);
+        if length == 0 || used > room {
             break;
         }
         whole = content.len();
@@ -82,8 +85,8 @@ fn page_of(mut text: impl BufRead, size: u64, range: Range) -> Result<Page, Caus
     if content.contains(&0) {
         return Err(Cause::Binary { size });
     }
-    let cut = taken == 0 && content.len() > room;
-    let unshown = content.split_off(if cut { boundary(&content, room) } else { whole });
+    let cut = taken == 0 && used > room;
+    let unshown = content.split_off(if cut { room::fitting(&content, room) } else { whole });
     // A last line with no newline may have been skipped to its very end.
     passed += u64::from(skipped > 0 && content.is_empty() && unshown.is_empty());
 
@@ -125,11 +128,6 @@ fn pass_within_line(text: &mut impl BufRead, count: u64) -> Result<u64, Cause> {
     Ok(passed)
 }
 
-/// The nearest place at or before `index` that is not inside a UTF-8 character.
-fn boundary(bytes: &[u8], index: usize) -> usize {
-    (index - 3..=index).rev().find(|&at| bytes[at] & 0xc0 != 0x80).unwrap_or(index)
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -159,15 +157,16 @@ mod tests {
 
         #[test]
         fn pages_add_up_to_the_file(
-            text in "[añ€😀\r\n]{0,60}",
+            text in "[añ€😀\r\n\t\"\x1b]{0,60}",
             lines in proptest::option::of(1..4u64),
-            max_bytes in 4..24u64,
+            max_bytes in 6..24u64,
         ) {
             let mut joined = String::new();
             let mut at = Some((1, 0));
             while let Some((line, skip)) = at {
                 let page = read(&text, line, skip, lines, max_bytes);
-                prop_assert!(page.content.len() as u64 <= max_bytes);
+                let escaped = serde_json::to_string(str::from_utf8(&page.content).unwrap()).unwrap();
+                prop_assert!(escaped.len() as u64 - 2 <= max_bytes);
                 prop_assert_eq!(page.total_lines, Some(text.lines().count() as u64));
                 joined += str::from_utf8(&page.content).unwrap();
                 at = page.next_skip.map(|skip| (line, skip)).or(page.next_line.map(|line| (line, 0)));

@@ -39,6 +39,7 @@ use libc::{AT_FDCWD, seccomp_notif};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, Result};
+use rustix::process::{Pid, Signal, kill_process};
 
 use self::caller::Caller;
 pub use self::desk::Desk;
@@ -48,6 +49,7 @@ use self::journal::{Byline, Journal};
 pub use self::keeper::{Entry, Walls};
 use self::line::Line;
 use self::watchers::Watchers;
+use crate::confine::OWN_ARCHITECTURE;
 use crate::limits::Sizes;
 use crate::sys;
 
@@ -91,6 +93,8 @@ pub struct Gate {
     working: AtomicUsize,
     /// Whether a call was refused for the sake of a disk's reserve.
     kept_reserve: AtomicBool,
+    /// Whether a process made a call of another architecture.
+    met_foreign_call: AtomicBool,
 }
 
 /// One call that is being answered.
@@ -144,12 +148,28 @@ impl Gate {
             threads: AtomicUsize::new(0),
             working: AtomicUsize::new(0),
             kept_reserve: AtomicBool::new(false),
+            met_foreign_call: AtomicBool::new(false),
         });
         gate.add_thread().map(|()| gate)
     }
 
     pub fn kept_reserve(&self) -> bool {
         self.kept_reserve.load(Relaxed)
+    }
+
+    pub fn met_foreign_call(&self) -> bool {
+        self.met_foreign_call.load(Relaxed)
+    }
+
+    /// No filter knows the calls of a 32-bit program, so none is made. The signal is the one by
+    /// which seccomp would have killed it.
+    fn refuse_foreign(&self, notice: &seccomp_notif) {
+        self.met_foreign_call.store(true, Relaxed);
+        let is_waiting = |_: &Pid| sys::call_is_waiting(self.listener.as_fd(), notice.id);
+        if let Some(caller) = Pid::from_raw(notice.pid as i32).filter(is_waiting) {
+            let _ = kill_process(caller, Signal::SYS);
+        }
+        self.reply(notice.id, 0, -libc::ENOSYS, 0);
     }
 
     fn add_thread(self: &Arc<Self>) -> io::Result<()> {
@@ -172,6 +192,10 @@ impl Gate {
                 Err(_) if self.listener_says().contains(PollFlags::HUP) => return,
                 Err(_) => continue,
             };
+            if notice.data.arch != OWN_ARCHITECTURE {
+                self.refuse_foreign(&notice);
+                continue;
+            }
             served = served.wrapping_add(1);
             if served % BETWEEN_LOOKS == 0 && self.is_falling_behind() {
                 let _ = self.add_thread();

@@ -15,6 +15,7 @@ use hotcell_protocol::{WirePath, decode, descriptors, encode};
 use rustix::net::RecvFlags;
 use rustix::{process, stdio};
 
+use super::job_control;
 use crate::confine::change_folder;
 use crate::fault::OrFault;
 use crate::gate::Entry;
@@ -48,16 +49,22 @@ pub fn await_and_run(
         confine().or_fault(FaultKind::Other)
     });
     rehearse();
-    let Ok((streams, exec)) = receive(orders) else { return 125 };
+    let Ok(([input, output, errors, stops], exec)) = receive(orders) else { return 125 };
     entry.work_as(exec.author);
     // Even if it is not ready, since it may have to say so on its standard error.
-    let connected = connect(streams, &exec).context("cannot connect the command's streams");
+    let connected =
+        connect([input, output, errors], &exec).context("cannot connect the command's streams");
     let ready = ready.and(connected.or_fault(FaultKind::Other));
-    let fault = match ready.and_then(|()| change_folder(&exec.cwd)) {
-        Ok(()) => execute(&exec),
-        Err(fault) => fault,
-    };
-    if ipc::send_blocking(orders, &fault).is_err() {
+    match ready.and_then(|()| change_folder(&exec.cwd)) {
+        Ok(()) if exec.job_control => job_control::lead(&stops, || fail(&execute(&exec), orders)),
+        Ok(()) => fail(&execute(&exec), orders),
+        Err(fault) => fail(&fault, orders),
+    }
+}
+
+/// Tells why the command did not start, and returns the status to exit with.
+fn fail(fault: &Fault, orders: &UnixStream) -> u8 {
+    if ipc::send_blocking(orders, fault).is_err() {
         // PID 1 gave up waiting, so this ends as it would in a shell.
         let _ = writeln!(io::stderr(), "hotcell: {}", fault.message);
     }
@@ -78,12 +85,13 @@ fn rehearse() {
         deadline_outlives_command: false,
         read_only: false,
         is_lasting: false,
+        job_control: false,
         author: None,
     };
     let _ = decode(&encode(&exec)).map(|exec| execute(&exec));
 }
 
-fn receive(orders: &UnixStream) -> Result<([OwnedFd; 3], Exec)> {
+fn receive(orders: &UnixStream) -> Result<([OwnedFd; 4], Exec)> {
     Ok((descriptors::receive(orders, RecvFlags::empty())?, ipc::receive_blocking(orders)?))
 }
 

@@ -33,7 +33,8 @@ pub async fn end(
     hurry: impl Future<Output = ()>,
 ) -> Ending {
     let tree = Tree { sandbox, reaper };
-    if force == Force::TermFirst && reaper.status().is_none() {
+    // Nobody guards the workspace during a pause, so no work may run in it, not even to clean up.
+    if force == Force::TermFirst && !sandbox.pause.is_on() && reaper.status().is_none() {
         for process in tree.members(&*sandbox.processes.shared_census().await) {
             // A stopped process acts on TERM only once it runs.
             sandbox.processes.signal(process, &[Signal::TERM, Signal::CONT]);

@@ -2,7 +2,6 @@
 //! reaper's sockets, and closes the far ends as soon as the reaper is forked.
 
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
@@ -15,6 +14,7 @@ use tokio::net::unix::ReadHalf;
 use tokio::time::sleep;
 
 use super::reaper::ReaperSpec;
+use super::streams::FarEnds;
 use crate::children::Child;
 use crate::gate::Walls;
 use crate::ipc;
@@ -54,25 +54,20 @@ impl Reaper {
         Ok(Self { process, slot, reports, orders })
     }
 
-    /// Starts `exec` with these three standard streams, and returns the number of its process.
+    /// Starts `exec` with these streams, and returns the number of its process.
     /// There is no number if the reaper was stuck before its fork.
     pub async fn start(
         &mut self,
         sandbox: &Sandbox,
         exec: &Exec,
-        streams: &[OwnedFd; 3],
+        streams: &FarEnds,
     ) -> Result<Result<Option<Pid>, Fault>, Unused> {
         // Its child would still take the command, only to be killed as an orphan.
         if self.process.status().is_some() {
             return Err(Unused);
         }
         let order = ipc::wrap(exec);
-        let rest = descriptors::send(
-            &self.orders,
-            streams.each_ref().map(AsFd::as_fd),
-            &order,
-            SendFlags::empty(),
-        );
+        let rest = descriptors::send(&self.orders, streams.batch(), &order, SendFlags::empty());
         let (mut from_child, mut to_child) = self.orders.split();
         let mut resuming = pin!(resume_until_stuck(sandbox, &self.process));
         let is_sent = match rest {

@@ -9,16 +9,18 @@
 //! `orders`, which brings the command and the three standard streams, and which closes at `execve`.
 //! PID 1 closes its copies of the command's streams once the command has started.
 //!
-//! `reaper`, `command` and a part of `fork_server` run in the forked processes. The
+//! `reaper`, `command`, `job_control` and a part of `fork_server` run in the forked processes. The
 //! other modules run in PID 1, where [`LeaseRunner`] runs each lease and [`LeaseTable`] lists them.
 
 mod command;
 mod ending;
 mod fork_server;
 mod input;
+mod job_control;
 mod launch;
 mod limit_hits;
 mod output;
+mod pause;
 mod reaper;
 mod reapers;
 mod runner;
@@ -29,5 +31,6 @@ mod supervise;
 mod table;
 
 pub use limit_hits::report_refused_forks;
+pub use pause::Pause;
 pub use runner::LeaseRunner;
 pub use table::{Lease, LeaseTable, Running};

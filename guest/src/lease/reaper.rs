@@ -37,6 +37,8 @@ pub struct Report {
     pub left_running: bool,
     /// A call of the job was refused for the sake of a disk's reserve.
     pub met_reserve: bool,
+    /// A process of the job made a call of another architecture.
+    pub met_foreign_call: bool,
 }
 
 impl Report {
@@ -46,6 +48,7 @@ impl Report {
         signal: Signal::KILL.as_raw() as u8,
         left_running: false,
         met_reserve: false,
+        met_foreign_call: false,
     };
 }
 
@@ -110,6 +113,10 @@ fn reap(command: Pid, gate: Option<&Arc<Gate>>, reports: &UnixStream) -> io::Res
                 signal: status.terminating_signal().unwrap_or_default() as u8,
                 left_running,
                 met_reserve: gate.is_some_and(|gate| gate.kept_reserve()),
+                met_foreign_call: match gate {
+                    Some(gate) => gate.met_foreign_call(),
+                    None => status.terminating_signal() == Some(libc::SIGSYS),
+                },
             };
             ipc::send_blocking(reports, &report)?;
         }

@@ -6,7 +6,6 @@
 
 use std::cell::{Cell, RefCell};
 use std::io;
-use std::os::fd::OwnedFd;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -21,6 +20,7 @@ use tokio::time::sleep;
 use super::fork_server::LazyForkServer;
 use super::launch::{Reaper, Unused};
 use super::reaper::cannot_start;
+use super::streams::FarEnds;
 use super::table::LeaseTable;
 use crate::children::Child;
 use crate::gate::Walls;
@@ -67,11 +67,7 @@ impl Reapers {
     }
 
     /// Starts `exec` with these three standard streams, and plans the next spare.
-    pub async fn launch(
-        self: &Rc<Self>,
-        exec: &Exec,
-        streams: [OwnedFd; 3],
-    ) -> Result<Launched, Fault> {
+    pub async fn launch(self: &Rc<Self>, exec: &Exec, streams: FarEnds) -> Result<Launched, Fault> {
         let was_hurried = self.answered.get().is_some_and(|at| at.elapsed() < QUICK_SUCCESSION);
         let launched = self.try_reapers(exec, streams).await;
         self.commands.set(self.commands.get() + 1);
@@ -97,7 +93,7 @@ impl Reapers {
         self.spare.take().into_iter().for_each(|spare| spare.discard(&self.sandbox.limiter));
     }
 
-    async fn try_reapers(&self, exec: &Exec, streams: [OwnedFd; 3]) -> Result<Launched, Fault> {
+    async fn try_reapers(&self, exec: &Exec, streams: FarEnds) -> Result<Launched, Fault> {
         let walls =
             Walls { read_only: exec.read_only, referral: self.sandbox.referral(exec.is_lasting) };
         let mut spare = if walls == self.usual_walls() { self.spare.take() } else { None };

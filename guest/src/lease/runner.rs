@@ -1,11 +1,13 @@
 //! Runs each lease from its request to its reply: starts the command, carries its streams, and
 //! announces its exit once all its output is sent.
 
+use std::os::fd::OwnedFd;
 use std::rc::Rc;
 use std::time::Instant;
 
 use hotcell_protocol::message::{Ending, Event, Exec, Fault, FaultKind, Limit, MAX_LEASES};
 use hotcell_protocol::{CallId, Channel, Frame, Sender};
+use tokio::io::Interest;
 use tokio::sync::mpsc;
 use tokio::task::spawn_local;
 
@@ -107,6 +109,7 @@ impl LeaseRunner {
             slot,
             reaper: &process,
             command,
+            job_control: exec.job_control,
             terminal: streams.terminal.as_ref(),
             deadline: deadline_in(exec.deadline_ms),
             deadline_outlives_command: exec.deadline_outlives_command,
@@ -115,11 +118,18 @@ impl LeaseRunner {
         // Sending output waits for the brain's credit, and ending the lease must not. So they run side by side.
         let mut supervising = Box::pin(supervisor.run(orders));
         let mut announcing = Box::pin(async {
-            let report: Option<Report> = ipc::receive(&mut reports).await.ok();
+            let report: Option<Report> = tokio::select! {
+                biased;
+                report = ipc::receive(&mut reports) => report.ok(),
+                never = announce_stops(lease, streams.stops.as_ref(), &outputs) => never,
+            };
             let failed = report.is_none_or(|report| report.code != Some(0));
             limit_hits::report_at_exit(&self.sandbox, &self.leases, lease, running, failed);
             if report.is_some_and(|report| report.met_reserve) {
                 lease.report(Limit::Disk);
+            }
+            if report.is_some_and(|report| report.met_foreign_call) {
+                lease.announce(Event::ForeignCall);
             }
             match report {
                 Some(report) if !lease.is_doomed() => {
@@ -161,6 +171,18 @@ async fn carry_input(lease: Rc<Lease>, end: Option<End>) {
     let (call, channel) = (lease.call, Channel::Stdin);
     let give_credit = |bytes| lease.sender.send(&Frame::Credit { call, channel, bytes });
     input::carry(&lease.input, end, give_credit).await
+}
+
+async fn announce_stops(lease: &Lease, stops: Option<&End>, outputs: &[Output]) -> ! {
+    let read = |end: &OwnedFd| Ok(rustix::io::read(end, &mut [0; 64])?);
+    while let Some(stops) = stops
+        && let Ok(1..) = stops.async_io(Interest::READABLE, read).await
+    {
+        // A full-screen program restores the screen just before it stops.
+        flush(outputs).await;
+        lease.report_stop();
+    }
+    std::future::pending().await
 }
 
 async fn announce_exit(lease: &Lease, report: Report, outputs: &[Output]) {

@@ -1,7 +1,7 @@
 //! Makes a command's standard streams, which are pipes, a terminal of the cell's own, or both.
 
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::rc::Rc;
 
 use hotcell_protocol::Channel;
@@ -21,6 +21,22 @@ pub struct Streams {
     pub input: Option<End>,
     pub outputs: Vec<(Channel, End)>,
     pub terminal: Option<Pty>,
+    /// Under job control, a byte comes here each time that the command stops.
+    pub stops: Option<End>,
+}
+
+/// The command's ends.
+pub struct FarEnds {
+    standard: [OwnedFd; 3],
+    stops: Option<OwnedFd>,
+}
+
+impl FarEnds {
+    /// A batch has a fixed size, so without job control its last is one that is not used.
+    pub fn batch(&self) -> [BorrowedFd<'_>; 4] {
+        let [input, output, errors] = self.standard.each_ref().map(AsFd::as_fd);
+        [input, output, errors, self.stops.as_ref().map_or(errors, AsFd::as_fd)]
+    }
 }
 
 pub struct Pty {
@@ -30,8 +46,7 @@ pub struct Pty {
 }
 
 impl Streams {
-    /// Also returns the command's input, output and errors.
-    pub fn open(exec: &Exec) -> io::Result<(Self, [OwnedFd; 3])> {
+    pub fn open(exec: &Exec) -> io::Result<(Self, FarEnds)> {
         let mut ours = Self::default();
         let mut theirs = [None, None, None];
         if let Some(terminal) = exec.terminal {
@@ -46,12 +61,15 @@ impl Streams {
             ours.terminal = Some(pty);
         }
         let [input, output, errors] = theirs;
-        let theirs = [
+        let standard = [
             input.map_or_else(|| ours.input_pipe(exec.stdin), Ok)?,
             output.map_or_else(|| ours.output_pipe(Channel::Stdout), Ok)?,
             errors.map_or_else(|| ours.output_pipe(Channel::Stderr), Ok)?,
         ];
-        Ok((ours, theirs))
+        let (read, stops) =
+            exec.job_control.then(|| pipe_with(PipeFlags::CLOEXEC)).transpose()?.unzip();
+        ours.stops = read.map(|read| watched(read, Interest::READABLE)).transpose()?;
+        Ok((ours, FarEnds { standard, stops }))
     }
 
     fn input_pipe(&mut self, wanted: bool) -> io::Result<OwnedFd> {

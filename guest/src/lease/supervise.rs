@@ -25,7 +25,9 @@ pub struct Supervisor<'a> {
     pub lease: &'a Lease,
     pub slot: Slot,
     pub reaper: &'a Child,
+    /// Under job control this is the leader, whose only child is the command.
     pub command: Option<Pid>,
+    pub job_control: bool,
     pub terminal: Option<&'a Pty>,
     pub deadline: Option<Instant>,
     pub deadline_outlives_command: bool,
@@ -65,9 +67,11 @@ impl Supervisor<'_> {
                 // A reaper that was stuck has named no command, and its first child is that.
                 let first_child = || Some(census.descendants(self.reaper.pid).next()?.pid);
                 self.command = self.command.or_else(first_child);
+                let job = census.descendants(self.reaper.pid).find(|it| it.parent == self.command);
+                let command = job.filter(|_| self.job_control).map(|it| it.pid).or(self.command);
                 for process in census.descendants(self.reaper.pid) {
-                    if self.command.is_some()
-                        && self.command == if group { process.group } else { Some(process.pid) }
+                    if command.is_some()
+                        && command == if group { process.group } else { Some(process.pid) }
                     {
                         self.sandbox.processes.signal(process, &[signal]);
                     }

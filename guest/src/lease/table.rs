@@ -32,6 +32,8 @@ pub struct Lease {
     read_only: bool,
     hits: Cell<u8>,
     doomed: Cell<bool>,
+    /// The brain has heard of a stop, and has sent no signal since.
+    stopped: Cell<bool>,
     pub(super) sender: Sender,
 }
 
@@ -124,6 +126,7 @@ impl Lease {
             read_only,
             hits: Cell::new(0),
             doomed: Cell::new(false),
+            stopped: Cell::new(false),
             sender,
         };
         (Rc::new(lease), received)
@@ -136,6 +139,9 @@ impl Lease {
     }
 
     pub fn control(&self, control: Control) {
+        if let Control::Signal { .. } = control {
+            self.stopped.set(false);
+        }
         match control {
             // Not through the orders, which rest while the lease is being ended.
             Control::Close(channel) => self.credit(channel).into_iter().for_each(Credit::close),
@@ -152,6 +158,12 @@ impl Lease {
         if !self.has_met(limit) {
             self.hits.set(self.hits.get() | 1 << limit as u8);
             self.announce(Event::Hit(limit));
+        }
+    }
+
+    pub(super) fn report_stop(&self) {
+        if !self.stopped.replace(true) {
+            self.announce(Event::Stopped);
         }
     }
 

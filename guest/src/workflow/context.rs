@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use hotcell_protocol::WirePath;
 use hotcell_protocol::message::{Fault, FaultKind, Guidance, Guide, Skill};
+use hotcell_protocol::room::{fitting, size};
 use rustix::fs::{CWD, Mode, OFlags, PROC_SUPER_MAGIC, ResolveFlags, fstatfs, openat2};
 
 use super::skills;
@@ -83,24 +84,24 @@ fn choose<'a>(skills: &'a [Skill], name: &str) -> Result<&'a Skill, Fault> {
 fn fit(files: Vec<(PathBuf, String)>, mut skills: Vec<Skill>, room: usize) -> Guidance {
     let label = |path: &Path| FRAMING + path.as_os_str().len();
     let labels: usize = files.iter().map(|(path, _)| label(path)).sum();
-    let wanted = labels + files.iter().map(|(_, text)| text.len()).sum::<usize>();
+    let wanted = labels + files.iter().map(|(_, text)| size(text)).sum::<usize>();
     let allowed = room.saturating_sub(wanted).max(room / 3);
     let (found, mut catalogue) = (skills.len(), 0);
     skills.retain(|skill| {
-        let size = label(skill.path.as_path()) + skill.name.len() + skill.description.len();
-        let fits = catalogue + size <= allowed;
-        catalogue += if fits { size } else { 0 };
+        let needed = label(skill.path.as_path()) + size(&skill.name) + size(&skill.description);
+        let fits = catalogue + needed <= allowed;
+        catalogue += if fits { needed } else { 0 };
         fits
     });
 
     let mut left = room.saturating_sub(catalogue + labels);
     let mut shortest_first: Vec<_> = files.into_iter().enumerate().collect();
-    shortest_first.sort_by_key(|(_, (_, text))| text.len());
+    shortest_first.sort_by_cached_key(|(_, (_, text))| size(text));
     let mut guides = Vec::new();
     let waiting = (1..=shortest_first.len()).rev();
     for (waiting, (place, (path, text))) in waiting.zip(shortest_first) {
         let guide = cut(&path, text, left / waiting);
-        left -= guide.content.len();
+        left -= size(&guide.content);
         guides.push((place, guide));
     }
     guides.sort_by_key(|(place, _)| *place);
@@ -114,8 +115,8 @@ fn fit(files: Vec<(PathBuf, String)>, mut skills: Vec<Skill>, room: usize) -> Gu
 
 /// At the end of a line, if one fits.
 fn cut(path: &Path, mut content: String, room: usize) -> Guide {
-    let next_line = (content.len() > room).then(|| {
-        let end = content.floor_char_boundary(room);
+    let end = fitting(&content, room);
+    let next_line = (end < content.len()).then(|| {
         content.truncate(content[..end].rfind('\n').map_or(end, |at| at + 1));
         content.matches('\n').count() as u64 + 1
     });

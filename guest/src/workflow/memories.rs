@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use anyhow::{Result, bail, ensure};
 use hotcell_protocol::message::{Memory, Stored};
+use hotcell_protocol::room::{fitting, size};
 use serde::{Deserialize, Serialize};
 
 use super::ranking::Query;
@@ -94,12 +95,12 @@ pub fn recall(store: &Store, query: &str, max_bytes: u64) -> Result<Stored> {
     let (matches, mut room) = (notes.len(), max_bytes as usize);
     let mut memories = Vec::new();
     for mut memory in notes.into_iter().map(Memory::from) {
-        let tags: usize = memory.tags.iter().map(|tag| tag.len() + 3).sum();
-        let heading = FRAMING + memory.title.len() + tags;
-        let Some(rest) = room.checked_sub(heading + memory.body.len()) else {
+        let tags: usize = memory.tags.iter().map(|tag| size(tag) + 3).sum();
+        let heading = FRAMING + size(&memory.title) + tags;
+        let Some(rest) = room.checked_sub(heading + size(&memory.body)) else {
             // The best match is worth having in part.
             if memories.is_empty() && heading <= room {
-                memory.body.truncate(memory.body.floor_char_boundary(room - heading));
+                memory.body.truncate(fitting(&memory.body, room - heading));
                 memories.push(Memory { cut: true, ..memory });
             }
             break;

@@ -27,6 +27,7 @@ pub mod parsers;
 mod pipes;
 mod remote;
 mod seam;
+mod suspension;
 mod system;
 
 use hotcell_policy::{Backend as Choice, Policy};
@@ -38,7 +39,8 @@ pub use self::leftovers::CopyRemover;
 pub use self::mounts::{MountHelper, Mounts, Renewal};
 pub use self::native::{host_remedy, toolchain_variables};
 pub use self::seam::{
-    Backend, BoxFuture, CellSpec, Instance, Prepared, Remedies, Start, Started, Workspace,
+    Backend, BoxFuture, CellSpec, Instance, Prepared, Remedies, Start, Started, SuspensionProbe,
+    Workspace,
 };
 
 /// The backend that `policy` chooses.

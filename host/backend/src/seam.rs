@@ -136,6 +136,9 @@ pub enum Workspace {
     Copied(Copies),
 }
 
+/// Says whether every process of a cell is stopped or frozen now.
+pub type SuspensionProbe = Box<dyn Fn() -> BoxFuture<'static, bool> + Send + Sync>;
+
 /// What holds a running cell, and knows when it is gone.
 pub trait Instance: Send {
     /// The remedies for a start that fails.
@@ -153,6 +156,12 @@ pub trait Instance: Send {
     /// Keeps a copy of `fd` open until the cell is dead and this instance is dropped, so that the
     /// brain is spared a slow last close. A backend without a process for that does nothing.
     fn keep_open(&self, _fd: BorrowedFd<'_>) {}
+
+    /// Tells silent hands that are only suspended from those that are gone. A backend that cannot
+    /// see them says that they are not.
+    fn suspension_probe(&self) -> SuspensionProbe {
+        Box::new(|| Box::pin(std::future::ready(false)))
+    }
 
     /// Ends the cell, once the hands' input is closed. `stream_ended` says whether their output
     /// has ended too. Returns true only if it is confirmed that no process of the cell is left.

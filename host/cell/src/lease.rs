@@ -21,6 +21,10 @@ use super::sample::Sample;
 use super::sync::{Receipt, SyncExtent};
 use super::{CallError, Cell};
 
+const FOREIGN_CALL: &str = "A 32-bit program was killed with signal 31 (Bad system call): a cell \
+    runs only 64-bit programs, since its walls do not know the others' calls. Use a 64-bit build, \
+    run it under an emulator such as `qemu-i386`, or have a person run it on the host.";
+
 /// A command that is ready to start: a role has nothing more to say about it.
 pub struct Command {
     /// What runs.
@@ -42,6 +46,8 @@ pub struct Command {
     /// Whether its caller waits for it, and it is no whole agent. The gate sees all that any other
     /// command opens.
     pub foreground: bool,
+    /// Whether Ctrl-Z on its terminal can stop it. The caller then hears of that, and continues it.
+    pub job_control: bool,
 }
 
 impl Command {
@@ -57,6 +63,7 @@ impl Command {
             deadline_outlives_command: true,
             read_only: false,
             foreground: true,
+            job_control: false,
         }
     }
 
@@ -84,6 +91,8 @@ pub enum Progress {
     Expired,
     /// The command met one of the cell's limits.
     Hit(Limit),
+    /// The command, which is under job control, has stopped.
+    Stopped,
     /// The command itself is over. What it started may go on.
     Exited(Exit),
     /// The whole lease is over. Nothing follows this.
@@ -165,6 +174,7 @@ impl Lease {
             deadline_outlives_command: command.deadline_outlives_command,
             read_only: command.read_only,
             is_lasting: !command.foreground || command.terminal.is_some(),
+            job_control: command.job_control && command.terminal.is_some_and(|it| it.stdin),
             author: None,
         };
         cell.sync(SyncExtent::Deliver).await?;
@@ -243,7 +253,13 @@ impl Lease {
     }
 
     async fn advance(&mut self) -> Progress {
-        match self.incoming().await {
+        let mut incoming = self.incoming().await;
+        while let Ok(Incoming::Event(Event::ForeignCall)) = incoming {
+            self.limit_notes.iter_mut().for_each(|notes| notes.push(FOREIGN_CALL.to_owned()));
+            incoming = self.incoming().await;
+        }
+        match incoming {
+            Ok(Incoming::Event(Event::Stopped)) => Progress::Stopped,
             Ok(Incoming::Data(channel, bytes)) => {
                 self.samples[usize::from(channel != Channel::Stdout)].add(&bytes);
                 Progress::Output(channel, bytes)
@@ -365,7 +381,7 @@ impl LeaseControl {
     }
 
     pub fn control(&self, control: Control) {
-        self.link.sender().send(&Frame::Control { call: self.call, control });
+        self.link.control(self.call, control);
     }
 
     /// From now on, large pieces of stdout go to `lane` without passing through our memory.

@@ -24,6 +24,7 @@ mod lease;
 mod life;
 mod notes;
 pub mod parsers;
+mod pause;
 pub mod relay;
 mod sample;
 mod secrets;

@@ -163,6 +163,7 @@ struct Life {
 impl Life {
     async fn run(mut self, watcher: Option<OwnedFd>) -> bool {
         let link = self.wire.link().clone();
+        let is_suspended = self.instance.suspension_probe();
         let why = tokio::select! {
             biased;
             () = link.until_lost() => None,
@@ -173,7 +174,7 @@ impl Life {
                 },
                 Err(cause) => format!("the hands broke the protocol: {cause}"),
             }),
-            () = link.beat() => Some(format!("the hands did not answer for {} s", SILENCE.as_secs())),
+            () = link.beat(is_suspended) => Some(format!("the hands did not answer for {} s", SILENCE.as_secs())),
             never = self.walls.watch(watcher) => never,
         };
         why.into_iter().for_each(|why| link.lose(why));

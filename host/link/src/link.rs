@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use std::time::Duration;
 
-use hotcell_protocol::message::{Answer, Event, Question, Reply, Request, Ruling};
+use hotcell_protocol::message::{Answer, Control, Event, Question, Reply, Request, Ruling};
 use hotcell_protocol::{
     Allowance, Assembler, Bulk, CallId, Channel, Credit, Error, Frame, Receiver, Sender, WINDOW,
     decode,
@@ -70,6 +70,8 @@ struct Streams {
     input: Arc<Credit>,
     outputs: HashMap<Channel, Allowance>,
     events: u8,
+    /// The command has stopped, and we have sent no signal since.
+    is_stopped: bool,
     /// Where the bulk of stdout goes, if not to memory.
     lane: Option<Arc<Lane>>,
 }
@@ -238,10 +240,25 @@ impl Link {
         }
     }
 
-    /// Pings the hands, and returns when they have been silent for [`SILENCE`].
-    pub async fn beat(&self) {
+    /// Sends `control` to the lease of `call`.
+    pub fn control(&self, call: CallId, control: Control) {
+        if let (Control::Signal { .. }, Some(streams)) = (control, self.calls().streams(call)) {
+            streams.is_stopped = false;
+        }
+        self.sender.send(&Frame::Control { call, control });
+    }
+
+    /// Pings the hands, and returns when they have been silent for [`SILENCE`]. That time starts
+    /// anew whenever their whole cell `is_suspended`.
+    pub async fn beat<F: Future<Output = bool>>(&self, is_suspended: impl Fn() -> F) {
         while HEARTBEAT * self.unanswered.fetch_add(1, Ordering::Relaxed) < SILENCE {
-            tokio::time::sleep(HEARTBEAT).await;
+            let next = tokio::time::Instant::now() + HEARTBEAT;
+            if self.unanswered.load(Ordering::Relaxed) > 2
+                && tokio::time::timeout_at(next, is_suspended()).await == Ok(true)
+            {
+                self.unanswered.store(0, Ordering::Relaxed);
+            }
+            tokio::time::sleep_until(next).await;
             self.sender.send(&Frame::Ping);
         }
     }
@@ -277,8 +294,14 @@ impl Link {
             }
             Frame::Event { call, event } => {
                 let streams = calls.streams(call).ok_or(NO_LEASE)?;
-                streams.events += 1;
-                if streams.events > MOST_EVENTS {
+                let is_repeated = match event {
+                    Event::Stopped => std::mem::replace(&mut streams.is_stopped, true),
+                    _ => {
+                        streams.events += 1;
+                        streams.events > MOST_EVENTS
+                    }
+                };
+                if is_repeated {
                     return Err(Error::Violation("too many events for one lease"));
                 }
                 (call, Incoming::Event(event))

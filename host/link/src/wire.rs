@@ -81,6 +81,7 @@ mod tests {
             deadline_outlives_command: false,
             read_only: false,
             is_lasting: false,
+            job_control: false,
             author: None,
         };
         let mut call = wire.link().open(&Request::Exec(exec), None).unwrap();

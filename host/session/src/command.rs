@@ -47,6 +47,9 @@ pub struct Exec {
     /// Whether the client waits for the command, and it is no whole agent beside which a person
     /// works.
     pub foreground: bool,
+    /// Whether Ctrl-Z on its terminal can stop it. The client then hears of that, and continues it.
+    #[serde(default)]
+    pub job_control: bool,
 }
 
 impl Exec {
@@ -63,6 +66,7 @@ impl Exec {
             deadline: None,
             deadline_outlives_command: true,
             foreground: true,
+            job_control: false,
         }
     }
 

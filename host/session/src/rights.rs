@@ -107,6 +107,7 @@ impl Rights {
             deadline_outlives_command: exec.deadline_outlives_command,
             read_only: self.read_only_role().is_some(),
             foreground: exec.foreground,
+            job_control: exec.job_control,
         })
     }
 

@@ -78,6 +78,13 @@ impl Controls {
         }
     }
 
+    /// Waits until the cell's brain has been sent every control so far.
+    pub async fn flush(&self) {
+        if let Either::Joined(socket) = &self.0 {
+            socket.flush().await;
+        }
+    }
+
     /// Starts to end the command and all that it started.
     pub fn end(&self) {
         match &self.0 {

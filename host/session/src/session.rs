@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::control::{Client, KeepAlive, Name, NamedCell};
 use crate::local::LocalSession;
-use crate::supervisor::Supervisor;
+use crate::supervisor::{Phase, Supervisor};
 use crate::tools::Outcome;
 use crate::{
     AccessCommand, AccessState, AttachInput, Attachment, CellConfig, Exec, Finished, Running,
@@ -159,6 +159,22 @@ impl Session {
             Target::Named(cell) => cell.current().await?.access(command).await,
             Target::Running(client, _) => client.access(command).await,
         }
+    }
+
+    /// Runs `suspend`, which stops this process and returns when that goes on. A cell that this
+    /// process keeps has nobody to guard it meanwhile, so all its work is paused.
+    pub async fn while_paused(&self, suspend: impl FnOnce()) {
+        let cell = match &*self.target {
+            Target::Own(local) => match local.supervisor.phase() {
+                Phase::Running(cell) | Phase::Starting(Some(cell)) => Some(cell),
+                _ => None,
+            },
+            Target::Named(_) | Target::Running(..) => None,
+        };
+        let Some(cell) = cell else { return suspend() };
+        cell.pause().await;
+        suspend();
+        cell.resume().await;
     }
 
     /// Takes the sentences that no result has told yet. It starts no cell.

@@ -68,6 +68,7 @@ pub fn run(args: Args) -> Result<u8> {
         let (places, policy) = files()?;
         Launch::plan(&places, &policy, &name).map(|launch| (places, launch.policy))
     };
+    super::suspend::hold_back()?;
     let status = block_on(async {
         let signals = Signals::catch()?;
         let cell = OwnCell::new(places, load).with_checkpoints(CheckpointMode::OnDemand);

@@ -6,7 +6,7 @@ use hotcell_session::{Exec, Session};
 use super::options::Target;
 use super::run::{CommandOptions, execute};
 use super::signals::Signals;
-use super::{block_on, output};
+use super::{block_on, output, suspend};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,6 +23,7 @@ pub fn run(args: Args) -> Result<u8> {
         let session = Session::connect(args.target.client().await?, settings);
         // A cell may be busy with its start hooks, and meanwhile a signal is still ours.
         session.start().await?;
+        suspend::hold_back()?;
         let exec = Exec { offered: std::env::vars_os().collect(), ..exec };
         let status = execute(&session, exec, Signals::catch()?).await;
         output::notes(&session.take_notes().await);

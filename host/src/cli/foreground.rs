@@ -3,18 +3,19 @@
 use std::io::ErrorKind;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use hotcell_cell::{Exit, Progress, Status};
 use hotcell_protocol::Channel;
 use hotcell_protocol::message::Control;
-use hotcell_session::{Controls, Events, Running};
+use hotcell_session::{Controls, Events, Running, Session};
 use rustix::process::Signal;
 use tokio::time::timeout;
 
+use super::job_control::JobControl;
 use super::output;
 use super::signals::Signals;
 use super::streams::{self, Outlet, Outlets};
-use super::terminal::{self, Raw};
+use super::terminal;
 
 pub const TIMED_OUT: u8 = 124;
 
@@ -22,10 +23,10 @@ pub const TIMED_OUT: u8 = 124;
 const STRAGGLING: Duration = Duration::from_millis(200);
 
 /// Returns the status to exit with.
-pub async fn follow(running: Running, signals: Signals) -> Result<u8> {
+pub async fn follow(session: &Session, running: Running, signals: Signals) -> Result<u8> {
     let Running { stdin, terminal, mut events, controls, .. } = running;
     let keys = terminal.is_some_and(|terminal| terminal.stdin);
-    let raw = keys.then(Raw::enter).transpose().context("cannot set up the terminal")?;
+    let job = JobControl::begin(keys)?;
     let mut follower = Follower {
         screen: if terminal.is_some_and(|terminal| terminal.stdout) {
             Outlet::Stdout
@@ -42,18 +43,19 @@ pub async fn follow(running: Running, signals: Signals) -> Result<u8> {
         if stdin {
             let mut input = streams::input(keys);
             while let Some(bytes) = input.recv().await
-                && controls.write(&bytes).await
+                && controls.write(job.see_keys(&bytes)).await
             {}
             controls.close_input();
         }
         std::future::pending().await
     };
     let ended = tokio::select! {
-        ended = follower.follow(&mut events, &controls) => ended,
+        ended = follower.follow(&mut events, &controls, &job) => ended,
         never = feeding => never,
         never = pass_on(signals, &controls) => never,
+        never = job.serve(session, &controls) => never,
     };
-    drop(raw);
+    drop(job);
     follower.notes.iter().for_each(|note| output::note(note));
     ended?;
     match (follower.failed_write, follower.exit.map(|exit| exit.status)) {
@@ -69,8 +71,6 @@ async fn pass_on(mut signals: Signals, controls: &Controls) -> ! {
     loop {
         match signals.next().await {
             Signal::WINCH => controls.control(Control::Resize(terminal::size())),
-            // Stopped, we would neither watch the workspace nor keep the heartbeat.
-            Signal::TSTP => output::note("a cell cannot be suspended."),
             // A terminal sends these three to a whole job.
             signal => {
                 let group = matches!(signal, Signal::INT | Signal::QUIT | Signal::HUP);
@@ -92,7 +92,12 @@ struct Follower {
 }
 
 impl Follower {
-    async fn follow(&mut self, events: &mut Events, controls: &Controls) -> Result<()> {
+    async fn follow(
+        &mut self,
+        events: &mut Events,
+        controls: &Controls,
+        job: &JobControl,
+    ) -> Result<()> {
         let mut straggling_until = None;
         loop {
             let progress = match straggling_until {
@@ -119,6 +124,7 @@ impl Follower {
                 }
                 Progress::Expired => self.expired = self.exit.is_none(),
                 Progress::Hit(_) => {}
+                Progress::Stopped => job.command_stopped(),
                 Progress::Exited(mut exit) => {
                     self.notes.append(&mut exit.notes);
                     straggling_until = (exit.left_running && !self.expired)

@@ -16,6 +16,7 @@ use hotcell_session::{DEFAULT_MAX_OUTPUT, OwnCell, Principal, Session, Settings,
 use super::options::CellOptions;
 use super::session::{SessionOptions, close};
 use super::signals::interruption;
+use super::suspend;
 use super::{block_on, output};
 
 #[derive(clap::Args)]
@@ -47,6 +48,8 @@ pub fn run(mut args: Args) -> Result<u8> {
              EDITOR` has an editor start it, and `hotcell call` tries a tool.",
         );
     }
+    // Ctrl-Z in a client stops its whole process group.
+    suspend::hold_back()?;
     block_on(async {
         let interrupted = interruption()?;
         let (session, cell) = match settled {
@@ -54,7 +57,9 @@ pub fn run(mut args: Args) -> Result<u8> {
             Err(why) => refusing(format!("{why:#}")),
         };
         begin(&session, cell.as_ref()).await;
+        let suspending = suspend::Requests::listen()?.obey(session.clone());
         let status = tokio::select! {
+            never = suspending => never,
             served = crate::mcp::serve(session, max_output, args.note) => served.map(|()| 0),
             status = interrupted => Ok(status),
         };

@@ -15,7 +15,7 @@ use hotcell_session::{Exec, OwnCell, Principal, Session, Settings};
 
 use super::options::CellOptions;
 use super::signals::Signals;
-use super::{block_on, foreground, learn, output, streams, terminal};
+use super::{block_on, foreground, learn, output, streams, suspend, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -82,10 +82,16 @@ impl CommandOptions {
 /// A command with streams to match our own.
 pub fn on_our_streams(argv: Vec<OsString>) -> Exec {
     let program = Program::Argv(argv.into_iter().map(OsString::into_vec).collect());
-    Exec { stdin: streams::has_input(), terminal: terminal::wanted(), ..Exec::new(program) }
+    Exec {
+        stdin: streams::has_input(),
+        terminal: terminal::wanted(),
+        job_control: true,
+        ..Exec::new(program)
+    }
 }
 
 pub fn run(args: Args) -> Result<u8> {
+    suspend::hold_back()?;
     let config = args.cell.config();
     let (places, policy) = config.load()?;
     let (settings, exec) = args.command.split();
@@ -121,6 +127,7 @@ pub async fn in_own_cell(
             Some(mut signals) => tokio::select! {
                 started = session.start() => started.map(|()| signals)?,
                 status = signals.fatal() => return Ok(status),
+                never = suspend::Requests::listen()?.obey(session.clone()) => never,
             },
         };
         output::notes(&session.take_notes().await);
@@ -150,7 +157,7 @@ pub async fn in_own_cell(
 pub async fn execute(session: &Session, exec: Exec, signals: Signals) -> Result<u8> {
     let needs_shell = needs_shell(&exec.program);
     match session.exec(exec).await? {
-        Ok(running) => foreground::follow(running, signals).await,
+        Ok(running) => foreground::follow(session, running, signals).await,
         Err(error) => not_started(error, needs_shell),
     }
 }

@@ -4,6 +4,7 @@ use std::future::poll_fn;
 use std::task::Poll;
 
 use anyhow::{Context, Result};
+use nix::sys::signal::{SIGTSTP, SigSet};
 use rustix::process::Signal;
 use tokio::signal::unix::{self, SignalKind, signal};
 
@@ -24,13 +25,11 @@ pub struct Signals(Vec<(Signal, unix::Signal)>);
 impl Signals {
     pub fn catch() -> Result<Self> {
         // Whoever started us with a signal ignored, as `nohup` does, meant that for the command.
-        let status = hotcell_text::read_lossy("/proc/self/status").unwrap_or_default();
-        let ignored = status
-            .lines()
-            .find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-        let wanted = CAUGHT
-            .into_iter()
-            .filter(|signal| ignored.unwrap_or(0) >> (signal.as_raw() - 1) & 1 == 0);
+        let ignored = ignored();
+        // Where that one is held back, it must keep its default action.
+        let is_held = SigSet::thread_get_mask().is_ok_and(|blocked| blocked.contains(SIGTSTP));
+        let is_left = |signal| ignored(signal) || is_held && signal == Signal::TSTP;
+        let wanted = CAUGHT.into_iter().filter(|&signal| !is_left(signal));
         let caught =
             wanted.map(|signal| Ok((signal, unix::signal(SignalKind::from_raw(signal.as_raw()))?)));
         caught.collect::<Result<_>>().map(Self).context("cannot catch signals")
@@ -55,6 +54,18 @@ impl Signals {
             }
         }
     }
+}
+
+pub fn is_ignored(signal: Signal) -> bool {
+    ignored()(signal)
+}
+
+fn ignored() -> impl Fn(Signal) -> bool {
+    let status = hotcell_text::read_lossy("/proc/self/status").unwrap_or_default();
+    let bits = status
+        .lines()
+        .find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    move |signal| bits.unwrap_or(0) >> (signal.as_raw() - 1) & 1 == 1
 }
 
 /// Catches the signals that ask us to leave, so that the cell is swept first.

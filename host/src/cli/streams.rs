@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use hotcell_link::{Spout, write_now};
 use hotcell_session::Controls;
+use nix::sys::signal::{SIGTTIN, SigSet};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{FileType, fstat, stat};
 use rustix::io::{Errno, retry_on_intr};
@@ -33,13 +34,17 @@ pub fn input(raw: bool) -> mpsc::Receiver<Vec<u8>> {
     let shared_terminal = !raw && stdin().is_terminal();
     std::thread::spawn(move || {
         let mut buffer = vec![0; 64 << 10];
+        // A read from the background then fails, and does not stop us with the cell running.
+        let _ = SigSet::from(SIGTTIN).thread_block();
         while wait(stdin().as_fd(), PollFlags::IN).is_ok() && !pieces.is_closed() {
-            if shared_terminal && !terminal::has_lines_for_us() {
+            if shared_terminal && !terminal::has_lines_for_us() || raw && !terminal::in_foreground()
+            {
                 std::thread::sleep(Duration::from_millis(100));
                 continue;
             }
             match rustix::io::read(stdin(), &mut buffer) {
                 Err(Errno::AGAIN | Errno::INTR) => {}
+                Err(Errno::IO) if !terminal::in_foreground() => {}
                 Ok(length @ 1..) if pieces.blocking_send(buffer[..length].to_vec()).is_ok() => {}
                 _ => break,
             }

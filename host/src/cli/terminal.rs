@@ -50,6 +50,11 @@ impl Raw {
         Ok(Self(before))
     }
 
+    /// The key that stops a job, which is Ctrl-Z as a rule.
+    pub fn suspend_key(&self) -> u8 {
+        self.0.special_codes[SpecialCodeIndex::VSUSP]
+    }
+
     /// Lines are still edited and echoed here, and `key` ends one as Enter does.
     pub fn for_one_key(key: u8) -> io::Result<Self> {
         let before = termios::tcgetattr(stdin())?;

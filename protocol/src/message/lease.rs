@@ -29,6 +29,9 @@ pub struct Exec {
     pub read_only: bool,
     /// The command may run for long while a person saves files, so the gate sees all that it opens.
     pub is_lasting: bool,
+    /// The command is the foreground job of its terminal, as under a shell. So Ctrl-Z can stop it,
+    /// which is reported as [`Event::Stopped`].
+    pub job_control: bool,
     /// The gate notes the changes of the command under this name, if it has one.
     pub author: Option<super::journal::Author>,
 }
@@ -114,6 +117,12 @@ pub enum Event {
         /// Whether other processes of the lease live on.
         left_running: bool,
     },
+    /// A process was killed for a system call of another architecture, as every 32-bit program is.
+    /// Sent at most once, ahead of the exit.
+    ForeignCall,
+    /// A command under job control has stopped, and all that it wrote was sent before this. Sent
+    /// again only after a [`Control::Signal`].
+    Stopped,
 }
 
 /// Says whether the end of a lease is confirmed.

@@ -67,6 +67,13 @@ pub enum Request {
     Sync(SyncOp),
     /// Adds a mount before any later request is served, and is answered with `Done`.
     AddMount(LiveMount),
+    /// Stops all work, because the brain is about to be suspended, and is answered with `Done`.
+    Pause {
+        /// For how long the brain may be silent while the work stays stopped.
+        patience_ms: u64,
+    },
+    /// Lets the work that `Pause` stopped go on, and is answered with `Done`.
+    Resume,
 }
 
 /// What the hands return from a call that succeeded.

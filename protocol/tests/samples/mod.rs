@@ -37,6 +37,8 @@ pub fn frames() -> Vec<(&'static str, Frame)> {
         ("control.close", control(Control::Close(Channel::Terminal))),
         ("event.started", event(Event::Started)),
         ("event.expired", event(Event::Expired)),
+        ("event.foreign-call", event(Event::ForeignCall)),
+        ("event.stopped", event(Event::Stopped)),
         ("event.hit.memory", event(Event::Hit(Limit::Memory))),
         ("event.hit.pids", event(Event::Hit(Limit::Pids))),
         ("event.hit.tmp", event(Event::Hit(Limit::Tmp))),
@@ -90,6 +92,7 @@ pub fn requests() -> Vec<(&'static str, Request)> {
     let exec = |program, stdout: bool| {
         Request::Exec(Exec {
             is_lasting: true,
+            job_control: false,
             author: Some(7),
             program,
             cwd: path("/c"),
@@ -150,6 +153,8 @@ pub fn requests() -> Vec<(&'static str, Request)> {
         ("file.list", file(FileOp::List { path: path("p"), depth: 1, max_bytes: 2 })),
         ("file.image", file(FileOp::Image { path: path("p") })),
         ("usage", Request::Usage),
+        ("pause", Request::Pause { patience_ms: 2 }),
+        ("resume", Request::Resume),
         ("adopt", Request::Adopt(adoption())),
         ("await_port", Request::AwaitPort(8080)),
     ];

@@ -23,6 +23,8 @@ pub fn parse<'a>(lines: &[&'a [u8]], first: usize) -> Result<Vec<Section<'a>>, S
                 (begun, ended) = (true, false);
             } else if line.trim_ascii().starts_with(b"*** End Patch") {
                 ended = true;
+            } else if sections.is_empty() && named("*** Environment ID:").is_some() {
+                // Codex names one of its machines so, and the patch has reached that one.
             } else if !ended && !line.trim_ascii().is_empty() {
                 return Err(complaint(
                     lines,

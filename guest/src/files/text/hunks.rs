@@ -20,7 +20,7 @@ pub enum Mark {
 }
 
 /// One run of changed lines in a patch, with the context that places it.
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub struct Hunk<'a> {
     /// Each with its ending, unless the patch says that it has none.
     pub lines: Vec<(Mark, &'a [u8])>,
@@ -36,7 +36,7 @@ pub struct Hunk<'a> {
 
 pub struct Applied {
     pub content: Vec<u8>,
-    /// Some hunk matched only with whitespace ignored.
+    /// Some hunk matched only with the form of whitespace or punctuation ignored.
     pub drifted: bool,
 }
 
@@ -55,10 +55,10 @@ pub fn apply(text: &Text, hunks: &[Hunk]) -> Result<Applied, String> {
     let mut keeps_bom = text.lines.first().is_some_and(|line| line.starts_with(BOM));
     let mut last_newline = text.lines.last().is_none_or(|line| line.ends_with(b"\n"));
     for (index, hunk) in hunks.iter().enumerate() {
-        let old = hunk.side(Mark::Add);
-        let (at, slack) = hunk
-            .place(text, &old, cursor, shift)
+        let (hunk, (at, slack)) = hunk
+            .fit(text, cursor, shift)
             .map_err(|why| format!("hunk {} of {} {why}", index + 1, hunks.len()))?;
+        let old = hunk.side(Mark::Add);
         cursor = at + old.len();
         shift = hunk.stated.map_or(shift, |stated| at as isize - stated as isize);
         drifted |= slack > Slack::Ending;
@@ -115,14 +115,46 @@ impl<'a> Hunk<'a> {
         self.literal || self.lines.iter().any(|(_, line)| ending(line) == b"\r\n")
     }
 
-    /// `cursor` is where the hunk before it ended, and `shift` how far off that one's number was.
-    fn place(
+    /// The hunk as it is to be applied, and its place.
+    fn fit(
         &self,
         text: &Text,
-        old: &[&[u8]],
         cursor: usize,
         shift: isize,
-    ) -> Result<(usize, Slack), String> {
+    ) -> Result<(Cow<'_, Self>, (usize, Slack)), String> {
+        let why = match self.place(text, cursor, shift) {
+            Ok(place) => return Ok((Cow::Borrowed(self), place)),
+            Err(why) => why,
+        };
+        let old = self.side(Mark::Add);
+        let is_absent = |_: &Self| text.find(&old, Slack::Typography, 0).next().is_none();
+        let Some(shorter) = self.without_last_blank().filter(is_absent) else { return Err(why) };
+        let place = shorter.place(text, cursor, shift).map_err(|_| why)?;
+        Ok((Cow::Owned(shorter), place))
+    }
+
+    /// Models take a file's last newline for one more line, which is empty.
+    fn without_last_blank(&self) -> Option<Self> {
+        let last = self.lines.iter().rposition(|(mark, _)| *mark != Mark::Add)?;
+        let is_blank = |(_, line): &(Mark, &[u8])| body(line).is_empty();
+        if self.literal || !is_blank(&self.lines[last]) {
+            return None;
+        }
+        let mut shorter = self.clone();
+        if self.lines[last].0 == Mark::Keep && last + 1 < self.lines.len() {
+            // It sets off what is added after it.
+            shorter.lines[last].0 = Mark::Add;
+        } else {
+            shorter.lines.remove(last);
+        }
+        // With no old line left, nothing but the blank one says where it goes.
+        shorter.at_end |= shorter.side(Mark::Add).is_empty() && self.anchors.is_empty();
+        Some(shorter)
+    }
+
+    /// `cursor` is where the hunk before it ended, and `shift` how far off that one's number was.
+    fn place(&self, text: &Text, cursor: usize, shift: isize) -> Result<(usize, Slack), String> {
+        let old = &self.side(Mark::Add)[..];
         let count = text.lines.len();
         let anchored = self.anchored(text, cursor)?;
         let stated = self.stated.map(|stated| stated.saturating_add_signed(shift));
@@ -166,6 +198,9 @@ impl<'a> Hunk<'a> {
         for &anchor in &self.anchors {
             let mut all: Vec<_> = text.find(&[anchor], Slack::AnySpace, 0).collect();
             if all.is_empty() {
+                all.extend(text.find(&[anchor], Slack::Typography, 0));
+            }
+            if all.is_empty() {
                 // Models often give only the start of a declaration.
                 let finder = memchr::memmem::Finder::new(anchor);
                 all.extend(
@@ -199,7 +234,7 @@ impl<'a> Hunk<'a> {
         verbatim: bool,
     ) -> Vec<Splice<'a>> {
         let indents =
-            if slack == Slack::AnySpace { self.indents(&text.lines[at..]) } else { Vec::new() };
+            if slack >= Slack::AnySpace { self.indents(&text.lines[at..]) } else { Vec::new() };
         let (mut splices, mut start) = (Vec::new(), at);
         for run in self.lines.chunk_by(|a, b| (a.0 == Mark::Keep) == (b.0 == Mark::Keep)) {
             let end = start + run.iter().filter(|(mark, _)| *mark != Mark::Add).count();

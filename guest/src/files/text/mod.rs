@@ -1,7 +1,8 @@
-//! Splits a file into lines of bytes, and finds runs of lines in it, exactly or despite whitespace.
+//! Splits a file into lines of bytes, and finds runs of lines in it, exactly or with some slack.
 
 mod hunks;
 mod nearest;
+mod typography;
 
 use std::cell::OnceCell;
 
@@ -23,10 +24,13 @@ pub enum Slack {
     TrailingSpace,
     /// Also the indentation, and the length of each run of whitespace.
     AnySpace,
+    /// Also the form of dashes, quotes and spaces, which a model often writes in ASCII.
+    Typography,
 }
 
 impl Slack {
-    pub const ALL: [Self; 3] = [Self::Ending, Self::TrailingSpace, Self::AnySpace];
+    pub const ALL: [Self; 4] =
+        [Self::Ending, Self::TrailingSpace, Self::AnySpace, Self::Typography];
 
     /// Appends what counts of `line`, and a newline.
     fn reduce(self, line: &[u8], out: &mut Vec<u8>) {
@@ -40,6 +44,7 @@ impl Slack {
                     out.push(b' ');
                 }
             }
+            Self::Typography => return Self::AnySpace.reduce(&typography::plain(line), out),
         }
         out.push(b'\n');
     }
@@ -67,7 +72,7 @@ impl Reduced {
 pub struct Text<'a> {
     /// The lines, with their endings.
     pub lines: Vec<&'a [u8]>,
-    reduced: [OnceCell<Reduced>; 3],
+    reduced: [OnceCell<Reduced>; Slack::ALL.len()],
 }
 
 impl<'a> Text<'a> {

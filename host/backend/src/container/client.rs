@@ -14,7 +14,7 @@ use tokio::time::timeout;
 use super::engine::{Engine, PATIENCE};
 use super::scratch::Scratch;
 use crate::pipes::Pipes;
-use crate::{BoxFuture, Instance, Remedies};
+use crate::{BoxFuture, Instance, Remedies, SuspensionProbe, suspension};
 
 const LOG: &str = "client.log";
 
@@ -85,6 +85,21 @@ impl Instance for Container {
                                image build`, or set container.hands = \"host\"."
                     .into(),
                 _ => return None,
+            })
+        })
+    }
+
+    fn suspension_probe(&self) -> SuspensionProbe {
+        let (engine, name) = (self.engine.clone(), self.scratch.name.clone());
+        let is_here = self.sync_container.is_none();
+        Box::new(move || {
+            let (engine, name) = (engine.clone(), name.clone());
+            Box::pin(async move {
+                let format = "--format={{.State.Paused}} {{.State.Pid}}";
+                let state = engine.ask(&["container", "inspect", format, &name]).await;
+                state.unwrap_or_default().split_once(' ').is_some_and(|(is_paused, pid)| {
+                    is_paused == "true" || is_here && pid.parse().is_ok_and(suspension::holds_tree)
+                })
             })
         })
     }

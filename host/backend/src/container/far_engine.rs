@@ -126,7 +126,7 @@ async fn serve(mut wire: Wire, cell: oneshot::Receiver<Arc<Link>>) {
         why = cell_ended => why,
         () = link.until_lost() => link.why_lost(),
         _ = wire.listen() => Some("the link to the engine was cut, or the container with its copy died".into()),
-        () = link.beat() => Some("the engine stopped answering".into()),
+        () = link.beat(|| std::future::ready(false)) => Some("the engine stopped answering".into()),
     };
     let why = why.unwrap_or_else(|| "the cell failed to start".into());
     coupled.iter().chain([&link]).for_each(|link| link.lose(why.clone()));

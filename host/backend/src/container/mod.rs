@@ -18,6 +18,7 @@ mod options;
 mod plan;
 mod recipe;
 mod scratch;
+mod subscriptions;
 mod sync_container;
 mod view;
 mod volumes;

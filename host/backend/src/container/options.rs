@@ -26,6 +26,10 @@ const WALLS: &[&str] = &[
     "--workdir=/",
 ];
 
+/// Under SELinux a container can open only what is labelled for it. The other way, `:z`, would
+/// change the labels of the person's files for good.
+pub const KEEP_LABELS: &str = "--security-opt=label=disable";
+
 const PODMAN: &[&str] =
     &["--read-only-tmpfs=false", "--http-proxy=false", "--systemd=false", "--image-volume=ignore"];
 

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use hotcell_git::Outside;
 use hotcell_link::Wire;
 use hotcell_places::Places;
-use hotcell_policy::{Hands, Policy, machine_memory};
+use hotcell_policy::{Backend, Hands, Policy, machine_memory};
 use hotcell_protocol::WirePath;
 use hotcell_protocol::message::{
     Adoption, Expected, HANDS_FOLDER, Limits, Reach, Request, Shields,
@@ -25,7 +25,7 @@ use super::named_pipes::NamedPipes;
 use super::scratch::Scratch;
 use super::sync_container::SyncContainer;
 use super::view::{PUBLISHED_IN_SCRATCH, View};
-use super::{LABEL, image_name, options};
+use super::{LABEL, image_name, options, subscriptions};
 use crate::boot::SILENCE_MS;
 use crate::pipes::Pipes;
 use crate::{Instance, Started, Workspace, hands};
@@ -42,6 +42,8 @@ pub struct Plan {
     /// The folder of drafts in the container, if it has the host's own folders.
     drafts: Option<PathBuf>,
     clearing: Option<JoinHandle<()>>,
+    /// What an engine on this machine is told before `run`.
+    global_option: Option<&'static str>,
 }
 
 /// A container whose hands have yet to check it.
@@ -108,7 +110,13 @@ impl Plan {
                 guest
             }
         };
+        let mut global_option = None;
+        if engine.backend == Backend::Podman {
+            subscriptions::cover(&mut view.binds, &scratch)?;
+            global_option = subscriptions::option(&view.binds, places);
+        }
         Ok(Self {
+            global_option,
             engine,
             image,
             view,
@@ -149,7 +157,7 @@ impl Plan {
             .context("cannot make the pipes to the container")?;
         let binds = self.view.binds.clone();
         let Launch { mut container, streams, adoption } =
-            self.run(&binds, &binds.identities(), policy)?;
+            self.run(&binds, &binds.identities(), &[options::KEEP_LABELS.into()], policy)?;
         let Ok(streams) = tokio::time::timeout(engine::PATIENCE, named_pipes.or(streams)).await
         else {
             container.stop(false).await;
@@ -172,7 +180,7 @@ impl Plan {
         policy: &Policy,
     ) -> Result<Launch> {
         let binds = self.view.binds.moved(|host| holder.source(host))?;
-        self.run(&binds, identities, policy)
+        self.run(&binds, identities, &[], policy)
     }
 
     /// Asks the hands of `launch` to check their container and serve.
@@ -220,9 +228,10 @@ impl Plan {
         &mut self,
         binds: &Binds,
         identities: &[Option<(u64, u64)>],
+        further: &[String],
         policy: &Policy,
     ) -> Result<Launch> {
-        let Self { engine, image, view, scratch, hands, drafts, clearing } = self;
+        let Self { engine, image, view, scratch, hands, drafts, clearing, global_option } = self;
         let memory = policy
             .limits
             .memory
@@ -245,10 +254,12 @@ impl Plan {
 
         let mut client = engine.command();
         client
+            .args(*global_option)
             .args(["run", "--sig-proxy=false", "--name", &scratch.name, LABEL])
             .arg(format!("--platform={}", image.platform()))
             .args(options::walls(engine.backend, &view.account))
             .args(options::limits(&limits))
+            .args(further)
             .args(binds.arguments()?)
             .arg("--entrypoint")
             .arg(&*hands)

@@ -18,7 +18,7 @@ use tokio::process::{Child, Command};
 use super::mount_helper::Helper;
 use super::{hands_file, host_remedy};
 use crate::pipes::Pipes;
-use crate::{BoxFuture, Instance, Remedies};
+use crate::{BoxFuture, Instance, Remedies, SuspensionProbe, suspension};
 
 /// The way to the user's systemd. The hands get nothing else of our environment.
 const PASSED: [&str; 2] = ["XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"];
@@ -64,6 +64,14 @@ impl Instance for Monitor {
     fn keep_open(&self, fd: BorrowedFd<'_>) {
         // If this fails, the hands have died, and the stream is about to say so.
         let _ = descriptors::send(&self.side, [fd], &[], SendFlags::DONTWAIT);
+    }
+
+    fn suspension_probe(&self) -> SuspensionProbe {
+        let monitor = self.process.id();
+        Box::new(move || {
+            let hands = monitor.into_iter().flat_map(suspension::children).next();
+            Box::pin(std::future::ready(hands.is_some_and(suspension::holds_tree)))
+        })
     }
 
     fn stop(&mut self, stream_ended: bool) -> BoxFuture<'_, bool> {

@@ -1,5 +1,7 @@
 //! Bounded pieces of a stream.
 
+use hotcell_protocol::room::size;
+
 use super::plain;
 use super::spool::View;
 
@@ -47,7 +49,7 @@ impl Source<'_> {
             };
             let shown = if start == 0 { whole } else { plain::whole_suffix(whole) };
             let text = plain::text(shown, self.from_terminal);
-            if text.len() <= room {
+            if size(&text) <= room {
                 let dropped = start.saturating_sub(offset);
                 return Excerpt {
                     text,
@@ -56,8 +58,8 @@ impl Source<'_> {
                     end: start + whole.len() as u64,
                 };
             }
-            // Replacement characters are longer than the bytes that they stand for.
-            raw.truncate(raw.len() * room / text.len());
+            // Escapes and replacement characters are longer than the bytes that they stand for.
+            raw.truncate(raw.len() * room / size(&text));
         }
     }
 
@@ -69,7 +71,7 @@ impl Source<'_> {
         }
         if end - offset <= room as u64 && (gap.is_empty() || offset >= gap.end) {
             let all = self.page(offset, usize::MAX);
-            if all.text.len() <= room {
+            if size(&all.text) <= room {
                 return all;
             }
         }
@@ -106,10 +108,10 @@ impl Source<'_> {
                 start += line.unwrap_or(first.len() - plain::whole_suffix(&first).len()) as u64;
             }
             let tail = self.page(start, usize::MAX);
-            if tail.text.len() <= room {
+            if size(&tail.text) <= room {
                 return (start, tail);
             }
-            count = count * room / tail.text.len();
+            count = count * room / size(&tail.text);
         }
     }
 }
@@ -161,7 +163,7 @@ mod tests {
             open: bool,
         ) {
             let ends = with(&bytes, open, |source| source.ends(0, room, |_| "".into()));
-            prop_assert!(ends.text.len() <= room);
+            prop_assert!(size(&ends.text) <= room);
             prop_assert!(!ends.text.contains(|c: char| c.is_control() && !"\n\r\t".contains(c)));
         }
     }

@@ -138,9 +138,15 @@ pub enum JobCommand {
 #[serde(rename_all = "snake_case")]
 pub enum Event {
     Expired,
-    Exited { status: hotcell_cell::Status, left_running: bool, notes: Vec<String> },
+    Exited {
+        status: hotcell_cell::Status,
+        left_running: bool,
+        notes: Vec<String>,
+    },
     Ended(#[serde(with = "coded")] Ending),
     Lost(String),
+    /// Only for a client that asked for job control.
+    Stopped,
 }
 
 impl Event {
@@ -149,6 +155,7 @@ impl Event {
             // The notes of the exit tell of limits.
             Progress::Output(..) | Progress::Diverted(_) | Progress::Hit(_) => return None,
             Progress::Expired => Self::Expired,
+            Progress::Stopped => Self::Stopped,
             Progress::Exited(Exit { status, left_running, notes, .. }) => {
                 Self::Exited { status, left_running, notes }
             }
@@ -161,6 +168,7 @@ impl Event {
     pub fn progress(self) -> Progress {
         match self {
             Self::Expired => Progress::Expired,
+            Self::Stopped => Progress::Stopped,
             Self::Exited { status, left_running, notes } => {
                 Progress::Exited(Exit { status, left_running, notes, refusals: Vec::new() })
             }

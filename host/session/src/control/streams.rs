@@ -4,7 +4,7 @@ use anyhow::Result;
 use hotcell_cell::{CallError, Progress};
 use hotcell_protocol::Channel;
 use hotcell_protocol::message::Control;
-use tokio::sync::{Mutex, mpsc};
+use tokio::sync::{Mutex, mpsc, watch};
 
 use super::message::{AttachMessage, Event, JobCommand};
 use super::wire::{Frame, Reader, Writer};
@@ -30,6 +30,8 @@ impl SocketEvents {
 /// The way to a streamed command. Dropping it ends the command.
 pub struct SocketControls {
     commands: mpsc::UnboundedSender<JobCommand>,
+    /// How many commands are still to be written.
+    unwritten: watch::Sender<usize>,
     input: Mutex<Option<Writer>>,
 }
 
@@ -37,12 +39,15 @@ impl SocketControls {
     /// `writer` is of the connection that started the command, and `input` of one to itself.
     pub(super) fn new(mut writer: Writer, input: Option<Writer>) -> Self {
         let (commands, mut waiting) = mpsc::unbounded_channel();
+        let unwritten = watch::Sender::new(0);
+        let count = unwritten.clone();
         tokio::spawn(async move {
             while let Some(command) = waiting.recv().await {
                 let _ = writer.message(&command).await;
+                count.send_modify(|count| *count -= 1);
             }
         });
-        Self { commands, input: Mutex::new(input) }
+        Self { commands, unwritten, input: Mutex::new(input) }
     }
 
     pub async fn write(&self, bytes: &[u8]) -> bool {
@@ -59,11 +64,20 @@ impl SocketControls {
     }
 
     pub fn control(&self, control: Control) {
-        let _ = self.commands.send(JobCommand::Control(control));
+        self.send(JobCommand::Control(control));
     }
 
     pub fn end(&self) {
-        let _ = self.commands.send(JobCommand::End);
+        self.send(JobCommand::End);
+    }
+
+    pub async fn flush(&self) {
+        let _ = self.unwritten.subscribe().wait_for(|&count| count == 0).await;
+    }
+
+    fn send(&self, command: JobCommand) {
+        self.unwritten.send_modify(|count| *count += 1);
+        let _ = self.commands.send(command);
     }
 }
 

@@ -154,8 +154,9 @@ fn diff(
             }
         }
     }
-    let is_cut = patch.len() > room;
-    patch.truncate(patch.floor_char_boundary(room));
+    let fitting = hotcell_protocol::room::fitting(&patch, room);
+    let is_cut = fitting < patch.len();
+    patch.truncate(fitting);
     let heading = format!(
         "from checkpoint {from} to {}: {}",
         to.id,

@@ -31,12 +31,12 @@ pub struct Exec {
     /// Give it a terminal, for a REPL or a prompt
     #[serde(default)]
     tty: bool,
-    /// Return at once, with input left open
+    /// Leave input open, and wait only for a given wait_ms
     #[serde(default)]
     background: bool,
     /// Kill it and all it started after this long. Default 30 min; none in the background
     timeout_ms: Option<u64>,
-    /// Return `running` after this long. Default 30 s
+    /// Return `running` after this long. Default 30 s; 0 in the background
     wait_ms: Option<u64>,
     /// Bytes of head and tail
     max_output: Option<u64>,

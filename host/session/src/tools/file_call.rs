@@ -37,8 +37,8 @@ impl Access {
     }
 }
 
-pub const DRIFTED: &str =
-    "The text matched only with whitespace ignored, so check the indentation.";
+pub const DRIFTED: &str = "The text matched only with whitespace ignored, or the form of \
+    dashes and quotes, so check those and the indentation.";
 
 pub async fn perform(call: &Call, op: FileOp) -> Result<FileReply> {
     call.rights.file(&call.cell, &call.cwd, op).await
@@ -65,6 +65,16 @@ pub fn refusal(call: &Call, access: Access, reply: FileReply) -> Outcome {
 pub fn onward(given: &str, beneath: &WirePath) -> PathBuf {
     let parts = Path::new(given).components().chain(beneath.as_path().components());
     parts.filter(|part| *part != Component::CurDir).collect()
+}
+
+/// How many of the first `items` fit in `room` as a list in JSON. The hands' own count is lower,
+/// since they know neither the fields nor how the caller spelled the path.
+pub fn fitting(items: impl Iterator<Item = serde_json::Value>, room: usize) -> usize {
+    let sizes = items.scan(0, |used, item| {
+        *used += item.to_string().len() + 1;
+        Some(*used)
+    });
+    sizes.take_while(|&used| used <= room).count()
 }
 
 /// Sets `truncated`, and if so says why and what to do: `narrow`.

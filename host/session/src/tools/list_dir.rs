@@ -1,10 +1,10 @@
 use anyhow::{Result, ensure};
 use hotcell_protocol::WirePath;
-use hotcell_protocol::message::{Entry, EntryKind, FileOp, FileReply};
+use hotcell_protocol::message::{Cut, Entry, EntryKind, FileOp, FileReply};
 use hotcell_text::escaped_path;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::call::Call;
 use super::definition::Tool;
@@ -29,11 +29,12 @@ impl Tool for ListDir {
         let path = WirePath::new(call.path(&given)?);
         let op = FileOp::List { path, depth: self.depth.unwrap_or(1), max_bytes: room as u64 };
         match file_call::perform(call, op).await? {
-            FileReply::Listed { entries, cut } => {
+            FileReply::Listed { mut entries, cut } => {
                 ensure!(
                     entries.iter().map(size).sum::<usize>() <= room,
                     "the cell sent more than it was asked for"
                 );
+                let cut = shorten(&given, &mut entries, room).then_some(Cut::Size).or(cut);
                 let mut outcome = report(&given, &entries);
                 file_call::report_cut(
                     &mut outcome,
@@ -53,26 +54,38 @@ fn size(entry: &Entry) -> usize {
         + if let EntryKind::Symlink { to } = &entry.kind { length(to) } else { 0 }
 }
 
+/// Leaves out the deepest entries until the rest fit, and says whether it left any out.
+fn shorten(given: &str, entries: &mut Vec<Entry>, room: usize) -> bool {
+    let mut by_depth: Vec<_> = std::mem::take(entries).into_iter().enumerate().collect();
+    by_depth.sort_by_key(|(_, entry)| entry.path.as_path().iter().count());
+    let fitting = file_call::fitting(by_depth.iter().map(|(_, it)| shown(given, it).0), room);
+    let is_cut = fitting < by_depth.len();
+    by_depth.truncate(fitting);
+    by_depth.sort_by_key(|(place, _)| *place);
+    entries.extend(by_depth.into_iter().map(|(_, entry)| entry));
+    is_cut
+}
+
+/// The entry's fields, and its line of text.
+fn shown(given: &str, entry: &Entry) -> (Value, String) {
+    let path = file_call::onward(given, &entry.path);
+    let (mut fields, suffix) = match &entry.kind {
+        EntryKind::File { size } => (json!({"type": "file", "size": size}), format!(" ({size} B)")),
+        EntryKind::Folder => (json!({"type": "dir"}), "/".to_owned()),
+        EntryKind::Symlink { to } => (
+            json!({"type": "symlink", "target": to.to_string()}),
+            format!(" -> {}", escaped_path(to.as_path())),
+        ),
+        EntryKind::Other => (json!({"type": "other"}), " (special or private)".to_owned()),
+    };
+    fields["path"] = path.to_string_lossy().into();
+    (fields, escaped_path(&path) + &suffix)
+}
+
 fn report(given: &str, entries: &[Entry]) -> Outcome {
     let mut outcome = Outcome::new(if entries.is_empty() { "no entries" } else { "" });
-    let mut listed = Vec::new();
-    for entry in entries {
-        let path = file_call::onward(given, &entry.path);
-        let (mut fields, suffix) = match &entry.kind {
-            EntryKind::File { size } => {
-                (json!({"type": "file", "size": size}), format!(" ({size} B)"))
-            }
-            EntryKind::Folder => (json!({"type": "dir"}), "/".to_owned()),
-            EntryKind::Symlink { to } => (
-                json!({"type": "symlink", "target": to.to_string()}),
-                format!(" -> {}", escaped_path(to.as_path())),
-            ),
-            EntryKind::Other => (json!({"type": "other"}), " (special or private)".to_owned()),
-        };
-        outcome.say(&(escaped_path(&path) + &suffix));
-        fields["path"] = path.to_string_lossy().into();
-        listed.push(fields);
-    }
+    let (listed, lines): (Vec<_>, Vec<_>) = entries.iter().map(|it| shown(given, it)).unzip();
+    lines.iter().for_each(|line| outcome.say(line));
     outcome.set("entries", listed);
     outcome
 }

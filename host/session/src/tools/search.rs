@@ -1,10 +1,10 @@
 use anyhow::{Result, ensure};
 use hotcell_protocol::WirePath;
-use hotcell_protocol::message::{FileOp, FileReply, Hit, Query};
+use hotcell_protocol::message::{Cut, FileOp, FileReply, Hit, Query};
 use hotcell_text::{escaped, escaped_path};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::call::Call;
 use super::definition::Tool;
@@ -48,11 +48,14 @@ impl Tool for Search {
             max_bytes: room as u64,
         };
         match file_call::perform(call, FileOp::Search(query)).await? {
-            FileReply::Found { hits, cut } => {
+            FileReply::Found { mut hits, cut } => {
                 ensure!(
                     hits.iter().map(size).sum::<usize>() <= room,
                     "the cell sent more than it was asked for"
                 );
+                let fitting = file_call::fitting(hits.iter().map(|hit| fields(&given, hit)), room);
+                let cut = (fitting < hits.len()).then_some(Cut::Size).or(cut);
+                hits.truncate(fitting);
                 let mut outcome = report(&given, hits);
                 file_call::report_cut(&mut outcome, cut, "narrow `pattern`, `glob` or `path`");
                 Ok(outcome)
@@ -66,26 +69,31 @@ fn size(hit: &Hit) -> usize {
     1 + hit.path.as_path().as_os_str().len() + hit.line.as_ref().map_or(0, |line| line.text.len())
 }
 
+fn fields(given: &str, hit: &Hit) -> Value {
+    let mut fields = json!({"path": file_call::onward(given, &hit.path).to_string_lossy()});
+    if let Some(line) = &hit.line {
+        fields["line"] = line.number.into();
+        fields["text"] = line.text.as_str().into();
+        if !line.matched {
+            fields["context"] = true.into();
+        }
+    }
+    fields
+}
+
 fn report(given: &str, hits: Vec<Hit>) -> Outcome {
     let mut outcome = Outcome::new(if hits.is_empty() { "no matches" } else { "" });
     let mut matches = Vec::new();
     for hit in hits {
-        let path = file_call::onward(given, &hit.path);
-        let mut fields = json!({"path": path.to_string_lossy()});
-        let mut shown = escaped_path(&path);
+        matches.push(fields(given, &hit));
+        let mut shown = escaped_path(&file_call::onward(given, &hit.path));
         if let Some(line) = hit.line {
             let mark = if line.matched { ':' } else { '-' };
             // Tabs stay, so that the line can be copied into an edit.
             let text: Vec<_> = line.text.split('\t').map(escaped).collect();
             shown = format!("{shown}{mark}{}{mark}{}", line.number, text.join("\t"));
-            fields["line"] = line.number.into();
-            fields["text"] = line.text.into();
-            if !line.matched {
-                fields["context"] = true.into();
-            }
         }
         outcome.say(&shown);
-        matches.push(fields);
     }
     outcome.set("matches", matches);
     outcome

@@ -177,7 +177,10 @@ impl Trial {
                     bail!("`{line}` hung\nLook for a stalled disk or network file system.")
                 }
                 Progress::Ended(ending) => return Ok((succeeded, ending?)),
-                Progress::Output(..) | Progress::Diverted(_) | Progress::Hit(_) => {}
+                Progress::Output(..)
+                | Progress::Diverted(_)
+                | Progress::Hit(_)
+                | Progress::Stopped => {}
             }
         }
     }

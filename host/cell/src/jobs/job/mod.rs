@@ -141,7 +141,7 @@ impl Job {
                     continue;
                 }
                 Progress::Expired => locked(&self.facts).stop(State::TimedOut),
-                Progress::Diverted(_) => {}
+                Progress::Diverted(_) | Progress::Stopped => {}
                 Progress::Hit(limit) => locked(&self.facts).limit_hit = Some(limit),
                 Progress::Exited(exit) => locked(&self.facts).exited(exit),
                 Progress::Ended(ending) => break ending.map_err(|error| error.to_string()),

@@ -124,7 +124,7 @@ impl Job {
             let source = self.source(&spools, stream, &facts);
             let excerpt = source.ends(facts.unread[stream as usize], share, |at| how(stream, at));
             facts.unread[stream as usize] = excerpt.end;
-            share = room - excerpt.text.len().min(share);
+            share = room - hotcell_protocol::room::size(&excerpt.text).min(share);
             excerpts[stream as usize] = excerpt;
         }
         excerpts

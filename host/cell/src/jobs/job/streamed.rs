@@ -39,6 +39,7 @@ impl StreamSender {
             Progress::Output(_, bytes) => return self.pass_output(bytes.len(), progress).await,
             &Progress::Diverted(length) => return self.pass_output(length, progress).await,
             Progress::Expired => Progress::Expired,
+            Progress::Stopped => Progress::Stopped,
             Progress::Hit(limit) => Progress::Hit(*limit),
             Progress::Exited(exit) => Progress::Exited(exit.clone()),
             Progress::Ended(ending) => Progress::Ended(ending.clone()),
