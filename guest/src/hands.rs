@@ -118,6 +118,7 @@ impl Hands {
             limiter,
             processes: Processes::new(built.proc),
             pause: Pause::default(),
+            has_devices: !built.devices.is_empty(),
         });
         let state = built.state.map(State::new).transpose().or_fault(FaultKind::Other)?;
 

@@ -17,6 +17,8 @@ pub struct Sandbox {
     pub limiter: Limiter,
     pub processes: Processes,
     pub pause: Pause,
+    /// Whether the policy gives work a device of the host.
+    pub has_devices: bool,
     /// A cell that works on copies has none.
     pub desk: Option<Rc<Desk>>,
 }

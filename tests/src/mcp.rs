@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::ops::Index;
-use std::process::ChildStdout;
+use std::process::{ChildStdout, Command, Stdio};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde_json::{Value, json};
@@ -36,6 +36,13 @@ impl Mcp {
     #[track_caller]
     pub fn with_options(lab: &Lab, options: &[&str]) -> Self {
         Self::over(lab.start(&[&["mcp"], options].concat())).shake_hands()
+    }
+
+    /// Starts a command that is or becomes the server, and shakes hands.
+    #[track_caller]
+    pub fn spawn(server: &mut Command) -> Self {
+        server.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        Self::over(Process::spawn(server)).shake_hands()
     }
 
     #[track_caller]

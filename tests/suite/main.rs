@@ -13,6 +13,7 @@ mod context;
 mod contract;
 mod control;
 mod crowd;
+mod devices;
 mod edits;
 mod exec;
 mod far_engine;

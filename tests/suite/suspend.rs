@@ -2,11 +2,10 @@
 
 use std::fs;
 use std::os::unix::process::CommandExt;
-use std::process::Stdio;
 use std::time::Duration;
 
 use hotcell_tests::{
-    Lab, Lasting, Mcp, Process, Screen, children, eventually, hotcell_binary, on_every_backend,
+    Lab, Lasting, Mcp, Screen, children, eventually, hotcell_binary, on_every_backend,
 };
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
@@ -145,9 +144,7 @@ fn no_work_runs_or_outlives_its_lease_while_the_brain_is_stopped() {
 /// A server with a job, and a file in `/tmp`.
 fn at_work(lab: &Lab) -> (Mcp, Value) {
     // In a group of its own, which has a parent to continue it and so may stop on TSTP.
-    let mut server = lab.command(hotcell_binary());
-    server.arg("mcp").process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped());
-    let mut mcp = Mcp::over(Process::spawn(server.stderr(Stdio::piped()))).shake_hands();
+    let mut mcp = Mcp::spawn(lab.command(hotcell_binary()).arg("mcp").process_group(0));
     mcp.exec("echo kept >/tmp/file").stdout();
     let job = mcp.background("read word; echo got $word");
     (mcp, job)

@@ -11,7 +11,7 @@ use hotcell_protocol::message::{Adoption, HANDS_FOLDER, Reach};
 use rustix::fs::{CWD, Mode, OFlags, open};
 use rustix::process;
 
-use crate::boot::Built;
+use crate::boot::{Built, checked_device};
 use crate::processes::read_at;
 
 /// Checks the container against `adoption`, and opens what PID 1 needs of it.
@@ -29,6 +29,9 @@ pub fn check(adoption: &Adoption) -> Result<Built> {
     Ok(Built {
         shielding: None,
         writable: writable.map(|path| handle(path, OFlags::PATH)).collect::<Result<_>>()?,
+        devices: (adoption.devices.iter())
+            .map(|device| checked_device(folder(&device.path)?, device))
+            .collect::<Result<_>>()?,
         proc: handle("/proc".as_ref(), OFlags::PATH)?,
         state: adoption.state.as_ref().map(folder).transpose()?,
         drafts: adoption.drafts.as_ref().map(folder).transpose()?,

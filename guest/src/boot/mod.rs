@@ -16,8 +16,8 @@ mod tree;
 use std::os::fd::OwnedFd;
 use std::path::Path;
 
-use anyhow::{Context, Result};
-use hotcell_protocol::message::{Mount, Plan, Source};
+use anyhow::{Context, Result, ensure};
+use hotcell_protocol::message::{DeviceFile, Mount, Plan, Source};
 use rustix::process::{chdir, chroot, fchdir};
 
 pub use self::live_mount::{add_mount, run_mount_helper};
@@ -32,6 +32,8 @@ pub struct Built {
     pub shielding: Option<Shielding>,
     /// The mounts that work may write to.
     pub writable: Vec<OwnedFd>,
+    /// The host's devices that the policy gives to work.
+    pub devices: Vec<OwnedFd>,
     /// The `/proc` of PID 1.
     pub proc: OwnedFd,
     /// The folder of the workflow state, on the stage.
@@ -48,9 +50,9 @@ pub fn build(plan: &Plan, limiter: &Limiter) -> Result<Built> {
         let file = root.stage.file(content.as_bytes())?;
         root.attach(&Path::new("/sys/fs/cgroup").join(name), file, Region::ReadOnly)?;
     }
-    let mut notes = Vec::new();
+    let (mut notes, mut devices) = (Vec::new(), Vec::new());
     for mount in &plan.mounts {
-        attach(&mut root, mount, &mut notes)
+        attach(&mut root, mount, &mut notes, &mut devices)
             .with_context(|| format!("cannot mount {}", mount.target))?;
     }
     let state = plan.state.as_ref().map(|folder| keep_on_stage(&mut root, folder.as_path()));
@@ -66,7 +68,15 @@ pub fn build(plan: &Plan, limiter: &Limiter) -> Result<Built> {
     let mut shielding = Shielding::new(root, drafts.as_ref().map(OwnedFd::try_clone).transpose()?);
     shielding.apply(&builtin::kernel_secrets())?;
     shielding.root_mut().seal().context("cannot make the cell's root read-only")?;
-    Ok(Built { shielding: Some(shielding), writable, proc, state, drafts, notes })
+    Ok(Built { shielding: Some(shielding), writable, devices, proc, state, drafts, notes })
+}
+
+/// Returns `node` if it is the device that the brain has judged.
+pub fn checked_device(node: OwnedFd, device: &DeviceFile) -> Result<OwnedFd> {
+    let number = rustix::fs::fstat(&node)?.st_rdev;
+    let is_it = root::kind_of(&node)?.is_char_device() && number == device.number;
+    ensure!(is_it, "{} is not the device that the policy names", device.path);
+    Ok(node)
 }
 
 fn keep_on_stage(root: &mut Root, folder: &Path) -> Result<OwnedFd> {
@@ -75,7 +85,12 @@ fn keep_on_stage(root: &mut Root, folder: &Path) -> Result<OwnedFd> {
     Ok(mount)
 }
 
-fn attach(root: &mut Root, mount: &Mount, notes: &mut Vec<String>) -> Result<()> {
+fn attach(
+    root: &mut Root,
+    mount: &Mount,
+    notes: &mut Vec<String>,
+    devices: &mut Vec<OwnedFd>,
+) -> Result<()> {
     let target = mount.target.as_path();
     let (tree, region) = match &mount.source {
         Source::Bind { path, writable: true } => {
@@ -98,6 +113,11 @@ fn attach(root: &mut Root, mount: &Mount, notes: &mut Vec<String>) -> Result<()>
             }
         }
         Source::File { content } => (root.stage.file(content)?, Region::ReadOnly),
+        Source::Device(device) => {
+            let node = tree::of_host(device.path.as_path(), Access::Device)?;
+            devices.push(checked_device(node.try_clone()?, device)?);
+            (node, Region::ReadOnly)
+        }
         Source::Symlink { to } => return root.symlink(target, to.as_path()),
     };
     root.attach(target, tree, region)

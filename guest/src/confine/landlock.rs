@@ -52,7 +52,12 @@ impl Rules {
                 // The gate makes the journal's files there.
                 AccessFs::from_file(abi) | AccessFs::MakeReg
             };
+            // A device can be changed by an `ioctl`, so read-only work gets none.
+            let mut devices = built.devices.iter().filter(|_| !writable.is_empty());
             ruleset(abi, readable, writable)
+                .and_then(|rules| {
+                    devices.try_fold(rules, |rules, it| with_writable(rules, it, abi))
+                })
                 .and_then(|rules| {
                     with_needs_of_gate(rules, readable, built.drafts.as_ref(), rights)
                 })

@@ -99,6 +99,7 @@ impl Forked {
         let terms = Terms {
             read_only: self.walls.read_only,
             is_contained: sandbox.confinement.is_contained(),
+            has_devices: sandbox.has_devices,
             reserve: sandbox.limiter.reserve,
             sizes: sandbox.limiter.sizes,
         };

@@ -14,6 +14,7 @@
 
 mod caller;
 mod desk;
+mod devices;
 mod fifo;
 mod find;
 mod interests;
@@ -68,6 +69,7 @@ const MOVED: Errno = Errno::RESTART;
 struct Terms {
     read_only: bool,
     is_contained: bool,
+    has_devices: bool,
     reserve: Reserve,
     sizes: Sizes,
 }

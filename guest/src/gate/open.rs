@@ -32,8 +32,8 @@ const PSEUDO_TERMINALS: u32 = 136;
 impl Call<'_> {
     pub(super) fn open(&mut self, named: &Named, flags: u64, mode: u64) -> Result<Answer> {
         let flags = OFlags::from_bits_retain(flags as u32);
-        let file =
-            self.opened(named, flags, Mode::from_raw_mode(mode as u32 & 0o7777 & !SET_ID))?;
+        let file = self.opened(named, flags, Mode::from_raw_mode(mode as u32 & 0o7777 & !SET_ID));
+        let file = file.or_else(|cause| self.after_failed_open(named, cause))?;
         let closes = flags.contains(OFlags::CLOEXEC);
         match flags.intersects(WRITES) && fs::fstat(&file)?.st_mode & 0o111 != 0 {
             true => Ok(Answer::GetsAlone(file, closes)),

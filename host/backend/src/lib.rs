@@ -17,6 +17,7 @@
 mod boot;
 mod container;
 mod copies;
+mod devices;
 mod features;
 pub mod hands;
 mod java;

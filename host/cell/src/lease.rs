@@ -341,6 +341,7 @@ impl Lease {
         }
         notes.extend_from_slice(&refusals);
         notes.extend(self.cell.relay.explain(&self.line, &output, failed));
+        notes.extend(self.cell.explain_devices(&output, failed));
         Progress::Exited(Exit { status, left_running, notes, refusals })
     }
 }

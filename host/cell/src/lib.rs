@@ -14,6 +14,7 @@
 #![warn(missing_docs)]
 
 mod continuity;
+mod devices;
 mod enforcement;
 pub mod grants;
 mod history;

@@ -8,6 +8,7 @@ use hotcell_places::Places;
 use hotcell_text::escaped_path;
 
 use super::destination::Destination;
+use super::devices::Device;
 use super::git::{GitKeys, GitRight};
 use super::granted::is_of_grant;
 use super::http::{Exception, RuleKeys};
@@ -41,6 +42,8 @@ pub enum Access {
     Git(GitRight),
     /// Requests that the rules of a host or of a secret do not allow.
     Http(Exception),
+    /// A device of the host.
+    Device(Device),
 }
 
 /// Whether an access is being granted, or was granted before.
@@ -100,6 +103,13 @@ impl Policy {
                     let publish = Some(vec![granted(*port)]);
                     settings.network.overlay(NetworkKeys { publish, ..NetworkKeys::default() });
                 }
+                Access::Device(device) => {
+                    if age == Age::New {
+                        device.check_usable()?;
+                    }
+                    let devices = Some(vec![granted(device.clone())]);
+                    settings.overlay(Layer { devices, ..Layer::default() });
+                }
                 Access::Git(right) => settings.git.overlay(GitKeys::giving(right, GRANT)),
                 Access::Http(exception) => {
                     // It fails if there is no list to add to.
@@ -130,6 +140,7 @@ impl Policy {
                     && self.check_not_denied(destination).is_ok()
             }
             Access::Publish(port) => self.network.publish.contains(port),
+            Access::Device(device) => self.has_device(device),
             Access::Git(right) => self.git.gives(right),
             Access::Http(exception) => self.has_rule(exception).unwrap_or(false),
         }
@@ -182,7 +193,8 @@ impl Policy {
             let about = fs::metadata(&mount.host)?;
             ensure!(
                 about.is_dir() || about.is_file(),
-                "it is a socket, a pipe or a device, which would let the cell act on the host"
+                "it is a socket, a pipe or a device, which would let the cell act on the host\n\
+                 A device is asked for as a `device`."
             );
             if about.is_dir() {
                 hotcell_places::case::require_exact_names(&mount.host)?;

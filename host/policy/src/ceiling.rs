@@ -43,6 +43,7 @@ pub fn apply(
         landlock_optional,
         workspace_writable,
         mounts,
+        devices,
         private: _,
         protected: _,
         persist,
@@ -99,6 +100,12 @@ pub fn apply(
     confine(&merged.mounts, mounts, allows_mount, |mount| {
         format!("the {} mount of {}", mount.mode.name(), escaped_path(&mount.host))
     })?;
+    confine(
+        &merged.devices,
+        devices,
+        |device, allowed| allowed.iter().any(|wide| wide.value.includes(device)),
+        |device| format!("the device {}", quoted(&device.to_string())),
+    )?;
     if let Some(Sourced { value: false, origin }) = workspace_writable {
         keep_workspace_read_only(merged, origin, places)?;
     }

@@ -8,6 +8,7 @@ use hotcell_protocol::message::Reserve;
 
 use super::agents::Agents;
 use super::backend::BackendKeys;
+use super::devices::Device;
 use super::git::GitKeys;
 use super::mount::Mount;
 use super::network::NetworkKeys;
@@ -38,6 +39,7 @@ pub struct Layer {
     pub landlock_optional: Setting<bool>,
     pub workspace_writable: Setting<bool>,
     pub mounts: Listing<Mount>,
+    pub devices: Listing<Device>,
     pub private: Vec<Pattern>,
     pub protected: Vec<Pattern>,
     pub persist: Listing<PathBuf>,
@@ -72,6 +74,7 @@ impl Layer {
             landlock_optional,
             workspace_writable,
             mounts,
+            devices,
             private,
             protected,
             persist,
@@ -99,6 +102,7 @@ impl Layer {
         replace(&mut self.landlock_optional, landlock_optional);
         replace(&mut self.workspace_writable, workspace_writable);
         add(&mut self.mounts, mounts, |a, b| a.guest == b.guest);
+        add(&mut self.devices, devices, PartialEq::eq);
         self.private.extend(private);
         self.protected.extend(protected);
         add(&mut self.persist, persist, PartialEq::eq);

@@ -22,6 +22,7 @@ mod ceiling;
 mod command_line;
 mod contents;
 mod destination;
+mod devices;
 mod document;
 mod dotenv;
 mod env;
@@ -72,6 +73,7 @@ pub use self::agent_cell::Agent;
 pub use self::agents::PROMPT;
 pub use self::backend::{Backend, Container, Hands};
 pub use self::destination::{Destination, HostPattern, WEB_PORTS};
+pub use self::devices::{Device, DeviceNode};
 pub use self::document::lookalike_remedy;
 pub use self::env::{Env, SET_ASIDE};
 pub use self::explain::{DestinationExplanation, Explanation};
@@ -118,6 +120,8 @@ pub struct Policy {
     pub workspace_writable: bool,
     /// The mounts, sorted by guest path so that a mount comes before those beneath it.
     pub mounts: Vec<Mount>,
+    /// The host's devices that the cell may use.
+    pub devices: Vec<Device>,
     /// The host paths of the mounts that are grants. The shipped patterns hold beneath them.
     pub granted: Vec<PathBuf>,
     /// A note for each saved grant that is left out, because its path is gone or is a symlink.
@@ -233,6 +237,7 @@ impl Policy {
             git: merged.git.in_force(),
             grants: merged.oversight.grants(),
             checkpoint: merged.oversight.checkpoint()?,
+            devices: devices::in_force(&merged)?,
             granted: granted::mounts(&merged, places),
             passed_over: Vec::new(),
             bounds,

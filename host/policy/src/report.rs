@@ -103,6 +103,7 @@ impl Policy {
             landlock_optional,
             workspace_writable,
             mounts,
+            devices,
             persist,
             env_pass,
             env_files,
@@ -138,6 +139,7 @@ impl Policy {
             backend,
             ("landlock", one(landlock_optional, either("optional", "required"))),
             ("mount", Shown::Bag(mounts)),
+            ("devices", Shown::Bag(each(devices, text))),
             ("workspace.mode", one(workspace_writable, either("rw", "ro"))),
             ("limits.memory", one(memory, size)),
             ("limits.pids", one(pids, |count| json!(count))),
@@ -243,7 +245,10 @@ fn oversight_keys(oversight: &OversightKeys) -> [(&'static str, Shown<'_>); 5] {
 /// so that a policy without them keeps its digest.
 fn is_unused(key: &str, shown: &Shown, usual: &[(&str, Shown)]) -> bool {
     let default = usual.iter().find(|(name, _)| *name == key).map(|(_, shown)| shown);
-    let came_later = default.is_some() || key.starts_with("network.") || key.starts_with("git.");
+    let came_later = default.is_some()
+        || key.starts_with("network.")
+        || key.starts_with("git.")
+        || key == "devices";
     match (shown, default) {
         (Shown::One(Some((value, _))), Some(Shown::One(Some((usual, _))))) => value == usual,
         (Shown::One(None), _) => came_later || key == "limits.disk",

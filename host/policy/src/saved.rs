@@ -34,6 +34,10 @@ pub fn save_grant(places: &Places, access: &Access) -> Result<()> {
             Access::Network(place) => push(top, ["network", "allow"], place.to_string().into()),
             Access::Publish(port) => push(top, ["network", "publish"], i64::from(*port).into()),
             Access::Http(it) => push(top, ["network", "exceptions"], it.to_string().into()),
+            Access::Device(device) => {
+                let list = top.entry("devices").or_insert(value(Array::new()));
+                as_list(list).map(|list| append(list, device.to_string().into()))
+            }
             Access::Git(right) => match right.key() {
                 (key, Some(entry)) => push(top, ["git", key], entry.into()),
                 (key, None) => section(top, "git").map(|git| drop(git.insert(key, value(true)))),
@@ -114,6 +118,13 @@ fn forget(top: &mut Table, access: &Access, places: &Places) -> bool {
         Access::Http(exception) => pull(top, ["network", "exceptions"], |entry| {
             entry.as_str().and_then(|text| text.parse().ok()).as_ref() == Some(exception)
         }),
+        Access::Device(device) => {
+            let is_it = |entry: &Value| {
+                entry.as_str().and_then(|text| text.trim().parse().ok()).as_ref() == Some(device)
+            };
+            let list = top.get_mut("devices").and_then(|list| as_list(list).ok());
+            list.is_some_and(|list| remove_from(list, is_it))
+        }
         Access::Git(right) => forget_git(top, right),
         Access::Path { path, .. } => {
             // The path may have become a symlink since it was saved.

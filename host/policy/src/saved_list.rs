@@ -48,9 +48,17 @@ fn saved_in(named: &Path, places: &Places) -> Result<Vec<Access>> {
         entries(&layer.network.allow).iter().map(|set| Access::Network(set.value.clone()));
     let published = entries(&layer.network.publish).iter().map(|set| Access::Publish(set.value));
     let git = layer.git.rights().into_iter().map(|(right, _)| Access::Git(right));
+    let devices = entries(&layer.devices).iter().map(|set| Access::Device(set.value.clone()));
     let http = entries(&layer.network.rules.exceptions).iter();
     let http = http.map(|set| Access::Http(set.value.clone()));
-    Ok(mounts.chain(files).chain(allowed).chain(published).chain(git).chain(http).collect())
+    Ok(mounts
+        .chain(files)
+        .chain(allowed)
+        .chain(published)
+        .chain(git)
+        .chain(http)
+        .chain(devices)
+        .collect())
 }
 
 /// The inverse of [`file_pattern`].

@@ -61,6 +61,7 @@ pub fn between(under: &Layer, over: &Layer, default_memory: Option<u64>) -> Vec<
         landlock_optional,
         workspace_writable,
         mounts,
+        devices,
         private,
         protected,
         env_pass,
@@ -90,6 +91,11 @@ pub fn between(under: &Layer, over: &Layer, default_memory: Option<u64>) -> Vec<
     for Sourced { value: mount, origin } in entries(mounts) {
         let (host, guest, mode) = (path(&mount.host), path(&mount.guest), mount.mode.name());
         widens("mount", format!("{{ host = {host}, guest = {guest}, mode = \"{mode}\" }}"), origin);
+    }
+    for Sourced { value: device, origin } in entries(devices) {
+        if !entries(&under.devices).iter().any(|given| given.value.includes(device)) {
+            widens("devices", literal(&device.to_string()), origin);
+        }
     }
     for (key, patterns) in [("paths.private", private), ("paths.protected", protected)] {
         for lift in patterns.iter().filter(|pattern| pattern.lifts) {

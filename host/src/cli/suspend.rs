@@ -34,7 +34,8 @@ impl Requests {
     pub async fn next(&self) {
         while self.0.readable().await.is_ok() {
             // A blocked signal arrives even if whoever started us had it ignored.
-            if self.0.try_read(&mut [0; size_of::<siginfo>()]).is_ok() && !is_ignored(Signal::TSTP) {
+            if self.0.try_read(&mut [0; size_of::<siginfo>()]).is_ok() && !is_ignored(Signal::TSTP)
+            {
                 return;
             }
         }

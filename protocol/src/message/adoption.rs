@@ -2,7 +2,7 @@
 
 use bincode::{Decode, Encode};
 
-use super::Limits;
+use super::{DeviceFile, Limits};
 use crate::WirePath;
 
 /// In a container, the folder for the hands' own things. Work is kept out of it.
@@ -21,6 +21,8 @@ pub const UNSHARED: u8 = 121;
 pub struct Adoption {
     /// Every mount that the container must have, beside the engine's usual ones.
     pub mounts: Vec<Expected>,
+    /// The host's devices that the container must have, and work may use.
+    pub devices: Vec<DeviceFile>,
     /// The limits, with the defaults filled in. The watchdog stands in for any that the engine did
     /// not set.
     pub limits: Limits,

@@ -70,6 +70,17 @@ pub enum Source {
         /// The link's target.
         to: WirePath,
     },
+    /// A character device of the host, which work may read, write and control.
+    Device(DeviceFile),
+}
+
+/// A device file that the brain has checked.
+#[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
+pub struct DeviceFile {
+    /// Where the hands find it.
+    pub path: WirePath,
+    /// The major and minor number that it must have.
+    pub number: u64,
 }
 
 /// The walls that were really built.

@@ -17,7 +17,7 @@ mod workflow;
 use bincode::{Decode, Encode};
 
 pub use adoption::{Adoption, Expected, HANDS_FOLDER, Reach, SHORTCUT, UNSHARED};
-pub use boot::{Enforcement, Mount, Plan, Source};
+pub use boot::{DeviceFile, Enforcement, Mount, Plan, Source};
 pub use fault::{Fault, FaultKind};
 pub use file::{
     Change, ChangeKind, Cut, Entry, EntryKind, FileCall, FileOp, FileReply, FoundLine, Hit,

@@ -61,6 +61,7 @@ pub fn requests() -> Vec<(&'static str, Request)> {
         Source::Overlay { lower: path("/l"), upper: path("/u"), work: path("/w") },
         Source::File { content: vec![1] },
         Source::Symlink { to: path("s") },
+        Source::Device(DeviceFile { path: path("/d"), number: 2 }),
     ];
     let covers = [
         Cover::Hide,
@@ -167,6 +168,7 @@ fn adoption() -> Adoption {
     let reaches =
         [Reach::Writable, Reach::ReadOnly, Reach::Hidden, Reach::Unreachable, Reach::Tolerated];
     Adoption {
+        devices: vec![DeviceFile { path: path("/d"), number: 2 }],
         drafts: Some(path("/d")),
         mounts: reaches
             .map(|reach| Expected { path: path("/m"), reach, identity: Some((1, 2)) })

@@ -7,6 +7,7 @@ mod aliases;
 mod binds;
 mod client;
 mod covers;
+mod devices;
 mod engine;
 mod far_engine;
 mod home;
@@ -23,7 +24,7 @@ mod sync_container;
 mod view;
 mod volumes;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use hotcell_places::Places;
 use hotcell_policy::{Exposed, Policy};
 use hotcell_protocol::message::Shields;
@@ -74,6 +75,11 @@ impl Prepared for Plan {
                 let started = plan.adopt(launch, mounts, Workspace::Shared, Some(masks))?;
                 return Ok(Start::Started(Box::new(started)));
             }
+            ensure!(
+                spec.policy.devices.is_empty(),
+                "the engine is on another machine or cannot see this one's files, so its cell cannot \
+                 have `devices`\nUse the native backend, or an engine on this machine."
+            );
             let mut plan = plan.afresh(spec.places, spec.policy, spec.outside()).await?;
             plan.extend_java_stores(spec).await?;
             far_engine::prepare(plan, spec).await

@@ -25,8 +25,9 @@ use super::named_pipes::NamedPipes;
 use super::scratch::Scratch;
 use super::sync_container::SyncContainer;
 use super::view::{PUBLISHED_IN_SCRATCH, View};
-use super::{LABEL, image_name, options, subscriptions};
+use super::{LABEL, devices, image_name, options, subscriptions};
 use crate::boot::SILENCE_MS;
+use crate::devices::Devices;
 use crate::pipes::Pipes;
 use crate::{Instance, Started, Workspace, hands};
 
@@ -39,6 +40,7 @@ pub struct Plan {
     pub view: View,
     pub scratch: Arc<Scratch>,
     hands: PathBuf,
+    devices: Devices,
     /// The folder of drafts in the container, if it has the host's own folders.
     drafts: Option<PathBuf>,
     clearing: Option<JoinHandle<()>>,
@@ -110,6 +112,8 @@ impl Plan {
                 guest
             }
         };
+        let devices = Devices::of(policy)?;
+        devices::add_libraries(&mut view, &devices);
         let mut global_option = None;
         if engine.backend == Backend::Podman {
             subscriptions::cover(&mut view.binds, &scratch)?;
@@ -117,6 +121,7 @@ impl Plan {
         }
         Ok(Self {
             global_option,
+            devices,
             engine,
             image,
             view,
@@ -205,7 +210,7 @@ impl Plan {
             mount_helper: None,
             workspace,
             env: std::mem::take(&mut self.view.env),
-            notes: Vec::new(),
+            notes: std::mem::take(&mut self.devices.notes),
         })
     }
 
@@ -231,7 +236,8 @@ impl Plan {
         further: &[String],
         policy: &Policy,
     ) -> Result<Launch> {
-        let Self { engine, image, view, scratch, hands, drafts, clearing, global_option } = self;
+        let Self { engine, image, view, scratch, hands, drafts, clearing, global_option, devices } =
+            self;
         let memory = policy
             .limits
             .memory
@@ -259,6 +265,7 @@ impl Plan {
             .arg(format!("--platform={}", image.platform()))
             .args(options::walls(engine.backend, &view.account))
             .args(options::limits(&limits))
+            .args(devices::options(devices, engine.backend))
             .args(further)
             .args(binds.arguments()?)
             .arg("--entrypoint")
@@ -272,6 +279,7 @@ impl Plan {
         container.clearing = clearing.take();
         let adoption = Request::Adopt(Adoption {
             mounts,
+            devices: devices.nodes.iter().map(crate::devices::file).collect(),
             limits,
             landlock_optional: policy.landlock_optional,
             silence_ms: SILENCE_MS,

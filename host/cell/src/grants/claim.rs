@@ -42,6 +42,8 @@ pub enum Want {
     Git(String),
     /// An exception to a list of rules, such as `POST /x at api.test` or `POST /x with TOKEN`.
     Http(String),
+    /// A device of the host: `gpu`, or a path.
+    Device(String),
 }
 
 impl Want {
@@ -49,7 +51,7 @@ impl Want {
     pub fn text(&self) -> String {
         match self {
             Self::Path { path, .. } => path.to_string_lossy().chars().take(LONGEST_PATH).collect(),
-            Self::Network(text) | Self::Git(text) | Self::Http(text) => {
+            Self::Network(text) | Self::Git(text) | Self::Http(text) | Self::Device(text) => {
                 text.chars().take(LONGEST_PATH).collect()
             }
             Self::Publish(port) => port.to_string(),
@@ -65,6 +67,7 @@ impl From<&Access> for Want {
             }
             Access::Network(place) => Self::Network(place.to_string()),
             Access::Publish(port) => Self::Publish(*port),
+            Access::Device(device) => Self::Device(device.to_string()),
             Access::Git(right) => Self::Git(right.to_string()),
             Access::Http(exception) => Self::Http(exception.to_string()),
         }
@@ -111,6 +114,7 @@ impl Claim {
             }
             Want::Network(text) => Access::Network(text.parse()?),
             Want::Publish(port) => Access::Publish(port),
+            Want::Device(text) => Access::Device(text.parse()?),
             Want::Git(text) => Access::Git(text.parse()?),
             Want::Http(text) => Access::Http(text.parse()?),
         };

@@ -152,6 +152,7 @@ fn includes(wide: &Access, narrow: &Access) -> bool {
         (Access::Network(wide), Access::Network(narrow)) if wide.host == narrow.host => {
             wide.ports().iter().any(|port| narrow.ports().contains(port))
         }
+        (Access::Device(wide), Access::Device(narrow)) => wide.includes(narrow),
         (Access::Git(wide), Access::Git(narrow)) => wide.includes(narrow),
         (Access::Http(wide), Access::Http(narrow)) => {
             wide.scope == narrow.scope && narrow.rule.is_within(std::slice::from_ref(&wide.rule))

@@ -23,8 +23,8 @@ pub enum State {
     Stale,
 }
 
-/// What is asked for or granted: a path and its mode, a destination, a port, a right of git's or
-/// an exception to a list of rules.
+/// What is asked for or granted: a path and its mode, a destination, a port, a device, a right of
+/// git's or an exception to a list of rules.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Subject {
     /// The host path.
@@ -45,6 +45,9 @@ pub struct Subject {
     /// The requests beyond a list of rules, as [`Exception`] spells them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub http: Option<String>,
+    /// `gpu`, or the path of a device file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub device: Option<String>,
 }
 
 /// A request, as tools and `hotcell requests` report it.
@@ -118,6 +121,7 @@ impl From<&Access> for Subject {
             },
             Access::Network(place) => Self { network: Some(place.to_string()), ..Self::default() },
             Access::Publish(port) => Self { publish: Some(*port), ..Self::default() },
+            Access::Device(it) => Self { device: Some(it.to_string()), ..Self::default() },
             Access::Git(right) => Self { git: Some(right.to_string()), ..Self::default() },
             Access::Http(it) => Self { http: Some(it.to_string()), ..Self::default() },
         }
@@ -135,6 +139,11 @@ impl fmt::Display for Subject {
                 Scope::Host(host) => write!(f, "HTTP requests to {host} that match {rule}"),
                 Scope::Secret(name) => write!(f, "the use of the secret {name} for {rule}"),
             };
+        }
+        match self.device.as_deref() {
+            Some("gpu") => return f.write_str("the use of this machine's GPUs"),
+            Some(path) => return write!(f, "the use of the device {}", escaped(path)),
+            None => {}
         }
         match (&self.path, &self.network, self.publish) {
             (Some(path), ..) if self.mode.as_deref() == Some("rw") => {
@@ -167,9 +176,9 @@ impl RequestStatus {
 impl GrantStatus {
     /// Whether a person could mean it by `word`.
     pub fn answers_to(&self, word: &str) -> bool {
-        let Subject { path, network, publish, git, http, .. } = &self.subject;
+        let Subject { path, network, publish, git, http, device, .. } = &self.subject;
         self.id == word
-            || [&self.request, path, network, git, http]
+            || [&self.request, path, network, git, http, device]
                 .iter()
                 .any(|name| name.as_deref() == Some(word))
             || publish.is_some_and(|port| port.to_string() == word)

@@ -13,10 +13,12 @@ use super::{Role, Walls};
 
 /// Of one lease. A loop can be refused without end.
 const MOST_REFUSALS: usize = 3;
+const MOST_DEVICES: usize = 16;
 
-/// The notes on what was refused, for each lease whose command has not exited.
+/// The notes on what was refused, for each lease whose command has not exited, and the paths of
+/// the devices that work has missed.
 #[derive(Default)]
-pub struct Refusals(HashMap<CallId, Vec<String>>);
+pub struct Refusals(HashMap<CallId, Vec<String>>, Vec<String>);
 
 impl Walls {
     /// Keeps the refusals of this lease for its own result.
@@ -36,6 +38,10 @@ impl Walls {
         self.state().errands.clone()
     }
 
+    pub fn take_missed_devices(&self) -> Vec<String> {
+        std::mem::take(&mut self.state().refusals.1)
+    }
+
     /// Later ones go to whichever result is next.
     pub fn take_refusals(&self, call: CallId) -> Vec<String> {
         self.state().refusals.0.remove(&call).unwrap_or_default()
@@ -48,6 +54,13 @@ impl Arbiter for Walls {
         let mut state = self.state();
         if !self.folders_in_place(&mut state, &[Role::Workspace, Role::Mount]) {
             return;
+        }
+        if let Question::Share(path) = question
+            && path.as_path().starts_with("/dev")
+            && !path.as_path().starts_with("/dev/shm")
+        {
+            let missed = &mut state.refusals.1;
+            missed.extend((missed.len() < MOST_DEVICES).then(|| path.to_string()));
         }
         let (mut ruling, mut refusal) =
             (Ruling::Refuse(rustix::io::Errno::IO.raw_os_error()), None);

@@ -19,7 +19,7 @@ use super::layer::Layer;
 use super::network::{read_destination, read_pins, read_port};
 use super::oversight::read_include;
 use super::wording::quoted;
-use super::{agents, env, http, mount, roles, secrets};
+use super::{agents, devices, env, http, mount, roles, secrets};
 
 pub const VERSION: u32 = 1;
 
@@ -149,6 +149,12 @@ pub const KEYS: &[Key] = &[
         about: "Host folders and files that the cell sees.",
         shape: Shape::Mounts,
         read: |layer, item| mount::read_all(item).map(|all| layer.mounts = Some(all)),
+    },
+    Key {
+        name: "devices",
+        about: "The host's devices that the cell may use: gpu, or files beneath /dev.",
+        shape: Shape::Strings,
+        read: |layer, item| item.list(devices::read).map(|all| layer.devices = Some(all)),
     },
     Key {
         name: "paths.private",

@@ -108,3 +108,18 @@ fn the_ceiling_raises_a_disks_reserve_and_never_lowers_it() {
     machine.write(USER, "limits.disk = '5G'");
     assert_eq!(on_small_and_large(), [5 << 30; 2]);
 }
+
+#[test]
+fn devices_stay_within_the_ceilings() {
+    let machine = Machine::with(&[(CEILING, "devices = ['gpu', '/dev/board']")]);
+    assert!(machine.load().devices.is_empty());
+    machine.write(USER, "devices = ['gpu', '/dev/nvidia7', '/dev//board']");
+    assert_eq!(machine.load().devices.len(), 3);
+    for device in ["/dev/dri/card0", "/dev/nvidia-caps/nvidia-cap1", "/dev/other"] {
+        machine.write(USER, &format!("devices = ['{device}']"));
+        machine.refuses("beyond the operator's ceiling");
+    }
+    machine.write(CEILING, "devices = ['/dev/nvidia0']");
+    machine.write(USER, "devices = ['gpu']");
+    machine.refuses("beyond the operator's ceiling");
+}

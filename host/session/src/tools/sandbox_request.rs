@@ -35,6 +35,8 @@ pub struct SandboxRequest {
     git: Option<String>,
     /// METHOD PATH at HOST, or with SECRET
     http: Option<String>,
+    /// gpu, or /dev/NAME
+    device: Option<String>,
     reason: Option<String>,
     id: Option<String>,
     wait_ms: Option<u64>,
@@ -57,8 +59,8 @@ enum Mode {
 
 impl Tool for SandboxRequest {
     const NAME: &str = SANDBOX_REQUEST;
-    const DESCRIPTION: &str = "Ask a person for one path, network destination, published port \
-        or use of their git credentials. Show them the command in the result, then wait for its id. status: what is allowed.";
+    const DESCRIPTION: &str = "Ask a person for one path, network destination, published port, \
+        device or use of their git credentials. Show them the command in the result, then wait for its id. status: what is allowed.";
     const EFFECT: Effect = Effect::Replaces;
 
     async fn run(self, call: &Call) -> Result<Outcome> {
@@ -102,30 +104,38 @@ impl Tool for SandboxRequest {
 
 impl SandboxRequest {
     fn want(&self, call: &Call) -> Result<Want> {
-        Ok(match (&self.path, &self.network, self.publish, &self.git, &self.http) {
-            (Some(path), None, None, None, None) if !path.is_empty() => {
-                let writable = self.mode == Some(Mode::Rw);
-                if writable {
-                    call.rights.check_may_write("files, and cannot ask to")?;
-                }
-                let path = call.path(path)?;
-                let places = call.cell.places();
-                let path = match path.strip_prefix(&places.home_as_named) {
-                    Ok(rest) => places.home.join(rest),
-                    Err(_) => path,
-                };
-                Want::Path { path: path.into(), writable }
-            }
-            (None, Some(place), None, None, None) => Want::Network(place.clone()),
-            (None, None, Some(port), None, None) => {
-                Want::Publish(port.try_into().ok().context("`publish` is a port from 1 to 65535")?)
-            }
-            (None, None, None, Some(right), None) => Want::Git(right.clone()),
-            (None, None, None, None, Some(exception)) => Want::Http(exception.clone()),
-            _ => {
-                bail!("a request has exactly one of `path`, `network`, `publish`, `git` and `http`")
-            }
-        })
+        let port = |port: u64| port.try_into().ok().context("`publish` is a port from 1 to 65535");
+        let path = self.path.as_deref().filter(|path| !path.is_empty());
+        let named = [
+            path.map(|path| self.want_path(call, path)),
+            self.network.clone().map(Want::Network).map(Ok),
+            self.publish.map(|number| port(number).map(Want::Publish)),
+            self.git.clone().map(Want::Git).map(Ok),
+            self.http.clone().map(Want::Http).map(Ok),
+            self.device.clone().map(Want::Device).map(Ok),
+        ];
+        let mut named = named.into_iter().flatten();
+        match (named.next(), named.next()) {
+            (Some(want), None) => want,
+            _ => bail!(
+                "a request has exactly one of `path`, `network`, `publish`, `git`, `http` and \
+                 `device`"
+            ),
+        }
+    }
+
+    fn want_path(&self, call: &Call, path: &str) -> Result<Want> {
+        let writable = self.mode == Some(Mode::Rw);
+        if writable {
+            call.rights.check_may_write("files, and cannot ask to")?;
+        }
+        let path = call.path(path)?;
+        let places = call.cell.places();
+        let path = match path.strip_prefix(&places.home_as_named) {
+            Ok(rest) => places.home.join(rest),
+            Err(_) => path,
+        };
+        Ok(Want::Path { path: path.into(), writable })
     }
 }
 
@@ -195,6 +205,7 @@ fn status(call: &Call) -> Outcome {
         },
         "secrets": policy.secrets.iter().map(|secret| &secret.name).collect::<Vec<_>>(),
         "git": policy.git.rights.iter().map(ToString::to_string).collect::<Vec<_>>(),
+        "devices": policy.devices.iter().map(ToString::to_string).collect::<Vec<_>>(),
         "limits": all["limits"],
     });
     let published = cell.relay().published().into_iter();

@@ -22,7 +22,7 @@ pub struct Args {
     path: Option<PathBuf>,
 
     /// Whether the cell may write to the path [default: ro]
-    #[arg(long, value_parser = ["ro", "rw"], conflicts_with_all = ["network", "publish", "git", "http"])]
+    #[arg(long, value_parser = ["ro", "rw"], conflicts_with_all = ["network", "publish", "git", "http", "device"])]
     mode: Option<String>,
 
     /// A destination that the cell may connect to, as in network.allow
@@ -40,6 +40,10 @@ pub struct Args {
     /// Requests beyond a list of rules: "METHOD PATH at HOST" or "METHOD PATH with SECRET"
     #[arg(long, value_name = "EXCEPTION", group = "access")]
     http: Option<String>,
+
+    /// A device of this machine: gpu, or a file beneath /dev
+    #[arg(long, value_name = "DEVICE", group = "access")]
+    device: Option<String>,
 
     /// Keep the grant for later cells of this workspace, in your own policy file for it
     #[arg(long)]
@@ -66,6 +70,7 @@ pub async fn run(args: Args) -> Result<u8> {
         args.publish.map(Want::Publish),
         args.git.map(Want::Git),
         args.http.map(Want::Http),
+        args.device.map(Want::Device),
     ];
     let want = named.into_iter().flatten().next().context("nothing is named to grant")?;
     let client = args.target.client().await.context("a grant needs a running cell")?;

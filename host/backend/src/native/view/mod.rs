@@ -41,6 +41,7 @@ use self::neighbours::Neighbours;
 use self::planner::Planner;
 use self::programs::Unmet;
 use self::uppers::Slot;
+use crate::devices::{self, Devices};
 use crate::{Mounts, Renewal};
 
 const OVERLAYS: &str = "overlays";
@@ -71,6 +72,8 @@ impl View {
         let catalogue = Catalogue::shipped()?;
         let mut planner = Planner::new(places, policy, outside);
         planner.add_system_folders()?;
+        let devices = Devices::of(policy)?;
+        planner.add_as_they_are(devices.descriptions());
         let home = planner.add_home();
         planner.add_workspace(outside);
         planner.add_policy_mounts()?;
@@ -82,7 +85,7 @@ impl View {
         planner.add_name_server();
         planner.add_ssh_includes();
         planner.extend_java_stores(authorities);
-        let Planner { layout, env, notes, unmet, searched, .. } = planner;
+        let Planner { layout, env, mut notes, unmet, searched, .. } = planner;
         let layout = layout.settle()?;
 
         let state = policy.cell_state(places);
@@ -98,7 +101,9 @@ impl View {
             let source = cache.unwrap_or_else(|| source(guest, entry, &slot))?;
             Ok(Mount { target: WirePath::new(guest), source })
         };
-        let mounts = layout.entries().map(mount).collect::<Result<_>>()?;
+        let mut mounts: Vec<_> = layout.entries().map(mount).collect::<Result<_>>()?;
+        mounts.extend(device_mounts(&devices));
+        notes.extend(devices.notes);
         cache_slot.clear_spares();
         let exposed = layout.entries().filter_map(|entry| exposed(entry, &searched)).collect();
         Ok(Self { mounts, exposed, env, notes, layout, unmet, slot, cache_slot, neighbours })
@@ -141,6 +146,15 @@ impl Mounts for View {
         self.cache_slot.release();
         self.neighbours.release();
     }
+}
+
+/// Each node is at its own path, and at the one by which the policy names it.
+fn device_mounts(devices: &Devices) -> impl Iterator<Item = Mount> {
+    let paths = devices.nodes.iter().flat_map(|node| [(&node.real, node), (&node.named, node)]);
+    paths.collect::<BTreeMap<_, _>>().into_iter().map(|(path, node)| Mount {
+        target: WirePath::new(path),
+        source: Source::Device(devices::file(node)),
+    })
 }
 
 fn source(guest: &Path, entry: &Entry, slot: &Slot) -> Result<Source> {

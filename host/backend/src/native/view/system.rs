@@ -24,14 +24,19 @@ const MOST_SSH_FILES: usize = 64;
 
 impl Planner<'_> {
     pub fn add_system_folders(&mut self) -> Result<()> {
-        for folder in system_folders()? {
+        self.add_as_they_are(system_folders()?);
+        Ok(())
+    }
+
+    /// Shows those of `folders` that the machine has, read-only.
+    pub fn add_as_they_are(&mut self, folders: Vec<PathBuf>) {
+        for folder in folders {
             let Some(found) = self.resolver.resolve(&folder) else { continue };
             if self.layout.shows(&found.real).is_none() {
                 self.layout.put_at_own_path(&found.real, Mode::Ro);
             }
             self.add_links(&found);
         }
-        Ok(())
     }
 
     /// The host's own list names machines that a cell cannot reach, and may lack the host's name.
