@@ -101,6 +101,8 @@ fn a_container_gets_the_nodes_their_group_and_nvidias_libraries() {
         let Some(_) = machine(&lab) else { return };
         if engine == "docker" {
             // Its daemon does not see our namespace, so it is given copies of the stand-ins.
+            // Nor can it mount their libraries.
+            lab.write("~/machine", lab.read("~/machine").replace("mount -t overlay", "#"));
             lab.wrap(
                 engine,
                 r#"mkdir -p ~/nodes; cp -a /dev/{nvidia*,kfd,dri} ~/nodes 2>/dev/null
@@ -110,13 +112,11 @@ fn a_container_gets_the_nodes_their_group_and_nvidias_libraries() {
         lab.policy("devices = ['gpu']\ncontainer.user = '54321:54321'");
         lab.host("chmod 755 . ~ ~/..").ok();
         let line = match engine {
-            "docker" => use_gpu().replace("nvidia-smi", "echo one GPU; echo driver"),
+            "docker" => use_gpu().replace("nvidia-smi", "true"),
             _ => use_gpu() + "; cat $LD_LIBRARY_PATH/libcuda.so.1",
         };
-        if engine == "docker" {
-            lab.write("~/machine", lab.read("~/machine").replace("mount -t overlay", "#"));
-        }
-        assert_eq!(cell(&lab, &line).ok(), "one GPU\ndriver", "{engine}");
+        let printed = if engine == "docker" { "" } else { "one GPU\ndriver" };
+        assert_eq!(cell(&lab, &line).ok(), printed, "{engine}");
     }
 }
 

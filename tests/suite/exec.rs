@@ -86,7 +86,7 @@ fn a_short_stream_is_not_crowded_out_by_a_long_one() {
     let answer = Mcp::start(&lab).call("exec", arguments);
     assert_eq!(answer["stderr"], "why\n");
     let stdout = answer.stdout();
-    assert!((800..1000).contains(&stdout.len()), "{answer:?}");
+    assert!((800..1000).contains(&json!(stdout).to_string().len()), "{answer:?}");
     assert!(stdout.starts_with("1\n2\n") && stdout.ends_with("99999\n100000"));
 }
 

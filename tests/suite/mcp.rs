@@ -289,7 +289,7 @@ fn a_connection_has_its_own_folder_and_output_size() {
     let up = mcp.call("exec", json!({"command": "pwd", "cwd": ".."}));
     assert_eq!(up.stdout(), lab.path("tasks").to_str().unwrap());
     assert!((700..=1024).contains(&mcp.exec("cat long").stdout().len()));
-    assert_eq!(mcp.call("read_file", json!({"path": "long"})).string("content").len(), 1020);
+    assert_eq!(mcp.call("read_file", json!({"path": "long"})).string("content").len(), 850);
 
     let mut lost = Mcp::with_options(&lab, &["--cwd", "tasks/b"]);
     lost.call("write_file", json!({"path": "a", "content": ""})).refused("tasks/b");

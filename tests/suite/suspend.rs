@@ -48,19 +48,24 @@ fn states(top: u32, name: &str) -> String {
 }
 
 fn ctrl_z_stops_a_pipeline_and_fg_and_bg_continue_it(lab: Lab) {
-    lab.write("job", "echo ready >&2; read word; echo got $word >&2; sleep 1; echo last");
+    lab.write(
+        "job",
+        "while sleep 0.05; do echo tick >&2; done & read word; kill $!; echo got $word",
+    );
     let mut screen = shell(&lab);
     screen.press("$HOTCELL run -- bash job | tail -n 1\r");
-    screen.await_text("ready");
-    suspend(&mut screen);
+    screen.await_text("tick");
+    for verb in ["fg", "bg"] {
+        suspend(&mut screen);
+        screen.press(&format!("{verb}\r"));
+        screen.await_text("tail -n 1");
+        (0..5).for_each(|_| drop(screen.await_text("tick")));
+    }
     screen.press("fg\r");
     screen.await_text("tail -n 1");
     screen.press("one\r");
     screen.await_text("got one");
-    suspend(&mut screen);
-    screen.press("bg\r");
-    screen.await_text("last");
-    screen.await_text("Done");
+    screen.await_text(PROMPT);
 }
 
 #[test]

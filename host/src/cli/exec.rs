@@ -18,12 +18,15 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<u8> {
+    suspend::hold_back()?;
     block_on(async {
         let (settings, exec) = args.command.split();
         let session = Session::connect(args.target.client().await?, settings);
         // A cell may be busy with its start hooks, and meanwhile a signal is still ours.
-        session.start().await?;
-        suspend::hold_back()?;
+        tokio::select! {
+            started = session.start() => started?,
+            never = suspend::Requests::listen()?.obey(session.clone()) => never,
+        }
         let exec = Exec { offered: std::env::vars_os().collect(), ..exec };
         let status = execute(&session, exec, Signals::catch()?).await;
         output::notes(&session.take_notes().await);
