@@ -63,7 +63,7 @@ fn the_engine_is_given_every_wall_and_limit() {
     let container = &lab.host(&format!("docker inspect {name}")).json()[0];
     let wanted = json!({
         "CapAdd": null, "CapDrop": ["ALL"], "NetworkMode": "none", "ReadonlyRootfs": true, "Privileged": false,
-        "SecurityOpt": ["no-new-privileges"], "Memory": 200 << 20, "PidsLimit": 108, "CpuQuota": 50_000,
+        "SecurityOpt": ["no-new-privileges", "label=disable"], "Memory": 200 << 20, "PidsLimit": 108, "CpuQuota": 50_000,
     });
     for (key, value) in wanted.as_object().unwrap() {
         assert_eq!(&container["HostConfig"][key], value, "{key}");
