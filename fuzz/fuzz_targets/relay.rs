@@ -1,5 +1,6 @@
 //! What comes from work or from a server: DNS queries, a proxy's answer, HTTP headers and paths,
-//! WebSocket frames, gRPC messages, and output that is searched, cut, scrubbed or redacted.
+//! WebSocket frames, gRPC messages, git's pushes and objects to sign, and output
+//! that is searched, cut, scrubbed or redacted.
 //! The first byte of an input chooses the parser.
 #![no_main]
 
@@ -12,6 +13,7 @@ use std::sync::LazyLock;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hotcell_cell::parsers::{OutputSource, Spools, plain_text, whole_prefix, whole_suffix};
 use hotcell_hands::parsers::answer_dns_query;
+use hotcell_lender::parsers::{PushCommands, kind_of_signed};
 use hotcell_net::broker::{BrokeredSecret, Scrubber, SecretForms, Target};
 use hotcell_net::parsers::{
     GrpcMessages, Proxy, ask_plainly, carry_web_socket, check_readable, keep_to_http, scrub_head,
@@ -39,6 +41,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         b'x' => excerpts(bytes),
         b'H' => headers(bytes),
         b'P' => path(&String::from_utf8_lossy(secret), &String::from_utf8_lossy(rest)),
+        b'g' => push_commands(bytes),
+        b'c' => signed(bytes),
         // The oracles are slow, and a longer secret shows nothing new.
         _ if secret.len() > 64 => {}
         b's' => scrub(secret, rest),
@@ -48,6 +52,24 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         _ => {}
     }
 });
+
+/// What the remote is sent must read as the same commands again.
+fn push_commands(bytes: &[u8]) {
+    let lines: Vec<_> = bytes.split(|&byte| byte == 0xff).map(Vec::from).collect();
+    let Ok(sent) = PushCommands::parse(&lines).map(|commands| commands.to_bytes()) else { return };
+    let (mut rest, mut lines) = (&sent[..], Vec::new());
+    while rest != b"0000" {
+        let length = usize::from_str_radix(str::from_utf8(&rest[..4]).unwrap(), 16).unwrap();
+        lines.push(rest[4..length].to_vec());
+        rest = &rest[length..];
+    }
+    assert_eq!(PushCommands::parse(&lines).unwrap().to_bytes(), sent);
+}
+
+fn signed(payload: &[u8]) {
+    let starts_as_object = payload.starts_with(b"tree ") || payload.starts_with(b"object ");
+    assert!(kind_of_signed(payload).is_err() || starts_as_object);
+}
 
 async fn query(query: &[u8]) {
     let half_of_all =

@@ -16,7 +16,8 @@
 //! The first call makes a `hands::Hands`, which joins the parts that serve the later ones: `lease`
 //! for commands, `file_worker` for the file tools and `workflow` for stored state. Beneath them, a
 //! `sandbox::Sandbox` forks, limits and confines each process, and a `gate` above it makes its
-//! changes to files. All `unsafe` code is in `sys`.
+//! changes to files. All `unsafe` code is in `sys`. The cell's git runs this program too, as work, and
+//! `git_client` is all that it then does.
 #![warn(missing_docs)]
 
 mod adopt;
@@ -28,6 +29,7 @@ mod fault;
 mod file_worker;
 mod files;
 mod gate;
+mod git_client;
 mod hands;
 mod ipc;
 mod lease;
@@ -48,6 +50,8 @@ mod watchdog;
 mod workflow;
 
 use std::process::ExitCode;
+
+use hotcell_protocol::message::lending::REMOTE_HELPER;
 
 use self::fault::exit_status;
 
@@ -72,6 +76,14 @@ pub fn run() -> ExitCode {
                 && let Some(folder) = std::env::args_os().nth(2) =>
         {
             container::run_sync_container(folder.as_ref())
+        }
+        Some(mode) if mode == REMOTE_HELPER => {
+            let words = std::env::args_os().skip(2).map(|word| word.to_string_lossy().into_owned());
+            return git_client::status(git_client::help_with_remote(words));
+        }
+        Some(option) if git_client::is_for_a_signer(&option) => {
+            let arguments: Vec<_> = std::env::args_os().skip(1).collect();
+            return git_client::status(git_client::sign(&arguments));
         }
         _ => Err(anyhow::anyhow!("this program is started by hotcell, not by hand")),
     };

@@ -20,6 +20,7 @@ mod frame;
 mod hello;
 pub mod message;
 mod parts;
+pub mod prefixed;
 pub mod room;
 mod sender;
 mod socket_table;

@@ -33,6 +33,7 @@ mod lasting;
 mod later_cells;
 mod layers;
 mod leases;
+mod lending;
 mod limits;
 mod link;
 mod manual;

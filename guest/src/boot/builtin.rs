@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use hotcell_protocol::WirePath;
-use hotcell_protocol::message::{Cover, FaultKind, PUBLISHED, Shield, Shields};
+use hotcell_protocol::message::{Cover, FaultKind, HANDS_PROGRAM, PUBLISHED, Shield, Shields};
 use rustix::fs::{AtFlags, Mode, OFlags, chmodat, mkdirat, openat};
 use rustix::mount::MountAttrFlags;
 use rustix::process::geteuid;
@@ -42,7 +42,18 @@ pub fn mount_all(root: &mut Root, tmp_bytes: u64) -> Result<OwnedFd> {
     mount_devices(root).context("cannot make /dev")?;
     mount_temporary(root, tmp_bytes).context("cannot make /tmp")?;
     root.attach(PUBLISHED.as_ref(), root.stage.published()?, Region::ReadOnly)?;
+    mount_own_program(root).context("cannot give the cell the hands' program")?;
     Ok(proc)
+}
+
+fn mount_own_program(root: &mut Root) -> Result<()> {
+    let own = Path::new("/proc/self/exe");
+    // Hands that run from memory, or whose file is gone, have nothing to bind.
+    let program = match tree::of_host(&own.read_link()?, Access::ReadOnly) {
+        Ok(program) => program,
+        Err(_) => root.stage.stand_in(&std::fs::read(own)?, true)?,
+    };
+    root.attach(HANDS_PROGRAM.as_ref(), program, Region::ReadOnly)
 }
 
 pub fn kernel_secrets() -> Shields {

@@ -131,7 +131,7 @@ impl Line {
                 none.insert(ours)
             }
         };
-        ipc::send_blocking(socket, errand)
+        ipc::send_blocking(&*socket, errand)
             .and_then(|()| ipc::receive_blocking(socket))
             .map_err(|_| Errno::IO)
     }

@@ -12,6 +12,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::rc::Rc;
 use std::time::Duration;
 
+use hotcell_protocol::message::lending::LENDER;
 use hotcell_protocol::message::{
     FIRST_STAND_IN, ListenError, MAX_CONNECTIONS, Relay as Message, StandIn,
 };
@@ -50,6 +51,7 @@ impl Relay {
         if let Err(cause) = resolver::start(&relay) {
             relay.tell(Message::CannotListen { at: resolver::ADDRESS, why: listen_error(&cause) });
         }
+        relay.listen(LENDER);
         relay
     }
 
@@ -67,7 +69,7 @@ impl Relay {
                 }
             }
             Message::Listen(wanted) => {
-                let kept: HashSet<_> = wanted.iter().collect();
+                let kept: HashSet<_> = wanted.iter().chain([&LENDER]).collect();
                 self.close_listeners(|at| !kept.contains(at));
                 self.added.borrow_mut().retain(|&address| {
                     wanted.iter().any(|at| at.ip() == address)

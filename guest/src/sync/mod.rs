@@ -65,7 +65,7 @@ impl SyncClient {
             Fault::new(FaultKind::Other, format!("the process that keeps the copy failed: {cause}"))
         };
         let mut socket = self.0.lock().await;
-        ipc::send(&mut socket, op).await.map_err(failed)?;
+        ipc::send(&mut *socket, op).await.map_err(failed)?;
         ipc::receive(&mut *socket).await.map_err(failed)?
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::fd::BorrowedFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 
@@ -122,6 +122,8 @@ pub struct Started {
     pub mount_helper: Option<Arc<dyn MountHelper>>,
     /// Whether the cell works on the host's folders or on copies.
     pub workspace: Workspace,
+    /// Where work finds the hands' program.
+    pub hands: PathBuf,
     /// The variables that commands start from. The policy's are laid over these.
     pub env: BTreeMap<OsString, OsString>,
     /// What the backend has to tell a person about this cell.

@@ -162,6 +162,8 @@ impl Lease {
         let mut env = cell.env.clone();
         env.insert("PWD".into(), cell.places.as_reached(&command.cwd).into());
         env.extend(command.env);
+        env.extend((!command.read_only).then(|| cell.lending.ticket()));
+        cell.renew_git_config();
         let mut exec = Exec {
             program: command.program,
             cwd: WirePath::new(&command.cwd),
@@ -340,6 +342,7 @@ impl Lease {
             }
         }
         notes.extend_from_slice(&refusals);
+        notes.extend(self.cell.explain_git(&self.line, &output));
         notes.extend(self.cell.relay.explain(&self.line, &output, failed));
         notes.extend(self.cell.explain_devices(&output, failed));
         Progress::Exited(Exit { status, left_running, notes, refusals })

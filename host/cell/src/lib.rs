@@ -22,6 +22,7 @@ pub mod hooks;
 pub mod jobs;
 mod launch;
 mod lease;
+mod lending;
 mod life;
 mod notes;
 pub mod parsers;
@@ -82,6 +83,7 @@ pub struct Cell {
     walls: Arc<Walls>,
     notes: Arc<Notes>,
     relay: Arc<Relay>,
+    lending: lending::Lending,
     /// Only a cell that works on copies has one.
     syncer: Option<Syncer>,
     hold: Hold,
@@ -99,6 +101,7 @@ impl Cell {
             .await
             .inspect(|cell| cell.checkpoints().start())
             .map(Arc::new)
+            .inspect(|cell| cell.relay.lend_for(Arc::downgrade(cell)))
     }
 
     /// Puts the launch on the record, with the backend and the digest of the first policy.

@@ -16,6 +16,7 @@ use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use super::launch::launch;
+use super::lending::Lending;
 use super::relay::Relay;
 use super::sync::{SyncExtent, Syncer};
 use super::walls::{HeldFolders, Role, Walls};
@@ -46,6 +47,7 @@ pub async fn start(
         mounts,
         mount_helper,
         workspace,
+        hands,
         mut env,
         notes: first_notes,
     } = started;
@@ -55,6 +57,7 @@ pub async fn start(
     guard.report_to(continuity.recorder.clone());
     env.extend(guard.env());
     env.extend(super::tuning::variables(&policy));
+    let lending = Lending::new(&places, hands, &mut env)?;
     secrets.furnish(&mut env, given_env);
     for tree in guard.trees().iter().filter(|tree| tree.writable) {
         folders.add(&tree.host, Role::Mount);
@@ -115,6 +118,7 @@ pub async fn start(
                 walls,
                 notes,
                 relay,
+                lending,
                 syncer,
                 hold,
             });

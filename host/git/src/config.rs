@@ -38,6 +38,11 @@ impl Setting {
         }
     }
 
+    /// The value as text.
+    pub fn text(&self) -> String {
+        self.value.as_deref().map_or("true".into(), |value| String::from_utf8_lossy(value).into())
+    }
+
     /// The value as a path, with `~/` expanded. The path may be relative.
     pub fn path(&self, home: &Path) -> Option<PathBuf> {
         let path = Path::new(OsStr::from_bytes(self.value.as_deref().filter(|v| !v.is_empty())?));
@@ -79,7 +84,7 @@ pub fn parse(text: &[u8]) -> Option<Vec<Setting>> {
 }
 
 /// The settings of one file, or none if it cannot be read.
-pub(crate) fn read(file: &Path) -> Vec<Setting> {
+pub fn read(file: &Path) -> Vec<Setting> {
     hotcell_fs::read(&hotcell_fs::trace(file).end, LARGEST)
         .ok()
         .and_then(|text| parse(&text))

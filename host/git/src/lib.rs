@@ -18,6 +18,7 @@ pub mod allowed;
 pub mod alternates;
 pub mod carried;
 pub mod config;
+mod effective;
 mod entries;
 mod history;
 mod index;
@@ -38,6 +39,7 @@ pub mod undo;
 pub mod user;
 
 pub use self::allowed::is_plain_url;
+pub use self::effective::{Effective, current_branch};
 pub use self::history::{BlobKind, History};
 pub use self::index::Index;
 pub use self::layout::{git_folders, is_git_folder};

@@ -56,7 +56,6 @@ impl Dialer {
     /// Connects to `host`. The caller has seen that `policy` allows the destination, and this
     /// checks the addresses that the name leads to.
     pub async fn dial(&self, policy: &Policy, host: &str, port: u16) -> Result<(TcpStream, Route)> {
-        let late = |_| anyhow!("no answer came in {} s", DIAL_TIME.as_secs());
         let (socket, route) =
             timeout(DIAL_TIME, self.find_way(policy, host, port)).await.map_err(late)??;
         let _ = socket.set_nodelay(true);
@@ -65,19 +64,46 @@ impl Dialer {
         Ok((socket, route))
     }
 
+    /// Connects to a host that the person's own settings name, so its address may be a private
+    /// one. `proxy` stands in for the one in the host's variables.
+    pub async fn dial_for_person(
+        &self,
+        policy: &Policy,
+        (host, port): (&str, u16),
+        proxy: Option<&str>,
+    ) -> Result<TcpStream> {
+        let variable = |name: &str| match proxy {
+            Some(proxy) if !name.eq_ignore_ascii_case("NO_PROXY") => Some(proxy.to_owned()),
+            _ => env::var(name).ok(),
+        };
+        let stated = stated_addresses(policy, host);
+        let dialling = async {
+            if let Some(proxy) = Proxy::choose(variable, host, port)?.filter(|_| !is_local(host)) {
+                let target = stated.first().map_or_else(|| host.to_owned(), IpAddr::to_string);
+                return self.through(&proxy, &authority(&target, port)).await;
+            }
+            let found = if stated.is_empty() { self.lookups.resolve(host).await? } else { stated };
+            connect(&found, port).await
+        };
+        timeout(DIAL_TIME, dialling).await.map_err(late)?
+    }
+
+    async fn through(&self, proxy: &Proxy, target: &str) -> Result<TcpStream> {
+        let reaching =
+            async { connect(&self.lookups.resolve(&proxy.host).await?, proxy.port).await };
+        let unreachable = || format!("{proxy} cannot be reached, and nothing goes around it");
+        proxy.tunnel(reaching.await.with_context(unreachable)?, target).await
+    }
+
     async fn find_way(&self, policy: &Policy, host: &str, port: u16) -> Result<(TcpStream, Route)> {
         let stated = stated_addresses(policy, host);
-        let is_local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
-        if !is_local && let Some(proxy) = Proxy::choose(|name| env::var(name).ok(), host, port)? {
+        if !is_local(host)
+            && let Some(proxy) = Proxy::choose(|name| env::var(name).ok(), host, port)?
+        {
             let address = stated.first().copied();
             address.map(|address| check(policy, host, address, port)).transpose()?;
             let target = address.map_or_else(|| host.to_owned(), |address| address.to_string());
-            let reaching =
-                async { connect(&self.lookups.resolve(&proxy.host).await?, proxy.port).await };
-            let socket = reaching.await.with_context(|| {
-                format!("{proxy} cannot be reached, and nothing goes around it")
-            })?;
-            let socket = proxy.tunnel(socket, &authority(&target, port)).await?;
+            let socket = self.through(&proxy, &authority(&target, port)).await?;
             return Ok((socket, Route { address, proxied: true }));
         }
         let found = if stated.is_empty() { self.lookups.resolve(host).await? } else { stated };
@@ -85,6 +111,14 @@ impl Dialer {
         let address = socket.peer_addr().context("the server hung up at once")?.ip();
         Ok((socket, Route { address: Some(address), proxied: false }))
     }
+}
+
+fn late(_: tokio::time::error::Elapsed) -> anyhow::Error {
+    anyhow!("no answer came in {} s", DIAL_TIME.as_secs())
+}
+
+fn is_local(host: &str) -> bool {
+    host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
 
 /// Gives the addresses of `host` that a person wrote down, and no name server chose.

@@ -5,6 +5,9 @@ use bincode::{Decode, Encode};
 use super::{Limits, Mechanisms};
 use crate::WirePath;
 
+/// Where work finds the hands' program, unless an image has its own. The cell's git runs it.
+pub const HANDS_PROGRAM: &str = "/run/hotcell-hands";
+
 /// A cell, as the hands are to build it. They add `/proc`, `/dev`, `/dev/shm`,
 /// `/tmp`, `/var/tmp` and [`super::PUBLISHED`] themselves, before `mounts`.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]

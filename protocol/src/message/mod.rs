@@ -7,6 +7,7 @@ mod file;
 mod gate;
 pub mod journal;
 mod lease;
+pub mod lending;
 mod limits;
 mod live_mount;
 mod relay;
@@ -17,7 +18,7 @@ mod workflow;
 use bincode::{Decode, Encode};
 
 pub use adoption::{Adoption, Expected, HANDS_FOLDER, Reach, SHORTCUT, UNSHARED};
-pub use boot::{DeviceFile, Enforcement, Mount, Plan, Source};
+pub use boot::{DeviceFile, Enforcement, HANDS_PROGRAM, Mount, Plan, Source};
 pub use fault::{Fault, FaultKind};
 pub use file::{
     Change, ChangeKind, Cut, Entry, EntryKind, FileCall, FileOp, FileReply, FoundLine, Hit,

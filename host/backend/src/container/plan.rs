@@ -10,7 +10,7 @@ use hotcell_places::Places;
 use hotcell_policy::{Backend, Hands, Policy, machine_memory};
 use hotcell_protocol::WirePath;
 use hotcell_protocol::message::{
-    Adoption, Expected, HANDS_FOLDER, Limits, Reach, Request, Shields,
+    Adoption, Expected, HANDS_FOLDER, HANDS_PROGRAM, Limits, Reach, Request, Shields,
 };
 use hotcell_text::shell_word;
 use tokio::task::JoinHandle;
@@ -103,7 +103,7 @@ impl Plan {
                     image.architecture,
                     shell_word(&name)
                 );
-                let guest = Path::new(HANDS_FOLDER).join("hotcell-hands");
+                let guest = PathBuf::from(HANDS_PROGRAM);
                 view.binds.add(
                     &scratch.file(HANDS_IN_SCRATCH, hands::BINARY, 0o555)?,
                     &guest,
@@ -208,6 +208,7 @@ impl Plan {
             instance: Box::new(container),
             mounts: Box::new(mounts),
             mount_helper: None,
+            hands: self.hands.clone(),
             workspace,
             env: std::mem::take(&mut self.view.env),
             notes: std::mem::take(&mut self.devices.notes),

@@ -16,7 +16,7 @@ use hotcell_link::{Call, SILENCE, Wire};
 use hotcell_places::{make_private_folder, resolved};
 use hotcell_policy::Exposed;
 use hotcell_protocol::WirePath;
-use hotcell_protocol::message::{Request, Shields};
+use hotcell_protocol::message::{HANDS_PROGRAM, Request, Shields};
 use tokio::time::timeout;
 
 use self::monitor::Monitor;
@@ -90,6 +90,7 @@ impl Prepared for Booting {
                 mount_helper: Some(monitor.mount_helper.clone()),
                 instance: Box::new(monitor),
                 workspace: Workspace::Shared,
+                hands: HANDS_PROGRAM.into(),
                 env: take(&mut view.env),
                 notes: take(&mut view.notes),
                 mounts: Box::new(view),

@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use hotcell_link::{CallError, Wire};
 use hotcell_policy::Exposed;
-use hotcell_protocol::message::{Machine, Request, Shields, Survey};
+use hotcell_protocol::message::{HANDS_PROGRAM, Machine, Request, Shields, Survey};
 use tokio::time::timeout;
 
 use self::connection::Connection;
@@ -111,6 +111,7 @@ impl Prepared for Surveyed {
                 instance: Box::new(connection),
                 mounts: Box::new(RemoteMounts),
                 mount_helper: None,
+                hands: HANDS_PROGRAM.into(),
                 workspace: Workspace::Copied(Copies { slot: slot.into(), folders: copied, link }),
                 env,
                 notes: Vec::new(),

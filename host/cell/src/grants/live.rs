@@ -60,7 +60,9 @@ impl Cell {
                 }
             }
         }
+        self.lending.follow(&self.policy(), next);
         *self.policy.write().unwrap_or_else(PoisonError::into_inner) = Arc::clone(next);
+        self.renew_git_config();
         Ok(cut)
     }
 

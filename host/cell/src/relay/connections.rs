@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use hotcell_net::{Route, authority};
 use hotcell_policy::Policy;
 use hotcell_protocol::Tunnel;
+use hotcell_protocol::message::lending::LENDER;
 use hotcell_protocol::message::{ConnectionId, MAX_CONNECTIONS};
 use tokio::net::TcpStream;
 use tokio_util::sync::CancellationToken;
@@ -28,6 +29,7 @@ pub struct Connection {
 pub enum End {
     Out { host: String, port: u16 },
     Published(u16),
+    Lender,
 }
 
 /// A connection's place among those that are open.
@@ -48,6 +50,7 @@ impl State {
 
     fn permits(&self, connection: &Connection, before: &Policy) -> bool {
         match &connection.end {
+            End::Lender => true,
             End::Published(port) => self.published.contains_key(port),
             End::Out { host, port } => {
                 // A request that the new rules refuse may be under way, as a stream or a WebSocket.
@@ -64,6 +67,9 @@ impl State {
 impl Relay {
     /// A program of the cell connected to `to`. Dropping `tunnel` resets its connection.
     pub(super) fn connect(self: &Arc<Self>, tunnel: Tunnel, id: ConnectionId, to: SocketAddr) {
+        if to == LENDER {
+            return self.petition(tunnel, id);
+        }
         let (state, port) = (self.state(), to.port());
         let host = state.listeners.get(&to).map(String::as_str).or(state.names.at(to.ip()));
         let Some(host) = host.map(str::to_owned) else { return };
@@ -99,6 +105,7 @@ impl Relay {
             drop(state);
             let what = match end {
                 End::Out { host, port } => authority(&host, port),
+                End::Lender => "the host's side of git".to_owned(),
                 End::Published(port) => format!("the published port {port}"),
             };
             let why = format!(

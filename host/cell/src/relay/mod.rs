@@ -7,13 +7,14 @@ mod explain;
 mod journal;
 mod learning;
 mod names;
+mod petitions;
 mod publish;
 mod refusals;
 mod visitor;
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -71,6 +72,8 @@ struct State {
     listens: VecDeque<oneshot::Sender<()>>,
     refusals: Refusals,
     learning: Option<Learning>,
+    /// The cell that serves the petitions of its git.
+    lender: Weak<crate::Cell>,
     /// Messages from the hands, and how many of them were answered as far as the stream.
     asked: usize,
     flushed: usize,
@@ -108,6 +111,7 @@ impl Relay {
                 listens: VecDeque::new(),
                 refusals: Refusals::default(),
                 learning: None,
+                lender: Weak::new(),
                 asked: 0,
                 flushed: 0,
             }),

@@ -149,6 +149,11 @@ impl History {
         Ok(self.log.lock()?.doubted().has(name.as_os_str().as_encoded_bytes()))
     }
 
+    /// Whether a cell made this repository, so that none of its settings is the person's word.
+    pub fn is_made_by_a_cell(&mut self) -> io::Result<bool> {
+        Ok(self.log.lock()?.is_distrusted())
+    }
+
     /// Whether a commit of the host's side has this content at `relative`, and did not just inherit
     /// it from a cell's. A file's content may also have CRLF where the commit has LF. The answer is
     /// false if it takes more than about 20,000 commits or one second.

@@ -22,7 +22,9 @@ pub fn redirected(old: &[u8], new: &[u8]) -> Vec<String> {
         for Setting { section, subsection, key, value, .. } in
             config::parse(text).unwrap_or_default()
         {
-            if let (Some(name), "remote", "url" | "fetch") = (subsection, &*section, &*key) {
+            if let (Some(name), "remote", "url" | "pushurl" | "fetch") =
+                (subsection, &*section, &*key)
+            {
                 remotes.entry(name).or_default().push((key, value.unwrap_or_default()));
             }
         }

@@ -12,6 +12,7 @@ use hotcell_git::outline::{self, Line, in_git_folder};
 use hotcell_git::user::{SYSTEM_CONFIG, UserFiles};
 use hotcell_git::{allowed, carried, layout};
 use hotcell_protocol::message::PUBLISHED;
+use hotcell_protocol::message::lending::LENT_CONFIG;
 use hotcell_text::{escaped, escaped_path};
 
 use super::named_files::NamedFiles;
@@ -57,6 +58,8 @@ impl<'a, 'b> CellConfig<'a, 'b> {
         let mut persons = self.take_over(&[user.system], &places.workspace, is_read_in_cell);
         persons.extend(self.take_over(&user.global, &places.workspace, false));
         first.extend(self.render(&persons));
+        let lent = Line::new("include", "path", &Path::new(PUBLISHED).join(LENT_CONFIG));
+        first.extend(self.render(&[lent]));
         if has_decoys {
             first.extend(FOR_DECOYS.bytes());
         }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use hotcell_git::paths;
-use hotcell_git::user::{SYSTEM_CONFIG, UserFiles, global_settings};
+use hotcell_git::user::{SYSTEM_CONFIG, UserFiles};
 use hotcell_places::Places;
 
 use super::named_files::{LARGEST_NAMED, is_steered};
@@ -28,7 +28,11 @@ impl UserGit {
 
     /// The content of the user's excludes file, unless work has had a say in which file that is.
     pub fn excludes(places: &Places, mounts: &MountMap) -> Option<Vec<u8>> {
-        let (home, settings) = (&places.home_as_named, global_settings(places));
+        let folder = hotcell_git::layout::folder_of(&places.workspace);
+        let folder = folder.unwrap_or_else(|| places.workspace.join(".git"));
+        let global = UserFiles::find(places).global;
+        let settings = hotcell_git::Effective::of_files(&global, places, Some(&folder));
+        let (home, settings) = (&places.home_as_named, settings.unwrap_or_default().0);
         let file = match settings.iter().rfind(|setting| setting.is("core", "excludesfile")) {
             Some(setting) => setting.path(home)?,
             None => UserFiles::find(places).xdg.join("ignore"),

@@ -60,11 +60,12 @@ trait Duplex: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Duplex for T {}
 type Stream = Box<dyn Duplex>;
 
+/// The algorithms of all the brain's TLS.
 #[expect(
     deprecated,
     reason = "ring lacks post-quantum key exchange, but is small and easy to build"
 )]
-pub(crate) fn cryptography() -> Arc<CryptoProvider> {
+pub fn cryptography() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 

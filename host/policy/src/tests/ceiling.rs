@@ -28,6 +28,22 @@ fn idle_time_clamps_and_hooks_must_be_listed() {
 }
 
 #[test]
+fn what_git_is_lent_stays_within_the_ceiling() {
+    let bound = "[git]\nsign = false\npush = ['agent/*']\nforce = ['agent/tmp/*']\nremotes = []";
+    let machine = Machine::with(&[(CEILING, bound)]);
+    assert_eq!(machine.load().git, Default::default());
+    machine.write(USER, "[git]\npush = ['agent/a/*']\nforce = ['agent/tmp/x']");
+    assert!(machine.load().git.gives(&"push:agent/a/b".parse().unwrap()));
+    for key in ["sign = true", "push = '*'", "force = 'agent/a'", "remotes = 'host:a'"] {
+        machine.write(USER, &format!("git.{key}"));
+        machine.refuses("beyond the operator's ceiling");
+    }
+    machine.write(CEILING, "git.fetch = false");
+    machine.write(USER, "git.push = 'agent/a'");
+    machine.refuses("beyond the operator's ceiling");
+}
+
+#[test]
 fn the_ceiling_grants_nothing() {
     let machine = Machine::with(&[("home/data/file", "")]);
     let before = machine.load().digest();

@@ -1,0 +1,135 @@
+//! The repository's remotes: where each leads, and whether the host will go there.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
+use gix_url::{Scheme, Url};
+use hotcell_git::Effective;
+use hotcell_policy::{Access, GitRight, Mode};
+
+use crate::setup::{Setting, Setup};
+use crate::{require, without_credentials};
+
+/// One address of a remote.
+pub struct Address {
+    pub remote: String,
+    /// As the repository has it, without credentials.
+    pub written: String,
+    /// After `url.*.insteadOf`. It may hold credentials.
+    pub url: String,
+    pub for_pushes: bool,
+}
+
+/// The way to an address.
+pub enum Route {
+    Ssh(Url),
+    Http(Url),
+    Folder(PathBuf),
+}
+
+/// Every address of every remote, as git chooses and rewrites them.
+pub fn addresses(config: &Effective) -> Vec<Address> {
+    let of_remotes = config.0.iter().filter(|it| it.section == "remote");
+    let names: BTreeSet<_> =
+        of_remotes.filter_map(|it| String::from_utf8(it.subsection.clone()?).ok()).collect();
+    let mut all = Vec::new();
+    for name in names {
+        let values = |key| config.all(&format!("remote.{name}.{key}")).collect::<Vec<_>>();
+        let (urls, push_urls) = (values("url"), values("pushurl"));
+        let mut add = |written: &String, keys: &[&str], for_pushes| {
+            let url = keys.iter().find_map(|key| rewritten(config, written, key));
+            let url = url.unwrap_or_else(|| written.clone());
+            let written = without_credentials(written);
+            all.push(Address { remote: name.clone(), written, url, for_pushes });
+        };
+        urls.iter().take(1).for_each(|url| add(url, &["insteadof"], false));
+        push_urls.iter().for_each(|url| add(url, &["insteadof"], true));
+        for url in urls.iter().filter(|_| push_urls.is_empty()) {
+            add(url, &["pushinsteadof", "insteadof"], true);
+        }
+    }
+    all
+}
+
+/// The longest start that a rule of this `key` names is replaced.
+fn rewritten(config: &Effective, url: &str, key: &str) -> Option<String> {
+    let rules = config.0.iter().rev().filter(|it| it.section == "url" && it.key == key);
+    let fitting =
+        rules.filter_map(|it| Some((it.subsection.as_ref()?, url.strip_prefix(&it.text())?)));
+    let (base, rest) = fitting.max_by_key(|(_, rest)| std::cmp::Reverse(rest.len()))?;
+    Some(format!("{}{rest}", String::from_utf8_lossy(base)))
+}
+
+impl Address {
+    /// Where it leads, in words that the cell may have.
+    pub fn shown(&self) -> String {
+        without_credentials(&self.url)
+    }
+
+    /// Whether the cell's git may know it as `url`. It lacks the rules that hold a credential.
+    pub fn is(&self, url: &str) -> bool {
+        [self.shown(), self.written.clone()].contains(&without_credentials(url))
+    }
+
+    /// Fails if a cell chose this address, and no person has agreed to it.
+    pub fn check_chosen(&self, setup: &mut Setup, setting: &Setting) -> Result<()> {
+        if !setup.is_a_cells_choice(&self.remote)? {
+            return Ok(());
+        }
+        let why = format!(
+            "a cell has set up the remote {}, so the person's credentials are not used for {}",
+            self.remote, self.written
+        );
+        require(&setting.policy, GitRight::Remote(self.written.clone()), why)
+    }
+
+    /// An error says why the host does not go there.
+    pub fn route(&self, setting: &Setting) -> Result<Route> {
+        let shown = self.shown();
+        ensure!(hotcell_git::is_plain_url(&self.url), "{shown} needs a helper of git's");
+        // The parser's own error would quote the credentials.
+        let url =
+            gix_url::parse(&*self.url).ok().with_context(|| format!("{shown} is no address"))?;
+        let route = match url.scheme {
+            Scheme::File => return folder(&url.path.to_string(), setting).map(Route::Folder),
+            Scheme::Ssh => Route::Ssh,
+            Scheme::Http | Scheme::Https => Route::Http,
+            _ => bail!("{shown} takes no credentials"),
+        };
+        check_host(&url, setting)?;
+        Ok(route(url))
+    }
+}
+
+/// `network.deny` and the ceiling hold here too.
+fn check_host(url: &Url, Setting { places, policy, .. }: &Setting) -> Result<()> {
+    let (host, port) =
+        url.host_unbracketed().zip(url.port_or_default()).context("no host is named")?;
+    let destination = Access::Network(hotcell_net::authority(host, port).parse()?);
+    policy.with_access(places, &[destination]).map(drop)
+}
+
+/// The host's git would run that repository's hooks, so no cell may have had a hand in it.
+fn folder(path: &str, Setting { places, policy, .. }: &Setting) -> Result<PathBuf> {
+    let at_home = path.strip_prefix("~/").map(|rest| places.home.join(rest));
+    let named = at_home.unwrap_or_else(|| places.workspace.join(path));
+    let mut with_suffix = named.clone().into_os_string();
+    with_suffix.push(".git");
+    // These are the places where git looks, in its order.
+    let mut candidates = [named.join(".git"), named.clone(), with_suffix.into()].into_iter();
+    let found = candidates.find(|it| hotcell_fs::exists(&hotcell_fs::trace(it).end.join("HEAD")));
+    let trace =
+        hotcell_fs::trace(&found.with_context(|| format!("there is no repository at {path}"))?);
+    let own = hotcell_git::git_folders(places).0;
+    let writable = policy.mounts.iter().filter(|it| it.mode == Mode::Rw).map(|it| &it.host);
+    let writable: Vec<_> = writable.chain(&own).collect();
+    let is_a_cells = |path: &PathBuf| {
+        places.is_in_a_workspace(path) || writable.iter().any(|top| path.starts_with(top))
+    };
+    ensure!(
+        !trace.links.iter().chain([&trace.end]).any(is_a_cells),
+        "the host runs no git in {path}, where a cell can write or could once"
+    );
+    Ok(trace.end)
+}
