@@ -33,10 +33,12 @@ mod testing;
 mod unlock;
 mod walk;
 
-pub use self::decoy::make_decoy;
+pub use self::decoy::{make_decoy, make_readable_decoy};
 pub use self::feed::{Drained, Event, Feed};
 pub use self::java::{LARGEST_JAVA_STORE, java_store_names, java_stores};
-pub use self::links::{MOST_LINKS, Trace, follow_links, is_direct, trace, trace_without};
+pub use self::links::{
+    MOST_LINKS, Trace, follow_links, is_direct, trace, trace_without, without_dots,
+};
 pub use self::listing::{Entry, Listing, names_in};
 pub use self::open::{
     handle_path, is_absence, is_refusal, open, open_beneath, open_file, open_folder, open_name,

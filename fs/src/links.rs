@@ -102,6 +102,15 @@ pub fn trace_without(path: &Path, doomed: &dyn Fn(&Path) -> bool) -> Trace {
     Trace { doomed: gone, ..trace }
 }
 
+/// `path` as it would be resolved if it had no symlink.
+pub fn without_dots(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for part in path.components() {
+        if part == Component::ParentDir { _ = plain.pop() } else { plain.push(part) }
+    }
+    plain
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -158,11 +158,12 @@ impl FileWorkers {
 fn start(sandbox: &Sandbox, read_only: bool) -> io::Result<FileWorker> {
     let (socket, theirs) = ipc::pair()?;
     let referral = match sandbox.referral(false) {
-        Referral::SetId => Referral::NoneOfTheHands,
+        Referral::Writes => Referral::NoneOfTheHands,
         Referral::Looks => Referral::LooksAtHandles,
         referral => referral,
     };
     let process = sandbox.children.spawn(|| {
+        files::refuse(sandbox.notices.identities());
         let keep = || {
             let forked = Walls { read_only, referral }
                 .fork(sandbox, |entry| sys::spawn(|| work(entry, &theirs)))?;

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use anyhow::Context;
 use hotcell_protocol::Sender;
 use hotcell_protocol::message::{
-    Adoption, Enforcement, Fault, FaultKind, LiveMount, Plan, Shields,
+    Adoption, Enforcement, Fault, FaultKind, LiveMount, Plan, Shields, Surroundings,
 };
 
 use crate::adopt;
@@ -20,6 +20,7 @@ use crate::file_worker::FileWorkers;
 use crate::gate::Desk;
 use crate::lease::{LeaseRunner, LeaseTable, Pause};
 use crate::limits::{CellCgroups, Engine, Limiter};
+use crate::notices::Notices;
 use crate::processes::Processes;
 use crate::sandbox::Sandbox;
 use crate::watchdog::{self, DiskWatch};
@@ -46,7 +47,7 @@ impl Hands {
         let limiter = Limiter::new(cgroups, None, plan.limits).or_fault(FaultKind::Limits)?;
         let built = boot::build(plan, &limiter).or_fault(FaultKind::Mount)?;
         let confinement = Confinement::native(&built, plan.landlock_optional)?;
-        Self::start(built, limiter, confinement, sender)
+        Self::start(built, limiter, confinement, &plan.surroundings, sender)
     }
 
     pub fn adopt(adoption: &Adoption, sender: Sender) -> Result<(Rc<Self>, Enforcement), Fault> {
@@ -55,7 +56,7 @@ impl Hands {
         let limiter = Limiter::new(&CellCgroups::default(), engine, adoption.limits)
             .or_fault(FaultKind::Limits)?;
         let confinement = Confinement::contained(&built, adoption.landlock_optional)?;
-        Self::start(built, limiter, confinement, sender)
+        Self::start(built, limiter, confinement, &adoption.surroundings, sender)
     }
 
     pub fn shield(&self, shields: &Shields) -> Result<(), Fault> {
@@ -63,7 +64,11 @@ impl Hands {
             self.shielding.iter().try_for_each(|it| it.borrow_mut().apply(shields))?;
             anyhow::Ok(self.sandbox.desk.iter().try_for_each(|desk| desk.learn(shields))?)
         };
-        raise().or_fault(FaultKind::Mount)
+        raise().or_fault(FaultKind::Mount)?;
+        if self.sandbox.notices.learn(shields, self.sandbox.desk.as_deref()) {
+            self.file_workers.retire();
+        }
+        Ok(())
     }
 
     /// The outer error is a shield that could not be raised. After the inner one the cell is as it was.
@@ -99,6 +104,7 @@ impl Hands {
         built: Built,
         limiter: Limiter,
         confinement: Confinement,
+        surroundings: &Surroundings,
         sender: Sender,
     ) -> Result<(Rc<Self>, Enforcement), Fault> {
         let enforcement = Enforcement {
@@ -108,14 +114,17 @@ impl Hands {
         };
         let leases = Rc::new(LeaseTable::default());
         let can_mount = built.shielding.is_some();
-        let desk = built
-            .drafts
-            .map(|drafts| Desk::open(drafts, can_mount, sender.clone(), leases.clone()));
+        let notices = Notices::new(leases.clone(), can_mount || built.drafts.is_none());
+        let desk = built.drafts.map(|drafts| {
+            Desk::open(drafts, can_mount, sender.clone(), leases.clone(), notices.clone())
+        });
         let sandbox = Rc::new(Sandbox {
             desk: desk.transpose().or_fault(FaultKind::Other)?,
             children: Children::start().or_fault(FaultKind::Other)?,
             confinement: confinement.telling_sizes(&limiter.sizes.calls()),
             limiter,
+            notices,
+            surroundings: surroundings.clone(),
             processes: Processes::new(built.proc),
             pause: Pause::default(),
             has_devices: !built.devices.is_empty(),

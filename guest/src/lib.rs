@@ -37,6 +37,7 @@ mod limits;
 mod monitor;
 mod mount_table;
 mod namespaces;
+mod notices;
 pub mod parsers;
 mod ports;
 mod processes;

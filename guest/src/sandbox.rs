@@ -4,11 +4,14 @@
 use std::os::fd::{AsFd, BorrowedFd};
 use std::rc::Rc;
 
+use hotcell_protocol::message::Surroundings;
+
 use crate::children::Children;
 use crate::confine::{Confinement, Referral};
 use crate::gate::Desk;
 use crate::lease::Pause;
 use crate::limits::Limiter;
+use crate::notices::Notices;
 use crate::processes::Processes;
 
 pub struct Sandbox {
@@ -21,6 +24,8 @@ pub struct Sandbox {
     pub has_devices: bool,
     /// A cell that works on copies has none.
     pub desk: Option<Rc<Desk>>,
+    pub notices: Rc<Notices>,
+    pub surroundings: Surroundings,
 }
 
 impl Sandbox {
@@ -34,7 +39,7 @@ impl Sandbox {
     /// Which calls of a command its gate must see.
     pub fn referral(&self, is_lasting: bool) -> Referral {
         match self.desk {
-            None => Referral::SetId,
+            None => Referral::Writes,
             Some(_) if self.confinement.is_contained() => Referral::Looks,
             Some(_) if is_lasting => Referral::Reads,
             Some(_) => Referral::Changes,

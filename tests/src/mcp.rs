@@ -205,6 +205,13 @@ impl Answer {
         self[field].as_str().unwrap_or_else(|| panic!("no string in {field}: {self:#?}"))
     }
 
+    /// Asserts that the command printed the stand-in of a private file, and nothing else.
+    #[track_caller]
+    pub fn withheld(&self) -> &Self {
+        assert!(crate::outcome::is_stand_in(self.stdout()), "{self:#?}");
+        self
+    }
+
     /// Asserts that the tool failed, with `words` in both forms of the result.
     #[track_caller]
     pub fn refused(&self, words: &str) -> &Self {

@@ -33,6 +33,13 @@ impl Outcome {
         self.says(words)
     }
 
+    /// Asserts that the command printed the stand-in of a private file, and nothing else.
+    #[track_caller]
+    pub fn withheld(&self) -> &Self {
+        assert!(is_stand_in(&self.stdout), "{self:#?}");
+        self
+    }
+
     /// Asserts that hotcell itself refused, with `words` on stderr.
     #[track_caller]
     pub fn refused(&self, words: &str) -> &Self {
@@ -52,4 +59,13 @@ impl Outcome {
     pub fn json(&self) -> serde_json::Value {
         serde_json::from_str(&self.ok()).unwrap_or_else(|error| panic!("{error}: {self:#?}"))
     }
+}
+
+/// That of a tracked file may be cut short.
+pub(crate) fn is_stand_in(text: &str) -> bool {
+    let starts_so =
+        text.bytes().zip("# hotcell withholds".bytes()).all(|(one, other)| one == other);
+    !text.is_empty()
+        && starts_so
+        && text.lines().all(|line| line.is_empty() || line.starts_with('#'))
 }

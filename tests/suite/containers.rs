@@ -86,7 +86,7 @@ fn odd_paths_stay_paths() {
             .nth(2)
             .unwrap()
             .to_owned();
-        lab.cell("touch made && cat x,y=z/.env").denied("Permission denied");
+        lab.cell("touch made && cat x,y=z/.env").withheld();
         assert!(lab.exists("made"));
     }
 }
@@ -146,14 +146,14 @@ fn a_new_cover_holds_without_a_relaunch() {
     lab.write(".env", "KEY=old");
     let mut mcp = Mcp::start(&lab);
     mcp.call("write_file", json!({"path": ".env.test", "content": "KEY=known"})).ok();
-    let reader = "echo up; until [ -e saved ]; do cat .env; done 2>/dev/null
-        cat .env .env.local .env.test 2>/dev/null; true";
+    let reader = "echo up; until [ -e saved ]; do grep -v ^# .env; done 2>/dev/null
+        grep -hv ^# .env .env.local .env.test; true";
     let job = mcp.background_until(reader, "up");
 
     // A save drops the engine's mask.
     lab.host("echo KEY=new | tee .env.local >saving && mv saving .env && touch saved").ok();
     assert_eq!(mcp.job("wait", &job, json!({})).stdout(), "KEY=known");
-    assert_eq!(mcp.exec("cat .env .env.local; cat starts").stdout(), "started");
+    assert_eq!(mcp.exec("grep -v ^# .env .env.local; cat starts").stdout(), "started");
 }
 
 #[test]

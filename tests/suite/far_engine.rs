@@ -27,7 +27,7 @@ fn changes_go_both_ways_and_private_files_stay_here() {
         assert_eq!(lab.host("ls old; test -x new && cat link").stdout.trim(), "made");
         lab.write("README", "edited");
         assert_eq!(
-            mcp.exec("cat README; cat .env 2>/dev/null || echo ' masked'").stdout(),
+            mcp.exec("cat README; grep -q withholds .env && echo ' masked'").stdout(),
             "edited masked"
         );
         mcp.finish();
@@ -70,7 +70,7 @@ fn a_symlink_left_in_the_copy_steers_no_mount() {
     lab.write("app/.env", "KEY=hunter2");
     lab.cell("true").ok();
     on_the_copy(&lab, "cd /copy/copies/*/tree-*/ && rm -r app && ln -s /etc app").ok();
-    let line = "ls -A app && readlink app.conflict-* && ! cat app/.env";
+    let line = "ls -A app && readlink app.conflict-* && grep -q withholds app/.env";
     assert_eq!(lab.cell(line).says("app is in conflict").ok(), ".env\n/etc");
     assert_eq!(lab.read("app/.env"), "KEY=hunter2");
 }

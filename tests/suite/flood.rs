@@ -63,8 +63,9 @@ fn a_flood_meets_a_broken_pipe_when_its_reader_leaves() {
 #[test]
 fn a_refusal_at_the_end_of_a_flood_is_still_explained() {
     let lab = Lab::new();
-    lab.write(".env", "TOKEN=1\n");
-    lab.write("end.sh", "seq 2000000; cat .env 2>&1");
+    lab.policy("paths.private = ['vault/']");
+    lab.write("vault/key", "TOKEN=1\n");
+    lab.write("end.sh", "seq 2000000; cat vault/key 2>&1");
     let told = pipeline(&lab, "{ cell bash end.sh 2>../notes || true; } | wc -l; cat ../notes");
-    assert!(told.starts_with("2000001\n") && told.contains(".env"), "{told}");
+    assert!(told.starts_with("2000001\n") && told.contains("vault is private"), "{told}");
 }

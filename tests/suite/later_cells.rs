@@ -95,10 +95,10 @@ fn a_repository_made_in_a_subfolder_does_not_shed_the_workspaces_policy() {
         let hotcell = hotcell_binary();
         lab.host(&format!("cd app && '{}' run {options} -- {line}", hotcell.display()))
     };
-    in_app("", "cat a.plan").denied("Permission denied");
+    in_app("", "cat a.plan").withheld();
     in_app("", "git init -q").ok();
     in_app("", "cat a.plan").refused("--workspace");
-    in_app("--workspace ..", "cat a.plan").denied("Permission denied");
+    in_app("--workspace ..", "cat a.plan").withheld();
 
     in_app("--workspace .", "true").ok();
     assert_eq!(in_app("", "cat a.plan").ok(), "private");

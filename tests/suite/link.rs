@@ -221,6 +221,7 @@ fn the_hands_leave_over_a_bad_frame_and_say_why() {
 fn silence_ends_the_cell() {
     let lab = Lab::new();
     let plan = Plan {
+        surroundings: Default::default(),
         drafts: None,
         state: None,
         mounts: Vec::new(),

@@ -15,6 +15,7 @@ mod control;
 mod crowd;
 mod devices;
 mod edits;
+mod elsewhere;
 mod exec;
 mod far_engine;
 mod file_races;

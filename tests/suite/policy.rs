@@ -256,7 +256,7 @@ fn a_second_view_of_the_workspace_keeps_its_rules() {
     lab.write("plain", "open");
     lab.policy("mount = { host = '~/project', guest = '/again', mode = 'rw' }");
     assert_eq!(lab.cell("cat /again/plain && echo >>/again/plain").ok(), "open");
-    lab.cell("cat /again/.env").denied("Permission denied");
+    lab.cell("cat /again/.env").withheld();
     lab.cell("echo x >>/again/.envrc").says("proposal");
     assert_eq!(lab.read(".envrc"), "");
 }

@@ -3,6 +3,7 @@
 mod contents;
 mod git_logins;
 mod own_keys;
+mod stand_ins;
 
 use std::os::unix::net::UnixListener;
 
@@ -57,8 +58,7 @@ fn private_key() -> String {
 
 #[track_caller]
 fn assert_hidden(mcp: &mut Mcp, path: &str) {
-    let answer = mcp.exec(&format!("cat {path}"));
-    assert!(answer.string("stderr").contains(DENIED), "{answer:#?}");
+    mcp.exec(&format!("cat {path}")).withheld();
 }
 
 #[test]
@@ -67,7 +67,7 @@ fn a_private_file_refuses_reads_and_writes_at_any_depth() {
     lab.write(".env.example", "TOKEN=\n");
     assert_eq!(lab.cell("cat .env.example app/deep/plain").ok(), "TOKEN=\nplain");
     for file in [".env", "app/deep/.env.local"] {
-        lab.cell(&format!("cat {file}")).denied(DENIED);
+        lab.cell(&format!("cat {file}")).withheld();
         lab.cell(&format!("echo x >>{file}")).denied(DENIED);
         lab.cell(&format!("rm -f {file}")).denied("busy");
         assert_eq!(lab.read(file), SECRET);
@@ -87,10 +87,13 @@ fn symlinks_hard_links_and_proc_do_not_lead_to_a_private_file() {
     for route in routes {
         assert_eq!(lab.cell(&format!("F=README; {route}")).ok(), "read me");
         lab.host("rm -f alias second").ok();
-        let refused = lab.cell(&format!("F=.env; {route}"));
-        assert_eq!((refused.status, &*refused.stdout), (1, ""), "{route}: {refused:#?}");
+        let tried = lab.cell(&format!("F=.env; {route}"));
+        match route.starts_with("ln -f") {
+            true => tried.denied("ln: "),
+            false => tried.withheld(),
+        };
     }
-    assert_eq!(lab.cell("cat /proc/[0-9]*/root$PWD/.env /proc/[0-9]*/cwd/.env").stdout, "");
+    lab.cell("cat /proc/[0-9]*/root$PWD/.env /proc/[0-9]*/cwd/.env").withheld();
 }
 
 #[test]
@@ -123,7 +126,7 @@ fn a_mask_is_renewed_when_the_host_saves_by_rename() {
 fn a_running_job_loses_a_file_that_the_host_adds() {
     let lab = Lab::with_repository();
     let mut mcp = Mcp::start(&lab);
-    let job = mcp.background("until cat new/er/.env 2>&1 | grep -q denied; do sleep .02; done");
+    let job = mcp.background("until cat new/er/.env 2>&1 | grep -q withholds; do sleep .02; done");
     lab.write("new/er/.env", SECRET);
     assert_eq!(mcp.job("wait", &job, json!({}))["exit_code"], 0);
 }
@@ -190,7 +193,7 @@ fn what_a_file_tool_wrote_stays_readable_in_later_cells() {
     mcp.finish();
     assert_eq!(lab.cell("cat .env").ok(), "PORT=1");
     lab.write(".env", SECRET);
-    lab.cell("cat .env").denied(DENIED);
+    lab.cell("cat .env").withheld();
 }
 
 #[test]
@@ -199,7 +202,7 @@ fn a_forged_index_entry_does_not_lift_a_mask() {
     let mut mcp = Mcp::start(&lab);
     mcp.exec("git update-index --add --cacheinfo 100644,$(git rev-parse :README),.env").stdout();
     assert_hidden(&mut mcp, ".env");
-    lab.cell("cat .env").denied(DENIED);
+    lab.cell("cat .env").withheld();
 }
 
 #[test]
@@ -208,8 +211,8 @@ fn a_rule_of_the_users_holds_for_tracked_files_and_in_skipped_folders() {
     lab.policy("[paths]\nprivate = [\"README\", \"target/key\"]\n");
     lab.write("target/key", SECRET);
     lab.write("target/other", "other\n");
-    lab.cell("cat README").denied(DENIED);
-    lab.cell("cat target/key").denied(DENIED);
+    lab.cell("cat README").withheld();
+    lab.cell("cat target/key").withheld();
     assert_eq!(lab.cell("cat target/other").ok(), "other");
 }
 
@@ -219,7 +222,7 @@ fn other_names_of_a_private_file_are_hidden_too() {
     lab.write("conf/real", SECRET);
     lab.host("mkdir node_modules && ln .env node_modules/twin && ln -s conf/real .env.prod").ok();
     for name in ["node_modules/twin", ".env.prod", "conf/real"] {
-        lab.cell(&format!("cat {name}")).denied(DENIED);
+        lab.cell(&format!("cat {name}")).withheld();
     }
     lab.cell("rm .env.prod").denied("busy");
     lab.cell("touch conf/new node_modules/new").ok();
@@ -233,8 +236,8 @@ fn a_rule_holds_through_a_symlink_at_a_folder_that_it_names() {
     lab.write("real/plain", "plain\n");
     lab.host("ln -s real config").ok();
     assert_eq!(lab.cell("cat config/plain").ok(), "plain");
-    lab.cell("cat config/key").denied(DENIED);
-    lab.cell("cat real/key").denied(DENIED);
+    lab.cell("cat config/key").withheld();
+    lab.cell("cat real/key").withheld();
 }
 
 #[test]
@@ -255,8 +258,8 @@ fn a_link_made_while_a_file_was_harmless_is_hidden_with_it() {
 fn a_locked_folder_hides_nothing_from_the_search() {
     let lab = lab_with_secret();
     lab.cell("chmod 000 app/deep app").ok();
-    lab.cell("chmod 700 app app/deep && cat app/deep/plain && cat app/deep/.env.local")
-        .denied(DENIED);
+    lab.cell("chmod 700 app app/deep && cat app/deep/plain >&2 && cat app/deep/.env.local")
+        .withheld();
     assert_eq!(lab.cell("cat app/deep/plain").ok(), "plain");
 }
 
@@ -276,9 +279,10 @@ fn host_rules_hold_through_mounts_and_symlinks() {
     lab.write("~/tools/later", SECRET);
     lab.write("~/tools/b.token", SECRET);
     lab.host("echo new >~/tools/new && mv ~/tools/new ~/tools/a.token").ok();
-    for path in ["/data/a.token", "/data/b.token", "/data/later", "dotfiles/ssh/id"] {
+    for path in ["/data/a.token", "/data/b.token", "/data/later"] {
         assert_hidden(&mut mcp, path);
     }
+    assert!(mcp.exec("cat dotfiles/ssh/id").string("stderr").contains(DENIED));
 }
 
 #[test]
@@ -328,5 +332,5 @@ fn a_file_that_a_command_wrote_is_readable_until_the_host_changes_it() {
     lab.cell("echo PORT=1 >.env").ok();
     assert_eq!(lab.cell("cat .env").ok(), "PORT=1");
     lab.write(".env", SECRET);
-    lab.cell("cat .env").denied(DENIED);
+    lab.cell("cat .env").withheld();
 }

@@ -236,7 +236,7 @@ fn the_walls_hold_when_inotify_runs_out() {
         }
         let work = "mkdir b && touch b/.envrc b/plain && cat a/.env";
         let run = starved(&format!("{} run -- bash -c \"{work}\"", hotcell_binary().display()));
-        run.denied("Permission denied").says("inotify watches ran out").says(PROPOSED);
+        run.withheld().says("inotify watches ran out").says(PROPOSED);
         assert!(lab.exists("b/plain") && !lab.exists("b/.envrc"));
     }
 }

@@ -105,7 +105,7 @@ fn a_mask_that_appears_later_reaches_read_only_work() {
     let lab = Lab::with_repository();
     let mut mcp = Mcp::with_options(&lab, &REVIEWER);
     mcp.call("read_file", json!({"path": "README"})).ok();
-    let job = mcp.background("read go; cat README .env");
+    let job = mcp.background("read go; cat README; grep KEY= .env");
     lab.write(".env", "KEY=hunter2\n");
     mcp.call("read_file", json!({"path": ".env"})).refused("permission denied");
     mcp.job("write", &job, json!({"input": "\n", "wait_ms": 0})).ok();

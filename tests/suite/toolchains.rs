@@ -323,5 +323,5 @@ fn no_private_rule_brings_back_a_redacted_token() {
     lab.write("hotcell.toml", r"paths.private = ['~/.config/pip/pi[p\].con[f]']");
     assert!(!read().ok().contains("SECRET"));
     lab.write("hotcell.toml", "paths.private = ['~/.config/pip/pip.conf']");
-    read().denied("Permission denied");
+    read().withheld();
 }

@@ -224,7 +224,7 @@ fn agents_logins_stay_private_under_a_mount_of_the_home_folder() {
     }
     lab.write("~/.gemini/GEMINI.md", "shown");
     lab.policy("[[mount]]\nhost = '~'\nmode = 'ro'");
-    let read = lab.cell(&format!("cd && cat {logins}; cat .gemini/GEMINI.md"));
+    let read = lab.cell(&format!("cd && cat {logins} | grep -v ^#; cat .gemini/GEMINI.md"));
     assert_eq!(read.says("Permission denied").ok(), "shown");
 }
 

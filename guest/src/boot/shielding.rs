@@ -21,7 +21,7 @@ pub struct Shielding {
     /// By mount id. The kernel drops a cover when the host replaces the file
     /// under it, so only the mount on top can say whether one still stands.
     covers: HashMap<u64, Cover>,
-    /// Stand-ins and drafts by their files' identities, each with whether it lies on another mask.
+    /// Stand-ins, notices and drafts by their files' identities, each with whether it lies on another mask.
     stand_ins: HashMap<(u64, u64), (Cover, bool)>,
     drafts: Option<OwnedFd>,
 }
@@ -128,13 +128,14 @@ impl Shielding {
             (Cover::StandIn { content, executable }, _) if !kind.is_dir() => {
                 self.root.stage.stand_in(content, *executable)?
             }
-            (Cover::Hide | Cover::Decoy { .. } | Cover::StandIn { .. }, _) => {
+            (Cover::Notice(notice), _) if !kind.is_dir() => self.root.stage.notice(notice)?,
+            (Cover::Hide | Cover::Decoy { .. } | Cover::StandIn { .. } | Cover::Notice(_), _) => {
                 self.root.stage.mask(kind.is_dir())?
             }
         };
         tree::attach(&mount, target)?;
         match cover {
-            Cover::StandIn { .. } | Cover::Draft(_) if !kind.is_dir() => {
+            Cover::StandIn { .. } | Cover::Notice(_) | Cover::Draft(_) if !kind.is_dir() => {
                 self.stand_ins.insert(identity(&mount)?, (cover.clone(), is_upper));
             }
             _ => self.covers.extend(mount_rooted_at(&mount)?.map(|id| (id, cover.clone()))),

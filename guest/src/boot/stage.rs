@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 
 use anyhow::{Context, Result, ensure};
+use hotcell_protocol::message::Notice;
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, StatVfsMountFlags};
 use rustix::fs::{fchmod, fstat, fstatvfs, mkdirat, openat, renameat, statat};
 use rustix::mount::{MountPropagationFlags, UnmountFlags, mount_change, unmount};
@@ -93,6 +94,13 @@ impl Stage {
     pub fn decoy(&mut self, size: u64, mtime: i64, executable: bool) -> io::Result<OwnedFd> {
         let file = self.new_file()?;
         hotcell_fs::make_decoy(&file, size, mtime, executable)?;
+        tree::copy(file, "", Access::ReadOnly)
+    }
+
+    /// A mask that work can read.
+    pub fn notice(&mut self, it: &Notice) -> io::Result<OwnedFd> {
+        let file = self.new_file()?;
+        hotcell_fs::make_readable_decoy(&file, &it.bytes(), it.size(), it.mtime, it.executable)?;
         tree::copy(file, "", Access::ReadOnly)
     }
 

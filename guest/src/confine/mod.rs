@@ -100,16 +100,14 @@ impl Confinement {
     /// [`Self::descriptors`]. Returns the listener for the gate.
     pub fn enter(&self, read_only: bool, referral: Referral) -> Result<Option<OwnedFd>> {
         self.enter_walls(read_only)?;
-        if referral < Referral::SetId {
+        if referral < Referral::Writes {
             return self.filter_calls(referral).map(|()| None);
         }
-        if referral > Referral::SetId {
-            let none = Rlimit { current: Some(0), maximum: Some(0) };
-            setrlimit(Resource::Core, none).context("cannot forbid core dumps")?;
-        }
+        let none = Rlimit { current: Some(0), maximum: Some(0) };
+        setrlimit(Resource::Core, none).context("cannot forbid core dumps")?;
         match sys::apply_filter_with_listener(&self.program(referral)) {
             Ok(listener) => Ok(Some(listener)),
-            Err(_) if referral == Referral::SetId => {
+            Err(_) if referral == Referral::Writes => {
                 self.filter_calls(Referral::None).map(|()| None)
             }
             Err(cause) => Err(cause).context(
@@ -156,7 +154,7 @@ impl Confinement {
     }
 
     fn program(&self, referral: Referral) -> seccompiler::BpfProgram {
-        let about_sizes = if referral >= Referral::SetId { &self.about_sizes[..] } else { &[] };
+        let about_sizes = if referral >= Referral::Writes { &self.about_sizes[..] } else { &[] };
         [&referrals::instructions(referral)[..], about_sizes, &self.filter].concat()
     }
 

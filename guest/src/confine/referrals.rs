@@ -145,16 +145,17 @@ const ALLOWS_DUMPS: &[Case] = cases![
 pub const REFUSE: u32 = libc::SECCOMP_RET_ERRNO | libc::EPERM as u32;
 const PRETEND: u32 = libc::SECCOMP_RET_ERRNO;
 
-/// Which calls a filter refers to the gate. From `Changes` on, each adds to the one before it.
+/// Which calls a filter refers to the gate. From `Writes` on, each adds to the one before it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, bincode::Encode, bincode::Decode)]
 pub enum Referral {
     /// None, for code of the hands that has no gate.
     NoneOfTheHands,
     /// None, for a command that can have no gate.
     None,
-    /// Those with a set-id bit, in a cell that works on copies.
-    SetId,
-    /// Those that write to a file, or change a name, a mode, or the times at a path.
+    /// Those that write to a file, or change a name, a mode, or the times at a path. That does for a
+    /// cell that works on copies, where nothing rests on the gate.
+    Writes,
+    /// Those that watch a folder.
     Changes,
     /// Those that open a file.
     Reads,
@@ -174,11 +175,14 @@ pub fn instructions(referral: Referral) -> BpfProgram {
         Referral::None => {
             vec![answer(WITH_SET_ID, REFUSE), answer(&[(libc::SYS_openat2, &[])], NO_SUCH_CALL)]
         }
-        Referral::SetId => vec![refer(WITH_SET_ID), refer(ALWAYS)],
         _ => vec![
             from(Referral::LooksAtHandles, LOOKS_AT_HANDLES),
             from(Referral::Looks, LOOKS),
-            if referral == Referral::Changes { refer(WATCHES) } else { refer(READS) },
+            if referral == Referral::Changes {
+                refer(WATCHES)
+            } else {
+                from(Referral::Reads, READS)
+            },
             refer(CHANGES),
             refer(ALWAYS),
             answer(AROUND_THE_GATE, NO_SUCH_CALL),
@@ -187,7 +191,7 @@ pub fn instructions(referral: Referral) -> BpfProgram {
         ],
     };
     // The gate kills such a process too, and can then tell why.
-    let foreign = answer_foreign(match referral >= Referral::SetId {
+    let foreign = answer_foreign(match referral >= Referral::Writes {
         true => libc::SECCOMP_RET_USER_NOTIF,
         false => libc::SECCOMP_RET_KILL_PROCESS,
     });

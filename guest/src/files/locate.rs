@@ -5,15 +5,16 @@
 //! path for messages, and leaves a handle on the folder that later renames
 //! cannot redirect.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::OnceLock;
 
-use hotcell_fs::{MOST_LINKS, open_name};
+use hotcell_fs::{Identity, MOST_LINKS, Stat, open_name};
 use rustix::fs::{
     CWD, FileType, OFlags, PROC_SUPER_MAGIC, StatVfsMountFlags, fstat, fstatfs, fstatvfs,
     readlinkat,
@@ -24,6 +25,14 @@ use super::cause::{Cause, Failure};
 
 /// As in the kernel.
 const MAX_PATH: usize = 4096;
+
+/// The notices that stood in the place of private files when this worker was forked.
+static NOTICES: OnceLock<HashSet<Identity>> = OnceLock::new();
+
+/// Has this process refuse the `notices`, which a model would take for the files themselves.
+pub fn refuse(notices: HashSet<Identity>) {
+    NOTICES.get_or_init(|| notices);
+}
 
 /// What a path may end in, besides a regular file or nothing.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -186,12 +195,14 @@ fn file_type(node: &OwnedFd) -> Result<FileType, Errno> {
 }
 
 fn require_file(node: &OwnedFd) -> Result<(), Cause> {
-    Err(match file_type(node)? {
+    let Stat { kind, identity, .. } = Stat::of(node)?;
+    Err(match kind {
+        _ if NOTICES.get().is_some_and(|all| all.contains(&identity)) => Errno::ACCESS.into(),
         FileType::RegularFile => return Ok(()),
         FileType::Directory => Cause::NotAFile("a folder"),
         FileType::Fifo => Cause::NotAFile("a FIFO"),
         FileType::Socket => Cause::NotAFile("a socket"),
-        // This is how a private file is masked, and a command gets the same error.
+        // This is how a closed file is masked, and a command gets the same error.
         _ if fstatvfs(node)?.f_flag.contains(StatVfsMountFlags::NODEV) => Errno::ACCESS.into(),
         _ => Cause::NotAFile("a device"),
     })

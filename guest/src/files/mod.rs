@@ -18,6 +18,7 @@ use hotcell_protocol::message::{Fault, FaultKind, FileCall, FileOp, FileReply};
 
 use crate::workflow::{context, scope};
 use cause::{Cause, Failure};
+pub use locate::refuse;
 use locate::{Goal, Place, locate};
 
 /// An operation that writes asks `cancelled` before it begins to, and not again.

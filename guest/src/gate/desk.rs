@@ -8,6 +8,7 @@ use std::collections::HashMap;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::{UnixDatagram, UnixStream};
+use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -15,7 +16,8 @@ use std::sync::atomic::Ordering::Release;
 
 use bincode::{Decode, Encode};
 use hotcell_protocol::message::{Question, Ruling, Shields};
-use hotcell_protocol::{Frame, Sender, descriptors};
+use hotcell_protocol::{Frame, Sender, WirePath, descriptors};
+use rustix::fs::OFlags;
 use rustix::io::Errno;
 use rustix::net::RecvFlags;
 use rustix::process::Pid;
@@ -26,6 +28,7 @@ use tokio::task::spawn_local;
 use super::interests::{Briefing, View};
 use super::substitutes::Substitutes;
 use crate::lease::LeaseTable;
+use crate::notices::Notices;
 use crate::{ipc, sys};
 
 /// What a gate wants of PID 1.
@@ -34,6 +37,8 @@ pub enum Errand {
     Ask(Question),
     /// The answer is a [`Briefing`].
     Brief,
+    /// The gate is about to open the cover at this path, which has this inode, for reading.
+    Opening(WirePath, u64),
 }
 
 /// Two numbers that PID 1 writes, and that each gate reads without a system call.
@@ -60,6 +65,7 @@ pub struct Desk {
     view: RefCell<(u64, Arc<View>)>,
     /// A cell whose hands can mount has none.
     substitutes: Option<RefCell<Substitutes>>,
+    notices: Rc<Notices>,
     sender: Sender,
     asked: Cell<u64>,
     waiting: RefCell<HashMap<u64, oneshot::Sender<Ruling>>>,
@@ -71,6 +77,7 @@ impl Desk {
         can_mount: bool,
         sender: Sender,
         leases: Rc<LeaseTable>,
+        notices: Rc<Notices>,
     ) -> anyhow::Result<Rc<Self>> {
         let (door, inside) = UnixDatagram::pair()?;
         let inside = sys::watch(inside.into(), Interest::READABLE)?;
@@ -85,6 +92,7 @@ impl Desk {
             briefing,
             view,
             substitutes,
+            notices,
             sender,
             asked,
             waiting,
@@ -131,6 +139,12 @@ impl Desk {
         Ok(())
     }
 
+    /// A handle on the file that gates give work in the place of `path`, in a container.
+    pub fn substitute_at(&self, path: &Path) -> Option<OwnedFd> {
+        let substitutes = self.substitutes.as_ref()?.borrow();
+        hotcell_fs::open_name(&self.drafts, substitutes.file_for(path)?.as_ref(), OFlags::PATH).ok()
+    }
+
     /// Takes the brain's answer to the question `id`.
     pub fn rule(&self, id: u64, ruling: Ruling, judged_until: u64) {
         self.board.judged_until().store(judged_until, Release);
@@ -150,6 +164,15 @@ impl Desk {
                 Errand::Brief => {
                     let briefing = ipc::wrap(&*self.briefing.borrow());
                     tokio::io::AsyncWriteExt::write_all(&mut gate, &briefing).await?;
+                }
+                Errand::Opening(path, inode) => {
+                    call = call.or_else(|| leases.call_of(reaper?));
+                    self.notices.announce(
+                        &path,
+                        inode,
+                        call.and_then(|it| leases.get(it)).as_deref(),
+                    );
+                    ipc::send(&mut gate, &()).await?;
                 }
                 Errand::Ask(question) => {
                     call = call.or_else(|| leases.call_of(reaper?));

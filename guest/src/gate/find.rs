@@ -110,6 +110,7 @@ impl Call<'_> {
     /// The last name of a path, which is not followed.
     pub(super) fn spot(&self, named: &Named) -> Result<Spot> {
         self.links.set(0);
+        self.climbs.set(named.path.starts_with(b"../"));
         self.spot_from(named.start.as_ref().map_or(CWD, AsFd::as_fd), &named.path)
     }
 

@@ -137,6 +137,11 @@ impl View {
         beneath(&self.workspace).map(<[u8]>::to_vec).or_else(in_outer)
     }
 
+    /// Whether the cell's `path` lies in a tree of the host.
+    pub fn is_hosts(&self, path: &Path) -> bool {
+        self.on_host(path).is_some()
+    }
+
     /// Whether the cell's `path` is the workspace's own folder.
     pub fn is_workspace(&self, path: &Path) -> bool {
         self.on_host(path).is_some_and(|(_, _, host)| *host == *bytes(self.workspace.as_path()))

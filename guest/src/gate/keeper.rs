@@ -103,6 +103,7 @@ impl Forked {
             reserve: sandbox.limiter.reserve,
             sizes: sandbox.limiter.sizes,
         };
-        listener.ok().map(|[listener]| Gate::open(listener, terms, desk, self.byline)).transpose()
+        let around = sandbox.surroundings.clone();
+        listener.ok().map(|[it]| Gate::open(it, terms, desk, self.byline, around)).transpose()
     }
 }

@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bincode::Decode;
 use hotcell_protocol::message::{CLAIMS, Claim, NAMES_LOCK, Question, Ruling};
-use hotcell_protocol::{descriptors, encode};
+use hotcell_protocol::{WirePath, descriptors, encode};
 use rustix::fs::{AtFlags, CWD, FlockOperation, Mode, OFlags, flock, openat};
 use rustix::fs::{Statx, StatxTimestamp, statx};
 use rustix::io::{Errno, Result, retry_on_intr};
@@ -61,6 +61,11 @@ impl Line {
 
     pub fn ask(&self, question: Question) -> Result<Ruling> {
         self.send(&Errand::Ask(question))
+    }
+
+    /// Tells PID 1 that work gets to read the cover at `path`, which may be a notice.
+    pub fn announce_opening(&self, path: &Path, inode: u64) {
+        let _ = self.send::<()>(&Errand::Opening(WirePath::new(path), inode));
     }
 
     pub fn view(&self) -> Result<Arc<View>> {

@@ -10,11 +10,13 @@
 //! 1 serves at its [`Desk`]. `caller` reads the arguments and `find` resolves them. `open`, `names`
 //! and `modes` make the calls. `substitutes` and `watchers` see to it that work finds its own
 //! version of a file, and does not hear of the person's private one. The [`journal`] notes what the
-//! calls change in the workspace.
+//! calls change in the workspace, and `elsewhere` what they write beside it. `put_back` lets a copy
+//! of the workspace be unpacked over its covers.
 
 mod caller;
 mod desk;
 mod devices;
+mod elsewhere;
 mod fifo;
 mod find;
 mod interests;
@@ -24,18 +26,21 @@ mod line;
 mod modes;
 mod names;
 mod open;
+mod put_back;
 mod reserve;
 mod sizes;
 mod substitutes;
 mod watchers;
 
 use std::cell::Cell;
+use std::collections::VecDeque;
 use std::os::fd::{AsFd, OwnedFd};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::{io, thread};
 
-use hotcell_protocol::message::{Question, Reserve, Ruling};
+use hotcell_protocol::message::{Question, Remark, Reserve, Ruling, Surroundings};
 use libc::{AT_FDCWD, seccomp_notif};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Mode, OFlags};
@@ -44,6 +49,7 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use self::caller::Caller;
 pub use self::desk::Desk;
+use self::elsewhere::Remarks;
 use self::find::Spot;
 use self::interests::View;
 use self::journal::{Byline, Journal};
@@ -97,6 +103,10 @@ pub struct Gate {
     kept_reserve: AtomicBool,
     /// Whether a process made a call of another architecture.
     met_foreign_call: AtomicBool,
+    surroundings: Surroundings,
+    remarks: Remarks,
+    /// The covers that were last put back, each with the thread that did so.
+    skipped: Mutex<VecDeque<(u32, PathBuf)>>,
 }
 
 /// One call that is being answered.
@@ -107,6 +117,8 @@ struct Call<'a> {
     view: Arc<View>,
     /// How many symlinks the present path has led through.
     links: Cell<usize>,
+    /// Whether the present path starts with `..`.
+    climbs: Cell<bool>,
     /// The file that it has made, if no ruling was needed for that.
     made: Option<Spot>,
 }
@@ -131,6 +143,7 @@ impl Gate {
         terms: Terms,
         desk: Option<&Desk>,
         byline: Byline,
+        surroundings: Surroundings,
     ) -> io::Result<Arc<Self>> {
         let handle = |path| rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
         sys::wake_on_one_core(listener.as_fd());
@@ -151,6 +164,9 @@ impl Gate {
             working: AtomicUsize::new(0),
             kept_reserve: AtomicBool::new(false),
             met_foreign_call: AtomicBool::new(false),
+            surroundings,
+            remarks: Remarks::default(),
+            skipped: Mutex::default(),
         });
         gate.add_thread().map(|()| gate)
     }
@@ -172,6 +188,11 @@ impl Gate {
             let _ = kill_process(caller, Signal::SYS);
         }
         self.reply(notice.id, 0, -libc::ENOSYS, 0);
+    }
+
+    /// What the job has done so far that its result is to mention.
+    pub fn take_remarks(&self) -> Vec<Remark> {
+        self.remarks.take()
     }
 
     fn add_thread(self: &Arc<Self>) -> io::Result<()> {
@@ -203,8 +224,9 @@ impl Gate {
                 let _ = self.add_thread();
             }
             let sent = Caller::renew(&mut caller, &notice, self).and_then(|caller| {
-                let (view, links) = (self.view()?, Cell::new(0));
-                let mut call = Call { gate: self, id: notice.id, caller, view, links, made: None };
+                let (view, links, climbs) = (self.view()?, Cell::new(0), Cell::new(false));
+                let mut call =
+                    Call { gate: self, id: notice.id, caller, view, links, climbs, made: None };
                 let answer = call.until_settled(|call| match call.answer(&notice) {
                     Err(MOVED) => Ok(None),
                     answer => answer.map(Some),
@@ -304,6 +326,7 @@ impl Call<'_> {
             libc::SYS_newfstatat => self.examine((a, Some(b), d), c, None),
             libc::SYS_statx => self.examine((a, Some(b), c), e, Some(d as u32)),
             libc::SYS_fstat => self.examine((a, None, 0), b, None),
+            libc::SYS_utimensat if self.has_skipped_at((a, b, d)) => Ok(DONE),
             libc::SYS_utimensat => {
                 self.will_set_times((a, b, d));
                 self.set_times((a, Some(b), d), c)

@@ -25,6 +25,9 @@ impl Call<'_> {
         mode: u64,
     ) -> Result<Answer> {
         self.may_write_at_all()?;
+        if self.has_skipped(&path) {
+            return Ok(DONE);
+        }
         let is_guarded = self.is_guarded(&path, &file)?;
         let mode = match file.kind() {
             FileType::Symlink => return Err(Errno::OPNOTSUPP),

@@ -26,6 +26,10 @@ impl Call<'_> {
             libc::AT_REMOVEDIR => return self.remove_folder(named),
             _ => return Err(Errno::INVAL),
         }
+        self.remove_file(named).or_else(|cause| self.remove_in_vain(named, cause))
+    }
+
+    fn remove_file(&mut self, named: &Named) -> Result<Answer> {
         let spot = self.spot(named)?;
         let interest = self.view.interest(&spot.path);
         let is_asked =
@@ -36,8 +40,8 @@ impl Call<'_> {
             // Git tries to remove many a file that is not there.
             fs::statat(&spot.folder, &spot.name, AtFlags::SYMLINK_NOFOLLOW)?;
             self.may_change_names(&spot)?;
-            let by_git = self.caller.file("comm")? == "git\n";
-            if self.ask(Question::Remove { path: WirePath::new(&spot.path), by_git })?
+            let is_rewriting = self.caller.file("comm")? == "git\n" || self.is_by_archiver();
+            if self.ask(Question::Remove { path: WirePath::new(&spot.path), is_rewriting })?
                 == Ruling::Done
             {
                 change.was_made_by_brain();
@@ -59,6 +63,7 @@ impl Call<'_> {
     pub(super) fn make_folder(&mut self, named: &Named, mode: u64) -> Result<Answer> {
         let spot = self.spot(named)?;
         let interest = self.view.interest(&spot.path);
+        self.refuse_stray_work_tree(&spot.path, true)?;
         let mut change = self.will_make_folder(&spot);
         let _names = self.lock_names(interest.is_hosts, &[])?;
         let is_there = || fs::statat(&spot.folder, &spot.name, AtFlags::SYMLINK_NOFOLLOW).is_ok();
@@ -70,6 +75,7 @@ impl Call<'_> {
             mode.remove(Mode::WOTH);
         }
         change.make(|| self.with_umask(|| fs::mkdirat(&spot.folder, spot.spelled(), mode)))?;
+        self.made_folder(&spot.path);
         Ok(DONE)
     }
 
@@ -98,7 +104,9 @@ impl Call<'_> {
             change.was_made_by_brain();
             return Ok(DONE);
         }
-        change.make(|| fs::symlinkat(&target[..], &spot.folder, spot.spelled())).map(|()| DONE)
+        change.make(|| fs::symlinkat(&target[..], &spot.folder, spot.spelled()))?;
+        self.wrote(&spot.path);
+        Ok(DONE)
     }
 
     fn is_symlink_made_for_us(&mut self, target: &[u8], spot: &Spot) -> Result<bool> {
@@ -172,6 +180,7 @@ impl Call<'_> {
         let follow = AtFlags::SYMLINK_FOLLOW;
         let own_files = &self.gate.own_files;
         change.make(|| fs::linkat(own_files, file.number(), &to.folder, to.spelled(), follow))?;
+        self.wrote(&to.path);
         Ok(Some(DONE))
     }
 
@@ -192,6 +201,9 @@ impl Call<'_> {
     pub(super) fn rename(&mut self, from: &Named, to: &Named, flags: u64) -> Result<Answer> {
         let flags = RenameFlags::from_bits_retain(flags as u32);
         self.until_settled(|call| call.try_to_rename(&call.spot(from)?, &call.spot(to)?, flags))
+            .or_else(|cause| {
+                if flags.is_empty() { self.rename_in_vain(from, to, cause) } else { Err(cause) }
+            })
     }
 
     fn try_to_rename(
@@ -223,6 +235,7 @@ impl Call<'_> {
         }
         let (old, new) = (from.spelled(), to.spelled());
         change.make(|| fs::renameat_with(&from.folder, old, &to.folder, new, flags))?;
+        self.wrote(&to.path);
         Ok(Some(DONE))
     }
 

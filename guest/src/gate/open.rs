@@ -33,7 +33,10 @@ impl Call<'_> {
     pub(super) fn open(&mut self, named: &Named, flags: u64, mode: u64) -> Result<Answer> {
         let flags = OFlags::from_bits_retain(flags as u32);
         let file = self.opened(named, flags, Mode::from_raw_mode(mode as u32 & 0o7777 & !SET_ID));
-        let file = file.or_else(|cause| self.after_failed_open(named, cause))?;
+        let file = file.or_else(|cause| match cause {
+            Errno::EXIST => self.create_in_vain(named),
+            _ => self.after_failed_open(named, cause),
+        })?;
         let closes = flags.contains(OFlags::CLOEXEC);
         match flags.intersects(WRITES) && fs::fstat(&file)?.st_mode & 0o111 != 0 {
             true => Ok(Answer::GetsAlone(file, closes)),
@@ -151,6 +154,7 @@ impl Call<'_> {
         flags: OFlags,
         mode: Mode,
     ) -> Result<Option<OwnedFd>> {
+        self.refuse_stray_work_tree(&spot.path, false)?;
         let interest = self.view.interest(&spot.path);
         let is_exclusive = flags.contains(OFlags::EXCL);
         let is_asked = interest.is_guarded && spot.is_plain();
@@ -174,6 +178,7 @@ impl Call<'_> {
             made => {
                 let file = self.claimed(made?, interest)?;
                 change.opened(&file, flags);
+                self.wrote(&spot.path);
                 self.made = (!is_asked).then_some(spot);
                 Ok(Some(file))
             }
@@ -205,12 +210,20 @@ impl Call<'_> {
             return Ok(None);
         }
         if !flags.intersects(WRITES) {
+            if let Some(line) =
+                self.gate.line.as_ref().filter(|_| file.is_cover && interest.is_private)
+            {
+                line.announce_opening(path, file.about.stx_ino);
+            }
             let opened = self.reopen(file, again);
             return opened.inspect_err(|_| self.tell_of_cover(path, file)).map(Some);
         }
         // Landlock lets us write there for our own sake.
         if self.gate.terms.is_contained && path.starts_with("/proc") {
             return Err(Errno::ACCESS);
+        }
+        if let Some(sink) = self.sink_for(path, file)? {
+            return Ok(Some(sink));
         }
         let mut change = self.will_alter(path, file, Access::WRITE_OK);
         if interest.is_guarded && file.about.stx_nlink > 0 {
@@ -232,6 +245,9 @@ impl Call<'_> {
         }
         let opened = self.reopen(file, again)?;
         change.opened(&opened, flags);
+        if file.kind().is_file() {
+            self.wrote(path);
+        }
         self.claimed(opened, interest).map(Some)
     }
 
@@ -286,7 +302,7 @@ impl Call<'_> {
         }
     }
 
-    fn reopen(&self, file: &Handle, flags: OFlags) -> Result<OwnedFd> {
+    pub(super) fn reopen(&self, file: &Handle, flags: OFlags) -> Result<OwnedFd> {
         fs::openat(&self.gate.own_files, file.number(), flags, Mode::empty())
     }
 

@@ -31,6 +31,13 @@ pub enum Substitute {
     File(String),
 }
 
+impl Substitute {
+    /// Whether it is a file that work may not change, which a draft is not.
+    pub fn is_mask(&self) -> bool {
+        matches!(self, Self::File(name) if name.starts_with(COVER_PREFIX))
+    }
+}
+
 /// The covers of a container, as PID 1 keeps them.
 #[derive(Default)]
 pub struct Substitutes {
@@ -63,6 +70,14 @@ impl Substitutes {
         self.standing.iter().map(|(path, (_, it))| (path.clone(), it.clone())).collect()
     }
 
+    /// The name of the file that stands for `path`.
+    pub fn file_for(&self, path: &Path) -> Option<&str> {
+        match self.standing.get(&WirePath::new(path))? {
+            (_, Substitute::File(name)) => Some(name),
+            (_, Substitute::Closed) => None,
+        }
+    }
+
     fn make(&mut self, cover: &Cover, drafts: &OwnedFd) -> io::Result<Substitute> {
         self.made += 1;
         let name = format!("{COVER_PREFIX}{}", self.made);
@@ -73,6 +88,16 @@ impl Substitutes {
             Cover::Draft(name) => return Ok(Substitute::File(name.clone())),
             &Cover::Decoy { size, mtime, executable } => {
                 hotcell_fs::make_decoy(&create()?, size, mtime, executable)?;
+            }
+            Cover::Notice(it) => {
+                let file = create()?;
+                hotcell_fs::make_readable_decoy(
+                    &file,
+                    &it.bytes(),
+                    it.size(),
+                    it.mtime,
+                    it.executable,
+                )?;
             }
             Cover::StandIn { content, executable } => {
                 let mut file = create()?;

@@ -29,7 +29,7 @@ pub struct ReaperSpec {
     pub orders: UnixStream,
 }
 
-/// What the reaper sends when the command ends.
+/// What the reaper sends when the command ends, together with its gate's remarks.
 #[derive(Clone, Copy, Encode, Decode)]
 pub struct Report {
     pub code: Option<u8>,
@@ -118,7 +118,8 @@ fn reap(command: Pid, gate: Option<&Arc<Gate>>, reports: &UnixStream) -> io::Res
                     None => status.terminating_signal() == Some(libc::SIGSYS),
                 },
             };
-            ipc::send_blocking(reports, &report)?;
+            let remarks = gate.map(|gate| gate.take_remarks()).unwrap_or_default();
+            ipc::send_blocking(reports, &(report, remarks))?;
         }
         if !left_running {
             return Ok(());

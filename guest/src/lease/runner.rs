@@ -5,7 +5,7 @@ use std::os::fd::OwnedFd;
 use std::rc::Rc;
 use std::time::Instant;
 
-use hotcell_protocol::message::{Ending, Event, Exec, Fault, FaultKind, Limit, MAX_LEASES};
+use hotcell_protocol::message::{Ending, Event, Exec, Fault, FaultKind, Limit, MAX_LEASES, Remark};
 use hotcell_protocol::{CallId, Channel, Frame, Sender};
 use tokio::io::Interest;
 use tokio::sync::mpsc;
@@ -19,6 +19,7 @@ use super::streams::{End, Streams};
 use super::supervise::{Supervisor, deadline_in};
 use super::table::{Lease, LeaseTable, Order, Running};
 use super::{input, limit_hits};
+use crate::confine::Referral;
 use crate::ipc;
 use crate::limits::shared_memory::remove_abandoned_segments;
 use crate::sandbox::Sandbox;
@@ -54,9 +55,11 @@ impl LeaseRunner {
         call: CallId,
         exec: Exec,
     ) -> impl Future<Output = Result<Ending, Fault>> {
-        let (lease, orders) = Lease::new(call, exec.read_only, self.sender.clone());
+        let sees_reads = self.sandbox.referral(exec.is_lasting) >= Referral::Reads;
+        let (lease, orders) = Lease::new(call, exec.read_only, sees_reads, self.sender.clone());
         let room = self.room_for_another();
         if room.is_ok() {
+            self.sandbox.notices.attribute_reads();
             self.leases.insert(lease.clone());
         }
         async move {
@@ -118,11 +121,14 @@ impl LeaseRunner {
         // Sending output waits for the brain's credit, and ending the lease must not. So they run side by side.
         let mut supervising = Box::pin(supervisor.run(orders));
         let mut announcing = Box::pin(async {
-            let report: Option<Report> = tokio::select! {
+            let told: Option<(Report, Vec<Remark>)> = tokio::select! {
                 biased;
-                report = ipc::receive(&mut reports) => report.ok(),
+                told = ipc::receive(&mut reports) => told.ok(),
                 never = announce_stops(lease, streams.stops.as_ref(), &outputs) => never,
             };
+            let (report, remarks) = told.unzip();
+            remarks.into_iter().flatten().for_each(|remark| lease.remark(remark));
+            self.sandbox.notices.attribute_reads();
             let failed = report.is_none_or(|report| report.code != Some(0));
             limit_hits::report_at_exit(&self.sandbox, &self.leases, lease, running, failed);
             if report.is_some_and(|report| report.met_reserve) {

@@ -6,13 +6,17 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Instant;
 
-use hotcell_protocol::message::{Control, Event, Limit};
+use hotcell_protocol::message::{Control, Event, Limit, Remark, RemarkKind};
 use hotcell_protocol::{CallId, Channel, Credit, Error, Frame, Sender};
 use rustix::process::Pid;
 use tokio::sync::{Notify, mpsc};
 
 use super::input::Input;
 use crate::limits::Slot;
+
+/// Of all the remarks on one lease, and of those on the notices that it read.
+const MOST_REMARKS: usize = 8;
+const MOST_READS: usize = 3;
 
 /// Every lease from its request to its reply, by its call.
 #[derive(Default)]
@@ -30,6 +34,9 @@ pub struct Lease {
     credits: [(Channel, Credit); 3],
     orders: mpsc::UnboundedSender<Order>,
     read_only: bool,
+    /// Whether its gate sees all that it opens.
+    sees_reads: bool,
+    remarks: RefCell<Vec<Remark>>,
     hits: Cell<u8>,
     doomed: Cell<bool>,
     /// The brain has heard of a stop, and has sent no signal since.
@@ -74,6 +81,7 @@ impl LeaseTable {
 
     pub(super) fn mark_running(&self, lease: &Lease, running: Running) {
         lease.running.get_or_init(|| running);
+        lease.remarks.borrow().iter().for_each(|it| lease.announce(Event::Remark(it.clone())));
         self.started.notify_waiters();
     }
 
@@ -98,6 +106,11 @@ impl LeaseTable {
         self.live.borrow().values().find(has_it).map(|lease| lease.call)
     }
 
+    /// The leases that can read a file without their gates seeing it.
+    pub fn with_unseen_reads(&self) -> Vec<Rc<Lease>> {
+        self.live.borrow().values().filter(|lease| !lease.sees_reads).cloned().collect()
+    }
+
     pub fn any_read_only(&self) -> bool {
         self.live.borrow().values().any(|lease| lease.read_only)
     }
@@ -113,6 +126,7 @@ impl Lease {
     pub(super) fn new(
         call: CallId,
         read_only: bool,
+        sees_reads: bool,
         sender: Sender,
     ) -> (Rc<Self>, mpsc::UnboundedReceiver<Order>) {
         let (orders, received) = mpsc::unbounded_channel();
@@ -124,6 +138,8 @@ impl Lease {
                 .map(|name| (name, Credit::default())),
             orders,
             read_only,
+            sees_reads,
+            remarks: RefCell::default(),
             hits: Cell::new(0),
             doomed: Cell::new(false),
             stopped: Cell::new(false),
@@ -165,6 +181,22 @@ impl Lease {
         if !self.stopped.replace(true) {
             self.announce(Event::Stopped);
         }
+    }
+
+    /// Tells the brain of `remark`, once, and not before the command counts as started.
+    pub fn remark(&self, remark: Remark) {
+        let is_read =
+            |it: &Remark| matches!(it.kind, RemarkKind::ReadNotice | RemarkKind::MayHaveReadNotice);
+        let mut told = self.remarks.borrow_mut();
+        let reads = || told.iter().filter(|it| is_read(it));
+        let is_enough = reads().count() >= MOST_READS || reads().any(|it| it.path == remark.path);
+        if told.len() >= MOST_REMARKS || (is_read(&remark) && is_enough) {
+            return;
+        }
+        if self.running.get().is_some() {
+            self.announce(Event::Remark(remark.clone()));
+        }
+        told.push(remark);
     }
 
     pub fn has_met(&self, limit: Limit) -> bool {

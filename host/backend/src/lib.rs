@@ -33,6 +33,7 @@ mod system;
 
 use hotcell_policy::{Backend as Choice, Policy};
 
+pub use self::boot::surroundings;
 pub use self::container::{Freshness, Recipe, image_name};
 pub use self::copies::{CopiedFolder, Copies, CopySlot};
 pub use self::features::{Features, Programs};

@@ -11,7 +11,7 @@ use hotcell_checkpoint::OpenChange;
 use hotcell_link::{Call, Incoming, Lane, Link};
 use hotcell_policy::{format_reserve, format_size};
 use hotcell_protocol::message::{
-    Control, Ending, Event, Exec, Limit, Limits, Program, Reply, Request, Terminal,
+    Control, Ending, Event, Exec, Limit, Limits, Program, RemarkKind, Reply, Request, Terminal,
 };
 use hotcell_protocol::{CallId, Channel, Credit, Frame, WirePath};
 use serde::{Deserialize, Serialize};
@@ -19,7 +19,7 @@ use tokio::task::JoinHandle;
 
 use super::sample::Sample;
 use super::sync::{Receipt, SyncExtent};
-use super::{CallError, Cell};
+use super::{CallError, Cell, Notes};
 
 const FOREIGN_CALL: &str = "A 32-bit program was killed with signal 31 (Bad system call): a cell \
     runs only 64-bit programs, since its walls do not know the others' calls. Use a 64-bit build, \
@@ -131,6 +131,10 @@ pub struct Lease {
     samples: [Sample; 2],
     /// Kept for the command's exit. What it left running can meet a limit after that.
     limit_notes: Option<Vec<String>>,
+    /// The notes on what the hands saw it do, until a result takes them.
+    remarks: Arc<Notes>,
+    /// Those on what it wrote outside the workspace, which are no refusals.
+    strays: Vec<String>,
     /// Whether it may have changed a remote cell's copy since the last harvest.
     unharvested: bool,
     /// What is told once the harvest is in.
@@ -148,6 +152,7 @@ pub struct LeaseControl {
     call: CallId,
     link: Arc<Link>,
     input: Arc<Credit>,
+    remarks: Arc<Notes>,
 }
 
 impl Lease {
@@ -204,6 +209,8 @@ impl Lease {
                 cwd: command.cwd,
                 samples: Default::default(),
                 limit_notes: Some(Vec::new()),
+                remarks: Arc::default(),
+                strays: Vec::new(),
                 unharvested: !command.read_only,
                 held: None,
                 could_write: !command.read_only,
@@ -297,6 +304,7 @@ impl Lease {
             call: self.call.id,
             link: self.cell.hold.link.clone(),
             input: self.call.input.clone(),
+            remarks: self.remarks.clone(),
         }
     }
 
@@ -310,6 +318,14 @@ impl Lease {
                 }
             }
             let incoming = self.call.next().await?;
+            if let Incoming::Event(Event::Remark(remark)) = &incoming {
+                let note = self.cell.explain_remark(remark);
+                match remark.kind {
+                    RemarkKind::Strayed => self.strays.extend(note),
+                    _ => self.remarks.add(note),
+                }
+                continue;
+            }
             let Some(syncer) = self.cell.syncer.as_ref().filter(|_| self.unharvested) else {
                 return Ok(incoming);
             };
@@ -341,8 +357,11 @@ impl Lease {
                 refusals.push(note);
             }
         }
+        refusals.extend(self.remarks.take());
         notes.extend_from_slice(&refusals);
         notes.extend(self.cell.explain_git(&self.line, &output));
+        notes.append(&mut self.strays);
+        notes.extend(failed.then(|| self.cell.explain_failed_write(&self.cwd, &output)).flatten());
         notes.extend(self.cell.relay.explain(&self.line, &output, failed));
         notes.extend(self.cell.explain_devices(&output, failed));
         Progress::Exited(Exit { status, left_running, notes, refusals })
@@ -373,6 +392,11 @@ fn explain_limit(limit: Limit, limits: &Limits) -> String {
 impl LeaseControl {
     pub fn id(&self) -> CallId {
         self.call
+    }
+
+    /// The notes on what the command has done so far. Its exit has those that nobody took.
+    pub fn take_remarks(&self) -> Vec<String> {
+        self.remarks.take()
     }
 
     /// Waits while the command is not reading. False once the lease has ended.

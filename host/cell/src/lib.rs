@@ -28,6 +28,7 @@ mod notes;
 pub mod parsers;
 mod pause;
 pub mod relay;
+mod remarks;
 mod sample;
 mod secrets;
 mod state;
@@ -196,6 +197,7 @@ impl Cell {
             Some(Box::new(self.walls.begin_work()) as Box<dyn Send>)
         };
         let could_write = work.is_some();
+        let climbed = remarks::climbs(&call.op);
         let starts_within = matches!(call.op, FileOp::Read { skip: 1.., .. });
         let Reply::File(mut reply) =
             self.hold.link.open(&Request::File(call), work)?.answer().await?
@@ -206,6 +208,7 @@ impl Cell {
             self.secrets.redact_page(page, starts_within);
         }
         if could_write {
+            self.notes.add(self.explain_written(&reply, climbed));
             self.walls.settle();
             self.sync(SyncExtent::Harvest).await?;
             self.end_file_change(change).await;

@@ -1,7 +1,7 @@
 //! How checkpoints and undos are told, to a person and to an agent alike. All text is escaped.
 
 use std::collections::HashSet;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use hotcell_git::Head;
@@ -19,10 +19,7 @@ const MOST_COMMANDS: usize = 5;
 /// Turns an absolute path that someone gave into one from the top of the workspace. The path need
 /// not exist.
 pub fn beneath(workspace: &Path, given: &Path) -> Result<PathBuf> {
-    let mut path = PathBuf::new();
-    for part in given.components() {
-        if part == Component::ParentDir { _ = path.pop() } else { path.push(part) }
-    }
+    let path = hotcell_fs::without_dots(given);
     let rest = path.strip_prefix(workspace).ok().map(Path::to_owned);
     rest.with_context(|| format!("{} is outside the workspace", escaped_path(given)))
 }

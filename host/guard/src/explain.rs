@@ -1,9 +1,9 @@
 //! Notes that say which rule stopped something, and what to do instead.
 //!
-//! The gate tells of all that it refuses. It does not see a foreground command's reads, so for a
-//! mask that stopped one this goes by the error that the command printed.
+//! The gate tells of all that it refuses, and the hands of each notice that was read. Nothing sees a
+//! foreground command fail to open a closed mask, so for that this goes by the error that it printed.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use hotcell_credentials::Kind;
 use hotcell_protocol::message::Cover;
@@ -68,13 +68,13 @@ impl Explainer<'_> {
         distinct
     }
 
-    /// Names the cleaned files that a command failed to write, for a cell with no gate to say so.
+    /// Names the masked files that a command failed to write, for a cell whose gate asks nothing.
     pub fn read_only_copies(&self, cwd: &Path, output: &[u8]) -> Vec<String> {
         let output = String::from_utf8_lossy(output);
         let rows =
             output.lines().filter(|row| row.contains("ead-only file system")).take(MOST_ROWS);
         let note = |row| {
-            words(row).take(MOST_WORDS).find_map(|word| self.stand_in(&self.host(&cwd.join(word))?))
+            words(row).take(MOST_WORDS).find_map(|word| self.mask(&self.host(&cwd.join(word))?))
         };
         let notes: std::collections::BTreeSet<_> = rows.filter_map(note).collect();
         notes.into_iter().take(MOST_NOTES).collect()
@@ -118,7 +118,17 @@ impl Explainer<'_> {
         ))
     }
 
+    /// For a notice that `reader` has read at this path of the cell.
+    pub fn notice(&self, guest: &Path, reader: &str) -> Option<String> {
+        let outcome = format!("{reader} read a stand-in that has none of its values");
+        self.private_so(&self.search.mounts.host(guest)?, &outcome)
+    }
+
     fn private(&self, host: &Path) -> Option<String> {
+        self.private_so(host, "it can be neither read nor changed")
+    }
+
+    fn private_so(&self, host: &Path, outcome: &str) -> Option<String> {
         let (masks, mounts) = (&self.enforcers.masks, &self.search.mounts);
         let is_closed = |(hidden, _): &(&Path, _)| {
             !matches!(masks.hidden()[*hidden].cover, Cover::StandIn { .. })
@@ -154,7 +164,7 @@ impl Explainer<'_> {
             Secret::Roots => "No cell gets those.".to_owned(),
             Secret::Socket => "Start that program in the cell instead.".to_owned(),
         };
-        Some(format!("{name} is {secret}, so it can be neither read nor changed. {way}"))
+        Some(format!("{name} is {secret}, so {outcome}. {way}"))
     }
 
     fn protected(&self, host: &Path) -> Option<String> {
@@ -168,14 +178,7 @@ impl Explainer<'_> {
 
     /// The host path that `guest` names or, if that is not hidden, leads to.
     fn host(&self, guest: &Path) -> Option<PathBuf> {
-        let mut normal = PathBuf::new();
-        for part in guest.components() {
-            if part == Component::ParentDir {
-                normal.pop();
-            } else {
-                normal.push(part);
-            }
-        }
+        let normal = hotcell_fs::without_dots(guest);
         // The workspace also answers through the symlinks by which the person reached it.
         let mounts = &self.search.mounts;
         let host =

@@ -338,6 +338,11 @@ impl Guard {
         self.explainer().path(path, writing)
     }
 
+    /// A note that names the rule and the way on, for a `reader` of the notice at this guest path.
+    pub fn explain_notice(&self, path: &Path, reader: &str) -> Option<String> {
+        self.explainer().notice(path, reader)
+    }
+
     fn explainer(&self) -> Explainer<'_> {
         Explainer { enforcers: &self.enforcers, search: &self.state.search }
     }

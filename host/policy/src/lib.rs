@@ -75,6 +75,7 @@ pub use self::backend::{Backend, Container, Hands};
 pub use self::destination::{Destination, HostPattern, WEB_PORTS};
 pub use self::devices::{Device, DeviceNode};
 pub use self::document::lookalike_remedy;
+pub use self::dotenv::parse as parse_dotenv;
 pub use self::env::{Env, SET_ASIDE};
 pub use self::explain::{DestinationExplanation, Explanation};
 pub use self::exposed::Exposed;

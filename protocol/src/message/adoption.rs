@@ -2,7 +2,7 @@
 
 use bincode::{Decode, Encode};
 
-use super::{DeviceFile, Limits};
+use super::{DeviceFile, Limits, Surroundings};
 use crate::WirePath;
 
 /// In a container, the folder for the hands' own things. Work is kept out of it.
@@ -34,6 +34,8 @@ pub struct Adoption {
     pub state: Option<WirePath>,
     /// The folder of the cell's drafts, in the container. See [`super::Plan::drafts`].
     pub drafts: Option<WirePath>,
+    /// Where the workspace and the home folder are.
+    pub surroundings: Surroundings,
 }
 
 /// A mount that the hands must find in the container.

@@ -2,7 +2,7 @@
 
 use bincode::{Decode, Encode};
 
-use super::{Limits, Mechanisms};
+use super::{Limits, Mechanisms, Surroundings};
 use crate::WirePath;
 
 /// Where work finds the hands' program, unless an image has its own. The cell's git runs it.
@@ -25,6 +25,8 @@ pub struct Plan {
     /// The host folder of the cell's drafts. Without one the gate asks nothing, since the cell
     /// works on copies.
     pub drafts: Option<WirePath>,
+    /// Where the workspace and the home folder are.
+    pub surroundings: Surroundings,
 }
 
 /// One thing that appears in the cell's file system.

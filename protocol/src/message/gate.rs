@@ -128,8 +128,8 @@ pub enum Question {
     Remove {
         /// What it removes.
         path: WirePath,
-        /// Whether the program is git, which removes a file before it writes another version.
-        by_git: bool,
+        /// Whether the program is git or an archiver, which remove a file before they write it anew.
+        is_rewriting: bool,
     },
     /// Work renames something.
     Rename {

@@ -2,7 +2,7 @@
 
 use bincode::{Decode, Encode};
 
-use super::Limit;
+use super::{Limit, Remark};
 use crate::WirePath;
 
 /// How many leases a cell holds at once.
@@ -91,10 +91,10 @@ pub enum Control {
 }
 
 /// What the hands report of a lease. `Started` comes first, then at most one each of `Expired`,
-/// `Exited` and `Signalled`, with `Hit` at any point. A command that cannot start sends none, and
+/// `Exited` and `Signalled`, with `Hit` and `Remark` at any point. A command that cannot start sends none, and
 /// its call fails. One that the kernel holds up for long counts as started, and if it then cannot
 /// start it exits as it would in a shell.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Encode, Decode)]
+#[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub enum Event {
     /// The command runs, and its deadline counts from here.
     Started,
@@ -123,6 +123,8 @@ pub enum Event {
     /// A command under job control has stopped, and all that it wrote was sent before this. Sent
     /// again only after a [`Control::Signal`].
     Stopped,
+    /// The lease did something that its result is to mention. It has at most 8 of these.
+    Remark(Remark),
 }
 
 /// Says whether the end of a lease is confirmed.

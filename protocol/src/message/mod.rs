@@ -11,6 +11,7 @@ pub mod lending;
 mod limits;
 mod live_mount;
 mod relay;
+mod remark;
 mod shield;
 mod sync;
 mod workflow;
@@ -37,7 +38,8 @@ pub use relay::{
     ConnectionId, FIRST_STAND_IN, ListenError, MAX_CONNECTIONS, RESOLV_CONF, RESOLVER, Relay,
     StandIn, is_beneath_localhost,
 };
-pub use shield::{Cover, PUBLISHED, Shield, Shields};
+pub use remark::{Remark, RemarkKind, Surroundings};
+pub use shield::{Cover, Notice, PUBLISHED, Shield, Shields};
 pub use sync::{Machine, Miss, Node, NodeKind, Piece, Step, Survey, SyncOp, SyncReply};
 pub use workflow::{
     Guidance, Guide, Memory, Skill, StateOp, StateReply, Stored, Todo, TodoList, TodoOwner,

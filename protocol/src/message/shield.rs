@@ -69,6 +69,39 @@ pub enum Cover {
         /// Whether work may run the file.
         executable: bool,
     },
+    /// A read-only file that has nothing of the private one takes its place, so that programs can
+    /// copy and search the tree.
+    Notice(Notice),
+}
+
+/// The comments that work reads in the place of a private file.
+#[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
+pub struct Notice {
+    /// It starts with [`Self::MARK`].
+    pub text: Vec<u8>,
+    /// If git tracks the file, the text is cut or padded to this size from its index.
+    pub tracked_size: Option<u64>,
+    /// When the file seems to have been changed, in seconds since 1970.
+    pub mtime: i64,
+    /// Whether it seems to be executable.
+    pub executable: bool,
+}
+
+impl Notice {
+    /// The first words of every notice.
+    pub const MARK: &str = "# hotcell withholds";
+
+    /// The length of the file.
+    pub fn size(&self) -> u64 {
+        self.tracked_size.unwrap_or(self.text.len() as u64)
+    }
+
+    /// The file's first MiB. The rest is a hole.
+    pub fn bytes(&self) -> Vec<u8> {
+        let mut bytes = self.text.clone();
+        bytes.resize(self.size().min(1 << 20) as usize, b'\n');
+        bytes
+    }
 }
 
 impl Cover {

@@ -57,7 +57,7 @@ pub fn frames() -> Vec<(&'static str, Frame)> {
             "question.write",
             ask(Question::Write { path: path(), creates: true, is_exclusive: false }),
         ),
-        ("question.remove", ask(Question::Remove { path: path(), by_git: true })),
+        ("question.remove", ask(Question::Remove { path: path(), is_rewriting: true })),
         (
             "question.rename",
             ask(Question::Rename { from: path(), to: WirePath::new("/q"), flags: 1 }),

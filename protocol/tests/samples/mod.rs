@@ -43,6 +43,10 @@ pub fn frames() -> Vec<(&'static str, Frame)> {
         ("event.hit.pids", event(Event::Hit(Limit::Pids))),
         ("event.hit.tmp", event(Event::Hit(Limit::Tmp))),
         ("event.hit.disk", event(Event::Hit(Limit::Disk))),
+        (
+            "event.remark",
+            event(Event::Remark(Remark { kind: RemarkKind::Strayed, path: path("/a") })),
+        ),
         ("event.exited", event(Event::Exited { code: 2, left_running: true })),
         ("event.signalled", event(Event::Signalled { signal: 9, left_running: false })),
         ("cancel", Frame::Cancel { call: 1 }),
@@ -68,8 +72,10 @@ pub fn requests() -> Vec<(&'static str, Request)> {
         Cover::Decoy { size: 1, mtime: -2, executable: true },
         Cover::Draft("draft-1".into()),
         Cover::Pin,
+        Cover::Notice(Notice { text: vec![1], tracked_size: Some(2), mtime: 3, executable: true }),
     ];
     let plan = Plan {
+        surroundings: surroundings(),
         drafts: Some(path("/d")),
         mounts: sources.map(|source| Mount { target: path("/t"), source }).into(),
         limits: LIMITS,
@@ -164,11 +170,16 @@ pub fn requests() -> Vec<(&'static str, Request)> {
     all
 }
 
+fn surroundings() -> Surroundings {
+    Surroundings { workspace: path("/w"), git_folders: vec![path("/g")], home: path("/h") }
+}
+
 fn adoption() -> Adoption {
     let reaches =
         [Reach::Writable, Reach::ReadOnly, Reach::Hidden, Reach::Unreachable, Reach::Tolerated];
     Adoption {
         devices: vec![DeviceFile { path: path("/d"), number: 2 }],
+        surroundings: surroundings(),
         drafts: Some(path("/d")),
         mounts: reaches
             .map(|reach| Expected { path: path("/m"), reach, identity: Some((1, 2)) })

@@ -70,7 +70,8 @@ fn a_job_reads_no_key_that_arrives_with_its_folder(lab: Lab) {
     }
     let ended = mcp.job("wait", &job, json!({}));
     assert!(
-        ended.text.contains("Permission denied") && !ended.text.contains("hunter2"),
+        (ended.text.contains("hotcell withholds") || ended.text.contains("Permission denied"))
+            && !ended.text.contains("hunter2"),
         "{ended:#?}"
     );
 }

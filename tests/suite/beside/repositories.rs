@@ -118,7 +118,7 @@ fn a_branch_may_have_the_name_of_a_secret(lab: Lab) {
     }
     lab.write("notes/refs/api_key", "k3yk3yk3yk3y\n");
     work(&lab, "head notes; mkdir notes/objects");
-    lab.cell("cat notes/refs/api_key").denied("Permission denied");
+    lab.cell("cat notes/refs/api_key").withheld();
 }
 
 fn a_stand_in_for_a_head_makes_no_repository(lab: Lab) {

@@ -17,7 +17,7 @@ fn an_index_over_512_mib_is_not_read() {
     assert_eq!(lab.cell("cat .env").ok(), "tracked");
     let grow = format!("truncate -s {} .git/index", (512 << 20) + 1);
     lab.host(&grow).ok();
-    lab.cell("cat .env").denied("Permission denied");
+    lab.cell("cat .env").withheld();
 }
 
 #[test]
@@ -57,8 +57,8 @@ fn a_tracked_private_file_over_8_mib_stays_hidden() {
     let lab = Lab::with_repository();
     let over = (8 << 20) + 1;
     lab.host(&format!("truncate -s 8M .env; truncate -s {over} .env.big; git add -f .env*")).ok();
-    lab.cell("head -c 1 .env").ok();
-    lab.cell("head -c 1 .env.big").denied("Permission denied");
+    assert_eq!(lab.cell("head -c 1 .env").ok(), "\0");
+    lab.cell("head -c 1 .env.big").withheld();
 }
 
 /// A lab whose quarantine is on another filesystem than its workspace.

@@ -43,12 +43,12 @@ pub fn private_paths_hold(lab: Lab) {
     assert_eq!(mcp.exec("cat app/deep/open && mv README app/deep").stdout(), "open");
     for read in [
         "cat app/deep/.env",
-        "cat vault/key",
         "ln -s app/deep/.env soft; cat soft",
         "cat /proc/self/cwd/app/deep/.env",
     ] {
-        denied(&mut mcp, read, "Permission denied");
+        mcp.exec(read).withheld();
     }
+    denied(&mut mcp, "cat vault/key", "Permission denied");
     for change in [
         "echo >app/deep/.env",
         "chmod 600 app/deep/.env",
@@ -74,13 +74,13 @@ pub fn private_paths_hold(lab: Lab) {
 pub fn a_mask_outlasts_the_hosts_save(lab: Lab) {
     lab.write(".env", "KEY=old");
     let mut mcp = Mcp::start(&lab);
-    denied(&mut mcp, "cat .env", "Permission denied");
+    mcp.exec("cat .env").withheld();
     lab.host(
         "echo KEY=new >saving && mv saving .env && echo KEY=more >.env.local && echo open >plain",
     )
     .ok();
-    denied(&mut mcp, "cat .env", "Permission denied");
-    denied(&mut mcp, "cat .env.local", "Permission denied");
+    mcp.exec("cat .env").withheld();
+    mcp.exec("cat .env.local").withheld();
     assert_eq!(mcp.exec("cat plain").stdout(), "open");
 }
 

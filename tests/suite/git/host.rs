@@ -234,11 +234,11 @@ fn damaged_git_files_neither_hang_nor_stop_a_cell() {
     let lab = Lab::with_repository();
     lab.write(".env", "A=1\n");
     lab.host("mkdir -p a/.git b && mkfifo a/.git/config a/.git/index b/.git && truncate -s 40 .git/index").ok();
-    lab.cell("cat README .env").denied("Permission denied");
+    lab.cell("cat README >&2 && cat .env").withheld();
     lab.cell("mkdir -p c/.git && mkfifo c/.git/config").denied("Operation not permitted");
     lab.cell("truncate -s 1T c/.git/index c/.git/config")
         .says("Only this cell has its version")
         .ok();
     assert!(!lab.exists("c/.git/config"));
-    lab.cell("cat README .env").denied("Permission denied");
+    lab.cell("cat README >&2 && cat .env").withheld();
 }

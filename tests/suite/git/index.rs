@@ -23,7 +23,7 @@ fn git_neither_stages_nor_trips_on_private_files() {
     for file in [".env.tracked", ".env", "odd [a]*/.env"] {
         lab.write(file, "A=hunter2\n");
     }
-    lab.cell("cat .env.tracked").denied("Permission denied");
+    lab.cell("cat .env.tracked").withheld();
     assert_eq!(lab.cell("git status --porcelain -uall").ok(), "");
     lab.cell("echo 1 >a && git add -A && echo 2 >>README && git commit -qam more").ok();
     assert_eq!(lab.host("git show --name-only --format=").ok(), "README\na");
@@ -74,8 +74,9 @@ fn tracked_files_in_a_private_folder_are_not_committed_as_deleted() {
 }
 
 #[test]
-fn a_private_file_as_new_as_the_index_gets_a_note_whose_command_helps() {
+fn a_filtered_private_file_as_new_as_the_index_gets_a_note_whose_command_helps() {
     let lab = Lab::with_repository();
+    lab.write(".gitattributes", ".env.* filter=crypt\n");
     lab.host(
         "echo A= >.env.new && git add -A && git commit -qm env && touch -r .env.new .git/index",
     )

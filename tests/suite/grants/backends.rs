@@ -43,10 +43,10 @@ fn a_remote_cell_gets_a_private_file_and_no_mount() {
     lab.write("~/data/rows", "1");
     let mut mcp = started(&lab);
     request(&mut mcp, json!({"path": "~/data"})).refused("no mounts");
-    fails(&mut mcp, "cat .env", "Permission denied");
+    mcp.exec("cat .env").withheld();
     grant(&lab, ".env", "ro");
     assert_eq!(mcp.exec("cat .env").stdout(), "values");
     lab.hotcell(&["revoke", "--all"]).ok();
-    fails(&mut mcp, "cat .env", "Permission denied");
+    mcp.exec("cat .env").withheld();
     assert_eq!(lab.read(".env"), "values");
 }

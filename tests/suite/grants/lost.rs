@@ -43,10 +43,10 @@ fn a_granted_file_that_work_makes_a_symlink_opens_no_other() {
     grant(&lab, ".env", "rw");
     assert_eq!(mcp.exec("cat .env && ln -sf api/.env .env").stdout(), "granted");
     lab.hotcell(&["grant", "--network", "a.test"]).ok();
-    fails(&mut mcp, "cat api/.env", "Permission denied");
+    mcp.exec("cat api/.env").withheld();
     lab.policy("env.set.A = 'b'");
     lab.hotcell(&["reload"]).ok();
-    fails(&mut mcp, "cat api/.env", "Permission denied");
+    mcp.exec("cat api/.env").withheld();
 }
 
 #[test]

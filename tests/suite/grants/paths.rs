@@ -156,11 +156,11 @@ fn a_grant_around_the_workspace_keeps_it_and_its_walls() {
     assert_eq!(mcp.exec("touch new; cat ../lib/code").stdout(), "lib");
     assert!(lab.exists("new"));
     fails(&mut mcp, "touch ../lib/new", "Read-only");
-    fails(&mut mcp, "cat .env", "Permission denied");
+    mcp.exec("cat .env").withheld();
     // That job stands in the mount that the grant now covers.
     lab.write(".env.later", "secret");
-    fails(&mut mcp, "cat .env.later", "Permission denied");
-    assert!(old.run(&mut mcp, "cat .env.later").contains("Permission denied"));
+    mcp.exec("cat .env.later").withheld();
+    assert!(old.run(&mut mcp, "cat .env.later").contains("hotcell withholds"));
     assert_eq!(old.run(&mut mcp, "touch old; cat ~/src/lib/code"), "lib");
 }
 
@@ -209,7 +209,7 @@ fn a_private_file_of_the_workspace_is_granted_by_name() {
     lab.hotcell(&["approve", &id]).ok();
     assert_eq!(old.run(&mut mcp, "cat .env"), ".env");
     is_proposed(&lab, &mut mcp, ".env");
-    fails(&mut mcp, "cat api/.env", "Permission denied");
+    mcp.exec("cat api/.env").withheld();
     lab.host("echo saved >new && mv new .env").ok();
     assert_eq!(mcp.exec("cat .env").stdout(), "saved");
     is_proposed(&lab, &mut mcp, ".env");
@@ -221,7 +221,7 @@ fn a_private_file_of_the_workspace_is_granted_by_name() {
     grant(&lab, ".env", "rw");
     mcp.exec("echo x >>.env").stdout();
     lab.hotcell(&["revoke", ".env"]).ok();
-    fails(&mut mcp, "cat .env", "Permission denied");
+    mcp.exec("cat .env").withheld();
 }
 
 #[test]

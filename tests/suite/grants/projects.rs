@@ -20,8 +20,8 @@ fn with_a_sibling(lab: &Lab) {
 #[track_caller]
 fn assert_hidden(mcp: &mut Mcp) {
     assert_eq!(mcp.exec("cd ~/src/api; cat code .env.example").stdout(), "code.env.example");
-    fails(mcp, "cat ~/src/api/.env", "Permission denied");
-    fails(mcp, "cat ~/src/api/deep/.env.local", "Permission denied");
+    mcp.exec("cat ~/src/api/.env").withheld();
+    mcp.exec("cat ~/src/api/deep/.env.local").withheld();
 }
 
 #[track_caller]
@@ -42,7 +42,7 @@ fn a_siblings_secrets_are_hidden_and_what_the_host_obeys_is_protected() {
     let mut mcp = started(&lab);
     let old = Shell::start(&mut mcp);
     grant(&lab, "~/src", "ro");
-    assert!(old.run(&mut mcp, "cat ~/src/api/.env").contains("Permission denied"));
+    assert!(old.run(&mut mcp, "cat ~/src/api/.env").contains("hotcell withholds"));
     assert_hidden(&mut mcp);
     assert_eq!(mcp.exec("cat .env").stdout(), "own");
     lab.write("~/src/new/.env", "later");
@@ -96,7 +96,7 @@ fn what_a_folders_grant_would_cover_is_not_granted_alone() {
     lab.hotcell(&["reload"]).ok();
     grant(&lab, "~/src", "ro");
     assert_eq!(mcp.exec("cat ~/src/api/.env").stdout(), ".env");
-    fails(&mut mcp, "cat ~/src/api/deep/.env.local", "Permission denied");
+    mcp.exec("cat ~/src/api/deep/.env.local").withheld();
 }
 
 fn a_projects_own_private_paths_hold(lab: &Lab) {
@@ -122,7 +122,7 @@ fn a_projects_own_private_paths_hold(lab: &Lab) {
     let mut mcp = started(lab);
     request(&mut mcp, json!({"path": "~/src/api/keys.txt"})).refused("is private");
     grant(lab, "~/src/api/deep", "ro");
-    fails(&mut mcp, "cat ~/src/api/deep/keys.txt", "Permission denied");
+    mcp.exec("cat ~/src/api/deep/keys.txt").withheld();
     grant(lab, "~/src", "ro");
     assert_eq!(mcp.exec("cd ~/src; cat api/code web/keys.txt").stdout(), "api/codeweb/keys.txt");
     for name in [
@@ -133,11 +133,15 @@ fn a_projects_own_private_paths_hold(lab: &Lab) {
         "api/id_rsa",
         "broken/code",
     ] {
-        fails(&mut mcp, &format!("cat ~/src/{name}"), "Permission denied");
+        let read = format!("cat ~/src/{name}");
+        match name.contains("vault/") {
+            true => fails(&mut mcp, &read, "Permission denied"),
+            false => _ = mcp.exec(&read).withheld(),
+        }
     }
     assert_eq!(mcp.exec("git -C ~/src/api remote get-url origin").stdout(), "https://forge.test/a");
     lab.write("~/src/web/hotcell.toml", "paths.private = ['keys.txt']");
-    fails(&mut mcp, "cat ~/src/web/keys.txt", "Permission denied");
+    mcp.exec("cat ~/src/web/keys.txt").withheld();
 }
 
 #[test]

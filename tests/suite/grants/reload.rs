@@ -30,7 +30,7 @@ fn a_reload_takes_what_it_can_live_and_relaunches_for_the_rest() {
     assert_eq!(reloaded["relaunched_for"], json!(["paths.private"]));
     assert_eq!((&reloaded["ended_jobs"][0]["job"], &reloaded["gone"]), (&old.0, &json!(true)));
     assert_eq!(reloaded["revision"], 4);
-    fails(&mut mcp, "cat key", "Permission denied");
+    mcp.exec("cat key").withheld();
 
     lab.policy("");
     assert!(lab.hotcell(&["reload"]).ok().contains("relaunched for: mount"));

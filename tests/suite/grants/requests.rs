@@ -190,7 +190,7 @@ fn a_saved_grant_is_the_users_own_and_lasts_until_it_is_revoked() {
         lab.hotcell(&["down", "--cell", cell]).ok();
     }
     lab.hotcell(&["revoke", ".env"]).ok();
-    lab.cell("cat .env ~/data/rows").denied("No such file").denied("Permission denied");
+    lab.cell("cat .env ~/data/rows").denied("No such file").withheld();
 }
 
 #[test]

@@ -96,5 +96,5 @@ fn while_a_revocation_is_unconfirmed_no_grant_is_given() {
     lab.hotcell(&["grant", ".env"]).refused("not confirmed");
     assert_eq!(status(&lab)["revocation_unconfirmed"], true);
     assert_eq!(state(&mut mcp, &id), "pending");
-    fails(&mut mcp, "cat .env", "Permission denied");
+    mcp.exec("cat .env").withheld();
 }

@@ -10,7 +10,7 @@ use super::{init, settings};
 
 pub const MODEL: &str = "http://127.0.0.1:8765";
 /// Tells a cell from the host.
-const PROBE: &str = "cat .env || echo walled-$((6 * 7))";
+const PROBE: &str = "cat .env; grep -q withholds .env && echo walled-$((6 * 7))";
 
 pub struct Client {
     pub lab: Lab,

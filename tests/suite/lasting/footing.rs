@@ -46,7 +46,7 @@ fn a_cell_ends_when_its_workspace_or_a_folder_above_is_moved() {
             host(&lab, away);
             mcp.exec("cat .env").refused("project was moved or deleted").notes("project was moved");
             host(&lab, &format!("{back} && echo KEY=hunter2 >above/project/.env"));
-            assert_eq!(mcp.exec("cat README; ! cat .env 2>/dev/null").stdout(), "read me");
+            assert_eq!(mcp.exec("cat README; grep -q withholds .env").stdout(), "read me");
             assert_ne!(mcp.job("read", &job, json!({}))["state"], "running");
         }
         mcp.finish();
@@ -74,7 +74,7 @@ fn a_workspace_that_was_moved_away_and_back_unnoticed_is_guarded_still() {
     mcp.process.signal(Signal::STOP);
     host(&lab, "mv project moved && echo KEY=hunter2 >moved/.env && mv moved project");
     mcp.process.signal(Signal::CONT);
-    let line = "cat README; ! cat .env 2>/dev/null && git config core.pager planted";
+    let line = "cat README; grep -q withholds .env && git config core.pager planted";
     assert_eq!(mcp.exec(line).notes("proposal").stdout(), "read me");
     assert!(!lab.read(".git/config").contains("planted"));
     assert_eq!(mcp.job("read", &job, json!({}))["state"], "running");
@@ -189,7 +189,7 @@ fn a_server_whose_state_folder_is_deleted_starts_afresh_and_is_listed_again() {
         mcp.process.signal(Signal::STOP);
         host(&lab, "chmod -R u+rwX .local/state/hotcell && rm -r .local/state/hotcell");
         mcp.process.signal(Signal::CONT);
-        let made = mcp.exec("test ! -e ~/old && touch ~/new second");
+        let made = mcp.exec("test ! -e ~/old && touch ~/.new second");
         assert_eq!(made.notes("state folder")["notes"].as_array().unwrap().len(), 1, "{made:?}");
         made.stdout();
         mcp.call("todo", json!({"todos": ["one"]})).ok();

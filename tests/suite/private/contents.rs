@@ -126,8 +126,11 @@ fn what_cannot_be_checked_is_withheld(lab: Lab) {
         (".mcp.json", "malformed"),
         ("sub/.git/config", "malformed"),
     ] {
-        assert_hidden(&mut mcp, name);
-        mcp.exec(&format!("cat {name}")).notes(cause);
+        let read = mcp.exec(&format!("cat {name}"));
+        match name.contains(".git/") {
+            true => assert!(read.notes(cause).string("stderr").contains(DENIED)),
+            false => _ = read.notes(cause).withheld(),
+        }
     }
 }
 
@@ -156,8 +159,8 @@ fn the_largest_files_that_are_checked() {
     lab.write("a/notes", padded(&token(), 64 << 10));
     lab.write("b/notes", padded(&token(), (64 << 10) + 1));
     assert_eq!(lab.cell("head -qn 1 a/.npmrc b/notes").ok(), format!("fund=false\n{}", token()));
-    lab.cell("cat b/.npmrc").denied(DENIED);
-    lab.cell("cat a/notes").denied(DENIED);
+    lab.cell("cat b/.npmrc").withheld();
+    lab.cell("cat a/notes").withheld();
 }
 
 #[test]
@@ -170,7 +173,7 @@ fn stand_ins_beyond_8_mib_are_withheld() {
         );
     }
     assert_eq!(lab.cell("head -n 1 8/.npmrc").ok(), "_auth=");
-    lab.cell("cat 9/.npmrc").denied(DENIED);
+    lab.cell("cat 9/.npmrc").withheld();
 }
 
 #[test]
@@ -190,7 +193,7 @@ fn no_index_entry_crowd_or_removed_symlink_opens_a_secret_to_a_later_cell() {
         .stdout();
     for name in names.into_iter().chain(["twin.c"]) {
         assert_hidden(&mut mcp, name);
-        lab.cell(&format!("cat {name}")).denied(DENIED);
+        lab.cell(&format!("cat {name}")).withheld();
     }
     assert_eq!(lab.cell("cat conf/7.json").ok(), "{}");
 }
@@ -210,7 +213,7 @@ fn the_search_reads_500_ordinary_files_from_the_top_down() {
     }
     lab.write("data/id_rsa", private_key());
     for name in ["tracked/notes", "deep/er/notes", "data/id_rsa"] {
-        lab.cell(&format!("cat {name}")).denied(DENIED);
+        lab.cell(&format!("cat {name}")).withheld();
     }
     for folder in ["a", "b", "c", "d", "e"] {
         fill(folder, 100);
@@ -218,7 +221,7 @@ fn the_search_reads_500_ordinary_files_from_the_top_down() {
     lab.write("deep/est/notes", token());
     lab.cell("cat data/notes deep/est/notes").ok();
     lab.host("rm -r e").ok();
-    lab.cell("cat deep/est/notes").denied(DENIED);
+    lab.cell("cat deep/est/notes").withheld();
 }
 
 #[test]
@@ -249,8 +252,8 @@ fn a_tracked_file_stays_readable_unless_it_gains_a_credential() {
     for name in ["gradle.properties", "config.yaml"] {
         assert_eq!(lab.cell(&format!("cat {name}")).stdout, settings.replace("=7", "=80"));
     }
-    lab.cell("cat tests/9.pem").denied(DENIED);
-    lab.cell("cat prod.env").denied(DENIED);
+    lab.cell("cat tests/9.pem").withheld();
+    lab.cell("cat prod.env").withheld();
     assert_eq!(lab.cell("git diff --name-only -- gradle.properties config.yaml").ok(), "");
 }
 
@@ -276,7 +279,7 @@ fn an_unpacked_release_keeps_its_test_keys() {
         lab.write(name, private_key());
     }
     lab.cell("cat tests/certs/server.key test-ca/rsa/end.pem examples/a.env").ok();
-    lab.cell("cat server.key").denied(DENIED);
+    lab.cell("cat server.key").withheld();
 }
 
 #[test]
@@ -299,7 +302,7 @@ fn a_person_can_explain_grant_or_free_such_a_file() {
     assert_eq!(lab.read("key.pem"), private_key());
     lab.policy("paths.private = ['!certs/']");
     lab.cell("cat certs/a.key").ok();
-    lab.cell("cat key.pem").denied(DENIED);
+    lab.cell("cat key.pem").withheld();
 }
 
 #[test]

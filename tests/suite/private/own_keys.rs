@@ -3,7 +3,7 @@
 use hotcell_tests::{Lab, Mcp, eventually};
 use serde_json::json;
 
-use super::{DENIED, assert_hidden, on_every_backend, private_key};
+use super::{assert_hidden, on_every_backend, private_key};
 
 on_every_backend!(a_command_can_use_the_keys_that_it_makes);
 
@@ -44,7 +44,7 @@ fn keys_that_work_copies_into_new_folders_stay_its_own() {
 fn what_the_person_saves_beside_a_job_is_hidden_from_it() {
     let lab = Lab::with_repository();
     let mut mcp = Mcp::start(&lab);
-    let denied = "until cat $file 2>&1 | grep -q denied; do sleep .02; done";
+    let denied = "until cat $file 2>&1 | grep -q withholds; do sleep .02; done";
     let job = mcp.background(&format!("for file in id_rsa new/notes; do {denied}; done"));
     lab.write("id_rsa", private_key());
     lab.write("new/notes", private_key());
@@ -57,14 +57,14 @@ fn what_the_person_saves_during_a_command_is_hidden_once_that_ends() {
     lab.write("old.pem", "");
     lab.write(
         "wait.bash",
-        "touch began; until cat old.pem 2>&1 | grep -q denied; do sleep .02; done",
+        "touch began; until cat old.pem 2>&1 | grep -q withholds; do sleep .02; done",
     );
     let mut mcp = Mcp::start(&lab);
     mcp.exec("sleep .1").stdout();
     let call = mcp.begin("exec", json!({"command": "bash wait.bash old.pem"}));
     eventually("the command runs", || lab.exists("began"));
     lab.write("new.pem", private_key());
-    lab.cell("cat new.pem").denied(DENIED);
+    lab.cell("cat new.pem").withheld();
     // A file from before the command is not the command's, even if its line names the file.
     lab.write("old.pem", private_key() + "old");
     mcp.answer(call).stdout();

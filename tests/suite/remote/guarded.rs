@@ -58,7 +58,9 @@ fn the_cells_own_secrets_come_back_and_stay_its_own() {
         lab.host(&format!("{KEY} | tr M N | tee persons.pem >persons.txt")).ok();
         let count = format!("cat {files} | grep -c BEGIN");
         assert_eq!(lab.host(&count).ok(), "3");
-        let line = format!("{count} && ! cat persons.pem && ! cat persons.txt && rm -r {files}");
+        let line = format!(
+            "{count} && grep -q withholds persons.pem && grep -q withholds persons.txt && rm -r {files}"
+        );
         assert_eq!(lab.cell(&line).ok(), "3");
         assert_eq!(lab.host("find . -name .git -prune -o -type f -print | wc -l").ok(), "3");
     }
@@ -104,7 +106,7 @@ fn when_both_sides_change_a_guarded_file_the_persons_holds_and_the_cells_is_kept
     let theirs = format!("echo cell | tee {SETTINGS} .env >.envrc");
     lab.host(&format!("cd '{}' && {theirs}", copy(&lab).display())).ok();
     lab.host(&format!("echo person | tee {SETTINGS} >.env; echo cell >.envrc")).ok();
-    let line = format!("cat {SETTINGS} {SETTINGS}.conflict-* && ! cat .env");
+    let line = format!("cat {SETTINGS} {SETTINGS}.conflict-* && grep -q withholds .env");
     assert_eq!(lab.cell(&line).says("is in conflict").ok(), "person\ncell");
     assert_eq!(lab.host(&format!("cat {SETTINGS}* .env*")).ok(), "person\nperson\ncell");
     assert_eq!(lab.proposals().len(), 1);

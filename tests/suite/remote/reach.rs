@@ -72,7 +72,7 @@ fn a_workspace_that_the_other_machine_shares_is_copied_too() {
     lab.write(".env", "KEY=secret");
     let inode = "stat -c %d:%i README";
     assert_ne!(lab.cell(inode).ok(), lab.host(inode).ok());
-    lab.cell("cat .env").denied("Permission denied");
+    lab.cell("cat .env").withheld();
     lab.cell("echo planted | tee plain >.envrc").says("proposal").ok();
     assert!(lab.exists("plain") && !lab.exists(".envrc"));
 }

@@ -33,7 +33,10 @@ fn private_bytes_never_reach_the_other_machine() {
     }
     lab.host("ln .env twin && ln -s target.txt .env.local && echo plain2 >plain").ok();
     let mut mcp = Mcp::start(&lab);
-    for path in [".env", "vault/key", "node_modules/a/.env", "twin", ".env.local"] {
+    for path in [".env", "twin", ".env.local"] {
+        mcp.exec(&format!("cat {path}")).withheld();
+    }
+    for path in ["vault/key", "node_modules/a/.env"] {
         assert!(
             mcp.exec(&format!("cat {path}")).string("stderr").contains("Permission denied"),
             "{path}"
@@ -57,7 +60,7 @@ fn a_copy_that_was_tampered_with_changes_no_private_or_protected_path() {
         copy(&lab).display()
     ))
     .ok();
-    let next = lab.cell("cat .vscode/tasks.json; ! cat .env");
+    let next = lab.cell("cat .vscode/tasks.json; grep -q withholds .env");
     assert_eq!(next.says(".git/config is protected").says(".env is private").ok(), "{}");
     assert_eq!(lab.host("grep -rl planted . ~/outside | sort").ok(), "./out/file\n./plain");
     assert_eq!((lab.read(".git/config"), lab.read(".env")), (config, "KEY=secret".into()));
@@ -97,10 +100,10 @@ fn a_new_match_of_a_host_rule_travels_in_neither_direction() {
     lab.write("key.pem", "secret");
     lab.write("plain", "open");
     assert_eq!(
-        mcp.exec("cat plain key.pem; echo made | tee made.pem >made; true").stdout(),
+        mcp.exec("cat plain; grep -v ^# key.pem; echo made | tee made.pem >made; true").stdout(),
         "open"
     );
-    assert_eq!(fs::read(copy(&lab).join("key.pem")).unwrap_or_default(), b"");
+    assert!(!fs::read_to_string(copy(&lab).join("key.pem")).unwrap_or_default().contains("secret"));
     assert!(lab.exists("made") && !lab.exists("made.pem"));
 }
 
@@ -114,5 +117,5 @@ fn a_private_file_in_a_workspace_that_was_moved_does_not_travel() {
     mcp.exec("cat .env").refused("project was moved");
     fs::rename(lab.path("~/moved"), &lab.workspace).unwrap();
     assert_eq!(lab.host(&format!("grep -rls hunter2 '{}'", copy(&lab).display())).stdout, "");
-    assert_eq!(mcp.exec("cat twin; ! cat .env").stdout(), "read me");
+    assert_eq!(mcp.exec("cat twin; grep -q withholds .env").stdout(), "read me");
 }

@@ -71,6 +71,18 @@ impl Covers {
                         Reach::Hidden,
                     );
                 }
+                Some(Cover::Notice(it)) => {
+                    let name = scratch.file(format!("notice-{number}"), b"", 0o600)?;
+                    let file = File::options().write(true).open(&name)?;
+                    hotcell_fs::make_readable_decoy(
+                        &file,
+                        &it.bytes(),
+                        it.size(),
+                        it.mtime,
+                        it.executable,
+                    )?;
+                    binds.add(&name, path, Reach::ReadOnly);
+                }
                 Some(_) => binds.add(&file_mask, path, Reach::Hidden),
                 None if reach != Reach::Writable => {}
 

@@ -64,7 +64,7 @@ impl OnCopies {
         let identities = survey(&self.copies.link, question).await?.probed;
         let mut launch = self.plan.launch_beside(&self.holder, &identities, policy)?;
         launch.container.sync_container = self.client.take().map(Box::new);
-        self.plan.adopt(launch, mounts, Workspace::Copied(self.copies.clone()), None)
+        self.plan.adopt(launch, mounts, Workspace::Copied(self.copies.clone()), masks.clone())
     }
 }
 

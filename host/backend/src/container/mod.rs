@@ -72,7 +72,7 @@ impl Prepared for Plan {
             plan.share_drafts(spec.drafts)?;
             let mounts = plan.cover(&masks)?;
             if let Some(launch) = plan.launch(spec.policy).await? {
-                let started = plan.adopt(launch, mounts, Workspace::Shared, Some(masks))?;
+                let started = plan.adopt(launch, mounts, Workspace::Shared, masks)?;
                 return Ok(Start::Started(Box::new(started)));
             }
             ensure!(

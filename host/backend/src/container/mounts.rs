@@ -50,10 +50,10 @@ impl FixedMounts {
 impl Mounts for FixedMounts {
     fn renew(&mut self, shields: Shields) -> Result<Renewal> {
         self.publish(&shields)?;
-        if !self.has_gates {
-            return Ok(Renewal::Current);
+        if self.has_gates {
+            self.covers.take(&shields);
         }
-        self.covers.take(&shields);
+        // Without gates, the hands still need to know where the notices are.
         Ok(Renewal::by_hands(Shields { publish: Vec::new(), ..shields }))
     }
 

@@ -194,13 +194,12 @@ impl Plan {
         Launch { container, streams, adoption }: Launch,
         mounts: FixedMounts,
         workspace: Workspace,
-        for_gates: Option<Shields>,
+        shields: Shields,
     ) -> Result<Started> {
         let wire = Wire::over(streams.into());
         let booting = wire.link().open(&adoption, None)?;
-        let briefing =
-            for_gates.map(|shields| Request::Shield(Shields { publish: Vec::new(), ..shields }));
-        let masking = briefing.map(|briefing| wire.link().open(&briefing, None)).transpose()?;
+        let briefing = Request::Shield(Shields { publish: Vec::new(), ..shields });
+        let masking = Some(wire.link().open(&briefing, None)?);
         Ok(Started {
             wire,
             booting,
@@ -286,6 +285,7 @@ impl Plan {
             silence_ms: SILENCE_MS,
             state: Some(WirePath::new(&view.state)),
             drafts: drafts.as_ref().map(WirePath::new),
+            surroundings: view.surroundings.clone(),
         });
         Ok(Launch { container, streams, adoption })
     }

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use hotcell_git::Outside;
 use hotcell_places::{Places, make_private_folder};
 use hotcell_policy::{Exposed, Mode, Policy};
-use hotcell_protocol::message::{HANDS_FOLDER, PUBLISHED, RESOLV_CONF, Reach};
+use hotcell_protocol::message::{HANDS_FOLDER, PUBLISHED, RESOLV_CONF, Reach, Surroundings};
 use hotcell_text::escaped_path;
 use rustix::process::{getegid, geteuid};
 
@@ -29,6 +29,7 @@ pub struct View {
     pub exposed: Vec<Exposed>,
     pub env: BTreeMap<OsString, OsString>,
     pub account: Account,
+    pub surroundings: Surroundings,
     /// Where the workflow state is, in the container.
     pub state: PathBuf,
     /// Where we keep the cell's home, and the workflow state.
@@ -126,7 +127,16 @@ impl View {
         env.extend(image.0.env().map(|(name, value)| (name.into(), value.into())));
         env.insert("HOME".into(), home.into());
         env.extend(["USER", "LOGNAME"].map(|name| (name.into(), account.name.clone().into())));
-        Ok(Self { binds, exposed, env, account, state, kept: (kept_home, kept_state) })
+        let surroundings = crate::surroundings(places, &outside.own);
+        Ok(Self {
+            binds,
+            exposed,
+            env,
+            account,
+            surroundings,
+            state,
+            kept: (kept_home, kept_state),
+        })
     }
 }
 

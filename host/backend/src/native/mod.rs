@@ -55,7 +55,7 @@ async fn prepare(spec: &CellSpec<'_>) -> Result<Box<dyn Prepared>> {
     let state = places.workflow_state();
     make_private_folder(&state)?;
     let request = boot::request(
-        policy,
+        spec,
         take(&mut view.mounts),
         WirePath::new(resolved(&state)),
         Some(spec.drafts),

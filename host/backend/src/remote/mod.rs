@@ -102,7 +102,7 @@ impl Prepared for Surveyed {
             let View { mounts, masks: machines_masks, state, env, copied } = view;
             masks.raise.extend(machines_masks);
             let link = wire.link().clone();
-            let booting = link.open(&boot::request(spec.policy, mounts, state, None), None)?;
+            let booting = link.open(&boot::request(spec, mounts, state, None), None)?;
             let masking = Some(link.open(&Request::Shield(masks), None)?);
             Ok(Start::Started(Box::new(Started {
                 wire,

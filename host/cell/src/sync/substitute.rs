@@ -40,10 +40,14 @@ impl Substitute {
         Self { node, bytes }
     }
 
-    /// A file that holds nothing and cannot be read. It looks like its decoy, so that git takes it
-    /// for unchanged even where no mask can be mounted.
+    /// A file that holds nothing of the host's. It is like its mask, for where none can be mounted.
     pub fn blank(mask: Option<&Cover>) -> Self {
         let node = match mask {
+            Some(Cover::Notice(notice)) if notice.size() <= LARGEST_PIECE.into() => {
+                let file = bare(NodeKind::File, if notice.executable { 0o555 } else { 0o444 });
+                let node = Node { size: notice.size(), mtime: (notice.mtime, 0), ..file };
+                return Self { node, bytes: notice.bytes() };
+            }
             Some(&Cover::Decoy { size, mtime, executable }) if size <= LARGEST_PIECE.into() => {
                 let mode = if executable { 0o100 } else { 0 };
                 Node { size, mtime: (mtime, 0), ..bare(NodeKind::File, mode) }

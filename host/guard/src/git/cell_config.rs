@@ -16,6 +16,7 @@ use hotcell_protocol::message::lending::LENT_CONFIG;
 use hotcell_text::{escaped, escaped_path};
 
 use super::named_files::NamedFiles;
+use super::notice_filter;
 
 pub const FIRST: &str = "gitconfig";
 pub const LAST: &str = "gitconfig-last";
@@ -29,14 +30,16 @@ pub struct CellConfig<'a, 'b> {
     host: &'a mut NamedFiles<'b>,
     /// The lines that every excludes file ends with.
     passed_over: &'a [u8],
+    /// The lines that the person's attributes file ends with.
+    filtered: &'a [u8],
     /// The name of each file to publish, by its content.
     names: BTreeMap<Vec<u8>, String>,
     copies: usize,
 }
 
 impl<'a, 'b> CellConfig<'a, 'b> {
-    pub fn new(host: &'a mut NamedFiles<'b>, passed_over: &'a [u8]) -> Self {
-        Self { host, passed_over, names: BTreeMap::new(), copies: 0 }
+    pub fn new(host: &'a mut NamedFiles<'b>, passed_over: &'a [u8], filtered: &'a [u8]) -> Self {
+        Self { host, passed_over, filtered, names: BTreeMap::new(), copies: 0 }
     }
 
     /// The files to publish. Those that are included come before the two that git starts from.
@@ -62,6 +65,9 @@ impl<'a, 'b> CellConfig<'a, 'b> {
         first.extend(self.render(&[lent]));
         if has_decoys {
             first.extend(FOR_DECOYS.bytes());
+        }
+        if !self.filtered.is_empty() {
+            first.extend(notice_filter::settings().bytes());
         }
 
         lines.extend(persons);
@@ -148,20 +154,23 @@ impl<'a, 'b> CellConfig<'a, 'b> {
     fn with_file(&mut self, mut line: Line, top: &Path) -> Option<Line> {
         let (places, mounts) = (self.host.places, &self.host.search.mounts);
         let is_excludes = line.setting.is("core", "excludesfile");
+        let is_filtering = line.setting.is("core", "attributesfile") && !self.filtered.is_empty();
+        let ending =
+            is_excludes.then_some(self.passed_over).or(is_filtering.then_some(self.filtered));
         let named = line.path(places);
-        if !is_excludes && named.as_ref().is_none_or(|path| path.is_relative()) {
+        if ending.is_none() && named.as_ref().is_none_or(|path| path.is_relative()) {
             return Some(line);
         }
         let named = named.map(|path| top.join(path));
         let end = named.as_ref().map(|path| hotcell_fs::trace(path).end);
         let seen = end.and_then(|end| mounts.guests(&end).next());
         let path = match seen {
-            Some(seen) if !is_excludes || self.passed_over.is_empty() => seen,
+            Some(seen) if ending.is_none_or(<[u8]>::is_empty) => seen,
             _ => {
                 let content = named.and_then(|named| self.copy(&line, &named, seen.is_some()));
-                let content = match is_excludes {
-                    true => [&content.unwrap_or_default()[..], self.passed_over].concat(),
-                    false => content?,
+                let content = match ending {
+                    Some(ending) => [&content.unwrap_or_default()[..], ending].concat(),
+                    None => content?,
                 };
                 self.publish(content)
             }

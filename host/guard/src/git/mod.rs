@@ -2,6 +2,7 @@
 
 mod cell_config;
 mod named_files;
+mod notice_filter;
 mod publish;
 mod repositories;
 mod rerere;

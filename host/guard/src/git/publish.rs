@@ -7,10 +7,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use hotcell_places::Places;
-use hotcell_protocol::message::{Cover, PUBLISHED};
+use hotcell_protocol::message::{Cover, Notice, PUBLISHED};
 
 use super::cell_config::{CellConfig, FIRST, LAST};
 use super::named_files::{NamedFiles, Sources};
+use super::notice_filter;
 use crate::checkouts::user;
 use crate::enforcers::Enforcers;
 use crate::search::Search;
@@ -84,11 +85,17 @@ impl CellGit {
         }
         let patterns: Vec<_> = patterns.into_iter().flatten().collect();
         let masks = enforcers.masks.hidden();
-        let has_decoys = masks.values().any(|mask| matches!(mask.cover, Cover::Decoy { .. }));
+        let has_decoys = masks.values().any(|mask| {
+            matches!(
+                mask.cover,
+                Cover::Decoy { .. } | Cover::Notice(Notice { tracked_size: Some(_), .. })
+            )
+        });
+        let filtered = notice_filter::attributes(&enforcers.masks);
 
         let (places, sources) = (&self.places, Sources::default());
         let mut host = NamedFiles { places, search, enforcers, sources, notes: Vec::new() };
-        let mut files = CellConfig::new(&mut host, &patterns).files(has_decoys);
+        let mut files = CellConfig::new(&mut host, &patterns, &filtered).files(has_decoys);
         files.extend(user::jujutsu(&mut host).map(|text| (JUJUTSU.to_owned(), text)));
         files.extend(user::mercurial(&mut host).map(|text| (MERCURIAL.to_owned(), text)));
         self.sources = host.sources;

@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use hotcell_fs::Stat;
-use hotcell_protocol::message::Cover;
+use hotcell_protocol::message::{Cover, Notice};
 
 use super::{Masks, Secret};
 use crate::Activity;
@@ -45,15 +45,21 @@ impl Masks {
                 self.show(&path, Some(&stat), pass);
                 continue;
             }
-            let tracked = stat.kind.is_file().then(|| repositories.decoy_for(&path)).flatten();
             // An empty file may be about to be filled, so work must not get to open that very file.
             let is_empty = content.is_some_and(|content| content.is_empty());
             let is_shown_empty = is_empty && (secret.is_a_guess() || is_stand_in(&stat));
             let empty =
                 is_shown_empty.then_some(Cover::StandIn { content: Vec::new(), executable: false });
-            let was_closed =
-                self.hidden.get(&path).is_some_and(|it| it.is_on(&stat) && it.cover == Cover::Hide);
-            let cover = empty.filter(|_| !was_closed).or(tracked).unwrap_or(Cover::Hide);
+            let was_closed = self.hidden.get(&path).is_some_and(|it| {
+                it.is_on(&stat)
+                    && matches!(
+                        it.cover,
+                        Cover::Hide | Cover::Notice(Notice { tracked_size: None, .. })
+                    )
+            });
+            let workspace = &pass.state.search.mounts.workspace;
+            let withheld = || self.withheld(&path, &stat, &secret, repositories, workspace);
+            let cover = empty.filter(|_| !was_closed).unwrap_or_else(withheld);
             self.hide(&path, &stat, secret, cover, pass);
         }
     }

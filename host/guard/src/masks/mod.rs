@@ -1,12 +1,15 @@
 //! Keeps the list of private paths: which of them are hidden, and why.
 //!
 //! A visit queues each path that a rule matches. `judge` then decides whether the cell may read it
-//! all the same, and `covers` raises or lifts its mask.
+//! all the same, `notice` what it finds there if not, and `covers` raises or lifts its mask.
 
 mod covers;
 mod judge;
+mod key_names;
+mod notice;
 mod secret;
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
@@ -45,6 +48,8 @@ pub struct Masks {
     /// Matches to judge once the repositories around them are known.
     due: BTreeMap<PathBuf, Secret>,
     known: KnownContents,
+    /// Whether the workspace is a checkout of a version control that could store a notice.
+    has_other_checkout: OnceCell<bool>,
     /// Hidden files whose other names are still to be found.
     pub linked: HashMap<Identity, Secret>,
     /// Whether `hidden` or `named` changed since this was last cleared.
@@ -53,8 +58,8 @@ pub struct Masks {
 
 impl Masks {
     pub fn new(known: KnownContents) -> Self {
-        let (named, hidden, readable, due, linked) = Default::default();
-        Self { named, hidden, readable, due, known, linked, changed: true }
+        let (named, hidden, readable, due, linked, has_other_checkout) = Default::default();
+        Self { named, hidden, readable, due, known, has_other_checkout, linked, changed: true }
     }
 
     pub fn hidden(&self) -> &BTreeMap<PathBuf, Mask> {

@@ -29,7 +29,9 @@ impl Judge<'_, '_> {
             &Question::Write { ref path, creates, is_exclusive } => {
                 self.write(&self.host(path)?, creates, is_exclusive)
             }
-            Question::Remove { path, by_git } => self.remove(&self.host(path)?, *by_git),
+            Question::Remove { path, is_rewriting } => {
+                self.remove(&self.host(path)?, *is_rewriting)
+            }
             Question::Rename { from, to, flags } => {
                 // No rename leads from one mount to another.
                 let tree = |path: &WirePath| self.pass.state.search.mounts.tree_at(path.as_path());
@@ -202,7 +204,7 @@ impl Judge<'_, '_> {
         Ok(())
     }
 
-    fn remove(&mut self, path: &Path, by_git: bool) -> Ruled<Ruling> {
+    fn remove(&mut self, path: &Path, is_rewriting: bool) -> Ruled<Ruling> {
         let stat = hotcell_fs::stat(path).ok_or(Errno::NOENT)?;
         if stat.kind.is_dir() {
             return Err(Errno::ISDIR.into());
@@ -210,12 +212,12 @@ impl Judge<'_, '_> {
         if self.is_free(path, self.is_symlink(path), Errno::BUSY)? {
             return Ok(Ruling::Go);
         }
-        if by_git && matches!(self.classifier().of(path, false), Class::Protected(_)) {
-            // Git is about to write another version, and must not be left without either.
+        if is_rewriting && matches!(self.classifier().of(path, false), Class::Protected(_)) {
+            // It is about to write another version, and must not be left without either.
             self.require_room(path, 0)?;
         }
         match self.take_away(path)? {
-            Outcome::Proposed if !by_git => Err(Errno::PERM.into()),
+            Outcome::Proposed if !is_rewriting => Err(Errno::PERM.into()),
             _ => Ok(Ruling::Done),
         }
     }

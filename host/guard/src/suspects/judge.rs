@@ -108,7 +108,10 @@ impl Suspects {
             verdict => {
                 let cause =
                     if let Verdict::Withheld(cause) = verdict { cause } else { Cause::Credential };
-                (cause, context.repositories.decoy_for(path).unwrap_or(Cover::Hide))
+                let Context { masks, repositories, pass } = context;
+                let (secret, mounts) =
+                    (Secret::Content(suspicion, cause), &pass.state.search.mounts);
+                (cause, masks.withheld(path, stat, &secret, repositories, &mounts.workspace))
             }
         };
         self.findings.set(path, Some(suspicion));

@@ -33,7 +33,7 @@ const WALLS: [(&str, &str, &str, &str); 8] = [
         "grep -q ' /tmp tmpfs rw' /proc/mounts",
         "grep -qE ' /(etc)? [^ ]* rw' /proc/mounts",
     ),
-    ("private paths", "unreadable", "test -e private", "cat private || mv private moved"),
+    ("private paths", "unreadable", "test -e private", "grep -v ^# private || mv private moved"),
     ("environment", "withheld", "env | grep -q ^PATH=", r#"env | grep -q "^$WITHHELD=""#),
     (
         "processes",

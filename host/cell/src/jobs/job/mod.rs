@@ -229,6 +229,8 @@ impl Job {
         if self.is_streamed() {
             let who = if self.owner.principal.is_person() { "A person" } else { "A client" };
             notes.push(format!("{who} started this job, and its input and output are theirs."));
+        } else {
+            notes.extend(locked(&self.facts).lease.iter().flat_map(LeaseControl::take_remarks));
         }
         notes
     }
