@@ -25,7 +25,9 @@ from stage import environment, hand_over, scratch_folder
 HERE = Path(__file__).resolve().parent
 SECONDS = 600
 # Durations, dates and the random parts of names.
-CHANGING = re.compile(r"\b\d+(\.\d+)? ?(ms|s|sec)\b|\d{4}-\d\d-\d\dT\S+|(?<=/repo)\w{8}")
+CHANGING = re.compile(
+    r"\b\d+(\.\d+)? ?(ms|s|sec)\b|\d{4}-\d\d-\d\dT\S+|(?<=/repo)\w{8}"
+)
 # The top two levels, where a tool would leave a store or a cache of its own.
 FILES = "find . -maxdepth 2 -not -path './.git/*' -printf '%y %p\\n' | LC_ALL=C sort"
 
@@ -80,7 +82,9 @@ class Bench:
             f"network.allow = ['localhost:{self.port}']\nenv.pass = ['REGISTRY']\n"
         )
         variables = environment(home) | {
-            "PATH": ":".join([*self.more_path, f"{kit}/bin:/usr/local/bin:/usr/bin:/bin"]),
+            "PATH": ":".join(
+                [*self.more_path, f"{kit}/bin:/usr/local/bin:/usr/bin:/bin"]
+            ),
             "REGISTRY": f"http://localhost:{self.port}",
             "SERVED": str(home / "served"),
             "WHEELS": str(kit / "wheels"),
@@ -88,7 +92,11 @@ class Bench:
         become = hand_over(home) if as_other else []
         cell = [str(self.folder / "hotcell"), "run", "--"] if in_cell else []
         script = (HERE / f"{stack}.sh").read_text()
-        steps = [([], "git init -q; prepare"), (cell, "work"), ([], f"{FILES}; follow_up")]
+        steps = [
+            ([], "git init -q; prepare"),
+            (cell, "work"),
+            ([], f"{FILES}; follow_up"),
+        ]
         log = ""
         for wrapper, step in steps:
             bash = ["bash", "-euo", "pipefail", "-c", f"exec 2>&1\n{script}\n{step}"]
@@ -134,7 +142,9 @@ def main() -> int:
     parser.add_argument("words", nargs="*", help="run the stacks with one in its name")
     arguments = parser.parse_args()
     stacks = sorted(script.stem for script in HERE.glob("*.sh"))
-    chosen = [it for it in stacks if any(word in it for word in arguments.words or [""])]
+    chosen = [
+        it for it in stacks if any(word in it for word in arguments.words or [""])
+    ]
     if not chosen:
         parser.error(f"the stacks are {', '.join(stacks)}")
     logs: Path = arguments.folder / "logs"
