@@ -58,7 +58,7 @@ maven() {
 }
 
 work() {
-    echo "$(java --version | sed -n 1p), $(mvn --batch-mode -v | grep -o 'Maven [0-9.]\+')"
+    echo "$(java --version | sed -n 1p), $(mvn --batch-mode -v 2>&1 | grep -o 'Maven [0-9.]\+')"
     maven package
     java -cp target/app-1.jar App
 }

@@ -2,6 +2,7 @@
 //! brain says, and hand it each lookup and each connection.
 
 mod addresses;
+mod askers;
 pub mod dns;
 mod resolver;
 
@@ -21,6 +22,8 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::oneshot;
 use tokio::task::{AbortHandle, spawn_local};
 
+use self::askers::Askers;
+
 /// The brain turns away what is beyond its limit. Until it has, more wait in the kernel's queue.
 const MOST_UNDECIDED: usize = 128;
 const BACKLOG: u32 = 1024;
@@ -33,6 +36,7 @@ pub struct Relay {
     /// The addresses that we gave to `lo`.
     added: RefCell<HashSet<IpAddr>>,
     lookups: RefCell<HashMap<u64, oneshot::Sender<Option<Ipv4Addr>>>>,
+    askers: Askers,
     /// Of lookups and connections alike. It is odd.
     next_id: Cell<u64>,
 }
@@ -46,6 +50,7 @@ impl Relay {
             listeners: RefCell::default(),
             added: RefCell::default(),
             lookups: RefCell::default(),
+            askers: Askers::default(),
             next_id: Cell::new(1),
         });
         if let Err(cause) = resolver::start(&relay) {
@@ -96,12 +101,19 @@ impl Relay {
         self.close_listeners(|at| matches!(at.ip(), IpAddr::V4(ip) if is_stand_in(ip)));
     }
 
-    /// The address that stands for `name`, if the brain gives it one.
-    async fn look_up(&self, name: String) -> Option<Ipv4Addr> {
+    /// The address that stands for `name`, if the brain gives it one. A query by UDP has the
+    /// `port` that it came from.
+    async fn look_up(&self, name: String, port: Option<u16>) -> Option<Ipv4Addr> {
         let (id, (waiting, answer)) = (self.new_id(), oneshot::channel());
         self.lookups.borrow_mut().insert(id, waiting);
-        self.tell(Message::Lookup { id, name });
-        answer.await.ok().flatten()
+        self.tell(Message::Lookup { id, name: name.clone() });
+        let address = answer.await.ok().flatten();
+        if let Some(line) =
+            port.filter(|_| address.is_none()).and_then(|it| self.askers.line_of(it))
+        {
+            self.tell(Message::Asker { name, line });
+        }
+        address
     }
 
     fn stand_in(self: &Rc<Self>, StandIn { address, ports, replaces }: StandIn) -> Ipv4Addr {

@@ -38,7 +38,7 @@ async fn serve_datagrams(relay: Rc<Relay>, socket: Rc<UdpSocket>) {
         let Ok((_, asker)) = socket.recv_buf_from(&mut query).await else { continue };
         let (relay, socket) = (relay.clone(), socket.clone());
         spawn_local(async move {
-            if let Some(reply) = answer(&relay, &query).await {
+            if let Some(reply) = answer(&relay, &query, Some(asker.port())).await {
                 let _ = socket.send_to(&reply, asker).await;
             }
             drop(place);
@@ -66,10 +66,10 @@ async fn serve_one(relay: &Relay, stream: &mut TcpStream) -> Option<()> {
     let length = usize::from(stream.read_u16().await.ok()?);
     let mut query = (length <= LARGEST_QUERY).then(|| vec![0; length])?;
     stream.read_exact(&mut query).await.ok()?;
-    let reply = answer(relay, &query).await?;
+    let reply = answer(relay, &query, None).await?;
     stream.write_all(&[&(reply.len() as u16).to_be_bytes()[..], &reply].concat()).await.ok()
 }
 
-async fn answer(relay: &Relay, query: &[u8]) -> Option<Vec<u8>> {
-    dns::answer(query, async |name| relay.look_up(name).await).await
+async fn answer(relay: &Relay, query: &[u8], port: Option<u16>) -> Option<Vec<u8>> {
+    dns::answer(query, async |name| relay.look_up(name, port).await).await
 }

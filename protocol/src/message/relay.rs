@@ -65,6 +65,14 @@ pub enum Relay {
         /// The number of the connection.
         id: ConnectionId,
     },
+    /// The hands say which program looked up a name that did not exist, before they answer it. They
+    /// leave this out where it would take long to find.
+    Asker {
+        /// The name of the `Lookup`.
+        name: String,
+        /// The program's arguments with spaces between them, which work chose.
+        line: String,
+    },
 }
 
 /// The address that a name has in the cell.

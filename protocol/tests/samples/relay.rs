@@ -18,6 +18,7 @@ pub fn frames() -> Vec<(&'static str, Frame)> {
         ("relay.deaf.errno", Relay::CannotListen { at: v4, why: ListenError::Errno(5) }),
         ("relay.open", Relay::Open { id: 1, to: v4 }),
         ("relay.reset", Relay::Reset { id: 1 }),
+        ("relay.asker", Relay::Asker { name: "n".into(), line: "l".into() }),
     ];
     let mut all = Vec::from(messages.map(|(name, message)| (name, Frame::Relay(message))));
     all.push(("relay.data", Frame::Data { call: 1, channel: Channel::Socket, bytes: vec![2] }));

@@ -83,3 +83,10 @@ pub fn the_memory_limit_is_named_and_others_live(lab: Lab) {
     assert_eq!(mcp.exec("echo alive").stdout(), "alive");
     assert_eq!(mcp.job("read", &bystander, json!({}))["state"], "running");
 }
+
+pub fn programs_are_told_the_limits(lab: Lab) {
+    lab.policy("[limits]\nmemory = '128MiB'\ncpus = 1");
+    // This `free` asks the kernel, as the JVM does, and reads no file for the total.
+    let line = "echo $(nproc) $(busybox free -m | awk '/^Mem/ { print $2 }') $GOMEMLIMIT";
+    assert_eq!(lab.cell(line).ok(), format!("1 128 {}", 96 << 20));
+}

@@ -26,6 +26,7 @@ macro_rules! conforms {
                 leases::a_crowded_cell_is_no_different,
                 leases::a_terminal_can_be_driven,
                 leases::the_memory_limit_is_named_and_others_live,
+                leases::programs_are_told_the_limits,
                 network::only_what_is_allowed_is_reached,
                 network::a_published_port_reaches_the_cell,
                 tools::file_tools_and_commands_share_one_view,

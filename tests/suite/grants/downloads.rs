@@ -141,6 +141,44 @@ fn uv_needs_one_approval_for_an_index_that_only_the_command_names() {
 }
 
 #[test]
+fn a_manager_is_known_when_a_script_has_started_it() {
+    let Some(venv) = test_virtualenv() else { return };
+    let mut lab = Lab::new();
+    lab.put_on_path(&[venv.join("bin").to_str().unwrap()]);
+    lab.policy(PINS);
+    let files = wheel_server(&lab);
+    let index = python_index(&files.url("files.test"));
+    let options = "--isolated --retries 0 --disable-pip-version-check --target here \
+                   --trusted-host index.test --trusted-host files.test";
+    lab.write(
+        "setup",
+        format!("python -m pip install tiny {options} -i {}simple", index.url("index.test")),
+    );
+    needs_one_approval(&lab, "sh setup", &index, &files);
+
+    // Any other program's refusal is a request for its host alone.
+    started(&lab)
+        .exec("curl -s https://other.test")
+        .notes("it under `network.allow` in the policy");
+}
+
+#[test]
+fn the_defaults_of_gos_toolchain_are_offered_unless_the_user_has_others() {
+    let mut lab = Lab::new();
+    lab.write("~/sdk/go.env", "GOPROXY=https://index.test,direct\nGOSUMDB=sums.test\n");
+    stand_in(&mut lab, "go", &["https://index.test".into()]);
+    lab.host("mv ~/bin ~/sdk").ok();
+    lab.put_on_path(&["~/sdk/bin"]);
+    let sums = json!([{"network": "sums.test", "named_by": "the toolchain's defaults"}]);
+    for (own, also) in [("", sums), ("GOSUMDB=off", json!([]))] {
+        lab.write("~/.config/go/env", own);
+        let mut mcp = started(&lab);
+        assert_eq!(refused(&lab, &mut mcp, "go build")["download"]["also"], also);
+        mcp.finish().ok();
+    }
+}
+
+#[test]
 fn cargo_needs_one_approval() {
     let mut lab = Lab::new();
     lab.use_installed_toolchains();

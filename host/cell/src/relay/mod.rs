@@ -40,8 +40,8 @@ const DRAINING: Duration = Duration::from_secs(2);
 const MOST_UNREAD: usize = 64 * FLUSH_EVERY;
 const FLUSH_EVERY: usize = 1024;
 
-/// Makes the request for a refused destination, given the line of the newest command, and returns
-/// the sentence that says how to answer.
+/// Makes the request for a refused destination, given the lines of the program that looked it up and
+/// of the newest command. It returns the sentence that says how to answer.
 pub type OnRefusal = dyn Fn(&Destination, &str) -> Option<String> + Send + Sync;
 
 /// Decides each lookup and connection of one cell by the policy in force, and carries those that it
@@ -219,6 +219,7 @@ impl Interceptor for Relay {
         self.count_question()?;
         match message {
             Message::Lookup { id, name } => self.look_up(id, &name),
+            Message::Asker { name, line } => self.state().refusals.add_asker(&name, &line),
             Message::Open { id, to } if id % 2 == 1 => {
                 if std::mem::replace(&mut self.state().opened, id) >= id {
                     return Err(Error::Violation("a connection's number is not new"));

@@ -32,6 +32,8 @@ pub struct Refusals {
     settling: bool,
     /// The newest is first.
     lines: VecDeque<String>,
+    /// Refused names with the line of the program that looked each up. The newest is first.
+    askers: VecDeque<(String, String)>,
     /// Each with its subject.
     notes: Vec<(String, String)>,
     left_out: usize,
@@ -42,6 +44,16 @@ pub struct Refusals {
 }
 
 impl Refusals {
+    pub fn add_asker(&mut self, name: &str, line: &str) {
+        let name = cut(name).trim_end_matches('.').to_ascii_lowercase();
+        self.askers.truncate(MOST_NOTES);
+        self.askers.push_front((name, cut(line).to_owned()));
+    }
+
+    fn asker_of(&self, name: &str) -> &str {
+        self.askers.iter().find(|(known, _)| known == name).map_or("", |(_, line)| line)
+    }
+
     pub fn add(&mut self, subject: String, sentence: String) {
         if self.notes.iter().any(|(known, _)| *known == subject) {
             return;
@@ -71,7 +83,7 @@ impl Relay {
     pub(crate) fn begin(&self, line: &str) {
         let lines = &mut self.state().refusals.lines;
         lines.truncate(MOST_LINES - 1);
-        lines.push_front(line[..line.floor_char_boundary(LONGEST_LINE)].to_owned());
+        lines.push_front(cut(line).to_owned());
     }
 
     pub(crate) fn take_notes(&self) -> Vec<String> {
@@ -141,7 +153,8 @@ impl Relay {
         let state = self.state();
         let verdict = state.policy.verdict(host, port.unwrap_or(443));
         let ask = state.refusals.on_refusal.clone();
-        let line = state.refusals.lines.front().cloned().unwrap_or_default();
+        let newest = state.refusals.lines.front().map_or("", String::as_str);
+        let line = format!("{}\n{newest}", state.refusals.asker_of(host));
         drop(state);
         let reason = match &verdict {
             // A grant came in between.
@@ -171,6 +184,10 @@ impl Relay {
         }
         self.state().refusals.add(subject, sentence);
     }
+}
+
+fn cut(text: &str) -> &str {
+    &text[..text.floor_char_boundary(LONGEST_LINE)]
 }
 
 fn port_in(text: &str, name: &str) -> Option<u16> {

@@ -11,8 +11,10 @@ pub enum Manager {
 }
 
 /// Words that come before the program that a command is about.
-const PRELUDES: [&str; 12] =
-    ["bash", "sh", "env", "exec", "sudo", "time", "timeout", "nice", "if", "then", "do", "python"];
+const PRELUDES: [&str; 13] = [
+    "bash", "sh", "env", "exec", "sudo", "time", "timeout", "nice", "if", "then", "do", "python",
+    "node",
+];
 
 impl Manager {
     pub const ALL: [Self; 5] = [Self::Python, Self::Npm, Self::Cargo, Self::Go, Self::Maven];
@@ -64,7 +66,8 @@ fn commands(line: &str) -> impl Iterator<Item = (Manager, Vec<&str>)> {
                 || word.starts_with(|first: char| first == '-' || first.is_ascii_digit())
                 || PRELUDES.contains(&program(word))
         };
-        let mut rest = words(command).skip_while(is_prelude);
+        let words = words(command).map(|word| if word == "-mpip" { "pip" } else { word });
+        let mut rest = words.skip_while(is_prelude);
         Some((Manager::of(program(rest.next()?))?, rest.collect()))
     })
 }
@@ -72,6 +75,7 @@ fn commands(line: &str) -> impl Iterator<Item = (Manager, Vec<&str>)> {
 /// `pip` for `.venv/bin/pip3.12`.
 fn program(word: &str) -> &str {
     let name = word.rsplit('/').next().unwrap_or(word);
+    let name = name.strip_suffix(".cjs").or(name.strip_suffix(".js")).unwrap_or(name);
     name.trim_end_matches(|last: char| last == '.' || last.is_ascii_digit())
 }
 
