@@ -95,6 +95,10 @@ impl Limiter {
                 (None, ..) => {}
             }
         }
+        // Runtimes find an engine's cgroup by themselves.
+        if limiter.engines(Controller::Memory).is_some() {
+            limiter.sizes.memory = None;
+        }
         let most = limiter.open_files.maximum;
         setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })?;
         Ok(limiter)
