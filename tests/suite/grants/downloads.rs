@@ -340,6 +340,30 @@ fn an_index_cannot_name_the_hosts_own_ports_or_what_is_denied() {
 }
 
 #[test]
+fn an_index_adds_four_hosts_at_most() {
+    let mut lab = Lab::new();
+    // Each host sends the file's request on to the next.
+    let hops = HttpMock::serving(|request, mut stream| {
+        let next = request.header("host").unwrap_or_default();
+        write!(
+            stream,
+            "HTTP/1.1 302 Found\r\nLocation: http://x{next}/\r\nContent-Length: 0\r\n\r\n"
+        )
+    });
+    let index = python_index(&hops.url("x.test"));
+    let pins: String =
+        (1..=6).map(|n| format!("'{}.test' = '127.0.0.1'\n", "x".repeat(n))).collect();
+    lab.policy(&format!("{PINS}{pins}"));
+    let url = index.url("index.test");
+    stand_in(&mut lab, "pip", std::slice::from_ref(&url));
+    let mut mcp = started(&lab);
+    let request = refused(&lab, &mut mcp, &format!("pip install tiny -i {url}simple"));
+    let (hosts, notes) = approve(&lab, &request);
+    assert!(hosts.len() == 5 && notes.contains("more than 4 hosts"), "{hosts:?} {notes}");
+    assert_eq!(hops.connections(), 4);
+}
+
+#[test]
 fn revoking_the_request_takes_back_all_its_hosts() {
     let (mut lab, files) = (Lab::new(), HttpMock::start("wheel"));
     let index = python_index(&files.url("files.test"));
