@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, Read, Write};
-use std::net::{Shutdown, TcpStream};
+use std::net::TcpStream;
 use std::os::fd::AsFd;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -34,12 +34,12 @@ pub fn help_with_remote(mut arguments: impl Iterator<Item = String>) -> Result<(
     let to_brain = brain.try_clone()?;
     // The process ends with the brain's last byte, even if git has more to say.
     std::thread::spawn(move || {
-        if let Err(error) = pass_on(&to_brain, pushes)
+        if let Err(error) = pass_on(&mut Pieces(&to_brain), pushes)
             && !error.is::<io::Error>()
         {
             let _ = writeln!(io::stderr(), "hotcell: {error:#}");
         }
-        let _ = to_brain.shutdown(Shutdown::Write);
+        let _ = send_blocking(&to_brain, &Vec::<u8>::new());
     });
     match copy(&mut brain, &mut output) {
         // Git has all that it wanted.
@@ -53,14 +53,28 @@ fn copy(from: &mut dyn Read, to: &mut dyn Write) -> io::Result<()> {
     io::copy(&mut io::BufReader::with_capacity(PIECE, from), to).map(drop)
 }
 
-fn pass_on(mut brain: &TcpStream, pushes: bool) -> Result<()> {
+/// Sends what is written as prefixed pieces.
+struct Pieces<'a>(&'a TcpStream);
+
+impl Write for Pieces<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let piece = &bytes[..bytes.len().min(PIECE)];
+        send_blocking(self.0, &piece).map(|()| piece.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+fn pass_on(brain: &mut Pieces, pushes: bool) -> Result<()> {
     let mut input = io::stdin().lock();
     if pushes {
         let lines = read_commands(&mut input)?;
         let commits = ancestry::between_tips(&lines);
-        send_blocking(brain, &Push { lines, commits })?;
+        send_blocking(&mut *brain, &Push { lines, commits })?;
     }
-    Ok(copy(&mut input, &mut brain)?)
+    Ok(copy(&mut input, brain)?)
 }
 
 fn read_commands(input: &mut impl Read) -> Result<Vec<Vec<u8>>> {

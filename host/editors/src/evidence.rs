@@ -23,7 +23,7 @@ use super::variables::{self, CA, ENGINE, ENGINE_FILES, adds_only_a_login};
 pub const OWN: [(&str, &str); 2] =
     [("XDG_CONFIG_HOME", ".config"), ("XDG_STATE_HOME", ".local/state")];
 /// More paths that the brain, or a program that it runs on the host, trusts or obeys.
-const PATHS: [&str; 11] = [
+const PATHS: [&str; 12] = [
     "XDG_RUNTIME_DIR",
     "TMPDIR",
     "GIT_CONFIG_GLOBAL",
@@ -33,11 +33,23 @@ const PATHS: [&str; 11] = [
     "LD_LIBRARY_PATH",
     "BASH_ENV",
     "SSH_AUTH_SOCK",
+    "GNUPGHOME",
     "DOCKER_HOST",
     "CONTAINER_HOST",
 ];
 /// A `.env` supplies no variable that starts so, even if the policy passes it to the cell.
-const PREFIXES: [&str; 5] = ["XDG_", "HOTCELL_", "GIT_CONFIG", "LD_", "DBUS_"];
+const PREFIXES: [&str; 10] = [
+    "XDG_",
+    "HOTCELL_",
+    "GIT_CONFIG",
+    "GIT_SS",
+    "GIT_ASKPASS",
+    "GIT_EXEC_PATH",
+    "SSH_",
+    "GNUPG",
+    "LD_",
+    "DBUS_",
+];
 
 pub type Variables = BTreeMap<String, OsString>;
 

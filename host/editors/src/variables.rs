@@ -35,8 +35,16 @@ pub const ENGINE_FILES: [&str; 6] = [
     "REGISTRY_AUTH_FILE",
 ];
 const ENGINE_OPTIONS: [&str; 3] = ["DOCKER_TLS", "DOCKER_TLS_VERIFY", "DOCKER_API_VERSION"];
-/// For an engine or a remote cell behind ssh. Its value ends with the login session.
-const SSH_AGENT: &str = "SSH_AUTH_SOCK";
+/// For ssh, gpg, credential helpers and their dialogs. Most of their values end with the login session.
+const KEYS: [&str; 7] = [
+    "SSH_AUTH_SOCK",
+    "SSH_ASKPASS",
+    "GIT_SSH_COMMAND",
+    "GNUPGHOME",
+    "DBUS_SESSION_BUS_ADDRESS",
+    "DISPLAY",
+    "WAYLAND_DISPLAY",
+];
 
 /// The proxy, CA and engine variables, whose values `init` keeps.
 pub fn remembered<'a>() -> impl Iterator<Item = &'a str> {
@@ -45,7 +53,7 @@ pub fn remembered<'a>() -> impl Iterator<Item = &'a str> {
 
 /// What a client is told to pass on, beside the variables of the policy's secrets.
 pub fn forwarded<'a>() -> impl Iterator<Item = &'a str> {
-    remembered().chain([SSH_AGENT])
+    remembered().chain(KEYS)
 }
 
 /// The sources of the policy's secrets. A policy that is broken or not trusted has none.

@@ -30,11 +30,14 @@ use hotcell_protocol::message::lending::{Petition, Verdict, Wish};
 use hotcell_protocol::prefixed::{receive, send};
 use rustls::pki_types::CertificateDer;
 use serde_json::Value;
-use tokio::io::{AsyncWriteExt, DuplexStream};
+use tokio::io::{AsyncWriteExt, DuplexStream, WriteHalf};
 
 pub use self::cell_config::{cell_config, overrides};
 pub use self::failures::needs_of_failure;
 pub use self::setup::Setting;
+
+/// How many bytes of git's may wait for the remote.
+const BUFFER: usize = 128 << 10;
 
 /// Whoever lends to a cell: it has the policy, and hears of all that is done or refused.
 pub trait Owner: Send + Sync {
@@ -72,8 +75,30 @@ fn require(policy: &Policy, right: GitRight, why: impl Into<String>) -> Result<(
 }
 
 /// Answers the one petition that comes on `cell`. Dropping the future ends all that it started.
-pub async fn serve(mut cell: DuplexStream, owner: &dyn Owner) {
-    let Ok(Petition { ticket, wish }) = receive(&mut cell).await else { return };
+pub async fn serve(cell: DuplexStream, owner: &dyn Owner) {
+    let (mut pieces, to_cell) = tokio::io::split(cell);
+    let Ok(petition) = receive(&mut pieces).await else { return };
+    let (from_cell, mut unpacked) = tokio::io::duplex(BUFFER);
+    let until_gone = async {
+        while let Ok(piece) = receive::<Vec<u8>>(&mut pieces).await {
+            let _ = match piece.is_empty() {
+                true => unpacked.shutdown().await,
+                false => unpacked.write_all(&piece).await,
+            };
+        }
+    };
+    tokio::select! {
+        () = answer(petition, from_cell, to_cell, owner) => {}
+        () = until_gone => {}
+    }
+}
+
+async fn answer(
+    Petition { ticket, wish }: Petition,
+    from_cell: DuplexStream,
+    mut to_cell: WriteHalf<DuplexStream>,
+    owner: &dyn Owner,
+) {
     let may_write = |what: &str| {
         ensure!(
             ticket == owner.ticket(),
@@ -91,17 +116,17 @@ pub async fn serve(mut cell: DuplexStream, owner: &dyn Owner) {
             };
             match connecting.await {
                 Ok(connection) => {
-                    if let Err(error) = connection.carry(owner, &mut cell).await {
+                    if let Err(error) = connection.carry(owner, from_cell, &mut to_cell).await {
                         report(owner, &error);
                     }
-                    return drop(cell.shutdown().await);
+                    return;
                 }
                 Err(error) => Err(error),
             }
         }
     };
     let verdict = verdict.unwrap_or_else(|error| Verdict::Refused(report(owner, &error)));
-    let _ = send(&mut cell, &verdict).await;
+    let _ = send(&mut to_cell, &verdict).await;
 }
 
 /// Returns the cause in words that the cell may have.

@@ -5,7 +5,7 @@ use hotcell_policy::GitRight;
 use hotcell_protocol::message::lending::{Push, Verdict};
 use hotcell_protocol::prefixed::{receive, send};
 use serde_json::json;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, DuplexStream};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStdin, ChildStdout, Command};
 
 use crate::program::{Program, patiently};
@@ -88,11 +88,15 @@ async fn start(mut command: Command, pushes: bool) -> Result<(Server, Vec<Vec<u8
 
 impl Connection {
     /// Carries one fetch or push to its end.
-    pub async fn carry(mut self, owner: &dyn Owner, cell: &mut DuplexStream) -> Result<()> {
+    pub async fn carry(
+        mut self,
+        owner: &dyn Owner,
+        mut from_cell: impl AsyncRead + Unpin,
+        mut to_cell: impl AsyncWrite + Unpin,
+    ) -> Result<()> {
         let tips = self.pushes.then(|| push::narrow(&mut self.advertisement));
-        send(cell, &Verdict::Connected).await?;
-        cell.write_all(&packets::joined(&self.advertisement)).await?;
-        let (mut from_cell, mut to_cell) = tokio::io::split(cell);
+        send(&mut to_cell, &Verdict::Connected).await?;
+        to_cell.write_all(&packets::joined(&self.advertisement)).await?;
         let cut = || format!("the connection to {} failed", self.shown);
         let Some(tips) = tips else {
             owner.done(json!({ "action": "fetch", "remote": self.remote, "url": self.shown }));

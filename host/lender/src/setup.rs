@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Error, Result};
+use anyhow::{Error, Result, ensure};
 use hotcell_git::{Effective, History, config, layout};
 use hotcell_places::Places;
 use hotcell_policy::Policy;
@@ -41,6 +41,10 @@ impl Setup {
         }
         let persons = folder.as_deref().filter(|_| history.is_some());
         let mut config = Effective::read(places, persons).map_err(Error::msg)?;
+        ensure!(
+            history.as_ref().is_none_or(History::is_current),
+            "the repository was replaced while its settings were read"
+        );
         if let Some(common) = common.filter(|_| history.is_none()) {
             // Of a cell's repository only the addresses count, and each needs a person's word.
             let own = config::read(&common.join("config")).into_iter();

@@ -3,6 +3,9 @@
 //! Git runs the hands' program, as work. That connects to [`LENDER`], sends a [`Petition`] and reads
 //! a [`Verdict`], both [prefixed](crate::prefixed). After [`Verdict::Connected`] the connection
 //! carries git's own protocol. A push begins with a [`Push`], and its pack follows.
+//!
+//! Towards the brain, those bytes go in prefixed pieces, and an empty piece ends them. So the end of
+//! the connection itself always means that git is gone, and that the host is to stop.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 

@@ -364,6 +364,25 @@ fn an_index_adds_four_hosts_at_most() {
 }
 
 #[test]
+fn an_index_is_asked_only_what_its_rules_allow() {
+    for (rule, hosts) in [("GET /simple/*", 2), ("GET /other/*", 1)] {
+        let mut lab = Lab::new();
+        let files = wheel_server(&lab);
+        let index = python_index(&files.url("files.test"));
+        lab.policy(&format!(
+            "network.rules.'{}' = ['{rule}']\n{PINS}",
+            place("index.test", &index)
+        ));
+        let url = index.url("index.test");
+        stand_in(&mut lab, "pip", std::slice::from_ref(&url));
+        let mut mcp = started(&lab);
+        let request = refused(&lab, &mut mcp, &format!("pip install -i {url}simple tiny"));
+        assert_eq!(approve(&lab, &request).0.len(), hosts, "{rule}");
+        assert_eq!(index.requests().is_empty(), hosts == 1, "{rule}");
+    }
+}
+
+#[test]
 fn revoking_the_request_takes_back_all_its_hosts() {
     let (mut lab, files) = (Lab::new(), HttpMock::start("wheel"));
     let index = python_index(&files.url("files.test"));

@@ -84,14 +84,14 @@ fn a_person_can_keep_their_policy_in_a_workspace() {
 #[test]
 fn no_variable_of_a_dotenv_steers_the_brain() {
     let lab = lab_with_planted_policy();
-    let helper = "#!/bin/sh\necho \"seen-by-helper-$NODE_OPTIONS$GIT_CONFIG_COUNT$HTTPS_PROXY\" | tee ~/seen";
+    let helper = "#!/bin/sh\necho \"seen-by-helper-$NODE_OPTIONS$GIT_CONFIG_COUNT$GIT_SSH$HTTPS_PROXY\" | tee ~/seen";
     let helper = lab.write_program("~/helper", helper);
     let policy = lab.read("~/.config/hotcell/policy.toml");
     let secrets = format!(
         "secrets.A = {{ from_command = [{helper:?}], expose = true }}\n\
          secrets.B = {{ from_env = 'DB_PASSWORD', expose = true }}"
     );
-    lab.policy(&format!("env.pass = ['RUST_LOG', 'UV_*']\n{secrets}\n{policy}"));
+    lab.policy(&format!("env.pass = ['RUST_LOG', 'UV_*', 'GIT_SSH']\n{secrets}\n{policy}"));
     let entry = entry_of_gemini(&lab);
     let documents = named(&lab, "~/Documents");
     let variables = [
@@ -99,6 +99,7 @@ fn no_variable_of_a_dotenv_steers_the_brain() {
         ("UV_TOOL_DIR", &documents),
         ("HTTPS_PROXY", "http://127.0.0.1:9"),
         ("GIT_CONFIG_COUNT", "1"),
+        ("GIT_SSH", "planted"),
         ("NODE_OPTIONS", "--require ./x"),
         ("RUST_LOG", "debug"),
         ("DB_PASSWORD", "open-sesame"),
@@ -116,7 +117,7 @@ fn no_variable_of_a_dotenv_steers_the_brain() {
     // The same variables are obeyed when they are the person's.
     lab.write(".env", "# UV_TOOL_DIR=/\nNODE_OPTIONS=other\nHOME=/app\nPATH=$PATH:bin\n");
     assert_eq!(start(&lab, &entry, &variables[1..]).exec(WHOSE).stdout(), "mine\ndear");
-    assert!(lab.read("~/seen").contains("--require ./x1http"));
+    assert!(lab.read("~/seen").contains("--require ./x1plantedhttp"));
 
     lab.write(".env", format!("HOME={}\n", lab.home.display()));
     start(&lab, &written_by_hand(), &[]).exec("true").refused("the variable HOME");

@@ -145,6 +145,8 @@ fn the_hosts_side_ends_with_the_job_and_with_the_grant() {
     let lab = with_remote(Lab::with_repository(), "");
     let hook = "#!/bin/sh\necho $$ >~/new && mv ~/new ~/pid && exec sleep 600\n";
     lab.write_program("~/remotes/x.git/hooks/pre-receive", hook);
+    // A remote that says nothing while it works gives no occasion to notice that git is gone.
+    lab.host("git -C ~/remotes/x.git config receive.keepAlive 0").ok();
     let mut mcp = Mcp::start(&lab);
     mcp.exec("true").stdout();
     lab.hotcell(&["grant", "--git", "push:agent/*"]).ok();

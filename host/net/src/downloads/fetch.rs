@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
-use hotcell_policy::Policy;
+use hotcell_policy::{Policy, normal_path};
 use http_body_util::{BodyExt, Empty};
 use hyper::header::{ACCEPT, HOST, USER_AGENT};
 use hyper::{Request, Response, Uri};
@@ -39,12 +39,19 @@ impl<'a> Fetcher<'a> {
         let host = url.host().context("a URL has no host")?.trim_matches(['[', ']']);
         let host = host.trim_end_matches('.').to_ascii_lowercase();
         let port = url.port_u16().unwrap_or(if is_tls { 443 } else { 80 });
-        let request = Request::get(url.path_and_query().map_or("/", |it| it.as_str()))
+        let (socket, route) = self.dialer.dial(self.policy, &host, port).await?;
+        let rules = self.policy.request_rules(&host, port, route.address);
+        let mut path = url.path().to_owned();
+        if rules.judging(&[]).next().is_some() {
+            path = normal_path(&path)?;
+            ensure!(rules.refusing("GET", &path, &[]).is_empty(), "the host's rules refuse it");
+        }
+        let query = url.query().map(|query| format!("?{query}")).unwrap_or_default();
+        let request = Request::get(path + &query)
             .header(HOST, url.port().map_or(host.clone(), |_| authority(&host, port)))
             .header(USER_AGENT, "hotcell")
             .header(ACCEPT, "text/html, application/vnd.npm.install-v1+json, */*;q=0.5")
             .body(Empty::new())?;
-        let (socket, _) = self.dialer.dial(self.policy, &host, port).await?;
         if !is_tls {
             return exchange(socket, request, enough).await;
         }
