@@ -17,7 +17,7 @@ fn a_commit_runs_the_hooks_that_pre_commit_has_fetched() {
         .host("cd ~/hooks; git init -q; git add -A; git commit -qm hooks; git tag v1.0; pwd")
         .ok();
     let config = format!("repos: [{{repo: '{hooks}', rev: v1.0, hooks: [{{id: tidy}}]}}]");
-    lab.write(".pre-commit-config.yaml", config);
+    lab.write(".pre-commit-config.yaml", &config);
     // With a change that is not staged, which pre-commit keeps as a patch.
     lab.host(
         "pre-commit install && git add -A && echo UNSTAGED >>README && \
@@ -30,6 +30,17 @@ fn a_commit_runs_the_hooks_that_pre_commit_has_fetched() {
     assert!(!committed.says("Passed").stderr.contains("Initializing"), "{committed:#?}");
     assert_eq!(lab.host("git log -1 --format=%s; tail -n1 README").ok(), "neat\nmore");
     assert_eq!(lab.cell("grep -rl UNSTAGED ~/.cache/pre-commit; echo $?").ok(), "1");
+
+    // Another project fetches its hooks with a login, which the cache repeats.
+    let url = "https://me:Zq81xxPw09aa@git.test/hooks";
+    lab.write("~/other/.pre-commit-config.yaml", config.replace(&hooks, url));
+    lab.host(&format!(
+        "git config --global url.{hooks}.insteadOf {url} && cd ~/other && git init -q &&
+         pre-commit install-hooks && grep -q Zq81 ~/.cache/pre-commit/db.db"
+    ))
+    .ok();
+    let searched = lab.cell("grep -rl Zq81 ~/.cache/pre-commit | wc -l");
+    assert_eq!(searched.says("a cache of its own").ok(), "0");
 }
 
 #[test]

@@ -143,6 +143,27 @@ fn a_folder_that_only_points_at_a_repository_gains_nothing() {
 }
 
 #[test]
+fn a_cell_cannot_make_a_folder_elsewhere_a_work_tree() {
+    let lab = Lab::with_repository();
+    let read = save_data(&lab, "project");
+    lab.write("~/unpacked/.git", "gitdir: ../project/.git/worktrees/x");
+    let fill = |folder: &str| {
+        format!(
+            "mkdir -p .git/worktrees {folder} && echo ../.. >{folder}/commondir && \
+             echo ref: refs/heads/main >{folder}/HEAD && echo ~/unpacked/.git >{folder}/gitdir"
+        )
+    };
+    for line in [fill("made") + "; mv made .git/worktrees/x", fill(".git/worktrees/x")] {
+        lab.cell(&line);
+        cell_in(&lab, "unpacked", read).denied("No such file");
+        lab.host("rm -rf made .git/worktrees").ok();
+    }
+    lab.host(&fill(".git/worktrees/x")).ok();
+    lab.host("cp -r ~/unpacked ~/new && rm -r ~/unpacked && mv ~/new ~/unpacked").ok();
+    assert_eq!(cell_in(&lab, "unpacked", read).ok(), "granted");
+}
+
+#[test]
 fn a_cell_that_may_write_in_a_repository_cannot_join_it() {
     let lab = Lab::with_repository();
     let read = save_data(&lab, "project");

@@ -376,7 +376,7 @@ fn an_index_is_asked_only_what_its_rules_allow() {
         let url = index.url("index.test");
         stand_in(&mut lab, "pip", std::slice::from_ref(&url));
         let mut mcp = started(&lab);
-        let request = refused(&lab, &mut mcp, &format!("pip install -i {url}simple tiny"));
+        let request = refused(&lab, &mut mcp, &format!("pip install -i {url}simple?key=1 tiny"));
         assert_eq!(approve(&lab, &request).0.len(), hosts, "{rule}");
         assert_eq!(index.requests().is_empty(), hosts == 1, "{rule}");
     }

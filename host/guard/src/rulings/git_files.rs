@@ -66,8 +66,8 @@ impl Judge<'_, '_> {
             (GitPart::Ref, Some(wanted)) if wanted.is_executable() && is_hooks_name(path) => {
                 Verdict::Waits(Reason::GitHooks.to_string())
             }
-            // Git repairs and removes what it names.
-            (GitPart::GitDir, Some(wanted)) if host.is_some() => {
+            // Git repairs and removes what it names, and that shares the repository's trust and grants.
+            (GitPart::GitDir, Some(wanted)) => {
                 let target = straight_target(folder, wanted.bytes.trim_ascii_end());
                 Verdict::lands_if(
                     target.is_some_and(|it| self.pass.state.search.mounts.writes(&it)),

@@ -141,6 +141,7 @@ impl Inquiry<'_> {
 
     fn beneath(&self, path: &str) -> Result<Uri> {
         let index = self.index.url.to_string();
+        let index = index.split('?').next().unwrap_or_default();
         Ok(format!("{}/{path}", index.trim_end_matches('/')).parse()?)
     }
 

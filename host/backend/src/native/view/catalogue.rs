@@ -32,6 +32,7 @@ pub struct Toolchain {
     pub redacted: BTreeMap<String, Syntax>,
     pub secret: Vec<String>,
     pub records: Vec<String>,
+    pub index: Option<String>,
 }
 
 impl Catalogue {

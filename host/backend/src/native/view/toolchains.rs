@@ -16,6 +16,8 @@ use super::resolve::read_settings;
 use super::uppers::folder_name;
 use crate::system::may_cover;
 
+const LARGEST_INDEX: u64 = 4 << 20;
+
 impl Planner<'_> {
     pub fn add_toolchains(&mut self, catalogue: &Catalogue) -> Caches {
         let mut caches = Caches::new(self.policy.shared_state(self.places));
@@ -52,7 +54,9 @@ impl Planner<'_> {
         for (root, toolchain) in &rooted {
             let is_recorded =
                 |file: &&PathBuf| toolchain.records.iter().any(|it| file.ends_with(it));
-            match with_tokens.iter().find(is_recorded) {
+            let index = toolchain.index.as_ref().map(|name| root.join(name));
+            match with_tokens.iter().find(is_recorded).or(index.as_ref().filter(|it| has_login(it)))
+            {
                 Some(settings) => self.withhold_cache(root, toolchain, settings),
                 None => {
                     with_tokens.extend(self.add_parts(root, toolchain));
@@ -121,7 +125,7 @@ impl Planner<'_> {
         }
         self.notes.push(format!(
             "The cell has a cache of its own in place of {}, because the host's records the URLs in \
-             {}, one of which has a token in its path.",
+             {}, one of which has a credential.",
             escaped_path(root),
             escaped_path(settings)
         ));
@@ -204,4 +208,16 @@ fn expand(path: &str, bases: &[(String, PathBuf)]) -> Option<PathBuf> {
     }
     let (first, rest) = path.split_once('/').unwrap_or((path, ""));
     bases.iter().find(|(name, _)| name == first).map(|(_, base)| base.join(rest))
+}
+
+/// Whether a URL in `file`, which may be a database, has a login. One that is too large may.
+fn has_login(file: &Path) -> bool {
+    let bytes = match hotcell_fs::read(&hotcell_fs::trace(file).end, LARGEST_INDEX) {
+        Ok(bytes) => bytes,
+        Err(error) => return error.kind() == std::io::ErrorKind::FileTooLarge,
+    };
+    let text = String::from_utf8_lossy(&bytes);
+    let mut urls =
+        text.split(|c: char| !c.is_ascii_graphic()).filter_map(|it| it.split_once("://"));
+    urls.any(|(scheme, rest)| !hotcell_credentials::split_login(scheme, rest).0.is_empty())
 }
