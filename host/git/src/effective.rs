@@ -71,7 +71,10 @@ impl Effective {
 
     /// The values of the setting with this dotted name, whose section and key are in lower case.
     pub fn all(&self, name: &str) -> impl Iterator<Item = String> {
-        self.0.iter().filter(move |it| it.name() == name).map(Setting::text)
+        // A subsection that is not UTF-8 would pass for another in the dotted name.
+        let is_text =
+            |it: &&Setting| it.subsection.as_ref().is_none_or(|it| str::from_utf8(it).is_ok());
+        self.0.iter().filter(is_text).filter(move |it| it.name() == name).map(Setting::text)
     }
 
     /// The value that counts, unless it is empty.

@@ -40,7 +40,7 @@ pub mod user;
 
 pub use self::allowed::is_plain_url;
 pub use self::effective::{Effective, current_branch};
-pub use self::history::{BlobKind, History};
+pub use self::history::{BlobKind, Choice, History};
 pub use self::index::Index;
 pub use self::layout::{git_folders, is_git_folder};
 pub use self::logins::{CleanedConfig, holds_credential, included_by, without_credentials};

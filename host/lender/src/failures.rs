@@ -58,11 +58,13 @@ pub fn needs_of_failure<'a>(
         _ => "is beyond the cell, which has none of the person's credentials",
     };
     let mut why = format!("the remote {name} ({shown}) {lacks}");
-    if let Err(Ok(lacking)) = address.check_chosen(&mut setup, &setting).map_err(|it| it.downcast())
-    {
-        let Lacking { why: other, rights: more } = lacking;
-        why = other;
-        rights.extend(more);
+    match address.check_chosen(&mut setup, &setting).map_err(|it| it.downcast()) {
+        Ok(()) => {}
+        Err(Ok(Lacking { why: other, rights: more })) => {
+            why = other;
+            rights.extend(more);
+        }
+        Err(Err(cause)) => return Some((cause.to_string(), Vec::new())),
     }
     (!rights.is_empty()).then_some((why, rights))
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use gix_url::{Scheme, Url};
-use hotcell_git::Effective;
+use hotcell_git::{Choice, Effective, layout};
 use hotcell_policy::{Access, GitRight, Mode};
 
 use crate::setup::{Setting, Setup};
@@ -14,8 +14,8 @@ use crate::{require, without_credentials};
 /// One address of a remote.
 pub struct Address {
     pub remote: String,
-    /// As the repository has it, without credentials.
-    pub written: String,
+    /// As the repository has it. It may hold credentials.
+    written: String,
     /// After `url.*.insteadOf`. It may hold credentials.
     pub url: String,
     pub for_pushes: bool,
@@ -40,7 +40,7 @@ pub fn addresses(config: &Effective) -> Vec<Address> {
         let mut add = |written: &String, keys: &[&str], for_pushes| {
             let url = keys.iter().find_map(|key| rewritten(config, written, key));
             let url = url.unwrap_or_else(|| written.clone());
-            let written = without_credentials(written);
+            let written = written.clone();
             all.push(Address { remote: name.clone(), written, url, for_pushes });
         };
         urls.iter().take(1).for_each(|url| add(url, &["insteadof"], false));
@@ -69,19 +69,30 @@ impl Address {
 
     /// Whether the cell's git may know it as `url`. It lacks the rules that hold a credential.
     pub fn is(&self, url: &str) -> bool {
-        [self.shown(), self.written.clone()].contains(&without_credentials(url))
+        [self.shown(), without_credentials(&self.written)].contains(&without_credentials(url))
     }
 
     /// Fails if a cell chose this address, and no person has agreed to it.
     pub fn check_chosen(&self, setup: &mut Setup, setting: &Setting) -> Result<()> {
-        if !setup.is_a_cells_choice(&self.remote)? {
+        if !setup.is_a_cells(Choice::Remote(self.remote.as_bytes()))? {
             return Ok(());
         }
-        let why = format!(
-            "a cell has set up the remote {}, so the person's credentials are not used for {}",
-            self.remote, self.written
+        let (written, why) =
+            (&self.written, format!("a cell has set up the remote {}", self.remote));
+        ensure!(
+            !matches!(self.route(setting), Ok(Route::Folder(_))),
+            "{why}, so the host runs no git in its folder. Ask for that folder with `sandbox_request`"
         );
-        require(&setting.policy, GitRight::Remote(self.written.clone()), why)
+        // A person must be able to read from the text where it leads.
+        let is_plain = without_credentials(written) == *written
+            && written.bytes().all(|byte| byte.is_ascii_graphic() && !b"#?%\\".contains(&byte))
+            && written.matches('@').count() <= usize::from(!written.starts_with("http"));
+        ensure!(
+            is_plain,
+            "{why}, and the host uses no such address that has a login or odd characters"
+        );
+        let why = format!("{why}, so the person's credentials are not used for {written}");
+        require(&setting.policy, GitRight::Remote(written.clone()), why)
     }
 
     /// An error says why the host does not go there.
@@ -117,18 +128,25 @@ fn folder(path: &str, Setting { places, policy, .. }: &Setting) -> Result<PathBu
     let mut with_suffix = named.clone().into_os_string();
     with_suffix.push(".git");
     // These are the places where git looks, in its order.
-    let mut candidates = [named.join(".git"), named.clone(), with_suffix.into()].into_iter();
-    let found = candidates.find(|it| hotcell_fs::exists(&hotcell_fs::trace(it).end.join("HEAD")));
-    let trace =
-        hotcell_fs::trace(&found.with_context(|| format!("there is no repository at {path}"))?);
-    let own = hotcell_git::git_folders(places).0;
+    let candidates = [named.join(".git"), named.clone(), with_suffix.into()];
+    let found = candidates.iter().map(|it| hotcell_fs::trace(it)).find_map(|mut trace| {
+        if let Some(target) = layout::gitfile_target(&trace.end) {
+            let further = hotcell_fs::trace(&target);
+            trace.links.extend(further.links.into_iter().chain([trace.end.clone()]));
+            trace.end = further.end;
+        }
+        hotcell_fs::exists(&trace.end.join("HEAD")).then_some(trace)
+    });
+    let trace = found.with_context(|| format!("there is no repository at {path}"))?;
+    let mut own = hotcell_git::git_folders(places).0;
+    own.extend(places.own_folders().map(PathBuf::from));
     let writable = policy.mounts.iter().filter(|it| it.mode == Mode::Rw).map(|it| &it.host);
     let writable: Vec<_> = writable.chain(&own).collect();
     let is_a_cells = |path: &PathBuf| {
         places.is_in_a_workspace(path) || writable.iter().any(|top| path.starts_with(top))
     };
     ensure!(
-        !trace.links.iter().chain([&trace.end]).any(is_a_cells),
+        !trace.links.iter().chain([&trace.end, &layout::common_folder(&trace.end)]).any(is_a_cells),
         "the host runs no git in {path}, where a cell can write or could once"
     );
     Ok(trace.end)

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Error, Result, ensure};
-use hotcell_git::{Effective, History, config, layout};
+use hotcell_git::{Choice, Effective, History, config, layout};
 use hotcell_places::Places;
 use hotcell_policy::Policy;
 
@@ -54,9 +54,9 @@ impl Setup {
         Ok(Self { folder, config, history })
     }
 
-    /// Whether a cell may have chosen where the remote of this `name` leads.
-    pub fn is_a_cells_choice(&mut self, name: &str) -> Result<bool> {
+    /// Whether a cell may have made this `choice`.
+    pub fn is_a_cells(&mut self, choice: Choice) -> Result<bool> {
         let Some(history) = &mut self.history else { return Ok(true) };
-        Ok(history.doubts(format!("refs/remotes/{name}/").as_ref())?)
+        Ok(history.was_left_to_a_cell(choice)?)
     }
 }

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use gix_object::{CommitRef, Kind, TagRef};
-use hotcell_git::Effective;
+use hotcell_git::user::UserFiles;
+use hotcell_git::{Choice, Effective};
 use hotcell_places::Places;
 use hotcell_policy::GitRight;
 use hotcell_protocol::message::lending::{LARGEST_SIGNED, SigningKey, Verdict};
@@ -26,12 +27,14 @@ pub async fn sign(
     may_write: Result<()>,
 ) -> Result<Verdict> {
     let setting = owner.setting();
-    let config = Setup::read(&setting)?.config;
-    let Some(key) = Key::of(&config, setting.places).filter(|key| key.is(asked)) else {
+    let mut setup = Setup::read(&setting)?;
+    let Some(key) = Key::of(&setup.config, setting.places).filter(|key| key.is(asked)) else {
         return Ok(Verdict::NotTheirs);
     };
     may_write?;
     let kind = kind_of(payload)?;
+    check_chosen(&key, &mut setup, setting.places)?;
+    let config = setup.config;
     let why = format!(
         "the {kind} was not made, because it is to be signed with the person's key, which is on \
          the host"
@@ -45,6 +48,21 @@ pub async fn sign(
         String::from_utf8_lossy(title.unwrap_or_default()).chars().take(200).collect();
     owner.done(json!({ "action": "sign", "object": kind.to_string(), "title": title }));
     Ok(Verdict::Signed(signature))
+}
+
+/// A cell may set who commits, and must not choose among the person's keys by that.
+fn check_chosen(key: &Key, setup: &mut Setup, places: &Places) -> Result<()> {
+    let Key::Gpg(id) = key else { return Ok(()) };
+    if setup.config.get("user.signingkey").is_some() || !setup.is_a_cells(Choice::Committer)? {
+        return Ok(());
+    }
+    let own = Effective::of_files(&UserFiles::find(places).all(), places, setup.folder.as_deref());
+    ensure!(
+        own.is_ok_and(|own| committer(&own).as_ref() == Some(id)),
+        "a cell has set who commits in this repository, so the host does not look for a key by that \
+         name; a person can name the key in git's user.signingKey"
+    );
+    Ok(())
 }
 
 /// Says whether `payload` is a commit or a tag, and refuses anything else.

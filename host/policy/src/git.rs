@@ -4,11 +4,11 @@ use std::fmt;
 use std::str::FromStr;
 
 use anyhow::{Error, Result, bail, ensure};
+use gix_glob::wildmatch;
 
 use super::ceiling::{beyond, confine};
 use super::document::Item;
 use super::layer::{Listing, Setting, Sourced, add, entries, replace, value, values};
-use super::pattern::glob_matches;
 use super::widening::Widening;
 use super::wording::{literal, quoted};
 
@@ -35,12 +35,7 @@ impl RefPattern {
 
     /// Whether this matches every ref that `other` does.
     pub fn covers(&self, other: &Self) -> bool {
-        glob_matches(self.full.as_bytes(), other.full.as_bytes())
-    }
-
-    /// Whether this names branches, and no tags or other refs.
-    pub fn is_of_branches(&self) -> bool {
-        self.full.starts_with(BRANCHES)
+        wildmatch(self.full.as_str().into(), other.full.as_str().into(), wildmatch::Mode::empty())
     }
 }
 
@@ -55,8 +50,8 @@ impl FromStr for RefPattern {
             quoted(text)
         );
         ensure!(
-            !text.starts_with('!') && !text.contains(['{', '}', ',']),
-            "{} has a !, a comma or braces, which mean nothing here\n\
+            !text.starts_with('!') && (text.starts_with("refs/") || !text.contains('{')),
+            "{} has a ! or braces, which mean nothing here\n\
              List each branch by itself. The only wildcard is *.",
             quoted(text)
         );
@@ -73,8 +68,10 @@ impl FromStr for RefPattern {
 
 impl fmt::Display for RefPattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let short = self.full.strip_prefix(BRANCHES).filter(|it| !it.starts_with(['+', '!']));
-        f.write_str(short.filter(|it| !it.starts_with("refs/")).unwrap_or(&self.full))
+        let is_clear = |short: &&str| {
+            !short.starts_with(['+', '!']) && !short.starts_with("refs/") && !short.contains('{')
+        };
+        f.write_str(self.full.strip_prefix(BRANCHES).filter(is_clear).unwrap_or(&self.full))
     }
 }
 

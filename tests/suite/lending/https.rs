@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hotcell_tests::{Lab, Mcp, TlsMock, on_every_backend};
 
-use super::{approve_what_fails, search_for};
+use super::{approve_what_fails, asked, search_for};
 
 const TOKEN: &str = "Qm7xK2vTn9LpW4aZ8rYc";
 
@@ -142,6 +142,29 @@ fn the_first_fetch_or_push_becomes_a_request() {
 }
 
 #[test]
+fn an_address_that_a_cell_chose_needs_a_persons_word() {
+    let lab = Lab::with_repository();
+    let server = serve(&lab, true);
+    lab.policy("git.fetch = true");
+    let (place, heard) = (format!("127.0.0.1:{}", server.port), server.heard().len());
+    let mut mcp = Mcp::start(&lab);
+    for odd in [
+        format!("https://{place}#@good.test/app.git"),
+        format!("https://good.test@{place}/app.git"),
+        "ssh://git@other.test:/x@good.test/app.git".into(),
+    ] {
+        mcp.exec(&format!("git config remote.odd.url '{odd}'")).stdout();
+        let ran = mcp.exec("git -c remote.odd.vcs=hotcell fetch odd");
+        assert!(ran.ok()["exit_code"] != 0 && asked(&lab).is_empty(), "{ran:#?}");
+    }
+    let url = format!("https://{place}/app.git");
+    mcp.exec(&format!("git remote add fork {url}")).stdout();
+    approve_what_fails(&lab, &mut mcp, "git fetch fork", &[&format!("remote:{url}")]);
+    assert_eq!(server.heard().len(), heard);
+    assert_eq!(mcp.exec("git fetch -q fork && git log --format=%s fork/main").stdout(), "first");
+}
+
+#[test]
 fn a_token_in_the_repositorys_settings_is_used_and_not_shown() {
     let lab = Lab::with_repository();
     let server = serve(&lab, true);
@@ -153,7 +176,12 @@ fn a_token_in_the_repositorys_settings_is_used_and_not_shown() {
     lab.cell("git fetch").denied("no credential helper");
     for (branch, setting) in [
         ("in-url", format!("remote.origin.url {with_token}")),
-        ("in-header", format!("http.extraHeader 'Authorization: Basic {basic}'")),
+        (
+            "in-header",
+            format!(
+                "http.extraHeader 'Authorization: Basic {basic}' && git config --add http.extraHeader 'A: b'"
+            ),
+        ),
         ("in-rule", format!("url.{with_token}.insteadOf {plain}")),
     ] {
         lab.host(&format!("cp ~/config .git/config && git config {setting}")).ok();

@@ -73,23 +73,31 @@ fn the_remotes_own_words_and_refusals_reach_the_cell() {
     let hook = "#!/bin/sh\necho open a review >&2; ! grep -q agent/bad\n";
     lab.write_program("~/remotes/x.git/hooks/pre-receive", hook);
     lab.cell("git push origin HEAD:agent/good").says("remote: open a review").ok();
+    lab.cell("git push origin HEAD:agent/a/b 'HEAD:agent/{c,d}'").ok();
     lab.cell("git push origin HEAD:agent/bad").denied("pre-receive hook declined");
     lab.cell("git push origin HEAD:agent/good").says("Everything up-to-date").ok();
 }
 
-on_every_backend!(a_remote_that_a_cell_chose_needs_a_persons_word);
+on_every_backend!(the_host_reads_no_folder_that_a_cell_chose);
 
-fn a_remote_that_a_cell_chose_needs_a_persons_word(lab: Lab) {
+fn the_host_reads_no_folder_that_a_cell_chose(lab: Lab) {
     let lab = with_remote(lab, "git.push = ['agent/*']");
     lab.host(&format!("git init -q ~/secret && cd ~/secret && {COMMIT} unread")).ok();
     let secret = lab.path("~/secret").display().to_string();
     let read = "git fetch -q origin main && git log --format=%s FETCH_HEAD";
+    lab.cell("git remote add --mirror=fetch backup /tmp/b; git remote set-branches origin main")
+        .ok();
     assert_eq!(lab.cell(read).ok(), "first");
     for command in [
         format!("git fetch {secret}"),
         format!("git remote-hotcell origin {secret} <<<'connect git-upload-pack'"),
         format!("git remote add other {secret}; git -c remote.other.vcs=hotcell fetch other"),
         "git -c remote.other.vcs=hotcell fetch other".into(),
+        // The second name is what the first looks like as text.
+        format!(
+            "git config $'remote.\\xff.url' {secret}; git config remote.\u{fffd}.prune true; false"
+        ),
+        format!("git remote-hotcell \u{fffd} {secret} <<<'connect git-upload-pack'"),
         format!("git remote set-url --push origin {secret}; git push origin HEAD:agent/x"),
         "git -c remote.origin.vcs=hotcell push origin HEAD:agent/x".into(),
         format!("git remote set-url origin {secret}; {read}"),
@@ -99,9 +107,8 @@ fn a_remote_that_a_cell_chose_needs_a_persons_word(lab: Lab) {
         assert!(ran.status != 0 && ran.status != 125, "{command}: {ran:#?}");
     }
     assert_eq!(lab.host("git -C ~/secret for-each-ref | wc -l").ok(), "1");
-    let mut mcp = Mcp::start(&lab);
-    approve_what_fails(&lab, &mut mcp, read, &[&format!("remote:{secret}")]);
-    assert_eq!(mcp.exec(read).stdout(), "unread");
+    lab.policy(&format!("git.fetch = true\ngit.remotes = ['{secret}']"));
+    lab.cell(read).denied("the host runs no git in its folder");
 }
 
 #[test]
@@ -138,6 +145,9 @@ fn a_remote_that_the_person_adds_meanwhile_works_also_from_a_worktree() {
     assert_eq!(refs(&lab), "agent/x first");
     assert_eq!(mcp.exec("git -C inner remote").stdout(), "");
     assert_eq!(asked(&lab), []);
+    lab.host("git -C ~/remotes/x.git worktree add -q ~/tree agent/x && git remote add tree ~/tree")
+        .ok();
+    mcp.exec("git fetch -q tree agent/x").stdout();
 }
 
 #[test]

@@ -101,6 +101,19 @@ fn a_read_only_role_gets_no_signature() {
 }
 
 #[test]
+fn a_cell_cannot_choose_another_of_the_persons_keys() {
+    let lab = Lab::with_repository();
+    let _gpg = Gpg::with_key(&lab, "");
+    lab.policy("git.sign = true");
+    let other = "'Lab <release@example.org>' ed25519 sign never";
+    lab.host(&format!("gpg -q --batch --passphrase '' --quick-generate-key {other}")).ok();
+    let as_other = format!("git config user.email release@example.org; {COMMIT}");
+    lab.cell(&as_other).denied("a cell has set who commits");
+    lab.cell(&format!("git config user.email lab@example.org; {COMMIT}")).ok();
+    assert_eq!(lab.host("git log --format=%GS").ok().trim(), "Lab <lab@example.org>");
+}
+
+#[test]
 fn a_key_that_is_locked_or_absent_is_named_as_the_cause() {
     let (_agent, lab) = with_ssh_key();
     lab.policy("git.sign = true");

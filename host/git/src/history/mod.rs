@@ -26,6 +26,7 @@ use hotcell_text::escaped_path;
 use self::graph::Graph;
 use self::lineage::Lineage;
 use self::log::{Log, Side};
+pub use self::remotes::Choice;
 use self::tips::Tips;
 use self::trees::Version;
 use crate::objects::{Kind, Store};
@@ -134,7 +135,7 @@ impl History {
     /// Must be called before a cell's write to the configuration lands. What the host's side fetches
     /// from a place that a cell chose vouches for nothing, until the host's side branches from it.
     pub fn before_cell_configures(&mut self, old: &[u8], new: &[u8]) -> io::Result<()> {
-        let starts = remotes::redirected(old, new);
+        let starts = [remotes::redirected(old, new), remotes::chosen(old, new)].concat();
         if !starts.is_empty() {
             // What was fetched until now is the host's still.
             self.record_tips()?;
@@ -147,6 +148,12 @@ impl History {
     /// Whether the ref of this `name` may hold what was fetched from such a place.
     pub fn doubts(&mut self, name: &Path) -> io::Result<bool> {
         Ok(self.log.lock()?.doubted().has(name.as_os_str().as_encoded_bytes()))
+    }
+
+    /// Whether a cell has ever had a say in this.
+    pub fn was_left_to_a_cell(&mut self, choice: Choice) -> io::Result<bool> {
+        let log = self.log.lock()?;
+        Ok(log.is_distrusted() || log.doubted().0.contains(&choice.mark()))
     }
 
     /// Whether a cell made this repository, so that none of its settings is the person's word.

@@ -1,4 +1,5 @@
-//! The refs into which the host's git would fetch from a place that a cell chose.
+//! The refs into which the host's git would fetch from a place that a cell chose, and the settings
+//! by which a cell could steer what the host does for it.
 
 use std::collections::BTreeMap;
 
@@ -22,9 +23,7 @@ pub fn redirected(old: &[u8], new: &[u8]) -> Vec<String> {
         for Setting { section, subsection, key, value, .. } in
             config::parse(text).unwrap_or_default()
         {
-            if let (Some(name), "remote", "url" | "pushurl" | "fetch") =
-                (subsection, &*section, &*key)
-            {
+            if let (Some(name), "remote", "url" | "fetch") = (subsection, &*section, &*key) {
                 remotes.entry(name).or_default().push((key, value.unwrap_or_default()));
             }
         }
@@ -37,6 +36,42 @@ pub fn redirected(old: &[u8], new: &[u8]) -> Vec<String> {
         starts.extend(refspecs.filter_map(|(_, refspec)| destination(refspec)));
     }
     starts
+}
+
+/// What a cell can choose in a repository's settings. The log has it among the doubted starts, under a
+/// name that no ref can have.
+#[derive(Clone, Copy)]
+pub enum Choice<'a> {
+    /// Where the remote of this name leads.
+    Remote(&'a [u8]),
+    /// Who commits.
+    Committer,
+}
+
+impl Choice<'_> {
+    pub(super) fn mark(self) -> String {
+        match self {
+            Self::Remote(name) => format!("remote:{}:", name.escape_ascii()),
+            Self::Committer => "committer:".into(),
+        }
+    }
+}
+
+/// The marks of what is chosen otherwise in `new` than in `old`.
+pub fn chosen(old: &[u8], new: &[u8]) -> Vec<String> {
+    let [old, new] = [old, new].map(|text| {
+        let mut choices = BTreeMap::<_, Vec<_>>::new();
+        for setting in config::parse(text).unwrap_or_default() {
+            let choice = match (&*setting.section, &setting.subsection, &*setting.key) {
+                ("remote", Some(name), "url" | "pushurl") => Choice::Remote(name),
+                ("user" | "committer", None, "name" | "email") => Choice::Committer,
+                _ => continue,
+            };
+            choices.entry(choice.mark()).or_default().push(setting);
+        }
+        choices
+    });
+    old.keys().chain(new.keys()).filter(|mark| old.get(*mark) != new.get(*mark)).cloned().collect()
 }
 
 fn destination(refspec: &[u8]) -> Option<String> {

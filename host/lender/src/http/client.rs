@@ -25,7 +25,7 @@ use tokio_rustls::TlsConnector;
 use crate::Owner;
 
 pub type Body = Either<Full<Bytes>, Channel<Bytes>>;
-/// The `http.*` settings for one URL, by their last names in lower case.
+/// The `http.*` settings for one URL, by their last names in lower case. Each header has a line.
 pub type HttpSettings = HashMap<String, String>;
 
 /// Servers know git's own requests by this start.
@@ -65,7 +65,7 @@ impl Client {
         client
             .headers
             .insert(USER_AGENT, settings.get("useragent").map_or(AGENT, |it| it).parse()?);
-        if let Some(line) = settings.get("extraheader").filter(|line| !line.is_empty()) {
+        for line in settings.get("extraheader").into_iter().flat_map(|all| all.lines()) {
             let field =
                 line.split_once(':').and_then(|(name, value)| Some((name.parse().ok()?, value)));
             let (name, value) = field.context("http.extraHeader is no header")?;
@@ -77,12 +77,13 @@ impl Client {
     /// Sends this `Authorization` from now on.
     pub fn log_in(&mut self, (header, password): &(String, String)) -> Result<()> {
         self.hide(password);
+        self.headers.remove(AUTHORIZATION);
         self.add_secret(AUTHORIZATION, header)
     }
 
     fn add_secret(&mut self, name: HeaderName, value: &str) -> Result<()> {
         self.hide(value.rsplit(' ').next().unwrap_or_default());
-        self.headers.insert(name, HeaderValue::from_str(value)?);
+        self.headers.append(name, HeaderValue::from_str(value)?);
         Ok(())
     }
 

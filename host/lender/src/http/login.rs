@@ -30,7 +30,25 @@ impl HostGit<'_> {
             let (name, value) = text.strip_prefix("http.")?.split_once('\n')?;
             Some((name.to_owned(), value.to_owned()))
         };
-        Ok(listed.unwrap_or_default().split('\0').filter_map(entry).collect())
+        let mut settings: HttpSettings =
+            listed.unwrap_or_default().split('\0').filter_map(entry).collect();
+        settings.entry("extraheader".into()).and_modify(|last| *last = self.headers_up_to(last));
+        Ok(settings)
+    }
+
+    /// Git names only the `last` of its headers. Those before it count too if they are for the same
+    /// URL or for all, back to an empty one.
+    fn headers_up_to(&self, last: &str) -> String {
+        let headers =
+            self.config.0.iter().filter(|it| it.section == "http" && it.key == "extraheader");
+        let earlier: Vec<_> = headers.rev().skip_while(|it| it.text() != last).collect();
+        let url = earlier.first().map(|it| &it.subsection);
+        let holding =
+            earlier.iter().filter(|it| it.subsection.is_none() || Some(&it.subsection) == url);
+        let mut lines: Vec<_> =
+            holding.map(|it| it.text()).take_while(|it| !it.is_empty()).collect();
+        lines.reverse();
+        lines.join("\n")
     }
 
     async fn run(&self, arguments: &[&str], input: &str) -> Result<String> {

@@ -48,6 +48,9 @@ pub fn judge(
     if let Some(name) = overriding(request) {
         return Err(unclear(format!("its {name} could stand for another method or path")));
     }
+    if request.method.as_str() == WEBSOCKET {
+        return Err(unclear("its method is only a word of the rules".into()));
+    }
     let refusing = rules.refusing(method, &path, secrets);
     if !refusing.is_empty() {
         let mut why = refusing.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ");
@@ -76,8 +79,9 @@ fn overriding(request: &Parts) -> Option<String> {
     let mut keys = request.uri.query()?.split(['&', ';']).map(|pair| {
         percent_decode_str(pair.split('=').next().unwrap_or_default()).decode_utf8_lossy()
     });
-    // PHP reads a dot or a space in a key as an underscore. A plain `method` is an ordinary key.
-    let key = keys.find(|key| match &*letters(key) {
+    // PHP reads a dot or a space in a key as an underscore, and ends it at a NUL. A plain `method` is
+    // an ordinary key.
+    let key = keys.find(|key| match &*letters(key.split('\0').next().unwrap_or_default()) {
         "method" => !key.starts_with(char::is_alphabetic),
         other => OVERRIDING_KEYS.contains(&other),
     })?;

@@ -4,10 +4,7 @@ use std::fmt::Write;
 
 use anyhow::{Context, Result, ensure};
 use percent_encoding::percent_decode_str;
-
-/// Servers that normalise Unicode read these as dots, slashes and backslashes.
-const LOOKALIKES: [char; 7] =
-    ['\u{2024}', '\u{2025}', '\u{fe52}', '\u{fe68}', '\u{ff0e}', '\u{ff0f}', '\u{ff3c}'];
+use unicode_normalization::UnicodeNormalization;
 
 /// Normalises `path` as RFC 3986 does, and drops empty segments. It refuses a path that servers
 /// disagree about, with an error that completes the sentence "The path …".
@@ -54,7 +51,9 @@ fn check_decoded(path: &str) -> Result<()> {
     let decoded = percent_decode_str(path).decode_utf8().ok().context("is not UTF-8")?;
     ensure!(!decoded.contains('\\'), "has a backslash, which some servers take for a slash");
     ensure!(!decoded.contains(char::is_control), "has a control character");
-    ensure!(!decoded.contains(LOOKALIKES), "has a character that looks like a dot or a slash");
+    // Some servers normalise Unicode.
+    let is_lookalike = |it: char| !it.is_ascii() && it.nfkd().any(|plain| "./\\%".contains(plain));
+    ensure!(!decoded.contains(is_lookalike), "has a character that looks like a dot or a slash");
     let is_escape =
         |after: &str| escape(after.strip_prefix(['u', 'U']).unwrap_or(after).as_bytes()).is_some();
     ensure!(!decoded.split('%').skip(1).any(is_escape), "is percent-encoded twice");
@@ -96,6 +95,7 @@ mod tests {
             ("/a/..;x/b", ".. segment"),
             ("/a/..%20/b", ".. segment"),
             ("/a/x%2F..%2Fb", ".. segment"),
+            ("/a/%EF%B8%B0/b", "looks like a dot"),
             ("/a/;x/b", "without a name"),
             ("/a\\b", "backslash"),
             ("/a%5cb", "backslash"),
