@@ -12,7 +12,7 @@ const MIB: usize = 1 << 20;
 /// Makes the calls and reads nothing. Returns once the server has taken them all in, which the
 /// cancellation of an earlier call proves.
 fn flood(lab: &Lab, mcp: &mut Mcp) -> Vec<u64> {
-    lab.write("large", format!("{}\n", "x".repeat(1023)).repeat(1024));
+    lab.write("large", "x".repeat(MIB));
     let earlier = mcp.begin("exec", json!({"command": holder("first"), "wait_ms": 600_000}));
     await_holder(lab, "first");
     let call =
