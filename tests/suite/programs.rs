@@ -143,3 +143,78 @@ fn a_program_that_a_cell_wrote_brings_nothing_into_a_later_cell() {
         lab.cell("script").says("a cell could have changed");
     }
 }
+
+/// Lists the files beneath `folder` in which a cell finds the secret.
+fn leaked(lab: &Lab, folder: &str) -> String {
+    lab.cell(&format!("grep -rls hunter2 {folder}; true")).ok()
+}
+
+#[test]
+fn private_files_beside_a_program_stay_hidden() {
+    for setup in ["true", "git init -q ~/api && touch ~/api/share/{1..300}"] {
+        let lab = lab();
+        lab.write_program("~/api/bin/ctl", "#!/bin/sh\ncat ~/api/share/data");
+        lab.write("~/api/share/data", "data");
+        for file in ["api/bin/.env", "api/lib/id_rsa", "api/share/prod.env", "path/.env"] {
+            lab.write(format!("~/{file}"), "KEY=hunter2\n");
+        }
+        lab.host(&format!("ln -s ~/api/bin/ctl ~/path && {setup}")).ok();
+        assert_eq!(same_inside(&lab, "ctl"), "data");
+        assert_eq!(leaked(&lab, "~/api ~/path"), "");
+    }
+}
+
+#[test]
+fn a_marker_that_a_cell_made_widens_no_other_workspace() {
+    let mut lab = lab();
+    lab.write_program("~/project/bin/ctl", "#!/bin/sh\necho ran");
+    for folder in ["src", "conf", "opt", "ssl"] {
+        lab.write(format!("{folder}/notes"), "hunter2");
+    }
+    lab.host("ln -s ~/project/bin/ctl ~/path").ok();
+    lab.cell("mkdir lib && touch go.env release lib/jvm.cfg Cellar conda-meta").ok();
+    lab.workspace = lab.path("~/other");
+    lab.write("file", "");
+    assert_eq!(lab.cell("ctl").ok(), "ran");
+    assert_eq!(leaked(&lab, "~/project"), "");
+}
+
+#[test]
+fn no_history_comes_with_a_program() {
+    let mut lab = lab();
+    lab.write_program("~/cli/cli.js", "#!/bin/sh\necho ran");
+    lab.write("~/cli/package.json", "{}");
+    for store in ["cli/sub/.git", "cli/a/b/.hg", "cli/a/.jj", "cli/bare", "path/.git"] {
+        lab.write(format!("~/{store}/objects/old"), "hunter2");
+    }
+    lab.host(
+        "cd; git init -q --bare cli/bare && mkdir -p npm/{bin,lib/node_modules} &&
+         ln -s ~/cli npm/lib/node_modules && ln -s ../lib/node_modules/cli/cli.js npm/bin/cli",
+    )
+    .ok();
+    lab.put_on_path(&["~/path", "~/npm/bin"]);
+    assert_eq!(same_inside(&lab, "cli"), "ran");
+    assert_eq!(leaked(&lab, "~/cli ~/path"), "");
+}
+
+#[test]
+fn a_note_says_when_a_namesake_runs_in_place_of_a_program() {
+    let mut lab = lab();
+    lab.write_program("~/path/tool", "#!/bin/sh\necho other");
+    lab.write_program("~/opt/tool", "#!/bin/sh\necho mine");
+    lab.host("mkdir -p ~/dot/bin && ln -s ~/opt/tool ~/dot/bin && ln -s ~/opt ~/dot/linked").ok();
+    let (project, dot) = (lab.workspace.clone(), lab.path("~/dot"));
+    lab.put_on_path(&["~/dot/bin", "~/path"]);
+    let before = lab.cell("tool");
+    assert!(before.ok() == "mine" && !before.stderr.contains("in place of"));
+    lab.workspace = dot;
+    lab.cell("true").ok();
+    lab.workspace = project;
+    let grant = format!("hotcell grant {}", lab.path("~/opt").display());
+    for entry in ["~/dot/bin", "~/dot/linked"] {
+        lab.put_on_path(&[entry, "~/path"]);
+        for _ in 0..2 {
+            assert_eq!(lab.cell("tool").says("may run in place of").says(&grant).ok(), "other");
+        }
+    }
+}

@@ -24,6 +24,7 @@ mod java;
 mod leftovers;
 mod mounts;
 mod native;
+mod outside;
 pub mod parsers;
 mod pipes;
 mod remote;

@@ -37,6 +37,7 @@ pub(crate) struct Carried {
     pub editors: Vec<String>,
     pub terminal_editors: Vec<String>,
     pub files: BTreeMap<String, Vec<String>>,
+    pub passwords: BTreeMap<String, Vec<String>>,
 }
 
 /// The shipped lists, parsed at their first use.

@@ -98,7 +98,7 @@ fn is_store(folder: &Path) -> bool {
 }
 
 /// An archive gives a file the time that it had elsewhere.
-fn was_written_in_place(stat: &Stat) -> bool {
+pub(crate) fn was_written_in_place(stat: &Stat) -> bool {
     let since = stat.identity.born.unwrap_or(stat.modified);
     !stat.has_other_names() && (since..=stat.changed).contains(&stat.modified)
 }

@@ -7,6 +7,7 @@ use hotcell_credentials::{mentions_a_credential, without_any, without_tokens};
 use hotcell_places::Places;
 
 use super::allowed::{LISTS, is_listed};
+use super::commands::has_password;
 use super::config::Setting;
 use super::logins::cleaned;
 use super::outline::Line;
@@ -71,17 +72,12 @@ pub fn without_credential(setting: &Setting) -> Option<Setting> {
 }
 
 /// Whether `value` may hold a credential. In a line that `is_shell`, one can take any form, so a
-/// word such as `token` is enough, and so is the login that curl takes.
+/// word such as `token` is enough.
 pub fn may_hold_credential(value: &str, is_shell: bool) -> bool {
     let words: Vec<_> = value.split(|c: char| c.is_whitespace() || "'\"".contains(c)).collect();
     let mut addresses = words.iter().filter_map(|word| word.split_once("://"));
-    let is_login = |pair: &[&str]| {
-        matches!(pair[0], "-u" | "--user") && pair[1].contains(':') && words.contains(&"curl")
-    };
     without_any(value.as_bytes()) != value.as_bytes()
         || addresses.any(|(scheme, rest)| scheme != "file" && without_tokens(rest) != rest)
         || (is_shell && mentions_a_credential(value))
-        || Vec::from_iter(words.iter().copied().filter(|it| !it.is_empty()))
-            .windows(2)
-            .any(is_login)
+        || has_password(value)
 }

@@ -17,10 +17,12 @@
 pub mod allowed;
 pub mod alternates;
 pub mod carried;
+pub mod commands;
 pub mod config;
 mod effective;
 mod entries;
 mod history;
+pub mod hooks;
 mod index;
 pub mod jujutsu;
 pub mod layout;

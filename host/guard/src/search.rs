@@ -7,6 +7,7 @@ use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
 
 use hotcell_credentials::Suspicion;
 use hotcell_fs::Identity;
+use hotcell_git::is_git_folder;
 use hotcell_places::Places;
 use hotcell_policy::{Neighbour, POLICY_NAME, PathRules, Policy, Rule};
 use hotcell_protocol::message::{NameGlob, names_a_submodule};
@@ -32,6 +33,13 @@ const OUTPUT_DEPTH: usize = 5;
 static NAMES: LazyLock<Names> = LazyLock::new(|| {
     let shipped = include_str!("../../../policies/guard/search.toml");
     toml::from_str(shipped).expect("the shipped search.toml is valid")
+});
+
+/// Holds in the folders that a cell gets for their programs or hooks.
+static HISTORY: LazyLock<Rule> = LazyLock::new(|| Rule {
+    pattern: ".git".into(),
+    origin: "the history of a folder that was not granted".into(),
+    shipped: true,
 });
 
 /// Whether dependency or build folders have this name.
@@ -71,6 +79,8 @@ pub struct Search {
 struct Granted {
     top: PathBuf,
     host_rules_reach: bool,
+    /// Whether nobody granted it, and the cell has it for its programs or hooks.
+    is_unasked: bool,
 }
 
 impl Search {
@@ -90,11 +100,12 @@ impl Search {
     /// that ask for it.
     pub fn take_grants(&mut self, granted: &[PathBuf]) {
         let searched = self.mounts.trees.iter().filter(|tree| tree.is_searched);
-        let granted = granted.iter().chain(searched.map(|tree| &tree.host));
-        let folders = granted.filter(|top| self.mounts.sees(top) && top.is_dir());
+        let all = granted.iter().chain(searched.map(|tree| &tree.host));
+        let folders = all.filter(|top| self.mounts.sees(top) && top.is_dir());
         let grant = |top: &PathBuf| Granted {
             top: top.clone(),
             host_rules_reach: self.rules.host_rules_reach(top),
+            is_unasked: !granted.contains(top),
         };
         self.grants = folders.map(grant).collect();
         let around: Vec<_> =
@@ -155,9 +166,18 @@ impl Search {
             Some(relative) => self.rules.private(relative, is_dir),
             None if self.is_in_grant(path) => self
                 .private_in_project(path, is_dir)
-                .or_else(|| self.rules.private_in_grant(path, is_dir)),
+                .or_else(|| self.rules.private_in_grant(path, is_dir))
+                .or_else(|| (is_dir && self.is_unasked_history(path)).then(|| &*HISTORY)),
             None => None,
         }
+    }
+
+    /// Whether `folder` holds a repository's history, which is neither granted nor the workspace's.
+    fn is_unasked_history(&self, folder: &Path) -> bool {
+        self.grants.iter().all(|grant| grant.is_unasked || !folder.starts_with(&grant.top))
+            && (folder.ends_with(".jj") || folder.ends_with(".hg") || is_git_folder(folder))
+            && self.mounts.trees_within(folder).next().is_none()
+            && !self.mounts.writes(folder)
     }
 
     fn private_in_project(&self, path: &Path, is_dir: bool) -> Option<&Rule> {

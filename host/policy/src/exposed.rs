@@ -11,7 +11,8 @@ pub struct Exposed {
     pub guest: PathBuf,
     /// Whether writes reach the host. They do not for a copy-on-write mount.
     pub writable: bool,
-    /// Whether the guard searches it for private files, as it does a granted folder.
+    /// Whether the guard searches it for private files, as it does a granted folder, and hides the
+    /// history of its repositories.
     pub is_searched: bool,
 }
 

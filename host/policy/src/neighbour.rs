@@ -42,7 +42,7 @@ impl Neighbour {
     }
 
     /// The rule by which a project around `path` makes it, or a folder above it, private.
-    pub(super) fn covering(path: &Path, places: &Places) -> Option<Rule> {
+    pub fn covering(path: &Path, places: &Places) -> Option<Rule> {
         let mut around = path.ancestors().skip(1).filter_map(|top| Self::read(top, places));
         around.find_map(|project| project.private.covering(path, &project.top).cloned())
     }

@@ -4,7 +4,12 @@ use hotcell_tests::on_every_backend;
 
 use super::*;
 
-on_every_backend!(conditions_and_named_files_hold, global_hooks_run);
+on_every_backend!(
+    conditions_and_named_files_hold,
+    global_hooks_run,
+    hooks_come_without_secrets_or_history,
+    hooks_outside_run
+);
 
 fn configure(lab: &Lab, more: &str) {
     lab.write("~/.gitconfig", lab.read("~/.gitconfig") + more);
@@ -199,4 +204,140 @@ fn mercurial_has_the_persons_name() {
     lab.host("hg init && touch a").ok();
     let line = "hg commit -qAm x && hg log -T '{author}' && ! grep -r hunter2 /run/hotcell";
     assert_eq!(lab.cell(line).ok(), "Lab <hg@example.org>");
+}
+
+const REJECTING: &str = "#!/bin/sh\necho rejected >&2; exit 1";
+const COMMIT: &str = "git commit -q --allow-empty -m x";
+
+fn hooks_come_without_secrets_or_history(lab: Lab) {
+    lab.write_program("~/git-hooks/pre-commit", REJECTING);
+    lab.write("~/git-hooks/.env", "KEY=hunter2\n");
+    lab.host("cd ~/git-hooks; git init -q; git remote add a https://me:hunter2@forge.test").ok();
+    lab.write("~/git-hooks/.git/objects/old", "hunter2");
+    configure(&lab, "[core]\nhooksPath = ~/git-hooks\n");
+    lab.cell(COMMIT).denied("rejected");
+    assert_eq!(lab.cell("grep -rls hunter2 ~/git-hooks; true").ok(), "");
+}
+
+fn hooks_outside_run(lab: Lab) {
+    lab.write_program("~/team/hooks/pre-commit", REJECTING);
+    for setup in [
+        "git config core.hooksPath ../team/hooks",
+        "git config --unset core.hooksPath; rm -rf .git/hooks; ln -s ~/team/hooks .git",
+        "rm .git/hooks; git config extensions.worktreeConfig true
+         git config --worktree core.hooksPath ~/team/hooks",
+    ] {
+        lab.host(setup).ok();
+        assert!(!lab.cell(COMMIT).denied("rejected").stderr.contains("does not run"));
+    }
+    lab.host("rm .git/config.worktree; mkdir .git/hooks; ln -s ~/team/hooks/* .git/hooks").ok();
+    // A cell on copies gets them of folders only.
+    let linked = lab.cell(COMMIT).stderr;
+    assert!(linked.contains("rejected") != linked.contains("does not run the hook"), "{linked}");
+}
+
+#[test]
+fn a_hook_that_is_a_symlink_runs() {
+    let mut lab = Lab::with_repository();
+    lab.write_program("~/team/pre-commit.sh", REJECTING);
+    lab.host("mkdir -p .git/hooks; ln -s ~/team/pre-commit.sh .git/hooks/pre-commit").ok();
+    lab.cell(COMMIT).denied("rejected");
+
+    lab.write_program("~/dot/scripts/check", "#!/bin/sh\necho checked >&2; exit 1");
+    lab.host("mkdir ~/dot/hooks; ln -s ../scripts/check ~/dot/hooks/pre-commit").ok();
+    configure(&lab, "[core]\nhooksPath = ~/dot/hooks\n");
+    let project = lab.workspace.clone();
+    lab.workspace = lab.path("~/dot");
+    lab.cell("true").ok();
+    lab.workspace = project;
+    lab.cell(COMMIT).denied("checked");
+    lab.write("~/dot/hotcell.toml", "paths.private = ['scripts']");
+    lab.cell(COMMIT).says("does not run the hook").ok();
+}
+
+#[test]
+fn a_projects_symlink_brings_in_only_a_hook_and_a_note_names_the_rest() {
+    let lab = Lab::with_repository();
+    for file in
+        ["deploy", "team/hooks/pre-commit", "other/.git/hooks/pre-commit", "keys/pre-commit"]
+    {
+        lab.write_program(format!("~/{file}"), "#!/bin/sh\necho hunter2 >&2; exit 1");
+    }
+    for setup in [
+        "ln -s ~/deploy .git/hooks/pre-commit",
+        "ln -s ~/other/.git/hooks/pre-commit .git/hooks",
+        "rmdir .git/hooks; ln -s ~/keys .git/hooks",
+        // As an archive leaves it.
+        "ln -s ~/team/hooks/pre-commit .git/hooks; touch -h -d 2020-01-01 .git/hooks/*",
+        // As a cell can.
+        "ln -s ~/team/hooks/pre-commit step; ln -s ../../step .git/hooks/pre-commit",
+        "ln -s ~/team/hooks mine; git config core.hooksPath mine",
+    ] {
+        lab.host(&format!("rm -rf .git/hooks; mkdir .git/hooks; {setup}")).ok();
+        lab.host(COMMIT).denied("hunter2");
+        let look = format!("{COMMIT} && ! grep -rs hunter2 ~/deploy ~/team ~/other ~/keys");
+        lab.cell(&look).says("does not run the hook").says("hotcell grant").ok();
+    }
+    lab.policy("[[mount]]\nhost = '~/team/hooks'");
+    assert!(!lab.cell(COMMIT).denied("hunter2").stderr.contains("does not run"));
+}
+
+#[test]
+fn a_filter_gets_its_script_or_a_note_says_what_it_lacks() {
+    let lab = Lab::with_repository();
+    lab.write("~/my dot/upper.sh", "tr a-z A-Z");
+    lab.write("~/my dot/words", "abc");
+    lab.write("~/env/pyvenv.cfg", "");
+    lab.write(".gitattributes", "*.up filter=up\n");
+    lab.host(r#"git config --global filter.up.clean 'sh "$HOME/my dot/upper.sh"'"#).ok();
+    let added = lab.cell("echo abc >a.up; git add a.up; git show :a.up");
+    assert!(added.ok() == "ABC" && !added.stderr.contains("cannot run"));
+
+    lab.host(
+        r#"git config --global filter.data.clean 'grep -f "$HOME/my dot/words"'
+        mkdir ~/env/bin; ln -s /bin/cat ~/env/bin/python; git config filter.nb.clean ~/env/bin/python"#,
+    )
+    .ok();
+    lab.cell("test ! -e ~/env && test ! -e ~/'my dot/words'")
+        .says("cannot run filter.data.clean")
+        .says("cannot run filter.nb.clean")
+        .says(&format!("hotcell grant {}`", lab.path("~/env").display()))
+        .ok();
+    lab.policy("[[mount]]\nhost = '~/env'");
+    assert!(!lab.cell("true").stderr.contains("filter.nb"));
+}
+
+#[test]
+fn no_password_comes_along_in_a_command() {
+    let lab = Lab::with_repository();
+    let with = [
+        "curl -ume:Zq81 a.test",
+        "curl -sSu 'me:Zq81' a.test",
+        "curl --user=me:Zq81 a.test",
+        "/usr/bin/sshpass -p Zq81 git push",
+        "SSHPASS=Zq81 sshpass -e ssh a",
+        "mysql -uroot -pZq81 db",
+        "openssl enc -d -k Zq81",
+        "openssl enc -pass pass:Zq81",
+        "gpg --batch --passphrase Zq81",
+        "echo Zq81 | gpg --passphrase-fd 0",
+        "echo Zq81 | sudo -S true",
+        "docker login -u me -p Zq81",
+    ];
+    let without = [
+        "git log -p | less",
+        "curl -s a.test && git push -u origin",
+        "sshpass -f ~/login ssh a",
+        "sort -k 2",
+    ];
+    for (index, command) in with.iter().chain(&without).enumerate() {
+        let alias = format!("[alias]\na{index} = !{command}\n");
+        configure(&lab, &format!("{alias}[filter \"f{index}\"]\nclean = {command}\n"));
+    }
+    configure(&lab, "[filter \"g\"]\nclean = openssl enc -pass env:MINE\n");
+    let all = published(&lab);
+    assert!(!all.contains("Zq81") && all.contains("env:MINE"), "{all}");
+    for command in without {
+        assert!(all.contains(&format!("=!{command}")) && all.contains(&format!("clean={command}")));
+    }
 }

@@ -25,6 +25,7 @@ mod view;
 mod volumes;
 
 use anyhow::{Context, Result, ensure};
+use hotcell_git::Outside;
 use hotcell_places::Places;
 use hotcell_policy::{Exposed, Policy};
 use hotcell_protocol::message::Shields;
@@ -80,7 +81,9 @@ impl Prepared for Plan {
                 "the engine is on another machine or cannot see this one's files, so its cell cannot \
                  have `devices`\nUse the native backend, or an engine on this machine."
             );
-            let mut plan = plan.afresh(spec.places, spec.policy, spec.outside()).await?;
+            // Only folders are copied.
+            let outside = Outside { hook_files: Vec::new(), ..spec.outside().clone() };
+            let mut plan = plan.afresh(spec.places, spec.policy, &outside).await?;
             plan.extend_java_stores(spec).await?;
             far_engine::prepare(plan, spec).await
         })

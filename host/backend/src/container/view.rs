@@ -20,6 +20,7 @@ use super::binds::Binds;
 use super::home::make_mount_point;
 use super::image::{Contents, Image};
 use super::scratch::Scratch;
+use crate::outside::{is_private, searched_if_hooks};
 
 const USUAL_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 pub const PUBLISHED_IN_SCRATCH: &str = "published";
@@ -142,7 +143,9 @@ impl View {
 
 /// A parent comes before what lies beneath it.
 fn trees(places: &Places, policy: &Policy, outside: &Outside) -> Result<Vec<Exposed>> {
-    let read_only = outside.read_only();
+    let mut read_only = outside.read_only_files();
+    read_only.retain(|(host, _)| !is_private(host, places, policy));
+    read_only.extend(outside.read_only());
     let is_mounted = |guest: &Path| policy.mounts.iter().any(|it| guest.starts_with(&it.guest));
     let read_only = read_only.iter().filter(|(_, guest)| !is_mounted(guest));
     let mut trees: BTreeMap<_, _> = read_only.map(|(host, guest)| (guest, (host, false))).collect();
@@ -164,6 +167,8 @@ fn trees(places: &Places, policy: &Policy, outside: &Outside) -> Result<Vec<Expo
     }
     Ok(trees
         .into_iter()
-        .map(|(guest, (host, writable))| Exposed::new(host, guest, writable))
+        .map(|(guest, (host, writable))| {
+            searched_if_hooks(Exposed::new(host, guest, writable), outside)
+        })
         .collect())
 }

@@ -17,6 +17,7 @@ use hotcell_text::{escaped, escaped_path};
 
 use crate::copies::{CopiedFolder, CopySlot, HOME, WORKFLOW, area_of};
 use crate::java::with_authorities;
+use crate::outside::searched_if_hooks;
 use crate::system::{SPARE_HOME, may_cover, system_folders};
 
 const USUAL_PATH: [&str; 3] = ["/usr/local/bin", "/usr/bin", "/bin"];
@@ -74,7 +75,8 @@ impl Draft {
         // Nothing can be made in the other machine's own folders.
         let is_free = |guest: &Path| !system.iter().any(|folder| guest.starts_with(folder));
         let read_only = outside.read_only().into_iter().filter(|(_, guest)| is_free(guest));
-        exposed.extend(read_only.map(|(host, guest)| Exposed::new(&host, &guest, false)));
+        let read_only = read_only.map(|(host, guest)| Exposed::new(&host, &guest, false));
+        exposed.extend(read_only.map(|tree| searched_if_hooks(tree, outside)));
         Ok(Self {
             exposed,
             aliases: places.aliases().into_iter().filter(|it| is_free(&it.named)).collect(),

@@ -84,6 +84,7 @@ impl<'a, 'b> CellConfig<'a, 'b> {
             if !mounts.sees(&folder) {
                 continue;
             }
+            self.host.note_absent_hooks(&top, &folder);
             let files =
                 [layout::common_folder(&folder).join("config"), folder.join("config.worktree")];
             let own = self.take_over(&files, &top, true);
@@ -116,6 +117,9 @@ impl<'a, 'b> CellConfig<'a, 'b> {
             let is_read = run[0].files.iter().all(is_read);
             let (is_works, is_secret) = (self.host.is_works(file), self.host.is_users_secret(file));
             for line in run {
+                if !is_secret && !is_works {
+                    self.host.note_absent_files(line);
+                }
                 let names_a_file = carried::names_a_file(&line.setting);
                 // A later value must still win over one that was taken from outside.
                 let is_due = !is_read || names_a_file || names.contains(&line.setting.name());
@@ -163,7 +167,9 @@ impl<'a, 'b> CellConfig<'a, 'b> {
         }
         let named = named.map(|path| top.join(path));
         let end = named.as_ref().map(|path| hotcell_fs::trace(path).end);
-        let seen = end.and_then(|end| mounts.guests(&end).next());
+        let seen = end.as_ref().and_then(|end| mounts.guests(end).next());
+        // Hooks are not copied. They run from the moment that their folder is granted.
+        let seen = seen.or(end.filter(|_| line.setting.is("core", "hookspath")));
         let path = match seen {
             Some(seen) if ending.is_none_or(<[u8]>::is_empty) => seen,
             _ => {
@@ -185,8 +191,6 @@ impl<'a, 'b> CellConfig<'a, 'b> {
             Err("the settings name too many files")
         } else if !is_seen && !carried::may_name(line, file, self.host.places) {
             Err("a project's settings name it, and its name does not fit that key")
-        } else if line.setting.is("core", "hookspath") && file.is_dir() {
-            Err("the cell does not see that folder. A person can add it as a [[mount]]")
         } else {
             let content = self.host.read(file);
             content.map(|it| it.as_deref().map(hotcell_credentials::without_logins))

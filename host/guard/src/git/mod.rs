@@ -1,5 +1,6 @@
 //! Finds the repositories that a cell sees, and what the host's git obeys in them.
 
+mod absent;
 mod cell_config;
 mod named_files;
 mod notice_filter;

@@ -13,6 +13,7 @@ mod programs;
 pub(crate) mod redact;
 mod resolve;
 mod search_path;
+mod searched;
 mod stale;
 mod system;
 pub(crate) mod system_files;

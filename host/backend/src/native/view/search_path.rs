@@ -10,6 +10,7 @@ use hotcell_text::escaped_path;
 use super::catalogue::Catalogue;
 use super::planner::Planner;
 use super::resolve::{Node, read_settings};
+use crate::outside::is_private;
 use crate::system::is_kernels;
 
 const USUAL_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
@@ -18,6 +19,7 @@ impl Planner<'_> {
     pub fn add_search_path(&mut self, catalogue: &Catalogue, outside: &Outside) {
         let path = env::var_os("PATH").unwrap_or_else(|| USUAL_PATH.into());
         let mut entries: Vec<_> = env::split_paths(&path).collect();
+        let on_path = entries.len();
         self.env.insert("PATH".into(), path);
         for variable in &catalogue.installations {
             entries.extend(self.pass_folder(variable).map(|prefix| prefix.join("bin")));
@@ -32,14 +34,31 @@ impl Planner<'_> {
         for objects in &outside.objects {
             self.offer(objects, Mode::Ro);
         }
-        folders.extend(outside.hooks.iter().filter(|hooks| self.offer(hooks, Mode::Ro)).cloned());
+        for hooks in &outside.hooks {
+            let found = self.resolve(hooks).filter(|found| self.offer_searched(found));
+            folders.extend(found.map(|found| found.real));
+        }
+        for hook in &outside.hook_files {
+            self.add_hook_file(hook, catalogue);
+        }
         for program in &outside.programs {
-            self.add_program(program, catalogue);
+            self.add_named_program(program, catalogue);
         }
         for name in &catalogue.virtualenvs {
             self.add_base_interpreter(&self.places.workspace.join(name), catalogue);
         }
         self.add_programs_in(folders, catalogue);
+        self.note_namesakes(&entries[..on_path]);
+    }
+
+    /// A project's symlink may have chosen the file, so nothing beside it comes along.
+    fn add_hook_file(&mut self, named: &Path, catalogue: &Catalogue) -> Option<()> {
+        let found = self.resolve(named)?;
+        if !is_private(&found.real, self.places, self.policy) {
+            self.offer_resolved(&found, Mode::Ro);
+            self.add_program(named, catalogue);
+        }
+        Some(())
     }
 
     /// Returns the real folder, if the cell sees it.
@@ -47,7 +66,11 @@ impl Planner<'_> {
         if let Some(prefix) = entry.parent() {
             self.add_base_interpreter(prefix, catalogue);
         }
-        let found = self.resolve(entry).filter(|found| found.is_folder)?;
+        let found = self.resolver.resolve(entry).filter(|found| found.is_folder)?;
+        if self.resolve(entry).is_none() {
+            self.leave_out_steered_folder(entry, &found);
+            return None;
+        }
         let known = self.layout.shows(&found.real).is_some();
         if !known && !self.may_show(&found.real) {
             let entry = escaped_path(entry);
@@ -56,10 +79,10 @@ impl Planner<'_> {
             ));
             return None;
         }
-        self.offer_resolved(&found, Mode::Ro);
         if !known {
             self.add_prefix_of(&found.real, catalogue);
         }
+        self.offer_folder(&found);
         Some(found.real)
     }
 
@@ -70,20 +93,28 @@ impl Planner<'_> {
         else {
             return;
         };
-        self.add_prefix_parts(prefix, &catalogue.prefix);
-        for (marker, parts) in &catalogue.marked {
+        // A cell can make any marker, so in a workspace one brings nothing but itself.
+        let is_cells = self.is_cells(programs);
+        let (mut parts, mut is_installation) = (Vec::from_iter(&catalogue.prefix), false);
+        for (marker, more) in &catalogue.marked {
             if self.resolver.node(&prefix.join(marker)) != Node::Absent {
-                self.add_prefix_parts(prefix, parts);
+                parts.extend(more.iter().filter(|part| !is_cells || *part == marker));
+                is_installation |= !is_cells && more.iter().any(|part| part != marker);
             }
         }
+        self.add_prefix_parts(prefix, parts, is_installation);
     }
 
     /// A part that is a symlink, like a virtualenv's `lib64`, is repeated but not followed.
-    fn add_prefix_parts(&mut self, prefix: &Path, parts: &[String]) {
+    fn add_prefix_parts(&mut self, prefix: &Path, parts: Vec<&String>, is_installation: bool) {
         for part in parts.iter().map(|part| prefix.join(part)) {
             match self.resolver.node(&part) {
                 Node::Link(to) => self.layout.link(&part, &to),
                 Node::Absent => {}
+                Node::Folder if !is_installation => {
+                    _ = self.resolve(&part).is_some_and(|found| self.offer_folder(&found));
+                }
+                Node::File if !is_installation && is_private(&part, self.places, self.policy) => {}
                 Node::File | Node::Folder => drop(self.offer(&part, Mode::Ro)),
             }
         }
@@ -103,7 +134,7 @@ impl Planner<'_> {
         if self.layout.shows(&programs.real).is_none() {
             (!is_kernels(base) && !self.is_cells(&programs.real) && is_python(base))
                 .then_some(())?;
-            self.add_prefix_parts(base, &catalogue.python);
+            self.add_prefix_parts(base, catalogue.python.iter().collect(), true);
         }
         self.add_links(&programs);
         Some(())

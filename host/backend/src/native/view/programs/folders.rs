@@ -15,7 +15,9 @@ use sha2::{Digest, Sha256};
 
 use super::super::catalogue::Catalogue;
 use super::super::planner::Planner;
+use super::super::resolve::Resolved;
 use super::is_distributions;
+use super::unmet::{Unmet, Why};
 
 /// It holds a digest, and then the programs' paths with a NUL between them.
 const LIST: &str = "programs-v1";
@@ -31,7 +33,7 @@ const ALTERNATIVES: &str = "/etc/alternatives";
 impl Planner<'_> {
     /// `folders` are real paths, which the cell sees.
     pub fn add_programs_in(&mut self, mut folders: Vec<PathBuf>, catalogue: &Catalogue) {
-        folders.retain(|folder| !self.is_cells(folder) && !is_of_windows(folder));
+        folders.retain(|folder| !is_of_windows(folder));
         let (file, digest) = (self.places.workspace_state().join(LIST), self.digest(&folders));
         if let Some(list) = fs::read(&file).unwrap_or_default().strip_prefix(&digest[..]) {
             for program in list.split(|&byte| byte == 0).filter(|it| !it.is_empty()) {
@@ -48,6 +50,13 @@ impl Planner<'_> {
         }
         // Without it, the next start is only slower.
         let _ = write_private_file(&file, &list);
+    }
+
+    /// Records the programs of an `entry` of `PATH` that leads through a symlink in a workspace.
+    pub fn leave_out_steered_folder(&mut self, entry: &Path, found: &Resolved) {
+        let Some(absent) = self.lacks(found).filter(|it| self.may_show(it)) else { return };
+        let unmet = |program| Unmet { program, path: absent.to_owned(), why: Why::Steered };
+        self.unmet.extend(programs_in(entry).take(MOST_NEEDY).map(unmet));
     }
 
     fn digest(&self, folders: &[PathBuf]) -> [u8; 32] {

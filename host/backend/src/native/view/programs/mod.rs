@@ -5,6 +5,7 @@
 //! it names is.
 
 mod folders;
+mod namesakes;
 mod needs;
 mod unmet;
 
@@ -12,16 +13,16 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use hotcell_git::commands::is_code;
 use hotcell_policy::Mode;
 
 use self::needs::{Libraries, Needs};
 pub use self::unmet::Unmet;
 use self::unmet::Why;
 use super::catalogue::Catalogue;
-use super::layout::Entry;
 use super::planner::Planner;
 use super::resolve::{Node, Resolved};
-use super::uppers::folder_name;
+use crate::outside::is_private;
 
 /// How many wrappers, interpreters and libraries may need one another in a row.
 const DEEPEST: usize = 8;
@@ -51,6 +52,15 @@ impl Planner<'_> {
             .add_runnable(program, 0, false);
         before != (self.layout.size(), self.unmet.len())
     }
+
+    /// Shows a program that a setting names, which may be code for an interpreter.
+    pub fn add_named_program(&mut self, program: &Path, catalogue: &Catalogue) {
+        Search { planner: self, catalogue, program, read: Vec::new() }.add_runnable(
+            program,
+            0,
+            is_code(program),
+        );
+    }
 }
 
 impl Search<'_, '_> {
@@ -77,14 +87,18 @@ impl Search<'_, '_> {
     fn find(&mut self, named: &Path) -> Option<Resolved> {
         let found = self.planner.resolver.resolve(named).filter(|found| !found.is_folder)?;
         let is_shown = self.planner.layout.shows(&found.real).is_some();
-        let is_steered = self.planner.resolve(named).is_none();
-        if !is_shown && is_steered {
-            self.leave_out(&found.real, Why::Steered);
-        } else if !is_shown && self.planner.policy.paths.private_by_host_rule(&found.real) {
+        let Planner { places, policy, .. } = *self.planner;
+        if self.planner.resolve(named).is_none() {
+            if let Some(absent) = self.planner.lacks(&found) {
+                self.leave_out(absent, Why::Steered);
+            }
+            return None;
+        }
+        if !is_shown && is_private(&found.real, places, policy) {
             self.leave_out(&found.real, Why::Private);
             return None;
         }
-        (!is_steered).then_some(found)
+        Some(found)
     }
 
     fn show(&mut self, file: &Resolved) -> Option<()> {
@@ -127,17 +141,7 @@ impl Search<'_, '_> {
         let package = planner.resolve(link)?;
         let is_fit = planner.resolver.node(&package.real.join("package.json")) == Node::File
             && !planner.places.workspace.starts_with(&package.real);
-        (is_fit && planner.offer_resolved(&package, Mode::Ro)).then_some(())?;
-        for store in [".git", ".jj", ".hg"].map(|name| package.real.join(name)) {
-            if planner.resolver.node(&store) == Node::Folder && !planner.layout.has_entry_at(&store)
-            {
-                let state = planner.policy.cell_state(planner.places);
-                let empty = state.join("folders").join(folder_name(&[&store]));
-                planner.layout.put(&store, Entry::Lasting(empty));
-            }
-        }
-        planner.searched.push(package.real);
-        Some(())
+        (is_fit && planner.offer_searched(&package)).then_some(())
     }
 
     /// `inherited` are the folders in which what loads `real` looks for libraries.
@@ -148,9 +152,9 @@ impl Search<'_, '_> {
         self.read.push(real.to_owned());
         let Needs { programs, code, mentioned, libraries } = Needs::of(real, self.planner.places)?;
         if self.planner.is_cells(real) {
-            let folders = libraries.folders.iter();
-            let named = programs.iter().chain(&code).chain(&mentioned).chain(folders);
-            named.for_each(|path| self.leave_out_if_absent(path, Why::Steered));
+            programs.iter().for_each(|path| self.leave_out_if_absent(path, Why::Steered));
+            let named = code.iter().chain(&mentioned).chain(&libraries.folders);
+            named.for_each(|path| self.leave_out_if_absent(path, Why::Mentioned));
             return None;
         }
         programs.iter().for_each(|program| _ = self.add_runnable(program, depth + 1, false));
@@ -179,7 +183,7 @@ impl Search<'_, '_> {
             let is_for_libraries = |it: &&Path| it.ends_with("lib") || it.ends_with("lib64");
             let is_own = |it: &&Path| it.parent().is_some_and(|top| self.planner.may_show(top));
             if let Some(folder) = library.real.parent().filter(is_for_libraries).filter(is_own) {
-                self.planner.offer(folder, Mode::Ro);
+                _ = self.planner.resolve(folder).is_some_and(|it| self.planner.offer_folder(&it));
             }
         }
         self.show(library)

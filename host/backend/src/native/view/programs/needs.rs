@@ -7,13 +7,12 @@ use std::path::{Path, PathBuf};
 
 use elf::endian::AnyEndian;
 use elf::{ElfStream, abi};
+use hotcell_git::commands::is_code;
 use hotcell_places::Places;
 use rustix::fs::OFlags;
 
 /// A script that is shorter may be a wrapper, and is read whole.
 const LONGEST_WRAPPER: usize = 4096;
-/// The endings of the files that a wrapper hands to an interpreter.
-const CODE: [&str; 9] = ["jar", "js", "cjs", "mjs", "py", "pyz", "rb", "pl", "phar"];
 
 /// Every path here is absolute, and need not exist.
 #[derive(Default)]
@@ -59,8 +58,7 @@ impl Needs {
             let command = command.or(line.contains("$@").then_some(line));
             needs.programs.extend(command.and_then(|it| places.path_in_shell(it)));
             for path in line.split([' ', '\t', '=']).filter_map(|word| places.path_in_shell(word)) {
-                let is_code = path.extension().is_some_and(|end| CODE.iter().any(|it| end == *it));
-                match is_code && command.is_some() {
+                match is_code(&path) && command.is_some() {
                     true => needs.code.push(path),
                     false if needs.programs.contains(&path) => {}
                     false => needs.mentioned.push(path),

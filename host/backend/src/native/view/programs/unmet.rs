@@ -21,6 +21,8 @@ const MISSING: [&str; 7] = [
 pub enum Why {
     /// A symlink or a file that a cell could have written names it.
     Steered,
+    /// Such a file names it, and starts without it.
+    Mentioned,
     Private,
     MoreThanPrograms,
 }
@@ -51,16 +53,21 @@ impl Unmet {
     }
 
     fn note(&self) -> String {
+        format!("{} {}", escaped_path(&self.program), self.need())
+    }
+
+    /// The rest of a sentence about the program.
+    pub fn need(&self) -> String {
         let ask = format!(
             "Ask for it with `sandbox_request`, or a person can run `hotcell grant {}`.",
             shell_word(&self.path.to_string_lossy())
         );
         let (why, way) = match self.why {
-            Why::Steered => ("a cell could have changed what leads there", &*ask),
+            Why::Steered | Why::Mentioned => ("a cell could have changed what leads there", &*ask),
             Why::MoreThanPrograms => ("it may hold more than programs", &*ask),
             Why::Private => ("it is private", "Only a person can lift that rule in the policy."),
         };
-        let (program, path) = (escaped_path(&self.program), escaped_path(&self.path));
-        format!("{program} may need {path}, which is not in the cell because {why}. {way}")
+        let path = escaped_path(&self.path);
+        format!("may need {path}, which is not in the cell because {why}. {way}")
     }
 }
