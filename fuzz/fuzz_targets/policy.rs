@@ -15,6 +15,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         runtime: scratch::FOLDER.join("run/hotcell"),
         own_as_named: Default::default(),
         workspace: home.join("project"),
+        reached_by: Vec::new(),
         home_as_named: home.clone(),
         home,
     };

@@ -41,7 +41,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         b'x' => excerpts(bytes),
         b'H' => headers(bytes),
         b'P' => path(&String::from_utf8_lossy(secret), &String::from_utf8_lossy(rest)),
-        b'g' => push_commands(bytes),
+        b'u' => push_commands(bytes),
         b'c' => signed(bytes),
         // The oracles are slow, and a longer secret shows nothing new.
         _ if secret.len() > 64 => {}

@@ -32,7 +32,7 @@ impl Call<'_> {
             let thread = if thread as i32 == 0 { self.caller.thread } else { thread as u32 };
             let real = sched_getaffinity(Some(Pid::from_raw(thread.try_into().ok()?)?)).ok()?;
             let length = (length as u32 as usize).min(CpuSet::MAX_CPU / 8);
-            if real.count() <= seen.count() || length % size_of::<libc::c_long>() != 0 {
+            if real.count() <= seen.count() || !length.is_multiple_of(size_of::<libc::c_long>()) {
                 return None;
             }
             let mut mask = vec![0_u8; length];

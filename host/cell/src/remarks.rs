@@ -65,10 +65,10 @@ impl Cell {
         let is_of_a_write = |row: &&str| says(row, ["ead-only file system", "cannot create"]);
         let path = output.lines().filter(is_of_a_write).take(MOST_ROWS).find_map(|row| {
             let words = row.split(|it: char| it.is_whitespace() || "'\"‘’`:".contains(it));
-            let named = words.filter(|it| it.starts_with("../") || it.starts_with('/'));
+            let mut named = words.filter(|it| it.starts_with("../") || it.starts_with('/'));
             // Other words of the row may name the program.
             let path = hotcell_fs::without_dots(
-                &cwd.join(named.last().filter(|it| it.len() <= LONGEST_PATH)?),
+                &cwd.join(named.next_back().filter(|it| it.len() <= LONGEST_PATH)?),
             );
             (around.stray(&path, false).is_some() && !self.has_from_host(&path)).then_some(path)
         })?;

@@ -27,7 +27,7 @@ pub struct Connection {
 }
 
 enum Server {
-    Program(Program, ChildStdin, BufReader<ChildStdout>),
+    Program(Box<Program>, ChildStdin, BufReader<ChildStdout>),
     Http(Box<http::Server>),
 }
 
@@ -78,7 +78,7 @@ async fn start(mut command: Command, pushes: bool) -> Result<(Server, Vec<Vec<u8
     let (program, input, output) = Program::start(command)?;
     let mut output = BufReader::new(output);
     match packets::read_list(&mut output).await {
-        Ok(advertisement) => Ok((Server::Program(program, input, output), advertisement)),
+        Ok(advertisement) => Ok((Server::Program(Box::new(program), input, output), advertisement)),
         Err(cause) => {
             drop((input, output));
             Err(program.finish().await.err().unwrap_or(cause.into()))

@@ -45,7 +45,7 @@ pub struct Args {
     #[arg(long, value_name = "DEVICE", group = "access")]
     device: Option<String>,
 
-    /// Keep the grant for later cells of this workspace, in your own policy file for it
+    /// Keep the grant for later cells of this repository's work trees, in your own policy file for it
     #[arg(long)]
     save: bool,
 
