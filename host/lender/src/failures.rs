@@ -37,7 +37,8 @@ pub fn needs_of_failure<'a>(
         };
         address.for_pushes == pushes && (is_named || is_shown(&address.shown()))
     };
-    let address = remotes::addresses(&setup.config).into_iter().find(is_meant)?;
+    let addresses = remotes::addresses(&setup.config);
+    let address = addresses.iter().find(|it| is_meant(it))?;
     let (name, shown) = (&address.remote, address.shown());
     let route = match address.route(&setting) {
         Ok(route) => route,
@@ -58,13 +59,17 @@ pub fn needs_of_failure<'a>(
         _ => "is beyond the cell, which has none of the person's credentials",
     };
     let mut why = format!("the remote {name} ({shown}) {lacks}");
-    match address.check_chosen(&mut setup, &setting).map_err(|it| it.downcast()) {
-        Ok(()) => {}
-        Err(Ok(Lacking { why: other, rights: more })) => {
-            why = other;
-            rights.extend(more);
+    // The host takes over a remote only as a whole.
+    for address in addresses.iter().filter(|it| it.remote == *name) {
+        match address.check_chosen(&mut setup, &setting).map_err(|it| it.downcast()) {
+            Ok(()) => {}
+            Err(Ok(Lacking { rights: more, .. })) if more.iter().all(|it| rights.contains(it)) => {}
+            Err(Ok(Lacking { why: other, rights: more })) => {
+                why = other;
+                rights.extend(more);
+            }
+            Err(Err(cause)) => return Some((cause.to_string(), Vec::new())),
         }
-        Err(Err(cause)) => return Some((cause.to_string(), Vec::new())),
     }
     (!rights.is_empty()).then_some((why, rights))
 }

@@ -77,22 +77,31 @@ impl Address {
         if !setup.is_a_cells(Choice::Remote(self.remote.as_bytes()))? {
             return Ok(());
         }
-        let (written, why) =
-            (&self.written, format!("a cell has set up the remote {}", self.remote));
+        let why = format!("a cell has set up the remote {}", self.remote);
+        // The ssh server may be this machine's, and then runs the hooks of that folder.
+        let is_folder = match self.route(setting) {
+            Ok(Route::Folder(_)) => true,
+            Ok(Route::Ssh(url)) => is_cells_if_here(&url.path.to_string(), setting),
+            _ => false,
+        };
         ensure!(
-            !matches!(self.route(setting), Ok(Route::Folder(_))),
+            !is_folder,
             "{why}, so the host runs no git in its folder. Ask for that folder with `sandbox_request`"
         );
-        // A person must be able to read from the text where it leads.
-        let is_plain = without_credentials(written) == *written
-            && written.bytes().all(|byte| byte.is_ascii_graphic() && !b"#?%\\".contains(&byte))
-            && written.matches('@').count() <= usize::from(!written.starts_with("http"));
+        let shown = self.shown();
         ensure!(
-            is_plain,
+            is_plain(&self.written) && is_plain(&shown) && self.keeps_its_login(),
             "{why}, and the host uses no such address that has a login or odd characters"
         );
-        let why = format!("{why}, so the person's credentials are not used for {written}");
-        require(&setting.policy, GitRight::Remote(written.clone()), why)
+        let why = format!("{why}, so the person's credentials are not used for {shown}");
+        require(&setting.policy, GitRight::Remote(shown), why)
+    }
+
+    /// Whether a login in the address is the one of the person's rule. After a rule that ends in a
+    /// host's name, an `@` would turn that name into a login for another host.
+    fn keeps_its_login(&self) -> bool {
+        let same = self.url.bytes().rev().zip(self.written.bytes().rev());
+        self.url == self.written || same.take_while(|(a, b)| a == b).all(|(it, _)| it != b'@')
     }
 
     /// An error says why the host does not go there.
@@ -113,6 +122,14 @@ impl Address {
     }
 }
 
+/// Whether a person can read from the text where it leads.
+fn is_plain(url: &str) -> bool {
+    let after_scheme = url.split_once("://").map_or(url, |(_, rest)| rest);
+    let is_user = |user: &str| !url.starts_with("http") && !user.contains([':', '/', '@']);
+    url.bytes().all(|byte| byte.is_ascii_graphic() && !b"#?%\\".contains(&byte))
+        && after_scheme.rsplit_once('@').is_none_or(|(user, _)| is_user(user))
+}
+
 /// `network.deny` and the ceiling hold here too.
 fn check_host(url: &Url, Setting { places, policy, .. }: &Setting) -> Result<()> {
     let (host, port) =
@@ -122,7 +139,8 @@ fn check_host(url: &Url, Setting { places, policy, .. }: &Setting) -> Result<()>
 }
 
 /// The host's git would run that repository's hooks, so no cell may have had a hand in it.
-fn folder(path: &str, Setting { places, policy, .. }: &Setting) -> Result<PathBuf> {
+fn folder(path: &str, setting: &Setting) -> Result<PathBuf> {
+    let places = setting.places;
     let at_home = path.strip_prefix("~/").map(|rest| places.home.join(rest));
     let named = at_home.unwrap_or_else(|| places.workspace.join(path));
     let mut with_suffix = named.clone().into_os_string();
@@ -138,16 +156,35 @@ fn folder(path: &str, Setting { places, policy, .. }: &Setting) -> Result<PathBu
         hotcell_fs::exists(&trace.end.join("HEAD")).then_some(trace)
     });
     let trace = found.with_context(|| format!("there is no repository at {path}"))?;
+    let common = layout::common_folder(&trace.end);
+    ensure!(
+        !is_any_a_cells(trace.links.iter().chain([&trace.end, &common]), setting),
+        "the host runs no git in {path}, where a cell can write or could once"
+    );
+    Ok(trace.end)
+}
+
+/// Whether a cell could write the repository at `path` of an ssh server, were that this machine.
+fn is_cells_if_here(path: &str, setting: &Setting) -> bool {
+    let home = &setting.places.home;
+    let named = match path.trim_start_matches('/').strip_prefix('~') {
+        Some(rest) => home.join(rest.split_once('/').map_or("", |(_user, rest)| rest)),
+        None => home.join(path),
+    };
+    let trace = hotcell_fs::trace(&named);
+    is_any_a_cells(trace.links.iter().chain([&trace.end]), setting)
+}
+
+/// Whether a cell can write at one of the `paths`, or could once.
+fn is_any_a_cells<'a>(
+    mut paths: impl Iterator<Item = &'a PathBuf>,
+    Setting { places, policy, .. }: &Setting,
+) -> bool {
     let mut own = hotcell_git::git_folders(places).0;
     own.extend(places.own_folders().map(PathBuf::from));
     let writable = policy.mounts.iter().filter(|it| it.mode == Mode::Rw).map(|it| &it.host);
     let writable: Vec<_> = writable.chain(&own).collect();
-    let is_a_cells = |path: &PathBuf| {
+    paths.any(|path| {
         places.is_in_a_workspace(path) || writable.iter().any(|top| path.starts_with(top))
-    };
-    ensure!(
-        !trace.links.iter().chain([&trace.end, &layout::common_folder(&trace.end)]).any(is_a_cells),
-        "the host runs no git in {path}, where a cell can write or could once"
-    );
-    Ok(trace.end)
+    })
 }

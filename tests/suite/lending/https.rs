@@ -147,8 +147,12 @@ fn an_address_that_a_cell_chose_needs_a_persons_word() {
     let server = serve(&lab, true);
     lab.policy("git.fetch = true");
     let (place, heard) = (format!("127.0.0.1:{}", server.port), server.heard().len());
+    lab.host(&format!("git config --global url.https://{place}.insteadOf work:")).ok();
     let mut mcp = Mcp::start(&lab);
     for odd in [
+        format!("work:@{place}/app.git"),
+        "other.test:x@good.test/app.git".into(),
+        format!("ssh://127.0.0.1{}/made.git", lab.workspace.display()),
         format!("https://{place}#@good.test/app.git"),
         format!("https://good.test@{place}/app.git"),
         "ssh://git@other.test:/x@good.test/app.git".into(),
@@ -158,7 +162,7 @@ fn an_address_that_a_cell_chose_needs_a_persons_word() {
         assert!(ran.ok()["exit_code"] != 0 && asked(&lab).is_empty(), "{ran:#?}");
     }
     let url = format!("https://{place}/app.git");
-    mcp.exec(&format!("git remote add fork {url}")).stdout();
+    mcp.exec("git remote add fork work:/app.git").stdout();
     approve_what_fails(&lab, &mut mcp, "git fetch fork", &[&format!("remote:{url}")]);
     assert_eq!(server.heard().len(), heard);
     assert_eq!(mcp.exec("git fetch -q fork && git log --format=%s fork/main").stdout(), "first");
