@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use hotcell_credentials::Suspicion;
-use hotcell_fs::Identity;
+use hotcell_fs::{Identity, Stat};
 use hotcell_policy::{POLICY_NAME, Rule};
 
 use super::git::Repositories;
@@ -24,8 +24,10 @@ pub struct Enforcers {
     pub suspects: Suspects,
     pub protected: Protected,
     pub repositories: Repositories,
-    /// Protected files whose other names were found. Work cannot link to them again.
-    searched: HashSet<Identity>,
+    /// Protected files whose other names were found, and how many each had. Only the person adds one.
+    searched: HashMap<Identity, u32>,
+    /// Whether a hard link, or a folder that may hold one, has appeared.
+    may_have_new_links: bool,
 }
 
 impl Enforcers {
@@ -35,7 +37,8 @@ impl Enforcers {
             suspects,
             repositories,
             protected: Protected::default(),
-            searched: HashSet::new(),
+            searched: HashMap::new(),
+            may_have_new_links: false,
         }
     }
 
@@ -81,6 +84,9 @@ impl Enforcers {
             suspects.judge(&mut Context { masks, repositories, pass });
             self.repositories.check_conflicts(&self.masks, pass);
             self.cover_hard_links(pass);
+            if std::mem::take(&mut self.may_have_new_links) {
+                self.recount_hard_links(pass);
+            }
             if pass.is_done() && self.suspects.is_done() {
                 return self.protected.untracked.review(&mut self.repositories);
             }
@@ -145,6 +151,8 @@ impl Enforcers {
             self.protected.untracked.forget(path);
             return self.repositories.forget(path, &mut self.protected);
         };
+        self.may_have_new_links |=
+            trigger != Trigger::Seen && (stat.has_other_names() || stat.kind.is_dir());
         if is_stand_in(&stat) {
             pass.state.drafts.stand_ins.insert(path.to_owned());
         } else if pass.state.drafts.stand_ins.remove(path) {
@@ -238,11 +246,25 @@ impl Enforcers {
         }
     }
 
+    /// Visits the private and protected files that have gained a name. No event names those.
+    fn recount_hard_links(&self, pass: &mut Pass) {
+        let linked = |path: &Path| hotcell_fs::stat(path).filter(Stat::has_other_names);
+        let private = self.masks.hidden().iter().filter(|(path, mask)| {
+            mask.names().is_some_and(|names| linked(path).is_some_and(|it| it.links > names))
+        });
+        let protected = self.protected.untracked.all().filter(|path| {
+            linked(path).is_some_and(|it| self.searched.get(&it.identity) != Some(&it.links))
+        });
+        for path in private.map(|(path, _)| path).chain(protected) {
+            pass.visit(path.clone(), Trigger::Seen);
+        }
+    }
+
     /// A cover is on a name, and a hard link is another name for the same content.
     fn cover_hard_links(&mut self, pass: &mut Pass) {
         let secrets = std::mem::take(&mut self.masks.linked);
         let mut reasons: HashMap<_, _> = std::mem::take(&mut self.protected.linked);
-        reasons.retain(|file, _| self.searched.insert(*file));
+        reasons.retain(|file, (names, _)| self.searched.insert(*file, *names) != Some(*names));
         let files: HashSet<_> = secrets.keys().chain(reasons.keys()).copied().collect();
         if files.is_empty() {
             return;
@@ -253,7 +275,7 @@ impl Enforcers {
                 Some(secret) => self.masks.name(&path, secret, pass),
                 None => {}
             }
-            if let Some(reason) = reasons.get(&file) {
+            if let Some((_, reason)) = reasons.get(&file) {
                 self.protected.name(&path, reason, pass);
             }
         }

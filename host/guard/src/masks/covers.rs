@@ -29,6 +29,11 @@ impl Mask {
         self.stat.identity == file.identity
     }
 
+    /// How many names the file had when it was last judged. None for a folder.
+    pub fn names(&self) -> Option<u32> {
+        self.stat.kind.is_file().then_some(self.stat.links)
+    }
+
     pub(super) fn is_for_content(&self) -> bool {
         matches!(self.secret, Secret::Content(..))
     }
