@@ -13,6 +13,7 @@ on_every_backend!(
     a_copy_can_be_put_back_and_the_persons_files_stay,
     other_writes_and_the_file_tools_are_refused,
     only_a_command_that_read_one_gets_a_note,
+    a_hard_link_that_the_person_makes_meanwhile_is_covered_too,
 );
 
 fn with_secrets(lab: &Lab) -> Mcp {
@@ -173,6 +174,31 @@ fn git_stores_no_stand_in() {
     let changed = lab.host("git status --porcelain").ok();
     assert_eq!(changed, " M .env.empty\n M .env.large\n M .env.small\n?? .env");
     assert_eq!(lab.read(".env.small"), DOTENV);
+}
+
+#[test]
+fn git_stores_no_stand_in_by_an_intent_to_add_or_through_another_filter() {
+    let lab = Lab::with_repository();
+    lab.write(".env", DOTENV);
+    lab.cell("git add -fN .env && git commit -qam env").denied("git cannot store it");
+    lab.host("git reset -q && git config filter.plain.clean cat").ok();
+    lab.write(".gitattributes", ".env filter=plain");
+    lab.cell("git add -f .env").denied("Permission denied");
+    assert_eq!(lab.host("git ls-files").ok(), "README");
+}
+
+fn a_hard_link_that_the_person_makes_meanwhile_is_covered_too(lab: Lab) {
+    lab.write(".vscode/tasks.json", "{}");
+    lab.write(".npmrc", format!("fund=false\n_authToken={}\n", token()));
+    let mut mcp = with_secrets(&lab);
+    mcp.exec("true").stdout();
+    for folder in [".", "old", "old/older"] {
+        let links = "ln .env $to/a && ln .npmrc $to/b && ln .vscode/tasks.json $to/c";
+        lab.host(&format!("to={folder} && mkdir -p $to && {links}")).ok();
+        let seen = mcp.exec(&format!("cd {folder}; cat a b; echo spoilt >>c"));
+        assert!(!seen.text.contains("hunter2") && !seen.text.contains(&token()), "{seen:#?}");
+        assert_eq!(lab.read(".vscode/tasks.json"), "{}");
+    }
 }
 
 #[test]

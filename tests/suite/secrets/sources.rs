@@ -76,7 +76,7 @@ fn a_brokered_value_does_not_come_in_by_its_source() {
     site.policy(&format!("env.pass = ['HOST_*']\n{}{filed}", site.usual_policy()));
     let lab = Lasting::up(site.lab);
     for seen in [lab.exec("env; cat token.txt"), lab.cell("env; cat token.txt")] {
-        assert!(seen.denied("token.txt").stdout.contains("HOST_PLAIN=plain"), "{seen:?}");
+        assert!(seen.says("token.txt").ok().contains("HOST_PLAIN=plain"), "{seen:?}");
         assert!(!seen.stdout.contains(VALUE), "{seen:?}");
     }
 }

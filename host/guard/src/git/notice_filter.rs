@@ -22,7 +22,10 @@ pub fn settings() -> String {
     let start = format!(r#"$(head -c {length} <%f | tr '\n\0' xx)"#);
     let is_notice = format!(r#"test -s %f && case '{mark}' in "{start}"*) ;; *) false ;; esac"#);
     let refuse = "echo hotcell: %f is private, so git cannot store it >&2; false";
-    let stored = format!("git cat-file blob :0:%f 2>/dev/null || {{ {refuse}; }}");
+    // After `git add -N` the index has an empty version, which nobody stored.
+    let has_version = r#"test "$(git cat-file -s :0:%f)" -gt 0 || git cat-file -e HEAD:%f"#;
+    let stored =
+        format!("{{ {has_version} && git cat-file blob :0:%f; }} 2>/dev/null || {{ {refuse}; }}");
     let clean = format!("if {is_notice}; then {stored}; else cat; fi");
     let clean = clean.replace('\\', r"\\").replace('"', r#"\""#);
     format!("[filter \"{NAME}\"]\n\tclean = \"{clean}\"\n\tsmudge = cat\n\trequired = true\n")

@@ -31,6 +31,8 @@ pub fn of(content: &[u8]) -> Vec<String> {
 fn may_go_on(value: &str) -> bool {
     let count = |mark: char| value.matches(mark).count();
     ['`', '"', '\''].into_iter().any(|quote| count(quote) % 2 == 1)
+        // One kind of mark can disarm another, so counting them tells nothing.
+        || ['`', '"', '\'', '\\'].into_iter().filter(|&mark| count(mark) > 0).count() > 1
         || [('(', ')'), ('{', '}'), ('[', ']')].into_iter().any(|it| count(it.0) > count(it.1))
         || value.ends_with('\\')
         || value.contains("<<")
@@ -62,6 +64,7 @@ mod tests {
             ("A=\"x\nINNER=y\n\"\nB='x\nINNER=y'\nC=1", "A B C"),
             ("A=`x\nINNER=y\nINNER=z`\n", "A"),
             ("A=x\\\nINNER=y\n", "A"),
+            ("A=`x\\`\nINNER=y\n", "A"),
             ("A={\nINNER=y}\n", "A"),
             ("A=-----BEGIN KEY-----\nINNER=y\n", "A"),
             ("A=first\nMZXQ====\nMZXR=\nB=1\n", "A B"),

@@ -47,8 +47,7 @@ impl Masks {
             _ => *self.has_other_checkout.get_or_init(is_of_other_checkout),
         };
         // Jujutsu obeys git's excludes, but runs no filter.
-        let gets_past_filter = || has(".jj") || has_own_filter(path, repositories);
-        if stays_closed || (decoy.is_some() && gets_past_filter()) {
+        if stays_closed || (decoy.is_some() && has(".jj")) || has_own_filter(path, repositories) {
             return decoy.unwrap_or(Cover::Hide);
         }
         let text = text_for(path).into_bytes();
