@@ -183,7 +183,7 @@ fn git_stores_no_stand_in_by_an_intent_to_add_or_through_another_filter() {
     lab.cell("git add -fN .env && git commit -qam env").denied("git cannot store it");
     lab.host("git reset -q && git config filter.plain.clean cat").ok();
     lab.write(".gitattributes", ".env filter=plain");
-    lab.cell("git add -f .env").denied("Permission denied");
+    lab.cell("git add -f .env").denied("can only add regular files");
     assert_eq!(lab.host("git ls-files").ok(), "README");
 }
 
