@@ -175,7 +175,7 @@ impl Search {
     /// Whether `folder` holds a repository's history, which is neither granted nor the workspace's.
     fn is_unasked_history(&self, folder: &Path) -> bool {
         self.grants.iter().all(|grant| grant.is_unasked || !folder.starts_with(&grant.top))
-            && (folder.ends_with(".jj") || folder.ends_with(".hg") || is_git_folder(folder))
+            && ([".jj", ".hg"].iter().any(|name| folder.ends_with(name)) || is_git_folder(folder))
             && self.mounts.trees_within(folder).next().is_none()
             && !self.mounts.writes(folder)
     }
