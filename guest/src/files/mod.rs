@@ -11,10 +11,13 @@ mod read;
 pub mod text;
 mod tree;
 
+use std::fs::File;
 use std::path::Path;
 
 use hotcell_protocol::WirePath;
 use hotcell_protocol::message::{Fault, FaultKind, FileCall, FileOp, FileReply};
+use rustix::fs::OFlags;
+use rustix::io::Errno;
 
 use crate::workflow::{context, scope};
 use cause::{Cause, Failure};
@@ -72,4 +75,13 @@ fn at(
 ) -> Result<FileReply, Failure> {
     let place = locate(path, goal)?;
     work(&place).map_err(|cause| (place.path, cause))
+}
+
+/// Opens `path` as the file tools would. None if nothing or a folder is there.
+pub fn open_if_present(path: &Path) -> Result<Option<File>, Fault> {
+    let place = locate(path, Goal::Tree).map_err(|(_, cause)| cause);
+    match place.and_then(|it| (!it.is_folder()).then(|| it.open(OFlags::RDONLY)).transpose()) {
+        Err(Cause::System(Errno::NOENT | Errno::NOTDIR)) => Ok(None),
+        opened => Ok(opened?),
+    }
 }

@@ -1,15 +1,14 @@
 //! Gathers what a project tells its agents, from the working folder up to the workspace's top.
 
-use std::fs::File;
-use std::io::{self, ErrorKind, Read};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use hotcell_protocol::WirePath;
 use hotcell_protocol::message::{Fault, FaultKind, Guidance, Guide, Skill};
 use hotcell_protocol::room::{fitting, size};
-use rustix::fs::{CWD, Mode, OFlags, PROC_SUPER_MAGIC, ResolveFlags, fstatfs, openat2};
 
 use super::skills;
+use crate::files;
 
 const NAMES: [&str; 10] = [
     "AGENTS.md",
@@ -131,34 +130,20 @@ struct Reader {
 impl Reader {
     /// The start of a text file: over `room` bytes of it, if it has that many.
     fn head(&mut self, path: &Path, room: usize) -> Option<String> {
-        let cause = match read(path, room as u64 + 8) {
-            Ok(text) => return Some(text),
-            Err(cause) => cause,
-        };
-        let absent = [ErrorKind::NotFound, ErrorKind::NotADirectory, ErrorKind::IsADirectory];
-        if !absent.contains(&cause.kind()) && self.notes.len() < MOST_NOTES {
-            self.notes.push(format!("{} is left out: {cause}.", path.display()));
-        }
-        None
+        read(path, room as u64 + 8).unwrap_or_else(|cause| {
+            if self.notes.len() < MOST_NOTES {
+                self.notes.push(format!("{} is left out: {cause}.", path.display()));
+            }
+            None
+        })
     }
 }
 
-fn read(path: &Path, most: u64) -> io::Result<String> {
-    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-    let file = File::from(openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_MAGICLINKS)?);
-    let kind = file.metadata()?.file_type();
-    if kind.is_dir() {
-        return Err(ErrorKind::IsADirectory.into());
-    }
-    // In /proc the worker could read what no command can: itself.
-    if !kind.is_file() || fstatfs(&file)?.f_type == PROC_SUPER_MAGIC {
-        return Err(io::Error::other("it is not a regular file"));
-    }
+fn read(path: &Path, most: u64) -> anyhow::Result<Option<String>> {
+    let Some(file) = files::open_if_present(path)? else { return Ok(None) };
     let mut bytes = Vec::new();
     file.take(most).read_to_end(&mut bytes)?;
-    if bytes.contains(&0) {
-        return Err(io::Error::other("it is not text"));
-    }
+    anyhow::ensure!(!bytes.contains(&0), "it is not text");
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-    Ok(String::from_utf8_lossy(bytes).into_owned())
+    Ok(Some(String::from_utf8_lossy(bytes).into_owned()))
 }
