@@ -11,7 +11,9 @@ use std::os::unix::net::UnixStream;
 use std::sync::LazyLock;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use hotcell_cell::parsers::{OutputSource, Spools, plain_text, whole_prefix, whole_suffix};
+use hotcell_cell::parsers::{
+    Measure, OutputSource, Spools, plain_text, whole_prefix, whole_suffix,
+};
 use hotcell_hands::parsers::answer_dns_query;
 use hotcell_lender::parsers::{PushCommands, kind_of_signed};
 use hotcell_net::broker::{BrokeredSecret, Scrubber, SecretForms, Target};
@@ -121,7 +123,12 @@ fn excerpts(bytes: &[u8]) {
     let (room, mut spools) = (64 + usize::from(room), Spools::default());
     let id = spools.open();
     spools.append(id, bytes);
-    let source = OutputSource { view: spools.view(id), from_terminal: false, open: false };
+    let source = OutputSource {
+        view: spools.view(id),
+        from_terminal: false,
+        open: false,
+        measure: Measure::Escaped,
+    };
     let mut offset = 0;
     while offset < bytes.len() as u64 {
         let page = source.page(offset, room);

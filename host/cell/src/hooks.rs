@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use hotcell_policy::{Hook, format_duration};
 use hotcell_protocol::message::Program;
 
-use super::jobs::{Jobs, Principal, State};
+use super::jobs::{Jobs, Measure, Principal, State};
 use super::{Cell, Command, Status};
 
 const START_LIMIT: Duration = Duration::from_secs(600);
@@ -59,7 +59,8 @@ async fn run(
         (_, Some(Status::Signal(signal))) => format!("was ended by signal {signal}"),
         (_, None) => "was lost with the cell".to_owned(),
     };
-    let output = job.take_output(TOLD, |_, _| "run the command to see them".to_owned());
+    let output =
+        job.take_output(TOLD, Measure::Plain, |_, _| "run the command to see them".to_owned());
     let printed = output.iter().flat_map(|excerpt| excerpt.text.lines());
     let printed = printed.map(|line| format!("\n  | {}", line.replace('\t', "    ")));
     let notes = job.take_notes().into_iter().map(|note| format!("\n{note}"));

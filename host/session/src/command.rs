@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use hotcell_cell::Status;
-use hotcell_cell::jobs::{Job, State};
+use hotcell_cell::jobs::{Job, Measure, State};
 use hotcell_protocol::message::{Program, Terminal};
 use serde::{Deserialize, Serialize};
 
@@ -100,7 +100,7 @@ impl Finished {
     /// Takes the result of a job that has ended, with up to `room` bytes of its output.
     pub(crate) fn of(job: &Job, room: usize) -> Self {
         let summary = job.summary();
-        let output = job.take_output(room, |_, _| "they are not kept".to_owned());
+        let output = job.take_output(room, Measure::Plain, |_, _| "they are not kept".to_owned());
         let [stdout, stderr] = output.map(|excerpt| excerpt.text);
         Self {
             state: summary.state,

@@ -1,7 +1,5 @@
 //! Bounded pieces of a stream.
 
-use hotcell_protocol::room::size;
-
 use super::plain;
 use super::spool::View;
 
@@ -23,6 +21,24 @@ pub struct Excerpt {
     pub end: u64,
 }
 
+/// How text counts against the room that there is for it.
+#[derive(Debug, Clone, Copy)]
+pub enum Measure {
+    /// By its own bytes.
+    Plain,
+    /// By the bytes that it takes in a tool's result.
+    Escaped,
+}
+
+impl Measure {
+    pub(super) fn of(self, text: &str) -> usize {
+        match self {
+            Self::Plain => text.len(),
+            Self::Escaped => hotcell_protocol::room::size(text),
+        }
+    }
+}
+
 /// One stream of a job, from which excerpts are cut.
 pub struct Source<'a> {
     /// The bytes that are kept of the stream.
@@ -31,6 +47,8 @@ pub struct Source<'a> {
     pub from_terminal: bool,
     /// More may come, which could finish a character.
     pub open: bool,
+    /// How an excerpt counts against its room.
+    pub measure: Measure,
 }
 
 impl Source<'_> {
@@ -49,7 +67,7 @@ impl Source<'_> {
             };
             let shown = if start == 0 { whole } else { plain::whole_suffix(whole) };
             let text = plain::text(shown, self.from_terminal);
-            if size(&text) <= room {
+            if self.measure.of(&text) <= room {
                 let dropped = start.saturating_sub(offset);
                 return Excerpt {
                     text,
@@ -59,7 +77,7 @@ impl Source<'_> {
                 };
             }
             // Escapes and replacement characters are longer than the bytes that they stand for.
-            raw.truncate(raw.len() * room / size(&text));
+            raw.truncate(raw.len() * room / self.measure.of(&text));
         }
     }
 
@@ -71,7 +89,7 @@ impl Source<'_> {
         }
         if end - offset <= room as u64 && (gap.is_empty() || offset >= gap.end) {
             let all = self.page(offset, usize::MAX);
-            if size(&all.text) <= room {
+            if self.measure.of(&all.text) <= room {
                 return all;
             }
         }
@@ -108,10 +126,10 @@ impl Source<'_> {
                 start += line.unwrap_or(first.len() - plain::whole_suffix(&first).len()) as u64;
             }
             let tail = self.page(start, usize::MAX);
-            if size(&tail.text) <= room {
+            if self.measure.of(&tail.text) <= room {
                 return (start, tail);
             }
-            count = count * room / size(&tail.text);
+            count = count * room / self.measure.of(&tail.text);
         }
     }
 }
@@ -128,7 +146,12 @@ mod tests {
         let mut spools = Spools::default();
         let id = spools.open();
         spools.append(id, bytes);
-        work(Source { view: spools.view(id), from_terminal: false, open })
+        work(Source {
+            view: spools.view(id),
+            from_terminal: false,
+            open,
+            measure: Measure::Escaped,
+        })
     }
 
     proptest! {
@@ -163,7 +186,7 @@ mod tests {
             open: bool,
         ) {
             let ends = with(&bytes, open, |source| source.ends(0, room, |_| "".into()));
-            prop_assert!(size(&ends.text) <= room);
+            prop_assert!(Measure::Escaped.of(&ends.text) <= room);
             prop_assert!(!ends.text.contains(|c: char| c.is_control() && !"\n\r\t".contains(c)));
         }
     }

@@ -17,7 +17,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Result, anyhow};
-pub use excerpt::Excerpt;
+pub use excerpt::{Excerpt, Measure};
 pub use job::{Job, Piece, State, Stream, StreamControl, Streamed, Summary};
 use job::{JobSpec, StreamSender};
 pub use pattern::Pattern;

@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use hotcell_cell::Status;
-use hotcell_cell::jobs::{Excerpt, Job, State, Stream, Summary};
+use hotcell_cell::jobs::{Excerpt, Job, Measure, State, Stream, Summary};
 use hotcell_protocol::message::Limit;
 use hotcell_text::escaped;
 use serde_json::{Value, json};
@@ -54,7 +54,7 @@ pub fn news(job: &Job, room: usize) -> Outcome {
     let how = |stream, offset| {
         format!("see job action=read job={} stream={} offset={offset}", job.id(), name(stream))
     };
-    report(job, job.take_output(room, how))
+    report(job, job.take_output(room, Measure::Escaped, how))
 }
 
 pub fn page(job: &Job, stream: Stream, offset: u64, room: usize) -> Outcome {

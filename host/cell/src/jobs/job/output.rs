@@ -1,7 +1,7 @@
 //! Reading a job's output, and waiting for it.
 
 use super::{Facts, Job, LISTED};
-use crate::jobs::excerpt::{Excerpt, Source};
+use crate::jobs::excerpt::{Excerpt, Measure, Source};
 use crate::jobs::locked;
 use crate::jobs::pattern::{Pattern, Search};
 use crate::jobs::spool::Spools;
@@ -105,12 +105,22 @@ impl Job {
 
     fn source<'a>(&self, spools: &'a Spools, stream: Stream, facts: &Facts) -> Source<'a> {
         let view = spools.view(self.streams[stream as usize]);
-        Source { view, from_terminal: self.terminal, open: !facts.is_over() }
+        Source {
+            view,
+            from_terminal: self.terminal,
+            open: !facts.is_over(),
+            measure: Measure::Escaped,
+        }
     }
 
     /// What is new on stdout and on stderr, within `room` together.
     /// `how` words the call that reads a stream from an offset.
-    pub fn take_output(&self, room: usize, how: impl Fn(Stream, u64) -> String) -> [Excerpt; 2] {
+    pub fn take_output(
+        &self,
+        room: usize,
+        measure: Measure,
+        how: impl Fn(Stream, u64) -> String,
+    ) -> [Excerpt; 2] {
         let mut facts = locked(&self.facts);
         let ends = self.ends();
         let spools = locked(&self.spools);
@@ -121,10 +131,10 @@ impl Job {
         let mut excerpts = [Excerpt::default(), Excerpt::default()];
         let mut share = room / 2;
         for stream in order {
-            let source = self.source(&spools, stream, &facts);
+            let source = Source { measure, ..self.source(&spools, stream, &facts) };
             let excerpt = source.ends(facts.unread[stream as usize], share, |at| how(stream, at));
             facts.unread[stream as usize] = excerpt.end;
-            share = room - hotcell_protocol::room::size(&excerpt.text).min(share);
+            share = room - measure.of(&excerpt.text).min(share);
             excerpts[stream as usize] = excerpt;
         }
         excerpts
