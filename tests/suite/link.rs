@@ -15,6 +15,9 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use crate::hostile::guest::{LIMITS, framed};
 
+/// The command's call follows those that boot, raise the shields and publish git's settings.
+const EXEC: u64 = 4;
+
 fn frame(frame: &Frame) -> Vec<u8> {
     framed(encode(frame))
 }
@@ -92,11 +95,11 @@ fn the_brain_dials_only_what_it_offered_whatever_the_hands_report() {
     let (lab, server) = (lab_for_fakes(), hotcell_tests::TcpMock::echo());
     let to = ([127, 0, 0, 1], server.port).into();
     let run = [
-        frame(&Frame::Event { call: 3, event: Event::Started }),
+        frame(&Frame::Event { call: EXEC, event: Event::Started }),
         frame(&Frame::Relay(Relay::Open { id: 1, to })),
         frame(&Frame::Data { call: 1, channel: Channel::Socket, bytes: vec![1] }),
-        frame(&Frame::Event { call: 3, event: Event::Exited { code: 4, left_running: false } }),
-        reply(3, &Ok(Reply::Ended(Ending { gone: true, residual: Vec::new() }))),
+        frame(&Frame::Event { call: EXEC, event: Event::Exited { code: 4, left_running: false } }),
+        reply(EXEC, &Ok(Reply::Ended(Ending { gone: true, residual: Vec::new() }))),
     ];
     assert_eq!(against(&lab, &booted(&[]), &run.concat()).status, 4);
     // Connections are accepted in order, so ours is counted after any of the brain's.
@@ -108,14 +111,14 @@ fn the_brain_dials_only_what_it_offered_whatever_the_hands_report() {
 #[test]
 fn hands_that_break_the_protocol_end_the_cell() {
     let lab = lab_for_fakes();
-    let event = |event| frame(&Frame::Event { call: 3, event });
+    let event = |event| frame(&Frame::Event { call: EXEC, event });
     let data = |call, channel, size| frame(&Frame::Data { call, channel, bytes: vec![b'x'; size] });
     let started = event(Event::Started);
-    let ended = reply(3, &Ok(Reply::Ended(Ending { gone: true, residual: Vec::new() })));
+    let ended = reply(EXEC, &Ok(Reply::Ended(Ending { gone: true, residual: Vec::new() })));
 
     let honest = [
         started.clone(),
-        data(3, Channel::Stdout, 3),
+        data(EXEC, Channel::Stdout, 3),
         event(Event::Exited { code: 4, left_running: false }),
         ended.clone(),
     ];
@@ -127,18 +130,18 @@ fn hands_that_break_the_protocol_end_the_cell() {
         (u32::MAX.to_le_bytes().to_vec(), "exceeds the limit"),
         (framed(vec![0xff; 9]), "malformed"),
         (data(7, Channel::Stdout, 1), "no open lease"),
-        (data(3, Channel::Stdout, 0), "credit"),
-        (data(3, Channel::Stdin, 1), "only the brain may send"),
-        (frame(&Frame::Cancel { call: 3 }), "only the brain may send"),
-        (frame(&Frame::Credit { call: 3, channel: Channel::Stdin, bytes: 1 }), "never sent"),
+        (data(EXEC, Channel::Stdout, 0), "credit"),
+        (data(EXEC, Channel::Stdin, 1), "only the brain may send"),
+        (frame(&Frame::Cancel { call: EXEC }), "only the brain may send"),
+        (frame(&Frame::Credit { call: EXEC, channel: Channel::Stdin, bytes: 1 }), "never sent"),
         (frame(&Frame::Relay(Relay::Listen(Vec::new()))), "only the brain may send"),
         (frame(&Frame::Relay(Relay::Listening)), "an answer to no order"),
         (frame(&Frame::Relay(Relay::Open { id: 1, to })).repeat(2), "number is not new"),
         (event(Event::Expired).repeat(99), "too many events"),
         (reply(1, &Ok(Reply::Done)), "not open"),
-        (reply(3, &Ok(Reply::Done)), "does not fit"),
+        (reply(EXEC, &Ok(Reply::Done)), "does not fit"),
         (
-            frame(&Frame::Reply { call: 3, last: false, part: vec![0; MAX_CHUNK] }).repeat(129),
+            frame(&Frame::Reply { call: EXEC, last: false, part: vec![0; MAX_CHUNK] }).repeat(129),
             "exceeds the limit",
         ),
         (ended, "was not reported"),

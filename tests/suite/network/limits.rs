@@ -54,7 +54,11 @@ print(sum(row.split()[3] == '0A' for row in open('/proc/net/tcp')))";
     let mut mcp = Mcp::start(&lab);
     let flooded =
         mcp.call("exec", serde_json::json!({"command": python(program), "wait_ms": 170_000}));
-    assert_eq!(flooded.stdout(), "257", "a listener for each name that is kept, and the resolver");
+    assert_eq!(
+        flooded.stdout(),
+        "258",
+        "one for each name that is kept, the resolver and the lender"
+    );
     assert_eq!(flooded.notes("at most 16 notes")["notes"].as_array().unwrap().len(), 17);
     assert_eq!(mcp.exec(&format!("curl -sS {}", web.url("www.wild.test"))).stdout(), "hello");
 }
