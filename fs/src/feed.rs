@@ -1,6 +1,6 @@
 //! Reports inotify's events by path, for the guard, checkpoints and copied workspaces.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsStr;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -25,6 +25,9 @@ pub struct Feed {
     /// The watches of [`Self::wake_for`], and whether one of them had an event.
     waking: Mutex<HashSet<i32>>,
     was_woken: bool,
+    /// The watches of [`Self::add_file`], and the files that had an event.
+    files: Mutex<HashMap<i32, PathBuf>>,
+    changed_files: BTreeSet<PathBuf>,
 }
 
 /// Something happened to `name` in `folder`.
@@ -66,6 +69,8 @@ impl Feed {
             folders: Mutex::default(),
             waking: Mutex::default(),
             was_woken: false,
+            files: Mutex::default(),
+            changed_files: BTreeSet::new(),
         })
     }
 
@@ -88,6 +93,18 @@ impl Feed {
         std::mem::take(&mut self.was_woken)
     }
 
+    /// Listens for `events` of the file at `path` itself, under whichever name they happen.
+    pub fn add_file(&self, path: &Path, events: WatchFlags) -> Result<()> {
+        let number = inotify::add_watch(&self.inotify, path, events)?;
+        self.files.lock().unwrap_or_else(PoisonError::into_inner).insert(number, path.to_owned());
+        Ok(())
+    }
+
+    /// The files for which such an event was drained since the last call.
+    pub fn take_files(&mut self) -> BTreeSet<PathBuf> {
+        std::mem::take(&mut self.changed_files)
+    }
+
     /// Whether no event has come since the last [`Self::drain`].
     pub fn is_quiet(&self) -> bool {
         rustix::io::ioctl_fionread(&self.inotify) == Ok(0)
@@ -97,6 +114,7 @@ impl Feed {
     pub fn drain(&mut self, mut report: impl FnMut(Event<'_>)) -> Drained {
         let folders = self.folders.get_mut().unwrap_or_else(PoisonError::into_inner);
         let waking = self.waking.get_mut().unwrap_or_else(PoisonError::into_inner);
+        let files = self.files.get_mut().unwrap_or_else(PoisonError::into_inner);
         let mut buffer = [MaybeUninit::uninit(); 16 << 10];
         let mut reader = inotify::Reader::new(&self.inotify, &mut buffer);
         let mut drained = Drained::Nothing;
@@ -113,8 +131,11 @@ impl Feed {
             if kind.contains(ReadFlags::IGNORED) {
                 waking.remove(&event.wd());
                 folders.remove(&event.wd());
+                files.remove(&event.wd());
             } else if let Some((folder, name)) = folders.get(&event.wd()).zip(event.file_name()) {
                 report(Event { folder, name: OsStr::from_bytes(name.to_bytes()), kind });
+            } else {
+                self.changed_files.extend(files.get(&event.wd()).cloned());
             }
         }
         Drained::Part

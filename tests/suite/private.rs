@@ -2,6 +2,7 @@
 
 mod contents;
 mod git_logins;
+mod hard_links;
 mod own_keys;
 mod stand_ins;
 

@@ -8,7 +8,7 @@ use hotcell_fs::{Identity, Stat};
 use hotcell_policy::{POLICY_NAME, Rule};
 
 use super::git::Repositories;
-use super::masks::{Masks, Secret};
+use super::masks::{self, Masks, Secret};
 use super::pass::Pass;
 use super::protected::{Protected, Reason};
 use super::scan::Scan;
@@ -24,10 +24,8 @@ pub struct Enforcers {
     pub suspects: Suspects,
     pub protected: Protected,
     pub repositories: Repositories,
-    /// Protected files whose other names were found, and how many each had. Only the person adds one.
-    searched: HashMap<Identity, u32>,
-    /// Whether a hard link, or a folder that may hold one, has appeared.
-    may_have_new_links: bool,
+    /// Protected files whose other names were found. Work cannot link to them again.
+    searched: HashSet<Identity>,
 }
 
 impl Enforcers {
@@ -37,8 +35,7 @@ impl Enforcers {
             suspects,
             repositories,
             protected: Protected::default(),
-            searched: HashMap::new(),
-            may_have_new_links: false,
+            searched: HashSet::new(),
         }
     }
 
@@ -84,9 +81,6 @@ impl Enforcers {
             suspects.judge(&mut Context { masks, repositories, pass });
             self.repositories.check_conflicts(&self.masks, pass);
             self.cover_hard_links(pass);
-            if std::mem::take(&mut self.may_have_new_links) {
-                self.recount_hard_links(pass);
-            }
             if pass.is_done() && self.suspects.is_done() {
                 return self.protected.untracked.review(&mut self.repositories);
             }
@@ -141,7 +135,18 @@ impl Enforcers {
         }
     }
 
+    /// The person may have given the private or protected `file` another name.
+    pub fn seek_names_again(&mut self, file: &Path, pass: &mut Pass) {
+        if let Some(stat) = hotcell_fs::stat(file).filter(Stat::has_other_names) {
+            self.searched.remove(&stat.identity);
+            pass.visit(file.to_owned(), Trigger::Seen);
+        }
+    }
+
     fn visit(&mut self, path: &Path, trigger: Trigger, pass: &mut Pass) {
+        if trigger != Trigger::Seen && masks::holds_attributes(path) {
+            self.reconsider();
+        }
         let Some(stat) = hotcell_fs::stat(path) else {
             if pass.was_locked_out() {
                 return;
@@ -151,8 +156,9 @@ impl Enforcers {
             self.protected.untracked.forget(path);
             return self.repositories.forget(path, &mut self.protected);
         };
-        self.may_have_new_links |=
-            trigger != Trigger::Seen && (stat.has_other_names() || stat.kind.is_dir());
+        if stat.has_other_names() {
+            self.cover_new_name(path, &stat, pass);
+        }
         if is_stand_in(&stat) {
             pass.state.drafts.stand_ins.insert(path.to_owned());
         } else if pass.state.drafts.stand_ins.remove(path) {
@@ -224,8 +230,11 @@ impl Enforcers {
 
     fn descend(&mut self, folder: &Path, pass: &mut Pass) {
         let force = pass.activity != Activity::Working || pass.has_waited(folder);
-        let (finds, ordinary) =
-            pass.state.search.scan(Scan { watch: Some(&pass.state.watch), force }, folder);
+        let (finds, ordinary) = pass.state.search.scan(
+            Scan { watch: Some(&pass.state.watch), force },
+            folder,
+            &pass.state.hard_links,
+        );
         let named = self.masks.named_beneath(folder).chain(self.protected.named_beneath(folder));
         let named = named.chain(self.suspects.named_beneath(folder));
         let named: Vec<_> = named.filter(|path| *path != folder).cloned().collect();
@@ -246,38 +255,44 @@ impl Enforcers {
         }
     }
 
-    /// Visits the private and protected files that have gained a name. No event names those.
-    fn recount_hard_links(&self, pass: &mut Pass) {
-        let linked = |path: &Path| hotcell_fs::stat(path).filter(Stat::has_other_names);
-        let private = self.masks.hidden().iter().filter(|(path, mask)| {
-            mask.names().is_some_and(|names| linked(path).is_some_and(|it| it.links > names))
-        });
-        let protected = self.protected.untracked.all().filter(|path| {
-            linked(path).is_some_and(|it| self.searched.get(&it.identity) != Some(&it.links))
-        });
-        for path in private.map(|(path, _)| path).chain(protected) {
-            pass.visit(path.clone(), Trigger::Seen);
-        }
-    }
-
     /// A cover is on a name, and a hard link is another name for the same content.
     fn cover_hard_links(&mut self, pass: &mut Pass) {
         let secrets = std::mem::take(&mut self.masks.linked);
         let mut reasons: HashMap<_, _> = std::mem::take(&mut self.protected.linked);
-        reasons.retain(|file, (names, _)| self.searched.insert(*file, *names) != Some(*names));
+        reasons.retain(|file, _| self.searched.insert(*file));
         let files: HashSet<_> = secrets.keys().chain(reasons.keys()).copied().collect();
         if files.is_empty() {
             return;
         }
         for (path, file) in pass.state.search.names_of(&files) {
-            match secrets.get(&file) {
-                Some(Secret::Content(suspicion, _)) => self.suspects.name(&path, *suspicion, pass),
-                Some(secret) => self.masks.name(&path, secret, pass),
-                None => {}
-            }
-            if let Some((_, reason)) = reasons.get(&file) {
-                self.protected.name(&path, reason, pass);
-            }
+            self.cover_name(&path, secrets.get(&file), reasons.get(&file), pass);
+        }
+    }
+
+    /// Covers `path` as the older names of its `file` are covered.
+    fn cover_new_name(&mut self, path: &Path, file: &Stat, pass: &mut Pass) {
+        for older in pass.state.hard_links.older_names(path, file) {
+            let mask = self.masks.hidden().get(&older).filter(|mask| mask.is_on(file));
+            let secret = mask.map(|mask| mask.secret.clone());
+            let reason = self.protected.holding(&older, false, &pass.state.search).map(|it| it.1);
+            self.cover_name(path, secret.as_ref(), reason.as_ref(), pass);
+        }
+    }
+
+    fn cover_name(
+        &mut self,
+        path: &Path,
+        secret: Option<&Secret>,
+        reason: Option<&Reason>,
+        pass: &mut Pass,
+    ) {
+        match secret {
+            Some(Secret::Content(suspicion, _)) => self.suspects.name(path, *suspicion, pass),
+            Some(secret) => self.masks.name(path, secret, pass),
+            None => {}
+        }
+        if let Some(reason) = reason {
+            self.protected.name(path, reason, pass);
         }
     }
 }

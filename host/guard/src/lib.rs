@@ -27,6 +27,7 @@ mod for_gates;
 mod git;
 mod grants;
 
+mod hard_links;
 mod host_paths;
 mod host_scan;
 mod interests;
@@ -186,6 +187,7 @@ impl Guard {
                 search,
                 watch: Watch::new(),
                 extra_watches: Default::default(),
+                hard_links: Default::default(),
                 quarantine: Quarantine::of(places),
                 drafts: Drafts::in_folder(folder.clone()),
                 pending: Default::default(),
@@ -292,7 +294,10 @@ impl Guard {
             let mut batch = first.take().unwrap_or_else(|| pass.state.watch.drain());
             let own = Judge { enforcers, ledger, pass: &mut pass }.take_own_events(&mut batch);
             let is_blind = batch.overflowed || (number == 0 && pass.state.watch.is_incomplete());
-            let is_quiet = batch.changed.is_empty() && own.0.is_empty() && own.1.is_empty();
+            let is_quiet = batch.changed.is_empty()
+                && batch.relinked.is_empty()
+                && own.0.is_empty()
+                && own.1.is_empty();
             if !is_quiet || is_blind || activity == Activity::Working {
                 enforcers.note_closes(&batch);
             }
@@ -310,6 +315,7 @@ impl Guard {
                     pass.visit(path.clone(), trigger);
                 }
             }
+            batch.relinked.iter().for_each(|file| enforcers.seek_names_again(file, &mut pass));
             enforcers.run_queue(&mut pass);
             Judge { enforcers, ledger, pass: &mut pass }.keep_up(&batch, own, is_blind);
         }

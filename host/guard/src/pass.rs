@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use hotcell_fs::Stat;
 use hotcell_protocol::WirePath;
 use hotcell_protocol::message::{Cover, Shield, Shields};
 
 use super::drafts::Drafts;
 use super::extra_watches::ExtraWatches;
-
+use super::hard_links::HardLinks;
 use super::quarantine::Quarantine;
 use super::reporter::Reporter;
 use super::scan::{Listing, Scan};
@@ -27,6 +28,7 @@ pub struct GuardState {
     pub search: Search,
     pub watch: Watch,
     pub extra_watches: ExtraWatches,
+    pub hard_links: HardLinks,
     pub quarantine: Quarantine,
     pub drafts: Drafts,
     pub pending: Pending,
@@ -119,6 +121,16 @@ impl<'a> Pass<'a> {
     pub fn watch_folder(&self, folder: &Path) {
         if let Err(error) = (Scan { watch: Some(&self.state.watch), force: true }).open(folder) {
             tracing::debug!(?folder, %error, "cannot watch");
+        }
+    }
+
+    /// Has the names noticed that the person gives to the private or protected `file` at `path`.
+    pub fn follow_links(&mut self, path: &Path, file: &Stat) {
+        if file.kind.is_file() {
+            self.state.hard_links.note(path, file);
+            if path.starts_with(&self.state.search.mounts.workspace) {
+                self.state.watch.add_file(path);
+            }
         }
     }
 

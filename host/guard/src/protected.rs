@@ -70,8 +70,8 @@ pub struct Protected {
     watched: BTreeMap<PathBuf, ()>,
     held: BTreeMap<PathBuf, Held>,
     pub untracked: Untracked,
-    /// Files whose other names are still to be found, with the count of their names.
-    pub linked: HashMap<Identity, (u32, Reason)>,
+    /// Files whose other names are still to be found.
+    pub linked: HashMap<Identity, Reason>,
     /// Whether the named or held paths changed since this was last cleared.
     pub changed: bool,
 }
@@ -204,13 +204,14 @@ impl Protected {
             return;
         };
         checkouts::follow(path, &reason, self, pass);
+        pass.follow_links(path, stat);
         if !stat.kind.is_dir() {
             self.untracked.found(path);
         }
         if stat.kind.is_symlink() {
             self.name(path, &reason, pass);
         } else if stat.has_other_names() {
-            self.linked.insert(stat.identity, (stat.links, reason));
+            self.linked.insert(stat.identity, reason);
         } else if stat.kind.is_dir() && !pass.state.search.is_skipped(path) {
             let live = pass.list(path).into_iter().filter(|sub| !is_inert(sub));
             live.for_each(|sub| pass.visit(sub, Trigger::Seen));

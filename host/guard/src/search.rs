@@ -13,6 +13,7 @@ use hotcell_policy::{Neighbour, POLICY_NAME, PathRules, Policy, Rule};
 use hotcell_protocol::message::{NameGlob, names_a_submodule};
 use serde::Deserialize;
 
+use super::hard_links::HardLinks;
 use super::mount_map::MountMap;
 use super::scan::{Finds, Listing, Scan};
 use super::suspects::MOST_IN_A_FOLDER;
@@ -306,11 +307,15 @@ impl Search {
     }
 
     /// Picks what matches a rule, what may hold a secret, sockets, and what may be part of a git
-    /// repository. The files whose names suggest no secret but allow for one come apart.
-    pub fn scan(&self, scan: Scan<'_>, root: &Path) -> (Finds, Vec<PathBuf>) {
+    /// repository or one of the `links`. The files whose names suggest no secret but allow for one
+    /// come apart.
+    pub fn scan(&self, scan: Scan<'_>, root: &Path, links: &HardLinks) -> (Finds, Vec<PathBuf>) {
         let all = Mutex::new(Vec::new());
         let sift = |folder: &Path, listing: &Listing, picked: &mut Vec<_>, enter: &mut Vec<_>| {
             let ordinary = self.sift(folder, listing, picked, enter);
+            let linked =
+                listing.entries().filter(|it| it.kind.is_file() && links.may_have(it.inode));
+            picked.extend(linked.map(|it| folder.join(it.name)));
             if !ordinary.is_empty() && !folder.iter().any(|name| name == ".git") {
                 all.lock().unwrap_or_else(PoisonError::into_inner).extend(ordinary);
             }

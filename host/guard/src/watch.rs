@@ -1,6 +1,6 @@
 //! A feed of the names that change in a set of folders.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -37,6 +37,8 @@ pub struct Batch {
     pub first: BTreeMap<PathBuf, Change>,
     /// How often each was closed after writing, or arrived by a rename.
     pub closes: HashMap<PathBuf, u32>,
+    /// The files of [`Watch::add_file`] that may have gained a name.
+    pub relinked: BTreeSet<PathBuf>,
     /// Events were dropped, so only a scan can tell what changed.
     pub overflowed: bool,
 }
@@ -75,6 +77,14 @@ impl Watch {
             Err(_) => self.incomplete.store(true, Ordering::Relaxed),
         }
         Ok(())
+    }
+
+    /// Reports when the file at `path` may have gained a name, which its folder does not hear of.
+    pub fn add_file(&self, path: &Path) {
+        let events = WatchFlags::ATTRIB | WatchFlags::DONT_FOLLOW | WatchFlags::MASK_ADD;
+        if let Some(Err(error)) = self.feed.as_ref().map(|feed| feed.add_file(path, events)) {
+            tracing::debug!(?path, %error, "cannot watch");
+        }
     }
 
     /// Makes a change in any of `folders` wake the reader, without reporting it. So does the coming
@@ -132,6 +142,7 @@ impl Watch {
             }
             batch.changed.insert(path, if whole { Trigger::Closed } else { Trigger::Opened });
         });
+        batch.relinked = feed.take_files();
         self.stirred |= drained != Drained::Nothing;
         batch.overflowed = drained == Drained::Part;
         batch

@@ -58,20 +58,23 @@ pub fn needs_of_failure<'a>(
         Route::Folder(_) => "is a folder of the host, which the cell does not see",
         _ => "is beyond the cell, which has none of the person's credentials",
     };
-    let mut why = format!("the remote {name} ({shown}) {lacks}");
+    let mut reasons = Vec::new();
     // The host takes over a remote only as a whole.
     for address in addresses.iter().filter(|it| it.remote == *name) {
         match address.check_chosen(&mut setup, &setting).map_err(|it| it.downcast()) {
             Ok(()) => {}
             Err(Ok(Lacking { rights: more, .. })) if more.iter().all(|it| rights.contains(it)) => {}
-            Err(Ok(Lacking { why: other, rights: more })) => {
-                why = other;
+            Err(Ok(Lacking { why, rights: more })) => {
+                reasons.push(why);
                 rights.extend(more);
             }
             Err(Err(cause)) => return Some((cause.to_string(), Vec::new())),
         }
     }
-    (!rights.is_empty()).then_some((why, rights))
+    if reasons.is_empty() {
+        reasons.push(format!("the remote {name} ({shown}) {lacks}"));
+    }
+    (!rights.is_empty()).then(|| (reasons.join("; "), rights))
 }
 
 /// The verb of the last git command in `line` that reaches a remote, and the words that follow it

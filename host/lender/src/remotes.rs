@@ -1,6 +1,7 @@
 //! The repository's remotes: where each leads, and whether the host will go there.
 
 use std::collections::BTreeSet;
+use std::net::IpAddr;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -81,7 +82,7 @@ impl Address {
         // The ssh server may be this machine's, and then runs the hooks of that folder.
         let is_folder = match self.route(setting) {
             Ok(Route::Folder(_)) => true,
-            Ok(Route::Ssh(url)) => is_cells_if_here(&url.path.to_string(), setting),
+            Ok(Route::Ssh(url)) => leads_to_a_cells(&url, setting),
             _ => false,
         };
         ensure!(
@@ -164,15 +165,29 @@ fn folder(path: &str, setting: &Setting) -> Result<PathBuf> {
     Ok(trace.end)
 }
 
-/// Whether a cell could write the repository at `path` of an ssh server, were that this machine.
-fn is_cells_if_here(path: &str, setting: &Setting) -> bool {
-    let home = &setting.places.home;
-    let named = match path.trim_start_matches('/').strip_prefix('~') {
-        Some(rest) => home.join(rest.split_once('/').map_or("", |(_user, rest)| rest)),
-        None => home.join(path),
+/// Whether a cell could write the repository at `url`, and its ssh server may be this machine's.
+fn leads_to_a_cells(url: &Url, setting: &Setting) -> bool {
+    let host = url.host().unwrap_or_default().trim_matches(['[', ']', '.']).to_lowercase();
+    let is_here = match host.parse::<IpAddr>() {
+        Ok(address) => address.to_canonical().is_loopback() || address.is_unspecified(),
+        Err(_) => {
+            let own = rustix::system::uname().nodename().to_string_lossy().to_lowercase();
+            host == own || host.rsplit('.').next() == Some("localhost")
+        }
     };
-    let trace = hotcell_fs::trace(&named);
-    is_any_a_cells(trace.links.iter().chain([&trace.end]), setting)
+    let (path, home) = (url.path.to_string(), &setting.places.home);
+    let path = match path.trim_start_matches('/').strip_prefix('~') {
+        Some(rest) => rest.split_once('/').map_or("", |(_user, rest)| rest),
+        None => &path,
+    };
+    ["", ".git"].into_iter().any(|suffix| {
+        let trace = hotcell_fs::trace(&home.join(path.trim_end_matches('/').to_owned() + suffix));
+        // Any name may be an alias of this machine. But a forge's `rails/rails.git` is not in `~/rails`.
+        let is_repository =
+            ["HEAD", ".git"].iter().any(|it| hotcell_fs::exists(&trace.end.join(it)));
+        (is_here || is_repository)
+            && is_any_a_cells(trace.links.iter().chain([&trace.end]), setting)
+    })
 }
 
 /// Whether a cell can write at one of the `paths`, or could once.

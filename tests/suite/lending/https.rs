@@ -153,6 +153,7 @@ fn an_address_that_a_cell_chose_needs_a_persons_word() {
         format!("work:@{place}/app.git"),
         "other.test:x@good.test/app.git".into(),
         format!("ssh://127.0.0.1{}/made.git", lab.workspace.display()),
+        format!("ssh://alias.test{}", lab.workspace.display()),
         format!("https://{place}#@good.test/app.git"),
         format!("https://good.test@{place}/app.git"),
         "ssh://git@other.test:/x@good.test/app.git".into(),
@@ -166,6 +167,11 @@ fn an_address_that_a_cell_chose_needs_a_persons_word() {
     approve_what_fails(&lab, &mut mcp, "git fetch fork", &[&format!("remote:{url}")]);
     assert_eq!(server.heard().len(), heard);
     assert_eq!(mcp.exec("git fetch -q fork && git log --format=%s fork/main").stdout(), "first");
+
+    // Its path lies in the workspace only by its spelling.
+    let forge = format!("ssh://forge.test{}/app.git", lab.workspace.display());
+    mcp.exec(&format!("git remote add forge {forge}")).stdout();
+    mcp.exec("git -c remote.forge.vcs=hotcell fetch forge").notes("hotcell approve");
 }
 
 #[test]

@@ -13,7 +13,7 @@ on_every_backend!(
     a_copy_can_be_put_back_and_the_persons_files_stay,
     other_writes_and_the_file_tools_are_refused,
     only_a_command_that_read_one_gets_a_note,
-    a_hard_link_that_the_person_makes_meanwhile_is_covered_too,
+    a_filter_that_comes_meanwhile_closes_the_file,
 );
 
 fn with_secrets(lab: &Lab) -> Mcp {
@@ -187,18 +187,36 @@ fn git_stores_no_stand_in_by_an_intent_to_add_or_through_another_filter() {
     assert_eq!(lab.host("git ls-files").ok(), "README");
 }
 
-fn a_hard_link_that_the_person_makes_meanwhile_is_covered_too(lab: Lab) {
-    lab.write(".vscode/tasks.json", "{}");
-    lab.write(".npmrc", format!("fund=false\n_authToken={}\n", token()));
-    let mut mcp = with_secrets(&lab);
-    mcp.exec("true").stdout();
-    for folder in [".", "old", "old/older"] {
-        let links = "ln .env $to/a && ln .npmrc $to/b && ln .vscode/tasks.json $to/c";
-        lab.host(&format!("to={folder} && mkdir -p $to && {links}")).ok();
-        let seen = mcp.exec(&format!("cd {folder}; cat a b; echo spoilt >>c"));
-        assert!(!seen.text.contains("hunter2") && !seen.text.contains(&token()), "{seen:#?}");
-        assert_eq!(lab.read(".vscode/tasks.json"), "{}");
+#[test]
+fn a_file_that_was_staged_empty_is_taken_for_unchanged() {
+    let lab = Lab::with_repository();
+    lab.host(": >.env && git add -f .env").ok();
+    lab.write(".env", DOTENV);
+    lab.cell("git diff --stat && git commit -qam env").ok();
+    assert_eq!(lab.host("git cat-file -s HEAD:.env").ok(), "0");
+}
+
+#[test]
+fn only_its_own_filter_closes_a_file() {
+    let lab = Lab::with_repository();
+    lab.write("app/.env", DOTENV);
+    let others = "[attr]lfs filter=lfs\n*.psd lfs\n\"my file.psd\" filter=lfs\n";
+    lab.write(".gitattributes", others);
+    lab.cell("cp -r . /tmp/copy").ok();
+    for own in [".env lfs", "\"/.env\" -filter", "* !filter"] {
+        lab.write("app/.gitattributes", own);
+        lab.cell("cat app/.env").denied("Permission denied");
     }
+}
+
+fn a_filter_that_comes_meanwhile_closes_the_file(lab: Lab) {
+    lab.write(".env", DOTENV);
+    lab.host("git init -q").ok();
+    let mut mcp = Mcp::start(&lab);
+    mcp.call("exec", json!({"command": "sleep 600", "background": true})).ok();
+    mcp.exec("echo '.env filter=crypt' >.gitattributes").stdout();
+    assert_ne!(mcp.exec("git add -f .env").ok()["exit_code"], 0);
+    assert_eq!(lab.host("git ls-files").ok(), "");
 }
 
 #[test]

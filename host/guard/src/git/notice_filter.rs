@@ -21,9 +21,9 @@ pub fn settings() -> String {
     // A tracked file's notice may be cut short.
     let start = format!(r#"$(head -c {length} <%f | tr '\n\0' xx)"#);
     let is_notice = format!(r#"test -s %f && case '{mark}' in "{start}"*) ;; *) false ;; esac"#);
-    let refuse = "echo hotcell: %f is private, so git cannot store it >&2; false";
+    let refuse = "echo hotcell: %f is private, so git cannot store it. If it was added, run git reset -- %f >&2; false";
     // After `git add -N` the index has an empty version, which nobody stored.
-    let has_version = r#"test "$(git cat-file -s :0:%f)" -gt 0 || git cat-file -e HEAD:%f"#;
+    let has_version = r#"test "$(git cat-file -s :0:%f)" -gt 0 || git cat-file -e HEAD:%f || ! git --literal-pathspecs diff --cached --quiet -- %f"#;
     let stored =
         format!("{{ {has_version} && git cat-file blob :0:%f; }} 2>/dev/null || {{ {refuse}; }}");
     let clean = format!("if {is_notice}; then {stored}; else cat; fi");

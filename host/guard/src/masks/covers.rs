@@ -29,21 +29,19 @@ impl Mask {
         self.stat.identity == file.identity
     }
 
-    /// How many names the file had when it was last judged. None for a folder.
-    pub fn names(&self) -> Option<u32> {
-        self.stat.kind.is_file().then_some(self.stat.links)
-    }
-
     pub(super) fn is_for_content(&self) -> bool {
         matches!(self.secret, Secret::Content(..))
     }
 
-    /// Whether `cover` may go on top of this mask. A stand-in does, and so does what follows one.
+    /// Whether `cover` may go on top of this mask. A stand-in does, and so does what follows one, and what
+    /// closes a file that had a notice.
     fn takes_on_top(&self, cover: &Cover) -> bool {
         let is_stand_in = |cover: &Cover| matches!(cover, Cover::StandIn { .. });
+        let closes =
+            matches!((&self.cover, cover), (Cover::Notice(_), Cover::Hide | Cover::Decoy { .. }));
         self.cover != *cover
             && self.layers < MOST_LAYERS
-            && (is_stand_in(&self.cover) || is_stand_in(cover))
+            && (is_stand_in(&self.cover) || is_stand_in(cover) || closes)
     }
 }
 
@@ -107,6 +105,7 @@ impl Masks {
         for link in links.unwrap_or_default() {
             pass.raise(link, Cover::Pin);
         }
+        pass.follow_links(path, stat);
         let searched = self.hidden.get(path).is_some_and(|old| old.stat == *stat);
         if stat.has_other_names() && !searched {
             self.linked.insert(stat.identity, secret.clone());

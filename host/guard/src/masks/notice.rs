@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use gix_attributes::search::{MetadataCollection, Outcome};
 use gix_glob::pattern::Case;
-use gix_glob::{Pattern, wildmatch};
 use hotcell_credentials::Kind;
 use hotcell_fs::Stat;
 use hotcell_git::layout;
@@ -14,6 +14,9 @@ use crate::git::Repositories;
 
 /// What marks a checkout whose version control would take a notice for the person's file.
 const OTHER_CHECKOUTS: [&str; 7] = [".hg", ".sl", ".bzr", "_darcs", ".pijul", ".fslckout", ".svn"];
+/// Where git reads attributes.
+const IN_WORK_TREE: &str = ".gitattributes";
+const IN_GIT_FOLDER: &str = "info/attributes";
 /// Of a `.env`, and of a file of git's attributes.
 const LARGEST_READ: u64 = 1 << 20;
 
@@ -76,30 +79,39 @@ fn text_for(path: &Path) -> String {
     text
 }
 
-/// Whether a repository's attributes may name a filter for `path`. That would take the place of the
+/// Whether a change to the file at `path` can give a private file a filter of its own.
+pub fn holds_attributes(path: &Path) -> bool {
+    path.ends_with(IN_WORK_TREE) || path.ends_with(IN_GIT_FOLDER)
+}
+
+/// Whether a repository's attributes say which filter `path` has. That would take the place of the
 /// one which keeps git from storing a notice.
 fn has_own_filter(path: &Path, repositories: &Repositories) -> bool {
-    let names_one = |file: &Path, folder: &Path| {
-        let relative = path.strip_prefix(folder).unwrap_or(path).as_os_str().as_encoded_bytes();
-        let matches = |pattern: Pattern| {
-            let name = memchr::memrchr(b'/', relative).map(|slash| slash + 1);
-            let mode = wildmatch::Mode::NO_MATCH_SLASH_LITERAL;
-            pattern.matches_repo_relative_path(relative.into(), name, None, Case::Sensitive, mode)
-        };
-        let text = hotcell_fs::read(file, LARGEST_READ).unwrap_or_default();
-        String::from_utf8_lossy(&text).lines().filter(|line| line.contains("filter")).any(|line| {
-            let first = line.split_whitespace().next().unwrap_or_default();
-            // A macro and a quoted pattern may hold for any path.
-            first.starts_with("[attr]")
-                || first.starts_with('"')
-                || Pattern::from_bytes(first.as_bytes()).is_some_and(matches)
-        })
-    };
     repositories.tops_around(path).any(|top| {
-        let mut folders = path.ancestors().skip(1).take_while(|it| it.starts_with(top));
-        let own =
-            layout::folder_of(top).map(|it| layout::common_folder(&it).join("info/attributes"));
-        own.is_some_and(|file| names_one(&file, top))
-            || folders.any(|folder| names_one(&folder.join(".gitattributes"), folder))
+        let read = |file: &Path| hotcell_fs::read(file, LARGEST_READ).unwrap_or_default();
+        let folders = path.ancestors().skip(1).take_while(|it| it.starts_with(top));
+        let mut files: Vec<_> = folders.map(|it| (read(&it.join(IN_WORK_TREE)), it)).collect();
+        files.reverse();
+        let common = layout::folder_of(top).map(|it| layout::common_folder(&it));
+        files.extend(common.map(|it| (read(&it.join(IN_GIT_FOLDER)), top)));
+        if files.iter().all(|(text, _)| memchr::memmem::find(text, b"filter").is_none()) {
+            return false;
+        }
+        let (mut search, mut names) =
+            (gix_attributes::Search::default(), MetadataCollection::default());
+        let is_unread = files.iter().any(|(text, folder)| {
+            let (source, has_macros) = (folder.join(IN_WORK_TREE), *folder == top);
+            search.add_patterns_buffer(text, source, Some(top), &mut names, has_macros).is_err()
+        });
+        let relative = path.strip_prefix(top).unwrap_or(path).as_os_str().as_encoded_bytes();
+        let mut found = Outcome::default();
+        found.initialize(&names);
+        search.pattern_matching_relative_path(
+            relative.into(),
+            Case::Sensitive,
+            Some(false),
+            &mut found,
+        );
+        is_unread || found.iter().any(|it| it.assignment.name.as_str() == "filter")
     })
 }
