@@ -19,7 +19,7 @@ fn started(lab: &Lab) -> Mcp {
     lab.write(".npmrc", format!("fund=false\n_authToken={}\n", token()));
     lab.write(".vscode/tasks.json", "{}");
     lab.write(".vscode/launch.json", "{}");
-    lab.host("git init -q && git add .vscode/launch.json && echo true >.git/hooks/pre-push").ok();
+    lab.host("git add .vscode/launch.json && echo true >.git/hooks/pre-push").ok();
     let mut mcp = Mcp::start(lab);
     mcp.exec("true").stdout();
     mcp

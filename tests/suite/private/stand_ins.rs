@@ -211,12 +211,11 @@ fn only_its_own_filter_closes_a_file() {
 
 fn a_filter_that_comes_meanwhile_closes_the_file(lab: Lab) {
     lab.write(".env", DOTENV);
-    lab.host("git init -q").ok();
     let mut mcp = Mcp::start(&lab);
     mcp.call("exec", json!({"command": "sleep 600", "background": true})).ok();
     mcp.exec("echo '.env filter=crypt' >.gitattributes").stdout();
     assert_ne!(mcp.exec("git add -f .env").ok()["exit_code"], 0);
-    assert_eq!(lab.host("git ls-files").ok(), "");
+    assert_eq!(lab.host("git ls-files").ok(), "README");
 }
 
 #[test]
