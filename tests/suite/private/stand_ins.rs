@@ -96,9 +96,11 @@ fn only_a_command_that_read_one_gets_a_note(lab: Lab) {
             assert_eq!(notes_on_reads(&mcp.exec(quiet)), 0, "{quiet}");
         }
     }
-    let job = mcp.background("cat keys/id_rsa; sleep 600");
+    let started =
+        mcp.call("exec", json!({"command": "cat keys/id_rsa; sleep 600", "background": true}));
+    let tells = |answer: &Answer| answer.text.contains("keys/id_rsa is private");
     eventually("the running job is told", || {
-        mcp.job("read", &job, json!({})).text.contains("keys/id_rsa is private")
+        tells(&started) || tells(&mcp.job("read", &started["job"], json!({})))
     });
     lab.write(".env.late", DOTENV);
     mcp.exec("cat .env.late").notes(".env.late is private").withheld();
