@@ -32,11 +32,10 @@ impl Masks {
             {
                 continue;
             }
-            let content = stat
-                .kind
-                .is_file()
-                .then(|| hotcell_fs::read(&path, LARGEST_COMPARED).ok())
-                .flatten();
+            // The system's secrets are hidden whatever they hold.
+            let may_be_known = stat.kind.is_file() && !matches!(secret, Secret::Roots);
+            let content =
+                may_be_known.then(|| hotcell_fs::read(&path, LARGEST_COMPARED).ok()).flatten();
             let is_known = content.as_ref().is_some_and(|content| match secret.is_a_guess() {
                 true => self.knows(&path, content, repositories),
                 false => matches!(secret, Secret::Pattern(_)) && self.known.has_at(&path, content),
