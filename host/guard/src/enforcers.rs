@@ -7,8 +7,8 @@ use hotcell_credentials::Suspicion;
 use hotcell_fs::{Identity, Stat};
 use hotcell_policy::{POLICY_NAME, Rule};
 
-use super::git::Repositories;
-use super::masks::{self, Masks, Secret};
+use super::git::{Repositories, holds_attributes};
+use super::masks::{Masks, Secret};
 use super::pass::Pass;
 use super::protected::{Protected, Reason};
 use super::scan::Scan;
@@ -144,7 +144,8 @@ impl Enforcers {
     }
 
     fn visit(&mut self, path: &Path, trigger: Trigger, pass: &mut Pass) {
-        if trigger != Trigger::Seen && masks::holds_attributes(path) {
+        if trigger != Trigger::Seen && holds_attributes(path) {
+            pass.attributes = Default::default();
             self.reconsider();
         }
         let Some(stat) = hotcell_fs::stat(path) else {

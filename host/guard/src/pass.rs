@@ -11,6 +11,7 @@ use hotcell_protocol::message::{Cover, Shield, Shields};
 
 use super::drafts::Drafts;
 use super::extra_watches::ExtraWatches;
+use super::git::Attributes;
 use super::hard_links::HardLinks;
 use super::quarantine::Quarantine;
 use super::reporter::Reporter;
@@ -53,6 +54,7 @@ pub struct Pending {
 pub struct Pass<'a> {
     pub state: &'a mut GuardState,
     pub activity: Activity,
+    pub attributes: Attributes,
     /// In order, so that a folder comes before its content.
     queue: BTreeMap<PathBuf, Trigger>,
     waited: BTreeMap<PathBuf, Instant>,
@@ -89,7 +91,7 @@ impl<'a> Pass<'a> {
         Self {
             state,
             activity,
-
+            attributes: Attributes::default(),
             queue,
             waited,
             asked_once,

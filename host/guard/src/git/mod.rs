@@ -1,6 +1,7 @@
 //! Finds the repositories that a cell sees, and what the host's git obeys in them.
 
 mod absent;
+mod attributes;
 mod cell_config;
 mod named_files;
 mod notice_filter;
@@ -13,6 +14,7 @@ mod work_tree;
 
 use std::path::{Path, PathBuf};
 
+pub use attributes::{Attributes, holds_attributes};
 pub use named_files::NamedFiles;
 pub use publish::CellGit;
 pub use repositories::{Repositories, is_obeyed};

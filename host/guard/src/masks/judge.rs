@@ -56,8 +56,7 @@ impl Masks {
                         Cover::Hide | Cover::Notice(Notice { tracked_size: None, .. })
                     )
             });
-            let workspace = &pass.state.search.mounts.workspace;
-            let withheld = || self.withheld(&path, &stat, &secret, repositories, workspace);
+            let withheld = || self.withheld(&path, &stat, &secret, repositories, pass);
             let cover = empty.filter(|_| !was_closed).unwrap_or_else(withheld);
             self.hide(&path, &stat, secret, cover, pass);
         }

@@ -18,7 +18,6 @@ use hotcell_protocol::message::Cover;
 
 use self::covers::Mask;
 pub use self::judge::LARGEST_COMPARED;
-pub use self::notice::holds_attributes;
 pub use self::secret::Secret;
 use super::known_contents::KnownContents;
 use super::pass::Pass;

@@ -109,9 +109,8 @@ impl Suspects {
                 let cause =
                     if let Verdict::Withheld(cause) = verdict { cause } else { Cause::Credential };
                 let Context { masks, repositories, pass } = context;
-                let (secret, mounts) =
-                    (Secret::Content(suspicion, cause), &pass.state.search.mounts);
-                (cause, masks.withheld(path, stat, &secret, repositories, &mounts.workspace))
+                let secret = Secret::Content(suspicion, cause);
+                (cause, masks.withheld(path, stat, &secret, repositories, pass))
             }
         };
         self.findings.set(path, Some(suspicion));
