@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use gix_url::{Scheme, Url};
 use hotcell_git::{Choice, Effective, layout};
 use hotcell_policy::{Access, GitRight, Mode};
+use hotcell_protocol::message::is_beneath_localhost;
 
 use crate::setup::{Setting, Setup};
 use crate::{require, without_credentials};
@@ -172,7 +173,7 @@ fn leads_to_a_cells(url: &Url, setting: &Setting) -> bool {
         Ok(address) => address.to_canonical().is_loopback() || address.is_unspecified(),
         Err(_) => {
             let own = rustix::system::uname().nodename().to_string_lossy().to_lowercase();
-            host == own || host.rsplit('.').next() == Some("localhost")
+            host == own || host == "localhost" || is_beneath_localhost(&host)
         }
     };
     let (path, home) = (url.path.to_string(), &setting.places.home);

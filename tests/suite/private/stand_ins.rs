@@ -214,7 +214,7 @@ fn only_its_own_filter_closes_a_file() {
 fn a_filter_that_comes_meanwhile_closes_the_file(lab: Lab) {
     lab.write(".env", DOTENV);
     let mut mcp = Mcp::start(&lab);
-    mcp.call("exec", json!({"command": "sleep 600", "background": true})).ok();
+    mcp.background("sleep 600");
     mcp.exec("echo '.env filter=crypt' >.gitattributes").stdout();
     assert_ne!(mcp.exec("git add -f .env").ok()["exit_code"], 0);
     assert_eq!(lab.host("git ls-files").ok(), "README");

@@ -40,7 +40,7 @@ impl Attributes {
 impl WorkTree {
     fn gives_a_filter(&mut self, path: &Path, top: &Path) -> bool {
         let folders = Vec::from_iter(path.ancestors().skip(1).take_while(|it| it.starts_with(top)));
-        // What is read later outranks the rest.
+        // A deeper file outranks those above it, as it is read later.
         for folder in folders.into_iter().rev() {
             if self.folders_read.insert(folder.to_owned()) {
                 self.read(&folder.join(IN_WORK_TREE), folder, top);
