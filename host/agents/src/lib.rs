@@ -7,6 +7,7 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+mod adapter;
 mod program;
 
 use std::env;
@@ -23,6 +24,15 @@ pub use self::program::find;
 /// What a command has in place of the address of the model's API.
 const BASE_URL: &str = "{base_url}";
 
+/// Which of a table's commands starts the agent.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    /// `command`: the agent as a person runs it.
+    Own,
+    /// `acp`: a server of the Agent Client Protocol on stdio.
+    Acp,
+}
+
 /// All that starting an agent takes.
 pub struct Launch {
     /// The agent's table.
@@ -32,6 +42,8 @@ pub struct Launch {
     /// What the person should be told before the agent starts.
     pub notes: Vec<String>,
     command: Vec<OsString>,
+    /// The program that is started, as the table names it.
+    program: String,
 }
 
 /// Looks up a variable of this process, for the policy's methods that take the host's variables.
@@ -40,25 +52,41 @@ pub fn variable(name: &str) -> Option<OsString> {
 }
 
 impl Launch {
-    /// Works out the launch, and refuses an agent that is unknown, not installed or without a key.
+    /// Works out the launch of the agent's own command.
     pub fn plan(places: &Places, policy: &Policy, name: &str) -> Result<Self> {
+        Self::plan_as(Form::Own, places, policy, name)
+    }
+
+    /// Works out the launch, and refuses an agent that is unknown, not installed or without a key.
+    pub fn plan_as(form: Form, places: &Places, policy: &Policy, name: &str) -> Result<Self> {
         let agent = policy.agent(places, name)?;
         let url = agent.base_url(&variable)?.map(|url| url.value.text);
         let fill = |word: &String| match &url {
             Some(url) => word.replace(BASE_URL, url).into(),
             None => OsString::from(word),
         };
-        let mut command: Vec<_> = agent.command.iter().map(fill).collect();
+        let (first, adapted) = match form {
+            Form::Own => (&agent.command, None),
+            Form::Acp => (acp_command(&agent)?, agent.acp_program_env.as_ref()),
+        };
 
-        // Any other cell has its own programs.
-        let mut folder = None;
-        if Features::of(policy).has_host_programs() {
-            let program = find(&agent, places).with_context(|| missing(&agent, policy))?;
-            let placement = program::placement(&program, places, policy)?;
-            (command[0], folder) = (placement.program.into(), placement.folder);
-        }
+        let mut folders = Vec::new();
+        let mut placed = |words: &[String]| -> Result<Vec<OsString>> {
+            let mut command: Vec<_> = words.iter().map(fill).collect();
+            // Any other cell has its own programs.
+            if Features::of(policy).has_host_programs() {
+                let found = find(&words[0], places);
+                let found = found.with_context(|| missing(&agent, &words[0], policy))?;
+                let placement = program::placement(&found, places, policy)?;
+                command[0] = placement.program.into();
+                folders.extend(placement.folder);
+            }
+            Ok(command)
+        };
+        let adapter = adapted.map(|_| placed(first)).transpose()?;
+        let mut command = placed(if adapter.is_some() { &agent.command } else { first })?;
         let mut policy = policy.with_agent(places, &agent, &variable)?;
-        if let Some(folder) = folder {
+        for folder in folders {
             policy = policy
                 .with_program(places, folder)
                 .with_context(|| format!("cannot bring the program of {name} into the cell"))?;
@@ -74,7 +102,15 @@ impl Launch {
                 )),
             }
         }
-        Ok(Self { agent, policy, notes, command })
+        if let Some((variable, adapter)) = adapted.zip(adapter) {
+            command = [adapter::prefix(variable, &command), adapter].concat();
+        }
+        Ok(Self { program: first[0].clone(), agent, policy, notes, command })
+    }
+
+    /// Says that the program is not where the cell looks, and how to get it.
+    pub fn missing(&self) -> String {
+        missing(&self.agent, &self.program, &self.policy)
     }
 
     /// Gives the command line that starts the agent with these further arguments.
@@ -95,12 +131,22 @@ impl Launch {
     }
 }
 
-/// Says that the agent's program is not where a cell of this policy looks, and how to get it.
-pub fn missing(agent: &Agent, policy: &Policy) -> String {
-    let (name, program) = (&agent.name, escaped(&agent.command[0]));
+fn acp_command(agent: &Agent) -> Result<&Vec<String>> {
+    let name = &agent.name;
+    agent.acp.as_ref().with_context(|| {
+        format!(
+            "the agent {name} has no command for the Agent Client Protocol\n\
+             Set agents.{name}.acp in the policy."
+        )
+    })
+}
+
+fn missing(agent: &Agent, program: &str, policy: &Policy) -> String {
+    let key = if program == agent.command[0] { "command" } else { "acp" };
+    let (name, program) = (&agent.name, escaped(program));
     let install = match &agent.install {
         Some(line) => format!("Install it with: {}", escaped(line)),
-        None => format!("Install it, or correct agents.{name}.command."),
+        None => format!("Install it, or correct agents.{name}.{key}."),
     };
     match Features::of(policy).programs {
         Programs::Host => {

@@ -6,7 +6,7 @@ use std::{env, fs};
 
 use anyhow::Result;
 use hotcell_places::{Places, resolved};
-use hotcell_policy::{Agent, Policy, cells_can_change, follow_links};
+use hotcell_policy::{Policy, cells_can_change, follow_links};
 
 /// Every native cell has these.
 const SYSTEM: [&str; 2] = ["/usr", "/opt"];
@@ -19,13 +19,13 @@ pub struct Placement {
     pub folder: Option<PathBuf>,
 }
 
-/// Finds the absolute path of the agent's program. It runs only in a cell, so it may be in the
+/// Finds the absolute path of the program that a table names. It runs only in a cell, so it may be in the
 /// workspace.
-pub fn find(agent: &Agent, places: &Places) -> Option<PathBuf> {
-    let named = Path::new(&agent.command[0]);
+pub fn find(program: &str, places: &Places) -> Option<PathBuf> {
+    let named = Path::new(program);
     let candidates = match named.strip_prefix("~") {
         Ok(beneath) => vec![places.home.join(beneath)],
-        Err(_) if agent.command[0].contains('/') => vec![places.workspace.join(named)],
+        Err(_) if program.contains('/') => vec![places.workspace.join(named)],
         Err(_) => search_path().iter().map(|folder| folder.join(named)).collect(),
     };
     candidates.into_iter().find(|path| {

@@ -27,6 +27,10 @@ pub struct Agent {
     pub headless: Option<Vec<String>>,
     /// The arguments that undo what `hotcell init` set up for the agent.
     pub after_init: Option<Vec<String>>,
+    /// The command that serves the Agent Client Protocol on stdio. The list is never empty.
+    pub acp: Option<Vec<String>>,
+    /// The variable from which `acp`, if it is an adapter, takes the agent's own program.
+    pub acp_program_env: Option<String>,
     /// The command to suggest if the program is missing.
     pub install: Option<String>,
     table: AgentKeys,
@@ -120,6 +124,8 @@ impl Agent {
             command,
             headless: of(&table.headless),
             after_init: of(&table.after_init),
+            acp: of(&table.acp),
+            acp_program_env: of(&table.acp_program_env),
             install: of(&table.install),
             table: table.clone(),
         })

@@ -21,10 +21,12 @@ use super::{env, keys, shipped};
 pub const PROMPT: &str = "{prompt}";
 
 const MOST_AGENTS: usize = 100;
-const KEYS: [&str; 13] = [
+const KEYS: [&str; 15] = [
     "command",
     "headless",
     "after_init",
+    "acp",
+    "acp_program_env",
     "install",
     "image",
     "hosts",
@@ -48,6 +50,8 @@ pub struct AgentKeys {
     pub command: Setting<Vec<String>>,
     pub headless: Setting<Vec<String>>,
     pub after_init: Setting<Vec<String>>,
+    pub acp: Setting<Vec<String>>,
+    pub acp_program_env: Setting<String>,
     pub install: Setting<String>,
     pub image: Setting<String>,
     pub hosts: Listing<Destination>,
@@ -121,6 +125,8 @@ impl AgentKeys {
             command,
             headless,
             after_init,
+            acp,
+            acp_program_env,
             install,
             image,
             hosts,
@@ -136,6 +142,8 @@ impl AgentKeys {
         replace(&mut self.command, command);
         replace(&mut self.headless, headless);
         replace(&mut self.after_init, after_init);
+        replace(&mut self.acp, acp);
+        replace(&mut self.acp_program_env, acp_program_env);
         replace(&mut self.install, install);
         replace(&mut self.image, image);
         add(&mut self.hosts, hosts, PartialEq::eq);
@@ -163,6 +171,8 @@ impl AgentKeys {
             command,
             headless,
             after_init,
+            acp,
+            acp_program_env,
             install,
             image,
             hosts,
@@ -179,6 +189,8 @@ impl AgentKeys {
                 ("command", one(command, |it| json!(it))),
                 ("headless", one(headless, |it| json!(it))),
                 ("after_init", one(after_init, |it| json!(it))),
+                ("acp", one(acp, |it| json!(it))),
+                ("acp_program_env", one(acp_program_env, |it| json!(it))),
                 ("install", one(install, |it| json!(it))),
                 ("image", one(image, |it| json!(it))),
                 ("hosts", bag(hosts, Destination::to_string)),
@@ -229,14 +241,13 @@ fn read_table(agent: &Item) -> Result<AgentKeys> {
             "command" => table.command = Some(read_program(&item)?),
             "headless" => table.headless = Some(read_headless(&item)?),
             "after_init" => table.after_init = Some(item.sourced(item.list(Item::text)?)),
+            "acp" => table.acp = Some(read_program(&item)?),
+            "acp_program_env" => table.acp_program_env = Some(read_variable(&item)?),
             "install" => table.install = Some(keys::word(&item)?),
             "image" => table.image = Some(keys::word(&item)?),
             "hosts" => table.hosts = Some(item.list(read_destination)?),
             "base_url" => table.base_url = Some(item.sourced(item.blame(item.word()?.parse())?)),
-            "base_url_env" if secrets::is_variable(item.word()?) => {
-                table.base_url_env = Some(keys::word(&item)?);
-            }
-            "base_url_env" => return Err(item.error("this is not a variable's name")),
+            "base_url_env" => table.base_url_env = Some(read_variable(&item)?),
             "secrets" => table.secrets = secrets::read(&item)?,
             "keyless" => table.keyless = Some(item.truth()?),
             "persist" => table.persist = Some(item.list(keys::persist)?),
@@ -246,6 +257,13 @@ fn read_table(agent: &Item) -> Result<AgentKeys> {
         }
     }
     Ok(table)
+}
+
+fn read_variable(item: &Item) -> Result<Sourced<String>> {
+    match secrets::is_variable(item.word()?) {
+        true => keys::word(item),
+        false => Err(item.error("this is not a variable's name")),
+    }
 }
 
 fn read_headless(item: &Item) -> Result<Sourced<Vec<String>>> {

@@ -80,6 +80,8 @@ fn of(shape: &Shape) -> Value {
                 Shape::Strings,
                 "Arguments that undo what `hotcell init` set up for it.",
             ),
+            ("acp", Shape::Strings, "The command that serves the Agent Client Protocol on stdio."),
+            ("acp_program_env", Shape::Text, "The variable that tells acp the agent's program."),
             ("install", Shape::Text, "The command to suggest if it is missing."),
             ("image", Shape::Text, "The Dockerfile fragment that installs it."),
             ("hosts", Shape::Strings, "What it must reach, besides its keys' hosts."),

@@ -75,7 +75,7 @@ pub fn run(args: Args) -> Result<u8> {
         run::in_own_cell(cell, settings, exec, Some(signals), None).await
     })?;
     if status == NOT_FOUND && !Features::of(&policy).has_host_programs() {
-        output::error(&anyhow!(hotcell_agents::missing(&launch.agent, &policy)));
+        output::error(&anyhow!(launch.missing()));
     }
     Ok(status)
 }
@@ -85,7 +85,7 @@ fn list(places: &Places, policy: &Policy, as_json: bool) -> Result<()> {
     let width = all.iter().map(|agent| agent.name.len()).max().unwrap_or_default();
     let mut rows = Vec::new();
     for agent in &all {
-        let program = hotcell_agents::find(agent, places);
+        let program = hotcell_agents::find(&agent.command[0], places);
         let keys = agent.keys_at_hand(policy, &variable);
         let wanted = agent.keys_wanted(policy, &variable);
         if as_json {

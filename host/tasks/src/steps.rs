@@ -201,7 +201,7 @@ impl<A: Audience> Driver<'_, A> {
         let ran = self.command(session, files, name.trim_end(), command, turn).await;
         ran.map_err(|error| match error.downcast_ref() {
             Some(CallError::Fault(fault)) if fault.kind == FaultKind::NotFound => {
-                anyhow!(hotcell_agents::missing(&launch.agent, &launch.policy))
+                anyhow!(launch.missing())
             }
             _ => error,
         })

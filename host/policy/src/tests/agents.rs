@@ -27,6 +27,7 @@ fn each_shipped_agent_is_whole_and_gets_only_the_keys_at_hand() {
     let mut counts = Vec::new();
     for agent in machine.load().agents(&machine.places).unwrap() {
         let policy = machine.for_agent(&agent.name, &variables).unwrap();
+        assert!(agent.acp.is_some());
         assert!(agent.headless.is_some() && agent.install.is_some() && !policy.persist.is_empty());
         assert!(keys(&policy).iter().all(|key| key.ends_with(":443")));
         assert!(machine.for_agent(&agent.name, &[]).unwrap_err().contains("has no key"));
