@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::catalogue::{Client, Editor, clients};
 use super::edit::{Goal, at};
+use super::executor::Environments;
 use super::file::SettingsFile;
 use super::server::{Server, is_disabled};
 use super::{NAME, launch, opencode, syntax, variables};
@@ -24,6 +25,10 @@ pub struct Audit {
     pub web: Vec<String>,
     /// The other MCP servers that the editor starts.
     pub servers: BTreeSet<String>,
+    /// Whether the editor's own shell and file tools work in a cell.
+    pub is_native: bool,
+    /// The places other than a cell where those tools can work too.
+    pub environments: BTreeSet<String>,
     /// What the settings files cannot tell about this editor.
     pub unchecked: Option<String>,
 }
@@ -32,6 +37,12 @@ pub struct Audit {
 pub fn audit(places: &Places) -> Result<Vec<(Editor, Result<Audit>)>> {
     let mut audits = Vec::new();
     for (editor, client) in clients()? {
+        if editor == Editor::Codex
+            && let Some(audit) = examine_native(&client, places).transpose()
+        {
+            audits.push((editor, audit));
+            continue;
+        }
         let text = || SettingsFile::named(&client.server.file, places).read().ok().flatten();
         match Server::read(&client, places) {
             Ok(server) if server.exists() => {
@@ -53,19 +64,57 @@ pub fn is_set_up(name: &str, places: &Places) -> bool {
     })
 }
 
-fn examine(client: &Client, server: &Server, places: &Places) -> Result<Audit> {
+/// None if Codex has no environment of hotcell's.
+fn examine_native(client: &Client, places: &Places) -> Result<Option<Audit>> {
+    let text = Environments::file(places).read().ok().flatten();
+    if !text.is_some_and(|text| text.contains(NAME)) {
+        return Ok(None);
+    }
+    let environments = Environments::read(places)?;
+    if !environments.has_hotcell() {
+        return Ok(None);
+    }
+    let mut obstacles = environments.obstacles(client, places)?;
+    if Server::read(client, places)?.exists() && !environments.starts_servers() {
+        obstacles = vec![format!(
+            "it has no tools here: this project works through `hotcell mcp`, which it does not \
+             start under {}; run `hotcell init --editor codex --native`",
+            environments.file.shown()
+        )];
+    }
+    let has_own_settings = SettingsFile::named(&client.server.file, places).read()?.is_some();
+    obstacles.extend(distrust(client, places)?.filter(|_| has_own_settings));
+    Ok(Some(Audit {
+        obstacles,
+        lacks: Vec::new(),
+        tools: BTreeSet::new(),
+        web: web_left_on(client, places),
+        servers: other_servers(client, places, environments.starts_servers())?,
+        is_native: true,
+        environments: environments.others(),
+        unchecked: None,
+    }))
+}
+
+fn web_left_on(client: &Client, places: &Places) -> Vec<String> {
     let mut web = Vec::new();
     for (tool, switches) in &client.web {
         if !switches.iter().any(|switch| switch.holds(places).unwrap_or(false)) {
             web.push(tool.clone());
         }
     }
+    web
+}
+
+fn examine(client: &Client, server: &Server, places: &Places) -> Result<Audit> {
     Ok(Audit {
         obstacles: obstacles(client, server, places)?,
         lacks: variables::lacking(client, server, places)?,
         tools: tools_left_on(client, places)?,
-        web,
-        servers: other_servers(client, places)?,
+        web: web_left_on(client, places),
+        servers: other_servers(client, places, true)?,
+        is_native: false,
+        environments: BTreeSet::new(),
         unchecked: client.unchecked.clone(),
     })
 }
@@ -82,11 +131,7 @@ fn obstacles(client: &Client, server: &Server, places: &Places) -> Result<Vec<St
                 .into(),
         );
     }
-    if let Some(trusted) = &client.trusted
-        && !trusted.holds(places)?
-    {
-        found.push("it ignores this folder's settings until you trust the folder in it".into());
-    }
+    found.extend(distrust(client, places)?);
     if let Some(setting) = &client.no_dotenv
         && !setting.holds(places)?
     {
@@ -102,6 +147,12 @@ fn obstacles(client: &Client, server: &Server, places: &Places) -> Result<Vec<St
         }
     }
     Ok(found)
+}
+
+fn distrust(client: &Client, places: &Places) -> Result<Option<String>> {
+    let Some(trusted) = &client.trusted else { return Ok(None) };
+    let obstacle = "it ignores this folder's settings until you trust the folder in it";
+    Ok((!trusted.holds(places)?).then(|| obstacle.into()))
 }
 
 fn tools_left_on(client: &Client, places: &Places) -> Result<BTreeSet<String>> {
@@ -133,7 +184,11 @@ fn tools_line(text: &Value) -> Option<&str> {
     text.as_str()?.lines().find(|line| line.starts_with("tools:"))
 }
 
-fn other_servers(client: &Client, places: &Places) -> Result<BTreeSet<String>> {
+fn other_servers(
+    client: &Client,
+    places: &Places,
+    starts_commands: bool,
+) -> Result<BTreeSet<String>> {
     let mut servers = BTreeSet::new();
     for table in client.servers.iter().chain([&client.server]) {
         let value = SettingsFile::named(&table.file, places).value()?;
@@ -141,7 +196,8 @@ fn other_servers(client: &Client, places: &Places) -> Result<BTreeSet<String>> {
         for (name, entry) in entries.into_iter().flatten() {
             let ways = ["command", "url", "httpUrl", "settings", "source"];
             let is_server = ways.iter().any(|way| entry.get(way).is_some());
-            if name != NAME && is_server && !is_disabled(entry) {
+            let is_started = starts_commands || entry.get("command").is_none();
+            if name != NAME && is_server && is_started && !is_disabled(entry) {
                 servers.insert(name.clone());
             }
         }

@@ -101,7 +101,7 @@ pub struct Setting {
 
 impl Editor {
     /// Gives the name that `--editor` takes.
-    pub fn name(self) -> &'static str {
+    pub const fn name(self) -> &'static str {
         match self {
             Self::Claude => "claude",
             Self::Codex => "codex",
@@ -132,10 +132,14 @@ impl Client {
         files
     }
 
-    /// The settings that `init` writes. Web tools are turned off for the workspace alone.
+    /// What turns the web tools off, which `init` does for the workspace alone.
+    pub fn web_switches(&self) -> impl Iterator<Item = &Setting> {
+        self.web.values().flatten().filter(|it| !it.file.starts_with(['~', '$']))
+    }
+
+    /// The settings that `init` writes.
     pub fn wanted(&self, keep_builtins: bool) -> impl Iterator<Item = &Setting> {
-        let web = self.web.values().flatten();
-        let web = web.filter(move |it| !keep_builtins && !it.file.starts_with(['~', '$']));
+        let web = self.web_switches().filter(move |_| !keep_builtins);
         let settings = self.settings.iter();
         let settings = settings.filter(move |it| !(keep_builtins && it.turns_off.is_some()));
         settings.chain(web).chain(&self.no_dotenv)

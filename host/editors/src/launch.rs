@@ -28,6 +28,9 @@ const FOLDER: &str = ".local/state/hotcell/launch";
 pub const SCRIPT: &str = "test -x ~/.local/state/hotcell/launch/hotcell && \
     exec ~/.local/state/hotcell/launch/hotcell \"$@\"; exec hotcell \"$@\"";
 
+/// For the user's own settings, which no teammate shares, and which so need no second choice.
+pub const STRICT_SCRIPT: &str = "exec ~/.local/state/hotcell/launch/hotcell \"$@\"";
+
 /// What a record has beside the variables of the toolchains, the proxy, the CA and the engine.
 pub(super) const OWN_VARIABLES: [&str; 3] = ["PATH", "XDG_STATE_HOME", "XDG_RUNTIME_DIR"];
 
@@ -75,7 +78,22 @@ pub(super) fn forget(places: &Places) -> Result<()> {
 }
 
 pub(super) fn is_ready(places: &Places) -> bool {
-    record_file(places).exists() && places.home.join(FOLDER).join("hotcell").exists()
+    record_file(places).exists() && has_link(places)
+}
+
+pub(super) fn has_link(places: &Places) -> bool {
+    places.home.join(FOLDER).join("hotcell").exists()
+}
+
+fn records(places: &Places) -> impl Iterator<Item = Record> {
+    let files = fs::read_dir(places.home.join(FOLDER)).into_iter().flatten().flatten();
+    let files = files.map(|entry| entry.path()).filter(|path| !path.is_symlink());
+    files.filter_map(|file| read_record(&file).ok().flatten())
+}
+
+/// The folders in which `init` has run.
+pub(super) fn workspaces(places: &Places) -> BTreeSet<PathBuf> {
+    records(places).map(|record| record.workspace.into()).collect()
 }
 
 /// Finds the folder, at or above the current one, whose settings name `project`. Failing that, it
@@ -92,10 +110,7 @@ pub fn project_workspace(project: &str) -> Result<PathBuf> {
     if let Some(folder) = here.ancestors().find(|folder| names_it(folder)) {
         return Ok(folder.to_owned());
     }
-    let files = fs::read_dir(places.home.join(FOLDER)).into_iter().flatten().flatten();
-    let files = files.map(|entry| entry.path()).filter(|path| !path.is_symlink());
-    let known: Vec<PathBuf> = files
-        .filter_map(|file| read_record::<Record>(&file).ok().flatten())
+    let known: Vec<PathBuf> = records(&places)
         .filter(|record| record.projects.contains(project))
         .map(|record| PathBuf::from(record.workspace))
         .filter(|folder| names_it(folder))

@@ -3,7 +3,8 @@
 //! The `catalogue` says, as data, what each [`Editor`] needs. A [`Plan`] works out every [`Change`]
 //! to the settings files before it makes one, edits the text through its `syntax` so that comments
 //! survive, and keeps `receipts` from which `init --remove` undoes just those edits. [`audit`]
-//! reads the same settings to tell `doctor` what still bypasses the cell.
+//! reads the same settings to tell `doctor` what still bypasses the cell. Codex can also
+//! keep its own tools, and have a cell as their `executor`.
 //!
 //! Settings are shared with teammates, so they name no path of this machine: `launch` keeps those.
 //! When a client starts the server, [`project_workspace`] finds the workspace again, and
@@ -17,6 +18,7 @@ mod corrections;
 mod dotenv;
 mod edit;
 mod evidence;
+mod executor;
 mod file;
 mod launch;
 mod opencode;
@@ -31,7 +33,7 @@ pub use self::audit::{Audit, audit, is_set_up};
 pub use self::catalogue::Editor;
 pub use self::corrections::Corrections;
 pub use self::launch::project_workspace;
-pub use self::plan::{Change, Plan};
+pub use self::plan::{Change, Choices, Plan};
 
 /// The server's name in every client. What bears it in a settings file is hotcell's own.
 const NAME: &str = "hotcell";

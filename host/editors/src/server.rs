@@ -36,6 +36,11 @@ impl Server {
         !self.words.is_empty()
     }
 
+    /// Whether these `settings` of the same file have an entry for hotcell.
+    pub fn is_in(&self, settings: &Value) -> bool {
+        at(settings, &self.key).is_some()
+    }
+
     pub fn was_written_by_init(&self) -> bool {
         self.words.iter().any(|word| word == SCRIPT)
     }

@@ -4,12 +4,13 @@ use std::env;
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
-use hotcell_editors::{Change, Editor, Plan};
+use hotcell_editors::{Change, Choices, Editor, Plan};
 use hotcell_places::Places;
 use hotcell_policy::Request;
 use hotcell_text::escaped;
 use similar::TextDiff;
 
+use super::confirm::confirmed;
 use super::{learn, output};
 
 #[derive(clap::Args)]
@@ -25,6 +26,14 @@ pub struct Args {
     /// Accept options and variables that hotcell's entry already has, though they could widen a cell
     #[arg(long, requires = "editor", conflicts_with = "remove")]
     keep_options: bool,
+
+    /// Have Codex's own tools work in a cell, in every project, in place of hotcell's tools
+    #[arg(long, conflicts_with_all = ["keep_builtins", "keep_options"])]
+    native: bool,
+
+    /// Agree to changes that affect every project
+    #[arg(long)]
+    yes: bool,
 
     /// Show the changes as a diff, and make none
     #[arg(long)]
@@ -46,13 +55,24 @@ pub fn run(args: Args) -> Result<u8> {
         hotcell_policy::check_found_workspace(&places)?;
     }
     let _lock = (!args.dry_run).then(|| Plan::lock(&places)).transpose()?;
+    let choices = Choices {
+        editors: &args.editor,
+        keep_builtins: args.keep_builtins,
+        keep_options: args.keep_options,
+        native: args.native,
+    };
     let plan = if args.remove {
-        Plan::take_back(&places, &args.editor)
+        Plan::take_back(&places, &choices)
     } else {
-        Plan::set_up(&places, &args.editor, args.keep_builtins, args.keep_options)
+        Plan::set_up(&places, &choices)
     };
     let plan = plan.map_err(|error| anyhow!("{error:#}\nNo file was changed."))?;
+    output::notes(&plan.questions);
     if !args.dry_run {
+        if !plan.questions.is_empty() && !confirmed(args.yes, "Change this for every project?")? {
+            output::line("No file was changed.")?;
+            return Ok(1);
+        }
         plan.carry_out()?;
     }
     for change in &plan.changes {

@@ -4,6 +4,7 @@ pub mod clients;
 mod doctor;
 mod files;
 mod launch;
+mod native;
 mod opencode;
 mod refusals;
 mod removal;

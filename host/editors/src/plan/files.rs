@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
 use hotcell_text::hex;
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::{Change, Plan};
@@ -13,13 +14,41 @@ use crate::receipts::Receipt;
 use crate::syntax;
 
 impl Plan<'_> {
+    /// The file's text once the changes that are planned so far are made.
+    pub(super) fn planned(&self, file: &SettingsFile) -> Result<Option<String>> {
+        match self.changes.iter().find(|change| change.file.path == file.path) {
+            Some(change) => Ok(change.after.clone()),
+            None => file.read(),
+        }
+    }
+
+    /// As [`Self::planned`], but the file's settings.
+    pub(super) fn planned_value(&self, file: &SettingsFile) -> Result<Value> {
+        let draft = file.draft(self.planned(file)?.as_deref())?;
+        Ok(draft.map_or(Value::Null, |draft| draft.value))
+    }
+
+    pub(super) fn changes_file(&self, file: &SettingsFile) -> bool {
+        self.changes.iter().any(|change| change.file.path == file.path)
+    }
+
+    /// Undoes `steps` that no receipt holds, and removes the file if nothing is left in it.
+    pub(super) fn undo_steps(&mut self, file: &SettingsFile, steps: &[Step]) -> Result<()> {
+        let Some(saved) = self.planned(file)? else { return Ok(()) };
+        let Some(mut draft) = file.draft(Some(&saved))? else { return Ok(()) };
+        undo(&mut draft, steps, file)?;
+        let after = (!draft.is_blank()).then(|| syntax::as_saved(&draft.text, &saved));
+        self.change(file, Some(saved), after, 0);
+        Ok(())
+    }
+
     /// Without a receipt, removes only what bears hotcell's name: a denial may be the user's own.
     pub(super) fn remove_without_receipt(
         &mut self,
         file: &SettingsFile,
         edits: &[Edit],
     ) -> Result<()> {
-        let Some(saved) = file.read()? else { return Ok(()) };
+        let Some(saved) = self.planned(file)? else { return Ok(()) };
         let Some(mut draft) = file.draft(Some(&saved))? else {
             let ours = Goal::Default(syntax::as_edited(&saved).into());
             if edits.iter().any(|edit| edit.goal == ours) {
@@ -56,7 +85,7 @@ impl Plan<'_> {
     }
 
     pub(super) fn edit(&mut self, file: &SettingsFile, edits: &[Edit]) -> Result<()> {
-        let before = file.read()?;
+        let before = self.planned(file)?;
         let saved = before.as_deref().unwrap_or_default();
         let mut draft = file.draft(Some(saved))?.context("the file has no known syntax")?;
         let mut receipt = self.receipt(file);
@@ -98,7 +127,7 @@ impl Plan<'_> {
             return Ok(());
         }
         let receipt = self.receipts.files.remove(&id(file)).unwrap_or_default();
-        let Some(saved) = file.read()? else { return Ok(()) };
+        let Some(saved) = self.planned(file)? else { return Ok(()) };
         let original = receipt.exact.filter(|(_, ours)| *ours == digest(&saved));
         let after = if let Some((original, _)) = original {
             (!receipt.created).then_some(original)
@@ -113,13 +142,17 @@ impl Plan<'_> {
         Ok(())
     }
 
-    fn change(
+    /// A file has one change, however many parts of the plan touch it.
+    pub(super) fn change(
         &mut self,
         file: &SettingsFile,
-        before: Option<String>,
+        mut before: Option<String>,
         after: Option<String>,
         folders: usize,
     ) {
+        if let Some(at) = self.changes.iter().position(|change| change.file.path == file.path) {
+            before = self.changes.remove(at).before;
+        }
         if before != after {
             self.changes.push(Change { file: file.clone(), before, after, folders });
         }

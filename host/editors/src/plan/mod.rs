@@ -2,15 +2,17 @@
 
 mod clients;
 mod files;
+mod native;
 
 use std::collections::BTreeSet;
 use std::fs::File;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use hotcell_places::{Places, make_private_folder};
 
 use super::catalogue::{Editor, clients};
+use super::executor::Environments;
 use super::file::SettingsFile;
 use super::launch;
 use super::receipts::Receipts;
@@ -20,6 +22,29 @@ const POLICY_FILE: &str = "hotcell.toml";
 const POLICY: &str = include_str!("../../../../policies/editors/hotcell.toml");
 /// Holds the policy file that `init` wrote without an editor.
 const NO_EDITOR: &str = "policy";
+
+/// What a person asks of `init`.
+pub struct Choices<'a> {
+    /// The editors to set up, or to take back.
+    pub editors: &'a [Editor],
+    /// Whether their own tools stay on.
+    pub keep_builtins: bool,
+    /// Whether an existing entry is accepted although it could widen a cell.
+    pub keep_options: bool,
+    /// Whether Codex's own tools work in a cell, in place of hotcell's.
+    pub native: bool,
+}
+
+impl Choices<'_> {
+    fn check(&self) -> Result<()> {
+        ensure!(
+            !self.native || self.editors.contains(&Editor::Codex),
+            "--native is for Codex, the only client whose own tools can work in a cell\n\
+             Add --editor codex. `hotcell agent NAME` runs any other agent whole in a cell."
+        );
+        Ok(())
+    }
+}
 
 /// One settings file that a plan creates, edits or removes.
 pub struct Change {
@@ -46,6 +71,8 @@ pub struct Plan<'a> {
     pub changes: Vec<Change>,
     /// What the person should know about the changes.
     pub notes: Vec<String>,
+    /// What reaches beyond this workspace, to which the person must agree first.
+    pub questions: Vec<String>,
     /// What a person must still do in the editors.
     pub next: Vec<String>,
     old_receipts: Receipts,
@@ -69,6 +96,7 @@ impl<'a> Plan<'a> {
             places,
             changes: Vec::new(),
             notes: Vec::new(),
+            questions: Vec::new(),
             next: Vec::new(),
             old_receipts: receipts.clone(),
             receipts,
@@ -76,15 +104,10 @@ impl<'a> Plan<'a> {
         })
     }
 
-    /// Plans to give hotcell to `editors`, and to write a policy file if there is none.
-    /// `keep_builtins` leaves their own tools on, and `keep_options` accepts an existing entry that
-    /// could widen a cell.
-    pub fn set_up(
-        places: &'a Places,
-        editors: &[Editor],
-        keep_builtins: bool,
-        keep_options: bool,
-    ) -> Result<Self> {
+    /// Plans to give hotcell to the chosen editors, and to write a policy file if there is none.
+    pub fn set_up(places: &'a Places, choices: &Choices) -> Result<Self> {
+        choices.check()?;
+        let Choices { editors, keep_builtins, keep_options, native } = *choices;
         let mut plan = Self::new(places)?;
         plan.projects = Some(BTreeSet::new());
         let policy = SettingsFile::named(POLICY_FILE, places);
@@ -96,18 +119,31 @@ impl<'a> Plan<'a> {
         }
         for (editor, client) in clients()?.iter().filter(|(editor, _)| editors.contains(editor)) {
             plan.hold(&policy, editor.name());
+            match editor {
+                Editor::Codex if native => {
+                    plan.set_up_native(client)?;
+                    continue;
+                }
+                Editor::Codex => plan.leave_native()?,
+                _ => {}
+            }
             plan.set_up_client(editor.name(), client, keep_builtins, keep_options)?;
         }
         Ok(plan)
     }
 
-    /// Plans to undo the set-up of `editors`, or of every editor if none is named.
-    pub fn take_back(places: &'a Places, editors: &[Editor]) -> Result<Self> {
+    /// Plans to undo the set-up of the chosen editors, or of every editor if none is named.
+    pub fn take_back(places: &'a Places, choices: &Choices) -> Result<Self> {
+        choices.check()?;
+        let editors = choices.editors;
         let mut plan = Self::new(places)?;
         let policy = SettingsFile::named(POLICY_FILE, places);
         for (editor, client) in &clients()? {
             if editors.is_empty() || editors.contains(editor) {
                 plan.take_back_client(editor.name(), client, !editors.is_empty())?;
+                if *editor == Editor::Codex {
+                    plan.take_back_native(choices.native)?;
+                }
                 plan.release(&policy, editor.name())?;
             }
         }
@@ -120,6 +156,14 @@ impl<'a> Plan<'a> {
     /// Makes every change or, if one fails, none.
     pub fn carry_out(&self) -> Result<()> {
         let places = self.places;
+        // A person may have taken a while to agree.
+        for Change { file, before, .. } in &self.changes {
+            ensure!(
+                file.read()? == *before,
+                "{} has changed meanwhile\nNo file was changed. Run this again.",
+                file.shown()
+            );
+        }
         if let Some(projects) = &self.projects {
             launch::remember(places, projects.clone())?;
         }
@@ -150,7 +194,9 @@ impl<'a> Plan<'a> {
         self.receipts.save(places)?;
         let clients = clients()?;
         let has_server = |client| Server::read(client, places).is_ok_and(|it| it.exists());
-        if self.projects.is_some() || clients.values().any(has_server) {
+        let environments = self.receipt(&Environments::file(places));
+        let is_native = environments.holders.contains(&self.holder(Editor::Codex.name()));
+        if self.projects.is_some() || is_native || clients.values().any(has_server) {
             Ok(())
         } else {
             launch::forget(places)

@@ -29,9 +29,15 @@ impl Syntax for Toml {
             let (name, above) = key.split_last().context("the key is empty")?;
             let parent = item(document, above)?.as_table_like_mut();
             let parent = parent.context("the value is not a table")?;
+            let new = Item::Value(written(value)?);
             match parent.get_mut(name) {
                 Some(old) => replace(old, written(value)?)?,
-                None => drop(parent.insert(name, Item::Value(written(value)?))),
+                // A person can add another `[[table]]` to such a list, but not to one in brackets.
+                None if above.is_empty() => {
+                    let new = new.into_array_of_tables().map_or_else(|it| it, Item::ArrayOfTables);
+                    parent.insert(name, new);
+                }
+                None => drop(parent.insert(name, new)),
             }
             Ok(())
         })
@@ -50,12 +56,24 @@ impl Syntax for Toml {
     }
 
     fn push(&self, text: &str, key: &[String], item: &Value) -> Result<String> {
-        let item = written(item)?;
-        changed(text, |document| list(document, key).map(|list| list.push(item)))
+        let new = written(item)?;
+        changed(text, |document| {
+            match self::item(document, key)? {
+                Item::ArrayOfTables(tables) => tables.push(with_header(new)?),
+                other => list(other)?.push(new),
+            }
+            Ok(())
+        })
     }
 
     fn pull(&self, text: &str, key: &[String], index: usize) -> Result<String> {
-        changed(text, |document| list(document, key).map(|list| drop(list.remove(index))))
+        changed(text, |document| {
+            match item(document, key)? {
+                Item::ArrayOfTables(tables) => drop(tables.remove(index)),
+                other => drop(list(other)?.remove(index)),
+            }
+            Ok(())
+        })
     }
 }
 
@@ -78,8 +96,12 @@ fn item<'a>(document: &'a mut DocumentMut, key: &[String]) -> Result<&'a mut Ite
     })
 }
 
-fn list<'a>(document: &'a mut DocumentMut, key: &[String]) -> Result<&'a mut Array> {
-    item(document, key)?.as_array_mut().context("the value is not a list")
+fn list(item: &mut Item) -> Result<&mut Array> {
+    item.as_array_mut().context("the value is not a list")
+}
+
+fn with_header(value: toml_edit::Value) -> Result<Table> {
+    Item::Value(value).into_table().ok().context("the list holds only tables")
 }
 
 /// Keeps the spaces and the comment around the value.

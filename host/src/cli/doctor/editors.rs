@@ -25,9 +25,13 @@ pub fn examine(places: &Places) -> Vec<Finding> {
 }
 
 fn judge(name: &'static str, audit: Audit) -> Vec<Finding> {
-    let Audit { obstacles, lacks, tools, web, servers, unchecked } = audit;
+    let Audit { obstacles, lacks, tools, web, servers, is_native, environments, unchecked } = audit;
     let mut findings = Vec::new();
-    if tools.is_empty() && obstacles.is_empty() && lacks.is_empty() {
+    if is_native {
+        if obstacles.is_empty() && environments.is_empty() {
+            findings.push(Finding::ok(name, "its own shell, patch and image tools work in a cell"));
+        }
+    } else if tools.is_empty() && obstacles.is_empty() && lacks.is_empty() {
         let kinds = if web.is_empty() { "shell, file and web" } else { "shell and file" };
         findings.push(Finding::ok(name, format!("has hotcell, and its {kinds} tools are set off")));
     }
@@ -39,8 +43,14 @@ fn judge(name: &'static str, audit: Audit) -> Vec<Finding> {
             findings.push(Finding::warning(name, detail, Some(remedy.into())));
         }
     };
+    let flag = if is_native { " --native" } else { "" };
     let init =
-        format!("Run `hotcell init --editor {name}`, and remove any setting that undoes it.");
+        format!("Run `hotcell init --editor {name}{flag}`, and remove any setting that undoes it.");
+    bypass(
+        "its other environments bypass",
+        Vec::from_iter(environments),
+        "The agent may work in them. Remove them from environments.toml, and set include_local = false.",
+    );
     bypass("its own tools bypass", Vec::from_iter(tools), &init);
     bypass(
         "its web tools bypass",
