@@ -7,12 +7,16 @@ speaks enough of Anthropic's and OpenAI's APIs to make the tool calls in CALLS, 
 [name, arguments]. REPORT gets the names of the tools that the program offered, and the results
 that it gave back, and its requests with their keys. If STAND_IN_CERTIFICATE names a PEM file
 with a certificate and its key, the stand-in also speaks TLS on port 443.
+
+A subagent of Claude Code makes the calls that follow the word CALLS in its prompt. In a call,
+{plan} stands for the plan file that Claude Code has named.
 """
 
 import ctypes
 import fcntl
 import json
 import os
+import re
 import socket
 import ssl
 import struct
@@ -64,6 +68,17 @@ def next_call(tools: list[Json], results: list[Any]) -> tuple[str, Any] | None:
     return calls[len(results)] if len(results) < len(calls) else None
 
 
+def claudes_call(request: Json, results: list[Any]) -> Any:
+    first = request["messages"][0]["content"]
+    texts = [first] if isinstance(first, str) else [it.get("text", "") for it in first]
+    if own := re.search(r"CALLS (\[.*\])", "\n".join(texts)):
+        report["subagent_results"] = results
+        return next(iter(json.loads(own[1])[len(results) :]), None)
+    call = next_call(request.get("tools", []), results)
+    plan = re.search(r"/[\w/.-]*/plans/[\w-]+\.md", json.dumps(request["messages"]))
+    return json.loads(json.dumps(call).replace("{plan}", plan[0])) if plan else call
+
+
 def anthropic(request: Json) -> list[Json]:
     contents = [message["content"] for message in request["messages"]]
     blocks = [
@@ -72,10 +87,10 @@ def anthropic(request: Json) -> list[Json]:
     results = [block["content"] for block in blocks if block["type"] == "tool_result"]
     block: Json = {"type": "text", "text": ""}
     delta: Json = {"type": "text_delta", "text": REPLY}
-    if call := next_call(request.get("tools", []), results):
+    if call := claudes_call(request, results):
         block = {
             "type": "tool_use",
-            "id": f"call_{len(results)}",
+            "id": f"call_{len(report['requests'])}",
             "name": call[0],
             "input": {},
         }

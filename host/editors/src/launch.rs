@@ -21,7 +21,7 @@ use super::receipts::{VERSION, read_record};
 use super::server::Server;
 use super::variables;
 
-const FOLDER: &str = ".local/state/hotcell/launch";
+pub(super) const FOLDER: &str = ".local/state/hotcell/launch";
 
 /// The link comes before `PATH`, which may lead through a folder that a cell can write, such as a
 /// virtualenv. There is no `$NAME` in it, because some clients would expand that.

@@ -14,6 +14,7 @@
 
 mod audit;
 mod catalogue;
+pub mod claude;
 mod corrections;
 mod dotenv;
 mod edit;

@@ -60,6 +60,13 @@ impl Policy {
         Ok(Self { own_state: Some(state), ..self.with_settings(settings, places)? })
     }
 
+    /// Gives this policy for one command beside the agent's cell, without hooks, ports or secrets.
+    pub fn for_errand(&self, places: &Places) -> Result<Self> {
+        let mut settings = self.without_hooks_and_ports();
+        settings.secrets.0.iter_mut().flatten().for_each(|(_, terms)| terms.is_withheld = true);
+        self.with_settings(settings, places)
+    }
+
     /// Where a cell's home and its copy-on-write layers are kept.
     pub fn cell_state(&self, places: &Places) -> PathBuf {
         self.own_state.clone().unwrap_or_else(|| places.workspace_state())
@@ -77,7 +84,7 @@ impl Policy {
 
     /// Gives the settings of a cell beside the agent's own, which has the published ports and runs
     /// the hooks.
-    fn without_hooks_and_ports(&self) -> Layer {
+    pub(super) fn without_hooks_and_ports(&self) -> Layer {
         let mut settings = Layer { start_hooks: None, stop_hooks: None, ..self.settings.clone() };
         settings.network.publish = None;
         settings

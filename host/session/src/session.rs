@@ -61,6 +61,15 @@ impl Session {
         Self { settings, target: Arc::new(Target::Own(local)) }
     }
 
+    /// The same principal on the same cell and with the same locks, but at work in `folder`.
+    pub fn in_folder(&self, folder: &std::path::Path) -> Self {
+        let settings = Settings { folder: folder.into(), ..self.settings.clone() };
+        match &*self.target {
+            Target::Own(local) => Self::own(&local.supervisor, settings),
+            _ => Self { settings, target: Arc::clone(&self.target) },
+        }
+    }
+
     /// Starts or joins the cell ahead of a request, and waits until its start hooks have run.
     pub async fn start(&self) -> Result<()> {
         match &*self.target {

@@ -63,6 +63,12 @@ pub struct Folder {
     given: Option<OsString>,
 }
 
+impl From<&Path> for Folder {
+    fn from(given: &Path) -> Self {
+        Self { started_in: None, given: Some(given.into()) }
+    }
+}
+
 impl Folder {
     /// The absolute path in a cell on `workspace`.
     pub(crate) fn within(&self, workspace: &Path) -> PathBuf {

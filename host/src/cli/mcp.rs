@@ -40,6 +40,7 @@ pub fn run(mut args: Args) -> Result<u8> {
         hotcell_policy::check_found_workspace(&options.places()?)?;
     }
     let settled = settle_variables(options, args.project.is_some());
+    let places = Places::find(options.workspace.as_deref()).ok();
     output::notes(&args.note);
     let max_output = args.session.max_output.unwrap_or(DEFAULT_MAX_OUTPUT);
     if io::stdin().is_terminal() {
@@ -60,7 +61,7 @@ pub fn run(mut args: Args) -> Result<u8> {
         let suspending = suspend::Requests::listen()?.obey(session.clone());
         let status = tokio::select! {
             never = suspending => never,
-            served = crate::mcp::serve(session, max_output, args.note) => served.map(|()| 0),
+            served = crate::mcp::serve(session, places, max_output, args.note) => served.map(|()| 0),
             status = interrupted => Ok(status),
         };
         output::notes(&close(cell.as_ref()).await);
@@ -70,7 +71,7 @@ pub fn run(mut args: Args) -> Result<u8> {
 
 /// Starts this process anew if the client's variables need correcting, since a process cannot
 /// safely change its own. A corrected variable needs no second correction, so this ends.
-fn settle_variables(options: &CellOptions, is_project: bool) -> Result<()> {
+pub fn settle_variables(options: &CellOptions, is_project: bool) -> Result<()> {
     // A workspace that is missing or unfit now is reported by each call, and may be there by then.
     let places = match Places::find(options.workspace.as_deref()) {
         Ok(places) if places.check_workspace().is_ok() => places,

@@ -6,6 +6,7 @@ mod attach;
 mod backlog;
 mod brain;
 mod call;
+mod claude_hook;
 mod completions;
 mod confirm;
 mod doctor;
@@ -92,6 +93,8 @@ enum Command {
     Down(down::Args),
     #[command(name = hotcell_session::control::BRAIN_COMMAND, hide = true)]
     Brain(brain::Args),
+    #[command(hide = true)]
+    ClaudeHook(claude_hook::Args),
     #[command(flatten)]
     Access(access::Command),
     #[command(flatten)]
@@ -136,6 +139,7 @@ impl Command {
             Self::Top(args) => top::run(args),
             Self::Down(args) => down::run(args),
             Self::Brain(args) => brain::run(args),
+            Self::ClaudeHook(args) => claude_hook::run(args),
             Self::Access(command) => command.run(),
             Self::Record(command) => command.run(),
             Self::Undo(command) => command.run(),

@@ -1,5 +1,6 @@
 //! Serves the tools over MCP, on standard input and output.
 
+mod claude;
 mod elicit;
 mod pace;
 mod review;
@@ -9,6 +10,7 @@ mod stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use hotcell_places::Places;
 use hotcell_session::Session;
 use rmcp::ServiceExt;
 use rmcp::service::ServerInitializeError;
@@ -21,8 +23,13 @@ use self::pace::{Pace, Paced};
 const GRACE: Duration = Duration::from_secs(1);
 
 /// Returns when the client has left. `max_output` is the session's, and the first result carries
-/// the `notes`.
-pub async fn serve(session: Session, max_output: u64, notes: Vec<String>) -> Result<()> {
+/// the `notes`. There are no `places` if the workspace was not found.
+pub async fn serve(
+    session: Session,
+    places: Option<Places>,
+    max_output: u64,
+    notes: Vec<String>,
+) -> Result<()> {
     let input_ended = CancellationToken::new();
     let (input, output) =
         stdio::open(input_ended.clone()).context("cannot use stdin and stdout")?;
@@ -33,7 +40,7 @@ pub async fn serve(session: Session, max_output: u64, notes: Vec<String>) -> Res
         client_left: input_ended.clone(),
     };
     let serving = async {
-        match server::Server::new(session, pace, max_output, notes).serve(transport).await {
+        match server::Server::new(session, places, pace, max_output, notes).serve(transport).await {
             Ok(service) => Ok(service.waiting().await.map(drop)?),
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
             Err(error) => Err(error).context("the MCP handshake failed"),

@@ -3,6 +3,7 @@
 use std::pin::pin;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use hotcell_places::Places;
 use hotcell_session::Session;
 use hotcell_session::tools;
 use hotcell_session::tools::{Definition, Effect, Outcome, SANDBOX_REQUEST, TOOLS};
@@ -16,6 +17,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
+use super::claude::{self, Claude, PLAN};
 use super::elicit::{self, Dialogs};
 use super::pace::{self, Pace};
 use super::review::Reviews;
@@ -30,6 +32,7 @@ const INSTRUCTIONS: &str = "These tools work in a sandbox that holds the project
 
 pub struct Server {
     session: Session,
+    claude: Option<Claude>,
     dialogs: Dialogs,
     reviews: Reviews,
     pace: Arc<Pace>,
@@ -39,9 +42,20 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn new(session: Session, pace: Arc<Pace>, max_output: u64, notes: Vec<String>) -> Self {
+    pub fn new(
+        session: Session,
+        places: Option<Places>,
+        pace: Arc<Pace>,
+        max_output: u64,
+        notes: Vec<String>,
+    ) -> Self {
         let (dialogs, notes) = (Dialogs::default(), Mutex::new(notes));
-        Self { reviews: Reviews::new(session.clone()), session, dialogs, pace, max_output, notes }
+        let (reviews, claude) = (Reviews::new(session.clone()), places.map(Claude::new));
+        Self { session, claude, dialogs, reviews, pace, max_output, notes }
+    }
+
+    fn claude(&self, context: &RequestContext<RoleServer>) -> Option<&Claude> {
+        self.claude.as_ref().filter(|_| claude::is_the_client(context))
     }
 
     /// How many bytes the result of this call may hold.
@@ -109,14 +123,22 @@ impl Server {
     async fn call(
         &self,
         tool: &str,
-        arguments: Value,
+        mut arguments: Value,
         context: &RequestContext<RoleServer>,
     ) -> Outcome {
+        let moved = self.claude(context).map(|claude| {
+            claude.session_for(&self.session, claude.origin(context).as_ref(), tool, &mut arguments)
+        });
+        let session = match &moved {
+            Some(Ok(session)) => session,
+            Some(Err(refusal)) => return Outcome::failure(refusal),
+            None => &self.session,
+        };
         let Some(token) = context.meta.get_progress_token() else {
-            return self.session.call(tool, arguments, &context.ct, None).await;
+            return session.call(tool, arguments, &context.ct, None).await;
         };
         let (progress, mut lines) = mpsc::channel(1);
-        let mut call = pin!(self.session.call(tool, arguments, &context.ct, Some(progress)));
+        let mut call = pin!(session.call(tool, arguments, &context.ct, Some(progress)));
         let forward = async {
             let mut count = 0.0;
             while let Some(line) = lines.recv().await {
@@ -140,11 +162,12 @@ impl ServerHandler for Server {
     async fn list_tools(
         &self,
         _: Option<PaginatedRequestParams>,
-        _: RequestContext<RoleServer>,
+        context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         let hidden = self.session.hidden_tools().await;
         let shown = TOOLS.iter().filter(|tool| !hidden.iter().any(|name| name == tool.name));
-        Ok(ListToolsResult::with_all_items(shown.map(describe).collect()))
+        let plan = self.claude(&context).map(|_| claude::describe_plan());
+        Ok(ListToolsResult::with_all_items(shown.map(describe).chain(plan).collect()))
     }
 
     async fn call_tool(
@@ -152,6 +175,12 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
+        if let Some(claude) = self.claude(&context).filter(|_| request.name == PLAN) {
+            let arguments = request.arguments.unwrap_or_default().into();
+            return Ok(respond(
+                claude.plan(&self.session, claude.origin(&context), arguments).await,
+            ));
+        }
         // MCP counts an unknown tool among the errors of the protocol.
         let tool = tools::find(&request.name)
             .map_err(|error| ErrorData::invalid_params(error.to_string(), None))?;

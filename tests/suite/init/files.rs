@@ -104,8 +104,9 @@ fn keeping_the_builtins_also_gives_them_back() {
     init(&given_back, &["--editor", EVERY_EDITOR]).ok();
     for lab in [&kept, &given_back] {
         init(lab, &["--editor", EVERY_EDITOR, "--keep-builtins"]).ok();
-        let allowed = json!({"permissions": {"allow": ["mcp__hotcell"]}});
-        assert_eq!(settings(lab, ".claude/settings.json"), allowed);
+        let claude = settings(lab, ".claude/settings.json");
+        assert_eq!(claude["permissions"], json!({"allow": ["mcp__hotcell"]}));
+        assert!(claude["hooks"]["WorktreeCreate"].is_null(), "{claude}");
         assert!(!lab.read(".codex/config.toml").contains("shell_tool"));
         assert!(!lab.exists(".cursor/hooks.json") && !lab.exists(".github"));
     }

@@ -1,5 +1,6 @@
 //! Setting editors up to work through hotcell.
 
+mod claude;
 pub mod clients;
 mod doctor;
 mod files;

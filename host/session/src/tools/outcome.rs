@@ -26,11 +26,13 @@ pub struct Image {
 }
 
 impl Outcome {
-    pub(crate) fn new(text: impl Into<String>) -> Self {
+    /// A result that has only this text so far.
+    pub fn new(text: impl Into<String>) -> Self {
         Self { text: text.into(), ..Self::default() }
     }
 
-    pub(crate) fn failure(error: &anyhow::Error) -> Self {
+    /// The result of a call that was refused, or that failed.
+    pub fn failure(error: &anyhow::Error) -> Self {
         let mut outcome = Self::default();
         outcome.fail(&format!("{error:#}"));
         outcome
@@ -41,7 +43,8 @@ impl Outcome {
         self.fields.get("error").and_then(Value::as_str)
     }
 
-    pub(crate) fn set(&mut self, field: &str, value: impl Into<Value>) {
+    /// Sets one of the fields.
+    pub fn set(&mut self, field: &str, value: impl Into<Value>) {
         self.fields.insert(field.to_owned(), value.into());
     }
 
