@@ -1,16 +1,17 @@
 //! What an editor's settings leave outside the cell.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use hotcell_places::Places;
 use serde_json::Value;
 
 use super::catalogue::{Client, Editor, clients};
-use super::edit::{Goal, at};
+use super::edit::Goal;
 use super::executor::Environments;
 use super::file::SettingsFile;
-use super::server::{Server, is_disabled};
+use super::server::Server;
+use super::wrap::OtherServer;
 use super::{NAME, launch, opencode, syntax, variables};
 
 /// What one editor's settings leave outside the cell, or lack.
@@ -23,8 +24,8 @@ pub struct Audit {
     pub tools: BTreeSet<String>,
     /// The editor's web tools that are not turned off.
     pub web: Vec<String>,
-    /// The other MCP servers that the editor starts.
-    pub servers: BTreeSet<String>,
+    /// The other MCP servers that the editor uses outside a cell, each with whether it is a command.
+    pub servers: BTreeMap<String, bool>,
     /// Whether the editor's own shell and file tools work in a cell.
     pub is_native: bool,
     /// The places other than a cell where those tools can work too.
@@ -184,22 +185,17 @@ fn tools_line(text: &Value) -> Option<&str> {
     text.as_str()?.lines().find(|line| line.starts_with("tools:"))
 }
 
+/// The servers that bypass the cell, each with whether `init --wrap` applies to it.
 fn other_servers(
     client: &Client,
     places: &Places,
     starts_commands: bool,
-) -> Result<BTreeSet<String>> {
-    let mut servers = BTreeSet::new();
-    for table in client.servers.iter().chain([&client.server]) {
-        let value = SettingsFile::named(&table.file, places).value()?;
-        let entries = at(&value, &table.key(places)).and_then(Value::as_object);
-        for (name, entry) in entries.into_iter().flatten() {
-            let ways = ["command", "url", "httpUrl", "settings", "source"];
-            let is_server = ways.iter().any(|way| entry.get(way).is_some());
-            let is_started = starts_commands || entry.get("command").is_none();
-            if name != NAME && is_server && is_started && !is_disabled(entry) {
-                servers.insert(name.clone());
-            }
+) -> Result<BTreeMap<String, bool>> {
+    let mut servers = BTreeMap::new();
+    for server in OtherServer::all(client, places, SettingsFile::value)? {
+        let is_command = server.command().is_some();
+        if !server.is_disabled() && !server.is_wrapped(places) && (starts_commands || !is_command) {
+            servers.insert(server.name, is_command);
         }
     }
     Ok(servers)

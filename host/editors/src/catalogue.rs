@@ -152,6 +152,11 @@ impl Setting {
         Ok(self.edits(places).iter().all(|edit| edit.holds(&value)))
     }
 
+    /// Whether it is about one workspace, even if its file is the user's.
+    pub fn is_for_the_workspace(&self) -> bool {
+        self.key.contains("{workspace}")
+    }
+
     pub fn key(&self, places: &Places) -> Key {
         let workspace = places.workspace.to_string_lossy();
         let parts = self.key.split('.').filter(|part| !part.is_empty());

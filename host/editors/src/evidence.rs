@@ -51,6 +51,27 @@ const PREFIXES: [&str; 10] = [
     "DBUS_",
 ];
 
+/// What the launcher's shell and the C library obey before hotcell can look.
+const OF_THE_LAUNCHER: [&str; 8] =
+    ["HOME", "ENV", "SHELLOPTS", "BASHOPTS", "PS4", "GCONV_PATH", "GLIBC_TUNABLES", "LOCPATH"];
+
+/// Whether hotcell or its launcher obeys this variable, whatever the policy says.
+pub fn is_obeyed(name: &str) -> bool {
+    OF_THE_LAUNCHER.contains(&name) || steers(name, &toolchain_variables().unwrap_or_default())
+}
+
+fn steers(name: &str, toolchains: &[String]) -> bool {
+    PATHS.contains(&name)
+        || PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+        || init_records(name, toolchains)
+}
+
+fn init_records(name: &str, toolchains: &[String]) -> bool {
+    launch::OWN_VARIABLES.contains(&name)
+        || variables::remembered().any(|it| it == name)
+        || toolchains.iter().any(|it| it == name)
+}
+
 pub type Variables = BTreeMap<String, OsString>;
 
 /// What a variable is judged by.
@@ -126,16 +147,12 @@ impl<'a> Evidence<'a> {
     }
 
     pub fn init_records(&self, name: &str) -> bool {
-        launch::OWN_VARIABLES.contains(&name)
-            || variables::remembered().any(|it| it == name)
-            || self.toolchains.iter().any(|it| it == name)
+        init_records(name, &self.toolchains)
     }
 
     /// Whether the brain or its helpers obey this variable, whatever the policy says.
     pub fn steers(&self, name: &str) -> bool {
-        PATHS.contains(&name)
-            || PREFIXES.iter().any(|prefix| name.starts_with(prefix))
-            || self.init_records(name)
+        steers(name, &self.toolchains)
     }
 
     /// Why a cell may have chosen this value, or can change what it leads to.

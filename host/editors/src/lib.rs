@@ -4,7 +4,8 @@
 //! to the settings files before it makes one, edits the text through its `syntax` so that comments
 //! survive, and keeps `receipts` from which `init --remove` undoes just those edits. [`audit`]
 //! reads the same settings to tell `doctor` what still bypasses the cell. Codex can also
-//! keep its own tools, and have a cell as their `executor`.
+//! keep its own tools, and have a cell as their `executor`, [`claude`] has what Claude Code's hooks
+//! need, and [`wrap`] puts another server into a cell.
 //!
 //! Settings are shared with teammates, so they name no path of this machine: `launch` keeps those.
 //! When a client starts the server, [`project_workspace`] finds the workspace again, and
@@ -29,6 +30,7 @@ mod receipts;
 mod server;
 mod syntax;
 mod variables;
+pub mod wrap;
 
 pub use self::audit::{Audit, audit, is_set_up};
 pub use self::catalogue::Editor;

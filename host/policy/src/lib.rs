@@ -49,6 +49,7 @@ mod saved;
 mod saved_list;
 mod schema;
 mod secrets;
+mod server_cell;
 mod shipped;
 mod source;
 mod stack;

@@ -84,7 +84,7 @@ impl Policy {
 
     /// Gives the settings of a cell beside the agent's own, which has the published ports and runs
     /// the hooks.
-    pub(super) fn without_hooks_and_ports(&self) -> Layer {
+    fn without_hooks_and_ports(&self) -> Layer {
         let mut settings = Layer { start_hooks: None, stop_hooks: None, ..self.settings.clone() };
         settings.network.publish = None;
         settings

@@ -4,6 +4,7 @@ use std::env;
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
+use hotcell_editors::wrap::Terms;
 use hotcell_editors::{Change, Choices, Editor, Plan};
 use hotcell_places::Places;
 use hotcell_policy::Request;
@@ -14,6 +15,7 @@ use super::confirm::confirmed;
 use super::{learn, output};
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("entry").args(["editor", "wrap"]).multiple(true))]
 pub struct Args {
     /// The editor or agent to set up; may be given more than once
     #[arg(long, value_name = "EDITOR", value_delimiter = ',', ignore_case = true)]
@@ -23,13 +25,20 @@ pub struct Args {
     #[arg(long, requires = "editor", conflicts_with = "remove")]
     keep_builtins: bool,
 
-    /// Accept options and variables that hotcell's entry already has, though they could widen a cell
-    #[arg(long, requires = "editor", conflicts_with = "remove")]
+    /// Accept options and variables that an entry already has, though they could widen a cell
+    #[arg(long, requires = "entry", conflicts_with = "remove")]
     keep_options: bool,
 
     /// Have Codex's own tools work in a cell, in every project, in place of hotcell's tools
     #[arg(long, conflicts_with_all = ["keep_builtins", "keep_options"])]
     native: bool,
+
+    /// Run this other MCP server of your editors in a cell of its own
+    #[arg(long, value_name = "SERVER", conflicts_with = "native")]
+    wrap: Option<String>,
+
+    #[command(flatten)]
+    terms: Terms,
 
     /// Agree to changes that affect every project
     #[arg(long)]
@@ -39,7 +48,7 @@ pub struct Args {
     #[arg(long)]
     dry_run: bool,
 
-    /// Take back what init did for these editors, or else all that it did here
+    /// Take back what init did for these editors or this server, or else all that it did here
     #[arg(long)]
     remove: bool,
 
@@ -60,6 +69,8 @@ pub fn run(args: Args) -> Result<u8> {
         keep_builtins: args.keep_builtins,
         keep_options: args.keep_options,
         native: args.native,
+        wrap: args.wrap.as_deref(),
+        terms: &args.terms,
     };
     let plan = if args.remove {
         Plan::take_back(&places, &choices)
@@ -83,10 +94,12 @@ pub fn run(args: Args) -> Result<u8> {
     }
     plan.notes.iter().for_each(|note| output::note(note));
     if !args.remove && !args.dry_run {
-        warn(&places, &args.editor)?;
-        propose_registries(&places)?;
+        warn(&places, &args.editor, &plan.server_policies)?;
+        if args.wrap.is_none() {
+            propose_registries(&places)?;
+        }
         plan.next.iter().try_for_each(|step| output::line(step))?;
-        output::line(if args.editor.is_empty() {
+        output::line(if args.editor.is_empty() && args.wrap.is_none() {
             "To set an editor up: hotcell init --editor EDITOR"
         } else {
             "`hotcell doctor` says what still bypasses the cell."
@@ -96,8 +109,10 @@ pub fn run(args: Args) -> Result<u8> {
 }
 
 /// Says what would keep the new set-up from working. Only `hotcell trust` accepts a policy.
-fn warn(places: &Places, editors: &[Editor]) -> Result<()> {
-    if let Err(error) = hotcell_policy::load(places, &Request::default()) {
+fn warn(places: &Places, editors: &[Editor], server_policies: &[PathBuf]) -> Result<()> {
+    let mut files = [None].into_iter().chain(server_policies.iter().map(|it| Some(it.as_path())));
+    let load = |file| hotcell_policy::load(places, &Request { file, ..Request::default() }).err();
+    if let Some(error) = files.find_map(load) {
         format!("no cell can start yet: {error:#}").lines().for_each(output::note);
     }
     for (editor, audit) in hotcell_editors::audit(places)? {

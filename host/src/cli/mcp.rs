@@ -85,7 +85,9 @@ pub fn settle_variables(options: &CellOptions, is_project: bool) -> Result<()> {
     let names: Vec<_> = values.keys().collect();
     tracing::debug!(?names, "starting again with these variables set or removed");
     let mut command = Command::new(env::current_exe()?);
-    command.args(env::args_os().skip(1)).args(notes.iter().map(|note| format!("--note={note}")));
+    // The notes follow the command's name, since its last words may be another program's.
+    let mut words = env::args_os().skip(1);
+    command.args(words.next()).args(notes.iter().map(|note| format!("--note={note}"))).args(words);
     for (name, value) in values {
         match value {
             Some(value) => command.env(name, value),

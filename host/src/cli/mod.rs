@@ -43,6 +43,7 @@ mod top;
 mod trust;
 mod undo;
 mod up;
+mod wrapped;
 
 use std::process::ExitCode;
 
@@ -95,6 +96,8 @@ enum Command {
     Brain(brain::Args),
     #[command(hide = true)]
     ClaudeHook(claude_hook::Args),
+    #[command(hide = true)]
+    Wrapped(wrapped::Args),
     #[command(flatten)]
     Access(access::Command),
     #[command(flatten)]
@@ -140,6 +143,7 @@ impl Command {
             Self::Down(args) => down::run(args),
             Self::Brain(args) => brain::run(args),
             Self::ClaudeHook(args) => claude_hook::run(args),
+            Self::Wrapped(args) => wrapped::run(args),
             Self::Access(command) => command.run(),
             Self::Record(command) => command.run(),
             Self::Undo(command) => command.run(),

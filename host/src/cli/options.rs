@@ -7,7 +7,7 @@ use anyhow::Result;
 use hotcell_places::Places;
 use hotcell_policy::{Destination, Policy, Request};
 use hotcell_session::CellConfig;
-use hotcell_session::control::{Client, Entry, Name, Registry};
+use hotcell_session::control::{Client, Entry, Kind, Name, Registry};
 
 use super::output;
 
@@ -36,7 +36,8 @@ impl Target {
     pub async fn places_without_cell(&self) -> Result<Option<Places>> {
         let places = self.places()?;
         let live = Registry::of(&places).live().await?;
-        let has_none = live.iter().all(|entry| entry.workspace() != places.workspace);
+        let mut own = live.iter().filter(|entry| entry.kind != Kind::Wrapped);
+        let has_none = own.all(|entry| entry.workspace() != places.workspace);
         Ok((self.cell.is_none() && has_none).then_some(places))
     }
 

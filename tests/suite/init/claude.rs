@@ -8,7 +8,7 @@ use super::*;
 const COMMIT_SETTINGS: &str =
     "git add .mcp.json .claude/settings.json hotcell.toml && git commit -qm settings";
 
-fn claude() -> Option<Client> {
+pub fn claude() -> Option<Client> {
     let mut claude = Client::new("claude_agent_sdk/_bundled/claude")?;
     let lab = &mut claude.lab;
     lab.set_env("ANTHROPIC_BASE_URL", MODEL);

@@ -10,6 +10,7 @@ mod opencode;
 mod refusals;
 mod removal;
 mod variables;
+mod wrap;
 
 use std::collections::BTreeMap;
 use std::fs;

@@ -176,6 +176,6 @@ pub(super) fn id(file: &SettingsFile) -> String {
     file.path.as_os_str().as_encoded_bytes().escape_ascii().to_string()
 }
 
-fn digest(text: &str) -> String {
+pub(super) fn digest(text: &str) -> String {
     hex(&Sha256::digest(text))
 }

@@ -3,9 +3,11 @@
 mod clients;
 mod files;
 mod native;
+mod wrap;
 
 use std::collections::BTreeSet;
 use std::fs::File;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
@@ -17,6 +19,7 @@ use super::file::SettingsFile;
 use super::launch;
 use super::receipts::Receipts;
 use super::server::Server;
+use super::wrap::{OtherServer, Terms};
 
 const POLICY_FILE: &str = "hotcell.toml";
 const POLICY: &str = include_str!("../../../../policies/editors/hotcell.toml");
@@ -33,6 +36,10 @@ pub struct Choices<'a> {
     pub keep_options: bool,
     /// Whether Codex's own tools work in a cell, in place of hotcell's.
     pub native: bool,
+    /// The other MCP server that is to run in a cell, or to come out of it.
+    pub wrap: Option<&'a str>,
+    /// What that server may have.
+    pub terms: &'a Terms,
 }
 
 impl Choices<'_> {
@@ -75,6 +82,8 @@ pub struct Plan<'a> {
     pub questions: Vec<String>,
     /// What a person must still do in the editors.
     pub next: Vec<String>,
+    /// The policy files of the servers that are wrapped.
+    pub server_policies: Vec<PathBuf>,
     old_receipts: Receipts,
     receipts: Receipts,
     /// The names under which the editors find the workspace. None when a set-up is taken back.
@@ -98,6 +107,7 @@ impl<'a> Plan<'a> {
             notes: Vec::new(),
             questions: Vec::new(),
             next: Vec::new(),
+            server_policies: Vec::new(),
             old_receipts: receipts.clone(),
             receipts,
             projects: None,
@@ -107,14 +117,15 @@ impl<'a> Plan<'a> {
     /// Plans to give hotcell to the chosen editors, and to write a policy file if there is none.
     pub fn set_up(places: &'a Places, choices: &Choices) -> Result<Self> {
         choices.check()?;
-        let Choices { editors, keep_builtins, keep_options, native } = *choices;
+        let Choices { editors, keep_builtins, keep_options, native, wrap, .. } = *choices;
         let mut plan = Self::new(places)?;
         plan.projects = Some(BTreeSet::new());
         let policy = SettingsFile::named(POLICY_FILE, places);
-        if policy.path.symlink_metadata().is_err() {
+        let only_wraps = editors.is_empty() && wrap.is_some();
+        if !only_wraps && policy.path.symlink_metadata().is_err() {
             plan.create(&policy, POLICY);
         }
-        if editors.is_empty() {
+        if !only_wraps && editors.is_empty() {
             plan.hold(&policy, NO_EDITOR);
         }
         for (editor, client) in clients()?.iter().filter(|(editor, _)| editors.contains(editor)) {
@@ -129,17 +140,26 @@ impl<'a> Plan<'a> {
             }
             plan.set_up_client(editor.name(), client, keep_builtins, keep_options)?;
         }
+        if let Some(name) = wrap {
+            plan.wrap(name, choices)?;
+        }
         Ok(plan)
     }
 
-    /// Plans to undo the set-up of the chosen editors, or of every editor if none is named.
+    /// Plans to undo the set-up of the chosen editors, and server, or all of it if none is named.
     pub fn take_back(places: &'a Places, choices: &Choices) -> Result<Self> {
         choices.check()?;
         let editors = choices.editors;
         let mut plan = Self::new(places)?;
+        let all = editors.is_empty() && choices.wrap.is_none();
+        match choices.wrap {
+            Some(name) => plan.unwrap_named(name, choices)?,
+            None if all => plan.unwrap_all()?,
+            None => {}
+        }
         let policy = SettingsFile::named(POLICY_FILE, places);
         for (editor, client) in &clients()? {
-            if editors.is_empty() || editors.contains(editor) {
+            if all || editors.contains(editor) {
                 plan.take_back_client(editor.name(), client, !editors.is_empty())?;
                 if *editor == Editor::Codex {
                     plan.take_back_native(choices.native)?;
@@ -147,7 +167,7 @@ impl<'a> Plan<'a> {
                 plan.release(&policy, editor.name())?;
             }
         }
-        if editors.is_empty() {
+        if all {
             plan.release(&policy, NO_EDITOR)?;
         }
         Ok(plan)
@@ -193,7 +213,11 @@ impl<'a> Plan<'a> {
         self.changes.iter().for_each(|change| change.file.remove_folders(change.folders));
         self.receipts.save(places)?;
         let clients = clients()?;
-        let has_server = |client| Server::read(client, places).is_ok_and(|it| it.exists());
+        let has_server = |client| {
+            let others = OtherServer::all(client, places, SettingsFile::value).unwrap_or_default();
+            Server::read(client, places).is_ok_and(|it| it.exists())
+                || others.iter().any(|it| !it.is_users && it.is_wrapped(places))
+        };
         let environments = self.receipt(&Environments::file(places));
         let is_native = environments.holders.contains(&self.holder(Editor::Codex.name()));
         if self.projects.is_some() || is_native || clients.values().any(has_server) {

@@ -39,6 +39,8 @@ pub enum Kind {
     Call,
     /// One `hotcell run`, `agent` or `loop`.
     Run,
+    /// Another MCP server, which `init --wrap` put in a cell. Only its name chooses it.
+    Wrapped,
 }
 
 impl Kind {
@@ -49,6 +51,7 @@ impl Kind {
             Self::Mcp => "mcp",
             Self::Call => "call",
             Self::Run => "run",
+            Self::Wrapped => "wrapped",
         }
     }
 }
@@ -133,7 +136,7 @@ impl Registry {
         let live = self.live().await?;
         let meant = |entry: &&Entry| match name {
             Some(name) => entry.name == *name,
-            None => entry.workspace() == workspace,
+            None => entry.workspace() == workspace && entry.kind != Kind::Wrapped,
         };
         let found: Vec<_> = live.iter().filter(meant).cloned().collect();
         let missing = match (&found[..], name) {

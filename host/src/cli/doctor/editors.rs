@@ -2,6 +2,7 @@
 
 use hotcell_editors::{Audit, audit};
 use hotcell_places::Places;
+use hotcell_text::{escaped, shell_word};
 
 use super::finding::Finding;
 
@@ -57,11 +58,13 @@ fn judge(name: &'static str, audit: Audit) -> Vec<Finding> {
         web,
         &format!("They can send out what the agent has read. {init}"),
     );
-    bypass(
-        "other MCP servers bypass",
-        Vec::from_iter(servers),
-        "They act with your rights. Remove those that you do not need here.",
-    );
+    let mut remedy =
+        "They act with your rights. Remove those that you do not need here.".to_owned();
+    for (server, _) in servers.iter().filter(|(_, is_command)| **is_command) {
+        let word = escaped(&shell_word(server));
+        remedy += &format!("\nTo put {word} in a cell: hotcell init --wrap {word}");
+    }
+    bypass("other MCP servers bypass", servers.into_keys().collect(), &remedy);
     bypass("this may bypass", Vec::from_iter(unchecked), "The settings cannot rule that out.");
     findings
 }
