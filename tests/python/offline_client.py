@@ -156,14 +156,14 @@ class Model(BaseHTTPRequestHandler):
             )
 
 
-def main() -> int:
+def main(model: type[Model] = Model) -> int:
     leave_the_network()
     calls.extend(json.loads(sys.argv[2]))
-    servers = [ThreadingHTTPServer(("127.0.0.1", 8765), Model)]
+    servers = [ThreadingHTTPServer(("127.0.0.1", 8765), model)]
     if certificate := os.environ.get("STAND_IN_CERTIFICATE"):
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(certificate)
-        secure = ThreadingHTTPServer(("127.0.0.1", 443), Model)
+        secure = ThreadingHTTPServer(("127.0.0.1", 443), model)
         secure.socket = context.wrap_socket(secure.socket, server_side=True)
         servers.append(secure)
     for server in servers:

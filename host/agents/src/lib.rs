@@ -3,15 +3,21 @@
 //! An agent is data: an `[agents.NAME]` table of the policy. [`Launch::plan`] turns that table into
 //! the cell's policy, with the agent's hosts, keys and state, and into a command line. Where the
 //! cell runs the host's programs, it also [finds](find) the agent's own and has its package
-//! mounted. `hotcell agent` and the task loop then start the cell; nothing here starts a process.
+//! mounted, and `setup` brings the person's instructions and skills along. An [`Install`] plans the
+//! cell that fetches a missing agent. `hotcell agent` and the task loop then start those cells.
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
 mod adapter;
+mod install;
+mod installed;
 mod program;
+mod setup;
+mod shelf;
 
 use std::env;
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use hotcell_backend::{Features, Programs};
@@ -19,7 +25,9 @@ use hotcell_places::Places;
 use hotcell_policy::{Agent, PROMPT, Policy};
 use hotcell_text::escaped;
 
-pub use self::program::find;
+pub use self::install::Install;
+use self::installed::Installed;
+use self::setup::Brought;
 
 /// What a command has in place of the address of the model's API.
 const BASE_URL: &str = "{base_url}";
@@ -51,6 +59,14 @@ pub fn variable(name: &str) -> Option<OsString> {
     env::var_os(name)
 }
 
+/// Finds the agent's program on the host: the copy that was installed for cells, or else the
+/// person's own.
+pub fn find(agent: &Agent, places: &Places) -> Result<Option<PathBuf>> {
+    let program = &agent.command[0];
+    let installed = Installed::find(agent, places)?.and_then(|copy| copy.on_host(program));
+    Ok(installed.or_else(|| program::find(program, places)))
+}
+
 impl Launch {
     /// Works out the launch of the agent's own command.
     pub fn plan(places: &Places, policy: &Policy, name: &str) -> Result<Self> {
@@ -70,12 +86,16 @@ impl Launch {
             Form::Acp => (acp_command(&agent)?, agent.acp_program_env.as_ref()),
         };
 
+        // Any other cell has its own programs.
+        let has_host_programs = Features::of(policy).has_host_programs();
+        let installed = Installed::find(&agent, places)?.filter(|_| has_host_programs);
         let mut folders = Vec::new();
         let mut placed = |words: &[String]| -> Result<Vec<OsString>> {
             let mut command: Vec<_> = words.iter().map(fill).collect();
-            // Any other cell has its own programs.
-            if Features::of(policy).has_host_programs() {
-                let found = find(&words[0], places);
+            if let Some(path) = installed.as_ref().and_then(|copy| copy.in_cell(&words[0])) {
+                command[0] = path.into();
+            } else if has_host_programs {
+                let found = program::find(&words[0], places);
                 let found = found.with_context(|| missing(&agent, &words[0], policy))?;
                 let placement = program::placement(&found, places, policy)?;
                 command[0] = placement.program.into();
@@ -85,6 +105,7 @@ impl Launch {
         };
         let adapter = adapted.map(|_| placed(first)).transpose()?;
         let mut command = placed(if adapter.is_some() { &agent.command } else { first })?;
+        let has_login = agent.login(policy, places, &variable).is_some();
         let mut policy = policy.with_agent(places, &agent, &variable)?;
         for folder in folders {
             policy = policy
@@ -92,7 +113,14 @@ impl Launch {
                 .with_context(|| format!("cannot bring the program of {name} into the cell"))?;
         }
 
-        let mut notes = Vec::new();
+        let Brought { mounts, env, arguments, mut notes } = setup::bring(&agent, &policy, places)?;
+        let policy = policy
+            .with_default_env(places, env, "your set-up of the agent")?
+            .with_state_mounts(installed.map(|copy| copy.mount(false)).into_iter().chain(mounts));
+        command.extend(arguments.into_iter().map(OsString::from));
+        if has_login {
+            command.extend(agent.login_arguments().iter().map(fill));
+        }
         if hotcell_editors::is_set_up(name, places) {
             match &agent.after_init {
                 Some(words) => command.extend(words.iter().map(fill)),
@@ -150,7 +178,11 @@ fn missing(agent: &Agent, program: &str, policy: &Policy) -> String {
     };
     match Features::of(policy).programs {
         Programs::Host => {
-            format!("the program {program} is not installed, or not on PATH\n{install}")
+            let in_cells = match agent.install.is_some() && !program.contains('/') {
+                true => format!("\nOr install it for cells alone: hotcell agent {name} --install"),
+                false => String::new(),
+            };
+            format!("the program {program} is not installed, or not on PATH\n{install}{in_cells}")
         }
         Programs::OtherMachine => {
             format!("the other machine seems to lack the program {program}\n{install}")

@@ -73,8 +73,14 @@ pub async fn start(
     }
     .unzip();
     let life = Life { wire, walls: walls.clone(), notes: notes.clone(), instance, syncing };
+    let (login, last_notes) = (secrets.login(), notes.clone());
     tokio::spawn(async move {
-        ended.send_replace(life.run(watcher).await);
+        let confirmed = life.run(watcher).await;
+        // A renewal that is cut short would leave the host with a spent token.
+        if let Some(login) = login {
+            last_notes.add(login.settle().await);
+        }
+        ended.send_replace(confirmed);
     });
     let hold = Hold { link, over };
     // The hands are still busy, so it costs nothing now.

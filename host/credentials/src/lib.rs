@@ -183,6 +183,11 @@ pub fn without_any(value: &[u8]) -> Vec<u8> {
     without(value, &forms::find(value, false))
 }
 
+/// Whether `content`, whatever its file is called, has a private key or what is surely a token.
+pub fn holds_a_credential(content: &[u8]) -> bool {
+    forms::find(content, false).iter().any(|it| it.form >= Form::Sure)
+}
+
 /// Whether a setting of this name and value is a credential.
 pub fn is_field(name: &str, value: &[u8]) -> bool {
     fields::is_credential(name) && !fields::is_reference(&String::from_utf8_lossy(value))

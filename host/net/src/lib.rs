@@ -4,7 +4,7 @@
 //! destination, a [`Dialer`] resolves the name, checks each address, and connects, through the
 //! host's proxy if there is one. The [`Route`] that it returns lets the caller judge the connection
 //! again when the policy changes. A connection to a host with a secret or with rules then goes
-//! through the [`broker`].
+//! through the [`broker`]. [`login`] keeps the tokens of a lent subscription login fresh.
 //!
 //! [`open_port`] listens for a port that the cell publishes. [`mentions`], [`host_listens`] and
 //! [`registries`] find what a refusal or `init` should suggest, and [`downloads`] the other hosts
@@ -14,9 +14,11 @@
 
 mod address;
 pub mod broker;
+mod client;
 mod dial;
 pub mod downloads;
 mod host_ports;
+pub mod login;
 mod lookups;
 mod mentions;
 pub mod parsers;

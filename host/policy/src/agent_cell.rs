@@ -2,13 +2,13 @@
 
 use std::ffi::OsString;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Error, Result, anyhow, ensure};
 use hotcell_places::Places;
 
 use super::agents::AgentKeys;
 use super::base_url::BaseUrl;
 use super::destination::{Destination, HostPattern};
-use super::layer::{Layer, Setting, Sourced, entries, value};
+use super::layer::{Layer, Setting, Sourced, entries, value, values};
 use super::network::NetworkKeys;
 use super::secrets::{SecretKeys, Secrets};
 use super::{Policy, shipped};
@@ -31,9 +31,9 @@ pub struct Agent {
     pub acp: Option<Vec<String>>,
     /// The variable from which `acp`, if it is an adapter, takes the agent's own program.
     pub acp_program_env: Option<String>,
-    /// The command to suggest if the program is missing.
+    /// The shell command that installs the program.
     pub install: Option<String>,
-    table: AgentKeys,
+    pub(super) table: AgentKeys,
 }
 
 impl Policy {
@@ -58,7 +58,19 @@ impl Policy {
             start_hooks: table.prepare.clone().map(|script| vec![script]),
             ..Layer::default()
         };
-        let url = agent.base_url(host)?;
+        let login = agent.login_secret(self, places, host).transpose();
+        let login = login.map_err(|why| agent.has_no_key(Some(why)))?;
+        // Without a login the script only tidies up, which is not worth a refusal by the ceiling.
+        if let Some(script) = &table.login.prepare
+            && (login.is_some() || self.bounds.ceiling.start_hooks.is_none())
+        {
+            needs.start_hooks.get_or_insert_default().push(script.clone());
+        }
+        // A login may be for another API than the keys are.
+        let is_in_use = |url: &Sourced<BaseUrl>| {
+            login.is_none() || url.value.server.is_within(values(&table.login.hosts))
+        };
+        let url = agent.base_url(host)?.filter(is_in_use);
         if let Some(Sourced { value: url, origin }) = &url {
             self.check_not_denied(&url.server)?;
             let server = Sourced { value: url.server.clone(), origin: origin.clone() };
@@ -71,13 +83,15 @@ impl Policy {
                 needs.env_set.insert(variable.value.clone(), text);
             }
         }
-        agent.require_key(self, host)?;
+        if login.is_none() && !agent.keys_wanted(self, host).is_empty() {
+            return Err(agent.has_no_key(None));
+        }
         // A secret that the policy already has stays as it is.
         let keys =
             agent.keys(self, host).filter(|(name, _)| self.settings.secrets.get(name).is_none());
         let keys =
             keys.map(|(name, terms)| Ok((name.clone(), self.with_default_host(terms, &url)?)));
-        needs.secrets = Secrets(Some(keys.collect::<Result<_>>()?));
+        needs.secrets = Secrets(Some(keys.chain(login.map(Ok)).collect::<Result<_>>()?));
 
         let mut settings = self.settings.clone();
         settings.overlay(needs);
@@ -99,7 +113,7 @@ impl Policy {
         Ok(SecretKeys { hosts: Some(vec![server]), ..key.clone() })
     }
 
-    fn is_on_this_machine(&self, server: &Destination) -> bool {
+    pub(super) fn is_on_this_machine(&self, server: &Destination) -> bool {
         server.is_localhost()
             || match &server.host {
                 HostPattern::Name(name) => {
@@ -147,7 +161,7 @@ impl Agent {
     }
 
     /// Names the variables of which one must be set. There are none if the agent has a key, or
-    /// needs none.
+    /// needs none. A [login](Self::login) does in their place.
     pub fn keys_wanted(&self, policy: &Policy, host: Variables) -> Vec<String> {
         if value(&self.table.keyless) == Some(true) || self.keys(policy, host).next().is_some() {
             return Vec::new();
@@ -166,17 +180,24 @@ impl Agent {
         })
     }
 
-    fn require_key(&self, policy: &Policy, host: Variables) -> Result<()> {
-        let wanted = self.keys_wanted(policy, host);
-        let Some((key, _)) = self.table.secrets.iter().next().filter(|_| !wanted.is_empty()) else {
-            return Ok(());
-        };
-        bail!(
-            "the agent {0} has no key\n\
-             Set {1}, or give agents.{0}.secrets.{key} a from_file or from_command in your policy. \
-             The cell gets only a placeholder, and never your login files.",
-            self.name,
-            wanted.join(" or ")
-        )
+    /// `no_login` says why the login cannot be lent, if the agent takes one.
+    fn has_no_key(&self, no_login: Option<Error>) -> Error {
+        let name = &self.name;
+        let mut remedy = String::new();
+        if let Some((key, _)) = self.table.secrets.iter().next() {
+            let wanted: Vec<_> = self.table.secrets.source_variables().cloned().collect();
+            remedy = format!(
+                "Set {}, or give agents.{name}.secrets.{key} a from_file or from_command in your \
+                 policy. ",
+                wanted.join(" or ")
+            );
+        }
+        let mut cause = String::new();
+        if let Some((why, kind)) = no_login.zip(value(&self.table.login.kind).flatten()) {
+            cause = format!(", and no login to borrow: {why:#}");
+            remedy +=
+                &format!("For a subscription, log in with `{}` outside a cell. ", kind.name());
+        }
+        anyhow!("the agent {name} has no key{cause}\n{remedy}The cell gets only a placeholder.")
     }
 }

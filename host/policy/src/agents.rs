@@ -7,10 +7,12 @@ use anyhow::{Context, Result, anyhow};
 use hotcell_places::Places;
 use serde_json::{Value, json};
 
+use super::agent_setup::{self, SetupKeys};
 use super::base_url::BaseUrl;
 use super::destination::Destination;
 use super::document::Item;
 use super::layer::{Layer, Listing, Setting, Sourced, add, entries, replace, values};
+use super::login::{self, LoginKeys};
 use super::network::read_destination;
 use super::secrets::{self, Secrets, read_program};
 use super::widening::Widening;
@@ -21,19 +23,24 @@ use super::{env, keys, shipped};
 pub const PROMPT: &str = "{prompt}";
 
 const MOST_AGENTS: usize = 100;
-const KEYS: [&str; 15] = [
+const KEYS: [&str; 20] = [
     "command",
     "headless",
     "after_init",
     "acp",
     "acp_program_env",
     "install",
+    "install_hosts",
     "image",
     "hosts",
     "base_url",
     "base_url_env",
     "secrets",
     "keyless",
+    "folder",
+    "folder_env",
+    "login",
+    "setup",
     "persist",
     "env",
     "prepare",
@@ -53,12 +60,17 @@ pub struct AgentKeys {
     pub acp: Setting<Vec<String>>,
     pub acp_program_env: Setting<String>,
     pub install: Setting<String>,
+    pub install_hosts: Listing<Destination>,
     pub image: Setting<String>,
     pub hosts: Listing<Destination>,
     pub base_url: Setting<BaseUrl>,
     pub base_url_env: Setting<String>,
     pub secrets: Secrets,
     pub keyless: Setting<bool>,
+    pub folder: Setting<PathBuf>,
+    pub folder_env: Setting<String>,
+    pub login: LoginKeys,
+    pub setup: SetupKeys,
     pub persist: Listing<PathBuf>,
     pub env: BTreeMap<String, Sourced<String>>,
     pub prepare: Setting<String>,
@@ -128,12 +140,17 @@ impl AgentKeys {
             acp,
             acp_program_env,
             install,
+            install_hosts,
             image,
             hosts,
             base_url,
             base_url_env,
             secrets,
             keyless,
+            folder,
+            folder_env,
+            login,
+            setup,
             persist,
             env,
             prepare,
@@ -145,12 +162,17 @@ impl AgentKeys {
         replace(&mut self.acp, acp);
         replace(&mut self.acp_program_env, acp_program_env);
         replace(&mut self.install, install);
+        add(&mut self.install_hosts, install_hosts, PartialEq::eq);
         replace(&mut self.image, image);
         add(&mut self.hosts, hosts, PartialEq::eq);
         replace(&mut self.base_url, base_url);
         replace(&mut self.base_url_env, base_url_env);
         self.secrets.overlay(secrets);
         replace(&mut self.keyless, keyless);
+        replace(&mut self.folder, folder);
+        replace(&mut self.folder_env, folder_env);
+        self.login.overlay(login);
+        self.setup.overlay(setup);
         add(&mut self.persist, persist, PartialEq::eq);
         self.env.extend(env);
         replace(&mut self.prepare, prepare);
@@ -158,14 +180,6 @@ impl AgentKeys {
 
     /// Each dotted key that is set, with its value and origin.
     pub fn shown(&self) -> Vec<(String, Value, &str)> {
-        fn one<T>(setting: &Setting<T>, show: impl Fn(&T) -> Value) -> Option<(Value, &str)> {
-            setting.as_ref().map(|set| (show(&set.value), &*set.origin))
-        }
-        fn bag<T>(listing: &Listing<T>, show: impl Fn(&T) -> String) -> Option<(Value, &str)> {
-            let mut all: Vec<_> = values(listing).map(show).collect();
-            all.sort();
-            Some((json!(all), &*entries(listing).last()?.origin))
-        }
         let Self {
             origin: _,
             command,
@@ -174,34 +188,44 @@ impl AgentKeys {
             acp,
             acp_program_env,
             install,
+            install_hosts,
             image,
             hosts,
             base_url,
             base_url_env,
             secrets,
             keyless,
+            folder,
+            folder_env,
+            login,
+            setup,
             persist,
             env,
             prepare,
         } = self;
         let mut all = Vec::from(
             [
-                ("command", one(command, |it| json!(it))),
-                ("headless", one(headless, |it| json!(it))),
-                ("after_init", one(after_init, |it| json!(it))),
-                ("acp", one(acp, |it| json!(it))),
-                ("acp_program_env", one(acp_program_env, |it| json!(it))),
-                ("install", one(install, |it| json!(it))),
-                ("image", one(image, |it| json!(it))),
-                ("hosts", bag(hosts, Destination::to_string)),
-                ("base_url", one(base_url, |it| json!(it.text))),
-                ("base_url_env", one(base_url_env, |it| json!(it))),
-                ("keyless", one(keyless, |it| json!(it))),
-                ("persist", bag(persist, |path| format!("~/{}", spelled(path)))),
-                ("prepare", one(prepare, |it| json!(it))),
+                ("command", shown_one(command, |it| json!(it))),
+                ("headless", shown_one(headless, |it| json!(it))),
+                ("after_init", shown_one(after_init, |it| json!(it))),
+                ("acp", shown_one(acp, |it| json!(it))),
+                ("acp_program_env", shown_one(acp_program_env, |it| json!(it))),
+                ("install", shown_one(install, |it| json!(it))),
+                ("install_hosts", shown_bag(install_hosts, Destination::to_string)),
+                ("image", shown_one(image, |it| json!(it))),
+                ("hosts", shown_bag(hosts, Destination::to_string)),
+                ("base_url", shown_one(base_url, |it| json!(it.text))),
+                ("base_url_env", shown_one(base_url_env, |it| json!(it))),
+                ("keyless", shown_one(keyless, |it| json!(it))),
+                ("folder", shown_one(folder, |it| json!(format!("~/{}", spelled(it))))),
+                ("folder_env", shown_one(folder_env, |it| json!(it))),
+                ("persist", shown_bag(persist, |path| format!("~/{}", spelled(path)))),
+                ("prepare", shown_one(prepare, |it| json!(it))),
             ]
             .map(|(key, set)| (key.to_owned(), set)),
         );
+        all.extend(login.shown().map(|(key, set)| (key.to_owned(), set)));
+        all.extend(setup.shown());
         for (name, Sourced { value, origin }) in env {
             all.push((format!("env.{name}"), Some((json!(value), origin))));
         }
@@ -210,13 +234,29 @@ impl AgentKeys {
                 let (key, value) = source.shown();
                 all.push((format!("secrets.{name}.{key}"), Some((value, origin))));
             }
-            all.push((format!("secrets.{name}.hosts"), bag(&terms.hosts, Destination::to_string)));
-            let rules = one(&terms.rules, |it| super::http::shown(it));
+            all.push((
+                format!("secrets.{name}.hosts"),
+                shown_bag(&terms.hosts, Destination::to_string),
+            ));
+            let rules = shown_one(&terms.rules, |it| super::http::shown(it));
             all.push((format!("secrets.{name}.rules"), rules));
-            all.push((format!("secrets.{name}.expose"), one(&terms.expose, |it| json!(it))));
+            all.push((format!("secrets.{name}.expose"), shown_one(&terms.expose, |it| json!(it))));
         }
         all.into_iter().filter_map(|(key, set)| set.map(|(it, origin)| (key, it, origin))).collect()
     }
+}
+
+/// A key's value and origin, if the key is set.
+pub type Shown<'a> = Option<(Value, &'a str)>;
+
+pub fn shown_one<T>(setting: &Setting<T>, show: impl Fn(&T) -> Value) -> Shown<'_> {
+    setting.as_ref().map(|set| (show(&set.value), &*set.origin))
+}
+
+pub fn shown_bag<T>(listing: &Listing<T>, show: impl Fn(&T) -> String) -> Shown<'_> {
+    let mut all: Vec<_> = values(listing).map(show).collect();
+    all.sort();
+    Some((json!(all), &*entries(listing).last()?.origin))
 }
 
 pub fn read(table: &Item) -> Result<Agents> {
@@ -244,12 +284,17 @@ fn read_table(agent: &Item) -> Result<AgentKeys> {
             "acp" => table.acp = Some(read_program(&item)?),
             "acp_program_env" => table.acp_program_env = Some(read_variable(&item)?),
             "install" => table.install = Some(keys::word(&item)?),
+            "install_hosts" => table.install_hosts = Some(item.list(read_destination)?),
             "image" => table.image = Some(keys::word(&item)?),
             "hosts" => table.hosts = Some(item.list(read_destination)?),
             "base_url" => table.base_url = Some(item.sourced(item.blame(item.word()?.parse())?)),
             "base_url_env" => table.base_url_env = Some(read_variable(&item)?),
             "secrets" => table.secrets = secrets::read(&item)?,
             "keyless" => table.keyless = Some(item.truth()?),
+            "folder" => table.folder = Some(keys::persist(&item)?),
+            "folder_env" => table.folder_env = Some(agent_setup::read_folder_variable(&item)?),
+            "login" => table.login = login::read(&item)?,
+            "setup" => table.setup = agent_setup::read(&item)?,
             "persist" => table.persist = Some(item.list(keys::persist)?),
             "env" => table.env = env::read_set(&item)?,
             "prepare" => table.prepare = Some(keys::hook(&item)?),

@@ -192,7 +192,7 @@ fn confine_exposed(merged: &Layer, ceiling: &Layer) -> Result<()> {
 }
 
 /// The innermost entry around the mount must allow its mode, and so must each entry within it.
-fn allows_mount(mount: &Mount, allowed: &[Sourced<Mount>]) -> bool {
+pub fn allows_mount(mount: &Mount, allowed: &[Sourced<Mount>]) -> bool {
     let allowed = || allowed.iter().map(|entry| &entry.value);
     let around = allowed().filter(|entry| mount.host.starts_with(&entry.host));
     let mut within = allowed().filter(|entry| entry.host.starts_with(&mount.host));

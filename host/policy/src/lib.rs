@@ -15,6 +15,9 @@
 
 mod access;
 mod agent_cell;
+mod agent_files;
+mod agent_login;
+mod agent_setup;
 mod agents;
 mod backend;
 mod base_url;
@@ -34,6 +37,7 @@ mod http;
 mod keys;
 mod layer;
 mod loader;
+mod login;
 mod loop_cells;
 mod mount;
 mod neighbour;
@@ -71,8 +75,11 @@ use hotcell_text::escaped_path;
 
 pub use self::access::Access;
 pub use self::agent_cell::Agent;
+pub use self::agent_files::StateMount;
+pub use self::agent_setup::{Setup, SetupPath};
 pub use self::agents::PROMPT;
 pub use self::backend::{Backend, Container, Hands};
+pub use self::base_url::BaseUrl;
 pub use self::destination::{Destination, HostPattern, WEB_PORTS};
 pub use self::devices::{Device, DeviceNode};
 pub use self::document::lookalike_remedy;
@@ -87,6 +94,7 @@ use self::layer::{Layer, Sourced, entries, value};
 pub use self::loader::{
     Request, Review, absolute_policy_file, check_found_workspace, load, machine_memory, review,
 };
+pub use self::login::{Login, LoginKind};
 pub use self::mount::{Mode, Mount, cells_can_change};
 pub use self::neighbour::{Neighbour, POLICY_NAME};
 pub use self::network::{Network, Verdict};
@@ -160,6 +168,8 @@ pub struct Policy {
     pub files_as_named: Vec<PathBuf>,
     /// The state folder of a cell that shares no home with the others.
     own_state: Option<PathBuf>,
+    /// What an agent's cell gets out of hotcell's state.
+    state_mounts: Vec<StateMount>,
     /// The merged layers that the public fields come from, with the origin of each value.
     settings: Layer,
     bounds: Arc<Bounds>,
@@ -196,6 +206,7 @@ impl Policy {
         check_workspace_is_open(&paths, &places.workspace)?;
 
         mount::check_links(&merged, places)?;
+        login::check_all(&merged, places)?;
         let mut mounts = Vec::new();
         for Sourced { value: mount, origin } in entries(&merged.mounts) {
             mount::check(mount, &paths, places).map_err(|error| anyhow!("{origin}: {error:#}"))?;
@@ -248,6 +259,7 @@ impl Policy {
             files,
             files_as_named,
             own_state: None,
+            state_mounts: Vec::new(),
             settings: merged,
         })
     }
@@ -259,6 +271,7 @@ impl Policy {
         Ok(Self {
             passed_over: self.passed_over.clone(),
             own_state: self.own_state.clone(),
+            state_mounts: self.state_mounts.clone(),
             ..policy
         })
     }

@@ -26,12 +26,16 @@ pub fn schema() -> Value {
 
 /// Tables that the user names, each with these keys.
 fn named_tables(keys: &[(&str, Shape, &str)]) -> Value {
+    json!({ "type": "object", "additionalProperties": table_of(keys) })
+}
+
+fn table_of(keys: &[(&str, Shape, &str)]) -> Value {
     let mut table = json!({ "type": "object", "additionalProperties": false });
     for (name, shape, about) in keys {
         table["properties"][name] = of(shape);
         table["properties"][name]["description"] = json!(about);
     }
-    json!({ "type": "object", "additionalProperties": table })
+    table
 }
 
 fn of(shape: &Shape) -> Value {
@@ -82,16 +86,35 @@ fn of(shape: &Shape) -> Value {
             ),
             ("acp", Shape::Strings, "The command that serves the Agent Client Protocol on stdio."),
             ("acp_program_env", Shape::Text, "The variable that tells acp the agent's program."),
-            ("install", Shape::Text, "The command to suggest if it is missing."),
+            ("install", Shape::Text, "The shell command that installs it beneath $PREFIX."),
+            ("install_hosts", Shape::Strings, "What that command must reach."),
             ("image", Shape::Text, "The Dockerfile fragment that installs it."),
             ("hosts", Shape::Strings, "What it must reach, besides its keys' hosts."),
             ("base_url", Shape::Text, "Its model's API, where a key with no hosts goes."),
             ("base_url_env", Shape::Text, "The variable that overrides base_url."),
             ("secrets", Shape::Secrets, "Its keys. One of them must be at hand."),
             ("keyless", Shape::Truth, "Whether it may start with no key."),
+            ("folder", Shape::Text, "Its own folder beneath ~/, with its login and set-up."),
+            ("folder_env", Shape::Text, "The host's variable that moves that folder."),
+            ("login", Shape::Login, "The subscription login that is lent if it has no key."),
+            ("setup", Shape::Setup, "What comes along of the person's own set-up."),
             ("persist", Shape::Strings, "Its state, beneath ~/."),
             ("env", Shape::StringTable, "Variables with fixed values."),
             ("prepare", Shape::Text, "A shell script that runs in the cell first."),
+        ]),
+        Shape::Login => table_of(&[
+            ("kind", Shape::Words(&super::login::KINDS), "The format of the login's file."),
+            ("hosts", Shape::Strings, "Where its access token goes."),
+            ("rules", Shape::Strings, "The only requests that get that token."),
+            ("token_url", Shape::Text, "The endpoint at which hotcell renews the tokens."),
+            ("arguments", Shape::Strings, "Arguments that the agent gets with a login."),
+            ("prepare", Shape::Text, "A script that puts the placeholder in place, or removes it."),
+        ]),
+        Shape::Setup => table_of(&[
+            ("files", Shape::Strings, "Files and folders of which the cell gets read-only copies."),
+            ("settings", Shape::Strings, "JSON or TOML files from which named keys are taken."),
+            ("env", Shape::StringTable, "Variables that name such keys, as in {model}."),
+            ("arguments", Shape::Strings, "Arguments that name such keys."),
         ]),
         Shape::Roles => named_tables(&[
             ("read_only", Shape::Truth, "Whether the kernel keeps the role from writing any file."),

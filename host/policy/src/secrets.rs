@@ -13,6 +13,7 @@ use super::document::Item;
 use super::http::{self, Exception, RuleSetting, Scope};
 use super::keys;
 use super::layer::{Layer, Listing, Setting, Sourced, add, entries, replace, value, values};
+use super::login::Login;
 use super::network::read_destination;
 use super::source::Located;
 use super::widening::Widening;
@@ -43,6 +44,8 @@ pub enum SecretSource {
     File(PathBuf),
     /// In what this program prints, given these arguments.
     Command(Vec<String>),
+    /// In an agent's login file, whose tokens are renewed from time to time.
+    Login(Login),
 }
 
 /// Who gets the value of a secret.
@@ -77,6 +80,8 @@ pub enum Source {
     Env(String),
     File(Located),
     Command(Vec<String>),
+    /// No file sets this: an agent's `login` table leads to it.
+    Login(Login, Located),
 }
 
 impl Secret {
@@ -109,6 +114,7 @@ impl From<Source> for SecretSource {
             Source::Env(name) => Self::Env(name),
             Source::File(file) => Self::File(file.path),
             Source::Command(words) => Self::Command(words),
+            Source::Login(login, _) => Self::Login(login),
         }
     }
 }
@@ -120,6 +126,7 @@ impl Source {
             Self::Env(name) => ("from_env", json!(name)),
             Self::File(file) => ("from_file", json!(spelled(&file.path))),
             Self::Command(words) => ("from_command", json!(words)),
+            Self::Login(login, _) => ("login", json!(spelled(&login.file))),
         }
     }
 }
@@ -137,10 +144,12 @@ impl Secrets {
         self.iter().flat_map(|(_, terms)| entries(&terms.hosts)).cloned().collect()
     }
 
-    /// Each `from_file`, with its origin.
+    /// Each `from_file` and each login's file, with its origin.
     pub fn files(&self) -> impl Iterator<Item = (&Located, &String)> {
         self.iter().filter_map(|(_, terms)| match &terms.source {
-            Some(Sourced { value: Source::File(file), origin }) => Some((file, origin)),
+            Some(Sourced { value: Source::File(file) | Source::Login(_, file), origin }) => {
+                Some((file, origin))
+            }
             _ => None,
         })
     }

@@ -26,13 +26,17 @@ pub struct Args {
     #[arg(required_unless_present = "list")]
     name: Option<String>,
 
-    /// List the agents, and say which are installed and have a key
+    /// List the agents, and say which are installed and have a key or a login
     #[arg(long, conflicts_with_all = ["name", "prompt", "timeout", "arguments"])]
     list: bool,
 
     /// Print the list as JSON
     #[arg(long, conflicts_with = "name")]
     json: bool,
+
+    /// Install or update the agent, in a cell and for cells alone
+    #[arg(long, conflicts_with_all = ["list", "prompt", "timeout", "arguments"])]
+    install: bool,
 
     /// Have the agent carry out this prompt unattended, and exit
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
@@ -53,6 +57,9 @@ pub struct Args {
 pub fn run(args: Args) -> Result<u8> {
     let (places, policy) = args.cell.load()?;
     let Some(name) = &args.name else { return list(&places, &policy, args.json).map(|()| 0) };
+    if args.install {
+        return super::agent_install::run(&args.cell, &places, &policy, name);
+    }
     let launch = Launch::plan(&places, &policy, name)?;
     let argv = match &args.prompt {
         Some(prompt) => launch.headless_argv(&args.arguments, prompt)?,
@@ -85,9 +92,13 @@ fn list(places: &Places, policy: &Policy, as_json: bool) -> Result<()> {
     let width = all.iter().map(|agent| agent.name.len()).max().unwrap_or_default();
     let mut rows = Vec::new();
     for agent in &all {
-        let program = hotcell_agents::find(&agent.command[0], places);
+        let program = hotcell_agents::find(agent, places)?;
         let keys = agent.keys_at_hand(policy, &variable);
-        let wanted = agent.keys_wanted(policy, &variable);
+        let login = agent.login(policy, places, &variable);
+        let or_login = if login.is_some() { ", or log in outside a cell" } else { "" };
+        let login = login.and_then(Result::ok).map(|login| login.file);
+        let mut wanted = agent.keys_wanted(policy, &variable);
+        wanted.retain(|_| login.is_none());
         if as_json {
             rows.push(json!({
                 "name": agent.name,
@@ -96,15 +107,19 @@ fn list(places: &Places, policy: &Policy, as_json: bool) -> Result<()> {
                 "install": agent.install,
                 "keys": keys,
                 "keys_wanted": wanted,
+                "login": login.map(|path| path.to_string_lossy().into_owned()),
             }));
             continue;
         }
         let state = match (&program, &agent.install) {
+            (Some(path), _) if login.is_some() => {
+                format!("ready    {}, with your login", escaped_path(path))
+            }
             (Some(path), _) if wanted.is_empty() => format!("ready    {}", escaped_path(path)),
             (Some(path), _) => {
-                format!("no key   {}; set {}", escaped_path(path), wanted.join(" or "))
+                format!("no key   {}; set {}{or_login}", escaped_path(path), wanted.join(" or "))
             }
-            (None, Some(line)) => format!("missing  {}", escaped(line)),
+            (None, Some(_)) => format!("missing  hotcell agent {} --install", agent.name),
             (None, None) => format!("missing  {} is not on PATH", escaped(&agent.command[0])),
         };
         output::line(&format!("{:<width$}  {state}", agent.name))?;

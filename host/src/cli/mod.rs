@@ -2,6 +2,7 @@
 
 mod access;
 mod agent;
+mod agent_install;
 mod attach;
 mod backlog;
 mod brain;

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use crate::init::clients::{Client, MODEL};
 use crate::init::{init, settings};
 
-const CLAUDE: &str = "claude_agent_sdk/_bundled/claude";
-const CODEX: &str = "codex_cli_bin/bin/codex";
+pub const CLAUDE: &str = "claude_agent_sdk/_bundled/claude";
+pub const CODEX: &str = "codex_cli_bin/bin/codex";
 
 const KEY: &str = "sk-real-6f1d0c9be2a7";
 /// Counts the places in the cell that have [`KEY`], then those that have a placeholder. It spells
@@ -31,7 +31,7 @@ fn assert_mended(client: &Client, results: &[String]) {
 }
 
 /// How Codex's model calls a tool.
-fn script(tool: &str, arguments: Value) -> Value {
+pub fn script(tool: &str, arguments: Value) -> Value {
     json!(["functions.exec", format!("text(await tools.{tool}({arguments}))")])
 }
 
@@ -77,24 +77,31 @@ fn codex_edits_a_file_from_outside() {
     assert!(!results[0].contains("exec_command") && printed == "done", "{results:?} {printed}");
 }
 
-/// Links the program into `~/.local/bin` beside a real login, and makes the client run hotcell.
-fn install(client: &mut Client, name: &str, variable: &str, login: &str) {
+pub fn put_on_path(client: &mut Client, name: &str) {
     let lab = &mut client.lab;
-    lab.write(login, json!({"token": KEY}).to_string());
     symlink(&client.program, lab.write("~/.local/bin/other", "").with_file_name(name)).unwrap();
     lab.put_on_path(&["~/.local/bin"]);
+}
+
+/// Links the program into `~/.local/bin` beside a real login, and makes the client run hotcell.
+fn install(client: &mut Client, name: &str, variable: &str, login: &str) {
+    put_on_path(client, name);
+    let lab = &mut client.lab;
+    lab.write(login, json!({"token": KEY}).to_string());
     lab.set_env(variable, KEY);
     client.program = hotcell_binary();
 }
 
-/// Has the stand-in answer for `host`, over TLS, so that the shipped table is used as it is.
-fn stand_in_for(client: &mut Client, host: &str) {
-    let made = rcgen::generate_simple_self_signed([host.to_owned()]).unwrap();
+/// Has the stand-in answer for `hosts`, over TLS, so that the shipped table is used as it is.
+pub fn stand_in_for(client: &mut Client, hosts: &[&str]) {
+    let names: Vec<_> = hosts.iter().map(|host| host.to_string()).collect();
+    let made = rcgen::generate_simple_self_signed(names).unwrap();
     let lab = &mut client.lab;
     let both = lab.write("~/server.pem", made.cert.pem() + &made.signing_key.serialize_pem());
     lab.set_env("STAND_IN_CERTIFICATE", both);
     lab.write("~/ca.pem", made.cert.pem());
-    lab.policy(&format!("[network]\npin = {{ '{host}' = '127.0.0.1' }}\nca_files = ['~/ca.pem']"));
+    let pins: Vec<_> = hosts.iter().map(|host| format!("pin.'{host}' = '127.0.0.1'")).collect();
+    lab.policy(&format!("[network]\nca_files = ['~/ca.pem']\n{}", pins.join("\n")));
 }
 
 #[track_caller]
@@ -134,7 +141,7 @@ fn codex_edits(codex: &Client) {
 fn claude_code_edits_a_file_inside_and_never_has_its_key() {
     let Some(mut claude) = with_a_fault(CLAUDE) else { return };
     install(&mut claude, "claude", "ANTHROPIC_API_KEY", "~/.claude/.credentials.json");
-    stand_in_for(&mut claude, "api.anthropic.com");
+    stand_in_for(&mut claude, &["api.anthropic.com"]);
     claude_code_edits(&claude);
 }
 
@@ -142,7 +149,7 @@ fn claude_code_edits_a_file_inside_and_never_has_its_key() {
 fn codex_edits_a_file_inside_and_never_has_its_key() {
     let Some(mut codex) = with_a_fault(CODEX) else { return };
     install(&mut codex, "codex", "OPENAI_API_KEY", "~/.codex/auth.json");
-    stand_in_for(&mut codex, "api.openai.com");
+    stand_in_for(&mut codex, &["api.openai.com"]);
     codex_edits(&codex);
 }
 
@@ -183,6 +190,51 @@ fn claude_code_asks_nothing_at_its_first_start_or_about_a_new_placeholder() {
         screen.press("/exit\r");
         screen.await_text("over\r\n");
     }
+}
+
+/// Runs the agent twice. The second run resumes the first, and both have the person's set-up.
+fn resumes_with_the_set_up(client: &Client, name: &str, resume: &[&str], expected: &[&str]) {
+    let lab = &client.lab;
+    let skill = "---\nname: okapi\ndescription: Feeds the okapi.\n---\nFeed it.\n";
+    let folder = lab.write("~/dotfiles/okapi/SKILL.md", skill).with_file_name("");
+    symlink(folder, lab.write(format!("~/.{name}/skills/.keep"), "").with_file_name("okapi"))
+        .unwrap();
+    client.run(".", &["agent", name, "--prompt", "Remember the tapir."], json!([]));
+    client.run(".", &[&["agent", name], resume].concat(), json!([]));
+    let requests = settings(lab, "~/report.json")["requests"].take();
+    let last = requests.as_array().unwrap().last().unwrap().as_str().unwrap();
+    let always = ["Remember the tapir.", "Go on.", "Mind the zebra.", "Feeds the okapi."];
+    for text in always.iter().chain(expected) {
+        assert!(last.contains(text), "{text} is not in {last}");
+    }
+    assert_eq!(lab.holders("~/.local/state", "sesame-in-settings"), [""; 0]);
+}
+
+#[test]
+fn claude_code_resumes_a_session_and_has_the_persons_set_up() {
+    let Some(mut claude) = Client::new(CLAUDE) else { return };
+    install(&mut claude, "claude", "ANTHROPIC_API_KEY", "~/.claude.json");
+    claude.lab.set_env("ANTHROPIC_BASE_URL", MODEL);
+    let lab = &claude.lab;
+    lab.write("~/.claude/CLAUDE.md", "Mind the zebra.");
+    lab.write("~/.claude/commands/onward.md", "Go on.");
+    lab.write("~/.claude/agents/ibex.md", "---\nname: ibex\ndescription: Herds ibex.\n---\nHerd.");
+    let chosen = json!({"model": "chosen-model", "env": {"TOKEN": "sesame-in-settings"}});
+    lab.write("~/.claude/settings.json", chosen.to_string());
+    let resume = ["--prompt", "/onward", "--", "--continue"];
+    resumes_with_the_set_up(&claude, "claude", &resume, &["\"chosen-model\"", "Herds ibex."]);
+}
+
+#[test]
+fn codex_resumes_a_session_and_has_the_persons_set_up() {
+    let Some(mut codex) = Client::new(CODEX) else { return };
+    install(&mut codex, "codex", "OPENAI_API_KEY", "~/.codex/auth.json");
+    codex.lab.set_env("OPENAI_BASE_URL", format!("{MODEL}/v1"));
+    codex.lab.write("~/.codex/AGENTS.md", "Mind the zebra.");
+    let chosen = "model = 'chosen-model'\nmcp_servers.a.env.TOKEN = 'sesame-in-settings'";
+    codex.lab.write("~/.codex/config.toml", chosen);
+    let resume = ["--", "exec", "resume", "--last", "Go on."];
+    resumes_with_the_set_up(&codex, "codex", &resume, &["\"chosen-model\""]);
 }
 
 /// The stand-in tries the same edit at every step, and then gives the answers to all questions.

@@ -20,14 +20,15 @@ fn the_list_says_what_is_installed_and_how_to_get_the_rest() {
         listed.lines().map(|line| line.split_whitespace().take(2).collect()).collect();
     let expected = "bot missing,claude missing,codex ready,gemini no,opencode missing";
     assert_eq!(states.iter().map(|row| row.join(" ")).collect::<Vec<_>>().join(","), expected);
-    assert!(listed.contains("npm install -g opencode-ai") && listed.contains("set GEMINI_API_KEY"));
+    assert!(listed.contains("agent opencode --install") && listed.contains("set GEMINI_API_KEY"));
 
     let all = lab.hotcell(&["agent", "--list", "--json"]).json();
     let row = &all["agents"][2];
     assert_eq!((&row["program"], &row["keys"]), (&json!(codex), &json!(["OPENAI_API_KEY"])));
     assert!(!all.to_string().contains("sesame"));
 
-    lab.hotcell(&["agent", "claude"]).refused("npm install -g @anthropic-ai/claude-code");
+    let missing = lab.hotcell(&["agent", "claude"]);
+    missing.refused("npm install -g @anthropic-ai/claude-code").says("agent claude --install");
     lab.hotcell(&["agent", "gemini"]).refused("has no key").says("Set GEMINI_API_KEY");
     lab.hotcell(&["agent", "cluade"]).refused("The agents are bot, claude, codex, gemini");
     lab.hotcell(&["agent"]).refused("NAME");

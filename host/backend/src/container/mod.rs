@@ -83,7 +83,8 @@ impl Prepared for Plan {
             );
             // Only folders are copied.
             let outside = Outside { hook_files: Vec::new(), ..spec.outside().clone() };
-            let mut plan = plan.afresh(spec.places, spec.policy, &outside).await?;
+            let policy = spec.policy.clone().without_state_mounts();
+            let mut plan = plan.afresh(spec.places, &policy, &outside).await?;
             plan.extend_java_stores(spec).await?;
             far_engine::prepare(plan, spec).await
         })

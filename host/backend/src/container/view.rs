@@ -87,7 +87,7 @@ impl View {
             "/etc/resolv.conf",
             Reach::ReadOnly,
         );
-        let exposed = trees(places, policy, outside)?;
+        let exposed = trees(places, policy, outside, home)?;
         for tree in &exposed {
             // The engine would make a missing mount point, even in the user's own folders.
             match tree.guest.parent().and_then(|parent| binds.around(parent)) {
@@ -142,13 +142,15 @@ impl View {
 }
 
 /// A parent comes before what lies beneath it.
-fn trees(places: &Places, policy: &Policy, outside: &Outside) -> Result<Vec<Exposed>> {
+fn trees(places: &Places, policy: &Policy, outside: &Outside, home: &Path) -> Result<Vec<Exposed>> {
+    let of_state = policy.state_mounts(places, home);
     let mut read_only = outside.read_only_files();
     read_only.retain(|(host, _)| !is_private(host, places, policy));
     read_only.extend(outside.read_only());
     let is_mounted = |guest: &Path| policy.mounts.iter().any(|it| guest.starts_with(&it.guest));
     let read_only = read_only.iter().filter(|(_, guest)| !is_mounted(guest));
     let mut trees: BTreeMap<_, _> = read_only.map(|(host, guest)| (guest, (host, false))).collect();
+    trees.extend(of_state.iter().map(|it| (&it.guest, (&it.host, it.writable))));
     for folder in outside.own.iter().chain([&places.workspace]) {
         trees.insert(folder, (folder, policy.workspace_writable));
     }

@@ -10,9 +10,10 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use hotcell_net::broker::{Broker, BrokeredSecret, SecretForms};
+use hotcell_net::broker::{Broker, BrokeredLogin, BrokeredSecret, SecretForms};
+use hotcell_net::login::Tokens;
 use hotcell_places::Places;
-use hotcell_policy::{Policy, SecretReach, SecretSource};
+use hotcell_policy::{Login, Policy, SecretReach, SecretSource};
 use hotcell_record::Recorder;
 
 pub use self::redact::Redacted;
@@ -24,6 +25,7 @@ type Env = BTreeMap<OsString, OsString>;
 #[derive(Default)]
 pub struct Secrets {
     broker: Option<Arc<Broker>>,
+    login: Option<Arc<Tokens>>,
     /// Each secret's placeholder, or its value if it is exposed.
     variables: Env,
     /// What the cell must not have: the values that are brokered, or are for another cell.
@@ -40,13 +42,19 @@ impl Secrets {
     /// Also returns the files to publish in the cell.
     pub(super) async fn gather(
         places: &Places,
-        policy: &Policy,
+        policy: &Arc<Policy>,
         recorder: &Recorder,
     ) -> Result<(Self, Vec<(String, Vec<u8>)>)> {
         let mut secrets = Self::default();
-        let mut lent = Vec::new();
+        let (mut lent, mut login) = (Vec::new(), None);
         for secret in &policy.secrets {
             let about = || format!("cannot use the secret {} ({})", secret.name, secret.origin);
+            if let SecretSource::Login(source) = &secret.source {
+                let tokens =
+                    secrets.borrow(source, places, policy, recorder).with_context(about)?;
+                login = Some(BrokeredLogin { tokens, hosts: secret.hosts().to_vec() });
+                continue;
+            }
             let value = source::fetch(&secret.source, places).await.with_context(about)?;
             let forms = SecretForms::of([&value[..]]);
             forms.iter().for_each(|form| recorder.hide(form));
@@ -76,7 +84,8 @@ impl Secrets {
                 secrets.kept_out = secrets.kept_out.and(forms.iter().map(Vec::from));
             }
         }
-        let ruled = policy.ruled_hosts();
+        let mut ruled = policy.ruled_hosts();
+        ruled.extend(login.iter().flat_map(|login| login.hosts.clone()));
         let needs_broker = !lent.is_empty() || !ruled.is_empty();
         if !needs_broker && !trust::is_custom(policy) {
             return Ok((secrets, Vec::new()));
@@ -85,7 +94,7 @@ impl Secrets {
         secrets.authorities.extend(added.iter().map(|certificate| certificate.to_vec()));
         let mut trusted = [trust::of_host(), added].concat();
         if needs_broker {
-            let broker = Broker::new(lent, &ruled, &trusted)?;
+            let broker = Broker::new(lent, &ruled, &trusted)?.with_login(login);
             secrets.authorities.push(broker.certificate().to_vec());
             trusted.push(broker.certificate().clone());
             secrets.broker = Some(Arc::new(broker));
@@ -93,6 +102,28 @@ impl Secrets {
         secrets.bundled = !trusted.is_empty();
         let bundle = secrets.bundled.then(|| (trust::BUNDLE.to_owned(), trust::bundle(&trusted)));
         Ok((secrets, bundle.into_iter().collect()))
+    }
+
+    /// Gives the cell the variables that stand for a login.
+    fn borrow(
+        &mut self,
+        login: &Login,
+        places: &Places,
+        policy: &Arc<Policy>,
+        recorder: &Recorder,
+    ) -> Result<Arc<Tokens>> {
+        let recorder = recorder.clone();
+        let hide = Box::new(move |form: &[u8]| recorder.hide(form));
+        let tokens = Tokens::open(login.clone(), policy.clone(), roots(places, policy)?, hide)?;
+        let variables = tokens.variables()?.into_iter();
+        self.variables.extend(variables.map(|(name, value)| (name.into(), value.into())));
+        self.kept_out = self.kept_out.and(tokens.forms().iter().map(Vec::from));
+        Ok(self.login.insert(Arc::new(tokens)).clone())
+    }
+
+    /// The tokens of the login that the cell has borrowed.
+    pub(super) fn login(&self) -> Option<Arc<Tokens>> {
+        self.login.clone()
     }
 
     /// Completes the cell's environment. `given` is what the policy's `[env]` yields.

@@ -25,6 +25,10 @@ pub async fn fetch(source: &SecretSource, places: &Places) -> Result<Vec<u8>> {
             )
         })?,
         SecretSource::File(path) => without_line_end(read_text(path, &places.workspace)?.into()),
+        SecretSource::Login(login) => {
+            let (member, access) = login.kind.token_fields();
+            login.read()?[member][access].as_str().unwrap_or_default().into()
+        }
         SecretSource::Command(words) => without_line_end(run(words, places, COMMAND_LIMIT).await?),
     };
     ensure!(!value.is_empty(), "its value is empty");

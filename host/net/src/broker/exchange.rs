@@ -35,12 +35,14 @@ pub struct Admitted {
     pub is_websocket: bool,
     /// Whether the connection has rules.
     pub is_ruled: bool,
+    /// The access token of the login, if the request has it.
+    token: Option<String>,
     place: OwnedSemaphorePermit,
 }
 
 impl Exchange {
     /// Judges a request, and makes it what the server is to get. Its URI is then a path and a query.
-    pub fn admit(&self, head: &mut Parts) -> Result<Admitted, Problem> {
+    pub async fn admit(&self, head: &mut Parts) -> Result<Admitted, Problem> {
         let place = self.broker.requests.clone().try_acquire_owned().map_err(|_| {
             let why = format!("a cell may have {MOST_REQUESTS} brokered requests under way");
             Problem::new(StatusCode::SERVICE_UNAVAILABLE, why)
@@ -56,30 +58,58 @@ impl Exchange {
         }
         let is_websocket = request::keep_to_http(&mut head.headers);
         let secrets = self.broker.secrets_of(&self.target);
-        let swapped = request::swap(&mut head.headers, &secrets)?;
+        let mut swapped = request::swap(&mut head.headers, &secrets)?;
+        let login = self.broker.login_of(&self.target);
+        let borrowed = login.filter(|login| login.is_asked_for(&head.headers));
+        swapped.names.extend(borrowed.map(|login| login.name()));
         if let Some(name) = swapped.names.first().filter(|_| !self.confidential) {
             let why =
                 format!("the secret {name} is not sent over a network in the clear. Use https");
             return Err(Problem::new(StatusCode::FORBIDDEN, why));
         }
         let rules = self.target.owner.rules();
-        rules::judge(head, is_websocket, &swapped.names, &rules)?;
+        rules::judge(head, is_websocket, &swapped.names, &rules).map_err(|mut problem| {
+            // Work must not be able to ask for the paths that make a key or end the login.
+            problem.wanted.retain(|_| borrowed.is_none());
+            problem
+        })?;
+        let token = match borrowed {
+            Some(login) => Some(login.lend(&mut head.headers).await?),
+            None => None,
+        };
         let mut forms = SecretForms::default();
-        if !secrets.is_empty() {
+        if !secrets.is_empty() || login.is_some() {
             request::ask_plainly(&mut head.headers);
-            forms = self.broker.forms.and(swapped.encoded);
+            forms = self.broker.forms().and(swapped.encoded);
         }
-        Ok(Admitted { forms, is_websocket, is_ruled: rules.lists().next().is_some(), place })
+        let is_ruled = rules.lists().next().is_some();
+        Ok(Admitted { forms, is_websocket, is_ruled, token, place })
+    }
+
+    /// Gives the server's reply as the cell may have it. The cell cannot renew a login, so where
+    /// the server refused a token that now has a successor, the client is told to try again.
+    pub async fn pass(
+        &self,
+        admitted: Admitted,
+        reply: Response<Incoming>,
+    ) -> Result<Answer, Problem> {
+        if let Some((token, login)) = admitted.token.as_ref().zip(self.broker.login.as_ref())
+            && reply.status() == StatusCode::UNAUTHORIZED
+            && login.replace(token).await?
+        {
+            let text = "hotcell: the login has been renewed. Send the request again.\n";
+            let mut answer = plain_answer(StatusCode::SERVICE_UNAVAILABLE, text.to_owned());
+            answer.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("0"));
+            return Ok(answer);
+        }
+        admitted.pass(reply)
     }
 
     /// Reports `problem`, and gives the answer that stands in for the server's.
     pub fn refuse(&self, problem: Problem) -> Answer {
         let status = problem.status;
         let text = format!("hotcell: {}\n", self.broker.tell(&self.target, problem));
-        let mut answer = Response::new(Either::Right(text.into()));
-        *answer.status_mut() = status;
-        answer.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("text/plain"));
-        answer
+        plain_answer(status, text)
     }
 
     /// As [`Self::refuse`], for a call of gRPC.
@@ -92,9 +122,15 @@ impl Exchange {
     }
 }
 
+fn plain_answer(status: StatusCode, text: String) -> Answer {
+    let mut answer = Response::new(Either::Right(text.into()));
+    *answer.status_mut() = status;
+    answer.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("text/plain"));
+    answer
+}
+
 impl Admitted {
-    /// Gives the server's reply as the cell may have it.
-    pub fn pass(self, reply: Response<Incoming>) -> Result<Answer, Problem> {
+    fn pass(self, reply: Response<Incoming>) -> Result<Answer, Problem> {
         let (mut head, body) = reply.into_parts();
         if head.headers.len() > MOST_FIELDS {
             return Err(Problem::broken("it has too many headers"));

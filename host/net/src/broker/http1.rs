@@ -114,7 +114,7 @@ impl Link {
     async fn forward(&self, mut request: Request<Incoming>) -> Result<Answer, Failure> {
         let cell_upgrade = hyper::upgrade::on(&mut request);
         let (mut head, body) = request.into_parts();
-        let admitted = self.exchange.admit(&mut head)?;
+        let admitted = self.exchange.admit(&mut head).await?;
         // Some servers leave the body of such a request unread, and would take it for the next
         // request, which no rule has judged.
         let is_odd = !body.is_end_stream()
@@ -127,7 +127,7 @@ impl Link {
 
         let mut reply = self.send(Request::from_parts(head, body)).await?;
         let server_upgrade = hyper::upgrade::on(&mut reply);
-        let answer = admitted.pass(reply)?;
+        let answer = self.exchange.pass(admitted, reply).await?;
         let is_switching = answer.status() == StatusCode::SWITCHING_PROTOCOLS;
         self.upgrading.store(is_switching, Relaxed);
         if is_switching {

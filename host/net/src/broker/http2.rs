@@ -110,7 +110,7 @@ async fn answer(
     let (mut head, body) = request.into_parts();
     let named = head.uri.clone();
     let refuse = if is_grpc(&head.headers) { Exchange::refuse_call } else { Exchange::refuse };
-    let admitted = exchange.admit(&mut head).and_then(|admitted| {
+    let admitted = exchange.admit(&mut head).await.and_then(|admitted| {
         restore_origin(&mut head, &named)?;
         Ok((admitted, server?))
     });
@@ -119,7 +119,7 @@ async fn answer(
         Err(problem) => return Ok(refuse(&exchange, problem)),
     };
     let passed = match server.try_send_request(Request::from_parts(head, body)).await {
-        Ok(reply) => admitted.pass(reply),
+        Ok(reply) => exchange.pass(admitted, reply).await,
         Err(mut failure) => {
             let is_unsent = failure.take_message().is_some();
             let cause = failure.into_error();

@@ -11,6 +11,7 @@ mod forms;
 pub(crate) mod grpc;
 mod http1;
 mod http2;
+mod login;
 pub(crate) mod reply;
 pub(crate) mod request;
 mod rules;
@@ -40,6 +41,7 @@ use tokio_rustls::LazyConfigAcceptor;
 use self::authority::Authority;
 use self::exchange::Exchange;
 pub use self::forms::SecretForms;
+pub use self::login::BrokeredLogin;
 pub use self::scrub::{SHORTEST_SECRET, Scrubber};
 pub use self::target::{Owner, Target};
 use self::upstream::Verifier;
@@ -125,6 +127,7 @@ impl Problem {
 /// and a certificate authority that lasts as long as the cell.
 pub struct Broker {
     secrets: Vec<BrokeredSecret>,
+    login: Option<BrokeredLogin>,
     forms: SecretForms,
     authority: Authority,
     verifier: Verifier,
@@ -145,9 +148,15 @@ impl Broker {
             forms: SecretForms::of(secrets.iter().map(|secret| &secret.value[..])),
             authority: authority.context("cannot make the cell's certificate authority")?,
             secrets,
+            login: None,
             verifier: Verifier::new(roots)?,
             requests: Arc::new(Semaphore::new(MOST_REQUESTS)),
         })
+    }
+
+    /// Lends a login too. Its hosts must be among those that were `ruled`.
+    pub fn with_login(self, login: Option<BrokeredLogin>) -> Self {
+        Self { login, ..self }
     }
 
     /// Gives the authority's certificate, which the cell must trust.
@@ -158,6 +167,7 @@ impl Broker {
     /// Whether a secret may go to this host and port, so that the connection needs the broker.
     pub fn covers(&self, host: &str, port: u16) -> bool {
         self.secrets.iter().any(|secret| secret.is_for(host, port))
+            || self.login.as_ref().is_some_and(|login| login.is_for(host, port))
     }
 
     /// Carries one connection, in the version of HTTP that its two ends would have agreed on.
@@ -223,10 +233,23 @@ impl Broker {
         self.secrets.iter().filter(|secret| secret.is_for(&target.host, target.port)).collect()
     }
 
+    fn login_of(&self, target: &Target) -> Option<&BrokeredLogin> {
+        self.login.as_ref().filter(|login| login.is_for(&target.host, target.port))
+    }
+
+    /// Gives the forms of every secret, and of each token that the login has had.
+    fn forms(&self) -> SecretForms {
+        match &self.login {
+            Some(login) if self.forms.is_empty() => login.tokens.forms(),
+            Some(login) => self.forms.and(login.tokens.forms().iter().map(Vec::from)),
+            None => self.forms.clone(),
+        }
+    }
+
     /// Reports a problem to the target's owner with the secrets scrubbed, and returns what the
     /// program is told.
     fn tell(&self, target: &Target, mut problem: Problem) -> String {
-        self.forms.scrub_text(&mut problem.why);
+        self.forms().scrub_text(&mut problem.why);
         target.owner.report(&problem)
     }
 }

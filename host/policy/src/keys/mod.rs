@@ -49,6 +49,8 @@ pub enum Shape {
     Ports,
     Secrets,
     Agents,
+    Login,
+    Setup,
 }
 
 pub const KEYS: &[Key] = &[

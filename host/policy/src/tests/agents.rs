@@ -87,7 +87,8 @@ fn a_base_url_is_checked_and_never_quoted() {
 
 #[test]
 fn the_ceiling_bounds_an_agents_cell_and_no_other() {
-    let machine = Machine::with(&[(CEILING, "network.allow = ['api.openai.com']")]);
+    let machine =
+        Machine::with(&[(CEILING, "network.allow = ['api.openai.com']\nhooks.start = []")]);
     assert!(machine.for_agent("codex", &[("OPENAI_API_KEY", "a")]).is_ok());
     assert!(machine.for_agent("claude", &[KEY]).unwrap_err().contains("operator's ceiling"));
     machine.write(CEILING, "agents.a.command = 'a'");
@@ -113,6 +114,12 @@ fn a_mistake_is_named_with_its_line() {
         ("[agents.a]\ncommand = 'a --yes'", "no shell splits"),
         ("[agents.a]\nheadless = ['-p']", "no argument has {prompt}"),
         ("[agents.a]\nbase_url_env = '$URL'", "not a variable's name"),
+        ("[agents.a]\nlogin.kind = 'other'", "is not one of"),
+        ("[agents.a]\nlogin.rule = []", "nearest known key is \"agents.a.login.rules\""),
+        ("[agents.a]\nfolder_env = '$HOME/a'", "a variable's name"),
+        ("[agents.a]\nsetup.files = ['../.ssh']", "neither beneath"),
+        ("[agents.a]\nsetup.files = ['~/']", "neither beneath"),
+        ("[agents.a]\nsetup.files = ['*/a']", "only the last name"),
         ("\n[agents.'a b']", "an agent's name"),
         ("\ncontainer.agents = ['nobody']", "there is no agent"),
         ("agents.a.command = 'a'\ncontainer.agents = ['a']", "no image fragment"),

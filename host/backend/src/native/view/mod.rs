@@ -78,6 +78,7 @@ impl View {
         let home = planner.add_home();
         planner.add_workspace(outside);
         planner.add_policy_mounts()?;
+        planner.add_state_mounts(&home)?;
         let caches = planner.add_toolchains(&catalogue);
         planner.add_search_path(&catalogue, outside);
         planner.add_aliases();

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use hotcell_git::Outside;
 use hotcell_places::Places;
-use hotcell_policy::{Mode, Policy};
+use hotcell_policy::{Mode, Policy, StateMount};
 use hotcell_text::escaped_path;
 
 use super::layout::{Entry, Layout};
@@ -111,6 +111,16 @@ impl<'a> Planner<'a> {
                 if is_workspace { "workspace" } else { "root" }
             );
             self.layout.put(&guest, Entry::Tree { host: mount.host.clone(), mode: mount.mode });
+        }
+        Ok(())
+    }
+
+    /// `home` is the value of `HOME`.
+    pub fn add_state_mounts(&mut self, home: &Path) -> Result<()> {
+        let home = self.layout.follow(home, |link| self.is_cells(link))?;
+        for StateMount { host, guest, writable } in self.policy.state_mounts(self.places, &home) {
+            let mode = if writable { Mode::Rw } else { Mode::Ro };
+            self.layout.put(&guest, Entry::Tree { host, mode });
         }
         Ok(())
     }

@@ -1,0 +1,79 @@
+//! Brings the person's own set-up of an agent into its cell.
+//!
+//! The cell never sees the host's files. `copy` makes a copy without symlinks or credentials in
+//! hotcell's state, which is mounted read-only, and `choices` takes single keys from settings.
+
+mod choices;
+mod copy;
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::{Context, Result};
+use hotcell_backend::{Features, Programs};
+use hotcell_places::Places;
+use hotcell_policy::{Agent, Policy, SetupPath, StateMount};
+
+use self::choices::Choices;
+use self::copy::Copier;
+use crate::shelf::{Held, Shelf};
+use crate::variable;
+
+/// Each agent's set-up is taken once by a process and held until that ends, so a reload finds what
+/// the start found.
+static TAKEN: Mutex<BTreeMap<String, (Brought, Option<Held>)>> = Mutex::new(BTreeMap::new());
+
+/// What an agent's launch gets from the person's set-up.
+#[derive(Clone, Default)]
+pub struct Brought {
+    pub mounts: Vec<StateMount>,
+    pub env: Vec<(String, String)>,
+    pub arguments: Vec<String>,
+    /// What was left out, and why.
+    pub notes: Vec<String>,
+}
+
+/// `policy` is that of the agent's cell, in which the sources of its keys are private.
+pub fn bring(agent: &Agent, policy: &Policy, places: &Places) -> Result<Brought> {
+    let mut taken = TAKEN.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some((brought, _)) = taken.get(&agent.name) {
+        return Ok(brought.clone());
+    }
+    let (brought, held) = take(agent, policy, places)
+        .with_context(|| format!("cannot bring your set-up of {} into the cell", agent.name))?;
+    taken.insert(agent.name.clone(), (brought.clone(), held));
+    Ok(brought)
+}
+
+fn take(agent: &Agent, policy: &Policy, places: &Places) -> Result<(Brought, Option<Held>)> {
+    let setup = agent.setup(places, &variable)?;
+    let mut brought = Brought::default();
+    let choices = Choices::read(&setup.settings, policy, places, &mut brought.notes);
+    let filled = |(name, text): &(String, String)| Some((name.clone(), choices.fill(text)?));
+    brought.env = setup.env.iter().filter_map(filled).collect();
+    brought.arguments = setup.arguments.iter().filter_map(|word| choices.fill(word)).collect();
+
+    let found: Vec<SetupPath> = setup.files.iter().flat_map(SetupPath::matches).collect();
+    if found.is_empty() {
+        return Ok((brought, None));
+    }
+    if Features::of(policy).programs == Programs::OtherMachine {
+        brought.notes.push("your own instructions and skills do not reach a remote cell.".into());
+        return Ok((brought, None));
+    }
+    let shelf = Shelf::open(&Shelf::path(places, "setup"))?;
+    shelf.sweep();
+    let held = shelf.add()?;
+    drop(shelf);
+    let mut copier = Copier::new(policy, places, agent.folder(places, &variable)?);
+    for (index, SetupPath { host, in_home }) in found.into_iter().enumerate() {
+        let copy = held.path.join(index.to_string());
+        if brought.mounts.iter().all(|it| !in_home.starts_with(&it.guest))
+            && copier.copy(&host, &copy)?
+        {
+            brought.mounts.push(StateMount { host: copy, guest: in_home, writable: false });
+        }
+    }
+    brought.notes.extend(copier.into_notes());
+    Ok((brought, Some(held)))
+}

@@ -1,0 +1,113 @@
+//! Decides whether an agent's cell borrows the person's login, and makes a secret of it.
+
+use anyhow::{Context, Result, ensure};
+use hotcell_places::Places;
+use hotcell_text::escaped_path;
+
+use super::agent_cell::{Agent, Variables};
+use super::layer::{Sourced, entries, value, values};
+use super::login::{Login, LoginKind};
+use super::secrets::{SecretKeys, Source};
+use super::source::Located;
+use super::{Policy, cells_can_change, shipped, source};
+
+impl Agent {
+    /// Gives the login that the agent's cell borrows, or says why that cannot be. It is `None` if
+    /// the agent has a key, needs none, or takes no login.
+    pub fn login(
+        &self,
+        policy: &Policy,
+        places: &Places,
+        host: Variables,
+    ) -> Option<Result<Login>> {
+        Some(self.located_login(policy, places, host)?.map(|(login, _)| login))
+    }
+
+    /// The arguments that the agent gets with a login.
+    pub fn login_arguments(&self) -> &[String] {
+        self.table.login.arguments.as_ref().map_or(&[], |set| &set.value)
+    }
+
+    /// As [`Self::login`], as the name and the keys of a secret.
+    pub(super) fn login_secret(
+        &self,
+        policy: &Policy,
+        places: &Places,
+        host: Variables,
+    ) -> Option<Result<(String, SecretKeys)>> {
+        let keys = &self.table.login;
+        let origin = &keys.kind.as_ref()?.origin;
+        Some(self.located_login(policy, places, host)?.map(|(login, file)| {
+            let name = login.kind.secret().to_owned();
+            let source = Sourced { value: Source::Login(login, file), origin: origin.clone() };
+            let terms = SecretKeys {
+                origin: origin.clone(),
+                source: Some(source),
+                hosts: keys.hosts.clone(),
+                rules: keys.rules.clone(),
+                ..SecretKeys::default()
+            };
+            (name, terms)
+        }))
+    }
+
+    fn located_login(
+        &self,
+        policy: &Policy,
+        places: &Places,
+        host: Variables,
+    ) -> Option<Result<(Login, Located)>> {
+        let kind = value(&self.table.login.kind).flatten()?;
+        let is_needed =
+            value(&self.table.keyless) != Some(true) && self.keys_at_hand(policy, host).is_empty();
+        is_needed.then(|| self.find_login(kind, policy, places, host))
+    }
+
+    fn find_login(
+        &self,
+        kind: LoginKind,
+        policy: &Policy,
+        places: &Places,
+        host: Variables,
+    ) -> Result<(Login, Located)> {
+        let (name, keys) = (&self.name, &self.table.login);
+        let unset = |key: &str| format!("agents.{name}.{key} is not set");
+        let folder = self.folder(places, host)?.with_context(|| unset("folder"))?;
+        let token_url = keys.token_url.clone().with_context(|| unset("login.token_url"))?.value;
+        ensure!(!entries(&keys.hosts).is_empty(), unset("login.hosts"));
+        // Without rules, the cell could have the login make a key or end itself.
+        ensure!(keys.rules.is_some(), unset("login.rules"));
+        // That secret's hosts would be added to the login's.
+        let secret = kind.secret();
+        ensure!(
+            policy.settings.secrets.get(secret).is_none(),
+            "the policy has a secret of its name, {secret}"
+        );
+
+        let file = source::follow(&folder.join(kind.file_name()), &places.workspace)?;
+        let folder = source::follow(&folder, &places.workspace)?.path;
+        let login = Login { kind, folder, file: file.path.clone(), token_url };
+        login.read()?;
+        login.check_unseen(&policy.settings, places)?;
+        ensure!(
+            !file.redirected
+                && !file.outer_links.iter().any(|it| cells_can_change(it, &policy.mounts, places)),
+            "a symlink that a cell can change leads to {}",
+            escaped_path(&file.path)
+        );
+        if let Some(Sourced { value: url, origin }) = self.base_url(host)? {
+            ensure!(
+                origin == shipped::AGENTS.name || url.server.is_within(values(&keys.hosts)),
+                "{origin} names {}, which is not in agents.{name}.login.hosts",
+                url.server
+            );
+        }
+        let endpoint = &login.token_url;
+        policy.check_not_denied(&endpoint.server)?;
+        ensure!(
+            endpoint.is_tls || policy.is_on_this_machine(&endpoint.server),
+            "agents.{name}.login.token_url would send its tokens unencrypted"
+        );
+        Ok((login, file))
+    }
+}
