@@ -184,16 +184,16 @@ impl<'a> Copier<'a> {
         let beneath = real.strip_prefix("/").unwrap_or(real);
         let opened = File::open("/").and_then(|root| hotcell_fs::open_file(root, beneath));
         let Some(file) = opened.map_err(unreadable)? else { return left_out("it is no file") };
-        let read = Ok(hotcell_fs::read_whole(&file, self.room.1).map_err(unreadable)?);
+        let read = hotcell_fs::read_whole(&file, self.room.1);
         let names = [real].into_iter().chain((named != real).then_some(named));
-        for suspicion in names.filter_map(Suspicion::at) {
+        for suspicion in names.filter_map(Suspicion::at).filter(|_| read.is_ok()) {
             match suspicion.examine(&read, &[]) {
                 Verdict::Open => {}
                 Verdict::Withheld(cause) => return left_out(cause.clause()),
                 Verdict::Cleaned(_) => return left_out(Cause::Credential.clause()),
             }
         }
-        let content = read.unwrap_or_default();
+        let content = read.map_err(unreadable)?;
         if holds_a_credential(&content) {
             return left_out(Cause::Credential.clause());
         }
