@@ -22,8 +22,9 @@ server = MCPServer("small")
 def fetch(url: str) -> str:
     """Calls an API with the server's key."""
     headers = {"Authorization": f"Bearer {os.environ['API_TOKEN']}"}
+    request = urllib.request.Request(url, None, headers)
     try:
-        with urllib.request.urlopen(urllib.request.Request(url, None, headers)) as reply:
+        with urllib.request.urlopen(request) as reply:
             return str(reply.read().decode())
     except OSError as error:
         return f"failed: {error}"

@@ -12,9 +12,11 @@ use hotcell_policy::{Destination, Policy};
 use hotcell_record::Recorder;
 use hotcell_store::{Checkpoint, Difference};
 
-use crate::control::{Kind, Server};
+use crate::control::{Kind, Name, Server};
 use crate::supervisor::{Phase, Supervisor};
 use crate::{CellConfig, Closed, Exec, Session, Settings};
+
+const MOST_OF_A_NAME: usize = 100;
 
 /// A cell that ends with this process, as one run on the record. It is launched when a session
 /// first needs it, and its owner must [`close`](Self::close) it.
@@ -64,6 +66,18 @@ impl OwnCell {
     pub async fn register(&self, kind: Kind) -> Result<()> {
         let Some(places) = &self.places else { return Ok(()) };
         self.server.open(places, kind, None).await.map(drop)
+    }
+
+    /// As [`Self::register`], but under the first free name that is made from `stem`, so that the
+    /// workspace's own name stays free.
+    pub async fn register_as(&self, kind: Kind, stem: &str) -> Result<()> {
+        let Some(places) = &self.places else { return Ok(()) };
+        for name in Name::made_from(stem.as_ref()).take(MOST_OF_A_NAME) {
+            if self.server.open(places, kind, Some(&name)).await?.is_some() {
+                return Ok(());
+            }
+        }
+        self.register(kind).await
     }
 
     /// As [`Self::register`], but only a cell that lives for a while pays for an entry and a socket.

@@ -72,7 +72,8 @@ pub fn run(args: Args) -> Result<u8> {
         // What the server prints goes to a model, so an exposed key is scrubbed from it.
         let session = cell.session(Settings::from_here(Principal::Agent { role: None }, None));
         let serving = async {
-            cell.register(Kind::Wrapped).await?;
+            cell.register_as(Kind::Wrapped, &format!("mcp-{}", args.name.replace('/', "-")))
+                .await?;
             tokio::select! {
                 started = session.start() => started?,
                 status = signals.fatal() => return Ok(status),

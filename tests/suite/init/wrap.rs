@@ -235,7 +235,7 @@ fn an_entry_that_came_with_a_clone_has_no_cell_until_a_person_says_so() {
     init(&lab, &["--wrap", "db"]).ok();
     assert!(!lab.read(".mcp.json").contains("--user"));
     let server = start();
-    eventually("the cell is listed", || lab.hotcell(&["ls"]).ok().contains("wrapped"));
+    eventually("the cell is listed", || lab.hotcell(&["ls"]).ok().contains("mcp-db  wrapped"));
     lab.hotcell(&["exec", "--", "true"]).refused("has no cell");
     assert_eq!(server.finish().ok(), "");
 
@@ -286,6 +286,7 @@ fn what_cannot_be_wrapped_is_refused_and_changes_nothing() {
     init(&lab, &["--wrap", "small"]).refused("cannot parse .cursor/mcp.json");
     lab.write(".cursor/mcp.json", "{\"another\"");
     register(&lab, ".mcp.json", with("env", json!({"PATH": "/usr/bin", "MAX_TOKENS": "100"})));
-    init(&lab, &["--wrap", "small", "--keep-options"]).ok();
+    let misspelt = ["--wrap", "small", "--keep-options", "--key", "TOKN=x.test"];
+    init(&lab, &misspelt).says("does not have TOKN").ok();
     assert_has(&lab.read(policy_of_small(&lab)), &["pass = [\"MAX_TOKENS\"]"]);
 }

@@ -102,15 +102,30 @@ impl Plan<'_> {
             if server.file.in_workspace && value.as_deref().is_some_and(is_literal) {
                 self.notes.push(format!(
                     "the value of {key} was in {} already, and stays. Before you commit that file, \
-                     remove it there and give the secret a from_file or from_command in {}.",
+                     remove it there, and put a from_file or from_command in place of from_env in {}.",
                     server.file.shown(),
                     file.shown()
                 ));
             }
         }
+        let sources = policy["secrets"].as_object().into_iter().flatten();
+        for source in sources.filter_map(|(_, terms)| terms["from_env"].as_str()) {
+            if variables.iter().all(|(name, _)| *name != source) {
+                self.notes.push(format!(
+                    "the entry in {} does not have {}, so `{name}` starts only if the client passes \
+                     that variable on.",
+                    server.file.shown(),
+                    escaped(source)
+                ));
+            }
+        }
         let step = format!(
-            "Restart `{name}` in your client. To give it more, run this again with --allow, --key \
-             or --mount, or edit {}, which also keeps it from changing the project.",
+            "Restart `{name}` in your client. It can {}. To give it more, run this again with \
+             --allow, --key or --mount, or edit {}.",
+            match policy["workspace"]["mode"] == "ro" {
+                true => "read the project, and not change it",
+                false => "change the project",
+            },
             file.shown()
         );
         if !self.next.contains(&step) {

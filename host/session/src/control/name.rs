@@ -21,7 +21,7 @@ fn is_allowed(character: char) -> bool {
 
 impl Name {
     /// `project`, then `project-2` and so on.
-    pub(super) fn made_from(workspace: &Path) -> impl Iterator<Item = Self> {
+    pub(crate) fn made_from(workspace: &Path) -> impl Iterator<Item = Self> {
         let folder = workspace.file_name().unwrap_or_default().to_string_lossy();
         let plain = folder.chars().map(|c| if is_allowed(c) { c } else { '-' });
         let plain: String = plain.skip_while(|c| !c.is_alphanumeric()).take(LONGEST_MADE).collect();
