@@ -116,16 +116,16 @@ impl FileWorkers {
             _ = &mut cancelled => return Err(cancellation()),
             turn = self.turns.acquire() => turn,
         };
-        let mut worker = self
-            .take(call.read_only)
-            .map_or_else(|| start(sandbox, call.read_only), Ok)
-            .map_err(failed)?;
+        // A fence is resolved when its worker starts, so such a worker serves one call.
+        let is_reusable = call.fence.is_none();
+        let idle = is_reusable.then(|| self.take(call.read_only)).flatten();
+        let mut worker = idle.map_or_else(|| start(sandbox, call), Ok).map_err(failed)?;
         let generation = self.generation.get();
         let asked = timeout(LONGEST_CALL, worker.ask(call, cancelled)).await;
         match asked.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into())) {
             Ok(Some(answer)) => {
                 let mut idle = self.idle.borrow_mut();
-                idle.extend((generation == self.generation.get()).then_some(worker));
+                idle.extend((is_reusable && generation == self.generation.get()).then_some(worker));
                 if idle.len() > MOST_IDLE {
                     idle.remove(0);
                 }
@@ -155,17 +155,18 @@ impl FileWorkers {
     }
 }
 
-fn start(sandbox: &Sandbox, read_only: bool) -> io::Result<FileWorker> {
+fn start(sandbox: &Sandbox, call: &FileCall) -> io::Result<FileWorker> {
     let (socket, theirs) = ipc::pair()?;
-    let referral = match sandbox.referral(false) {
-        Referral::Writes => Referral::NoneOfTheHands,
+    let (read_only, fence) = (call.read_only, call.fence.clone());
+    let referral = match sandbox.referral(false, fence.as_ref()) {
+        Referral::Writes if fence.is_none() => Referral::NoneOfTheHands,
         Referral::Looks => Referral::LooksAtHandles,
         referral => referral,
     };
     let process = sandbox.children.spawn(|| {
         files::refuse(sandbox.notices.identities());
         let keep = || {
-            let forked = Walls { read_only, referral }
+            let forked = Walls { read_only, referral, fence }
                 .fork(sandbox, |entry| sys::spawn(|| work(entry, &theirs)))?;
             let _gate = forked.open_gate(sandbox, &[])?;
             io::Result::Ok(retry_on_intr(|| wait(WaitOptions::empty()))?)

@@ -4,7 +4,7 @@
 use std::os::fd::{AsFd, BorrowedFd};
 use std::rc::Rc;
 
-use hotcell_protocol::message::Surroundings;
+use hotcell_protocol::message::{Fence, Surroundings};
 
 use crate::children::Children;
 use crate::confine::{Confinement, Referral};
@@ -37,8 +37,9 @@ impl Sandbox {
     }
 
     /// Which calls of a command its gate must see.
-    pub fn referral(&self, is_lasting: bool) -> Referral {
+    pub fn referral(&self, is_lasting: bool, fence: Option<&Fence>) -> Referral {
         match self.desk {
+            _ if fence.is_some_and(Fence::limits_reads) => Referral::Looks,
             None => Referral::Writes,
             Some(_) if self.confinement.is_contained() => Referral::Looks,
             Some(_) if is_lasting => Referral::Reads,

@@ -8,11 +8,11 @@ const MAGIC: [u8; 8] = *b"hotcell\0";
 
 /// The version of the protocol. It changes whenever the framing or any message does, also when a
 /// message is added.
-pub const VERSION: u32 = 8;
+pub const VERSION: u32 = 9;
 
 /// The hands' binary has this text, which ends in [`VERSION`]. So a brain can tell what an image's
 /// hands speak without running them.
-pub const VERSION_MARK: &str = "hotcell hands, protocol 8\0";
+pub const VERSION_MARK: &str = "hotcell hands, protocol 9\0";
 
 /// The first frame in each direction.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]

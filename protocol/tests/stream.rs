@@ -122,7 +122,7 @@ fn a_short_frame_cannot_claim_a_large_allocation() {
 fn a_large_message_goes_in_parts_up_to_its_limit() {
     let write = |size| {
         let op = FileOp::Write { path: WirePath::default(), content: vec![7; size] };
-        Request::File(FileCall { cwd: WirePath::default(), read_only: false, op, author: None })
+        Request::File(FileCall::new(WirePath::default(), op))
     };
     block_on(async {
         let (sender, mut receiver) = connect(1 << 16).await;

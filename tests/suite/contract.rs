@@ -16,7 +16,9 @@ fn assert_unchanged(name: &str, text: &str) {
 }
 
 fn pretty(value: &Value) -> String {
-    serde_json::to_string_pretty(value).unwrap()
+    let mut sorted = value.clone();
+    sorted.sort_all_objects();
+    serde_json::to_string_pretty(&sorted).unwrap()
 }
 
 /// The help of a command, and of all beneath it.

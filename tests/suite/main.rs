@@ -1,5 +1,6 @@
 //! Drives the real binaries on the real kernel, with a module for each subject.
 
+mod acp;
 mod agents;
 mod aliases;
 mod attach;
@@ -17,6 +18,7 @@ mod devices;
 mod edits;
 mod elsewhere;
 mod exec;
+mod exec_server;
 mod far_engine;
 mod file_races;
 mod files;
@@ -41,6 +43,7 @@ mod manual;
 mod mcp;
 mod network;
 mod patches;
+mod plug_ins;
 mod policy;
 mod principals;
 mod private;
@@ -59,6 +62,7 @@ mod run;
 mod scopes;
 mod search;
 mod secrets;
+mod shell;
 mod slips;
 mod soak;
 mod start;

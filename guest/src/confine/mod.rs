@@ -10,7 +10,7 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 
 use anyhow::{Context, Result};
 use hotcell_protocol::WirePath;
-use hotcell_protocol::message::{Fault, FaultKind};
+use hotcell_protocol::message::{Fault, FaultKind, Fence};
 use nix::sched::{CloneFlags, unshare};
 use rustix::io::Errno;
 use rustix::mount::{MountAttrFlags, MountPropagationFlags};
@@ -98,16 +98,22 @@ impl Confinement {
 
     /// Confines the child of a process that has entered as its gate. The child must still hold
     /// [`Self::descriptors`]. Returns the listener for the gate.
-    pub fn enter(&self, read_only: bool, referral: Referral) -> Result<Option<OwnedFd>> {
+    pub fn enter(
+        &self,
+        read_only: bool,
+        referral: Referral,
+        fence: Option<&Fence>,
+    ) -> Result<Option<OwnedFd>> {
         self.enter_walls(read_only)?;
         if referral < Referral::Writes {
             return self.filter_calls(referral).map(|()| None);
         }
         let none = Rlimit { current: Some(0), maximum: Some(0) };
         setrlimit(Resource::Core, none).context("cannot forbid core dumps")?;
-        match sys::apply_filter_with_listener(&self.program(referral)) {
+        let is_offline = fence.is_some_and(|fence| fence.is_offline);
+        match sys::apply_filter_with_listener(&self.program(referral, is_offline)) {
             Ok(listener) => Ok(Some(listener)),
-            Err(_) if referral == Referral::Writes => {
+            Err(_) if referral == Referral::Writes && fence.is_none() => {
                 self.filter_calls(Referral::None).map(|()| None)
             }
             Err(cause) => Err(cause).context(
@@ -153,13 +159,14 @@ impl Confinement {
         Ok(())
     }
 
-    fn program(&self, referral: Referral) -> seccompiler::BpfProgram {
+    fn program(&self, referral: Referral, is_offline: bool) -> seccompiler::BpfProgram {
         let about_sizes = if referral >= Referral::Writes { &self.about_sizes[..] } else { &[] };
-        [&referrals::instructions(referral)[..], about_sizes, &self.filter].concat()
+        let sockets = if is_offline { referrals::ip_sockets() } else { Vec::new() };
+        [&referrals::instructions(referral)[..], about_sizes, &sockets, &self.filter].concat()
     }
 
     fn filter_calls(&self, referral: Referral) -> Result<()> {
-        Ok(seccompiler::apply_filter(&self.program(referral))
+        Ok(seccompiler::apply_filter(&self.program(referral, false))
             .context("cannot apply seccomp")
             .or_fault(FaultKind::Seccomp)?)
     }

@@ -198,6 +198,15 @@ pub fn instructions(referral: Referral) -> BpfProgram {
     [foreign, answer(NODES_WITH_SET_ID, REFUSE), particular.concat()].concat()
 }
 
+/// Refers the making of an IP socket.
+pub fn ip_sockets() -> BpfProgram {
+    const CASES: &[Case] = &[
+        (libc::SYS_socket, &[Is(0, libc::AF_INET as u32)]),
+        (libc::SYS_socket, &[Is(0, libc::AF_INET6 as u32)]),
+    ];
+    answer(CASES, libc::SECCOMP_RET_USER_NOTIF)
+}
+
 /// Returns `action` for a call of another architecture, whose number means something else.
 pub fn answer_foreign(action: u32) -> BpfProgram {
     const ARCHITECTURE: u32 = std::mem::offset_of!(libc::seccomp_data, arch) as u32;

@@ -7,6 +7,7 @@ pub mod edit;
 mod image;
 mod locate;
 pub mod patch;
+mod plain;
 mod read;
 pub mod text;
 mod tree;
@@ -53,6 +54,13 @@ pub fn perform(call: &FileCall, cancelled: &dyn Fn() -> bool) -> Result<FileRepl
             at(&whole(path), Goal::Tree, |place| tree::list(place, *depth, *max_bytes))
         }
         FileOp::Image { path } => at(&whole(path), Goal::File, image::read),
+        FileOp::Bytes(path) => plain::bytes(&whole(path)),
+        FileOp::Examine(path) => plain::examine(&whole(path)),
+        FileOp::Names(path) => plain::names(&whole(path)),
+        FileOp::MakeFolder { path, with_parents } => {
+            plain::make_folder(&whole(path), *with_parents)
+        }
+        FileOp::Remove { path, with_content } => plain::remove(&whole(path), *with_content),
         FileOp::Scope { path } => Ok(FileReply::Scope(scope::resolve(path.as_path())?)),
         FileOp::Context { top, skill, max_bytes } => Ok(FileReply::Context(context::gather(
             top.as_path(),

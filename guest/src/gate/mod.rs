@@ -11,12 +11,14 @@
 //! and `modes` make the calls. `substitutes` and `watchers` see to it that work finds its own
 //! version of a file, and does not hear of the person's private one. The [`journal`] notes what the
 //! calls change in the workspace, and `elsewhere` what they write beside it. `put_back` lets a copy
-//! of the workspace be unpacked over its covers.
+//! of the workspace be unpacked over its covers. `fence` holds work to the bounds that its client
+//! asked for.
 
 mod caller;
 mod desk;
 mod devices;
 mod elsewhere;
+mod fence;
 mod fifo;
 mod find;
 mod interests;
@@ -50,6 +52,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use self::caller::Caller;
 pub use self::desk::Desk;
 use self::elsewhere::Remarks;
+use self::fence::Bounds;
 use self::find::Spot;
 use self::interests::View;
 use self::journal::{Byline, Journal};
@@ -104,6 +107,8 @@ pub struct Gate {
     /// Whether a process made a call of another architecture.
     met_foreign_call: AtomicBool,
     surroundings: Surroundings,
+    /// Only work whose client asked for a fence has them.
+    bounds: Option<Bounds>,
     remarks: Remarks,
     /// The covers that were last put back, each with the thread that did so.
     skipped: Mutex<VecDeque<(u32, PathBuf)>>,
@@ -144,6 +149,7 @@ impl Gate {
         desk: Option<&Desk>,
         byline: Byline,
         surroundings: Surroundings,
+        bounds: Option<Bounds>,
     ) -> io::Result<Arc<Self>> {
         let handle = |path| rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
         sys::wake_on_one_core(listener.as_fd());
@@ -165,6 +171,7 @@ impl Gate {
             kept_reserve: AtomicBool::new(false),
             met_foreign_call: AtomicBool::new(false),
             surroundings,
+            bounds,
             remarks: Remarks::default(),
             skipped: Mutex::default(),
         });
@@ -320,6 +327,7 @@ impl Call<'_> {
                 self.gate.umask_changes.fetch_add(1, Relaxed);
                 Ok(Answer::Proceeds)
             }
+            libc::SYS_socket => self.refuse_socket(),
             libc::SYS_sysinfo => Ok(self.tell_memory(a)),
             libc::SYS_sched_getaffinity => Ok(self.tell_processors(a, b, c)),
             libc::SYS_fallocate => self.allocate(a, b, c, d),
@@ -328,6 +336,7 @@ impl Call<'_> {
             libc::SYS_fstat => self.examine((a, None, 0), b, None),
             libc::SYS_utimensat if self.has_skipped_at((a, b, d)) => Ok(DONE),
             libc::SYS_utimensat => {
+                self.fence_allows_times((a, b, d))?;
                 self.will_set_times((a, b, d));
                 self.set_times((a, Some(b), d), c)
             }
@@ -342,10 +351,12 @@ impl Call<'_> {
                 libc::SYS_unlink => self.remove(&here(a)?, 0),
                 libc::SYS_rmdir => self.remove(&here(a)?, libc::AT_REMOVEDIR as u64),
                 libc::SYS_utime | libc::SYS_utimes => {
+                    self.fence_allows_times((AT_FDCWD as u64, a, 0))?;
                     self.will_set_times((AT_FDCWD as u64, a, 0));
                     Ok(Answer::Proceeds)
                 }
                 libc::SYS_futimesat => {
+                    self.fence_allows_times((a, b, 0))?;
                     self.will_set_times((a, b, 0));
                     Ok(Answer::Proceeds)
                 }

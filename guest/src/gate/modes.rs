@@ -7,7 +7,7 @@ use std::ffi::CString;
 use std::path::PathBuf;
 
 use hotcell_protocol::WirePath;
-use hotcell_protocol::message::{Question, Ruling};
+use hotcell_protocol::message::{PathAccess, Question, Ruling};
 use rustix::fs::{self, Access, AtFlags, FileType, Mode, OFlags, XattrFlags};
 use rustix::io::{Errno, Result};
 
@@ -28,6 +28,7 @@ impl Call<'_> {
         if self.has_skipped(&path) {
             return Ok(DONE);
         }
+        self.fence_allows_on(&path, &file, PathAccess::Write)?;
         let is_guarded = self.is_guarded(&path, &file)?;
         let mode = match file.kind() {
             FileType::Symlink => return Err(Errno::OPNOTSUPP),
@@ -76,6 +77,7 @@ impl Call<'_> {
         [name, value, size, flags]: [u64; 4],
     ) -> Result<Answer> {
         self.may_write_at_all()?;
+        self.fence_allows_on(&path, &file, PathAccess::Write)?;
         let name = CString::new(self.caller.text(name)?).map_err(|_| Errno::INVAL)?;
         if size > LARGEST_ATTRIBUTE {
             return Err(Errno::TOOBIG);

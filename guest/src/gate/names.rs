@@ -10,7 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use hotcell_protocol::WirePath;
-use hotcell_protocol::message::{Question, Ruling};
+use hotcell_protocol::message::{PathAccess, Question, Ruling};
 use rustix::fs::{self, Access, AtFlags, CWD, FileType, Mode, OFlags, RenameFlags};
 use rustix::io::{Errno, Result};
 
@@ -31,6 +31,7 @@ impl Call<'_> {
 
     fn remove_file(&mut self, named: &Named) -> Result<Answer> {
         let spot = self.spot(named)?;
+        self.fence_allows_removal(&spot)?;
         let interest = self.view.interest(&spot.path);
         let is_asked =
             (interest.is_guarded || interest.is_way) && !spot.has_slash && spot.is_plain();
@@ -51,17 +52,21 @@ impl Call<'_> {
         change.make(|| fs::unlinkat(&spot.folder, spot.spelled(), AtFlags::empty())).map(|()| DONE)
     }
 
-    /// Only the journal cares, since the folder is empty.
+    /// Only the journal and a fence care, since the folder is empty.
     fn remove_folder(&self, named: &Named) -> Result<Answer> {
-        let Some(spot) = self.spot(named).ok().filter(Spot::is_plain) else {
-            return Ok(Answer::Proceeds);
+        let spot = match self.spot(named) {
+            Ok(spot) if spot.is_plain() => spot,
+            found if self.is_fenced() => found?,
+            _ => return Ok(Answer::Proceeds),
         };
+        self.fence_allows_removal(&spot)?;
         let remove = || fs::unlinkat(&spot.folder, spot.spelled(), AtFlags::REMOVEDIR);
         self.will_remove_folder(&spot).make(remove).map(|()| DONE)
     }
 
     pub(super) fn make_folder(&mut self, named: &Named, mode: u64) -> Result<Answer> {
         let spot = self.spot(named)?;
+        self.fence_allows_new(&spot)?;
         let interest = self.view.interest(&spot.path);
         self.refuse_stray_work_tree(&spot.path, true)?;
         let mut change = self.will_make_folder(&spot);
@@ -81,6 +86,7 @@ impl Call<'_> {
 
     pub(super) fn make_node(&mut self, named: &Named, mode: u64, device: u64) -> Result<Answer> {
         let spot = self.spot(named)?;
+        self.fence_allows_new(&spot)?;
         let is_asked = self.view.interest(&spot.path).is_guarded && spot.is_plain();
         let mut change = self.will_make(&spot);
         let _names = self.lock_names(is_asked, &[&spot])?;
@@ -98,6 +104,7 @@ impl Call<'_> {
 
     pub(super) fn make_symlink(&mut self, target: u64, named: &Named) -> Result<Answer> {
         let (target, spot) = (self.caller.text(target)?, self.spot(named)?);
+        self.fence_allows_new(&spot)?;
         let mut change = self.will_make(&spot);
         let _names = self.lock_names(self.view.interest(&spot.path).is_hosts, &[&spot])?;
         if self.is_symlink_made_for_us(&target, &spot)? {
@@ -152,6 +159,9 @@ impl Call<'_> {
     fn try_to_link(&mut self, path: &Path, file: &Handle, to: Spot) -> Result<Option<Answer>> {
         let (source, interest) = (self.view.interest(path), self.view.interest(&to.path));
         let has_name = file.about.stx_nlink > 0;
+        // The file could be written under its new name. Programs copy it instead.
+        self.fence_allows_on(path, file, PathAccess::Write).map_err(|_| Errno::XDEV)?;
+        self.fence_allows_new(&to)?;
         if !self.may_read(path, file, source)? {
             return Ok(None);
         }
@@ -212,6 +222,7 @@ impl Call<'_> {
         to: &Spot,
         flags: RenameFlags,
     ) -> Result<Option<Answer>> {
+        self.fence_allows_move([from, to])?;
         let is_hosts =
             [from, to].iter().all(|it| self.view.interest(&it.path).is_hosts && it.is_plain());
         let mut change = self.will_rename(from, to, flags);

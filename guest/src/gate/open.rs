@@ -6,7 +6,7 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use hotcell_protocol::WirePath;
-use hotcell_protocol::message::{Question, Ruling};
+use hotcell_protocol::message::{PathAccess, Question, Ruling};
 use rustix::fs::{self, Access, AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::{Errno, Result};
 
@@ -116,7 +116,8 @@ impl Call<'_> {
     fn try_to_open(&mut self, named: &Named, flags: OFlags, mode: Mode) -> Result<Option<OwnedFd>> {
         let follows = !flags.contains(OFlags::NOFOLLOW);
         if flags.contains(OFlags::TMPFILE) {
-            let (_, folder) = self.find(named, follows)?.existing()?;
+            let (path, folder) = self.find(named, follows)?.existing()?;
+            self.fence_allows(&path, PathAccess::Write)?;
             let file = self.with_umask(|| fs::openat(&folder.fd, ".", flags | ALWAYS, mode))?;
             let interest = self.view.interest(&self.path_of(&file)?);
             return self.claimed(file, interest).map(Some);
@@ -154,6 +155,7 @@ impl Call<'_> {
         flags: OFlags,
         mode: Mode,
     ) -> Result<Option<OwnedFd>> {
+        self.fence_allows_new(&spot)?;
         self.refuse_stray_work_tree(&spot.path, false)?;
         let interest = self.view.interest(&spot.path);
         let is_exclusive = flags.contains(OFlags::EXCL);
@@ -192,6 +194,7 @@ impl Call<'_> {
         flags: OFlags,
         mode: Mode,
     ) -> Result<Option<OwnedFd>> {
+        self.fence_allows_open(path, file, flags.intersects(WRITES))?;
         let device = (file.about.stx_rdev_major, file.about.stx_rdev_minor);
         let again = flags.difference(OF_THE_PATH) | ALWAYS;
         match file.kind() {

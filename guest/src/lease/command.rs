@@ -87,6 +87,7 @@ fn rehearse() {
         is_lasting: false,
         job_control: false,
         author: None,
+        fence: None,
     };
     let _ = decode(&encode(&exec)).map(|exec| execute(&exec));
 }

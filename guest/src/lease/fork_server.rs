@@ -65,7 +65,7 @@ impl ForkServer {
     /// After an error a reaper may still be born, which leaves when it finds its sockets closed.
     pub fn fork(&self, sandbox: &Sandbox, spec: &ReaperSpec) -> io::Result<Child> {
         let ask = || {
-            let order = ipc::wrap(&(spec.slot, spec.walls));
+            let order = ipc::wrap(&(spec.slot, &spec.walls));
             let sockets = [spec.reports.as_fd(), spec.orders.as_fd()];
             // The socket is empty, so it takes the whole order.
             descriptors::send(&self.socket, sockets, &order, SendFlags::empty())?;

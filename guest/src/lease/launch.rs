@@ -42,14 +42,18 @@ impl Reaper {
     /// Makes the sockets and takes the slot of a new reaper, which `fork` then starts.
     pub fn new(
         limiter: &Limiter,
-        walls: Walls,
+        walls: &Walls,
         fork: impl FnOnce(&ReaperSpec) -> io::Result<Child>,
     ) -> io::Result<Self> {
         let (reports, their_reports) = ipc::pair()?;
         let (orders, their_orders) = ipc::pair()?;
         let slot = limiter.take_slot()?;
-        let process =
-            fork(&ReaperSpec { slot, walls, reports: their_reports, orders: their_orders });
+        let process = fork(&ReaperSpec {
+            slot,
+            walls: walls.clone(),
+            reports: their_reports,
+            orders: their_orders,
+        });
         let process = process.inspect_err(|_| limiter.give_back(slot))?;
         Ok(Self { process, slot, reports, orders })
     }

@@ -94,13 +94,13 @@ impl Reapers {
     }
 
     async fn try_reapers(&self, exec: &Exec, streams: FarEnds) -> Result<Launched, Fault> {
-        let walls =
-            Walls { read_only: exec.read_only, referral: self.sandbox.referral(exec.is_lasting) };
+        let referral = self.sandbox.referral(exec.is_lasting, exec.fence.as_ref());
+        let walls = Walls { read_only: exec.read_only, referral, fence: exec.fence.clone() };
         let mut spare = if walls == self.usual_walls() { self.spare.take() } else { None };
         for _ in 0..TRIES {
             let mut reaper = match spare.take() {
                 Some(spare) => spare,
-                None => self.fork(walls).map_err(cannot_start)?,
+                None => self.fork(&walls).map_err(cannot_start)?,
             };
             match reaper.start(&self.sandbox, exec, &streams).await {
                 Ok(Ok(command)) => {
@@ -121,13 +121,15 @@ impl Reapers {
 
     /// Those of the spare.
     fn usual_walls(&self) -> Walls {
-        Walls { read_only: false, referral: self.sandbox.referral(false) }
+        Walls { read_only: false, referral: self.sandbox.referral(false, None), fence: None }
     }
 
-    fn fork(&self, walls: Walls) -> io::Result<Reaper> {
+    fn fork(&self, walls: &Walls) -> io::Result<Reaper> {
         let sandbox = &*self.sandbox;
         let Sandbox { limiter, children, .. } = sandbox;
-        if let Some(server) = self.fork_server.get(sandbox, self.leases.len())
+        // The fork server takes only an order that fits its socket, which a fence need not.
+        if walls.fence.is_none()
+            && let Some(server) = self.fork_server.get(sandbox, self.leases.len())
             && let Ok(reaper) = Reaper::new(limiter, walls, |spec| server.fork(sandbox, spec))
         {
             return Ok(reaper);
@@ -143,7 +145,7 @@ impl Reapers {
             // A later command has asked for its own.
             if spare.is_none() && reapers.commands.get() == commands {
                 // If this fails, the next call tries again and reports why.
-                *spare = reapers.fork(reapers.usual_walls()).ok();
+                *spare = reapers.fork(&reapers.usual_walls()).ok();
                 // The next call then takes no copy-on-write faults in PID 1. The spare is left
                 // with a copy of its own, which would add up over many jobs or light native cells.
                 if reapers.sandbox.confinement.is_contained() && reapers.leases.is_empty() {

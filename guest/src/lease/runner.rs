@@ -55,7 +55,8 @@ impl LeaseRunner {
         call: CallId,
         exec: Exec,
     ) -> impl Future<Output = Result<Ending, Fault>> {
-        let sees_reads = self.sandbox.referral(exec.is_lasting) >= Referral::Reads;
+        let sees_reads =
+            self.sandbox.referral(exec.is_lasting, exec.fence.as_ref()) >= Referral::Reads;
         let (lease, orders) = Lease::new(call, exec.read_only, sees_reads, self.sender.clone());
         let room = self.room_for_another();
         if room.is_ok() {

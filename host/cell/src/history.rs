@@ -12,13 +12,20 @@ use hotcell_checkpoint::{
 use hotcell_guard::{Changes, Guard};
 use hotcell_places::Places;
 use hotcell_policy::Policy;
+use hotcell_protocol::message::journal::Author;
 use hotcell_protocol::message::{FileCall, FileOp};
 use hotcell_record::Recorder;
 use hotcell_store::{Checkpoint, Difference};
+use serde::{Deserialize, Serialize};
 
 use super::Cell;
 use super::sync::SyncExtent;
 use super::walls::Walls;
+
+/// A patch that a client applies by itself, one file operation after another. One undo takes all
+/// its steps back. It holds the name of its first change, once there is one.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Patch(pub(crate) Option<Author>);
 
 impl SharedGuard for Walls {
     fn lend(&self, ask: &mut dyn FnMut(&mut Guard)) {
@@ -126,12 +133,17 @@ impl Cell {
         LiveCheckpoints::of(self)
     }
 
-    pub(super) async fn begin_file_change(&self, call: &FileCall) -> Option<OpenChange> {
+    pub(super) async fn begin_file_change(
+        &self,
+        call: &FileCall,
+        is_step: bool,
+    ) -> Option<OpenChange> {
         let (tool, path) = match &call.op {
             FileOp::Write { path, .. } => ("write_file", path.as_path()),
             FileOp::Edit { path, .. } => ("edit_file", path.as_path()),
             _ => ("apply_patch", "".as_ref()),
         };
+        let (tool, path) = if is_step { ("apply_patch", "".as_ref()) } else { (tool, path) };
         let path = path.strip_prefix(&self.places.workspace).unwrap_or(path);
         self.checkpoints()
             .begin_change(tool, &path.to_string_lossy(), Some(call.cwd.as_path()))

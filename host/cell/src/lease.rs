@@ -11,7 +11,8 @@ use hotcell_checkpoint::OpenChange;
 use hotcell_link::{Call, Incoming, Lane, Link};
 use hotcell_policy::{format_reserve, format_size};
 use hotcell_protocol::message::{
-    Control, Ending, Event, Exec, Limit, Limits, Program, RemarkKind, Reply, Request, Terminal,
+    Control, Ending, Event, Exec, Fence, Limit, Limits, Program, RemarkKind, Reply, Request,
+    Terminal,
 };
 use hotcell_protocol::{CallId, Channel, Credit, Frame, WirePath};
 use serde::{Deserialize, Serialize};
@@ -48,6 +49,10 @@ pub struct Command {
     pub foreground: bool,
     /// Whether Ctrl-Z on its terminal can stop it. The caller then hears of that, and continues it.
     pub job_control: bool,
+    /// The cell's variables that the command does not get.
+    pub unset: Vec<OsString>,
+    /// The bounds that the client has asked for, if any.
+    pub fence: Option<Fence>,
 }
 
 impl Command {
@@ -64,6 +69,8 @@ impl Command {
             read_only: false,
             foreground: true,
             job_control: false,
+            unset: Vec::new(),
+            fence: None,
         }
     }
 
@@ -110,6 +117,8 @@ pub struct Exit {
     pub notes: Vec<String>,
     /// Those of the notes that say what the walls refused, which nothing else puts on the record.
     pub refusals: Vec<String>,
+    /// Whether the command failed after its fence had refused it something.
+    pub met_fence: bool,
 }
 
 /// The status of a command that has ended.
@@ -135,6 +144,9 @@ pub struct Lease {
     remarks: Arc<Notes>,
     /// Those on what it wrote outside the workspace, which are no refusals.
     strays: Vec<String>,
+    /// Those on what its fence refused. Programs try much that they can do without, so only a
+    /// command that fails is told.
+    fenced: Notes,
     /// Whether it may have changed a remote cell's copy since the last harvest.
     unharvested: bool,
     /// What is told once the harvest is in.
@@ -167,6 +179,7 @@ impl Lease {
         let mut env = cell.env.clone();
         env.insert("PWD".into(), cell.places.as_reached(&command.cwd).into());
         env.extend(command.env);
+        env.retain(|name, _| !command.unset.contains(name));
         env.extend((!command.read_only).then(|| cell.lending.ticket()));
         cell.renew_git_config();
         let mut exec = Exec {
@@ -183,6 +196,7 @@ impl Lease {
             is_lasting: !command.foreground || command.terminal.is_some(),
             job_control: command.job_control && command.terminal.is_some_and(|it| it.stdin),
             author: None,
+            fence: command.fence,
         };
         cell.sync(SyncExtent::Deliver).await?;
         let mut change = None;
@@ -211,6 +225,7 @@ impl Lease {
                 limit_notes: Some(Vec::new()),
                 remarks: Arc::default(),
                 strays: Vec::new(),
+                fenced: Notes::default(),
                 unharvested: !command.read_only,
                 held: None,
                 could_write: !command.read_only,
@@ -322,6 +337,7 @@ impl Lease {
                 let note = self.cell.explain_remark(remark);
                 match remark.kind {
                     RemarkKind::Strayed => self.strays.extend(note),
+                    RemarkKind::Fenced | RemarkKind::KeptOffline => self.fenced.add(note),
                     _ => self.remarks.add(note),
                 }
                 continue;
@@ -358,13 +374,16 @@ impl Lease {
             }
         }
         refusals.extend(self.remarks.take());
+        let fenced = if failed { self.fenced.take() } else { Vec::new() };
+        let met_fence = !fenced.is_empty();
+        refusals.extend(fenced);
         notes.extend_from_slice(&refusals);
         notes.extend(self.cell.explain_git(&self.line, &output));
         notes.append(&mut self.strays);
         notes.extend(failed.then(|| self.cell.explain_failed_write(&self.cwd, &output)).flatten());
         notes.extend(self.cell.relay.explain(&self.line, &output, failed));
         notes.extend(self.cell.explain_devices(&output, failed));
-        Progress::Exited(Exit { status, left_running, notes, refusals })
+        Progress::Exited(Exit { status, left_running, notes, refusals, met_fence })
     }
 }
 

@@ -47,11 +47,14 @@ pub use hotcell_checkpoint::CheckpointMode;
 pub use hotcell_link::CallError;
 use hotcell_places::Places;
 use hotcell_policy::Policy;
-use hotcell_protocol::message::{Enforcement, FileCall, FileOp, FileReply, Reply, Request, Usage};
+use hotcell_protocol::message::{
+    Enforcement, Fault, FaultKind, FileCall, FileOp, FileReply, Reply, Request, Usage,
+};
 use hotcell_record::Recorder;
 
 pub use self::continuity::Continuity;
 pub use self::enforcement::{enforcement_json, mechanism_name};
+pub use self::history::Patch;
 pub use self::lease::{Command, Exit, Progress, Status};
 use self::life::Hold;
 use self::notes::Notes;
@@ -185,15 +188,27 @@ impl Cell {
 
     /// Performs one file operation in the cell, behind the same walls as a command. Dropping the
     /// future cancels the call.
-    pub async fn file(&self, mut call: FileCall) -> Result<FileReply, CallError> {
+    pub async fn file(&self, call: FileCall) -> Result<FileReply, CallError> {
+        self.file_in(call, None).await
+    }
+
+    /// As [`Self::file`]. With a `patch`, the operation is one step of that.
+    pub async fn file_in(
+        &self,
+        mut call: FileCall,
+        patch: Option<&mut Patch>,
+    ) -> Result<FileReply, CallError> {
         self.sync(SyncExtent::Deliver).await?;
-        let mut change = None;
+        let (mut change, is_step) = (None, patch.is_some());
         let work = if call.read_only || call.op.only_reads() {
             self.walls.before_call();
             None
         } else {
-            change = self.begin_file_change(&call).await;
+            change = self.begin_file_change(&call, is_step).await;
             call.author = change.as_ref().map(|it| it.author());
+            if let Some((change, Patch(first))) = change.as_ref().zip(patch) {
+                change.join(*first.get_or_insert(change.author()));
+            }
             Some(Box::new(self.walls.begin_work()) as Box<dyn Send>)
         };
         let could_write = work.is_some();
@@ -208,7 +223,15 @@ impl Cell {
             self.secrets.redact_page(page, starts_within);
         }
         if could_write {
-            self.notes.add(self.explain_written(&reply, climbed));
+            let strays = self.explain_written(&reply, climbed);
+            match (&reply, strays.first()) {
+                // Such a client takes no note with a success.
+                (FileReply::Written(path), Some(why)) if is_step => {
+                    let fault = Fault::new(FaultKind::Other, why);
+                    reply = FileReply::Failed { path: path.clone(), fault };
+                }
+                _ => self.notes.add(strays),
+            }
             self.walls.settle();
             self.sync(SyncExtent::Harvest).await?;
             self.end_file_change(change).await;

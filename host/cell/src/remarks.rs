@@ -13,6 +13,8 @@ const LONGEST_PATH: usize = 4096;
 const MOST_NOTES: usize = 3;
 const MOST_ROWS: usize = 64;
 
+const CLIENTS_SANDBOX: &str = "The sandbox that your client asked for, and not the cell's policy,";
+
 const WAY_ON: &str = "Keep what the person is to have in the workspace, or ask for the folder with \
     `sandbox_request`, or a person can share it with `hotcell grant`.";
 
@@ -30,6 +32,8 @@ impl Cell {
                  command put in its place was dropped."
             ),
             RemarkKind::Strayed => self.explain_stray(path)?,
+            RemarkKind::Fenced => format!("{CLIENTS_SANDBOX} kept the command from {name}."),
+            RemarkKind::KeptOffline => format!("{CLIENTS_SANDBOX} allows the command no network."),
             RemarkKind::WorkTreeRefused => format!(
                 "A git worktree at {name} was refused, because only the cell would have that folder, \
                  while the repository on the host would list it. Put it in the workspace, as with \

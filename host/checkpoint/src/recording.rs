@@ -214,7 +214,8 @@ impl Tracker {
             };
             let was_published =
                 listed.is_none_or(|it| it.is_orphan) && self.has_last_part(&work)?;
-            authors.push((author, work, was_published));
+            let began_us = listed.and_then(|it| it.part_of).or(work.began_us);
+            authors.push((author, Work { began_us, ..work }, was_published));
         }
         if authors.is_empty() {
             return Ok(Closing::default());

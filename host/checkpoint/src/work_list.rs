@@ -62,6 +62,8 @@ pub struct Listed {
     pub is_orphan: bool,
     /// Whether it may have rows in the journal.
     pub is_known: bool,
+    /// The earlier work that this one goes on with. An undo takes both back.
+    pub part_of: Option<Author>,
 }
 
 /// The work of every brain at one moment.
@@ -89,9 +91,10 @@ impl WorkList {
         let work = Work { began_us: Some(author), running: true, ..work };
         let mut state = self.state();
         self.append(&mut state, &work);
-        state
-            .listed
-            .insert(author, Listed { work, is_over: false, is_orphan: false, is_known: false });
+        state.listed.insert(
+            author,
+            Listed { work, is_over: false, is_orphan: false, is_known: false, part_of: None },
+        );
         author
     }
 
@@ -104,6 +107,13 @@ impl WorkList {
         let new = work.clone();
         self.append(&mut state, &new);
         Some(old)
+    }
+
+    /// Has the change of `author` published as a later part of what `first` did.
+    pub fn join(&self, author: Author, first: Author) {
+        if let Some(listed) = self.state().listed.get_mut(&author) {
+            listed.part_of = Some(first);
+        }
     }
 
     /// The author that is `job`, if that still runs and is listed under `tool`.
@@ -158,7 +168,8 @@ impl WorkList {
         for (path, is_orphan, lines) in self.files_in(FOLDER) {
             for work in lines.filter_map(|line| serde_json::from_str::<Work>(&line).ok()) {
                 let author = work.began_us.unwrap_or_default();
-                let listed = Listed { work, is_over: is_orphan, is_orphan, is_known: true };
+                let listed =
+                    Listed { work, is_over: is_orphan, is_orphan, is_known: true, part_of: None };
                 snapshot.listed.insert(author, listed);
             }
             snapshot.orphaned.extend(is_orphan.then_some(path));

@@ -39,6 +39,7 @@ fn items(reply: &Reply) -> usize {
         Reply::Ended(ending) => ending.residual.len(),
         Reply::Usage(usage) => usage.leases.len(),
         Reply::File(FileReply::Patched { changes, .. }) => changes.len(),
+        Reply::File(FileReply::Names(names)) => names.len(),
         Reply::File(FileReply::Context(guidance)) => guidance.files.len() + guidance.skills.len(),
         Reply::State(reply) => match &reply.found {
             Stored::Todos(todos) => todos.len(),

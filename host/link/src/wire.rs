@@ -83,6 +83,7 @@ mod tests {
             is_lasting: false,
             job_control: false,
             author: None,
+            fence: None,
         };
         let mut call = wire.link().open(&Request::Exec(exec), None).unwrap();
         wire.link().divert_stdout(call.id, Arc::new(Lane::open().unwrap()));

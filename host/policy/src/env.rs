@@ -67,7 +67,8 @@ impl Env {
         Ok(theirs)
     }
 
-    fn passes(&self, name: &OsString) -> bool {
+    /// Whether `env.pass` lets the host's variable of this name into a cell.
+    pub fn passes(&self, name: &OsString) -> bool {
         self.pass.iter().any(|glob| glob_matches(glob.as_bytes(), name.as_bytes()))
             && self.secret.iter().all(|secret| name != secret.as_str())
     }

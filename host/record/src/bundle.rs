@@ -38,7 +38,9 @@ struct Stated {
 
 impl Index {
     fn canonical(&self) -> Result<Vec<u8>> {
-        Ok(serde_json::to_value(self)?.to_string().into_bytes())
+        let mut index = serde_json::to_value(self)?;
+        index.sort_all_objects();
+        Ok(index.to_string().into_bytes())
     }
 }
 

@@ -53,7 +53,9 @@ impl Link {
     /// Chains `event` to `previous`, which is the hash of the link before, or the run's id for the
     /// first.
     pub fn after(previous: &[u8], event: &Event) -> Self {
-        let body = serde_json::to_vec(event).expect("JSON values can be written");
+        let mut event = event.clone();
+        event.fields.sort_all_objects();
+        let body = serde_json::to_vec(&event).expect("JSON values can be written");
         Self { hash: hash(previous, &body), body }
     }
 

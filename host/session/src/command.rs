@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use hotcell_cell::Status;
 use hotcell_cell::jobs::{Job, Measure, State};
-use hotcell_protocol::message::{Program, Terminal};
+use hotcell_protocol::message::{Fence, Program, Terminal};
 use serde::{Deserialize, Serialize};
 
 use crate::control::coded;
@@ -48,8 +48,15 @@ pub struct Exec {
     /// works.
     pub foreground: bool,
     /// Whether Ctrl-Z on its terminal can stop it. The client then hears of that, and continues it.
-    #[serde(default)]
     pub job_control: bool,
+    /// The host's variables that the command is not to get, though the policy passes them.
+    pub withheld: Vec<OsString>,
+    /// Bounds that the client asks for, within the cell's.
+    #[serde(with = "coded")]
+    pub fence: Option<Fence>,
+    /// When the client stops waiting for a streamed command. An undo then takes it for a server,
+    /// which does not come before the calls that follow.
+    pub overdue_after: Option<Duration>,
 }
 
 impl Exec {
@@ -67,6 +74,9 @@ impl Exec {
             deadline_outlives_command: true,
             foreground: true,
             job_control: false,
+            withheld: Vec::new(),
+            fence: None,
+            overdue_after: None,
         }
     }
 

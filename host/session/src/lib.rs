@@ -1,8 +1,8 @@
 //! What a client may ask of a cell. Every front end is a thin layer on this library.
 //!
 //! A [`Session`] acts for one [`Principal`], a person or an agent, perhaps under a role. It calls
-//! [`tools`], streams a command ([`Exec`], [`Running`]), runs one to its end ([`Finished`]) and
-//! attaches to a job. It works alike on an [`OwnCell`], which this process starts and ends, and
+//! [`tools`], streams a command ([`Exec`], [`Running`]), runs one to its end ([`Finished`]), works
+//! on whole files ([`FileRequest`]) and attaches to a job. It works alike on an [`OwnCell`], which this process starts and ends, and
 //! on a cell that another process keeps, which it reaches through the socket of [`control`].
 //!
 //! Either way the request is carried out in the process that keeps the cell, by the one `local`
@@ -17,6 +17,7 @@ mod attachment;
 mod command;
 mod config;
 pub mod control;
+mod files;
 mod local;
 mod locks;
 mod own;
@@ -36,8 +37,9 @@ pub use self::access::{AccessCommand, AccessState, AnswerSource, forget_saved_gr
 pub use self::attachment::{AttachEvent, AttachInput, Attachment};
 pub use self::command::{Exec, Finished};
 pub use self::config::CellConfig;
+pub use self::files::{FileAnswer, FileRequest};
 pub use self::locks::token;
-pub use self::own::{Checkpoints, Learning, OwnCell, SideCell};
+pub use self::own::{Adapt, Checkpoints, Learning, OwnCell, SideCell};
 pub use self::running::{Controls, Events, Running};
 pub use self::session::Session;
 pub use self::settings::{DEFAULT_MAX_OUTPUT, Folder, Settings};

@@ -17,7 +17,10 @@ use crate::rights::{KeptJob, Rights};
 use crate::settings::room;
 use crate::supervisor::Supervisor;
 use crate::tools::{Call, Logged, Outcome};
-use crate::{AttachInput, Attachment, Exec, Finished, Running, Settings, attachment, tools};
+use crate::{
+    AttachInput, Attachment, Exec, FileAnswer, FileRequest, Finished, Running, Settings,
+    attachment, tools,
+};
 
 /// Its methods are those of [`Session`](crate::Session), which has their contracts.
 pub struct LocalSession {
@@ -102,6 +105,11 @@ impl LocalSession {
         drop(ending);
         job.ended().await;
         Ok(Ok(Finished::of(&job, room(self.settings.max_output))))
+    }
+
+    pub async fn file(&self, request: FileRequest) -> Result<FileAnswer> {
+        let (cell, rights, folder) = self.enter().await?;
+        request.carry_out(&cell, &rights, &folder, self.settings.principal.role()).await
     }
 
     pub async fn attach(&self, id: JobId) -> Result<(Attachment, AttachInput)> {

@@ -18,6 +18,9 @@ use crate::{CellConfig, Closed, Exec, Session, Settings};
 
 const MOST_OF_A_NAME: usize = 100;
 
+/// Changes a policy that was loaded.
+pub type Adapt = fn(&Places, Policy) -> Result<Policy>;
+
 /// A cell that ends with this process, as one run on the record. It is launched when a session
 /// first needs it, and its owner must [`close`](Self::close) it.
 pub struct OwnCell {
@@ -36,14 +39,18 @@ impl OwnCell {
     }
 
     /// A cell whose policy is first read when it is launched, so that a session can report a bad
-    /// one, and works once a person has mended it.
-    pub fn from_config(mut config: CellConfig) -> Self {
+    /// one, and works once a person has mended it. `adapt` then adds what the front end needs.
+    pub fn from_config(mut config: CellConfig, adapt: Adapt) -> Self {
         let places = config.places().ok();
         // A relaunch must not depend on the current folder, which may be moved or deleted by then.
         config.workspace = places.as_ref().map(|it| it.workspace.clone()).or(config.workspace);
         config.policy =
             config.policy.map(|file| hotcell_policy::absolute_policy_file(&file).unwrap_or(file));
-        Self { server: Server::new(Supervisor::new(move || config.load())), places }
+        let load = move || {
+            let (places, policy) = config.load()?;
+            adapt(&places, policy).map(|policy| (places, policy))
+        };
+        Self { server: Server::new(Supervisor::new(load)), places }
     }
 
     /// A cell that never starts, and answers each request with `why`.

@@ -1,7 +1,7 @@
 //! What a principal may do in a cell. Roles are enforced here, and nowhere else.
 //!
 //! Every command of a client starts through [`Rights::start`] or [`Rights::stream`], and every
-//! file tool works through [`Rights::file`].
+//! file tool works through [`Rights::file_call`].
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use hotcell_cell::jobs::{Job, Jobs, Owner};
 use hotcell_cell::{CallError, Cell, Command};
 use hotcell_policy::Role;
 use hotcell_protocol::WirePath;
-use hotcell_protocol::message::{FileCall, FileOp, FileReply};
+use hotcell_protocol::message::{Fence, FileCall, FileOp, FileReply};
 use hotcell_record::Recorder;
 
 use crate::{Exec, Principal, Running};
@@ -74,11 +74,19 @@ impl Rights {
         folder: &Path,
         exec: Exec,
     ) -> Result<Result<Running, CallError>> {
+        let overdue_after = exec.overdue_after;
         let mut command = self.admit(cell, folder, exec)?;
         // Nothing checks what a client types into its own stream.
         command.terminal.take_if(|_| self.filtering_role().is_some());
         let (stdin, terminal) = (command.stdin, command.terminal);
         let started = jobs.stream(cell, self.principal.clone(), command).await;
+        if let Some((streamed, wait)) = started.as_ref().ok().zip(overdue_after) {
+            let (cell, job) = (Arc::downgrade(cell), streamed.job().id());
+            tokio::spawn(async move {
+                tokio::time::sleep(wait).await;
+                cell.upgrade().inspect(|cell| cell.detach(job, false));
+            });
+        }
         Ok(started.map(|streamed| Running::own(streamed, stdin, terminal)))
     }
 
@@ -97,6 +105,7 @@ impl Rights {
             env.retain(|(name, value)| cell.secrets().may_pass(name, value));
         }
         env.extend(plain.chain(exec.env));
+        exec.withheld.retain(|name| cell.policy().env.passes(name));
         Ok(Command {
             program: exec.program,
             cwd: exec.cwd.map_or_else(|| folder.to_owned(), |cwd| folder.join(cwd)),
@@ -105,16 +114,27 @@ impl Rights {
             terminal: exec.terminal,
             deadline: exec.deadline,
             deadline_outlives_command: exec.deadline_outlives_command,
-            read_only: self.read_only_role().is_some(),
+            read_only: self.is_read_only(exec.fence.as_ref()),
             foreground: exec.foreground,
             job_control: exec.job_control,
+            unset: exec.withheld,
+            fence: exec.fence,
         })
     }
 
     /// Has the hands work on files from `folder`. The kernel refuses a read-only role's writes.
     pub async fn file(&self, cell: &Cell, folder: &Path, op: FileOp) -> Result<FileReply> {
-        let read_only = self.read_only_role().is_some();
-        Ok(cell.file(FileCall { cwd: WirePath::new(folder), read_only, op, author: None }).await?)
+        Ok(cell.file(self.file_call(folder, op, None)).await?)
+    }
+
+    /// The call that does `op` from `folder`, as far as the role and the `fence` allow.
+    pub fn file_call(&self, folder: &Path, op: FileOp, fence: Option<Fence>) -> FileCall {
+        let read_only = self.is_read_only(fence.as_ref());
+        FileCall { read_only, fence, ..FileCall::new(WirePath::new(folder), op) }
+    }
+
+    fn is_read_only(&self, fence: Option<&Fence>) -> bool {
+        self.read_only_role().is_some() || fence.is_some_and(|fence| !fence.allows_writes())
     }
 
     /// Refuses input for a command, if the role has a list of commands.

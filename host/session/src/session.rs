@@ -14,8 +14,8 @@ use crate::local::LocalSession;
 use crate::supervisor::{Phase, Supervisor};
 use crate::tools::Outcome;
 use crate::{
-    AccessCommand, AccessState, AttachInput, Attachment, CellConfig, Exec, Finished, Running,
-    Settings,
+    AccessCommand, AccessState, AttachInput, Attachment, CellConfig, Exec, FileAnswer, FileRequest,
+    Finished, Principal, Running, Settings,
 };
 
 /// One principal's use of one cell. Clones are the same session.
@@ -68,6 +68,11 @@ impl Session {
             Target::Own(local) => Self::own(&local.supervisor, settings),
             _ => Self { settings, target: Arc::clone(&self.target) },
         }
+    }
+
+    /// For whom the session acts.
+    pub fn principal(&self) -> &Principal {
+        &self.settings.principal
     }
 
     /// Starts or joins the cell ahead of a request, and waits until its start hooks have run.
@@ -140,6 +145,14 @@ impl Session {
         match self.route().await? {
             Route::Local(local) => local.run(line, exec, end).await,
             Route::Socket(client) => client.run(self.settings.clone(), line, exec, end).await,
+        }
+    }
+
+    /// Performs one operation on a whole file or a name, behind the same walls as a command.
+    pub async fn file(&self, request: FileRequest) -> Result<FileAnswer> {
+        match self.route().await? {
+            Route::Local(local) => local.file(request).await,
+            Route::Socket(client) => client.file(self.settings.clone(), request).await,
         }
     }
 
@@ -217,7 +230,7 @@ impl Session {
 mod tests {
     use super::*;
     use crate::proposals::{self, Verdict};
-    use crate::{AnswerSource, OwnCell, Principal};
+    use crate::{AnswerSource, OwnCell};
 
     #[tokio::test]
     async fn only_a_person_changes_access() {

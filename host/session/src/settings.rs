@@ -87,10 +87,7 @@ impl Folder {
             return Ok(folder);
         }
         let op = FileOp::Scope { path: WirePath::new(scope.unwrap_or(".")) };
-        match cell
-            .file(FileCall { cwd: WirePath::new(folder), read_only: false, op, author: None })
-            .await?
-        {
+        match cell.file(FileCall::new(WirePath::new(folder), op)).await? {
             FileReply::Scope(real) if real.as_path().is_absolute() => Ok(real.as_path().to_owned()),
             _ => Err(misfit()),
         }

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use hotcell_agents::{Launch, variable};
+use hotcell_agents::{Form, Launch, variable};
 use hotcell_backend::Features;
 use hotcell_cell::CheckpointMode;
 use hotcell_places::Places;
@@ -15,7 +15,7 @@ use serde_json::json;
 
 use super::options::CellOptions;
 use super::signals::Signals;
-use super::{block_on, output, run};
+use super::{agent_acp, block_on, output, run};
 
 /// The status of a command that was not found.
 const NOT_FOUND: u8 = 127;
@@ -42,6 +42,10 @@ pub struct Args {
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     prompt: Option<String>,
 
+    /// Serve an editor that speaks the Agent Client Protocol, on stdin and stdout
+    #[arg(long, conflicts_with_all = ["list", "prompt", "install"])]
+    acp: bool,
+
     /// End the agent after this long, such as 30m, with status 124
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     timeout: Option<Duration>,
@@ -55,12 +59,22 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let (places, policy) = args.cell.load()?;
-    let Some(name) = &args.name else { return list(&places, &policy, args.json).map(|()| 0) };
+    let Some(name) = &args.name else {
+        let (places, policy) = args.cell.load()?;
+        return list(&places, &policy, args.json).map(|()| 0);
+    };
     if args.install {
+        let (places, policy) = args.cell.load()?;
         return super::agent_install::run(&args.cell, &places, &policy, name);
     }
-    let launch = Launch::plan(&places, &policy, name)?;
+    let form = if args.acp { Form::Acp } else { Form::Own };
+    let planned = args.cell.load().and_then(|(places, policy)| {
+        Launch::plan_as(form, &places, &policy, name).map(|launch| (places, policy, launch))
+    });
+    let (places, policy, launch) = match planned {
+        Err(error) if args.acp => return agent_acp::refuse(error),
+        planned => planned?,
+    };
     let argv = match &args.prompt {
         Some(prompt) => launch.headless_argv(&args.arguments, prompt)?,
         None => launch.argv(&args.arguments),
@@ -73,13 +87,19 @@ pub fn run(args: Args) -> Result<u8> {
     // A reload must keep what the agent needs.
     let load = move || {
         let (places, policy) = files()?;
-        Launch::plan(&places, &policy, &name).map(|launch| (places, launch.policy))
+        Launch::plan_as(form, &places, &policy, &name).map(|launch| (places, launch.policy))
     };
     super::suspend::hold_back()?;
     let status = block_on(async {
-        let signals = Signals::catch()?;
+        let mounts = policy.mounts.iter().map(|mount| mount.guest.clone());
+        let folders = [places.workspace.clone()].into_iter().chain(mounts).collect();
         let cell = OwnCell::new(places, load).with_checkpoints(CheckpointMode::OnDemand);
-        run::in_own_cell(cell, settings, exec, Some(signals), None).await
+        match form {
+            Form::Acp => agent_acp::serve(cell, settings, exec, folders).await,
+            Form::Own => {
+                run::in_own_cell(cell, settings, exec, Some(Signals::catch()?), None).await
+            }
+        }
     })?;
     if status == NOT_FOUND && !Features::of(&policy).has_host_programs() {
         output::error(&anyhow!(launch.missing()));

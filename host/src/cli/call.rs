@@ -31,7 +31,8 @@ pub fn run(args: Args) -> Result<u8> {
     })?;
     block_on(async {
         let interrupted = interruption()?;
-        let (session, cell) = args.session.open(None, CheckpointMode::OnDemand);
+        let (session, cell) =
+            args.session.open(None, CheckpointMode::OnDemand, |_, policy| Ok(policy));
         cell.iter().for_each(|cell| cell.register_later(Kind::Call));
         let never = CancellationToken::new();
         let ended = tokio::select! {

@@ -2,6 +2,7 @@
 
 mod access;
 mod agent;
+mod agent_acp;
 mod agent_install;
 mod attach;
 mod backlog;
@@ -14,6 +15,7 @@ mod doctor;
 mod down;
 mod escapes;
 mod exec;
+mod exec_server;
 mod figures;
 mod foreground;
 mod full_screen;
@@ -33,7 +35,9 @@ mod quarantine;
 mod record;
 mod review;
 mod run;
+mod server;
 mod session;
+mod shell;
 mod signals;
 mod status;
 mod streams;
@@ -67,6 +71,8 @@ struct Cli {
 #[derive(Subcommand)]
 #[command(defer = true)]
 enum Command {
+    /// Open your shell in this workspace's cell
+    Shell(shell::Args),
     /// Run one command in a new cell
     Run(run::Args),
     /// Run a command-line agent, such as Claude Code, in a new cell
@@ -77,6 +83,8 @@ enum Command {
     Resume(task_loop::ResumeArgs),
     /// Serve the tools to an agent, over MCP on stdin and stdout
     Mcp(mcp::Args),
+    /// Serve Codex's own tools from a cell, on stdin and stdout
+    ExecServer(exec_server::Args),
     /// Call one tool, and print its result as JSON
     Call(call::Args),
     /// Start a cell that lasts, and print its name
@@ -129,11 +137,13 @@ impl Command {
     /// Returns the exit status.
     fn run(self) -> Result<u8> {
         match self {
+            Self::Shell(args) => shell::run(args),
             Self::Run(args) => run::run(args),
             Self::Agent(args) => agent::run(args),
             Self::Loop(args) => task_loop::start(args),
             Self::Resume(args) => task_loop::resume(args),
             Self::Mcp(args) => mcp::run(args),
+            Self::ExecServer(args) => exec_server::run(args),
             Self::Call(args) => call::run(args),
             Self::Up(args) => up::run(args),
             Self::Exec(args) => exec::run(args),

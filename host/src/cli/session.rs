@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use hotcell_cell::CheckpointMode;
 use hotcell_session::control::Name;
-use hotcell_session::{DEFAULT_MAX_OUTPUT, OwnCell, Principal, Session, Settings};
+use hotcell_session::{Adapt, DEFAULT_MAX_OUTPUT, OwnCell, Principal, Session, Settings};
 
 use super::options::CellOptions;
 
@@ -37,6 +37,7 @@ impl SessionOptions {
         self,
         connection: Option<String>,
         checkpoints: CheckpointMode,
+        adapt: Adapt,
     ) -> (Session, Option<OwnCell>) {
         let settings = Settings {
             max_output: self.max_output.unwrap_or(DEFAULT_MAX_OUTPUT),
@@ -46,8 +47,8 @@ impl SessionOptions {
         match self.cell {
             Some(name) => (Session::named(name, self.options.config(), settings), None),
             None => {
-                let cell =
-                    OwnCell::from_config(self.options.config()).with_checkpoints(checkpoints);
+                let cell = OwnCell::from_config(self.options.config(), adapt)
+                    .with_checkpoints(checkpoints);
                 (cell.session(settings), Some(cell))
             }
         }

@@ -15,7 +15,7 @@ use hotcell_text::{escaped, escaped_path, shell_word};
 
 use super::options::CellOptions;
 use super::signals::Signals;
-use super::{block_on, mcp, output, run, suspend};
+use super::{block_on, output, run, server, suspend};
 
 /// The workspace of a server that is started outside any project, from the home folder.
 const NO_PROJECT: &str = ".local/share/hotcell/no-project";
@@ -47,7 +47,7 @@ pub fn run(args: Args) -> Result<u8> {
     let base = CellOptions { workspace, policy: None, backend: None, image: None };
     let file = policy_file(&base.places()?, &args.name, args.user);
     let own = CellOptions { policy: Some(file.clone()), ..base.clone() };
-    mcp::settle_variables(&own, true)?;
+    server::settle_variables(&own, true)?;
     output::notes(&args.note);
     ensure!(
         file.exists(),

@@ -5,7 +5,7 @@ mod elicit;
 mod pace;
 mod review;
 mod server;
-mod stdio;
+pub mod stdio;
 
 use std::time::Duration;
 

@@ -2,11 +2,15 @@
 
 use bincode::{Decode, Encode};
 
-use super::{Fault, Guidance};
+use super::{Fault, Fence, Guidance};
 use crate::WirePath;
 
 /// The most bytes in an image.
 pub const MAX_IMAGE: u64 = 10 << 20;
+/// The most bytes in a file that is read whole.
+pub const MAX_WHOLE_FILE: u64 = 30 << 20;
+/// The most names in a folder that is read whole.
+pub const MAX_NAMES: usize = 65_536;
 
 /// Work for a file tool. It runs confined like a command.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
@@ -19,6 +23,15 @@ pub struct FileCall {
     pub op: FileOp,
     /// The gate notes the changes of the operation under this name, if it has one.
     pub author: Option<super::journal::Author>,
+    /// The bounds that the client has asked for, if any.
+    pub fence: Option<Fence>,
+}
+
+impl FileCall {
+    /// An operation that may do all that the cell allows.
+    pub fn new(cwd: WirePath, op: FileOp) -> Self {
+        Self { cwd, read_only: false, op, author: None, fence: None }
+    }
 }
 
 /// One operation on files. A relative path starts at the call's `cwd`.
@@ -92,6 +105,26 @@ pub enum FileOp {
         /// The room that the files and the list of skills share.
         max_bytes: u64,
     },
+    /// Reads a whole file of at most [`MAX_WHOLE_FILE`] bytes.
+    Bytes(WirePath),
+    /// Tells what a path leads to.
+    Examine(WirePath),
+    /// Reads all names of a folder, which has at most [`MAX_NAMES`].
+    Names(WirePath),
+    /// Makes a folder.
+    MakeFolder {
+        /// The folder to make.
+        path: WirePath,
+        /// Whether those above it are made too, and it may exist already.
+        with_parents: bool,
+    },
+    /// Removes a file, a symlink or a folder.
+    Remove {
+        /// The name to remove.
+        path: WirePath,
+        /// Whether a folder that is not empty goes too.
+        with_content: bool,
+    },
 }
 
 impl FileOp {
@@ -100,6 +133,8 @@ impl FileOp {
         match self {
             Self::Read { .. } | Self::Search(_) | Self::List { .. } | Self::Image { .. } => true,
             Self::Scope { .. } | Self::Context { .. } => true,
+            Self::Bytes(_) | Self::Examine(_) | Self::Names(_) => true,
+            Self::MakeFolder { .. } | Self::Remove { .. } => false,
             Self::Write { .. } | Self::Edit { .. } | Self::Patch { .. } => false,
         }
     }
@@ -138,7 +173,7 @@ pub enum FileReply {
     },
     /// Answers `Read` with part of the file.
     Read(Page),
-    /// Answers `Write` with the file's absolute path, with symlinks resolved.
+    /// Answers `Write` and `MakeFolder` with the absolute path, with symlinks resolved.
     Written(WirePath),
     /// Answers `Edit`.
     Edited {
@@ -185,6 +220,46 @@ pub enum FileReply {
     Scope(WirePath),
     /// Answers `Context`.
     Context(Guidance),
+    /// Answers `Bytes`.
+    Bytes(Vec<u8>),
+    /// Answers `Examine`.
+    Examined(About),
+    /// Answers `Names`, in their order.
+    Names(Vec<Name>),
+    /// Answers `Remove`.
+    Removed,
+}
+
+/// What a path leads to.
+#[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
+pub struct About {
+    /// The absolute path, with symlinks resolved.
+    pub real: WirePath,
+    /// Whether it leads to a folder.
+    pub is_folder: bool,
+    /// Whether it leads to a regular file.
+    pub is_file: bool,
+    /// Whether the path's last name is a symlink.
+    pub is_symlink: bool,
+    /// The length in bytes.
+    pub size: u64,
+    /// In milliseconds since 1970, or 0 where the file system does not tell.
+    pub created_ms: u64,
+    /// In milliseconds since 1970.
+    pub modified_ms: u64,
+}
+
+/// One name in a folder, and what it leads to.
+#[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
+pub struct Name {
+    /// The name alone.
+    pub name: WirePath,
+    /// Whether it leads to a folder.
+    pub is_folder: bool,
+    /// Whether it leads to a regular file.
+    pub is_file: bool,
+    /// Whether it is a symlink.
+    pub is_symlink: bool,
 }
 
 /// Part of a text file.

@@ -2,7 +2,7 @@
 
 use bincode::{Decode, Encode};
 
-use super::{Limit, Remark};
+use super::{Fence, Limit, Remark};
 use crate::WirePath;
 
 /// How many leases a cell holds at once.
@@ -34,6 +34,8 @@ pub struct Exec {
     pub job_control: bool,
     /// The gate notes the changes of the command under this name, if it has one.
     pub author: Option<super::journal::Author>,
+    /// The bounds that the client has asked for, if any.
+    pub fence: Option<Fence>,
 }
 
 /// Says what an [`Exec`] runs.
@@ -123,7 +125,7 @@ pub enum Event {
     /// A command under job control has stopped, and all that it wrote was sent before this. Sent
     /// again only after a [`Control::Signal`].
     Stopped,
-    /// The lease did something that its result is to mention. It has at most 8 of these.
+    /// The lease did something that its result is to mention. It has only a few of these.
     Remark(Remark),
 }
 

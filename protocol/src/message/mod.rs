@@ -3,6 +3,7 @@
 mod adoption;
 mod boot;
 mod fault;
+mod fence;
 mod file;
 mod gate;
 pub mod journal;
@@ -21,9 +22,10 @@ use bincode::{Decode, Encode};
 pub use adoption::{Adoption, Expected, HANDS_FOLDER, Reach, SHORTCUT, UNSHARED};
 pub use boot::{DeviceFile, Enforcement, HANDS_PROGRAM, Mount, Plan, Source};
 pub use fault::{Fault, FaultKind};
+pub use fence::{Fence, FenceRule, PathAccess};
 pub use file::{
-    Change, ChangeKind, Cut, Entry, EntryKind, FileCall, FileOp, FileReply, FoundLine, Hit,
-    ImageFormat, MAX_IMAGE, Page, Query,
+    About, Change, ChangeKind, Cut, Entry, EntryKind, FileCall, FileOp, FileReply, FoundLine, Hit,
+    ImageFormat, MAX_IMAGE, MAX_NAMES, MAX_WHOLE_FILE, Name, Page, Query,
 };
 pub use gate::{
     Beneath, CLAIMS, Claim, DRAFT_PREFIX, HostTree, Interests, NAMES_LOCK, NameGlob, Question,

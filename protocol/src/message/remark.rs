@@ -44,6 +44,10 @@ pub enum RemarkKind {
     Strayed,
     /// The lease was refused a work tree of a host's repository in a place that the host lacks.
     WorkTreeRefused,
+    /// The lease's [fence](super::Fence) kept it from the path.
+    Fenced,
+    /// The lease's fence refused it a socket. The path is empty.
+    KeptOffline,
 }
 
 /// The places by which a path is judged to be [stray](Self::stray), as the cell has them.

@@ -101,6 +101,15 @@ pub fn requests() -> Vec<(&'static str, Request)> {
             is_lasting: true,
             job_control: false,
             author: Some(7),
+            fence: stdout.then(|| Fence {
+                rules: vec![FenceRule {
+                    path: path("/c"),
+                    access: PathAccess::Write,
+                    needs_path: true,
+                }],
+                closed_globs: vec!["/c/*".into()],
+                is_offline: true,
+            }),
             program,
             cwd: path("/c"),
             env: vec![(b"A".to_vec(), b"b".to_vec())],
@@ -111,7 +120,7 @@ pub fn requests() -> Vec<(&'static str, Request)> {
             read_only: false,
         })
     };
-    let file = |op| Request::File(FileCall { cwd: path("/c"), read_only: true, op, author: None });
+    let file = |op| Request::File(FileCall { read_only: true, ..FileCall::new(path("/c"), op) });
     let mut all = vec![
         ("boot", Request::Boot(plan)),
         ("shield", Request::Shield(shields)),
@@ -143,6 +152,11 @@ pub fn requests() -> Vec<(&'static str, Request)> {
             "file.edit",
             file(FileOp::Edit { path: path("p"), old: vec![1], new: vec![2], all: true }),
         ),
+        ("file.bytes", file(FileOp::Bytes(path("p")))),
+        ("file.examine", file(FileOp::Examine(path("p")))),
+        ("file.names", file(FileOp::Names(path("p")))),
+        ("file.folder", file(FileOp::MakeFolder { path: path("p"), with_parents: true })),
+        ("file.remove", file(FileOp::Remove { path: path("p"), with_content: true })),
         ("file.patch", file(FileOp::Patch { patch: vec![1], home: path("/h") })),
         (
             "file.search",

@@ -13,7 +13,7 @@ fn list() -> TodoList {
 }
 
 pub fn requests() -> Vec<(&'static str, Request)> {
-    let file = |op| Request::File(FileCall { cwd: path("/c"), read_only: false, op, author: None });
+    let file = |op| Request::File(FileCall::new(path("/c"), op));
     let (name, token) = (|| "n".to_owned(), || "t".to_owned());
     let write =
         StateOp::WriteDocument { name: name(), json: Some("1".into()), if_revision: Some(2) };
@@ -55,6 +55,29 @@ pub fn replies() -> Vec<(&'static str, Reply)> {
         ("stored.revision", stored(Stored::Revision(1))),
         ("stored.documents", stored(Stored::Documents(vec![("d".into(), 1)]))),
         ("stored.memories", stored(Stored::Memories { memories: vec![memory], omitted: 1 })),
+        ("filed.bytes", Reply::File(FileReply::Bytes(vec![1]))),
+        (
+            "filed.examined",
+            Reply::File(FileReply::Examined(About {
+                real: path("/p"),
+                is_folder: true,
+                is_file: false,
+                is_symlink: true,
+                size: 1,
+                created_ms: 2,
+                modified_ms: 3,
+            })),
+        ),
+        (
+            "filed.names",
+            Reply::File(FileReply::Names(vec![Name {
+                name: path("p"),
+                is_folder: false,
+                is_file: true,
+                is_symlink: false,
+            }])),
+        ),
+        ("filed.removed", Reply::File(FileReply::Removed)),
         ("filed.scope", Reply::File(FileReply::Scope(path("/p")))),
         ("filed.context", Reply::File(FileReply::Context(guidance))),
     ]

@@ -19,6 +19,8 @@ use self::copy::Copier;
 use crate::shelf::{Held, Shelf};
 use crate::variable;
 
+const SKILLS: &str = "skills";
+
 /// Each agent's set-up is taken once by a process and held until that ends, so a reload finds what
 /// the start found.
 static TAKEN: Mutex<BTreeMap<String, (Brought, Option<Held>)>> = Mutex::new(BTreeMap::new());
@@ -35,11 +37,33 @@ pub struct Brought {
 
 /// `policy` is that of the agent's cell, in which the sources of its keys are private.
 pub fn bring(agent: &Agent, policy: &Policy, places: &Places) -> Result<Brought> {
+    once(agent, || take(agent, policy, places))
+}
+
+/// Gives `policy` with the person's own skills of an agent that stays on the host, and notes on what
+/// was left out. Such an agent names a skill to its model by the host's path, and leaves the
+/// reading to a command.
+pub fn with_skills(name: &str, places: &Places, policy: Policy) -> Result<(Policy, Vec<String>)> {
+    let agent = policy.agent(places, name)?;
+    let Brought { mounts, notes, .. } = once(&agent, || {
+        let named = agent.setup(places, &variable)?.files;
+        let mut skills: Vec<_> = named.iter().flat_map(SetupPath::matches).collect();
+        skills.retain(|it| it.in_home.iter().any(|name| name == SKILLS));
+        // Those that Codex ships with.
+        let shipped = agent.folder(places, &variable)?.map(|it| it.join(SKILLS).join(".system"));
+        let paths = skills.into_iter().map(|it| it.host).chain(shipped.filter(|it| it.exists()));
+        let found = paths.map(|host| SetupPath { in_home: host.clone(), host }).collect();
+        copy_all(found, &agent, &policy, places, Brought::default())
+    })?;
+    Ok((policy.with_state_mounts(mounts), notes))
+}
+
+fn once(agent: &Agent, take: impl FnOnce() -> Result<(Brought, Option<Held>)>) -> Result<Brought> {
     let mut taken = TAKEN.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some((brought, _)) = taken.get(&agent.name) {
         return Ok(brought.clone());
     }
-    let (brought, held) = take(agent, policy, places)
+    let (brought, held) = take()
         .with_context(|| format!("cannot bring your set-up of {} into the cell", agent.name))?;
     taken.insert(agent.name.clone(), (brought.clone(), held));
     Ok(brought)
@@ -53,7 +77,18 @@ fn take(agent: &Agent, policy: &Policy, places: &Places) -> Result<(Brought, Opt
     brought.env = setup.env.iter().filter_map(filled).collect();
     brought.arguments = setup.arguments.iter().filter_map(|word| choices.fill(word)).collect();
 
-    let found: Vec<SetupPath> = setup.files.iter().flat_map(SetupPath::matches).collect();
+    let found = setup.files.iter().flat_map(SetupPath::matches).collect();
+    copy_all(found, agent, policy, places, brought)
+}
+
+/// Adds a mount of a copy of each of `found` to `brought`.
+fn copy_all(
+    found: Vec<SetupPath>,
+    agent: &Agent,
+    policy: &Policy,
+    places: &Places,
+    mut brought: Brought,
+) -> Result<(Brought, Option<Held>)> {
     if found.is_empty() {
         return Ok((brought, None));
     }

@@ -92,6 +92,11 @@ impl Secrets {
         }
     }
 
+    /// Overwrites each exposed value in `bytes`, and says whether there was one.
+    pub fn redact_bytes(&self, bytes: &mut [u8]) -> bool {
+        self.exposed.scrub(bytes)
+    }
+
     /// Overwrites each exposed value in `text`, and the pieces of one beside a cut.
     pub fn redact_text(&self, text: &mut String) {
         self.exposed.scrub_text(text);

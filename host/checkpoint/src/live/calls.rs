@@ -78,6 +78,11 @@ impl OpenChange {
         self.author
     }
 
+    /// Makes this change a later part of that of `first`, so that one undo takes both back.
+    pub fn join(&self, first: Author) {
+        self.tracker.work.join(self.author, first);
+    }
+
     /// Gives the number by which checkpoints name the command.
     pub fn name_job(&self, job: u64) {
         self.tracker.work.update(self.author, |it| it.job = Some(job));

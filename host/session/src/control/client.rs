@@ -19,8 +19,8 @@ use super::{Name, SocketAttachment, SocketControls, SocketEvents, SocketInput, p
 use crate::running::Either;
 use crate::tools::Outcome;
 use crate::{
-    AccessCommand, AccessState, AttachInput, Attachment, Closed, Controls, Events, Exec, Finished,
-    Principal, Running, Settings, Status,
+    AccessCommand, AccessState, AttachInput, Attachment, Closed, Controls, Events, Exec,
+    FileAnswer, FileRequest, Finished, Principal, Running, Settings, Status,
 };
 
 /// How long a brain gets to accept a request, and to give its status.
@@ -183,6 +183,17 @@ impl Client {
         let events = Events(Either::Joined(SocketEvents(reader)));
         let controls = Controls(Either::Joined(SocketControls::new(writer, input)));
         Ok(Ok(Running { job, stdin, terminal, events, controls }))
+    }
+
+    pub(crate) async fn file(
+        &self,
+        settings: Settings,
+        request: FileRequest,
+    ) -> Result<FileAnswer> {
+        match self.ask(Request::File { settings, request }).await? {
+            (Reply::File(answer), ..) => Ok(answer),
+            _ => Err(self.unfitting()),
+        }
     }
 
     pub(crate) async fn run(

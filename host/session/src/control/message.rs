@@ -15,12 +15,13 @@ use serde_json::Value;
 
 use crate::tools::Outcome;
 use crate::{
-    AccessCommand, AccessState, Closed, Exec, Finished, JobStatus, Principal, Settings, Status,
+    AccessCommand, AccessState, Closed, Exec, FileAnswer, FileRequest, Finished, JobStatus,
+    Principal, Settings, Status,
 };
 
 /// Raise it with any change to a message, or to a type that one carries. Only a new request, which
 /// an older brain refuses by itself, and a new optional field need none.
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 /// The version of `Status` and `Down`, which stay as they are, with their replies.
 const STABLE_VERSION: u32 = 1;
 
@@ -67,6 +68,8 @@ pub enum Request {
     Input { job: JobId },
     /// `NotStarted` or `Finished`. The client may send [`JobCommand::End`].
     Run { settings: Settings, line: String, exec: Exec },
+    /// `File`.
+    File { settings: Settings, request: FileRequest },
     /// `Attached`, then output and [`AttachMessage`]s. The client sends input and [`JobCommand`]s.
     Attach { principal: Principal, job: JobId },
     /// `Down`.
@@ -117,6 +120,7 @@ pub enum Reply {
     },
     NotStarted(#[serde(with = "coded")] Fault),
     Finished(Finished),
+    File(FileAnswer),
     Attached {
         terminal: bool,
     },
@@ -142,6 +146,7 @@ pub enum Event {
         status: hotcell_cell::Status,
         left_running: bool,
         notes: Vec<String>,
+        met_fence: bool,
     },
     Ended(#[serde(with = "coded")] Ending),
     Lost(String),
@@ -156,8 +161,8 @@ impl Event {
             Progress::Output(..) | Progress::Diverted(_) | Progress::Hit(_) => return None,
             Progress::Expired => Self::Expired,
             Progress::Stopped => Self::Stopped,
-            Progress::Exited(Exit { status, left_running, notes, .. }) => {
-                Self::Exited { status, left_running, notes }
+            Progress::Exited(Exit { status, left_running, notes, met_fence, .. }) => {
+                Self::Exited { status, left_running, notes, met_fence }
             }
             Progress::Ended(Ok(ending)) => Self::Ended(ending),
             Progress::Ended(Err(CallError::Lost(why))) => Self::Lost(why),
@@ -169,8 +174,9 @@ impl Event {
         match self {
             Self::Expired => Progress::Expired,
             Self::Stopped => Progress::Stopped,
-            Self::Exited { status, left_running, notes } => {
-                Progress::Exited(Exit { status, left_running, notes, refusals: Vec::new() })
+            Self::Exited { status, left_running, notes, met_fence } => {
+                let refusals = Vec::new();
+                Progress::Exited(Exit { status, left_running, notes, refusals, met_fence })
             }
             Self::Ended(ending) => Progress::Ended(Ok(ending)),
             Self::Lost(why) => Progress::Ended(Err(CallError::Lost(why))),
@@ -187,16 +193,19 @@ pub enum AttachMessage {
     Ended(JobStatus),
 }
 
-/// A type of the hands' protocol in its own encoding.
+/// A type of the hands' protocol in its own encoding, as base64.
 pub mod coded {
+    use base64::prelude::{BASE64_STANDARD, Engine};
     use bincode::{Decode, Encode};
     use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
     pub fn serialize<S: Serializer>(value: &impl Encode, to: S) -> Result<S::Ok, S::Error> {
-        hotcell_protocol::encode(value).serialize(to)
+        BASE64_STANDARD.encode(hotcell_protocol::encode(value)).serialize(to)
     }
 
     pub fn deserialize<'a, T: Decode<()>, D: Deserializer<'a>>(from: D) -> Result<T, D::Error> {
-        hotcell_protocol::decode(&Vec::<u8>::deserialize(from)?).map_err(de::Error::custom)
+        let bytes =
+            BASE64_STANDARD.decode(String::deserialize(from)?).map_err(de::Error::custom)?;
+        hotcell_protocol::decode(&bytes).map_err(de::Error::custom)
     }
 }

@@ -35,9 +35,11 @@ pub enum Kind {
     Lasting,
     /// An editor's `hotcell mcp`.
     Mcp,
+    /// Codex's `hotcell exec-server`.
+    Executor,
     /// One `hotcell call`.
     Call,
-    /// One `hotcell run`, `agent` or `loop`.
+    /// One `hotcell run`, `shell`, `agent` or `loop`.
     Run,
     /// Another MCP server, which `init --wrap` put in a cell. Only its name chooses it.
     Wrapped,
@@ -49,6 +51,7 @@ impl Kind {
         match self {
             Self::Lasting => "lasting",
             Self::Mcp => "mcp",
+            Self::Executor => "executor",
             Self::Call => "call",
             Self::Run => "run",
             Self::Wrapped => "wrapped",

@@ -1,14 +1,15 @@
-//! What the file tools share: the call to the hands, and refusals that teach.
+//! What the file tools share: the call to the hands, and the wording of its outcome.
 
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 use hotcell_protocol::WirePath;
-use hotcell_protocol::message::{Cut, Fault, FaultKind, FileOp, FileReply};
+use hotcell_protocol::message::{Cut, FileOp, FileReply};
 use hotcell_text::escaped_path;
 
 use super::Outcome;
 use super::call::Call;
+use crate::files::explain_refusal;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {
@@ -52,12 +53,7 @@ pub fn refusal(call: &Call, access: Access, reply: FileReply) -> Outcome {
     let path = path.as_path();
     let cause = anyhow!("cannot {} {}: {fault}", access.verb(), escaped_path(path));
     let mut outcome = Outcome::failure(&cause);
-    let lesson = lesson(call, access, path, &fault);
-    if let Some(why) = &lesson {
-        let fields = serde_json::json!({"path": path.to_string_lossy(), "why": why});
-        call.cell.recorder().event("refusal", fields);
-    }
-    outcome.add_notes(lesson);
+    outcome.add_notes(explain_refusal(&call.cell, &call.rights, access.writes(), path, &fault));
     outcome
 }
 
@@ -86,26 +82,4 @@ pub fn report_cut(outcome: &mut Outcome, cut: Option<Cut>, narrow: &str) {
         Cut::Time => format!("The time ran out before the end: {narrow}."),
         Cut::Oversized => "A line or a folder was too large to be read whole: use exec.".to_owned(),
     }));
-}
-
-fn lesson(call: &Call, access: Access, path: &Path, fault: &Fault) -> Option<String> {
-    if !matches!(fault.kind, FaultKind::Denied | FaultKind::NotFound) {
-        return None;
-    }
-    if access.writes() && fault.kind == FaultKind::Denied && call.rights.read_only_role().is_some()
-    {
-        return call.rights.read_only_note();
-    }
-    call.cell.explain_path(path, access.writes()).or_else(|| {
-        let mounts = &call.cell.policy().mounts;
-        let shared = path.starts_with(&call.cell.places().workspace)
-            || mounts.iter().any(|mount| path.starts_with(&mount.guest));
-        (!shared).then(|| {
-            "This path is outside the workspace, where the cell has only the system's folders \
-             and toolchains, read-only, and a /tmp and a home folder of its own. Ask for a \
-             host path with `sandbox_request`, or a person can share it with `hotcell grant` or \
-             a [[mount]] in the policy."
-                .to_owned()
-        })
-    })
 }

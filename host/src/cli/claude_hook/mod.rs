@@ -12,7 +12,7 @@ use hotcell_text::escaped_path;
 use serde::Deserialize;
 
 use super::options::CellOptions;
-use super::{mcp, output};
+use super::{output, server};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -86,7 +86,7 @@ fn servers_cell(args: &Args) -> Result<CellOptions> {
     })?;
     let cell =
         CellOptions { workspace: Some(workspace.into()), policy: None, backend: None, image: None };
-    mcp::settle_variables(&cell, true)?;
+    server::settle_variables(&cell, true)?;
     output::notes(&args.note);
     Ok(cell)
 }

@@ -55,6 +55,13 @@ pub async fn answer(
             };
             return while_there(reader, calling).await;
         }
+        Request::File { settings, request } => {
+            let working = async {
+                let answer = session(settings).file(request).await?;
+                Ok(writer.message(&Reply::File(answer)).await?)
+            };
+            return while_there(reader, working).await;
+        }
         Request::Exec { settings, exec } => {
             return streams::exec(&session(settings), exec, reader, writer).await;
         }
