@@ -46,7 +46,9 @@ impl ServerOptions {
             options.workspace = Some(project_workspace(project)?);
             hotcell_policy::check_found_workspace(&options.places()?)?;
         }
-        let settled = settle_variables(options, self.project.is_some());
+        // Codex has one command for every project, which so names none.
+        let is_project = self.project.is_some() || kind == Kind::Executor;
+        let settled = settle_variables(options, is_project);
         let places = Places::find(options.workspace.as_deref()).ok();
         output::notes(&self.note);
         // Ctrl-Z in a client stops its whole process group.

@@ -1,5 +1,6 @@
 //! `init --editor codex --native`, which changes the user's own `environments.toml`.
 
+use super::clients::{Client, MODEL};
 use super::*;
 
 const FILE: &str = "~/.codex/environments.toml";
@@ -9,6 +10,47 @@ const OWN: &str = "\u{feff}# mine\r\ndefault = 'box' # why\r\n\r\n[[environments
 
 fn init_in(lab: &Lab, folder: &str, arguments: &[&str]) -> Outcome {
     init(lab, &[arguments, &["--workspace", lab.path(folder).to_str().unwrap()]].concat())
+}
+
+#[test]
+fn the_real_codex_runs_its_own_tools_in_a_cell_from_a_bare_path() {
+    let Some(mut codex) = Client::new("codex_cli_bin/bin/codex") else { return };
+    let lab = &mut codex.lab;
+    let provider = format!("[model_providers.local]\nname = 'local'\nbase_url = '{MODEL}/v1'");
+    let trusted = format!("[projects.{:?}]\ntrust_level = 'trusted'", lab.workspace);
+    lab.write("~/.codex/config.toml", format!("model_provider = 'local'\n{provider}\n{trusted}"));
+    lab.write_program("~/tools/bin/own-tool", "#!/bin/sh\necho toolchain-$((6 * 7))");
+    lab.write("~/other/.env", "KEY=sesame\n");
+    lab.put_on_path(&["~/tools/bin"]);
+    init(lab, &NATIVE[..2]).ok();
+    init(lab, &NATIVE).ok();
+    lab.set_env("PATH", "/usr/bin:/bin");
+    let lab = &codex.lab;
+
+    let script = |code: String| json!(["functions.exec", format!("text({code})")]);
+    let run =
+        |line: &str| script(format!("await tools.exec_command({{cmd: {line:?}, login: false}})"));
+    let patch = "*** Begin Patch\n*** Add File: patched\n+x\n*** End Patch";
+    let calls = json!([
+        script("ALL_TOOLS.map(tool => tool.name).join(' ')".into()),
+        run("own-tool; cat ../.env"),
+        script(format!("await tools.apply_patch({patch:?})")),
+    ]);
+    let (.., results) = codex.run("sub", &["exec", "--strict-config", "go"], calls);
+    assert!(results[0].contains("view_image") && !results[0].contains("mcp__"), "{results:?}");
+    assert_has(&results[1], &["toolchain-42", "withholds"]);
+    assert!(lab.exists("sub/patched"), "{results:?}");
+    let (_, tools, _) = codex.run(".", &["exec", "--model", "other", "go"], json!([]));
+    assert!(!tools.as_array().unwrap().contains(&json!("web_search")), "{tools}");
+
+    // It holds where `init` has not run, too.
+    let read_elsewhere = || {
+        let arguments = ["exec", "--skip-git-repo-check", "--sandbox", "danger-full-access", "go"];
+        codex.run("~/other", &arguments, json!([run("cat .env")])).2.remove(0)
+    };
+    assert_has(&read_elsewhere(), &["withholds"]);
+    init(lab, &["--remove"]).ok();
+    assert_has(&read_elsewhere(), &["sesame"]);
 }
 
 #[test]
