@@ -11,8 +11,12 @@ use tokio_util::codec::{AnyDelimiterCodec, Decoder};
 
 /// Room for the largest file, in base64.
 const LONGEST_LINE: usize = 64 << 20;
+/// Each value of a line takes far more memory than its text, and all but a few follow a comma.
+const MOST_COMMAS: usize = 1 << 20;
+/// Ids are kept, and sent back.
+const LONGEST_ID: usize = 256;
 /// How many messages may wait for a peer that is slow to read.
-const BACKLOG: usize = 32;
+const BACKLOG: usize = 4;
 
 pub const PARSE_ERROR: i64 = -32700;
 pub const INVALID_REQUEST: i64 = -32600;
@@ -54,11 +58,15 @@ impl Message {
     }
 
     fn parse(line: &[u8]) -> Result<Self, Failure> {
+        if memchr::memchr_iter(b',', line).nth(MOST_COMMAS).is_some() {
+            return Err(Failure::new(INVALID_REQUEST, "a line has over a million commas"));
+        }
         let mut all: Value = serde_json::from_slice(line)
             .map_err(|why| Failure::new(PARSE_ERROR, format!("a line is not JSON: {why}")))?;
         let mut take = |name| all.get_mut(name).map(Value::take);
         let (params, error) = (take("params").unwrap_or_default(), take("error"));
-        let is_id = |id: &Value| id.is_string() || id.is_number();
+        let is_id =
+            |id: &Value| id.as_str().is_some_and(|it| it.len() <= LONGEST_ID) || id.is_number();
         match (take("id"), take("method"), take("result"), error.filter(|it| !it.is_null())) {
             (Some(id), Some(Value::String(method)), ..) if is_id(&id) => {
                 Ok(Self::Request { id, method, params })
@@ -136,15 +144,15 @@ impl Lines {
 
 /// Where messages wait for a peer.
 #[derive(Clone)]
-pub struct Outbox(mpsc::Sender<Message>);
+pub struct Outbox(mpsc::Sender<Vec<u8>>);
 
 impl Outbox {
     /// The future writes the messages, until the peer has left or every clone is dropped.
     pub fn to(mut peer: impl AsyncWrite + Unpin) -> (Self, impl Future<Output = io::Result<()>>) {
-        let (outbox, mut messages) = mpsc::channel::<Message>(BACKLOG);
+        let (outbox, mut lines) = mpsc::channel::<Vec<u8>>(BACKLOG);
         let writing = async move {
-            while let Some(message) = messages.recv().await {
-                peer.write_all(&message.into_line()).await?;
+            while let Some(line) = lines.recv().await {
+                peer.write_all(&line).await?;
                 peer.flush().await?;
             }
             Ok(())
@@ -154,7 +162,7 @@ impl Outbox {
 
     /// Waits while the peer is not reading.
     pub async fn send(&self, message: Message) {
-        let _ = self.0.send(message).await;
+        let _ = self.0.send(message.into_line()).await;
     }
 
     pub async fn notify(&self, method: &str, params: Value) {
@@ -182,6 +190,14 @@ mod tests {
             b"{\n\xff\n[]\n7\n{\"id\":{},\"method\":\"m\"}\n \r\n{\"method\":\"m\"}\r\n{\"id\"";
         let (parse, invalid) = (PARSE_ERROR, INVALID_REQUEST);
         assert_eq!(codes(bad), [parse, parse, invalid, invalid, invalid, 0]);
+    }
+
+    #[test]
+    fn a_line_cannot_take_much_more_memory_than_its_text() {
+        let list = |commas| format!("{{\"method\":\"m\",\"params\":[{}0]}}\n", "0,".repeat(commas));
+        let id = |length| format!("{{\"method\":\"m\",\"id\":\"{}\"}}\n", "i".repeat(length));
+        let lines = [list(MOST_COMMAS - 1), list(MOST_COMMAS), id(LONGEST_ID), id(LONGEST_ID + 1)];
+        assert_eq!(codes(lines.concat().as_bytes()), [0, INVALID_REQUEST, 0, INVALID_REQUEST]);
     }
 
     #[test]

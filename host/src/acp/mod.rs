@@ -17,6 +17,7 @@ use anyhow::{Context, Result, bail};
 use hotcell_cell::{Progress, Status};
 use hotcell_protocol::Channel;
 use hotcell_session::{Events, Running, Session};
+use hotcell_text::escaped_lines;
 use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncWriteExt};
 use tokio::sync::mpsc;
@@ -138,8 +139,8 @@ async fn follow_agent(
         match events.next().await {
             Progress::Output(Channel::Stdout, bytes) => lines.add(&bytes),
             Progress::Output(_, bytes) => {
-                let mut log = tokio::io::stderr();
-                let _ = log.write_all(&bytes).await.and(log.flush().await);
+                let (mut log, text) = (tokio::io::stderr(), String::from_utf8_lossy(&bytes));
+                let _ = log.write_all(escaped_lines(&text).as_bytes()).await.and(log.flush().await);
             }
             Progress::Expired => has_expired = true,
             Progress::Exited(exit) => {

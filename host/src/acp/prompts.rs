@@ -30,6 +30,8 @@ const GLANCE: Duration = Duration::from_millis(500);
 const TOO_SOON: Duration = Duration::from_millis(300);
 /// Further questions wait until one of these is answered.
 const MOST_OPEN: usize = 8;
+/// So many characters fit in an editor's side panel.
+const WIDTH: usize = 72;
 
 const UNANSWERED: &str = "This has no answer yet. `hotcell requests` shows it.";
 
@@ -70,7 +72,7 @@ impl Question {
         // The agent cannot guess it, and so cannot change what the prompt shows.
         let call_id = format!("hotcell-{}", token().ok()?);
         let (title, text, yes) = self.words();
-        let call = ToolCall::new(call_id.clone(), title).content(vec![verbatim(&text)]);
+        let call = ToolCall::new(call_id.clone(), title.clone()).content(vec![verbatim(&text)]);
         editor.outbox.send(update(&conversation, SessionUpdate::ToolCall(call.clone()))).await;
 
         let options = vec![
@@ -91,8 +93,7 @@ impl Question {
         };
         let outcome = tokio::select! {
             answer = answer => {
-                let verdict = answer.ok().and_then(verdict).filter(|_| asked.elapsed() >= TOO_SOON);
-                match verdict {
+                match answer.ok().and_then(|result| verdict(result, asked.elapsed())) {
                     Some(verdict) => self.obey(&session, verdict).await,
                     None => Err(UNANSWERED.to_owned()),
                 }
@@ -106,8 +107,11 @@ impl Question {
 
         let status =
             if outcome.is_ok() { ToolCallStatus::Completed } else { ToolCallStatus::Failed };
-        let content = [&text, &outcome.unwrap_or_else(|why| why)].map(|it| verbatim(it));
-        let fields = ToolCallUpdateFields::new().status(status).content(Vec::from(content));
+        // Editors fold a call that has ended, and show only its title.
+        let words = outcome.unwrap_or_else(|why| why);
+        let title = format!("{title}. {}", words.lines().next().unwrap_or_default());
+        let content = vec![verbatim(&text), verbatim(&words)];
+        let fields = ToolCallUpdateFields::new().status(status).title(title).content(content);
         let end = SessionUpdate::ToolCallUpdate(ToolCallUpdate::new(call_id, fields));
         editor.outbox.send(update(&conversation, end)).await;
         Some(())
@@ -158,19 +162,43 @@ impl Question {
     }
 }
 
-fn verdict(result: serde_json::Value) -> Option<Verdict> {
+fn verdict(result: serde_json::Value, taken: Duration) -> Option<Verdict> {
     let response: RequestPermissionResponse = serde_json::from_value(result).ok()?;
     let RequestPermissionOutcome::Selected(chosen) = response.outcome else { return None };
     match &*chosen.option_id.0 {
+        _ if taken < TOO_SOON => None,
         "yes" => Some(Verdict::Approve),
         "no" => Some(Verdict::Deny),
         _ => None,
     }
 }
 
-/// Editors show content as Markdown, in which a part of a name or a diff could hide.
+/// Editors show content as Markdown, in which a part of a name or a diff could hide. So could the
+/// end of a long line, which they let the person scroll to.
 fn verbatim(text: &str) -> ToolCallContent {
     let longest_run = text.split(|it| it != '`').map(str::len).max().unwrap_or_default();
     let fence = "`".repeat(3.max(longest_run + 1));
-    format!("{fence}\n{}\n{fence}", text.trim_end()).into()
+    let folded = |line: &str| {
+        let characters: Vec<_> = line.chars().collect();
+        Vec::from_iter(characters.chunks(WIDTH).map(String::from_iter)).join("\n↪")
+    };
+    format!("{fence}\n{}\n{fence}", Vec::from_iter(text.lines().map(folded)).join("\n")).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_answer_that_comes_too_soon_is_none() {
+        let yes = json!({"outcome": {"outcome": "selected", "optionId": "yes"}});
+        assert!(verdict(yes.clone(), TOO_SOON / 2).is_none());
+        assert!(matches!(verdict(yes, TOO_SOON), Some(Verdict::Approve)));
+    }
+
+    #[test]
+    fn the_end_of_a_long_line_stays_in_sight() {
+        let shown = json!(verbatim(&format!("a{}; b", " ".repeat(WIDTH - 1))));
+        assert!(shown["content"]["text"].as_str().unwrap().ends_with(" \n↪; b\n```"), "{shown}");
+    }
 }

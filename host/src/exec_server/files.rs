@@ -149,9 +149,12 @@ impl Fenced<'_> {
     async fn ask(&self, op: FileOp) -> Result<FileReply, Failure> {
         let kept = || self.files.patch.lock().unwrap_or_else(PoisonError::into_inner);
         let patch = kept().filter(|(_, at)| at.elapsed() < SILENCE).map(|(patch, _)| patch);
+        let is_of_patch = patch.is_some() || !op.only_reads();
         let (fence, patch) = (self.fence.clone(), patch.unwrap_or_default());
         let answer = self.files.session.file(FileRequest { op, fence, patch }).await?;
-        *kept() = Some((answer.patch, Instant::now()));
+        if is_of_patch {
+            *kept() = Some((answer.patch, Instant::now()));
+        }
         let FileReply::Failed { fault, .. } = answer.reply else { return Ok(answer.reply) };
         let code = match fault.kind {
             FaultKind::NotFound => NOT_FOUND,
