@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::io;
 
+use regex::bytes::{Captures, Regex};
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc;
@@ -62,6 +63,7 @@ impl Message {
             return Err(Failure::new(INVALID_REQUEST, "a line has over a million commas"));
         }
         let mut all: Value = serde_json::from_slice(line)
+            .or_else(|_| serde_json::from_slice(&without_half_pairs(line)))
             .map_err(|why| Failure::new(PARSE_ERROR, format!("a line is not JSON: {why}")))?;
         let mut take = |name| all.get_mut(name).map(Value::take);
         let (params, error) = (take("params").unwrap_or_default(), take("error"));
@@ -94,6 +96,15 @@ impl Message {
         }
         (all.to_string() + "\n").into_bytes()
     }
+}
+
+/// JavaScript writes half a surrogate pair where it has cut a text within an emoji. That is JSON,
+/// but no Rust string holds it.
+fn without_half_pairs(line: &[u8]) -> Vec<u8> {
+    let escape = r"(?i-u)\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\.";
+    let escape = Regex::new(escape).expect("the pattern is valid");
+    let whole = |it: &Captures| it.get(1).map_or(&it[0], |_| br"\ufffd").to_vec();
+    escape.replace_all(line, whole).into_owned()
 }
 
 /// Cuts a stream into messages. It goes on behind a line that is malformed or too long.
@@ -198,6 +209,13 @@ mod tests {
         let id = |length| format!("{{\"method\":\"m\",\"id\":\"{}\"}}\n", "i".repeat(length));
         let lines = [list(MOST_COMMAS - 1), list(MOST_COMMAS), id(LONGEST_ID), id(LONGEST_ID + 1)];
         assert_eq!(codes(lines.concat().as_bytes()), [0, INVALID_REQUEST, 0, INVALID_REQUEST]);
+    }
+
+    #[test]
+    fn half_an_emoji_does_not_lose_its_message() {
+        let parsed = Message::parse(br#"{"method":"\ud83d\ude00 \\ud83d \uD83D"}"#);
+        let (method, params) = ("\u{1f600} \\ud83d \u{fffd}".into(), Value::Null);
+        assert_eq!(parsed, Ok(Message::Notification { method, params }));
     }
 
     #[test]

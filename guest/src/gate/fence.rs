@@ -6,16 +6,18 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use globset::{GlobBuilder, GlobSet};
-use hotcell_protocol::message::{Fence, HANDS_FOLDER, PathAccess, RemarkKind};
+use globset::{Glob, GlobBuilder, GlobSet};
+use hotcell_protocol::message::{
+    DRAFT_PREFIX, Fence, HANDS_FOLDER, PUBLISHED, PathAccess, RemarkKind,
+};
 use rustix::fs::{self, AtFlags};
 use rustix::io::{Errno, Result};
 
 use super::find::{Handle, Spot};
 use super::{Answer, Call};
 
-/// No program runs without these, and they hold nothing of the host's.
-const ALWAYS_OPEN: [&str; 3] = ["/dev", "/proc", HANDS_FOLDER];
+/// Programs do not run without these, and the cell's own walls hold there.
+const ALWAYS_OPEN: [&str; 4] = ["/dev", "/proc", HANDS_FOLDER, PUBLISHED];
 
 /// A fence whose paths were resolved when its work started.
 pub struct Bounds {
@@ -32,10 +34,10 @@ impl Bounds {
                 rules.extend([path.to_owned(), resolved(path)].map(|it| (it, rule.access)));
             }
         }
-        let glob = |text: &String| GlobBuilder::new(text).literal_separator(true).build();
-        let globs = fence.closed_globs.iter().map(glob).collect::<std::result::Result<Vec<_>, _>>();
+        let globs = fence.closed_globs.iter().flat_map(|(base, it)| globs(base.as_path(), it));
         let closed =
-            globs.and_then(GlobSet::new).context("cannot read a pattern of the sandbox")?;
+            globs.collect::<anyhow::Result<Vec<_>>>().and_then(|all| Ok(GlobSet::new(all)?));
+        let closed = closed.context("cannot read a pattern of the sandbox")?;
         Ok(Self { rules, closed })
     }
 
@@ -60,6 +62,18 @@ impl Bounds {
             paths.find(|path| self.closed.is_match(path))
         })
     }
+}
+
+/// The pattern beneath `base`, as it is spelled and where the symlinks before its first wildcard lead.
+fn globs(base: &Path, pattern: &str) -> [anyhow::Result<Glob>; 2] {
+    let plain = &pattern[..pattern.find(['*', '?', '[', '{', '\\']).unwrap_or(pattern.len())];
+    let (folders, rest) = pattern.split_at(plain.rfind('/').map_or(0, |slash| slash + 1));
+    let head = hotcell_fs::without_dots(&base.join(folders));
+    [resolved(&head), head].map(|head| {
+        let head = head.to_str().context("its folder's name is not UTF-8")?.trim_end_matches('/');
+        let whole = format!("{}/{rest}", globset::escape(&head.replace('\\', "\\\\")));
+        Ok(GlobBuilder::new(&whole).literal_separator(true).build()?)
+    })
 }
 
 /// Follows the symlinks in as much of `path` as exists.
@@ -92,12 +106,23 @@ impl Call<'_> {
         self.fence_allows_on(path, file, if writes { PathAccess::Write } else { PathAccess::Read })
     }
 
-    /// No rule is about a pipe or a memfd, which have no name.
+    /// No rule is about a pipe or a memfd, which have no name. A draft was judged when it was opened.
     pub(super) fn fence_allows_on(&self, path: &Path, file: &Handle, to: PathAccess) -> Result<()> {
-        match path.is_absolute() && file.about.stx_nlink > 0 {
+        let is_named = self.is_fenced() && path.is_absolute() && file.about.stx_nlink > 0;
+        match is_named && !self.is_draft(path, file) {
             true => self.fence_allows(path, to),
             false => Ok(()),
         }
+    }
+
+    /// Whether `path` is the name that `file` has in the folder of drafts.
+    fn is_draft(&self, path: &Path, file: &Handle) -> bool {
+        let name = path.file_name().and_then(|it| it.to_str());
+        let place = self.gate.line.as_ref().zip(name.filter(|it| it.starts_with(DRAFT_PREFIX)));
+        let draft =
+            place.and_then(|(line, name)| fs::statat(&line.drafts, name, AtFlags::empty()).ok());
+        let identity = |it: fs::Stat| (it.st_dev, it.st_ino);
+        draft.is_some_and(|draft| fs::fstat(&file.fd).map(identity) == Ok(identity(draft)))
     }
 
     /// Where a name is taken the caller hears that, or `mkdir -p` would stop at the first folder.

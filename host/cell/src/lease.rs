@@ -178,6 +178,8 @@ impl Lease {
         cell.relay.begin(&line);
         let mut env = cell.env.clone();
         env.insert("PWD".into(), cell.places.as_reached(&command.cwd).into());
+        // Or `git status` would meet the fence, and a later failure be blamed on that.
+        env.extend(command.fence.as_ref().map(|_| ("GIT_OPTIONAL_LOCKS".into(), "0".into())));
         env.extend(command.env);
         env.retain(|name, _| !command.unset.contains(name));
         env.extend((!command.read_only).then(|| cell.lending.ticket()));

@@ -74,7 +74,12 @@ impl Cell {
             let path = hotcell_fs::without_dots(
                 &cwd.join(named.next_back().filter(|it| it.len() <= LONGEST_PATH)?),
             );
-            (around.stray(&path, false).is_some() && !self.has_from_host(&path)).then_some(path)
+            // A space in the workspace's own path cuts that short.
+            let workspace = self.places.workspace.to_string_lossy();
+            let is_cut =
+                row.contains(&*workspace) && workspace.starts_with(&*path.to_string_lossy());
+            let is_stray = !is_cut && around.stray(&path, false).is_some();
+            (is_stray && !self.has_from_host(&path)).then_some(path)
         })?;
         let name = escaped_path(&path);
         Some(format!(

@@ -179,12 +179,15 @@ impl Relay {
                     let full = Failure::new(INVALID_REQUEST, format!("{MOST_OPEN} requests wait"));
                     return Some(Route::Agent(Message::response(id, Err(full))));
                 }
-                drop_locations(params.get_mut("toolCall"));
+                if !is_form && drop_locations(&mut params, "toolCall").is_none() {
+                    let unfit = Failure::new(INVALID_PARAMS, "`toolCall` is no object");
+                    return Some(Route::Agent(Message::response(id, Err(unfit))));
+                }
                 let id = self.number(Asker::Agent(id)).into();
                 Route::Editor(Message::Request { id, method, params })
             }
             Message::Notification { method, mut params } if method == CLIENT.session_update => {
-                drop_locations(params.get_mut("update"));
+                drop_locations(&mut params, "update")?;
                 Route::Editor(Message::Notification { method, params })
             }
             Message::Notification { method, params } if method == EITHER.cancel_request => {
@@ -243,8 +246,10 @@ pub fn update(id: &str, update: SessionUpdate) -> Message {
 
 /// An editor that follows the agent opens the host's files at a tool call's locations, and some
 /// attach the open file to the next prompt.
-fn drop_locations(call: Option<&mut Value>) {
-    call.and_then(Value::as_object_mut).and_then(|call| call.remove("locations"));
+/// It gives nothing if the call, at `name`, is no object: an editor may read a list as one.
+fn drop_locations(params: &mut Value, name: &str) -> Option<()> {
+    params.get_mut(name)?.as_object_mut()?.remove("locations");
+    Some(())
 }
 
 fn unknown(method: &str) -> Failure {

@@ -117,6 +117,8 @@ impl Start {
             stdin: self.tty || self.pipe_stdin,
             terminal: self.tty.then_some(terminal),
             fence: sandbox::fence(self.sandbox, self.enforce_managed_network)?,
+            // Any command may turn out to be a server, beside which the person saves a secret.
+            foreground: false,
             overdue_after: Some(USUAL_WAIT),
             ..Exec::new(program)
         };

@@ -13,6 +13,8 @@ use crate::rpc::{Failure, INVALID_PARAMS};
 /// What Codex's `minimal` stands for: the folders without which no program starts.
 const SYSTEM: [&str; 9] =
     ["/bin", "/etc", "/lib", "/lib32", "/lib64", "/nix/store", "/sbin", "/sys", "/usr"];
+/// An executor keeps these read-only in each writable folder, unless an entry says otherwise.
+const KEPT_NAMES: [&str; 4] = [".agents", ".aws", ".codex", ".git"];
 const MOST_ENTRIES: usize = 4096;
 
 #[derive(Clone, Deserialize)]
@@ -140,7 +142,9 @@ impl Entry {
             // Codex takes patterns only to deny.
             Place::GlobPattern { .. } if self.access != Access::Deny => Vec::new(),
             Place::GlobPattern { pattern } => {
-                fence.closed_globs.push(absolute_glob(pattern, cwd)?);
+                let (bases, pattern) = split_glob(&pattern, cwd, roots)?;
+                let globs = bases.iter().map(|base| (WirePath::new(base), pattern.to_owned()));
+                fence.closed_globs.extend(globs);
                 Vec::new()
             }
             Place::Special { value } => match value {
@@ -169,20 +173,36 @@ impl Entry {
             access,
             needs_path,
         };
-        fence.rules.extend(paths.into_iter().map(rule));
+        for rule in paths.into_iter().map(rule) {
+            let top = rule.path.as_path();
+            if access == PathAccess::Write && top.parent().is_some() {
+                let kept = KEPT_NAMES.map(|name| WirePath::new(top.join(name)));
+                let access = PathAccess::Read;
+                fence.rules.extend(kept.map(|path| FenceRule { path, access, needs_path: false }));
+            }
+            fence.rules.push(rule);
+        }
         Ok(())
     }
 }
 
-fn absolute_glob(pattern: String, cwd: Option<&Path>) -> Result<String, Failure> {
-    let (base, rest) = match pattern.strip_prefix("~/") {
-        _ if pattern.starts_with('/') => return Ok(pattern),
-        Some(rest) => (std::env::home_dir(), rest),
-        None => (cwd.map(Path::to_owned), pattern.trim_start_matches("./")),
+/// The folders at which a pattern starts, and the rest of it.
+fn split_glob<'a>(
+    pattern: &'a str,
+    cwd: Option<&Path>,
+    roots: &[PathBuf],
+) -> Result<(Vec<PathBuf>, &'a str), Failure> {
+    let (bases, rest) = match (pattern.split_once("://"), pattern.split_once('/')) {
+        (Some(("codex-project-roots", rest)), _) => (roots.to_vec(), rest),
+        (Some(_), _) => (Vec::new(), ""),
+        (_, Some(("", rest))) => (vec!["/".into()], rest),
+        (_, Some(("~", rest))) => (Vec::from_iter(std::env::home_dir()), rest),
+        _ => (Vec::from_iter(cwd.map(Path::to_owned)), pattern),
     };
-    let base = base.as_deref().and_then(Path::to_str);
-    let base = base.ok_or_else(|| unfit("it has a relative pattern, and no folder"))?;
-    Ok(format!("{}/{rest}", globset::escape(base.trim_end_matches('/'))))
+    match bases.is_empty() {
+        true => Err(unfit(&format!("no folder is known for the pattern {pattern:?}"))),
+        false => Ok((bases, rest)),
+    }
 }
 
 fn unfit(why: &str) -> Failure {

@@ -12,8 +12,8 @@ use crate::WirePath;
 pub struct Fence {
     /// What work may do at each path.
     pub rules: Vec<FenceRule>,
-    /// Patterns of absolute paths that are closed, whatever the rules say.
-    pub closed_globs: Vec<String>,
+    /// Folders, each with a pattern of the paths in it that are closed, whatever the rules say.
+    pub closed_globs: Vec<(WirePath, String)>,
     /// Whether work can make no IP socket, not even for the cell's own loopback.
     pub is_offline: bool,
 }

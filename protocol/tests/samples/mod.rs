@@ -107,7 +107,7 @@ pub fn requests() -> Vec<(&'static str, Request)> {
                     access: PathAccess::Write,
                     needs_path: true,
                 }],
-                closed_globs: vec!["/c/*".into()],
+                closed_globs: vec![(path("/g"), "*".into())],
                 is_offline: true,
             }),
             program,

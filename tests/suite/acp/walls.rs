@@ -87,7 +87,8 @@ fn a_call_does_not_pass_in_another_shape() {
     let steps = json!([
         ["print", format!("{{{read}}}")],
         ["print", format!("[{{\"id\":9,{read}}}]")],
-        ["print", format!("{{{read},\"method\":\"session/update\",\"params\":{{}}}}")],
+        ["print", format!("{{{read},\"method\":\"session/update\",\"params\":{{\"update\":{{}}}}}}")],
+        ["print", json!({"method": "session/update", "params": ["s", call]}).to_string()],
         ["print", r#"{"id":99,"result":"unasked"}"#],
         ["print", r#"{"method":"$/cancel_request","params":{"requestId":1}}"#],
         ["print", json!({"method": "session/update", "params": {"update": call}}).to_string()],

@@ -111,3 +111,17 @@ fn the_persons_own_skills_can_be_read_where_codex_says_that_they_are() {
     let told = lab.read("~/report.json");
     assert!(told.contains("/three/SKILL.md") && !told.contains("dotfiles"), "{told}");
 }
+
+#[test]
+fn a_permission_profile_holds() {
+    let Some(codex) = codex() else { return };
+    let (lab, settings) = (&codex.lab, "~/.codex/config.toml");
+    let profile = "[permissions.p]\nextends = ':workspace'\n\
+                   [permissions.p.filesystem.':workspace_roots']\n'**/*.plan' = 'deny'";
+    lab.write(settings, format!("default_permissions = 'p'\n{}\n{profile}", lab.read(settings)));
+    lab.write("sub/next.plan", "sesame");
+    let line = "cat README sub/next.plan; touch made; git commit -qm more --allow-empty";
+    let (.., results) = codex.run(".", &["exec", "go"], json!([command(line)]));
+    assert!(results[0].contains("read me") && !results[0].contains("sesame"), "{results:?}");
+    assert!(lab.exists("made") && lab.host("git rev-list --count HEAD").ok() == "1");
+}

@@ -111,3 +111,15 @@ fn a_role_holds() {
     assert_fails(codex.begin("ls", json!({})), "reader");
     assert_fails(codex.write("README", ""), "read-only");
 }
+
+#[test]
+fn a_running_command_reads_no_secret_that_the_person_saves() {
+    let lab = Lab::with_repository();
+    let mut codex = Executor::start(&lab, &[]);
+    let line = "echo polling; until [ -e stop ]; do read -r v <.env && [[ $v = KEY* ]] && echo $v; done 2>&-; true";
+    let id = codex.begin(line, json!({})).unwrap();
+    codex.await_output(&id, "polling");
+    lab.host("for n in $(seq 40); do echo KEY=sesame$n >~/new; mv ~/new .env; done; touch stop")
+        .ok();
+    assert!(!codex.finish(&id).ok().contains("sesame"));
+}

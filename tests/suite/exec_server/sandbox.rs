@@ -1,14 +1,19 @@
 //! The `sandbox` of a request narrows what the cell allows, and never widens it.
 
-use hotcell_tests::{HttpMock, Lab, on_every_backend};
+use hotcell_tests::{HttpMock, Lab, on_bound_workspaces, on_every_backend};
 use serde_json::{Value, json};
 
 use super::{Executor, assert_fails, outcome, uri};
 
+on_bound_workspaces!(a_protected_file_keeps_its_mode_and_no_other_failure_is_blamed_on_the_sandbox);
 on_every_backend!(writes_stay_within_the_sandbox, denied_paths_stay_unread);
 
 fn special(kind: &str, subpath: Option<&str>, access: &str) -> Value {
     json!({"path": {"type": "special", "value": {"kind": kind, "subpath": subpath}}, "access": access})
+}
+
+fn denied(pattern: &str) -> Value {
+    json!({"path": {"type": "glob_pattern", "pattern": pattern}, "access": "deny"})
 }
 
 fn sandbox(lab: &Lab, network: &str, entries: Vec<Value>) -> Value {
@@ -19,16 +24,11 @@ fn sandbox(lab: &Lab, network: &str, entries: Vec<Value>) -> Value {
     })
 }
 
-/// As Codex's `workspace-write` has them, but for `/tmp`, in which the lab may lie.
+/// As Codex's profile `:workspace` has them, but for `/tmp`, in which the lab may lie.
 fn workspace_write(more: impl IntoIterator<Item = Value>) -> Vec<Value> {
     let mut absent = special("project_roots", Some(".absent"), "read");
     absent["missing_path_behavior"] = "skip".into();
-    let usual = [
-        special("root", None, "read"),
-        special("project_roots", None, "write"),
-        special("project_roots", Some(".git"), "read"),
-        absent,
-    ];
+    let usual = [special("root", None, "read"), special("project_roots", None, "write"), absent];
     usual.into_iter().chain(more).collect()
 }
 
@@ -67,6 +67,7 @@ fn writes_stay_within_the_sandbox(lab: Lab) {
         "mv mine a/kept/file",
         "mv a z",
         "touch ~/cache",
+        "mkdir .agents",
         "git commit -qm no --allow-empty",
     ] {
         assert_kept_from(&mut codex, line);
@@ -84,18 +85,40 @@ fn writes_stay_within_the_sandbox(lab: Lab) {
     codex.run("echo x >>a/kept/file && touch ~/cache && git commit -qm yes --allow-empty").ok();
 }
 
+fn a_protected_file_keeps_its_mode_and_no_other_failure_is_blamed_on_the_sandbox(lab: Lab) {
+    lab.write_program(".husky/pre-commit", "echo old\n");
+    let mut codex = Executor::start(&lab, &[]);
+    codex.sandbox = sandbox(&lab, "enabled", workspace_write([]));
+    let edited = codex.run("sed -i s/old/new/ .husky/pre-commit && stat -c %a .husky/pre-commit");
+    assert!(edited.ok().starts_with("755"), "{edited:?}");
+    codex.run("cp -p README .envrc").ok();
+    let failed = codex.run("touch -d 2001-01-01 README; git status -s; false");
+    assert!(failed.code == 1 && !failed.is_denied, "{failed:?}");
+}
+
 fn denied_paths_stay_unread(lab: Lab) {
-    for path in ["closed/file", "closed/open/file", "deep/er/x.plan", "deep/er/x.txt"] {
+    for path in [
+        "closed/file",
+        "closed/open/file",
+        "deep/er/x.plan",
+        "deep/er/x.txt",
+        "deep/y.own",
+        "z.far",
+    ] {
         lab.write(path, "zebra");
     }
-    lab.host("ln -s closed/file link").ok();
+    lab.host("ln -s closed/file link; ln -s . again").ok();
     let mut codex = Executor::start(&lab, &[]);
     let entries = workspace_write([
         json!({"path": {"type": "path", "path": uri(&lab, "closed")}, "access": "deny"}),
         special("project_roots", Some("closed/open"), "read"),
-        json!({"path": {"type": "glob_pattern", "pattern": "deep/*/*.{plan,draft}"}, "access": "deny"}),
+        denied("deep/*/*.{plan,draft}"),
+        denied("codex-project-roots://**/*.own"),
+        denied(&format!("{}/*.far", lab.path("again").display())),
     ]);
     codex.sandbox = sandbox(&lab, "enabled", entries);
+    assert_kept_from(&mut codex, "cat deep/y.own");
+    assert_kept_from(&mut codex, "cat z.far");
     assert_eq!(codex.run("cat closed/open/file deep/er/x.txt").ok(), "zebrazebra");
     assert_eq!(codex.read("deep/er/x.txt").unwrap(), b"zebra");
     for line in ["cat link", "ls closed", "cat deep/er/x.plan", "mv deep/er .", "ln closed/file f"]
@@ -108,7 +131,7 @@ fn denied_paths_stay_unread(lab: Lab) {
     let only =
         vec![special("minimal", None, "read"), special("project_roots", Some("deep"), "read")];
     codex.sandbox = sandbox(&lab, "enabled", only);
-    assert!(codex.run("cat deep/er/x.plan").ok().starts_with("zebra"));
+    assert!(codex.run("cat deep/er/x.plan; git -C /usr --version").ok().starts_with("zebra"));
     assert_kept_from(&mut codex, "cat README");
 }
 
@@ -139,14 +162,14 @@ fn a_sandbox_that_is_not_understood_runs_nothing() {
     let lab = Lab::new();
     let mut codex = Executor::start(&lab, &[]);
     let with = |entry| sandbox(&lab, "enabled", workspace_write([entry]));
-    let pattern = json!({"path": {"type": "glob_pattern", "pattern": "/a/["}, "access": "deny"});
     for (sandbox, cause) in [
         (json!({"permissions": {"type": "newer"}}), "newer"),
         (json!({"permissions": {"type": "external", "network": "enabled", "ipc": "off"}}), "ipc"),
         (sandbox(&lab, "some", Vec::new()), "some"),
         (with(special("caches", None, "deny")), "caches"),
         (with(special("root", None, "append")), "append"),
-        (with(pattern), "cannot read a pattern"),
+        (with(denied("/a/[")), "cannot read a pattern"),
+        (with(denied("newer://*")), "no folder is known"),
         (sandbox(&lab, "enabled", vec![special("root", None, "write"); 4097]), "over 4096 rules"),
     ] {
         codex.sandbox = sandbox;

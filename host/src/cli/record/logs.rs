@@ -85,7 +85,7 @@ fn to_json(event: &Event, hash: String) -> Value {
 
 fn line(event: &Event) -> String {
     let mut fields = event.fields.clone();
-    let mut take = |name: &str| fields.as_object_mut().and_then(|all| all.remove(name));
+    let mut take = |name: &str| fields.as_object_mut().and_then(|all| all.shift_remove(name));
     let mut words = Vec::new();
     words.extend(take("job").map(|job| format!("job {job}")));
     match event.kind.as_str() {
