@@ -52,6 +52,7 @@ impl Install {
 
         let workspace = tempfile::Builder::new().prefix("hotcell-install-").tempdir();
         let workspace = workspace.context("cannot make a temporary folder")?;
+        let started = (policy, places);
         let places = Places { reached_by: Vec::new(), ..places.at(&resolved(workspace.path())) };
         let request = Request { backend: Some(policy.backend.name()), ..request };
         let own = hotcell_policy::load(&places, &request)?;
@@ -62,7 +63,8 @@ impl Install {
         let server = registry.as_ref().map(|url| url.server.clone());
         let opened = server.iter().map(|server| format!(", which may reach {server}"));
         let note = format!("running `{}` in a cell{}", escaped(line), opened.collect::<String>());
-        let policy = own.for_install(&places, &agent, server, version.path.join(CELL_STATE))?;
+        let state = version.path.join(CELL_STATE);
+        let policy = own.for_install(&places, &agent, server, state, started)?;
 
         let mut argv = vec!["env".to_owned()];
         argv.extend(["PREFIX", "npm_config_prefix"].map(|name| format!("{name}={PREFIX}")));

@@ -28,7 +28,7 @@ use hotcell_text::escaped;
 pub use self::install::Install;
 use self::installed::Installed;
 use self::setup::Brought;
-pub use self::setup::with_skills;
+pub use self::setup::{with_editors_skills, with_skills};
 
 /// What a command has in place of the address of the model's API.
 const BASE_URL: &str = "{base_url}";

@@ -55,6 +55,7 @@ pub async fn start(
     notes.add(first_notes);
     notes.add(policy.passed_over.clone());
     guard.report_to(continuity.recorder.clone());
+    let found = found.and(secrets.check_login_outside(guard.trees()));
     env.extend(guard.env());
     env.extend(super::tuning::variables(&policy));
     let lending = Lending::new(&places, hands, &mut env)?;

@@ -77,7 +77,7 @@ use self::masks::{Masks, Secret};
 use self::mount_map::MountMap;
 use self::pass::{GuardState, Pass};
 pub use self::path_class::PathClass;
-pub use self::preview::preview_file;
+pub use self::preview::{preview_file, preview_masks};
 use self::protected::Reason;
 use self::quarantine::Quarantine;
 use self::rulings::{Judge, Ledger};

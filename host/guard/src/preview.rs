@@ -1,4 +1,4 @@
-//! Tells `hotcell policy explain` what a cell would see of one file.
+//! Says what a cell would see of its workspace, without starting one.
 
 use std::path::{Path, PathBuf};
 
@@ -17,19 +17,11 @@ use super::{Follows, Guard};
 /// `file` has no symlink in it. The answer comes from a guard of its own, which sees no work and
 /// no writable folder, and so moves nothing and stores nothing.
 pub fn preview_file(places: &Places, policy: &Policy, file: &Path) -> Result<Verdict> {
-    let grants = policy.granted.iter().filter(|top| !top.starts_with(&places.workspace));
-    let read_only = |top: &PathBuf| Exposed::new(top, top, false);
-    let exposed: Vec<_> = grants.chain([&places.workspace]).map(read_only).collect();
+    let exposed = searched_trees(places, policy);
     if !file.is_file() || !exposed.iter().any(|tree| file.starts_with(&tree.host)) {
         return Ok(Verdict::Open);
     }
-    let (guard, _) = Guard::start_with(
-        places,
-        policy,
-        &exposed,
-        Suspects::new(places).without_saving(),
-        Follows::Nothing,
-    )?;
+    let guard = idle_guard(places, policy, &exposed)?;
     let mask = guard.enforcers.masks.hidden().get(file);
     Ok(match mask.map(|mask| (&mask.secret, &mask.cover)) {
         Some((Secret::Content(..), Cover::StandIn { content, .. })) => {
@@ -38,4 +30,19 @@ pub fn preview_file(places: &Places, policy: &Policy, file: &Path) -> Result<Ver
         Some((Secret::Content(_, cause), _)) => Verdict::Withheld(*cause),
         _ => Verdict::Open,
     })
+}
+
+/// Lists the host's paths that a cell that started now would find masked.
+pub fn preview_masks(places: &Places, policy: &Policy) -> Result<Vec<PathBuf>> {
+    Ok(idle_guard(places, policy, &searched_trees(places, policy))?.masked().cloned().collect())
+}
+
+fn searched_trees(places: &Places, policy: &Policy) -> Vec<Exposed> {
+    let grants = policy.granted.iter().filter(|top| !top.starts_with(&places.workspace));
+    grants.chain([&places.workspace]).map(|top| Exposed::new(top, top, false)).collect()
+}
+
+fn idle_guard(places: &Places, policy: &Policy, exposed: &[Exposed]) -> Result<Guard> {
+    let suspects = Suspects::new(places).without_saving();
+    Ok(Guard::start_with(places, policy, exposed, suspects, Follows::Nothing)?.0)
 }

@@ -1,15 +1,18 @@
 //! Decides whether an agent's cell borrows the person's login, and makes a secret of it.
 
+use std::os::unix::fs::MetadataExt;
+
 use anyhow::{Context, Result, ensure};
 use hotcell_places::Places;
 use hotcell_text::escaped_path;
 
 use super::agent_cell::{Agent, Variables};
+use super::base_url::BaseUrl;
 use super::layer::{Sourced, entries, value, values};
 use super::login::{Login, LoginKind};
 use super::secrets::{SecretKeys, Source};
 use super::source::Located;
-use super::{Policy, cells_can_change, shipped, source};
+use super::{Policy, ceiling, cells_can_change, shipped, source};
 
 impl Agent {
     /// Gives the login that the agent's cell borrows, or says why that cannot be. It is `None` if
@@ -73,7 +76,7 @@ impl Agent {
         let (name, keys) = (&self.name, &self.table.login);
         let unset = |key: &str| format!("agents.{name}.{key} is not set");
         let folder = self.folder(places, host)?.with_context(|| unset("folder"))?;
-        let token_url = keys.token_url.clone().with_context(|| unset("login.token_url"))?.value;
+        let token_url = keys.token_url.clone().with_context(|| unset("login.token_url"))?;
         ensure!(!entries(&keys.hosts).is_empty(), unset("login.hosts"));
         // Without rules, the cell could have the login make a key or end itself.
         ensure!(keys.rules.is_some(), unset("login.rules"));
@@ -84,11 +87,18 @@ impl Agent {
             "the policy has a secret of its name, {secret}"
         );
 
+        let token_url = policy.bounded_token_url(token_url, secret)?;
         let file = source::follow(&folder.join(kind.file_name()), &places.workspace)?;
         let folder = source::follow(&folder, &places.workspace)?.path;
         let login = Login { kind, folder, file: file.path.clone(), token_url };
         login.read()?;
         login.check_unseen(&policy.settings, places)?;
+        ensure!(
+            login.file.metadata().is_ok_and(|about| about.nlink() == 1),
+            "{} has another hard link, which a cell might see, and which a renewal would leave with \
+             a spent token",
+            escaped_path(&login.file)
+        );
         ensure!(
             !file.redirected
                 && !file.outer_links.iter().any(|it| cells_can_change(it, &policy.mounts, places)),
@@ -109,5 +119,19 @@ impl Agent {
             "agents.{name}.login.token_url would send its tokens unencrypted"
         );
         Ok((login, file))
+    }
+}
+
+impl Policy {
+    /// The endpoint gets the refresh token, so the ceiling bounds any but the makers' own as it
+    /// does the hosts of the login's `secret`.
+    fn bounded_token_url(&self, url: Sourced<BaseUrl>, secret: &str) -> Result<BaseUrl> {
+        let (Sourced { value: url, origin }, most) = (url, &self.bounds.ceiling);
+        let lists = most.secrets.get(secret).map(|it| &it.hosts).into_iter();
+        let mut lists = lists.chain([&most.network.allow]).filter(|list| list.is_some());
+        if origin != shipped::AGENTS.name && lists.any(|list| !url.server.is_within(values(list))) {
+            return Err(ceiling::beyond(&origin, &format!("renewing a login at {}", url.server)));
+        }
+        Ok(url)
     }
 }

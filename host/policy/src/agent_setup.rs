@@ -17,13 +17,14 @@ use super::pattern::glob_matches;
 use super::wording::quoted;
 use super::{env, keys, secrets};
 
-const KEYS: [&str; 4] = ["files", "settings", "env", "arguments"];
+const KEYS: [&str; 5] = ["files", "settings", "project_settings", "env", "arguments"];
 
 /// The keys of one `setup` table, in one layer or several.
 #[derive(Debug, Clone, Default)]
 pub struct SetupKeys {
     files: Setting<Vec<String>>,
     settings: Setting<Vec<String>>,
+    project_settings: Setting<Vec<String>>,
     env: BTreeMap<String, Sourced<String>>,
     arguments: Setting<Vec<String>>,
 }
@@ -35,6 +36,8 @@ pub struct Setup {
     pub files: Vec<SetupPath>,
     /// The settings files whose keys fill in `env` and `arguments`. The first that has a key wins.
     pub settings: Vec<SetupPath>,
+    /// Paths from the workspace whose keys go first, as do those of the namesakes of `settings`.
+    pub project_settings: Vec<PathBuf>,
     /// Variables whose values name keys, as in `{model}`.
     pub env: Vec<(String, String)>,
     /// Arguments that name keys likewise.
@@ -99,6 +102,7 @@ impl Agent {
         Ok(Setup {
             files: words(&keys.files).iter().map(path).collect::<Result<_>>()?,
             settings: words(&keys.settings).iter().map(path).collect::<Result<_>>()?,
+            project_settings: words(&keys.project_settings).iter().map(PathBuf::from).collect(),
             env: keys.env.iter().map(|(name, set)| (name.clone(), set.value.clone())).collect(),
             arguments: words(&keys.arguments),
         })
@@ -107,16 +111,22 @@ impl Agent {
 
 impl SetupKeys {
     pub fn overlay(&mut self, over: Self) {
-        let Self { files, settings, env, arguments } = over;
+        let Self { files, settings, project_settings, env, arguments } = over;
         replace(&mut self.files, files);
         replace(&mut self.settings, settings);
+        replace(&mut self.project_settings, project_settings);
         self.env.extend(env);
         replace(&mut self.arguments, arguments);
     }
 
     pub fn shown(&self) -> Vec<(String, Shown<'_>)> {
-        let Self { files, settings, env, arguments } = self;
-        let lists = [("files", files), ("settings", settings), ("arguments", arguments)];
+        let Self { files, settings, project_settings, env, arguments } = self;
+        let lists = [
+            ("files", files),
+            ("settings", settings),
+            ("project_settings", project_settings),
+            ("arguments", arguments),
+        ];
         let lists = lists.map(|(key, it)| (format!("setup.{key}"), shown_one(it, |it| json!(it))));
         let variables = env.iter().map(|(name, Sourced { value, origin })| {
             (format!("setup.env.{name}"), Some((json!(value), &**origin)))
@@ -131,6 +141,9 @@ pub fn read(table: &Item) -> Result<SetupKeys> {
         match key {
             "files" => setup.files = Some(item.sourced(item.list(read_path)?)),
             "settings" => setup.settings = Some(item.sourced(item.list(read_path)?)),
+            "project_settings" => {
+                setup.project_settings = Some(item.sourced(item.list(read_project_path)?));
+            }
             "env" => setup.env = env::read_set(&item)?,
             "arguments" => setup.arguments = Some(item.sourced(item.list(Item::text)?)),
             _ => return Err(keys::unknown_among(&item, &table.key, &KEYS)),
@@ -144,6 +157,17 @@ pub fn read_folder_variable(item: &Item) -> Result<Sourced<String>> {
     match secrets::is_variable(item.word()?.split('/').next().unwrap_or_default()) {
         true => keys::word(item),
         false => Err(item.error("this does not start with a variable's name")),
+    }
+}
+
+fn read_project_path(item: &Item) -> Result<String> {
+    let text = item.word()?;
+    match Path::new(text)
+        .components()
+        .all(|it| matches!(it, Component::Normal(name) if name != "~"))
+    {
+        true => Ok(text.to_owned()),
+        false => Err(item.error(format!("{} is not beneath the workspace", quoted(text)))),
     }
 }
 

@@ -75,7 +75,7 @@ use hotcell_text::escaped_path;
 
 pub use self::access::Access;
 pub use self::agent_cell::Agent;
-pub use self::agent_files::StateMount;
+pub use self::agent_files::{CopyRules, StateMount};
 pub use self::agent_setup::{Setup, SetupPath};
 pub use self::agents::PROMPT;
 pub use self::backend::{Backend, Container, Hands};
@@ -170,6 +170,8 @@ pub struct Policy {
     own_state: Option<PathBuf>,
     /// What an agent's cell gets out of hotcell's state.
     state_mounts: Vec<StateMount>,
+    /// For a cell that installs an agent, the folders that it does without, beside all workspaces.
+    shunned: Option<Vec<PathBuf>>,
     /// The merged layers that the public fields come from, with the origin of each value.
     settings: Layer,
     bounds: Arc<Bounds>,
@@ -260,6 +262,7 @@ impl Policy {
             files_as_named,
             own_state: None,
             state_mounts: Vec::new(),
+            shunned: None,
             settings: merged,
         })
     }
@@ -272,6 +275,7 @@ impl Policy {
             passed_over: self.passed_over.clone(),
             own_state: self.own_state.clone(),
             state_mounts: self.state_mounts.clone(),
+            shunned: self.shunned.clone(),
             ..policy
         })
     }

@@ -36,7 +36,7 @@ pub struct Login {
     pub kind: LoginKind,
     /// The agent's own folder, with no symlink in its path.
     pub folder: PathBuf,
-    /// The file that holds the tokens, with no symlink in its path.
+    /// The file that held the tokens at the start, with no symlink in its path.
     pub file: PathBuf,
     /// The OAuth token endpoint.
     pub token_url: BaseUrl,
@@ -84,26 +84,51 @@ impl LoginKind {
 }
 
 impl Login {
-    /// Reads the file as it is now, and refuses one that has no access token. No error quotes it.
+    /// The path by which the agent on the host finds the file. It may be a symlink.
+    pub fn file_as_named(&self) -> PathBuf {
+        self.folder.join(self.kind.file_name())
+    }
+
+    /// Gives the file that the agent on the host would read now. That agent removes a symlink when
+    /// it logs out, and may replace one when it writes. A new target has not been judged.
+    pub fn file_now(&self) -> Result<PathBuf> {
+        let named = self.file_as_named();
+        let now = source::follow(&named, Path::new("/"))?.path;
+        ensure!(
+            now == named || now == self.file,
+            "{} leads to another file than it did when the agent started",
+            escaped_path(&named)
+        );
+        Ok(now)
+    }
+
+    /// Reads the login as it is now, and refuses one that has no access token. No error quotes it.
     pub fn read(&self) -> Result<Value> {
-        let name = escaped_path(&self.file);
-        ensure!(source::is_present(&self.file)?, "{name} does not exist");
-        let text = source::read_text(&self.file, Path::new("/"))?;
+        let file = self.file_now()?;
+        let name = escaped_path(&file);
+        ensure!(source::is_present(&file)?, "{name} does not exist");
+        self.content_of(&file)?.with_context(|| format!("{name} holds no subscription login"))
+    }
+
+    /// Gives what `file` holds, or `None` if the person has logged out. An error leaves that open.
+    pub fn content_of(&self, file: &Path) -> Result<Option<Value>> {
+        if !source::is_present(file)? {
+            return Ok(None);
+        }
+        let text = source::read_text(file, Path::new("/"))?;
         let content: Value = serde_json::from_str(&text)
             .ok()
-            .with_context(|| format!("{name} is not valid JSON"))?;
+            .with_context(|| format!("{} is not valid JSON", escaped_path(file)))?;
         let (member, access) = self.kind.token_fields();
         let has_token = content[member][access].as_str().is_some_and(|token| !token.is_empty());
         // Codex keeps its tokens when a person turns to another way of logging in.
         let is_in_use = content["auth_mode"].as_str().is_none_or(|mode| mode == "chatgpt");
-        ensure!(has_token && is_in_use, "{name} holds no subscription login");
-        Ok(content)
+        Ok((has_token && is_in_use).then_some(content))
     }
 
     /// Refuses a login in a folder that the cell sees. Each renewal makes a new file there, which
     /// no mask would cover at first.
-    pub(super) fn check_unseen(&self, merged: &Layer, places: &Places) -> Result<()> {
-        let mut seen = values(&merged.mounts).map(|mount| &mount.host).chain([&places.workspace]);
+    pub fn check_outside<'a>(&self, mut seen: impl Iterator<Item = &'a PathBuf>) -> Result<()> {
         let holds = |tree: &&PathBuf| self.file.starts_with(tree) || self.folder.starts_with(tree);
         let Some(tree) = seen.find(holds) else { return Ok(()) };
         bail!(
@@ -111,6 +136,11 @@ impl Login {
             escaped_path(&self.file),
             escaped_path(tree)
         )
+    }
+
+    /// As [`Self::check_outside`], for the folders that the policy names.
+    pub(super) fn check_unseen(&self, merged: &Layer, places: &Places) -> Result<()> {
+        self.check_outside(values(&merged.mounts).map(|it| &it.host).chain([&places.workspace]))
     }
 }
 

@@ -231,11 +231,26 @@ impl Rules {
     /// As [`Self::covering`], and also where a rule names a symlink that leads to `path`, as
     /// `~/.ssh` may lead to a folder of dotfiles. It asks the disk about every host rule.
     pub fn reaching(&self, path: &Path, workspace: &Path) -> Option<&Rule> {
+        self.reaching_by(self.linked_starts(), path, workspace)
+    }
+
+    /// Lists each path that a host rule starts with and that has a symlink, with where it leads.
+    pub fn linked_starts(&self) -> impl Iterator<Item = (PathBuf, PathBuf)> {
+        let starts = self.on_host.iter().map(|host| literal_start(&host.path));
+        starts.map(|start| (start.clone(), resolved(&start))).filter(|(start, end)| start != end)
+    }
+
+    /// As [`Self::reaching`], for a caller that keeps the [`Self::linked_starts`] for many paths.
+    pub fn reaching_by(
+        &self,
+        links: impl IntoIterator<Item = (impl AsRef<Path>, impl AsRef<Path>)>,
+        path: &Path,
+        workspace: &Path,
+    ) -> Option<&Rule> {
         self.covering(path, workspace).or_else(|| {
-            self.on_host.iter().find_map(|host| {
-                let start = literal_start(&host.path);
-                let beneath = path.strip_prefix(resolved(&start)).ok()?;
-                let as_named: PathBuf = start.iter().chain(beneath).collect();
+            links.into_iter().find_map(|(start, end)| {
+                let beneath = path.strip_prefix(end).ok()?;
+                let as_named: PathBuf = start.as_ref().iter().chain(beneath).collect();
                 self.covering(&as_named, workspace)
             })
         })

@@ -132,7 +132,11 @@ impl Pattern {
     /// Whether the pattern names this absolute path on the host.
     pub fn matches_host(&self, path: &Path) -> bool {
         let path = path.as_os_str().as_bytes();
-        self.on_host.as_ref().is_some_and(|glob| glob_matches(glob.as_os_str().as_bytes(), path))
+        let Some(glob) = &self.on_host else { return false };
+        let glob = glob.as_os_str().as_bytes();
+        // The last byte turns most paths away.
+        (matches!(glob.last(), Some(b'*' | b'?' | b']')) || glob.last() == path.last())
+            && glob_matches(glob, path)
     }
 }
 

@@ -113,6 +113,7 @@ fn of(shape: &Shape) -> Value {
         Shape::Setup => table_of(&[
             ("files", Shape::Strings, "Files and folders of which the cell gets read-only copies."),
             ("settings", Shape::Strings, "JSON or TOML files from which named keys are taken."),
+            ("project_settings", Shape::Strings, "A project's files whose keys go first."),
             ("env", Shape::StringTable, "Variables that name such keys, as in {model}."),
             ("arguments", Shape::Strings, "Arguments that name such keys."),
         ]),

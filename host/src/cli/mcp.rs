@@ -3,6 +3,8 @@
 use std::io::{self, IsTerminal};
 
 use anyhow::Result;
+use hotcell_places::Places;
+use hotcell_policy::Policy;
 use hotcell_session::DEFAULT_MAX_OUTPUT;
 use hotcell_session::control::Kind;
 
@@ -23,9 +25,13 @@ pub fn run(args: Args) -> Result<u8> {
              EDITOR` has an editor start it, and `hotcell call` tries a tool.",
         );
     }
-    args.server.serve(
-        Kind::Mcp,
-        |_, policy| Ok(policy),
-        |session, places, notes| crate::mcp::serve(session, places, max_output, notes),
-    )
+    args.server.serve(Kind::Mcp, with_skills, |session, places, notes| {
+        crate::mcp::serve(session, places, max_output, notes)
+    })
+}
+
+fn with_skills(places: &Places, policy: Policy) -> Result<Policy> {
+    let (policy, notes) = hotcell_agents::with_editors_skills(places, policy);
+    output::notes(&notes);
+    Ok(policy)
 }

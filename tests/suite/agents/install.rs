@@ -79,6 +79,25 @@ fn no_workspace_and_no_secret_reaches_an_installation() {
 }
 
 #[test]
+fn no_program_that_a_cell_wrote_runs_in_an_installation() {
+    let (mut lab, mock) = lab_with_a_release("own; planted; linked; shared; foreign; true");
+    let mounts = "mount = [{ host = '~/shared', mode = 'rw' }]";
+    lab.policy(&format!("{mounts}\n{}", table(&mock)));
+    lab.write_program("~/tools/own", "#!/bin/sh\necho own\n");
+    lab.write("~/shared/file", "");
+    lab.write("~/other/file", "");
+    let plant = |paths: &str| {
+        format!("mkdir -p bin; for it in {paths}; do echo 'echo planted' >$it; chmod +x $it; done")
+    };
+    lab.cell(&plant("bin/planted linked ~/shared/shared")).ok();
+    lab.hotcell(&["run", "--workspace", "../other", "sh", "-c", &plant("~/other/foreign")]).ok();
+    lab.host("ln -s ~/project/linked ~/tools").ok();
+    lab.put_on_path(&["bin", "~/tools", "~/shared", "~/other"]);
+    assert_eq!(lab.cell("sh -c 'planted; linked; shared; foreign'").ok().lines().count(), 4);
+    assert!(lab.hotcell(&["agent", "bot", "--install"]).ok().starts_with("own\nInstalled"));
+}
+
+#[test]
 fn what_cannot_be_installed_is_refused_with_the_remedy() {
     let mut lab = Lab::new();
     lab.policy("agents.a.command = ['a']\nagents.b = { command = ['~/b'], install = 'true' }");

@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use hotcell_tests::{HttpMock, Lab, Outcome, Process, children, eventually};
 use rustix::process::Signal;
@@ -243,6 +243,107 @@ fn a_logout_in_mid_renewal_stands() {
     drop(closed);
     assert!(cell.finish().ok().ends_with(" 401"));
     assert!(!service.lab.exists(FILE));
+}
+
+#[test]
+fn a_file_that_is_unreadable_in_mid_renewal_gets_the_tokens_later() {
+    let service = Service::with_login(1);
+    let (lab, closed) = (&service.lab, service.gate.lock().unwrap());
+    let line = format!("{0}; touch asked; cat; {0}", service.ask("model"));
+    let cell = lab.start(&["agent", "bot", "--", &line]);
+    eventually("the endpoint is asked", || !service.endpoint.requests().is_empty());
+    lab.write(FILE, "");
+    drop(closed);
+    eventually("the first request has failed", || lab.exists("asked"));
+    lab.write(FILE, login(0, 1).to_string());
+    assert!(cell.finish().ok().ends_with(" 200"));
+    service.assert_renewed(1);
+}
+
+#[test]
+fn a_cell_that_ends_waits_for_no_lock_and_spends_no_token() {
+    let service = Service::with_login(1);
+    fs::create_dir(service.lab.path("~/.bot.lock")).unwrap();
+    let line = format!("{0} & {0} & cat", service.ask("model"));
+    let cell = service.lab.start(&["agent", "bot", "--", &line]);
+    eventually("it waits for the second lock", || service.lab.exists("~/.bot/.oauth_refresh.lock"));
+    let start = Instant::now();
+    cell.finish().ok();
+    assert!(start.elapsed() < Duration::from_secs(30));
+    assert!(!service.lab.exists("~/.bot/.oauth_refresh.lock"));
+    service.assert_renewed(0);
+}
+
+#[test]
+fn a_running_cell_follows_what_the_hosts_client_does_to_a_symlinked_login() {
+    let other = "cp ~/login ~/other && ln -sf ~/other";
+    for (change, status) in [("rm", 401), (other, 401), ("mv ~/renewed", 200)] {
+        let service = Service::with_login(FAR);
+        let lab = &service.lab;
+        lab.host(&format!("mv {FILE} ~/login && ln -s ~/login {FILE}")).ok();
+        let line = format!("touch started; cat; {}", service.ask("model"));
+        let cell = lab.start(&["agent", "bot", "--", &line]);
+        eventually("it has started", || lab.exists("started"));
+        lab.write("~/renewed", login(1, 1).to_string());
+        lab.host(&format!("{change} {FILE}")).ok();
+        let is_renewed = status == 200;
+        *service.generation.lock().unwrap() = is_renewed.into();
+        assert!(cell.finish().ok().ends_with(&format!(" {status}")), "{change}");
+        if is_renewed {
+            service.assert_renewed(1);
+        }
+    }
+}
+
+#[test]
+fn a_login_that_is_a_mount_is_renewed_only_if_it_can_be_written() {
+    if !hotcell_tests::needs_root("it mounts") {
+        return;
+    }
+    let service = Service::with_login(1);
+    let run = |mode: &str| {
+        let script =
+            format!("mount --bind -o {mode} {FILE} {FILE} && $HOTCELL agent bot -- \"$0\"");
+        let mut command = service.lab.command("unshare");
+        Outcome::of(command.args(["--mount", "bash", "-c", &script, &service.ask("model")])).ok()
+    };
+    assert!(run("ro").contains("cannot be replaced"));
+    service.assert_renewed(0);
+    assert!(run("rw").ends_with(" 200"));
+    service.assert_renewed(1);
+}
+
+#[test]
+fn a_disk_that_fills_in_mid_renewal_loses_no_token() {
+    if !hotcell_tests::needs_root("it mounts") {
+        return;
+    }
+    let mut service = Service::with_login(1);
+    // The workspace that the cell has is another.
+    service.lab.mount_tmpfs_on_workspace("size=1m");
+    let file = service.lab.write("bot/.credentials.json", login(0, 1).to_string());
+    service.lab.set_env("BOT_HOME", file.parent().unwrap());
+    let (lab, closed) = (&service.lab, service.gate.lock().unwrap());
+    let other = lab.write("~/other/file", "").with_file_name("");
+    let line = service.ask("model");
+    let cell = lab.start(&["agent", "bot", "--workspace", other.to_str().unwrap(), "--", &line]);
+    eventually("the endpoint is asked", || !service.endpoint.requests().is_empty());
+    lab.host("cat /dev/zero >filler").denied("No space");
+    drop(closed);
+    assert!(cell.finish().ok().ends_with(" 200"));
+    assert!(lab.read(file).contains("real-refresh-1"));
+}
+
+#[test]
+fn a_login_that_the_cell_could_see_by_another_way_is_not_lent() {
+    let mut service = Service::with_login(FAR);
+    service.lab.host(&format!("ln {FILE} twin")).ok();
+    service.run("cat twin").refused("has another hard link");
+    service.lab.host("rm twin").ok();
+    service.run("true").ok();
+    // The view has a folder of PATH as it has /opt, though no policy names it.
+    service.lab.put_on_path(&["~/.bot"]);
+    service.run("true").refused("is not lent to a cell that sees");
 }
 
 #[test]

@@ -1,9 +1,12 @@
 //! The person's instructions, skills and choice of model come along, and no credential does.
 
-use hotcell_tests::{Lab, Outcome, eventually};
+use hotcell_tests::{Lab, Mcp, Outcome, eventually};
+
+use crate::init::init;
 
 const TABLE: &str = "[agents.bot]\ncommand = ['sh', '-c']\nfolder = '~/.bot'\n\
     folder_env = 'BOT_HOME/bot'\n[agents.bot.setup]\nfiles = ['*.md', 'skills', '~/.shared/*']\n\
+    project_settings = ['bot.json']\n\
     settings = ['settings.json', 'config.toml']\nenv = { MODEL = '{model.name}', EFFORT = '{effort}' }";
 const ALL_FILES: &str = "cd && grep -rs . .bot .shared | sort";
 
@@ -97,6 +100,50 @@ fn no_symlink_and_no_file_brings_a_secret_in() {
 }
 
 #[test]
+fn no_link_of_a_cells_brings_in_what_its_workspace_hides() {
+    let lab = Lab::new();
+    lab.policy(TABLE);
+    lab.write("skill/SKILL.md", "skill\n");
+    lab.write("conf/open", "open\n");
+    lab.write("conf/target", "KEY=sesame\n");
+    lab.write(".env.local", "OTHER=sesame\n");
+    lab.write("~/elsewhere/file", "");
+    lab.host(
+        "git init -q && ln -s conf/target .env && ln .env.local conf/twin && \
+         mkdir -p ~/.bot/skills && ln -s ~/project/skill ~/.bot/skills",
+    )
+    .ok();
+    lab.cell("ln -s ../conf/open ../conf/target ../conf/twin skill").ok();
+    for workspace in [".", "../elsewhere"] {
+        let ran = lab.hotcell(&["agent", "bot", "--workspace", workspace, "--", ALL_FILES]);
+        let expected = "skill/SKILL.md:skill\nskill/open:open";
+        assert_eq!(ran.ok().replace(".bot/skills/", ""), expected);
+        ran.says("twin is left out of the cell, because it is private");
+    }
+}
+
+#[test]
+fn a_container_on_another_machine_says_that_it_lacks_them() {
+    let Some(lab) = Lab::on_far_engine("docker") else { return };
+    run(&lab_with_dotfiles(lab), "true").says("do not reach an engine on another machine").ok();
+}
+
+#[test]
+fn the_cell_of_an_editor_has_the_skills_that_the_editor_names_to_its_model() {
+    let mut lab = Lab::new();
+    lab.write_program("~/.claude/skills/okapi/feed", "#!/bin/sh\necho fed\n");
+    lab.write("~/.claude/skills/okapi/.env", "KEY=sesame\n");
+    let printed = |lab: &Lab| {
+        Mcp::start(lab).exec("cd ~/.claude/skills/okapi && ./feed; cat .env").stdout().to_owned()
+    };
+    assert_eq!(printed(&lab), "");
+    init(&lab, &["--editor", "claude"]).ok();
+    assert_eq!(printed(&lab), "fed\n");
+    lab.set_env("CLAUDE_CONFIG_DIR", "relative");
+    Mcp::start(&lab).exec("true").ok();
+}
+
+#[test]
 fn only_the_named_settings_are_taken_and_a_projects_own_go_first() {
     let mut lab = Lab::new();
     lab.policy(TABLE);
@@ -107,6 +154,10 @@ fn only_the_named_settings_are_taken_and_a_projects_own_go_first() {
     lab.write("~/moved/bot/BOT.md", "moved");
     let line = "echo ${MODEL-none} ${EFFORT-none} $(cat ~/.bot/*) $(env | grep sesam[e])";
     assert_eq!(run(&lab, line).ok(), "big[1m] high moved");
+
+    lab.write("bot.json", r#"{"model": {"name": "small"}}"#);
+    assert_eq!(run(&lab, line).ok(), "none high moved");
+    lab.write("bot.json", "{}");
 
     lab.write(".bot/config.toml", "effort = 'low'");
     lab.write("~/moved/bot/settings.json", "{\"key\": \"sesame");

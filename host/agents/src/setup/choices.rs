@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use hotcell_places::Places;
-use hotcell_policy::{Policy, SetupPath, cells_can_change, follow_links, read_text};
+use hotcell_policy::{Policy, Setup, SetupPath, cells_can_change, follow_links, read_text};
 use hotcell_text::escaped_path;
 use jsonc_parser::ParseOptions;
 use serde_json::Value;
 
 const LONGEST_VALUE: usize = 256;
 
-/// The content of the person's settings files, and of the workspace's files of the same names.
+/// The content of the person's settings files, and of the project's.
 #[derive(Default)]
 pub struct Choices {
     own: Vec<Value>,
@@ -20,21 +20,18 @@ pub struct Choices {
 
 impl Choices {
     /// A file that cannot be used gets a note, and the agent starts with its defaults.
-    pub fn read(
-        files: &[SetupPath],
-        policy: &Policy,
-        places: &Places,
-        notes: &mut Vec<String>,
-    ) -> Self {
+    pub fn read(setup: &Setup, policy: &Policy, places: &Places, notes: &mut Vec<String>) -> Self {
         let mut choices = Self::default();
-        for SetupPath { host, in_home } in files.iter().filter(|file| file.host.exists()) {
+        for SetupPath { host, .. } in setup.settings.iter().filter(|file| file.host.exists()) {
             match locate(host, policy, places).and_then(|real| parse(host, &real, places)) {
                 Ok(content) => choices.own.push(content),
                 Err(why) => notes
                     .push(format!("no setting comes along from {}: {why:#}.", escaped_path(host))),
             }
-            let projects = places.workspace.join(in_home);
-            choices.projects.extend(parse(&projects, &projects, places));
+        }
+        let namesakes = setup.settings.iter().map(|file| &file.in_home);
+        for file in namesakes.chain(&setup.project_settings).map(|it| places.workspace.join(it)) {
+            choices.projects.extend(parse(&file, &file, places));
         }
         choices
     }

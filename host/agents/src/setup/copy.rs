@@ -12,8 +12,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use hotcell_credentials::{Cause, Suspicion, Verdict, holds_a_credential};
 use hotcell_places::{Places, resolved};
-use hotcell_policy::{Mode, Policy};
+use hotcell_policy::{CopyRules, Mode, Policy};
 use hotcell_text::escaped_path;
+
+use super::masked::Masked;
 
 /// The bounds of one skill, command or file of instructions.
 const MOST_ENTRIES: usize = 2000;
@@ -26,6 +28,8 @@ const PASSED_OVER: [&str; 4] = [".git", ".hg", ".jj", "__pycache__"];
 pub struct Copier<'a> {
     policy: &'a Policy,
     places: &'a Places,
+    rules: CopyRules<'a>,
+    masked: Masked<'a>,
     /// The home folder and the agent's own, which hold far more than a set-up.
     crowded: Vec<PathBuf>,
     /// What the skill in hand may still take.
@@ -66,7 +70,16 @@ fn unreadable(cause: io::Error) -> Stop {
 impl<'a> Copier<'a> {
     pub fn new(policy: &'a Policy, places: &'a Places, folder: Option<PathBuf>) -> Self {
         let crowded = folder.iter().map(|it| resolved(it)).chain([places.home.clone()]).collect();
-        Self { policy, places, crowded, room: (MOST_ENTRIES, MOST_BYTES), notes: Vec::new() }
+        let (rules, masked) = (CopyRules::new(policy, places), Masked::new(policy, places));
+        Self {
+            policy,
+            places,
+            rules,
+            masked,
+            crowded,
+            room: (MOST_ENTRIES, MOST_BYTES),
+            notes: Vec::new(),
+        }
     }
 
     /// Copies the file or folder at `named` to `to`, and says whether there is anything to mount.
@@ -107,7 +120,7 @@ impl<'a> Copier<'a> {
     fn file_or_folder(&mut self, named: &Path, to: &Path, place: &Place) -> Result<(), Stop> {
         self.room.0 = self.room.0.checked_sub(1).ok_or(Stop::TooLarge)?;
         let real = self.resolve(named, place)?;
-        if let Some(why) = self.policy.bars_copy_of(named, &real, self.places) {
+        if let Some(why) = self.rules.bars(named, &real).or_else(|| self.masked.bars(&real)) {
             return left_out(why);
         }
         match fs::symlink_metadata(&real).map_err(unreadable)? {

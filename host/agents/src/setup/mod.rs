@@ -5,6 +5,7 @@
 
 mod choices;
 mod copy;
+mod masked;
 
 use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
@@ -20,6 +21,8 @@ use crate::shelf::{Held, Shelf};
 use crate::variable;
 
 const SKILLS: &str = "skills";
+/// The shipped agents that `hotcell init` knows by the same names.
+const WITH_SKILLS: [&str; 4] = ["claude", "codex", "gemini", "opencode"];
 
 /// Each agent's set-up is taken once by a process and held until that ends, so a reload finds what
 /// the start found.
@@ -58,6 +61,19 @@ pub fn with_skills(name: &str, places: &Places, policy: Policy) -> Result<(Polic
     Ok((policy.with_state_mounts(mounts), notes))
 }
 
+/// As [`with_skills`], for each agent whose tools `hotcell init` has sent to this workspace's cell.
+/// The tools work without the skills, so a failure is only a note.
+pub fn with_editors_skills(places: &Places, mut policy: Policy) -> (Policy, Vec<String>) {
+    let mut notes = Vec::new();
+    for name in WITH_SKILLS.into_iter().filter(|name| hotcell_editors::is_set_up(name, places)) {
+        match with_skills(name, places, policy.clone()) {
+            Ok((wider, more)) => (policy, notes) = (wider, [notes, more].concat()),
+            Err(why) => notes.push(format!("{why:#}.")),
+        }
+    }
+    (policy, notes)
+}
+
 fn once(agent: &Agent, take: impl FnOnce() -> Result<(Brought, Option<Held>)>) -> Result<Brought> {
     let mut taken = TAKEN.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some((brought, _)) = taken.get(&agent.name) {
@@ -72,7 +88,7 @@ fn once(agent: &Agent, take: impl FnOnce() -> Result<(Brought, Option<Held>)>) -
 fn take(agent: &Agent, policy: &Policy, places: &Places) -> Result<(Brought, Option<Held>)> {
     let setup = agent.setup(places, &variable)?;
     let mut brought = Brought::default();
-    let choices = Choices::read(&setup.settings, policy, places, &mut brought.notes);
+    let choices = Choices::read(&setup, policy, places, &mut brought.notes);
     let filled = |(name, text): &(String, String)| Some((name.clone(), choices.fill(text)?));
     brought.env = setup.env.iter().filter_map(filled).collect();
     brought.arguments = setup.arguments.iter().filter_map(|word| choices.fill(word)).collect();

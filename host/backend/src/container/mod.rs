@@ -85,6 +85,11 @@ impl Prepared for Plan {
             let outside = Outside { hook_files: Vec::new(), ..spec.outside().clone() };
             let policy = spec.policy.clone().without_state_mounts();
             let mut plan = plan.afresh(spec.places, &policy, &outside).await?;
+            if !spec.policy.state_mounts(spec.places, &spec.places.home).is_empty() {
+                let note =
+                    "your own instructions and skills do not reach an engine on another machine.";
+                plan.notes.push(note.into());
+            }
             plan.extend_java_stores(spec).await?;
             far_engine::prepare(plan, spec).await
         })

@@ -39,6 +39,8 @@ pub struct Plan {
     pub image: Image,
     pub view: View,
     pub scratch: Arc<Scratch>,
+    /// What the cell's first result is to say.
+    pub notes: Vec<String>,
     hands: PathBuf,
     devices: Devices,
     /// The folder of drafts in the container, if it has the host's own folders.
@@ -126,6 +128,7 @@ impl Plan {
             image,
             view,
             scratch: Arc::new(scratch),
+            notes: Vec::new(),
             hands,
             drafts: None,
             clearing: None,
@@ -210,7 +213,7 @@ impl Plan {
             hands: self.hands.clone(),
             workspace,
             env: std::mem::take(&mut self.view.env),
-            notes: std::mem::take(&mut self.devices.notes),
+            notes: self.notes.drain(..).chain(self.devices.notes.drain(..)).collect(),
         })
     }
 
@@ -236,8 +239,18 @@ impl Plan {
         further: &[String],
         policy: &Policy,
     ) -> Result<Launch> {
-        let Self { engine, image, view, scratch, hands, drafts, clearing, global_option, devices } =
-            self;
+        let Self {
+            engine,
+            image,
+            view,
+            scratch,
+            hands,
+            drafts,
+            clearing,
+            global_option,
+            devices,
+            ..
+        } = self;
         let memory = policy
             .limits
             .memory

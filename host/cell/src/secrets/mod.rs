@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use hotcell_net::broker::{Broker, BrokeredLogin, BrokeredSecret, SecretForms};
 use hotcell_net::login::Tokens;
 use hotcell_places::Places;
-use hotcell_policy::{Login, Policy, SecretReach, SecretSource};
+use hotcell_policy::{Exposed, Login, Policy, SecretReach, SecretSource};
 use hotcell_record::Recorder;
 
 pub use self::redact::Redacted;
@@ -124,6 +124,13 @@ impl Secrets {
     /// The tokens of the login that the cell has borrowed.
     pub(super) fn login(&self) -> Option<Arc<Tokens>> {
         self.login.clone()
+    }
+
+    /// Refuses a login in one of the `trees` that the cell sees, such as `/opt`. Only the backend
+    /// knows them all.
+    pub(super) fn check_login_outside(&self, trees: &[Exposed]) -> Result<()> {
+        let seen = trees.iter().map(|tree| &tree.host);
+        self.login.as_ref().map_or(Ok(()), |tokens| tokens.login().check_outside(seen))
     }
 
     /// Completes the cell's environment. `given` is what the policy's `[env]` yields.

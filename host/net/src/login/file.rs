@@ -1,47 +1,78 @@
-//! Replaces a login's file in one step, with its owner and mode.
+//! Replaces the content of a login's file, and keeps its owner and mode.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, fchown};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, fchown};
 use std::path::Path;
 
-use anyhow::{Context, Result};
 use hotcell_fs::Staged;
-use hotcell_policy::Login;
-use hotcell_text::escaped_path;
+use rustix::fs::{AtFlags, CWD, FallocateFlags, OFlags, StatxAttributes, StatxFlags};
 use rustix::io::Errno;
 
-/// Tries all but the last step, so that no token is spent whose successor could not be kept.
-pub fn check_writable(login: &Login) -> Result<()> {
-    let trial = || {
-        let room = vec![b' '; fs::metadata(&login.file)?.len() as usize];
-        stage(&folder_of(&login.file)?, &login.file, &room).map(drop)
-    };
-    trial().with_context(|| format!("{} cannot be replaced", escaped_path(&login.file)))
+/// How many bytes a renewal may add to the file.
+const GROWTH: u64 = 16 << 10;
+
+/// The right and the room to write a login's file. Both are taken before a token is spent, so that
+/// its successor can be kept.
+pub enum Replacement {
+    /// A new file, which takes the old one's name in one step.
+    Beside { staged: Staged<File>, folder: File },
+    /// The file itself, where no other can take its place. It is another user's, or it is a mount,
+    /// as in a development container that borrows its host's login.
+    InPlace(File),
 }
 
-pub fn replace(path: &Path, text: &str) -> io::Result<()> {
-    let folder = folder_of(path)?;
-    let staged = stage(&folder, path, text.as_bytes())?;
-    staged.file().sync_all()?;
-    match staged.close()?.replace(&folder, path.file_name().unwrap_or_default()) {
-        // The file is a mount, as in a development container that borrows its host's login.
-        Err(Errno::BUSY) => fs::write(path, text),
-        replaced => replaced.map(|()| drop(folder.sync_all())).map_err(Into::into),
+impl Replacement {
+    pub fn prepare(path: &Path) -> io::Result<Self> {
+        let old = fs::symlink_metadata(path)?;
+        let room = old.len() + GROWTH;
+        let user = rustix::process::geteuid();
+        if is_fixed(path) || !user.is_root() && user.as_raw() != old.uid() {
+            let flags = (OFlags::NOFOLLOW | OFlags::NONBLOCK).bits() as i32;
+            let file = File::options().write(true).custom_flags(flags).open(path)?;
+            return match rustix::fs::fallocate(&file, FallocateFlags::KEEP_SIZE, 0, room) {
+                Ok(()) | Err(Errno::NOTSUP) => Ok(Self::InPlace(file)),
+                Err(cause) => Err(cause.into()),
+            };
+        }
+        let folder = File::open(path.parent().unwrap_or(path))?;
+        let staged: Staged<_> = Staged::new(folder.try_clone()?, ".hotcell-login-", 0o600)?;
+        let mut file = staged.file();
+        // Root would otherwise take the file from its owner.
+        let _ = fchown(file, Some(old.uid()), Some(old.gid()));
+        file.set_permissions(old.permissions())?;
+        file.write_all(&vec![b' '; room as usize])?;
+        Ok(Self::Beside { staged, folder })
+    }
+
+    /// `path` is the one that this was prepared for.
+    pub fn write(self, path: &Path, text: &str) -> io::Result<()> {
+        match self {
+            Self::InPlace(file) => overwrite(&file, text),
+            Self::Beside { staged, folder } => {
+                overwrite(staged.file(), text)?;
+                match staged.close()?.replace(&folder, path.file_name().unwrap_or_default()) {
+                    // Before Linux 5.8, only this shows that the file is a mount.
+                    Err(Errno::BUSY) => overwrite(&File::options().write(true).open(path)?, text),
+                    replaced => replaced.map(|()| drop(folder.sync_all())).map_err(Into::into),
+                }
+            }
+        }
     }
 }
 
-fn folder_of(path: &Path) -> io::Result<File> {
-    File::open(path.parent().unwrap_or(path))
+/// Whether the kernel would refuse a rename over `path`.
+fn is_fixed(path: &Path) -> bool {
+    let fixed = StatxAttributes::MOUNT_ROOT | StatxAttributes::IMMUTABLE | StatxAttributes::APPEND;
+    rustix::fs::statx(CWD, path, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::empty())
+        .is_ok_and(|about| about.stx_attributes.intersects(fixed))
 }
 
-fn stage<'a>(folder: &'a File, like: &Path, content: &[u8]) -> io::Result<Staged<&'a File>> {
-    let old = fs::metadata(like)?;
-    let staged: Staged<_> = Staged::new(folder, ".hotcell-login-", 0o600)?;
-    let mut file = staged.file();
-    // Only root can give a file away, and only root would otherwise take it from its owner.
-    let _ = fchown(file, Some(old.uid()), Some(old.gid()));
-    file.set_permissions(old.permissions())?;
-    file.write_all(content)?;
-    Ok(staged)
+/// Spaces cover the rest of the old text, so the file is valid JSON before it is cut to length.
+fn overwrite(file: &File, text: &str) -> io::Result<()> {
+    let mut padded = text.as_bytes().to_vec();
+    padded.resize(text.len().max(file.metadata()?.len() as usize), b' ');
+    file.write_all_at(&padded, 0)?;
+    file.set_len(text.len() as u64)?;
+    file.sync_all()
 }

@@ -36,7 +36,8 @@ pub struct Locks {
 impl Locks {
     pub async fn for_renewal(login: &Login) -> Result<Self> {
         let (mut locks, end) = (Self::default(), Instant::now() + WAIT_TO_RENEW);
-        let around = login.file.parent().unwrap_or(&login.folder);
+        let file = login.file_now()?;
+        let around = file.parent().unwrap_or(&login.folder);
         locks.take_file(around, File::open(around), end).await?;
         if login.kind == LoginKind::Claude {
             locks.take_folder(login.folder.join(".oauth_refresh.lock"), end).await?;

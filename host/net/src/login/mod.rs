@@ -11,6 +11,7 @@ mod format;
 mod locks;
 
 use std::collections::VecDeque;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -18,9 +19,11 @@ use anyhow::Result;
 use hotcell_policy::{Login, LoginKind, Policy};
 use hotcell_text::escaped_path;
 use rustls::pki_types::CertificateDer;
+use tokio::sync::watch;
 use tokio::time::sleep;
 
 use self::endpoint::{Endpoint, Grant};
+use self::file::Replacement;
 use self::format::Stored;
 use self::locks::Locks;
 use crate::broker::SecretForms;
@@ -58,13 +61,15 @@ pub struct Tokens {
     seen: Mutex<(VecDeque<String>, SecretForms)>,
     /// Held from the reading of the file to the end of a renewal.
     renewals: tokio::sync::Mutex<Renewals>,
+    /// Whether the cell has ended. No token is spent after that, since the process may exit.
+    is_over: watch::Sender<bool>,
 }
 
 /// What earlier renewals leave to the next.
 #[derive(Default)]
 struct Renewals {
-    /// Successors that could not be written yet.
-    unsaved: Option<Grant>,
+    /// Successors that could not be written yet, and the file that had the spent token.
+    unsaved: Option<(Grant, PathBuf)>,
     /// The refresh token that last failed, when, and why.
     failed: Option<(String, Instant, Failure)>,
     /// When a token was last renewed before its time.
@@ -81,7 +86,13 @@ impl Tokens {
         hide: Box<Hide>,
     ) -> Result<Self> {
         let endpoint = Endpoint::new(login.token_url.clone(), policy, roots)?;
-        Ok(Self { login, endpoint, hide, seen: Mutex::default(), renewals: Default::default() })
+        let (seen, renewals, is_over) = Default::default();
+        Ok(Self { login, endpoint, hide, seen, renewals, is_over })
+    }
+
+    /// Where the login is.
+    pub fn login(&self) -> &Login {
+        &self.login
     }
 
     /// Whose login it is.
@@ -114,16 +125,20 @@ impl Tokens {
         task.await.unwrap_or_else(|_| Err(Failure::Passing("the renewal was cut short".into())))
     }
 
-    /// Waits for a renewal that is under way, and returns a note if its result is lost.
+    /// Lends no more, waits for a token that is being spent, and returns a note if its successor is
+    /// lost.
     pub async fn settle(&self) -> Option<String> {
+        self.is_over.send_replace(true);
         let mut renewals = self.renewals.lock().await;
-        let (Failure::Ended(why) | Failure::Passing(why)) = self.save(&mut renewals).await.err()?;
+        let (Failure::Ended(why) | Failure::Passing(why)) =
+            self.save(&mut renewals, None).await.err()?;
         Some(format!("{why}. You may have to log in with `{}` again.", self.kind().name()))
     }
 
     async fn obtain(&self, refused: Option<&str>) -> Result<String, Failure> {
         let mut renewals = self.renewals.lock().await;
-        self.save(&mut renewals).await?;
+        self.check_not_over()?;
+        self.save(&mut renewals, None).await?;
         let refused =
             refused.filter(|_| renewals.forced.is_none_or(|at| at.elapsed() > BETWEEN_FORCED));
         let is_good = |it: &Stored| !it.expires_within(MARGIN) && refused != Some(it.access());
@@ -157,18 +172,26 @@ impl Tokens {
         {
             return Err(failure.clone());
         }
-        let locks = Locks::for_renewal(&self.login).await.map_err(|why| self.cannot_renew(why))?;
+        let mut is_over = self.is_over.subscribe();
+        let locks = tokio::select! {
+            locks = Locks::for_renewal(&self.login) => locks.map_err(|why| self.cannot_renew(why))?,
+            _ = is_over.wait_for(|is_over| *is_over) => return Err(over()),
+        };
         let stored = self.read_patiently().await?;
         if is_good(&stored) {
             return Ok(stored.access().to_owned());
         }
         let spent = stored.refresh().ok_or_else(|| self.ended("it has no refresh token"))?;
-        file::check_writable(&self.login).map_err(|why| self.cannot_renew(why))?;
+        let path = self.login.file_now().map_err(|why| self.cannot_renew(why))?;
+        let room = Replacement::prepare(&path).map_err(|cause| {
+            self.cannot_renew(format!("{} cannot be replaced ({cause})", escaped_path(&path)))
+        })?;
+        self.check_not_over()?;
         let failure = match locks.while_held(self.endpoint.ask(&stored, spent)).await {
             Ok(grant) => {
                 self.remember(grant.tokens());
-                renewals.unsaved = Some(grant);
-                locks.while_held(self.save(renewals)).await?;
+                renewals.unsaved = Some((grant, path));
+                locks.while_held(self.save(renewals, Some(room))).await?;
                 return Ok(self.read_patiently().await?.access().to_owned());
             }
             Err(Failure::Passing(why)) => self.cannot_renew(why),
@@ -195,33 +218,40 @@ impl Tokens {
         None
     }
 
-    async fn save(&self, renewals: &mut Renewals) -> Result<(), Failure> {
-        let Some(grant) = &renewals.unsaved else { return Ok(()) };
-        let _locks = Locks::for_writing(&self.login).await;
-        // If the person has logged out or in meanwhile, that stands.
-        let stored = self.read_patiently().await.ok();
-        if let Some(stored) = stored.filter(|it| it.refresh() == Some(&grant.spent)) {
-            file::replace(&self.login.file, &stored.renewed(grant)).map_err(|cause| {
-                let name = escaped_path(&self.login.file);
-                Failure::Passing(format!("The renewed login cannot be saved in {name} ({cause})"))
-            })?;
-        }
+    /// Successors that cannot be written are kept for the next try.
+    async fn save(
+        &self,
+        renewals: &mut Renewals,
+        room: Option<Replacement>,
+    ) -> Result<(), Failure> {
+        let Some((grant, path)) = &renewals.unsaved else { return Ok(()) };
+        self.write(grant, path, room).await.map_err(|cause| {
+            let name = escaped_path(path);
+            Failure::Passing(format!("The renewed login cannot be saved in {name} ({cause:#})"))
+        })?;
         renewals.unsaved = None;
         Ok(())
     }
 
-    /// Older clients write the file in place, so it may be empty for a moment.
-    async fn read_patiently(&self) -> Result<Stored, Failure> {
-        let start = Instant::now();
-        loop {
-            match self.read() {
-                Ok(stored) => return Ok(stored),
-                Err(_) if start.elapsed() < WRITING && self.login.file.exists() => {
-                    sleep(POLL).await;
-                }
-                Err(why) => return Err(self.ended(&format!("{why:#}"))),
-            }
+    async fn write(&self, grant: &Grant, path: &Path, room: Option<Replacement>) -> Result<()> {
+        let _locks = Locks::for_writing(&self.login).await;
+        let content = patiently(path, || self.login.content_of(path)).await?;
+        // If the person has logged out or in meanwhile, that stands.
+        let stored = content.map(|content| Stored::new(self.kind(), content));
+        if let Some(stored) = stored.filter(|it| it.refresh() == Some(&grant.spent)) {
+            let room = room.map_or_else(|| Replacement::prepare(path), Ok)?;
+            room.write(path, &stored.renewed(grant))?;
         }
+        Ok(())
+    }
+
+    async fn read_patiently(&self) -> Result<Stored, Failure> {
+        let read = patiently(&self.login.file_as_named(), || self.read()).await;
+        read.map_err(|why| self.ended(&format!("{why:#}")))
+    }
+
+    fn check_not_over(&self) -> Result<(), Failure> {
+        if *self.is_over.borrow() { Err(over()) } else { Ok(()) }
     }
 
     fn read(&self) -> Result<Stored> {
@@ -260,5 +290,21 @@ impl Tokens {
 
     fn cannot_renew(&self, why: impl std::fmt::Display) -> Failure {
         Failure::Passing(format!("the login cannot be renewed: {why:#}"))
+    }
+}
+
+fn over() -> Failure {
+    Failure::Passing("the cell has ended".into())
+}
+
+/// Older clients write `file` in place, so it may be empty for a moment.
+async fn patiently<T>(file: &Path, read: impl Fn() -> Result<T>) -> Result<T> {
+    let start = Instant::now();
+    loop {
+        match read() {
+            Err(_) if start.elapsed() < WRITING && file.exists() => {}
+            outcome => return outcome,
+        }
+        sleep(POLL).await;
     }
 }

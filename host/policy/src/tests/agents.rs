@@ -96,6 +96,30 @@ fn the_ceiling_bounds_an_agents_cell_and_no_other() {
 }
 
 #[test]
+fn the_ceiling_bounds_where_a_table_has_a_login_renewed() {
+    let machine = Machine::new();
+    let login = machine.places.home.join(".codex/auth.json");
+    std::fs::create_dir_all(login.parent().unwrap()).unwrap();
+    std::fs::write(login, r#"{"tokens": {"access_token": "sesame"}}"#).unwrap();
+    for ceiling in
+        ["network.allow = ['chatgpt.com']", "secrets.CODEX_LOGIN.hosts = ['chatgpt.com']"]
+    {
+        machine.write(CEILING, ceiling);
+        for (table, is_allowed) in [
+            ("", true),
+            ("agents.codex.login.token_url = 'https://chatgpt.com/token'", true),
+            ("agents.codex.login.token_url = 'https://other.test/token'", false),
+        ] {
+            machine.write(WORKSPACE, table);
+            machine.trust();
+            let refusal = machine.for_agent("codex", &[]).err();
+            assert_eq!(refusal.is_none(), is_allowed, "{ceiling} {table} {refusal:?}");
+            assert!(refusal.is_none_or(|it| it.contains("renewing a login at other.test")));
+        }
+    }
+}
+
+#[test]
 fn any_change_to_a_workspaces_table_asks_again() {
     let machine = Machine::with(&[(WORKSPACE, "agents.claude = { hosts = 'a', env.B = 1 }")]);
     machine.trust();

@@ -173,6 +173,7 @@ impl<'a> Planner<'a> {
         !self.crowded.iter().any(|folder| folder.starts_with(real))
             && !self.places.own_folders().iter().any(|own| real.starts_with(own))
             && !is_kernels(real)
+            && !self.policy.shuns(real, self.places)
     }
 
     /// Whether a cell, of this workspace or of another, could have written the host's `path`.

@@ -19,8 +19,9 @@ impl Planner<'_> {
     pub fn add_search_path(&mut self, catalogue: &Catalogue, outside: &Outside) {
         let path = env::var_os("PATH").unwrap_or_else(|| USUAL_PATH.into());
         let mut entries: Vec<_> = env::split_paths(&path).collect();
+        entries.retain(|entry| !self.policy.shuns(entry, self.places));
         let on_path = entries.len();
-        self.env.insert("PATH".into(), path);
+        self.env.insert("PATH".into(), env::join_paths(&entries).unwrap_or(path));
         for variable in &catalogue.installations {
             entries.extend(self.pass_folder(variable).map(|prefix| prefix.join("bin")));
         }

@@ -78,7 +78,8 @@ impl Planner<'_> {
 
     /// Passes `variable` on, and returns the folder that it names.
     pub fn pass_folder(&mut self, variable: &str) -> Option<PathBuf> {
-        let value = env::var_os(variable)?;
+        let is_shunned = |path: PathBuf| self.policy.shuns(&path, self.places);
+        let value = env::var_os(variable).filter(|it| !env::split_paths(it).any(is_shunned))?;
         // Of a list, as in GOPATH, the first is the one in use.
         let folder = env::split_paths(&value).next().filter(|folder| folder.is_absolute());
         self.env.insert(variable.into(), value);
