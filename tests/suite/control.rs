@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 use hotcell_tests::{Lab, Lasting, PATIENCE, hotcell_binary};
 use serde_json::json;
 
+/// The version of every request but `status` and `down`.
+pub const VERSION: u32 = 3;
 const SOCKETS: &str = "~/.local/state/hotcell/run";
 /// Prints the brain's first answer to a request for its status.
 const ASK: &str = r#"
@@ -114,6 +116,12 @@ fn both_ends_refuse_a_peer_in_other_namespaces() {
     lab.host(&exec).ok();
 }
 
+/// The request with which a person attaches to a job.
+pub fn attach(job: u32) -> String {
+    json!({"version": VERSION, "request": {"attach": {"principal": {"person": {}}, "job": job}}})
+        .to_string()
+}
+
 #[test]
 fn bad_clients_get_an_error_and_harm_nobody() {
     let lab = Lasting::up(Lab::new());
@@ -125,17 +133,14 @@ fn bad_clients_get_an_error_and_harm_nobody() {
     lab.call("exec", json!({"command": "head -c 50M /dev/zero"}));
     lab.call("exec", json!({"command": "yes | head -c 50M; sleep 600", "background": true}));
     let mut deaf = connect();
-    deaf.write_all(&frame(
-        r#"{"version": 2, "request": {"attach": {"principal": {"person": {}}, "job": 2}}}"#,
-    ))
-    .unwrap();
+    deaf.write_all(&frame(&attach(2))).unwrap();
 
     for (bytes, words) in [
         (vec![0xff; 5], "too long"),
         (vec![0, 0, 0, 0, 9], "unknown tag"),
         (frame("GET / HTTP/1.1"), "expected value"),
         (frame(r#"{"version": 2, "request": "status"}"#), "protocol 1, not 2"),
-        (frame(r#"{"version": 1, "request": "notes"}"#), "protocol 2, not 1"),
+        (frame(r#"{"version": 1, "request": "notes"}"#), &format!("protocol {VERSION}, not 1")),
         (frame(r#"{"version": 1, "request": "later"}"#), "does not know this request"),
     ] {
         let (mut client, mut answer) = (connect(), Vec::new());

@@ -73,7 +73,8 @@ impl Connection {
         let stream = UnixStream::connect(sockets.next().unwrap().unwrap().path()).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         let mut connection = Self { stream, output: Default::default() };
-        connection.send(MESSAGE, &json!({"version": 2, "request": request}).to_string());
+        let message = json!({"version": crate::control::VERSION, "request": request});
+        connection.send(MESSAGE, &message.to_string());
         assert_eq!(connection.message(), "accepted");
         connection
     }

@@ -305,6 +305,7 @@ fn a_login_that_is_a_mount_is_renewed_only_if_it_can_be_written() {
         let script =
             format!("mount --bind -o {mode} {FILE} {FILE} && $HOTCELL agent bot -- \"$0\"");
         let mut command = service.lab.command("unshare");
+        command.env("HOTCELL", hotcell_tests::hotcell_binary());
         Outcome::of(command.args(["--mount", "bash", "-c", &script, &service.ask("model")])).ok()
     };
     assert!(run("ro").contains("cannot be replaced"));

@@ -134,11 +134,12 @@ fn the_cell_of_an_editor_has_the_skills_that_the_editor_names_to_its_model() {
     lab.write_program("~/.claude/skills/okapi/feed", "#!/bin/sh\necho fed\n");
     lab.write("~/.claude/skills/okapi/.env", "KEY=sesame\n");
     let printed = |lab: &Lab| {
-        Mcp::start(lab).exec("cd ~/.claude/skills/okapi && ./feed; cat .env").stdout().to_owned()
+        let line = "cd ~/.claude/skills/okapi && ./feed; grep -s sesame .env; true";
+        Mcp::start(lab).exec(line).stdout().to_owned()
     };
     assert_eq!(printed(&lab), "");
     init(&lab, &["--editor", "claude"]).ok();
-    assert_eq!(printed(&lab), "fed\n");
+    assert_eq!(printed(&lab), "fed");
     lab.set_env("CLAUDE_CONFIG_DIR", "relative");
     Mcp::start(&lab).exec("true").ok();
 }

@@ -32,10 +32,10 @@ fn ended_jobs_and_changed_paths_are_listed_only_so_far() {
 #[test]
 fn a_brain_serves_512_requests_at_once() {
     const CROWD: &str = r#"
-import glob, os, socket, struct
+import glob, os, socket, struct, sys
 os.chdir(os.path.expanduser("~/.local/state/hotcell"))
 [path] = [it for it in glob.glob("**/*", recursive=True) if os.stat(it).st_mode >> 12 == 0o14]
-body, held = b'{"version": 2, "request": {"attach": {"principal": {"person": {}}, "job": 1}}}', []
+body, held = sys.argv[1].encode(), []
 for _ in range(513):
     held.append(socket.socket(socket.AF_UNIX))
     held[-1].connect(path)
@@ -49,7 +49,10 @@ for _ in range(513):
     }
     lab.call("exec", json!({"command": "sleep 600", "background": true}));
     lab.write("~/crowd.py", CROWD);
-    assert_eq!(lab.host("python3 ~/crowd.py").ok(), "513");
+    assert_eq!(
+        lab.host(&format!("python3 ~/crowd.py '{}'", crate::control::attach(1))).ok(),
+        "513"
+    );
 }
 
 #[test]
