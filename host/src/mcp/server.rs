@@ -123,11 +123,11 @@ impl Server {
     async fn call(
         &self,
         tool: &str,
-        mut arguments: Value,
+        arguments: Value,
         context: &RequestContext<RoleServer>,
     ) -> Outcome {
         let moved = self.claude(context).map(|claude| {
-            claude.session_for(&self.session, claude.origin(context).as_ref(), tool, &mut arguments)
+            claude.session_for(&self.session, claude.origin(context).as_ref(), tool, &arguments)
         });
         let session = match &moved {
             Some(Ok(session)) => session,

@@ -164,6 +164,98 @@ fn a_restore_in_a_worktree_leaves_the_main_checkout() {
 }
 
 #[test]
+fn a_restore_leaves_the_work_of_other_checkouts() {
+    let Some(claude) = claude() else { return };
+    let lab = &claude.lab;
+    let calls = json!([
+        call("checkpoint", json!({"action": "create", "label": "early"})),
+        write("mine"),
+        subagent(json!([write("theirs")])),
+        call("checkpoint", json!({"action": "restore", "id": "early"})),
+        write("kept"),
+        ["EnterWorktree", {"name": "one"}],
+        call("checkpoint", json!({"action": "create", "label": "later"})),
+        write("brief"),
+        call("exec", json!({"command": "echo later >~/project/kept"})),
+        call("checkpoint", json!({"action": "Restore", "id": "later"})),
+    ]);
+    let (.., results) = claude.run(".", &["-p", "go"], calls);
+    assert_eq!(found(lab, "theirs"), ".claude/worktrees/AGENT/theirs", "{results:#?}");
+    assert!(!results[3].contains("error"), "{results:#?}");
+    assert_eq!([found(lab, "mine"), found(lab, "brief")], ["", ""]);
+    assert_eq!(lab.read("kept"), "later\n");
+}
+
+#[test]
+fn no_spelling_of_a_path_leads_out_of_a_worktree() {
+    let lab = Lab::with_repository();
+    init(&lab, &["--editor", "claude"]).ok();
+    let mut server = Mcp::over(lab.start(&["mcp"]));
+    let client = json!({"name": "claude-code", "version": "0"});
+    let hello = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client});
+    server.request("initialize", hello);
+    server.notify("notifications/initialized", json!({}));
+    let binary = hotcell_tests::hotcell_binary();
+
+    // `EnterWorktree` also takes the path of a worktree that the person has made.
+    for (top, up) in [(".claude/worktrees/one", "../../.."), ("trees/two", "../..")] {
+        lab.host(&format!("git worktree add -q {top}")).ok();
+        let event = json!({"cwd": lab.path(top), "tool_use_id": "id"});
+        let event = lab.write("~/event", event.to_string());
+        let mut call = |tool: &str, arguments: Value| {
+            lab.host(&format!("{binary:?} claude-hook call <{event:?}")).ok();
+            let meta = json!({"claudecode/toolUseId": "id"});
+            let id = server
+                .send("tools/call", json!({"name": tool, "arguments": arguments, "_meta": meta}));
+            server.answer(id)
+        };
+        let patches = |folder: &str| {
+            [
+                format!("*** Begin Patch\n*** Add File:{folder}/tight\n+x\n*** End Patch"),
+                format!("--- /dev/null\n+++ \"b/{folder}/quoted\"\n@@ -0,0 +1 @@\n+x\n"),
+                format!("diff --git a/{folder}/empty b/{folder}/empty\nnew file mode 100644\n"),
+                format!(
+                    "diff --git a/tight b/moved\nrename from tight\nrename to {folder}/moved\n"
+                ),
+                format!("--- {folder}/README\t2020\n+++ /dev/null\n@@ -1 +0,0 @@\n-read me\n"),
+            ]
+        };
+        for folder in ["~/project", up] {
+            let file = json!({"path": format!("{folder}/stray"), "content": "x"});
+            call("write_file", file).refused("in another checkout");
+            call("exec", json!({"command": "true", "cwd": folder})).refused("in another checkout");
+            for patch in patches(folder) {
+                call("apply_patch", json!({"patch": patch})).refused("in another checkout");
+            }
+        }
+        for patch in patches(&format!("~/project/{top}")) {
+            call("apply_patch", json!({"patch": patch})).ok();
+        }
+        assert!(lab.exists("README") && !lab.exists(format!("{top}/README")));
+    }
+}
+
+#[test]
+fn the_worktree_of_a_pull_request_has_its_commits_or_is_refused() {
+    let Some(claude) = claude() else { return };
+    let lab = &claude.lab;
+    lab.host(
+        "git clone -q . ~/origin && git remote add origin ~/origin
+        git -C ~/origin update-ref refs/pull/7/head HEAD~",
+    )
+    .ok();
+    let event = lab.write("~/event", json!({"cwd": lab.workspace, "name": "pr-7"}).to_string());
+    let binary = hotcell_tests::hotcell_binary();
+    let fetch = "git fetch origin pull/7/head:worktree-pr-7";
+    lab.host(&format!("CLAUDE_PROJECT_DIR=$PWD {binary:?} claude-hook worktree <{event:?}"))
+        .refused(fetch);
+    lab.host(fetch).ok();
+    claude.run(".", &["-p", "go", "-w", "#7"], json!([write("reviewed")]));
+    assert_eq!(found(lab, "reviewed"), ".claude/worktrees/pr-7/reviewed");
+    assert!(!lab.exists(".claude/worktrees/pr-7/sub"));
+}
+
+#[test]
 fn a_session_that_starts_in_a_worktree_stays_there() {
     let Some(claude) = claude() else { return };
     let lab = &claude.lab;

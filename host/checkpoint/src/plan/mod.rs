@@ -1,7 +1,7 @@
 //! What an undo or a restore would do. Both take a change back: a restore takes back all that
 //! differs from its checkpoint. `reversal` works out the steps, and `versions` each file's content.
 //! `renames` says where the files are now. `refs`, `heads`, `switches` and `outsiders` find what else
-//! stands in the way.
+//! stands in the way. `work_trees` keeps an agent's restore to its own checkout.
 
 mod heads;
 mod outsiders;
@@ -10,6 +10,7 @@ mod renames;
 mod reversal;
 mod switches;
 mod versions;
+mod work_trees;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs::File;
@@ -50,6 +51,8 @@ pub struct RevertRequest {
     pub undo: Option<String>,
     /// The files and folders to revert, from the top of the workspace. Without any, everything is.
     pub paths: Vec<PathBuf>,
+    /// The folders that stay as they are all the same.
+    pub except: Vec<PathBuf>,
     /// Whether to overwrite what was changed again since.
     pub force: bool,
     /// Whether a person also wants the paths that work may have planted for the host to obey.
@@ -156,7 +159,8 @@ impl Phase {
 impl RevertRequest {
     /// Says whether `path` is among the request's paths, or beneath one.
     pub fn selects(&self, path: &Path) -> bool {
-        self.paths.is_empty() || self.paths.iter().any(|chosen| path.starts_with(chosen))
+        let is_within = |tops: &[PathBuf]| tops.iter().any(|top| path.starts_with(top));
+        (self.paths.is_empty() || is_within(&self.paths)) && !is_within(&self.except)
     }
 
     /// Whether `path`, which is left out, may hold something that is selected.
@@ -326,7 +330,7 @@ impl Tracker {
         let steps = change.0.len();
         let request = &RevertRequest { paths: change.follow(&request.paths), ..request.clone() };
         renames::settle(&mut change, request, |path| hotcell_fs::exists(&tops.join(path)));
-        plan.is_narrowed = !request.paths.is_empty()
+        plan.is_narrowed = !(request.paths.is_empty() && request.except.is_empty())
             && (change.0.len() < steps || !change.edits().all(|it| request.selects(&it.path)));
         let mut plan = self.looking(lock, settings, |looker, table| {
             databases::follow_logs(&mut change, looker)?;

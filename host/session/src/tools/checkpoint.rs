@@ -86,6 +86,7 @@ impl Tool for CheckpointTool {
             Action::Undo => RevertRequest { undo: id, ..order },
             Action::Restore => {
                 RevertRequest { restore: Some(id.context("`id` is missing")?), ..order }
+                    .in_one_work_tree(&cell.places().workspace, &call.cwd)
             }
         };
         call.rights.check_may_write("files")?;

@@ -21,9 +21,11 @@ use tokio_util::sync::CancellationToken;
 use crate::cli::options::CellOptions;
 use crate::cli::{block_on, output};
 
-/// Its arguments are the path, the branch and the start. A branch that exists keeps its commits.
+/// Its arguments are the path, the branch, the start, and why the branch cannot be made, if so.
+/// A branch that exists keeps its commits.
 const MAKE: &str = r#"
 git show-ref -q --verify "refs/heads/$2" && exec git worktree add -q "$1" "$2"
+[ -z "$4" ] || { echo "$4" >&2; exit 1; }
 start=$(git rev-parse -q --verify "$3") || start=HEAD
 exec git worktree add -q --no-track -b "$2" "$1" "$start""#;
 
@@ -49,9 +51,20 @@ pub fn make(cell: &CellOptions, name: &str, cwd: &Path) -> Result<PathBuf> {
         let branch = format!("worktree-{name}");
         let start = if branches_from_head(&places) { "HEAD" } else { "refs/remotes/origin/HEAD" };
         let cwd = Some(resolved(cwd)).filter(|cwd| cwd.starts_with(&places.workspace));
-        in_a_cell(cell, cwd, MAKE, &[path.as_os_str(), branch.as_ref(), start.as_ref()])?;
+        let obstacle = unfetched(&name, &branch).unwrap_or_default();
+        let arguments = [path.as_os_str(), branch.as_ref(), start.as_ref(), obstacle.as_ref()];
+        in_a_cell(cell, cwd, MAKE, &arguments)?;
     }
     Ok(path)
+}
+
+/// For `claude -w '#7'` the hook gets only the name `pr-7`, and a cell has no login to fetch with.
+fn unfetched(name: &str, branch: &str) -> Option<String> {
+    let number: u32 = name.strip_prefix("pr-")?.parse().ok()?;
+    Some(format!(
+        "{name} stands for a pull request, which is not fetched here. Choose another name, or \
+         first run: git fetch origin pull/{number}/head:{branch}"
+    ))
 }
 
 /// Claude Code removes such worktrees only if it has made them itself.

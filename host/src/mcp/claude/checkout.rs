@@ -1,9 +1,10 @@
 //! Keeps each call in the checkout that its caller believes it is in.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use hotcell_editors::claude::{Origin, checkout_of, host_of};
+use hotcell_fs::without_dots;
 use hotcell_git::layout;
 use hotcell_places::resolved;
 use hotcell_text::escaped_path;
@@ -14,8 +15,17 @@ use super::Claude;
 /// The tools that can change a checkout.
 const WRITERS: [&str; 5] = ["exec", "write_file", "edit_file", "apply_patch", "checkpoint"];
 /// What comes before a file's name in either kind of patch.
-const PATCH_HEADS: [&str; 5] =
-    ["*** Add File: ", "*** Update File: ", "*** Delete File: ", "*** Move to: ", "+++ "];
+const PATCH_HEADS: [&str; 9] = [
+    "*** Add File:",
+    "*** Update File:",
+    "*** Delete File:",
+    "*** Move to:",
+    "--- ",
+    "+++ ",
+    "rename from ",
+    "rename to ",
+    "copy to ",
+];
 
 impl Claude {
     /// The folder in which the call works, unless that is the server's own.
@@ -23,7 +33,7 @@ impl Claude {
         &self,
         origin: Option<&Origin>,
         tool: &str,
-        arguments: &mut Value,
+        arguments: &Value,
     ) -> Result<Option<PathBuf>> {
         let writes = WRITERS.contains(&tool);
         let scope = arguments["scope"].as_str().map(PathBuf::from);
@@ -47,7 +57,7 @@ impl Claude {
             escaped_path(&self.places.workspace)
         );
         if writes {
-            stay_in_worktree(&folder, tool, arguments)?;
+            self.stay_in_worktree(&folder, arguments)?;
         }
         Ok(has_moved.then_some(folder))
     }
@@ -56,38 +66,47 @@ impl Claude {
         layout::folder_of(&self.places.workspace)
             .is_some_and(|own| layout::linked_to(&layout::common_folder(&own)).next().is_some())
     }
-}
 
-/// An agent that has entered a worktree still has the old paths in its context.
-fn stay_in_worktree(folder: &Path, tool: &str, arguments: &mut Value) -> Result<()> {
-    let Some((own, host)) = host_of(folder) else { return Ok(()) };
-    let start = folder.join(arguments["scope"].as_str().unwrap_or_default());
-    let patch = arguments["patch"].as_str().unwrap_or_default().lines();
-    let patched = patch.filter_map(|line| PATCH_HEADS.iter().find_map(|it| line.strip_prefix(it)));
-    for given in ["path", "cwd"].iter().filter_map(|name| arguments[name].as_str()).chain(patched) {
-        let path = resolved(&normal(&start.join(given)));
-        ensure!(
-            path.starts_with(own) || !path.starts_with(host),
-            "{} is in another checkout than your worktree, {}\nNothing was done. Use a path in the \
-             worktree, or leave that first.",
-            escaped_path(&path),
-            escaped_path(own)
-        );
-    }
-    // Checkpoints hold the whole workspace.
-    if tool == "checkpoint" && arguments["action"] == "restore" && arguments["path"].is_null() {
-        arguments["path"] = own.to_string_lossy().into();
-    }
-    Ok(())
-}
-
-/// `path` without `..`, which also works for folders that a write is about to make.
-fn normal(path: &Path) -> PathBuf {
-    path.components().fold(PathBuf::new(), |mut path, part| {
-        match part {
-            Component::ParentDir => drop(path.pop()),
-            other => path.push(other),
+    /// An agent that has entered a worktree still has the old paths in its context.
+    fn stay_in_worktree(&self, folder: &Path, arguments: &Value) -> Result<()> {
+        let persons_own = || {
+            let own = checkout_of(folder).filter(|top| is_linked(top))?;
+            Some((own, &*self.places.workspace))
+        };
+        let Some((own, host)) = host_of(folder).or_else(persons_own) else { return Ok(()) };
+        let start = folder.join(arguments["scope"].as_str().unwrap_or_default());
+        let named = ["path", "cwd"].iter().filter_map(|name| arguments[name].as_str());
+        let patched = arguments["patch"].as_str().unwrap_or_default().lines().flat_map(names_in);
+        for given in named.chain(patched).map(Path::new) {
+            let path = match given.strip_prefix("~") {
+                Ok(rest) => self.places.home_as_named.join(rest),
+                Err(_) => start.join(given),
+            };
+            let path = resolved(&without_dots(&path));
+            ensure!(
+                path.starts_with(own) || !path.starts_with(host),
+                "{} is in another checkout than your worktree, {}\nNothing was done. Use a path in \
+                 the worktree, or leave that first.",
+                escaped_path(&path),
+                escaped_path(own)
+            );
         }
-        path
-    })
+        Ok(())
+    }
+}
+
+fn is_linked(top: &Path) -> bool {
+    layout::folder_of(top).is_some_and(|folder| layout::linked_from(&folder).is_some())
+}
+
+/// The files that one line of a patch may name for a change.
+fn names_in(line: &str) -> Vec<&str> {
+    let fields = match line.strip_prefix("diff --git ") {
+        Some(both) => both.split(' ').collect(),
+        None => Vec::from_iter(PATCH_HEADS.iter().find_map(|head| line.strip_prefix(head))),
+    };
+    // A diff's name may be quoted, have a time after a tab, and start with git's prefix.
+    let names = fields.into_iter().filter_map(|field| field.trim().split('\t').next());
+    let names = names.map(|name| name.trim_matches('"'));
+    names.map(|name| name.strip_prefix("a/").or(name.strip_prefix("b/")).unwrap_or(name)).collect()
 }

@@ -48,7 +48,7 @@ impl Claude {
         session: &Session,
         origin: Option<&Origin>,
         tool: &str,
-        arguments: &mut Value,
+        arguments: &Value,
     ) -> Result<Session> {
         plan::check_path_is_another(&self.places, origin, arguments)?;
         let folder = self.folder_for(origin, tool, arguments)?;
