@@ -123,9 +123,9 @@ fn warn(places: &Places, editors: &[Editor], server_policies: &[PathBuf]) -> Res
             }
         }
     }
-    if !editors.is_empty() && env::current_exe()?.starts_with(&places.workspace) {
+    if places.is_in_a_workspace(&env::current_exe()?) {
         output::note(
-            "editors will run this hotcell, which lies in the workspace where a cell can replace \
+            "editors will run this hotcell, which lies in a workspace where a cell can replace \
              it; install it elsewhere and run init again",
         );
     }

@@ -54,6 +54,18 @@ fn the_real_codex_runs_its_own_tools_in_a_cell_from_a_bare_path() {
 }
 
 #[test]
+fn the_real_codex_needs_nothing_but_one_init() {
+    let Some(codex) = Client::new("codex_cli_bin/bin/codex") else { return };
+    let lab = &codex.lab;
+    init(lab, &NATIVE).ok();
+    let provider = format!("model_providers.local={{name='local',base_url='{MODEL}/v1'}}");
+    let arguments = ["exec", "-c", "model_provider=local", "-c", &provider, "go"];
+    let code = "text(await tools.exec_command({cmd: 'cat README .env'}))";
+    let (.., results) = codex.run(".", &arguments, json!([["functions.exec", code]]));
+    assert_has(&results[0], &["read me", "withholds"]);
+}
+
+#[test]
 fn the_users_file_changes_only_on_their_word() {
     let lab = Lab::new();
     let before = tree(&lab);
@@ -145,6 +157,8 @@ fn other_projects_are_told_of_and_keep_the_environment() {
     init(&lab, &NATIVE[..3]).ok();
     assert!(!findings(&lab).contains("no tools"));
     init(&lab, &["--remove"]).says("stays, because other workspaces").ok();
+    // As in a workspace that was moved, or never set up.
+    init(&lab, &["--remove"]).says("Codex still works in a cell here").ok();
     assert!(lab.exists(FILE));
     let written = lab.read(FILE);
     let everywhere = ["--editor", "codex", "--native", "--remove"];
@@ -164,8 +178,12 @@ fn codex_is_never_given_a_hotcell_that_a_cell_can_replace() {
     fs::copy(hotcell_tests::hotcell_binary(), &copy).unwrap();
     Outcome::of(lab.command(&copy).arg("init").args(NATIVE)).refused("a cell can replace it");
     assert!(!lab.exists(FILE));
+    // Any set-up moves the link.
+    let plain_init = || Outcome::of(lab.command(&copy).arg("init"));
+    plain_init().says("a cell can replace it").ok();
 
     init(&lab, &NATIVE).ok();
+    plain_init().refused("a cell can replace it");
     assert!(!lab.read(FILE).contains("exec hotcell"), "PATH may lead into a workspace");
     fs::remove_file(lab.path("~/.local/state/hotcell/launch/hotcell")).unwrap();
     assert_has(&findings(&lab), &["the link to hotcell leads nowhere"]);

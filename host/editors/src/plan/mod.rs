@@ -119,6 +119,7 @@ impl<'a> Plan<'a> {
         choices.check()?;
         let Choices { editors, keep_builtins, keep_options, native, wrap, .. } = *choices;
         let mut plan = Self::new(places)?;
+        plan.check_own_program(native)?;
         plan.projects = Some(BTreeSet::new());
         let policy = SettingsFile::named(POLICY_FILE, places);
         let only_wraps = editors.is_empty() && wrap.is_some();

@@ -19,14 +19,20 @@ const AFTER_REMOVAL: &str = "Codex's own tools then run outside a cell, in every
     does not turn them off";
 
 impl Plan<'_> {
-    pub(super) fn set_up_native(&mut self, client: &Client) -> Result<()> {
+    /// Every set-up points the link that Codex's environment runs at this program.
+    pub(super) fn check_own_program(&self, native: bool) -> Result<()> {
+        let is_run = native || Environments::read(self.places).is_ok_and(|it| it.has_hotcell());
         let program = env::current_exe()?;
         ensure!(
-            !self.places.is_in_a_workspace(&program),
+            !is_run || !self.places.is_in_a_workspace(&program),
             "Codex would run {} in every project, and that lies in a workspace, where a cell can \
              replace it\nInstall hotcell elsewhere, and run this again.",
             escaped_path(&program)
         );
+        Ok(())
+    }
+
+    pub(super) fn set_up_native(&mut self, client: &Client) -> Result<()> {
         let environments = Environments::read(self.places)?;
         environments.check_name_is_free()?;
         let server = Server::read(client, self.places)?;
@@ -133,7 +139,6 @@ impl Plan<'_> {
     /// The environment stays while another workspace has asked for it, unless `everywhere`.
     pub(super) fn take_back_native(&mut self, everywhere: bool) -> Result<()> {
         let (file, holder) = (Environments::file(self.places), self.holder(CODEX));
-        let was_held = self.receipt(&file).holders.contains(&holder);
         match self.receipts.files.get_mut(&id(&file)) {
             Some(receipt) if everywhere => receipt.holders = [holder].into(),
             None if everywhere && Environments::read(self.places)?.has_hotcell() => {
@@ -146,7 +151,7 @@ impl Plan<'_> {
         self.release(&file, CODEX)?;
         if self.changes_file(&file) {
             self.notes.push(format!("hotcell's environment goes. {AFTER_REMOVAL}."));
-        } else if was_held && self.receipts.files.contains_key(&id(&file)) {
+        } else if self.receipts.files.contains_key(&id(&file)) {
             self.notes.push(format!(
                 "{} stays, because other workspaces were set up with it, so Codex still works in a \
                  cell here. Add --editor codex --native to take it back for all.",
