@@ -163,6 +163,49 @@ fn the_real_clients_start_a_wrapped_server() {
     assert_has(&results[0], &["hotcell-placeholder", "withholds"]);
 }
 
+/// Runs the entry of `small` in `.mcp.json` to its end.
+fn start_small(lab: &Lab) -> Outcome {
+    let words = settings(lab, ".mcp.json")["mcpServers"]["small"]["args"].take();
+    let words: Vec<String> = serde_json::from_value(words).unwrap();
+    Outcome::of(lab.command("/bin/sh").args(words).stdin(Stdio::null()))
+}
+
+#[test]
+fn a_mounted_virtualenvs_script_gets_its_python() {
+    let lab = Lab::new();
+    let python = lab.write("~/pythons/3/bin/other", "").with_file_name("python3");
+    fs::copy("/bin/sh", &python).unwrap();
+    lab.write("~/venv/pyvenv.cfg", "");
+    let link = lab.path("~/venv/bin/python");
+    lab.write_program("~/venv/bin/small", format!("#!{}\necho served", link.display()));
+    std::os::unix::fs::symlink(python, link).unwrap();
+    register(&lab, ".mcp.json", json!({"command": "../venv/bin/small"}));
+    let advice = format!("add --mount {}\n", lab.path("~/venv").display());
+    init(&lab, &["--wrap", "small"]).refused(&advice);
+    init(&lab, &["--wrap", "small", "--mount", "../venv"]).ok();
+    assert_eq!(start_small(&lab).ok(), "served");
+}
+
+#[test]
+fn a_key_keeps_the_source_that_the_person_gave_it() {
+    let lab = Lab::new();
+    register(&lab, ".mcp.json", json!({"command": "printenv", "args": ["API_TOKEN"]}));
+    init(&lab, &["--wrap", "small", "--key", "API_TOKEN=a.test"]).ok();
+    let source = format!("from_command = ['echo', '{KEY}']");
+    replace(&lab, &policy_of_small(&lab), "from_env = \"API_TOKEN\"", &source);
+    init(&lab, &["--wrap", "small", "--key", "API_TOKEN=b.test"]).ok();
+    assert_has(&start_small(&lab).ok(), &["hotcell-placeholder"]);
+}
+
+#[test]
+fn a_namesake_with_a_url_does_not_keep_a_command_from_its_cell() {
+    let lab = Lab::new();
+    register(&lab, ".mcp.json", json!({"command": "echo", "args": ["served"]}));
+    register(&lab, ".cursor/mcp.json", json!({"url": "https://x.test"}));
+    init(&lab, &["--wrap", "small"]).says("of .cursor/mcp.json is no command").ok();
+    assert_eq!(start_small(&lab).ok(), "served");
+}
+
 /// One server in the forms of several clients, as people keep them.
 const FORMS: [(&str, &str); 6] = [
     (".mcp.json", "{\"mcpServers\":{\"db\":{\"command\":\"cat\"},\"web\":{\"url\":\"http://x\"}}}"),
@@ -248,9 +291,12 @@ fn an_entry_that_came_with_a_clone_has_no_cell_until_a_person_says_so() {
 fn what_cannot_be_wrapped_is_refused_and_changes_nothing() {
     let lab = Lab::new();
     let notes = lab.write("~/notes/a", "").with_file_name("");
+    lab.write("~/server/package.json", "{}");
+    let script = lab.write("~/server/build/index.js", "");
+    let package = format!("--mount {}\n", lab.path("~/server").display());
     let with = |key: &str, value: Value| json!({"command": "cat", key: value});
     let token = with("env", json!({"API_TOKEN": "${API_TOKEN}"}));
-    let cases: [(Value, &[&str], &str); 17] = [
+    let cases: [(Value, &[&str], &str); 20] = [
         (json!({"type": "http", "url": "https://x.test"}), &[], "Only a stdio server"),
         (with("args", json!([1])), &[], "Only a stdio server"),
         (json!({"command": "docker", "args": ["run"]}), &[], "reaches no engine"),
@@ -271,6 +317,9 @@ fn what_cannot_be_wrapped_is_refused_and_changes_nothing() {
         (with("cwd", json!("/srv")), &[], "could widen the cell: cwd"),
         (with("args", json!(["--api-key", KEY])), &[], "argument 2 seems to hold a key"),
         (with("args", json!([notes])), &[], "add --mount"),
+        (with("env", json!({"NOTES": notes})), &[], "add --mount"),
+        (with("args", json!([script])), &[], &package),
+        (with("cwd", json!(notes)), &["--keep-options"], "`cwd` lies outside the project"),
         (with("args", json!([])), &["--mount", "missing"], "cannot mount missing"),
     ];
     for (entry, more, words) in cases {

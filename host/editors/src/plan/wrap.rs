@@ -18,30 +18,30 @@ const WRAP: &str = "wrap";
 
 impl Plan<'_> {
     pub(super) fn wrap(&mut self, name: &str, choices: &Choices) -> Result<()> {
-        let terms = choices.terms.edits()?;
-        for server in self.servers_named(name, choices)? {
-            let wrapped = self.wrap_entry(&server, &terms, choices.keep_options);
+        let servers = self.servers_named(name, choices)?;
+        let has_command = servers.iter().any(|server| server.command().is_some());
+        for server in servers {
             let (name, file) = (escaped(name), server.file.shown());
+            if has_command && server.command().is_none() {
+                self.notes.push(format!("`{name}` of {file} is no command, and stays as it is."));
+                continue;
+            }
+            let wrapped = self.wrap_entry(&server, choices);
             wrapped.map_err(|error| anyhow!("cannot wrap `{name}` of {file}: {error:#}"))?;
         }
         Ok(())
     }
 
-    fn wrap_entry(
-        &mut self,
-        server: &OtherServer,
-        terms: &[Edit],
-        keep_options: bool,
-    ) -> Result<()> {
+    fn wrap_entry(&mut self, server: &OtherServer, choices: &Choices) -> Result<()> {
         let command = server.command().context(
             "it is not a command with a list of arguments, so there is nothing to put in a cell\n\
              Only a stdio server can be wrapped. The client itself talks to one with a URL.",
         )?;
         ensure!(!server.name.starts_with('-'), "its name starts with a dash\nRename it.");
         let file = SettingsFile::at(server.policy_file(self.places), false, self.places);
-        self.add_to_policy(&file, terms)?;
+        self.add_to_policy(&file, &choices.terms.edits(&self.planned_value(&file)?)?)?;
         let policy = self.planned_value(&file)?;
-        wrap::check(server, &command, &policy, keep_options, self.places)?;
+        wrap::check(server, &command, &policy, choices.keep_options, self.places)?;
         self.add_to_policy(&file, &wrap::implied(server, &command[0], &policy, self.places))?;
 
         let mut receipt = self.receipts.files.remove(&entry_id(server)).unwrap_or_default();

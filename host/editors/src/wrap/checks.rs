@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use hotcell_credentials::{ends_like_a_credential, is_field, without_any, without_logins};
-use hotcell_places::Places;
+use hotcell_places::{Places, resolved};
 use hotcell_text::escaped;
 use serde_json::Value;
 
@@ -25,7 +25,22 @@ pub fn check(
         check_steering(server)?;
         check_arguments(command)?;
     }
-    paths::check(command, policy, places)
+    check_folder(server, places)?;
+    // A server that misses the file which a variable names may start afresh without a word.
+    let own = server.variables().into_iter().filter(|(name, _)| !is_obeyed(name));
+    let words = command.iter().cloned().chain(own.filter_map(|(_, value)| value));
+    paths::check(&Vec::from_iter(words), policy, places)
+}
+
+/// A project's server finds its project, and with that its policy, from the folder that it starts in.
+fn check_folder(server: &OtherServer, places: &Places) -> Result<()> {
+    let folder = server.entry["cwd"].as_str().and_then(|word| paths::path_in(word, places));
+    ensure!(
+        server.is_users || folder.is_none_or(|it| resolved(&it).starts_with(&places.workspace)),
+        "its `cwd` lies outside the project, where hotcell would not find the server's policy\n\
+         Remove `cwd`, and name the server's files by their whole paths."
+    );
+    Ok(())
 }
 
 pub fn is_variable(name: &str) -> bool {

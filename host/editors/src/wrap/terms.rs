@@ -43,20 +43,24 @@ fn edit(key: &[&str], goal: Goal) -> Edit {
 }
 
 impl Terms {
-    /// What these options add to a server's policy.
-    pub(crate) fn edits(&self) -> Result<Vec<Edit>> {
-        let source = |name: &str| edit(&["secrets", name, "from_env"], Goal::Default(name.into()));
+    /// What these options add to a server's `policy`.
+    pub(crate) fn edits(&self, policy: &Value) -> Result<Vec<Edit>> {
+        // A secret has one source, and the person may have given it another.
+        let source = |name: &str| {
+            let is_new = policy["secrets"][name].is_null();
+            is_new.then(|| edit(&["secrets", name, "from_env"], Goal::Set(name.into())))
+        };
         let mut edits = Vec::new();
         for text in &self.key {
             let (name, hosts) = key_and_hosts(text)?;
-            edits.push(source(name));
+            edits.extend(source(name));
             let add = |host: Destination| Goal::Add(host.to_string().into());
             edits.extend(hosts.into_iter().map(|it| edit(&["secrets", name, "hosts"], add(it))));
         }
         for name in &self.expose {
             ensure!(is_name(name), "--expose takes a variable's name, and never its value");
-            edits
-                .extend([source(name), edit(&["secrets", name, "expose"], Goal::Set(true.into()))]);
+            edits.extend(source(name));
+            edits.push(edit(&["secrets", name, "expose"], Goal::Set(true.into())));
         }
         for host in &self.allow {
             edits.push(edit(&["network", "allow"], Goal::Add(host.to_string().into())));
