@@ -85,7 +85,7 @@ fn hands_that_do_not_greet_properly_are_refused() {
     let lab = lab_for_fakes();
     against(&lab, b"", b"").refused("the hands died");
     against(&lab, b"Welcome to this machine\n", b"").refused("handshake");
-    against(&lab, &framed([&b"hotcell\0"[..], &[9, 0, 0, 0]].concat()), b"").refused("version 9");
+    against(&lab, &framed([&b"hotcell\0"[..], &[1, 0, 0, 0]].concat()), b"").refused("version 1");
     against(&lab, &[hello(), reply(1, &Ok(Reply::Done)), shielded()].concat(), b"")
         .refused("does not fit");
 }

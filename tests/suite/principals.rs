@@ -5,8 +5,9 @@
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use hotcell_protocol::encode;
-use hotcell_protocol::message::{Program, Terminal, WindowSize};
+use hotcell_protocol::message::{Fence, Program, Terminal, WindowSize};
 use hotcell_tests::{Lab, Lasting, PATIENCE};
 use serde_json::{Value, json};
 
@@ -39,16 +40,21 @@ fn person(role: Option<&str>) -> Value {
     json!({"person": {"role": role}})
 }
 
+fn coded(bytes: Vec<u8>) -> Value {
+    BASE64_STANDARD.encode(bytes).into()
+}
+
 /// The body of a request for the bash line `line`.
 fn command(principal: &Value, line: &str) -> Value {
     json!({
         "settings": {"principal": principal, "folder": {}, "max_output": 1000},
         "line": line,
         "exec": {
-            "program": encode(&Program::Shell(line.into())),
+            "program": coded(encode(&Program::Shell(line.into()))),
             "offered": [], "env": [], "plain_output": false, "stdin": false,
-            "terminal": encode(&None::<Terminal>),
-            "deadline_outlives_command": true, "foreground": true,
+            "terminal": coded(encode(&None::<Terminal>)),
+            "deadline_outlives_command": true, "foreground": true, "job_control": false,
+            "withheld": [], "fence": coded(encode(&None::<Fence>)),
         },
     })
 }
@@ -57,7 +63,7 @@ fn command(principal: &Value, line: &str) -> Value {
 fn with_terminal(mut command: Value) -> Value {
     let size = WindowSize { rows: 24, cols: 80 };
     let terminal = Terminal { size, stdin: false, stdout: false, stderr: true };
-    command["exec"]["terminal"] = json!(encode(&Some(terminal)));
+    command["exec"]["terminal"] = coded(encode(&Some(terminal)));
     command
 }
 

@@ -83,7 +83,8 @@ fn endless_frames_fill_neither_memory_nor_the_record() {
         }
         if runs(request, "deaf") {
             let questions = flood(&|id| lookup(id, String::new()));
-            (0..100).try_for_each(|_| guest.write(&questions))?;
+            // The sockets' buffers alone may take 36 MiB of answers.
+            (0..1000).try_for_each(|_| guest.write(&questions))?;
         }
         Ok(None)
     });
