@@ -237,6 +237,16 @@ fn hooks_outside_run(lab: Lab) {
 }
 
 #[test]
+fn a_linked_work_tree_runs_its_own_hooks_and_misses_no_others() {
+    let mut lab = Lab::with_repository();
+    lab.write_program("hooks/pre-commit", REJECTING);
+    lab.host("git add . && git commit -qm hooks && git config core.hooksPath hooks").ok();
+    lab.host("git worktree add -q linked").ok();
+    lab.workspace = lab.path("linked");
+    assert!(!lab.cell(COMMIT).denied("rejected").stderr.contains("does not run"));
+}
+
+#[test]
 fn a_hook_that_is_a_symlink_runs() {
     let mut lab = Lab::with_repository();
     lab.write_program("~/team/pre-commit.sh", REJECTING);

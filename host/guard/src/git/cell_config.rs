@@ -84,7 +84,10 @@ impl<'a, 'b> CellConfig<'a, 'b> {
             if !mounts.sees(&folder) {
                 continue;
             }
-            self.host.note_absent_hooks(&top, &folder);
+            // No git of the cell's works in another work tree that the cell lacks.
+            if mounts.sees(&top) || layout::folder_of(&places.workspace).is_none() {
+                self.host.note_absent_hooks(&top, &folder);
+            }
             let files =
                 [layout::common_folder(&folder).join("config"), folder.join("config.worktree")];
             let own = self.take_over(&files, &top, true);
