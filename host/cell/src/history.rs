@@ -129,6 +129,11 @@ impl Cell {
         self.checkpoints().detach(job, is_background);
     }
 
+    /// As [`Self::detach`], if `job` still runs when another call begins.
+    pub fn detach_at_next_call(&self, job: u64) {
+        self.checkpoints().detach_at_next_call(job);
+    }
+
     pub(super) fn checkpoints(&self) -> LiveCheckpoints<'_> {
         LiveCheckpoints::of(self)
     }

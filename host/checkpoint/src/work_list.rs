@@ -52,6 +52,8 @@ struct State {
     /// It has a line for each state of each work, and the last one counts.
     file: Option<File>,
     lines: usize,
+    /// The commands whose client may go on without them, and not say so.
+    unawaited: Vec<Author>,
 }
 
 #[derive(Clone)]
@@ -84,6 +86,12 @@ impl WorkList {
 
     /// Lists work that is about to start.
     pub fn begin(&self, work: Work) -> Author {
+        let unawaited = std::mem::take(&mut self.state().unawaited);
+        for author in unawaited {
+            if self.state().listed.get(&author).is_some_and(|it| !it.is_over) {
+                self.update(author, |it| it.tool = OVERDUE.into());
+            }
+        }
         static LAST: AtomicU64 = AtomicU64::new(0);
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as Author;
         LAST.fetch_max(now, Ordering::Relaxed);
@@ -107,6 +115,11 @@ impl WorkList {
         let new = work.clone();
         self.append(&mut state, &new);
         Some(old)
+    }
+
+    /// Has the command `author` count as overdue if it still runs when other work begins.
+    pub fn may_be_left(&self, author: Author) {
+        self.state().unawaited.push(author);
     }
 
     /// Has the change of `author` published as a later part of what `first` did.

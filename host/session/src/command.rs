@@ -54,8 +54,8 @@ pub struct Exec {
     /// Bounds that the client asks for, within the cell's.
     #[serde(with = "coded")]
     pub fence: Option<Fence>,
-    /// When the client stops waiting for a streamed command. An undo then takes it for a server,
-    /// which does not come before the calls that follow.
+    /// When the client stops waiting for a streamed command, unless another call begins sooner. An
+    /// undo then takes it for a server, which does not come before the calls that follow.
     pub overdue_after: Option<Duration>,
 }
 

@@ -81,6 +81,7 @@ impl Rights {
         let (stdin, terminal) = (command.stdin, command.terminal);
         let started = jobs.stream(cell, self.principal.clone(), command).await;
         if let Some((streamed, wait)) = started.as_ref().ok().zip(overdue_after) {
+            cell.detach_at_next_call(streamed.job().id());
             let (cell, job) = (Arc::downgrade(cell), streamed.job().id());
             tokio::spawn(async move {
                 tokio::time::sleep(wait).await;

@@ -97,3 +97,16 @@ fn names_are_examined_listed_and_walked_also_in_a_joined_cell() {
     lab.host("echo >>large").ok();
     assert_fails(codex.read("large"), "30 MiB");
 }
+
+#[test]
+fn undo_takes_a_patch_back_before_the_server_that_ran_beside_it() {
+    let lab = Lab::new();
+    let mut codex = Executor::start(&lab, &[]);
+    let server = codex.begin("touch log; echo serving; sleep 600", json!({})).unwrap();
+    codex.await_output(&server, "serving");
+    codex.write("patched", "").unwrap();
+    codex.tell("terminate", &server, json!({}));
+    codex.finish(&server);
+    lab.hotcell(&["undo", "--yes"]).ok();
+    assert_eq!(lab.host("ls").ok(), "log");
+}

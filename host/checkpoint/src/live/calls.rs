@@ -67,6 +67,15 @@ impl LiveCheckpoints<'_> {
         }
     }
 
+    /// The client of `job` does not say when it stops waiting, but its next call shows that.
+    pub fn detach_at_next_call(self, job: u64) {
+        if let Some(tracker) = self.started_tracker()
+            && let Some(author) = tracker.work.running_as(job, EXEC)
+        {
+            tracker.work.may_be_left(author);
+        }
+    }
+
     pub(super) fn options(self, due: Due) -> TakeOptions {
         TakeOptions { is_whole: self.takes_trees(), due, ..TakeOptions::default() }
     }
