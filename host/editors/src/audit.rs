@@ -35,19 +35,19 @@ pub struct Audit {
 }
 
 /// Audits each editor that the workspace's settings give hotcell to.
-pub fn audit(places: &Places) -> Result<Vec<(Editor, Result<Audit>)>> {
+pub fn audit(places: &Places) -> Vec<(Editor, Result<Audit>)> {
     let mut audits = Vec::new();
-    for (editor, client) in clients()? {
+    for (&editor, client) in clients() {
         if editor == Editor::Codex
-            && let Some(audit) = examine_native(&client, places).transpose()
+            && let Some(audit) = examine_native(client, places).transpose()
         {
             audits.push((editor, audit));
             continue;
         }
         let text = || SettingsFile::named(&client.server.file, places).read().ok().flatten();
-        match Server::read(&client, places) {
+        match Server::read(client, places) {
             Ok(server) if server.exists() => {
-                audits.push((editor, examine(&client, &server, places)))
+                audits.push((editor, examine(client, &server, places)))
             }
             Err(error) if text().is_some_and(|text| text.contains(NAME)) => {
                 audits.push((editor, Err(error)));
@@ -55,13 +55,13 @@ pub fn audit(places: &Places) -> Result<Vec<(Editor, Result<Audit>)>> {
             _ => {}
         }
     }
-    Ok(audits)
+    audits
 }
 
 /// Whether the workspace's settings give hotcell to the client of this name.
 pub fn is_set_up(name: &str, places: &Places) -> bool {
-    clients().into_iter().flatten().any(|(editor, client)| {
-        editor.name() == name && Server::read(&client, places).is_ok_and(|server| server.exists())
+    clients().iter().any(|(editor, client)| {
+        editor.name() == name && Server::read(client, places).is_ok_and(|server| server.exists())
     })
 }
 

@@ -1,8 +1,9 @@
 //! The data in `policies/editors/clients.toml`, whose comments explain each field.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::ValueEnum;
 use hotcell_places::Places;
 use serde::Deserialize;
@@ -114,9 +115,12 @@ impl Editor {
     }
 }
 
-pub fn clients() -> Result<BTreeMap<Editor, Client>> {
-    toml::from_str(include_str!("../../../policies/editors/clients.toml"))
-        .context("the built-in list of editors is malformed")
+pub fn clients() -> &'static BTreeMap<Editor, Client> {
+    static CLIENTS: LazyLock<BTreeMap<Editor, Client>> = LazyLock::new(|| {
+        toml::from_str(include_str!("../../../policies/editors/clients.toml"))
+            .expect("the built-in list of editors is valid")
+    });
+    &CLIENTS
 }
 
 impl Client {

@@ -107,7 +107,7 @@ impl<'a> Evidence<'a> {
         let record = launch::remembered(places)?;
         let is_exposed = record.is_some()
             && env::var_os("GEMINI_CLI").is_some()
-            && (clients()?.get(&Editor::Gemini).and_then(|it| it.no_dotenv.as_ref()))
+            && (clients().get(&Editor::Gemini).and_then(|it| it.no_dotenv.as_ref()))
                 .is_some_and(|setting| !setting.holds(places).unwrap_or(false));
         let toolchains: LazyCell<_> = LazyCell::new(|| toolchain_variables().unwrap_or_default());
         Ok(Self { places, record, dotenvs, toolchains, is_exposed })
@@ -115,9 +115,9 @@ impl<'a> Evidence<'a> {
 
     /// The clients that the workspace's settings give hotcell to, with any whose settings cannot
     /// be read. A client says which it is only in the handshake, which comes too late.
-    fn possible_clients(&self) -> Vec<(Client, Option<Server>)> {
-        let all = clients().unwrap_or_default().into_values().map(|client| {
-            let server = Server::read(&client, self.places).ok();
+    fn possible_clients(&self) -> Vec<(&'static Client, Option<Server>)> {
+        let all = clients().values().map(|client| {
+            let server = Server::read(client, self.places).ok();
             (client, server)
         });
         all.filter(|(_, server)| server.as_ref().is_none_or(Server::exists)).collect()

@@ -100,7 +100,7 @@ pub(super) fn workspaces(places: &Places) -> BTreeSet<PathBuf> {
 /// takes the only workspace in which `init` set that name up.
 pub fn project_workspace(project: &str) -> Result<PathBuf> {
     let places = Places::find(Some(Path::new("/")))?;
-    let clients = clients()?;
+    let clients = clients();
     let names_it = |folder: &Path| {
         let places = places.at(folder);
         let mut servers = clients.values().filter_map(|client| Server::read(client, &places).ok());

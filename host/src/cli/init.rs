@@ -115,7 +115,7 @@ fn warn(places: &Places, editors: &[Editor], server_policies: &[PathBuf]) -> Res
     if let Some(error) = files.find_map(load) {
         format!("no cell can start yet: {error:#}").lines().for_each(output::note);
     }
-    for (editor, audit) in hotcell_editors::audit(places)? {
+    for (editor, audit) in hotcell_editors::audit(places) {
         if let (true, Ok(audit)) = (editors.contains(&editor), audit) {
             let name = editor.name();
             for what in audit.obstacles.iter().chain(&audit.lacks) {

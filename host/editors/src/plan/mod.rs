@@ -129,7 +129,7 @@ impl<'a> Plan<'a> {
         if !only_wraps && editors.is_empty() {
             plan.hold(&policy, NO_EDITOR);
         }
-        for (editor, client) in clients()?.iter().filter(|(editor, _)| editors.contains(editor)) {
+        for (editor, client) in clients().iter().filter(|(editor, _)| editors.contains(editor)) {
             plan.hold(&policy, editor.name());
             match editor {
                 Editor::Codex if native => {
@@ -159,7 +159,7 @@ impl<'a> Plan<'a> {
             None => {}
         }
         let policy = SettingsFile::named(POLICY_FILE, places);
-        for (editor, client) in &clients()? {
+        for (editor, client) in clients() {
             if all || editors.contains(editor) {
                 plan.take_back_client(editor.name(), client, !editors.is_empty())?;
                 if *editor == Editor::Codex {
@@ -213,7 +213,7 @@ impl<'a> Plan<'a> {
         }
         self.changes.iter().for_each(|change| change.file.remove_folders(change.folders));
         self.receipts.save(places)?;
-        let clients = clients()?;
+        let clients = clients();
         let has_server = |client| {
             let others = OtherServer::all(client, places, SettingsFile::value).unwrap_or_default();
             Server::read(client, places).is_ok_and(|it| it.exists())

@@ -194,8 +194,8 @@ impl Plan<'_> {
     fn servers_named(&self, name: &str, choices: &Choices) -> Result<Vec<OtherServer>> {
         ensure!(name != crate::NAME, "hotcell's own server works in a cell already");
         let mut all = Vec::new();
-        for (editor, client) in clients()? {
-            let is_chosen = choices.editors.contains(&editor);
+        for (editor, client) in clients() {
+            let is_chosen = choices.editors.contains(editor);
             // A file that cannot be read matters only if it may have the server.
             let read = |file: &SettingsFile| match self.planned_value(file) {
                 Err(_) if !is_chosen && self.planned(file).is_ok_and(|text| !has(text, name)) => {
@@ -204,7 +204,7 @@ impl Plan<'_> {
                 other => other,
             };
             if is_chosen || choices.editors.is_empty() {
-                all.extend(OtherServer::all(&client, self.places, read)?);
+                all.extend(OtherServer::all(client, self.places, read)?);
             }
         }
         let (named, others): (Vec<_>, Vec<_>) =
@@ -229,7 +229,7 @@ impl Plan<'_> {
     fn readable_servers(&self) -> Result<Vec<OtherServer>> {
         let read = |file: &SettingsFile| Ok(self.planned_value(file).unwrap_or_default());
         let mut all = Vec::new();
-        for client in clients()?.values() {
+        for client in clients().values() {
             all.extend(OtherServer::all(client, self.places, read)?);
         }
         Ok(each_once(all))

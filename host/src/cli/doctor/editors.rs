@@ -11,11 +11,7 @@ pub fn examine(places: &Places) -> Vec<Finding> {
     if places.check_workspace().is_err() {
         return Vec::new();
     }
-    let audits = match audit(places) {
-        Ok(audits) => audits,
-        Err(error) => return vec![Finding::failed("editors", &error)],
-    };
-    let findings = audits.into_iter().flat_map(|(editor, audit)| match audit {
+    let findings = audit(places).into_iter().flat_map(|(editor, audit)| match audit {
         Ok(audit) => judge(editor.name(), audit),
         Err(error) => {
             let remedy = "Until that is mended, assume that nothing goes through the cell.";
