@@ -6,7 +6,7 @@ use std::{env, fs};
 
 use anyhow::Result;
 use hotcell_places::{Places, resolved};
-use hotcell_policy::{Policy, cells_can_change, follow_links};
+use hotcell_policy::{Policy, follow_links};
 
 /// Every native cell has these.
 const SYSTEM: [&str; 2] = ["/usr", "/opt"];
@@ -40,12 +40,11 @@ fn search_path() -> Vec<PathBuf> {
 
 pub fn placement(program: &Path, places: &Places, policy: &Policy) -> Result<Placement> {
     let found = follow_links(program, &places.workspace)?;
-    let real = found.path;
     // A symlink that a cell could have written brings nothing into the next one.
-    let is_cells = |link: &PathBuf| cells_can_change(link, &policy.mounts, places);
-    if found.redirected || found.outer_links.iter().any(is_cells) {
+    if found.is_led_by_cells(&policy.mounts, places) {
         return Ok(Placement { program: program.to_owned(), folder: None });
     }
+    let real = found.path;
     let folder = (!is_in_view(&real, places)).then(|| package(&real, places).to_owned());
     Ok(Placement { program: real, folder })
 }

@@ -130,6 +130,16 @@ pub enum Status {
     Signal(u8),
 }
 
+impl Status {
+    /// The number by which a shell would report it.
+    pub fn in_a_shell(self) -> u8 {
+        match self {
+            Self::Code(code) => code,
+            Self::Signal(signal) => signal.saturating_add(128),
+        }
+    }
+}
+
 /// A command and all that it starts. Only a job holds a lease, and dropping it ends them all.
 pub struct Lease {
     cell: Arc<Cell>,

@@ -12,7 +12,7 @@ use super::layer::{Sourced, entries, value, values};
 use super::login::{Login, LoginKind};
 use super::secrets::{SecretKeys, Source};
 use super::source::Located;
-use super::{Policy, ceiling, cells_can_change, shipped, source};
+use super::{Policy, ceiling, shipped, source};
 
 impl Agent {
     /// Gives the login that the agent's cell borrows, or says why that cannot be. It is `None` if
@@ -100,8 +100,7 @@ impl Agent {
             escaped_path(&login.file)
         );
         ensure!(
-            !file.redirected
-                && !file.outer_links.iter().any(|it| cells_can_change(it, &policy.mounts, places)),
+            !file.is_led_by_cells(&policy.mounts, places),
             "a symlink that a cell can change leads to {}",
             escaped_path(&file.path)
         );

@@ -107,7 +107,7 @@ pub use self::roles::Role;
 pub use self::saved::{forget_grant, save_grant};
 pub use self::saved_list::saved_grants;
 pub use self::schema::schema;
-pub use self::secrets::{Secret, SecretReach, SecretSource};
+pub use self::secrets::{Secret, SecretReach, SecretSource, is_variable};
 pub use self::source::{follow as follow_links, read_text, read_text_within};
 pub use self::stack::grants_file;
 pub use self::trust::trust_widenings;

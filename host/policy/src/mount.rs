@@ -147,6 +147,13 @@ pub fn cells_can_change<'a>(
         || places.workspaces_above(link).next().is_some()
 }
 
+impl source::Located {
+    /// Whether a symlink on the way is one that a cell with these `mounts` could have written.
+    pub fn is_led_by_cells(&self, mounts: &[Mount], places: &Places) -> bool {
+        self.redirected || self.outer_links.iter().any(|it| cells_can_change(it, mounts, places))
+    }
+}
+
 fn check_host(Mount { host, mode, .. }: &Mount, paths: &PathRules, places: &Places) -> Result<()> {
     ensure!(host != Path::new("/"), "it is the whole machine\nMount the folders that are needed.");
     ensure!(!host.starts_with("/proc"), "it would show the host's processes");

@@ -51,11 +51,10 @@ impl Event {
 
 impl Link {
     /// Chains `event` to `previous`, which is the hash of the link before, or the run's id for the
-    /// first.
-    pub fn after(previous: &[u8], event: &Event) -> Self {
-        let mut event = event.clone();
+    /// first. It sorts the keys of the fields, as the record keeps them.
+    pub fn after(previous: &[u8], event: &mut Event) -> Self {
         event.fields.sort_all_objects();
-        let body = serde_json::to_vec(&event).expect("JSON values can be written");
+        let body = serde_json::to_vec(event).expect("JSON values can be written");
         Self { hash: hash(previous, &body), body }
     }
 
@@ -76,7 +75,7 @@ impl Link {
         let (fields, kind) = (serde_json::json!({}), "killed".to_owned());
         Some(Self::after(
             &self.hash,
-            &Event { fields, kind, seq: last.seq.saturating_add(1), ..last },
+            &mut Event { fields, kind, seq: last.seq.saturating_add(1), ..last },
         ))
     }
 

@@ -152,8 +152,8 @@ impl Writer<'_> {
             }
         }
         let (fields, kind) = (queued.fields.take(), queued.kind.to_owned());
-        let event = Event { fields, kind, seq: self.count + 1, time: queued.time };
-        let link = Link::after(&self.head, &event);
+        let mut event = Event { fields, kind, seq: self.count + 1, time: queued.time };
+        let link = Link::after(&self.head, &mut event);
         queued.fields = event.fields;
         spool.append(&link)?;
         (self.head, self.count) = (link.hash, event.seq);

@@ -14,7 +14,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use hotcell_cell::{Progress, Status};
+use hotcell_cell::Progress;
 use hotcell_protocol::Channel;
 use hotcell_session::{Events, Running, Session};
 use hotcell_text::escaped_lines;
@@ -24,6 +24,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use self::relay::{Relay, Route};
+use crate::cli::TIMED_OUT;
 use crate::rpc::{Failure, INTERNAL_ERROR, Lines, Message, Outbox};
 
 /// How long the agent may take to leave once the editor has, and the editor to read our last words.
@@ -145,11 +146,7 @@ async fn follow_agent(
             Progress::Expired => has_expired = true,
             Progress::Exited(exit) => {
                 tell(&exit.notes);
-                break Ok(match exit.status {
-                    _ if has_expired => 124,
-                    Status::Code(code) => code,
-                    Status::Signal(signal) => 128_u8.saturating_add(signal),
-                });
+                break Ok(if has_expired { TIMED_OUT } else { exit.status.in_a_shell() });
             }
             Progress::Ended(ending) => break Err(ending.err()),
             _ => {}

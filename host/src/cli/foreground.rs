@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use hotcell_cell::{Exit, Progress, Status};
+use hotcell_cell::{Exit, Progress};
 use hotcell_protocol::Channel;
 use hotcell_protocol::message::Control;
 use hotcell_session::{Controls, Events, Running, Session};
@@ -61,8 +61,7 @@ pub async fn follow(session: &Session, running: Running, signals: Signals) -> Re
     match (follower.failed_write, follower.exit.map(|exit| exit.status)) {
         (Some(cause), _) => Err(anyhow!(cause).context("cannot write the command's output")),
         _ if follower.expired => Ok(TIMED_OUT),
-        (_, Some(Status::Code(code))) => Ok(code),
-        (_, Some(Status::Signal(signal))) => Ok(signal.saturating_add(128)),
+        (_, Some(status)) => Ok(status.in_a_shell()),
         (_, None) => Err(anyhow!("the command's end was not reported")),
     }
 }

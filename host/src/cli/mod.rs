@@ -55,8 +55,10 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
+pub use self::foreground::TIMED_OUT;
+
 /// The exit status that says that hotcell itself failed.
-const FAILED: u8 = 125;
+pub const FAILED: u8 = 125;
 
 /// A sandbox for coding agents.
 #[derive(Parser)]

@@ -7,10 +7,10 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use anyhow::anyhow;
 use hotcell_cell::Patch;
 use hotcell_protocol::WirePath;
 use hotcell_protocol::message::{About, FaultKind, Fence, FileOp, FileReply, MAX_WHOLE_FILE, Name};
+use hotcell_session::tools::misfit;
 use hotcell_session::{FileRequest, Session};
 use hotcell_text::escaped_path;
 use serde::Deserialize;
@@ -101,7 +101,7 @@ impl Files {
         let change = match op {
             Op::Read => {
                 let FileReply::Bytes(bytes) = cell.ask(FileOp::Bytes(name)).await? else {
-                    return Err(misfit());
+                    return Err(misfit().into());
                 };
                 return Ok(json!({"dataBase64": encoded(&bytes)}));
             }
@@ -167,14 +167,14 @@ impl Fenced<'_> {
     pub async fn examine(&self, path: &Path) -> Result<About, Failure> {
         match self.ask(FileOp::Examine(WirePath::new(path))).await? {
             FileReply::Examined(about) if about.real.as_path().is_absolute() => Ok(about),
-            _ => Err(misfit()),
+            _ => Err(misfit().into()),
         }
     }
 
     pub async fn names(&self, folder: &Path) -> Result<Vec<Name>, Failure> {
         match self.ask(FileOp::Names(WirePath::new(folder))).await? {
             FileReply::Names(names) => Ok(names),
-            _ => Err(misfit()),
+            _ => Err(misfit().into()),
         }
     }
 
@@ -207,8 +207,4 @@ fn metadata(about: &About) -> serde_json::Value {
 
 fn entry(Name { name, is_folder, is_file, .. }: &Name) -> serde_json::Value {
     json!({"fileName": name.as_path().to_string_lossy(), "isDirectory": is_folder, "isFile": is_file})
-}
-
-fn misfit() -> Failure {
-    anyhow!("the cell answered another question than it was asked").into()
 }

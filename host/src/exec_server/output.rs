@@ -18,7 +18,7 @@ pub struct Output {
     chunks: VecDeque<(u64, &'static str, Vec<u8>)>,
     size: usize,
     /// The exit code, and whether the sandbox that Codex asked for may be the cause.
-    exit: Option<(i32, bool)>,
+    exit: Option<(u8, bool)>,
     is_closed: bool,
 }
 
@@ -38,7 +38,7 @@ impl Output {
         told
     }
 
-    pub fn exit(&mut self, code: i32, met_fence: bool) -> Value {
+    pub fn exit(&mut self, code: u8, met_fence: bool) -> Value {
         (self.last, self.exit) = (self.last + 1, Some((code, met_fence)));
         json!({"seq": self.last, "exitCode": code, "sandboxDenied": met_fence})
     }

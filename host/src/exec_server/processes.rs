@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use hotcell_cell::{CallError, Progress, Status};
+use hotcell_cell::{CallError, Progress};
 use hotcell_protocol::Channel;
 use hotcell_protocol::message::{Control, FaultKind, Program, Terminal, WindowSize};
 use hotcell_session::{Events, Exec, Running, Session};
@@ -20,6 +20,7 @@ use super::sandbox::{self, Sandbox};
 use super::uri::FileUri;
 use super::variables::Variables;
 use super::{Answer, Bytes};
+use crate::cli::FAILED;
 use crate::rpc::{Failure, INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, Outbox};
 
 /// What Codex is told that the shell is. A cell without bash has `sh` take its place.
@@ -32,8 +33,6 @@ const USUAL_WAIT: Duration = Duration::from_secs(10);
 const REMEMBERED: Duration = Duration::from_secs(30);
 /// How many writes may wait for a process that is not reading.
 const MOST_WRITES: usize = 256;
-/// The status of a command whose cell was lost.
-const FAILED: i32 = 125;
 
 const ELSEWHERE: &str = "The cell has only the project in whose folder Codex was started. A person \
     can start Codex in another one's folder, or share a folder with `hotcell grant`.";
@@ -259,11 +258,7 @@ impl Shared {
             match events.next().await {
                 Progress::Output(channel, bytes) => self.tell_output(process, channel, bytes).await,
                 Progress::Exited(exit) => {
-                    let code = match exit.status {
-                        Status::Code(code) => i32::from(code),
-                        Status::Signal(signal) => 128 + i32::from(signal),
-                    };
-                    break (code, exit.met_fence, exit.notes, false);
+                    break (exit.status.in_a_shell(), exit.met_fence, exit.notes, false);
                 }
                 Progress::Ended(ending) => {
                     break (

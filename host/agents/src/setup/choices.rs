@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use hotcell_places::Places;
-use hotcell_policy::{Policy, Setup, SetupPath, cells_can_change, follow_links, read_text};
+use hotcell_policy::{Policy, Setup, SetupPath, follow_links, read_text};
 use hotcell_text::escaped_path;
 use jsonc_parser::ParseOptions;
 use serde_json::Value;
@@ -68,9 +68,8 @@ impl Choices {
 
 fn locate(named: &Path, policy: &Policy, places: &Places) -> Result<PathBuf> {
     let found = follow_links(named, &places.workspace)?;
-    let is_cells = |link: &PathBuf| cells_can_change(link, &policy.mounts, places);
     ensure!(
-        !found.redirected && !found.outer_links.iter().any(is_cells),
+        !found.is_led_by_cells(&policy.mounts, places),
         "a cell could have written a symlink on the way"
     );
     Ok(found.path)

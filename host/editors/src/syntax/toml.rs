@@ -29,15 +29,15 @@ impl Syntax for Toml {
             let (name, above) = key.split_last().context("the key is empty")?;
             let parent = item(document, above)?.as_table_like_mut();
             let parent = parent.context("the value is not a table")?;
-            let new = Item::Value(written(value)?);
+            let new = written(value)?;
             match parent.get_mut(name) {
-                Some(old) => replace(old, written(value)?)?,
+                Some(old) => replace(old, new)?,
                 // A person can add another `[[table]]` to such a list, but not to one in brackets.
                 None if above.is_empty() => {
-                    let new = new.into_array_of_tables().map_or_else(|it| it, Item::ArrayOfTables);
-                    parent.insert(name, new);
+                    let tables = Item::Value(new).into_array_of_tables();
+                    parent.insert(name, tables.map_or_else(|it| it, Item::ArrayOfTables));
                 }
-                None => drop(parent.insert(name, new)),
+                None => drop(parent.insert(name, Item::Value(new))),
             }
             Ok(())
         })

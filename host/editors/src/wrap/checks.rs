@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::{Result, bail, ensure};
 use hotcell_credentials::{ends_like_a_credential, is_field, without_any, without_logins};
 use hotcell_places::{Places, resolved};
+use hotcell_policy::is_variable;
 use hotcell_text::escaped;
 use serde_json::Value;
 
@@ -41,11 +42,6 @@ fn check_folder(server: &OtherServer, places: &Places) -> Result<()> {
          Remove `cwd`, and name the server's files by their whole paths."
     );
     Ok(())
-}
-
-pub fn is_variable(name: &str) -> bool {
-    name.starts_with(|first: char| !first.is_ascii_digit())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
 fn check_program(program: &str, places: &Places) -> Result<()> {

@@ -6,11 +6,10 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow, ensure};
 use hotcell_credentials::token_start;
 use hotcell_places::Places;
-use hotcell_policy::Destination;
+use hotcell_policy::{Destination, is_variable};
 use hotcell_text::{escaped, escaped_path};
 use serde_json::{Value, json};
 
-use super::checks::is_variable;
 use super::{OtherServer, paths};
 use crate::edit::{Edit, Goal};
 use crate::evidence::is_obeyed;

@@ -33,7 +33,7 @@ pub use definition::{Definition, Effect};
 pub(crate) use logged::Logged;
 pub use outcome::{Image, Outcome};
 pub use sandbox_request::SANDBOX_REQUEST;
-pub(crate) use state_call::misfit;
+pub use state_call::misfit;
 pub use todo::ScopeTodos;
 
 /// Every tool, in the order in which clients list them.

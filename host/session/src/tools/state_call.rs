@@ -31,6 +31,7 @@ pub async fn perform(
     Ok(outcome)
 }
 
+/// The error for a reply that does not fit its request.
 pub fn misfit() -> anyhow::Error {
     anyhow!("the cell answered another question than it was asked")
 }
